@@ -1,0 +1,29 @@
+# weft_module(NAME [USES folder...] [LIBRARIES library...])
+#
+# Makes the current folder the static library weft_NAME, and its *_test.cpp files the test
+# program NAME_test. Files named *_testing.cpp are helpers that only tests link.
+function(weft_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  set(tests ${sources})
+  list(FILTER sources EXCLUDE REGEX "(_test|_testing|/main)\\.cpp$")
+  list(FILTER tests INCLUDE REGEX "_test(ing)?\\.cpp$")
+  list(TRANSFORM arg_USES PREPEND weft_)
+
+  add_library(weft_${name} STATIC ${sources})
+  target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(weft_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
+  weft_unit_tests(${name} weft_${name} ${tests})
+endfunction()
+
+function(weft_unit_tests name library)
+  if(NOT WEFT_TESTS OR NOT ARGN)
+    return()
+  endif()
+  add_executable(${name}_test ${ARGN})
+  # Optimising the tests' own code costs more time than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${library} GTest::gmock_main rapidcheck)
+  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
+    DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()

@@ -1,0 +1,1 @@
+weft_module(base LIBRARIES fmt::fmt Threads::Threads)

@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <cstdio>
+#include <new>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/parser.h"
+
+namespace weft::cli {
+
+std::vector<CommandEntry>& all_commands() {
+  static std::vector<CommandEntry> commands;
+  return commands;
+}
+
+namespace {
+
+void print_overview(std::FILE* to) {
+  std::vector<CommandEntry> commands = all_commands();
+  std::sort(commands.begin(), commands.end(),
+            [](const CommandEntry& a, const CommandEntry& b) { return a.rank < b.rank; });
+  fmt::print(to, "Usage: weft COMMAND [OPTIONS]\n\n");
+  for (const CommandEntry& entry : commands) {
+    fmt::print(to, "  {:<9}{}\n", entry.name, entry.make()->summary);
+  }
+  fmt::print(to, "\n`weft COMMAND --help` lists a command's options.\n");
+}
+
+int run_command(const CommandEntry& entry, const std::vector<std::string>& words) {
+  const std::unique_ptr<Command> command = entry.make();
+  try {
+    const auto operands = parse_arguments(entry.name, *command, words);
+    return operands ? command->run(*operands) : 0;
+  } catch (const UsageError& error) {
+    tell_user(error.what());
+    return command->usage_status;
+  } catch (const std::bad_alloc&) {
+    tell_user("out of memory");
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
+  return command->failure_status;
+}
+
+int run(std::vector<std::string> words) {
+  if (words.empty()) {
+    print_overview(stderr);
+    return 2;
+  }
+  if (words[0] == "help" && words.size() > 1) words = {words[1], "--help"};
+  const std::string& name = words[0];
+  if (name == "help" || name == "--help" || name == "-h") {
+    print_overview(stdout);
+    return 0;
+  }
+  if (name == "--version") {
+    fmt::print("weft {}\n", WEFT_VERSION);
+    return 0;
+  }
+  std::vector<std::string> names;
+  for (const CommandEntry& entry : all_commands()) {
+    if (entry.name == name) return run_command(entry, {words.begin() + 1, words.end()});
+    names.push_back(entry.name);
+  }
+  const auto nearest = nearest_name(name, names);
+  tell_user(fmt::format("there is no command \"{}\"\n{}`weft --help` lists the commands.", name,
+                        nearest ? fmt::format("Did you mean {}? ", *nearest) : ""));
+  return 2;
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  return weft::cli::run({argv + 1, argv + argc});
+}

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "event/event_type.h"
+#include "event/source.h"
+
+namespace weft {
+
+// What a trace says about its clock. Its "own time" is the time that its own tool prints.
+struct ClockInfo {
+  std::string name;            // as ftrace names clocks where one fits: "mono", "x86-tsc", "local"
+  std::string boot_id;         // empty if unknown
+  bool in_nanoseconds = true;  // false if own time is a bare count, or the trace has no times
+  bool has_times = true;
+  // Own time of the raw value 0: a CTF clock's offset, or a trace.dat's DATE and OFFSET.
+  std::int64_t zero = 0;
+  // Added to own time, gives Unix time.
+  std::optional<std::int64_t> to_wall;
+  std::uint64_t trace_id = 0;    // TRACEID
+  std::uint64_t shifted_to = 0;  // the trace_id whose clock a shift table puts this trace on
+};
+
+// Which times a source gives its events. By default, the trace's own.
+struct TimeOptions {
+  // Replaces the trace's own conversion, after any shift table: (raw - origin) * mult >> shift.
+  struct Rescale {
+    std::uint64_t origin = 0;
+    std::uint64_t mult = 1;
+    std::uint32_t shift = 0;
+  };
+
+  bool raw = false;  // the stored values, with nothing applied
+  std::optional<Rescale> rescale;
+  std::int64_t offset = 0;  // added last
+};
+
+// One opened CTF trace or trace.dat file.
+class Trace {
+ public:
+  enum class Format : std::uint8_t { ctf, dat };
+  virtual ~Trace() = default;
+
+  Format format = Format::ctf;
+  std::string path;
+  std::string host;  // empty if unknown
+  ClockInfo clock;
+  std::uint32_t cpu_count = 0;
+  std::vector<std::string> instances;                     // named ftrace instances, in file order
+  std::unordered_map<std::int32_t, std::string> comms;    // by thread, as the file lists them
+  std::unordered_map<std::int32_t, std::int32_t> groups;  // thread to process, likewise
+  std::string text_preamble;  // what trace-cmd prints for this file before its cpus= line
+  std::uint32_t index = 0;    // its place among the timeline's traces, which sets it
+
+  virtual const std::vector<const EventType*>& types() const = 0;
+
+  // A new reader for each stream, in the order that breaks ties between equal times.
+  virtual std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions& time) const = 0;
+
+  // The structure, options and clocks, for people. Text from the trace is not yet escaped.
+  virtual std::string describe() const = 0;
+
+  // The kernel symbol that holds an address; empty if none is known.
+  virtual std::string_view symbol_at(std::uint64_t /*address*/) const { return {}; }
+};
+
+}  // namespace weft

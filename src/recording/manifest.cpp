@@ -1,0 +1,94 @@
+#include "recording/manifest.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace weft {
+namespace {
+
+using Json = nlohmann::json;
+
+RecordingClock read_clock(const Json& json) {
+  RecordingClock clock{.name = json.at("name"),
+                       .note = json.value("note", ""),
+                       .scale = {json.at("mult"), json.at("shift")},
+                       .anchor = Ticks{json.at("anchor").get<std::uint64_t>()},
+                       .anchor_wall_ns = json.at("anchor_wall_ns")};
+  if (clock.scale.mult == 0 || clock.scale.mult >> 32 != 0 || clock.scale.shift > 32) {
+    fail("the clock's scale is out of range");
+  }
+  return clock;
+}
+
+Manifest read_fields(const Json& json) {
+  Manifest manifest{.finished = json.at("finished"),
+                    .command = json.at("command"),
+                    .host = json.at("host"),
+                    .boot_id = json.at("boot_id"),
+                    .cpu_count = json.at("cpu_count"),
+                    .clock = read_clock(json.at("clock")),
+                    .when_full = json.at("when_full"),
+                    .max_size = json.value("max_size", std::uint64_t{0}),
+                    .segment = json.value("segment", ""),
+                    .events = json.at("events"),
+                    .lost = json.at("lost"),
+                    .trigger = json.value("trigger", ""),
+                    .merged_triggers = json.value("merged_triggers", std::uint64_t{0})};
+  if (json.contains("whole_from")) manifest.whole_from = json["whole_from"].get<Ticks>();
+  return manifest;
+}
+
+}  // namespace
+
+bool is_recording(const std::string& directory) {
+  return path_exists(directory + kManifestFile);
+}
+
+Manifest read_manifest(const std::string& directory) {
+  const std::string path = directory + kManifestFile;
+  const MappedFile file(path);
+  int version = 0;
+  try {
+    const Json json = Json::parse(as_text(file.bytes()));
+    version = json.at("version");
+    if (version <= kRecordingVersion) return read_fields(json);
+  } catch (const std::exception& error) {
+    fail("{} is damaged: {}", path, error.what());
+  }
+  fail("{} has format version {}, and this weft reads up to {}\nOpen it with a newer weft.", path,
+       version, kRecordingVersion);
+}
+
+void write_manifest(const std::string& directory, const Manifest& manifest) {
+  const RecordingClock& clock = manifest.clock;
+  Json json = {{"version", kRecordingVersion},
+               {"finished", manifest.finished},
+               {"command", manifest.command},
+               {"host", manifest.host},
+               {"boot_id", manifest.boot_id},
+               {"cpu_count", manifest.cpu_count},
+               {"clock",
+                {{"name", clock.name},
+                 {"frequency", clock.scale.frequency()},
+                 {"mult", clock.scale.mult},
+                 {"shift", clock.scale.shift},
+                 {"anchor", clock.anchor},
+                 {"anchor_wall_ns", clock.anchor_wall_ns}}},
+               {"when_full", manifest.when_full},
+               {"events", manifest.events},
+               {"lost", manifest.lost}};
+  if (!clock.note.empty()) json["clock"]["note"] = clock.note;
+  if (manifest.max_size != 0) json["max_size"] = manifest.max_size;
+  if (!manifest.segment.empty()) json["segment"] = manifest.segment;
+  if (manifest.whole_from) json["whole_from"] = *manifest.whole_from;
+  if (!manifest.trigger.empty()) {
+    json["trigger"] = manifest.trigger;
+    json["merged_triggers"] = manifest.merged_triggers;
+  }
+  replace_file(directory + kManifestFile,
+               json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace weft

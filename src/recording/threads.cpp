@@ -1,0 +1,65 @@
+#include "recording/threads.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "recording/manifest.h"
+
+namespace weft {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string to_lines(std::span<const ThreadRecord> records) {
+  std::string lines;
+  for (const ThreadRecord& record : records) {
+    const Json json = {{"from", record.from}, {"key", record.key}, {"vpid", record.vpid},
+                       {"pid", record.pid},   {"tid", record.tid}, {"comm", record.comm}};
+    lines += json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    lines += '\n';
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<ThreadRecord> read_threads(const std::string& directory, std::size_t& bad_lines) {
+  std::vector<ThreadRecord> records;
+  bad_lines = 0;
+  if (!path_exists(directory + kThreadsFile)) return records;
+  const MappedFile file(directory + kThreadsFile);
+  for (const std::string_view line : split(as_text(file.bytes()), '\n')) {
+    if (line.empty()) continue;
+    try {
+      const Json json = Json::parse(line);
+      records.push_back({json.at("from").get<Ticks>(), json.at("key"), json.at("vpid"),
+                         json.at("pid"), json.at("tid"), json.at("comm")});
+    } catch (const Json::exception&) {
+      ++bad_lines;
+    }
+  }
+  std::stable_sort(records.begin(), records.end(),
+                   [](const ThreadRecord& a, const ThreadRecord& b) { return a.from < b.from; });
+  return records;
+}
+
+void append_threads(const std::string& directory, std::span<const ThreadRecord> records) {
+  const File file(directory + kThreadsFile, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
+  const std::uint64_t size = file.size();
+  try {
+    file.write(bytes_of(to_lines(records)));
+  } catch (const std::exception&) {
+    file.resize(size);  // A full disk must not leave half a line.
+    throw;
+  }
+}
+
+void replace_threads(const std::string& directory, std::span<const ThreadRecord> records) {
+  replace_file(directory + kThreadsFile, to_lines(records));
+}
+
+}  // namespace weft

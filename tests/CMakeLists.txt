@@ -1,0 +1,28 @@
+# End-to-end tests are pytest files. Plain `ctest` runs the quick ones; `ctest -C full` adds those
+# marked slow or vm.
+
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE weft::weft Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+find_program(WEFT_PYTEST NAMES pytest-3 pytest REQUIRED)
+file(GLOB suites CONFIGURE_DEPENDS test_*.py)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite STEM name)
+  string(REPLACE test_ e2e. name ${name})
+  set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1
+    ${WEFT_PYTEST} -q ${suite} -m)
+  add_test(NAME ${name} COMMAND ${pytest} "not slow and not vm")
+  set_tests_properties(${name} PROPERTIES LABELS quick TIMEOUT 600 SKIP_RETURN_CODE 5)
+  foreach(mark slow vm)
+    file(STRINGS ${suite} marked REGEX "pytest\\.mark\\.${mark}")
+    if(marked)
+      add_test(NAME ${name}.${mark} COMMAND ${pytest} ${mark} CONFIGURATIONS full)
+      set_tests_properties(${name}.${mark} PROPERTIES LABELS ${mark} TIMEOUT 1800)
+    endif()
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite})
+endforeach()
