@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "dat/writer.h"
+#include "event/trace.h"
+
+namespace weft::dat {
+
+// Writes chosen events of a trace.dat as a new one, with the same metadata, options and stored
+// times. The sources may have been opened with any TimeOptions.
+class Exporter {
+ public:
+  // `trace` must come from open_trace(), and outlive the exporter.
+  Exporter(const Trace& trace, const std::string& path, Encoding encoding);
+  ~Exporter();
+
+  // An event or a loss of that trace. Each stream's come in the order in which they were read.
+  void add(const Event& event);
+
+  // Writes the file. Until then nothing at `path` is touched.
+  void finish();
+
+ private:
+  class Spool;
+  std::unique_ptr<Spool> spool_;
+};
+
+}  // namespace weft::dat

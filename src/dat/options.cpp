@@ -1,0 +1,50 @@
+#include "dat/options.h"
+
+#include "base/error.h"
+#include "dat/encoder.h"
+
+namespace weft::dat {
+
+std::string_view name_of(OptionId id) {
+  constexpr std::string_view kStandard[] = {
+      "DONE",           "DATE",        "CPUSTAT",  "BUFFER",   "TRACECLOCK",  "UNAME",
+      "HOOK",           "OFFSET",      "CPUCOUNT", "VERSION",  "PROCMAPS",    "TRACEID",
+      "TIME_SHIFT",     "GUEST",       "TSC2NSEC", "STRINGS",  "HEADER_INFO", "FTRACE_EVENTS",
+      "EVENT_FORMATS",  "KALLSYMS",    "PRINTK",   "CMDLINES", "BUFFER_TEXT", "BTF_FILE",
+      "LAST_BOOT_INFO", "MODULES_FILE"};
+  constexpr std::string_view kOwn[] = {"WEFT_ORIGIN_OFFSET", "WEFT_BOOT_ID", "WEFT_TGIDS"};
+  const auto standard = static_cast<std::size_t>(id);
+  const std::size_t own = standard - static_cast<std::size_t>(OptionId::origin_offset);
+  if (standard < std::size(kStandard)) return kStandard[standard];
+  return own < std::size(kOwn) ? kOwn[own] : "";
+}
+
+Option text_option(OptionId id, std::string_view text) {
+  return {id, Encoder().c_string(text).bytes};
+}
+
+Option trace_id_option(std::uint64_t id) {
+  return {OptionId::trace_id, Encoder().put(id).bytes};
+}
+
+Option date_option(std::int64_t to_wall) {
+  return text_option(OptionId::date, fmt::format("{:#x}", to_wall / 1000));
+}
+
+std::vector<Option> origin_options(Scale scale, Ticks origin) {
+  if (scale.mult == 0 || scale.mult > INT32_MAX || scale.shift > 32) {
+    fail("a trace.dat cannot hold the clock scale {} / 2^{}", scale.mult, scale.shift);
+  }
+  Encoder conversion;
+  conversion.put<std::uint32_t>(scale.mult)
+      .put(scale.shift)
+      .put(static_cast<std::uint64_t>(origin));
+  std::vector<Option> options = {{OptionId::tsc2nsec, conversion.bytes}};
+  if (origin == Ticks{0}) return options;
+  const std::string offset = std::to_string(-scale.since(Ticks{0}, origin));
+  options.push_back(text_option(OptionId::offset, offset));
+  options.push_back(text_option(OptionId::origin_offset, offset));
+  return options;
+}
+
+}  // namespace weft::dat

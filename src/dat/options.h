@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clock/scale.h"
+
+// The options of a trace.dat. In version 7 they share their ids with sections.
+namespace weft::dat {
+
+enum class OptionId : std::uint16_t {
+  done = 0,
+  date = 1,
+  cpu_stat = 2,
+  buffer = 3,
+  trace_clock = 4,
+  uname = 5,
+  hook = 6,
+  offset = 7,
+  cpu_count = 8,
+  version = 9,
+  proc_maps = 10,
+  trace_id = 11,
+  time_shift = 12,
+  guest = 13,
+  tsc2nsec = 14,
+  strings = 15,
+  header_info = 16,
+  ftrace_events = 17,
+  event_formats = 18,
+  kallsyms = 19,
+  printk = 20,
+  cmdlines = 21,
+  buffer_text = 22,
+  btf_file = 23,
+  last_boot_info = 24,
+  modules_file = 25,
+
+  // weft's own, all text. Other readers skip ids that they do not know.
+  origin_offset = 0x7700,  // the part of OFFSET that stands in for TSC2NSEC's offset
+  boot_id = 0x7701,
+  tgids = 0x7702,  // lines of "TID TGID", as in saved_tgids
+};
+
+// As the man pages spell it; empty for an id that weft does not know.
+std::string_view name_of(OptionId id);
+
+struct Option {
+  OptionId id = OptionId::done;
+  std::string payload;  // in the file's byte order
+};
+
+// The functions below are for a file in this machine's byte order.
+
+// For cpu_stat, uname, hook, version, proc_maps, boot_id and tgids.
+Option text_option(OptionId id, std::string_view text);
+Option trace_id_option(std::uint64_t id);
+// `to_wall` is Unix time less the converted time, in ns. The file keeps whole microseconds, and
+// every reader then prints Unix times.
+Option date_option(std::int64_t to_wall);
+
+// Makes times count nanoseconds from `origin`: a TSC2NSEC, and the OFFSET that gives the same
+// times, to 1 ns, in trace-cmd, which ignores TSC2NSEC's offset. For a clock that counts
+// nanoseconds already, pass Scale{}.
+std::vector<Option> origin_options(Scale scale, Ticks origin);
+
+}  // namespace weft::dat
