@@ -36,6 +36,8 @@ struct Stream {
   std::int32_t cpu = kNoCpu;
   Domain domain = Domain::user;
   std::string instance;  // the ftrace instance; empty for the top level and for CTF
+  // How babeltrace2's warnings name the stream: `in trace "..." (...) within stream "..." (...)`.
+  std::string babeltrace_place;
 };
 
 // What a run of events shares. A format derives from it to keep what its fields need.
@@ -48,6 +50,8 @@ struct Loss : Packet {
   std::optional<std::uint64_t> count;
   LossReason reason = LossReason::unknown;
   std::int64_t until = 0;
+  std::uint64_t packets = 0;  // whole CTF packets that are missing, if that is what was lost
+  bool has_times = true;      // false if the trace does not say when
 };
 
 // A view of an event's bytes; fields are decoded only when asked for. It is valid as long as its
