@@ -1,0 +1,68 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "capture/kernel_options.h"
+#include "recording/manifest.h"
+
+namespace weft {
+
+struct KernelTotals {
+  std::uint64_t events = 0;
+  std::uint64_t overwritten = 0;  // in the kernel's buffer, or on disk to keep to a size
+  std::uint64_t dropped = 0;      // refused by a full buffer
+  // If any were overwritten: no CPU lacks an event from this time on.
+  std::optional<Ticks> whole_from;
+};
+
+// The kernel's side of a recording. Call its methods from one thread at a time.
+//
+//   construct, start, { snapshot, lowest_timestamp, write }..., stop, lowest_timestamp, write
+class KernelCapture {
+ public:
+  struct Plan {
+    std::string clock;  // as ftrace names it
+    bool flight_recorder = false;
+    std::uint64_t disk_budget = 0;  // 0 for no limit
+    // Where events wait for write(). It is created if absent; the caller removes it.
+    std::string spool_directory;
+  };
+
+  // Checks and sets up everything, with tracing still off.
+  KernelCapture(const KernelOptions& options, const Plan& plan);
+  // Puts tracefs back as it was.
+  ~KernelCapture();
+
+  // Takes over from a killed recorder, and returns a stopped capture. Null if the directory holds
+  // no kernel events.
+  static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory);
+
+  // `command` is forked and has not yet called exec, or is 0. Starts threads that block all
+  // signals.
+  void start(pid_t command);
+  // Why draining has stopped, such as a full disk. Cheap. What was drained can still be written.
+  std::optional<std::string> failure() const;
+  // For a flight recorder: fetches the history so far, and keeps it for later saves too.
+  void snapshot();
+  void stop();
+
+  // These two describe the last snapshot() or stop().
+  std::optional<Ticks> lowest_timestamp() const;
+  KernelTotals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
+
+ private:
+  struct State;
+  explicit KernelCapture(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// The kernel's own rate for the TSC, where perf tells it. Touches no tracefs.
+std::optional<Scale> perf_tsc_scale();
+
+}  // namespace weft

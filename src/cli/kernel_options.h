@@ -1,0 +1,18 @@
+#pragma once
+
+#include "capture/kernel_options.h"
+#include "cli/command.h"
+
+namespace weft::cli {
+
+// Appends the kernel options of `record`, and refuses trace-cmd's other ones.
+// `options` must live as long as `command`.
+void add_kernel_options(Command& command, KernelOptions& options);
+
+// Only --date, --file-version and --compression.
+void add_kernel_file_options(Command& command, KernelFileOptions& options);
+
+// Throws a UsageError if the options contradict each other. Touches no tracefs.
+void check_kernel_options(const KernelOptions& options, bool has_command);
+
+}  // namespace weft::cli
