@@ -55,7 +55,7 @@ Manifest read_manifest(const std::string& directory) {
     version = json.at("version");
     if (version <= kRecordingVersion) return read_fields(json);
   } catch (const std::exception& error) {
-    fail("{} is damaged: {}", path, error.what());
+    throw DamagedManifest(fmt::format("{} is damaged: {}", path, error.what()));
   }
   fail("{} has format version {}, and this weft reads up to {}\nOpen it with a newer weft.", path,
        version, kRecordingVersion);

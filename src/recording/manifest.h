@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "clock/scale.h"
 
 namespace weft {
@@ -55,7 +56,12 @@ struct Manifest {
 
 bool is_recording(const std::string& directory);
 
-// Throws if the file is damaged, or from a later version of the format.
+class DamagedManifest : public Error {
+ public:
+  using Error::Error;
+};
+
+// Throws DamagedManifest, or another Error if the file is from a later version of the format.
 Manifest read_manifest(const std::string& directory);
 void write_manifest(const std::string& directory, const Manifest& manifest);
 
