@@ -1,0 +1,169 @@
+#include "ctf/packet.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace weft::ctf {
+namespace {
+
+constexpr std::uint32_t kIndexMagic = 0xC1F1DCC1;
+constexpr std::size_t kIndexHeaderBytes = 16;
+constexpr std::size_t kShortestIndexEntry = 56;
+constexpr std::size_t kIndexBeginTime = 24;
+// Each costs an exception, so a file full of magic numbers is given up on.
+constexpr int kMostFalseStarts = 1000;
+
+void check_identity(const Decoder& decoder, const Metadata& metadata) {
+  const std::uint64_t magic = decoder.roles.get(Role::magic).value_or(kPacketMagic) & UINT32_MAX;
+  if (magic != kPacketMagic) fail("it starts with {:#010x} instead of CTF's magic number", magic);
+  if (decoder.uuid != nullptr && metadata.uuid &&
+      !std::equal(metadata.uuid->begin(), metadata.uuid->end(), decoder.uuid)) {
+    fail("it has another trace's UUID");
+  }
+}
+
+void set_sizes(PacketHead& head, std::uint64_t bits_left) {
+  const std::optional<std::uint64_t> total = head.roles.get(Role::packet_size);
+  head.content_end = head.roles.get(Role::content_size).value_or(total.value_or(bits_left));
+  const std::uint64_t bits = total.value_or(align_up(head.content_end, 8));
+  if (bits % 8 != 0 || bits == 0 || bits >> 62 != 0 || head.content_end > bits ||
+      head.content_end < head.events_position) {
+    fail("it claims {} bits of content in {}", head.content_end, bits);
+  }
+  head.size = bits / 8;
+}
+
+const FieldClass* leading_magic(const Metadata& metadata) {
+  if (!metadata.packet_header || metadata.packet_header->children.empty()) return nullptr;
+  const FieldClass& first = metadata.packet_header->children.front();
+  return first.has(Role::magic) && first.length == 32 ? &first : nullptr;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> PacketHead::end_time() const {
+  const std::optional<std::uint64_t> field = roles.get(Role::end_time);
+  if (!field) return std::nullopt;
+  const std::uint64_t time = widen(clock, *field, roles.mask(Role::end_time));
+  return time >= clock || !begin_time() ? std::optional(time) : std::nullopt;
+}
+
+std::optional<std::uint64_t> PacketHead::whole_begin_time() const {
+  return begin_time() && roles.mask(Role::clock) == UINT64_MAX ? begin_time() : std::nullopt;
+}
+
+PacketHead PacketFile::read(std::uint64_t offset, std::uint64_t clock) const {
+  const Metadata& metadata = plan_.metadata();
+  const std::uint64_t bits_left = 8 * (bytes_.size() - offset);
+  Decoder decoder(bytes_.data() + offset, 0, bits_left);
+  decoder.clock = metadata.version == 1 ? clock : 0;
+  std::fill_n(decoder.slots, kStreamSlots, 0);
+  if (metadata.packet_header) decoder.decode(*metadata.packet_header);
+  check_identity(decoder, metadata);
+
+  PacketHead head{.offset = offset, .context_position = decoder.position};
+  const std::optional<std::uint64_t> class_id = decoder.roles.get(Role::stream_class);
+  head.stream = plan_.find_stream(class_id);
+  if (head.stream == nullptr)
+    fail("its stream class {} is not in the metadata", class_id.value_or(0));
+  if (const Root& context = head.stream->stream_class->packet_context) decoder.decode(*context);
+  head.events_position = decoder.position;
+  head.roles = decoder.roles;
+  head.clock = decoder.clock;
+  std::copy_n(decoder.slots, kStreamSlots, head.slots.begin());
+  set_sizes(head, bits_left);
+  return head;
+}
+
+std::optional<PacketHead> PacketFile::try_read(std::uint64_t offset) const {
+  if (offset >= bytes_.size()) return std::nullopt;
+  try {
+    return read(offset);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<PacketHead> PacketFile::search(std::uint64_t offset) const {
+  const FieldClass* magic = leading_magic(plan_.metadata());
+  if (magic == nullptr) return std::nullopt;
+  char pattern[sizeof kPacketMagic];
+  store(pattern, kPacketMagic, magic->byte_order());
+  for (int tries = 0; tries < kMostFalseStarts; ++tries, ++offset) {
+    offset = as_text(bytes_).find({pattern, sizeof pattern}, offset);
+    if (offset == std::string_view::npos) break;
+    if (std::optional<PacketHead> head = try_read(offset)) return head;
+  }
+  return std::nullopt;
+}
+
+bool PacketFile::begins_before(const std::optional<PacketHead>& head, std::uint64_t time) const {
+  return head && head->whole_begin_time().value_or(time) < time;
+}
+
+// The index is only a hint: the packet that it names is checked.
+std::uint64_t PacketFile::search_index(std::uint64_t time, const std::string& path) const {
+  const std::size_t name = path.rfind('/') + 1;
+  std::optional<MappedFile> file;
+  try {
+    const std::string index_path = path.substr(0, name) + "index/" + path.substr(name) + ".idx";
+    if (!path_exists(index_path)) return 0;
+    file.emplace(index_path);
+  } catch (const SystemError&) {
+    return 0;
+  }
+  const Bytes index = file->bytes();
+  const auto word = [&](std::size_t at) {
+    return load<std::uint32_t>(&index[at], std::endian::big);
+  };
+  if (index.size() < kIndexHeaderBytes || word(0) != kIndexMagic || word(4) != 1 ||
+      word(12) < kShortestIndexEntry)
+    return 0;
+  const auto field = [&](std::size_t entry, std::size_t at) {
+    return load<std::uint64_t>(&index[kIndexHeaderBytes + entry * word(12) + at], std::endian::big);
+  };
+  std::size_t low = 0;
+  for (std::size_t high = (index.size() - kIndexHeaderBytes) / word(12); high - low > 1;) {
+    const std::size_t middle = low + (high - low) / 2;
+    (field(middle, kIndexBeginTime) < time ? low : high) = middle;
+  }
+  if (low == 0) return 0;
+  const std::optional<PacketHead> head = try_read(field(low, 0));
+  return begins_before(head, time) && head->clock == field(low, kIndexBeginTime) ? head->offset : 0;
+}
+
+// Most files have packets of one size, so a guess lands on one; else its magic number is looked
+// for.
+std::uint64_t PacketFile::bisect(std::uint64_t from, std::uint64_t stride,
+                                 std::uint64_t time) const {
+  const std::optional<PacketHead> first = try_read(from);
+  if (!first || leading_magic(plan_.metadata()) == nullptr) return from;
+  for (std::uint64_t end = bytes_.size(); (end - from) / stride > 2;) {
+    const std::uint64_t guess = from + (end - from) / stride / 2 * stride;
+    const std::optional<PacketHead> head = search(guess);
+    // An event's bytes could look like a packet, but hardly like two in a row.
+    const bool good = head && head->offset < end && head->stream == first->stream &&
+                      begins_before(head, time) && try_read(head->offset + head->size);
+    if (good) {
+      from = head->offset;
+    } else {
+      end = guess;
+    }
+  }
+  return from;
+}
+
+std::uint64_t PacketFile::find_before(std::uint64_t time, const std::string& path) const {
+  std::optional<PacketHead> head = try_read(0);
+  if (!begins_before(head, time)) return 0;
+  std::uint64_t offset = search_index(time, path);
+  if (offset == 0) offset = bisect(0, head->size, time);
+  for (head = try_read(offset); begins_before(head, time); head = try_read(offset + head->size)) {
+    offset = head->offset;
+  }
+  return offset;
+}
+
+}  // namespace weft::ctf

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "ctf/trace_plan.h"
+
+namespace weft::ctf {
+
+// What a packet's header and context say. Sizes are as claimed, and may reach past the file's end.
+struct PacketHead {
+  std::uint64_t offset = 0;  // in the file
+  std::uint64_t size = 0;    // bytes
+  std::uint64_t context_position = 0;
+  std::uint64_t events_position = 0;
+  std::uint64_t content_end = 0;  // bits, like the positions
+  const StreamPlan* stream = nullptr;
+  RoleValues roles;
+  std::uint64_t clock = 0;  // after the context
+  std::array<std::uint64_t, kStreamSlots> slots{};
+
+  std::optional<std::uint64_t> begin_time() const {
+    return roles.get(Role::clock) ? std::optional(clock) : std::nullopt;
+  }
+  // Unset also where a crash left it unwritten.
+  std::optional<std::uint64_t> end_time() const;
+  // The begin time, if it does not depend on earlier packets.
+  std::optional<std::uint64_t> whole_begin_time() const;
+};
+
+// The packets of one stream file. It owns nothing.
+class PacketFile {
+ public:
+  PacketFile(const TracePlan& plan, Bytes bytes) : plan_(plan), bytes_(bytes) {}
+
+  // `clock` is the stream's before the packet. Throws an Error, without the place, for a bad one.
+  PacketHead read(std::uint64_t offset, std::uint64_t clock = 0) const;
+  std::optional<PacketHead> try_read(std::uint64_t offset) const;
+
+  // The first good packet from `offset` on, found by its magic number.
+  std::optional<PacketHead> search(std::uint64_t offset) const;
+
+  // The offset of a late packet that begins before `time`, or 0. `path` is the file's, by which its
+  // index is found.
+  std::uint64_t find_before(std::uint64_t time, const std::string& path) const;
+
+ private:
+  bool begins_before(const std::optional<PacketHead>& head, std::uint64_t time) const;
+  std::uint64_t search_index(std::uint64_t time, const std::string& path) const;
+  std::uint64_t bisect(std::uint64_t from, std::uint64_t stride, std::uint64_t time) const;
+
+  const TracePlan& plan_;
+  Bytes bytes_;
+};
+
+}  // namespace weft::ctf

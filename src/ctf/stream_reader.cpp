@@ -1,0 +1,314 @@
+#include "ctf/stream_reader.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "ctf/event_reader.h"
+#include "ctf/loss_tracker.h"
+
+namespace weft::ctf {
+namespace {
+
+// Pages this far behind the reader are given back, so that the resident size stays flat.
+constexpr std::uint64_t kReleaseStep = std::uint64_t{8} << 20;
+
+// What tells copies of one packet, in overlapping snapshots, from different packets.
+using PacketKey = std::tuple<std::uint64_t, std::optional<std::uint64_t>, std::uint64_t,
+                             std::optional<std::uint64_t>>;
+
+PacketKey key_of(const PacketHead& head) {
+  return {head.clock, head.end_time(), head.content_end, head.roles.get(Role::sequence)};
+}
+
+class StreamReader final : public Source {
+ public:
+  StreamReader(const TracePlan& plan, const StreamFiles& stream, const TimeOptions& time,
+               Problems& problems)
+      : plan_(plan),
+        stream_(stream),
+        problems_(problems),
+        scale_(stream.plan->frequency, stream.plan->zero, time),
+        losses_(plan.from_recorder()) {
+    for (const StreamFile& file : stream.files) bytes_total_ += file.size;
+  }
+
+  bool read(Batch& batch, std::size_t limit) override {
+    limit = std::max<std::size_t>(limit, 1);
+    auto storage = std::make_shared<std::vector<std::shared_ptr<const Packet>>>();
+    batch.events.resize(limit);
+    std::size_t count = 0;
+    while (count < limit && (!pending_.empty() || events_ || next_packet())) {
+      if (!pending_.empty()) {
+        batch.events[count++] = make_loss_event(pending_.front().first, *pending_.front().second);
+        storage->push_back(std::move(pending_.front().second));
+        pending_.pop_front();
+      } else if (events_) {
+        storage->push_back(packet_);
+        count += read_events(std::span(batch.events).subspan(count));
+      }
+    }
+    batch.events.resize(count);
+    batch.storage = std::move(storage);
+    return count != 0;
+  }
+
+  void seek(std::int64_t ts) override {
+    const std::uint64_t time = first_value_from(ts);
+    std::size_t index = 0;
+    while (index + 1 < stream_.files.size() &&
+           stream_.files[index + 1].begin_time.value_or(time) < time)
+      ++index;
+    // Files may overlap, and an earlier one may then reach further.
+    for (std::size_t earlier = 0; earlier < index && !plan_.from_recorder(); ++earlier) {
+      if (reaches(stream_.files[earlier], time)) index = earlier;
+    }
+    for (; next_file_ < index; ++next_file_) bytes_before_ += stream_.files[next_file_].size;
+    if (!next_file()) return;
+    offset_ = packets().find_before(time, path());
+    const std::optional<PacketHead> head = packets().try_read(offset_);
+    if (head && (offset_ != 0 || index != 0)) losses_.start_after(*head);
+  }
+
+  std::uint64_t bytes_total() const override { return bytes_total_; }
+  std::uint64_t bytes_done() const override { return bytes_done_.load(std::memory_order_relaxed); }
+
+ private:
+  PacketFile packets() const { return {plan_, file_->bytes()}; }
+  const std::string& path() const { return stream_.files[next_file_ - 1].path; }
+
+  // The lowest clock value from the stream's first on whose time is `ts` or later.
+  std::uint64_t first_value_from(std::int64_t ts) const {
+    std::uint64_t low = stream_.files.front().begin_time.value_or(UINT64_MAX);
+    if (low == UINT64_MAX || scale_(low) >= ts) return 0;
+    const std::int64_t first = scale_(low);
+    const auto before = [&](std::uint64_t value) {
+      return value > low && scale_(value) < ts && scale_(value) >= first;
+    };
+    std::uint64_t step = 1;
+    for (; step >> 62 == 0 && before(low + step); step *= 2) low += step;
+    for (; step != 0; step /= 2) low += before(low + step) ? step : 0;
+    return low + 1;
+  }
+
+  // Whether the file may hold events from `time` on.
+  bool reaches(const StreamFile& file, std::uint64_t time) const {
+    try {
+      const MappedFile mapped(file.path);
+      const PacketFile earlier(plan_, mapped.bytes());
+      const PacketHead head = earlier.read(earlier.find_before(time, file.path));
+      return head.offset + head.size < file.size || head.end_time().value_or(time) >= time;
+    } catch (const Error&) {
+      return true;
+    }
+  }
+
+  bool next_file() {
+    if (file_) bytes_before_ += stream_.files[next_file_ - 1].size;
+    file_.reset();
+    offset_ = released_ = 0;
+    while (!file_ && next_file_ < stream_.files.size()) {
+      try {
+        file_ = std::make_shared<const MappedFile>(stream_.files[next_file_++].path);
+        find_copies();
+      } catch (const SystemError& error) {
+        report_damage(error.what());
+      }
+    }
+    return file_ != nullptr;
+  }
+
+  // Lists the packets of earlier files that the new file may repeat.
+  void find_copies() {
+    copies_.clear();
+    const std::optional<std::uint64_t> begin = stream_.files[next_file_ - 1].begin_time;
+    for (std::size_t index = 0; begin && index < last_begins_.size(); ++index) {
+      if (!last_begins_[index] || *last_begins_[index] < *begin) continue;
+      const MappedFile mapped(stream_.files[index].path);
+      const PacketFile earlier(plan_, mapped.bytes());
+      for (auto head = earlier.try_read(earlier.find_before(*begin, stream_.files[index].path));
+           head && head->offset + head->size <= mapped.bytes().size();
+           head = earlier.try_read(head->offset + head->size)) {
+        copies_.insert(key_of(*head));
+      }
+    }
+    last_begins_.resize(next_file_);
+  }
+
+  // Returns false at the end of the stream. Otherwise there are events or losses to deliver.
+  bool next_packet() {
+    while (pending_.empty() && !events_) {
+      if (file_ && offset_ < file_->bytes().size()) {
+        open_packet();
+      } else if (!next_file()) {
+        break;
+      }
+    }
+    bytes_done_.store(file_ ? bytes_before_ + offset_ : bytes_total_, std::memory_order_relaxed);
+    return !pending_.empty() || events_;
+  }
+
+  void open_packet() {
+    try {
+      head_ = packets().read(offset_, clock_);
+      if (head_.stream != stream_.plan) fail("it belongs to another stream class");
+    } catch (const Error& error) {
+      return skip_damage(
+          fmt::format("the packet at byte {} is unreadable: {}", offset_, error.what()),
+          offset_ + 1);
+    }
+    if (head_.size <= file_->bytes().size() - offset_ && copies_.contains(key_of(head_))) {
+      offset_ += head_.size;
+      return;
+    }
+    last_begins_.back() = head_.whole_begin_time();
+    for (const LossTracker::Found& found : losses_.enter(head_)) add_loss(found);
+    clock_ = head_.clock;
+    packet_ = make_view();
+    const Bytes bytes = file_->bytes();
+    events_.emplace(*stream_.plan, scale_, *packet_, bytes.data() + bytes.size(),
+                    head_.events_position, clock_);
+    if (events_->done()) close_packet();
+  }
+
+  std::shared_ptr<const PacketView> make_view() {
+    auto view = std::make_shared<PacketView>();
+    view->stream = &stream_;
+    view->start = file_->bytes().data() + offset_;
+    view->context_position = head_.context_position;
+    view->content_end = std::min(head_.content_end, 8 * (file_->bytes().size() - offset_));
+    view->slots = head_.slots;
+    view->file = file_;
+    const Root& context = stream_.plan->stream_class->packet_context;
+    if (!context || !context->shown) return view;
+    Decoder decoder(view->start, view->context_position, view->content_end);
+    std::copy(view->slots.begin(), view->slots.end(), decoder.slots);
+    text_.clear();
+    FieldPrinter printer(text_);
+    decoder.decode(*context, &printer);
+    text_.append(", ");
+    view->context_text = Snippet(text_.view());
+    return view;
+  }
+
+  std::size_t read_events(std::span<Event> room) {
+    const std::span<const Event> events = room.first(events_->read(room));
+    losses_.count_events(events.size());
+    if (!events.empty()) {
+      if (events.front().ts < last_ts_ || events_->went_back()) warn_of_backward_time();
+      last_ts_ = events.back().ts;
+    }
+    release_pages(offset_ + events_->position() / 8);
+    if (events_->done()) close_packet();
+    return events.size();
+  }
+
+  void warn_of_backward_time() {
+    if (std::exchange(warned_, true)) return;
+    problems_.warn(
+        fmt::format("{}: time runs backwards in the packet at byte {}\nThe stream's events are "
+                    "kept in their stored order.",
+                    path(), offset_));
+  }
+
+  void release_pages(std::uint64_t reached) {
+    bytes_done_.store(bytes_before_ + reached, std::memory_order_relaxed);
+    if (reached < released_ + 2 * kReleaseStep) return;
+    const std::uint64_t end = reached / kReleaseStep * kReleaseStep - kReleaseStep;
+    ::madvise(const_cast<std::uint8_t*>(file_->bytes().data()) + released_, end - released_,
+              MADV_DONTNEED);
+    released_ = end;
+  }
+
+  void close_packet() {
+    const std::uint64_t left = file_->bytes().size() - offset_;
+    const std::uint64_t stopped = offset_ + events_->position() / 8;
+    const std::string error = events_->error();
+    clock_ = events_->clock();
+    events_.reset();
+    if (head_.size > left) {
+      return skip_damage(fmt::format("the packet at byte {} claims {} bytes, but only {} remain",
+                                     offset_, head_.size, left),
+                         std::max(stopped, offset_ + 1));
+    }
+    if (!error.empty()) {
+      report_damage(fmt::format("{}: the event at byte {} is unreadable: {}\nEvents have no "
+                                "length, so the rest of its packet is lost.",
+                                path(), stopped, error),
+                    head_.end_time());
+    }
+    offset_ += head_.size;
+  }
+
+  // Goes on with the next good packet from `offset` on.
+  void skip_damage(const std::string& what, std::uint64_t offset) {
+    const std::optional<PacketHead> next = packets().search(offset);
+    report_damage(
+        next ? fmt::format("{}: {}\nReading goes on at byte {}.", path(), what, next->offset)
+             : fmt::format("{}: {}\nThe file is cut short or damaged; every event before this "
+                           "point was read.",
+                           path(), what),
+        next ? next->whole_begin_time() : std::nullopt);
+    losses_.note_damage();
+    offset_ = next ? next->offset : file_->bytes().size();
+  }
+
+  void report_damage(const std::string& message,
+                     std::optional<std::uint64_t> until = std::nullopt) {
+    problems_.damaged(message);
+    const std::uint64_t from =
+        packet_ ? clock_ : stream_.files[next_file_ - 1].begin_time.value_or(0);
+    add_loss({.from = from, .until = until.value_or(from), .reason = LossReason::damaged});
+  }
+
+  void add_loss(const LossTracker::Found& found) {
+    last_ts_ = std::max(last_ts_, scale_(found.from));
+    pending_.emplace_back(last_ts_,
+                          std::make_shared<const Loss>(Loss{{&stream_},
+                                                            found.count,
+                                                            found.reason,
+                                                            std::max(last_ts_, scale_(found.until)),
+                                                            found.packets,
+                                                            found.has_times}));
+  }
+
+  const TracePlan& plan_;
+  const StreamFiles& stream_;
+  Problems& problems_;
+  TimeScale scale_;
+  LossTracker losses_;
+
+  std::size_t next_file_ = 0;
+  std::shared_ptr<const MappedFile> file_;
+  std::vector<std::optional<std::uint64_t>> last_begins_;  // by file: of the last packet read
+  std::set<PacketKey> copies_;
+  std::uint64_t offset_ = 0;  // of the open packet, or else the next
+  std::uint64_t released_ = 0;
+
+  PacketHead head_;
+  std::shared_ptr<const PacketView> packet_;
+  std::optional<EventReader> events_;
+  std::deque<std::pair<std::int64_t, std::shared_ptr<const Loss>>> pending_;
+  std::uint64_t clock_ = 0;
+  std::int64_t last_ts_ = INT64_MIN;
+  bool warned_ = false;
+  TextBuffer text_;
+
+  std::uint64_t bytes_total_ = 0;
+  std::uint64_t bytes_before_ = 0;
+  std::atomic<std::uint64_t> bytes_done_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> read_stream(const TracePlan& plan, const StreamFiles& stream,
+                                    const TimeOptions& time, Problems& problems) {
+  return std::make_unique<StreamReader>(plan, stream, time, problems);
+}
+
+}  // namespace weft::ctf

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ctf/packet.h"
+#include "event/problems.h"
+#include "event/trace.h"
+
+namespace weft::ctf {
+
+struct StreamFile {
+  std::string path;
+  std::uint64_t size = 0;
+  std::optional<std::uint64_t> begin_time;  // of its first packet
+};
+
+// The files of one stream, in time order.
+struct StreamFiles : Stream {
+  const StreamPlan* plan = nullptr;
+  std::uint64_t id = 0;
+  std::vector<StreamFile> files;
+};
+
+// The arguments must outlive the source and its events.
+std::unique_ptr<Source> read_stream(const TracePlan& plan, const StreamFiles& stream,
+                                    const TimeOptions& time, Problems& problems);
+
+}  // namespace weft::ctf

@@ -1,0 +1,97 @@
+#include "ctf/trace_plan.h"
+
+#include "base/error.h"
+#include "ctf/time_scale.h"
+
+namespace weft::ctf {
+namespace {
+
+// Ids are dense in practice; this keeps the table small when they are not.
+constexpr std::uint64_t kSpareShortcuts = 256;
+
+bool has_role(const Root& root, Role role) {
+  bool found = false;
+  if (root) for_each_class(*root, [&](const FieldClass& type) { found |= type.has(role); });
+  return found;
+}
+
+StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order,
+                                   bool header_has_thread) {
+  const BodyLayout* layout = plan.body().layout();
+  if (layout == nullptr) return {};
+  StreamPlan::Shortcut shortcut{.plan = &plan,
+                                .size = layout->size().value_or(StreamPlan::Shortcut::kVariable),
+                                .alignment_mask = (plan.body().alignment() - 1) / 8,
+                                .no_tid = header_has_thread ? 0 : UINT32_MAX};
+  for (const BodyLayout::Place& place : layout->places()) {
+    if (!place.type->has(Role::tid)) continue;
+    const std::optional<BitField> tid = BitField::of(*place.type, 8 * place.offset, order);
+    if (!tid || (place.type->is_signed && place.type->length < 32)) return {};
+    shortcut.tid = *tid;
+    shortcut.tid_run = place.run;
+    shortcut.no_tid = 0;
+  }
+  return shortcut;
+}
+
+}  // namespace
+
+TracePlan::TracePlan(Metadata metadata)
+    : metadata_(std::move(metadata)), from_recorder_(metadata_.from_recorder()) {
+  const std::string prefix = line_prefix(metadata_);
+  std::size_t fields = 0;
+  for (const StreamClass& stream : metadata_.streams) {
+    // Each event's plan has its own copy of these.
+    for (const Root* root :
+         {&stream.packet_context, &stream.event_header, &stream.common_context}) {
+      if (*root) for_each_class(**root, [&](const FieldClass&) { fields += stream.events.size(); });
+    }
+    fields += stream.events.size() * (prefix.size() / sizeof(FieldClass));
+    if (fields > 4 * kMostFieldClasses)
+      fail("its events have more context fields than the limit of {}", 4 * kMostFieldClasses);
+    add_stream(stream, prefix);
+  }
+}
+
+void TracePlan::add_stream(const StreamClass& stream_class, const std::string& prefix) {
+  StreamPlan& stream = streams_.emplace_back();
+  stream.stream_class = &stream_class;
+  if (const ClockClass* clock = metadata_.find_clock(stream_class.clock)) {
+    const std::optional<std::int64_t> offset = clock_offset(*clock);
+    stream.frequency = clock->frequency;
+    stream.zero = offset.value_or(0);
+    __builtin_sub_overflow(stream.zero, metadata_.env_integer("weft_to_wall").value_or(0),
+                           &stream.zero);
+    if (!offset) {
+      metadata_.warnings.push_back(fmt::format(
+          "the offset of the clock `{}` does not fit 64 bits of nanoseconds, and is ignored",
+          clock->name));
+    }
+  }
+  stream.header = HeaderLayout::compile(stream_class.event_header.get());
+  const bool header_has_thread = has_role(stream_class.event_header, Role::tid);
+  for (const EventClass* event : stream_class.events) {
+    if (!event->error.empty()) {
+      stream.events.emplace(event->id, StreamPlan::Entry{event, nullptr});
+      metadata_.warnings.push_back(
+          fmt::format("the event `{}` cannot be read: {}", event->name, event->error));
+      continue;
+    }
+    EventPlan& plan = events_.emplace_back(stream_class, *event, prefix);
+    plan.index = static_cast<std::uint32_t>(types_.size());
+    types_.push_back(&plan);
+    stream.events.emplace(event->id, StreamPlan::Entry{event, &plan});
+    if (event->id >= 4 * stream_class.events.size() + kSpareShortcuts) continue;
+    stream.shortcuts.resize(std::max<std::size_t>(stream.shortcuts.size(), event->id + 1));
+    stream.shortcuts[event->id] = make_shortcut(plan, stream.header.order, header_has_thread);
+  }
+}
+
+const StreamPlan* TracePlan::find_stream(std::optional<std::uint64_t> id) const {
+  for (const StreamPlan& stream : streams_) {
+    if (!id || stream.stream_class->id == *id) return &stream;
+  }
+  return nullptr;
+}
+
+}  // namespace weft::ctf
