@@ -25,6 +25,7 @@ enum class LossReason : std::uint8_t {
 inline constexpr int kLossReasons = 6;
 
 std::string_view name_of(Kind kind);
+std::string_view name_of(Domain domain);
 std::string_view name_of(LossReason reason);
 
 inline constexpr std::int32_t kNoCpu = -1;

@@ -1,0 +1,1 @@
+weft_module(analysis USES timeline)

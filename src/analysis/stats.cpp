@@ -1,0 +1,195 @@
+#include "analysis/stats.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/workers.h"
+#include "timeline/reader.h"
+#include "timeline/spans.h"
+
+namespace weft {
+namespace {
+
+constexpr std::size_t kMostWorkers = 16;
+constexpr std::size_t kBatchSize = 256;
+
+std::uint64_t saturating_sum(std::uint64_t a, std::uint64_t b) {
+  return a + std::min(b, UINT64_MAX - a);
+}
+
+void add_losses(LossStats& to, const LossStats& more) {
+  to = {saturating_sum(to.events, more.events), to.gaps + more.gaps, to.uncounted + more.uncounted,
+        std::min(to.from, more.from), std::max(to.to, more.to)};
+}
+
+// One thread's share of the counting.
+class alignas(64) Tally {
+ public:
+  void add(std::span<const Event> events) {
+    if (events.empty()) return;
+    first_ = std::min(first_, events.front().ts);
+    last_ = std::max(last_, events.back().ts);
+    const EventType* const loss = &loss_type();
+    for (const Event& event : events) {
+      if (event.type == loss) [[unlikely]] {
+        add_loss(event);
+      } else {
+        ++counts_.get(event.type, [&] { return Count{event.type}; }).events;
+      }
+    }
+  }
+
+  void add_to(Stats& stats) {
+    for (const Count& count : counts_.values()) {
+      stats.by_name[count.type->name] += count.events;
+      stats.events += count.events;
+    }
+    for (const auto& [place, losses] : losses_) {
+      add_losses(stats.losses[place], losses);
+      stats.lost = saturating_sum(stats.lost, losses.events);
+    }
+    stats.first = std::min(stats.first, first_);
+    stats.last = std::max(stats.last, last_);
+  }
+
+ private:
+  struct Count {
+    const EventType* type;
+    std::uint64_t events = 0;
+  };
+
+  [[gnu::noinline]] void add_loss(const Event& event) {
+    const Stream& stream = event.stream();
+    const Loss& loss = event.loss();
+    add_losses(
+        losses_[{stream.trace->index, stream.domain, stream.instance, stream.cpu, loss.reason}],
+        {loss.count.value_or(0), 1, loss.count ? 0U : 1U, event.ts,
+         std::max(event.ts, loss.until)});
+  }
+
+  FlatMap<Count> counts_;
+  std::map<LossPlace, LossStats> losses_;
+  std::int64_t first_ = INT64_MAX;
+  std::int64_t last_ = INT64_MIN;
+};
+
+class SpanTally {
+ public:
+  explicit SpanTally(ThreadDirectory& directory) : pairer_(directory) {}
+
+  void add(const Event& event, bool wanted) {
+    const Kind kind = event.type->kind;
+    if (kind == Kind::instant || kind == Kind::counter) return;
+    const std::optional<Span> span = pairer_.add(event, wanted);
+    if (!span) return;
+    if (span->name >= spans_.size()) spans_.resize(span->name + 1);
+    SpanStats& stats = spans_[span->name];
+    const auto duration = static_cast<std::uint64_t>(span->duration);
+    if (duration >= stats.durations.max()) stats.slowest_at = span->begin;
+    stats.durations.add(duration);
+  }
+
+  void add_to(Stats& stats) {
+    pairer_.finish();
+    spans_.resize(pairer_.names().size());
+    for (std::size_t i = 0; i < spans_.size(); ++i) {
+      const SpanPairer::Name& name = pairer_.names()[i];
+      spans_[i].unmatched = name.unmatched;
+      if (name.unmatched != 0 || spans_[i].durations.count() != 0) {
+        stats.spans[name.text] = std::move(spans_[i]);
+      }
+    }
+  }
+
+ private:
+  SpanPairer pairer_;
+  std::vector<SpanStats> spans_;
+};
+
+bool has_spans(const Timeline& timeline) {
+  for (const Part& part : timeline.parts) {
+    for (const EventType* type : part.trace->types()) {
+      if (type->kind == Kind::begin || type->kind == Kind::end) return true;
+    }
+  }
+  return false;
+}
+
+// Counts need no order, so each thread takes whole streams, the largest first.
+Stats count_streams(const Timeline& timeline, const Selection& selection, Progress& progress) {
+  std::vector<std::unique_ptr<Source>> sources = open_streams(timeline, progress);
+  std::stable_sort(sources.begin(), sources.end(), [](const auto& a, const auto& b) {
+    return a->bytes_total() > b->bytes_total();
+  });
+  std::vector<Tally> tallies(usable_cpus(std::min(kMostWorkers, sources.size())));
+  std::atomic<std::size_t> next = 0;
+  run_workers(tallies.size(), [&](std::size_t worker) {
+    for (std::size_t i = next++; i < sources.size(); i = next++) {
+      Sieve sieve(timeline, selection);
+      SelectedSource source(std::move(sources[i]), selection, &sieve, progress);
+      Batch batch;
+      while (source.read(batch, kBatchSize)) tallies[worker].add(batch.events);
+    }
+  });
+  Stats stats;
+  for (Tally& tally : tallies) tally.add_to(stats);
+  return stats;
+}
+
+// One thread merges and counts a chunk while the other pairs the one before.
+Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progress& progress) {
+  Reader reader(timeline, selection, Authors::none, progress);
+  ThreadDirectory directory(timeline);
+  SpanTally spans(directory);
+  std::vector<Tally> tallies(usable_cpus(2));
+  read_in_parallel(
+      reader, tallies.size(),
+      [&](std::size_t worker, const Chunk& chunk) { tallies[worker].add(chunk.events); },
+      [&](std::size_t, const Chunk& chunk) {
+        for (const Event& event : chunk.events) spans.add(event, true);
+        return true;
+      });
+  Stats stats;
+  for (Tally& tally : tallies) tally.add_to(stats);
+  spans.add_to(stats);
+  return stats;
+}
+
+// Pairing must see every begin and end: a hidden one would do what a lost one does.
+Stats pair_then_select(const Timeline& timeline, const Selection& selection, Progress& progress) {
+  const Selection times{.from = selection.from, .to = selection.to};
+  Reader reader(timeline, times, Authors::none, progress);
+  ThreadDirectory directory(timeline);
+  Sieve sieve(timeline, selection);
+  SpanTally spans(directory);
+  Tally tally;
+  const bool needs_authors = selection.needs_authors(timeline);
+  for (Chunk chunk; reader.read(chunk);) {
+    for (const Event& event : chunk.events) {
+      const std::int32_t cpu = event.stream().cpu;
+      const bool wanted =
+          (selection.cpus.contains(cpu) || (cpu == kNoCpu && event.type->kind == Kind::lost)) &&
+          sieve.passes(event, needs_authors ? &directory.author_of(event) : nullptr);
+      if (wanted) tally.add({&event, 1});
+      if (wanted && needs_authors) directory.learn_from(event);
+      spans.add(event, wanted);
+    }
+  }
+  Stats stats;
+  tally.add_to(stats);
+  spans.add_to(stats);
+  return stats;
+}
+
+}  // namespace
+
+Stats gather_stats(const Timeline& timeline, const Selection& selection, Progress& progress) {
+  if (!has_spans(timeline) && !selection.needs_authors(timeline)) {
+    return count_streams(timeline, selection, progress);
+  }
+  const bool hides_events = !selection.filters.empty() || !selection.cpus.ranges.empty();
+  return hides_events ? pair_then_select(timeline, selection, progress)
+                      : count_and_pair(timeline, selection, progress);
+}
+
+}  // namespace weft

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "analysis/histogram.h"
+#include "timeline/selected_source.h"
+
+namespace weft {
+
+struct SpanStats {
+  Histogram durations;
+  std::uint64_t unmatched = 0;  // begins and ends that have no partner
+  std::int64_t slowest_at = 0;  // when the slowest began
+};
+
+// Where events were lost, and why.
+struct LossPlace {
+  std::uint32_t part;
+  Domain domain;
+  std::string instance;
+  std::int32_t cpu;
+  LossReason reason;
+
+  auto operator<=>(const LossPlace&) const = default;
+};
+
+struct LossStats {
+  std::uint64_t events = 0;  // in the gaps whose size is known
+  std::uint64_t gaps = 0;
+  std::uint64_t uncounted = 0;  // gaps whose size is not
+  std::int64_t from = INT64_MAX;
+  std::int64_t to = INT64_MIN;
+};
+
+struct Stats {
+  std::uint64_t events = 0;  // losses apart
+  std::uint64_t lost = 0;
+  std::int64_t first = INT64_MAX;  // times of events and losses
+  std::int64_t last = INT64_MIN;
+  std::map<std::string, std::uint64_t> by_name;
+  std::map<std::string, SpanStats> spans;
+  std::map<LossPlace, LossStats> losses;
+};
+
+// Counts the selected events. A span counts if its begin is selected and its end is within the
+// selection's times.
+Stats gather_stats(const Timeline& timeline, const Selection& selection, Progress& progress);
+
+}  // namespace weft

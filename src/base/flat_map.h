@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+namespace weft {
+
+// A cache for per-event lookups, from a number or an address to a value that is made on first use.
+// Values never move and are never removed. The table is kept sparse, so that a lookup is one
+// multiplication and one well-predicted comparison.
+template <class Value>
+class FlatMap {
+ public:
+  FlatMap() = default;
+  FlatMap(const FlatMap&) = delete;
+  FlatMap& operator=(const FlatMap&) = delete;
+
+  template <class Make>
+  Value& get(std::uint64_t key, Make&& make) {
+    const Slot& slot = slots_[place_of(key)];
+    if (slot.value != nullptr) [[likely]] {
+      return *slot.value;
+    }
+    return insert(key, make);
+  }
+
+  template <class Make>
+  Value& get(const void* key, Make&& make) {
+    return get(reinterpret_cast<std::uintptr_t>(key), make);
+  }
+
+  // In the order in which they were made.
+  std::deque<Value>& values() { return values_; }
+
+ private:
+  struct Slot {
+    std::uint64_t key = 0;
+    Value* value = nullptr;
+  };
+  static constexpr unsigned kFirstBits = 8;
+
+  std::size_t place_of(std::uint64_t key) const {
+    std::size_t place = key * 0x9e3779b97f4a7c15 >> shift_;
+    while (slots_[place].key != key && slots_[place].value != nullptr) [[unlikely]] {
+        place = (place + 1) & (slots_.size() - 1);
+      }
+    return place;
+  }
+
+  template <class Make>
+  [[gnu::noinline]] Value& insert(std::uint64_t key, Make& make) {
+    Value& value = values_.emplace_back(make());
+    if (values_.size() * 4 > slots_.size()) {
+      std::vector<Slot> old(slots_.size() * 2);
+      old.swap(slots_);
+      --shift_;
+      for (const Slot& slot : old) {
+        if (slot.value != nullptr) slots_[place_of(slot.key)] = slot;
+      }
+    }
+    slots_[place_of(key)] = {key, &value};
+    return value;
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(1 << kFirstBits);
+  unsigned shift_ = 64 - kFirstBits;
+  std::deque<Value> values_;
+};
+
+}  // namespace weft

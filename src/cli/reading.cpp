@@ -1,0 +1,85 @@
+#include "cli/reading.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int kDamagedStatus = 3;
+constexpr int kLostStatus = 4;
+
+}  // namespace
+
+ReadingCommand::ReadingCommand() {
+  operands = "[TRACE...]";
+  options.push_back({"-i", "TRACE", "A recording, a CTF directory or a trace.dat; may be repeated",
+                     [this](const std::string& path) { inputs_.push_back({.path = path}); }});
+}
+
+void ReadingCommand::add_selection_options() {
+  options.push_back({"-F,--filter", "FILTER",
+                     "Only these events, as in 'cache:miss: size > 512'; may be repeated",
+                     [this](const std::string& text) {
+                       Filter& filter = selection_.filters.emplace_back(parse_filter(text));
+                       filter.excludes = excluding_;
+                       if (!inputs_.empty()) filter.input = inputs_.size() - 1;
+                     }});
+  add_flag("-v", "The filters after this leave their events out", excluding_);
+  options.push_back({"--cpu", "LIST", "Only these CPUs, as in 0,2-4",
+                     [this](const std::string& list) { selection_.cpus.add(list); }});
+  options.push_back({"--from", "TIME", "Start at this time: as printed, or with ns, us, ms or s",
+                     [this](const std::string& time) { from_.emplace(time); }});
+  options.push_back(
+      {"--to", "TIME", "End at this time", [this](const std::string& time) { to_.emplace(time); }});
+  add_flag("--strict", "Exit with status 4 if any event was lost", strict_);
+}
+
+void ReadingCommand::add_choice(std::string names, const std::string& help,
+                                std::vector<std::string> choices,
+                                std::function<void(std::size_t)> apply) {
+  std::string list = choices[0];
+  for (std::size_t i = 1; i < choices.size(); ++i) list += "|" + choices[i];
+  options.push_back(
+      {std::move(names), list, help,
+       [list, choices = std::move(choices), apply = std::move(apply)](const std::string& value) {
+         const auto found = std::find(choices.begin(), choices.end(), value);
+         if (found != choices.end()) return apply(found - choices.begin());
+         const auto nearest = nearest_name(value, choices);
+         fail_usage("\"{}\" is not one of {}{}", value, list,
+                    nearest ? fmt::format("\nDid you mean {}?", *nearest) : "");
+       }});
+}
+
+void ReadingCommand::select_times(const Timeline& timeline) {
+  const auto is_rounded = [&](const TypedTime& time) {
+    return prints_rounded_times_ && time.looks_rounded();
+  };
+  if (from_) selection_.from = from_->on(timeline);
+  if (to_) selection_.to = to_->on(timeline);
+  if (selection_.from > selection_.to) fail_usage("--from is later than --to");
+  if (from_ && is_rounded(*from_)) selection_.from -= 500;
+  if (to_ && is_rounded(*to_)) selection_.to += 499;
+}
+
+int ReadingCommand::run(const std::vector<std::string>& arguments) {
+  for (const std::string& path : arguments) inputs_.push_back({.path = path});
+  prepare();
+  Progress progress;
+  Console console;
+  Problems problems([&](const std::string& message) { console.tell(message); });
+  const Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
+  select_times(timeline);
+  selection_.check(timeline, problems);
+  console.show_progress(progress);
+  const bool saw_loss = read({console, problems, timeline, selection_, progress});
+  if (strict_ && saw_loss) {
+    console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");
+    return kLostStatus;
+  }
+  return problems.saw_damage() ? kDamagedStatus : 0;
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "output/console.h"
+#include "timeline/selection.h"
+#include "timeline/typed_time.h"
+
+namespace weft::cli {
+
+// A command that reads traces: their options, opening them, and the exit status.
+class ReadingCommand : public Command {
+ public:
+  int run(const std::vector<std::string>& arguments) final;
+
+ protected:
+  // What read() works with.
+  struct Reading {
+    Console& console;
+    Problems& problems;
+    const Timeline& timeline;
+    Selection& selection;
+    Progress& progress;
+  };
+
+  ReadingCommand();
+
+  // Declares --filter, -v, --cpu, --from, --to and --strict.
+  void add_selection_options();
+
+  // Declares an option whose value is one of `choices`, and stores its place among them.
+  void add_choice(std::string names, const std::string& help, std::vector<std::string> choices,
+                  std::function<void(std::size_t choice)> apply);
+
+  // Called when the options are parsed, before anything is opened.
+  virtual void prepare() {}
+  // Does the work, and returns whether it met a loss.
+  virtual bool read(const Reading& reading) = 0;
+
+  std::vector<Input> inputs_;
+  TimelineOptions timeline_options_;
+  Selection selection_;
+  // Times are printed in microseconds, so a time typed like that means all that print like it.
+  bool prints_rounded_times_ = false;
+
+ private:
+  void select_times(const Timeline& timeline);
+
+  std::optional<TypedTime> from_;
+  std::optional<TypedTime> to_;
+  bool excluding_ = false;
+  bool strict_ = false;
+};
+
+}  // namespace weft::cli

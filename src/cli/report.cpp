@@ -1,0 +1,138 @@
+#include "base/error.h"
+#include "base/workers.h"
+#include "cli/reading.h"
+#include "output/printer.h"
+
+namespace weft::cli {
+namespace {
+
+// Reading is done by one at a time, so more would only wait.
+constexpr std::size_t kMostWorkers = 4;
+
+class Report final : public ReadingCommand {
+ public:
+  Report() {
+    summary = "Print the events of traces, in time order";
+    example = "weft report -F 'http:request: path =~ \"^/api\"' --from 1.5s trace.weft";
+    refused_options = {"-e",
+                       "-f",
+                       "-P",
+                       "-E",
+                       "-r",
+                       "-L",
+                       "-n",
+                       "-w",
+                       "-q",
+                       "-T",
+                       "-V",
+                       "-G",
+                       "-H",
+                       "-O",
+                       "--cpus",
+                       "--events",
+                       "--event",
+                       "--stat",
+                       "--uname",
+                       "--version",
+                       "--check-events",
+                       "--nodate",
+                       "--ts2secs",
+                       "--ts-check",
+                       "--boundary",
+                       "--first-event",
+                       "--last-event",
+                       "--kallsyms",
+                       "--pid",
+                       "--comm",
+                       "--debug",
+                       "--verbose",
+                       "--by-comm"};
+    add_choice("--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
+               [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); });
+    add_selection_options();
+    add_flag("-I", "Leave out kernel events in hard interrupts", no_hard_irqs_);
+    add_flag("-S", "Leave out kernel events in soft interrupts", no_soft_irqs_);
+    add_flag("-l", "Show interrupt and preemption flags", print_.latency);
+    add_flag("-t", "Show times in nanoseconds", print_.nanoseconds);
+    add_flag("-R", "Show kernel events' raw fields", raw_fields_);
+    add_flag("-N", "Show kernel events in the kernel's own format", no_plugins_);
+    add_flag("--wall", "Show the date and time, in RFC 3339", print_.wall);
+    add_flag("--ts-diff", "Show the time since the previous line", print_.differences);
+    add_flag("--raw-ts", "Show times as they are stored", timeline_options_.raw_times);
+    add_flag("--align-ts", "Count times from the first event", timeline_options_.align);
+    options.push_back({"--ts-offset", "NS", "Add this to the times of the -i before it",
+                       [this](const std::string& offset) {
+                         if (inputs_.empty()) fail_usage("it must come after the -i that it moves");
+                         inputs_.back().offset = parse_offset(offset);
+                       }});
+  }
+
+ private:
+  struct alignas(64) Worker {
+    std::unique_ptr<Printer> printer;
+    Printed printed;
+  };
+
+  void prepare() override {
+    if (no_plugins_) print_.body = BodyStyle::no_plugins;
+    if (raw_fields_) print_.body = BodyStyle::raw;
+    if (no_hard_irqs_) selection_.hidden_flags |= Selection::kHardIrqFlag;
+    if (no_soft_irqs_) selection_.hidden_flags |= Selection::kSoftIrqFlag;
+    const bool is_text = print_.format == OutputFormat::text;
+    if (is_text) selection_.folding = print_.body;
+    prints_rounded_times_ = is_text && !print_.nanoseconds;
+    timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
+  }
+
+  void warn_of_clocks(const Reading& reading) const {
+    for (const Part& part : reading.timeline.parts) {
+      if (print_.wall && !part.to_wall) {
+        reading.problems.warn(part.trace->path + " does not say what the wall time was");
+      }
+      if (print_.format == OutputFormat::json && !part.in_nanoseconds && !part.time.raw &&
+          part.trace->clock.has_times) {
+        reading.problems.warn(fmt::format(
+            "{} does not give its clock's rate, so ts is a bare count", part.trace->path));
+      }
+    }
+  }
+
+  bool read(const Reading& reading) override {
+    Console& console = reading.console;
+    warn_of_clocks(reading);
+    print_.terminal = console.is_terminal();
+    print_.colour = console.wants_colour();
+    Reader reader(reading.timeline, reading.selection, authors_for(reading.timeline, print_),
+                  reading.progress);
+    std::vector<Worker> workers(usable_cpus(kMostWorkers));
+    for (Worker& worker : workers) worker.printer = make_printer(reading.timeline, print_);
+    const auto deliver = [&](Printed& printed) {
+      const bool still_read = console.write(printed.lines.view());
+      console.warn(printed.warnings);
+      printed.lines.clear();
+      printed.warnings.clear();
+      return still_read;
+    };
+    console.start_pager();
+    workers[0].printer->print_heading(workers[0].printed);
+    if (!deliver(workers[0].printed)) return false;
+    read_in_parallel(
+        reader, workers.size(),
+        [&](std::size_t i, const Chunk& chunk) {
+          workers[i].printer->print(chunk, workers[i].printed);
+        },
+        [&](std::size_t i, const Chunk&) { return deliver(workers[i].printed); });
+    return reader.saw_loss();
+  }
+
+  PrintOptions print_;
+  bool raw_fields_ = false;
+  bool no_plugins_ = false;
+  bool no_hard_irqs_ = false;
+  bool no_soft_irqs_ = false;
+};
+
+const Registration<Report> registration("report", 20);
+
+}  // namespace
+}  // namespace weft::cli

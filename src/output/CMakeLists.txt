@@ -1,0 +1,1 @@
+weft_module(output USES timeline analysis)

@@ -1,0 +1,113 @@
+#include <fmt/core.h>
+
+#include "output/escape.h"
+#include "output/field_list.h"
+#include "output/formats.h"
+#include "output/times.h"
+#include "timeline/placement.h"
+
+namespace weft {
+namespace {
+
+class JsonPrinter final : public Printer {
+ public:
+  JsonPrinter(const Timeline& timeline, const PrintOptions& options)
+      : timeline_(timeline), wants_wall_(options.wall) {}
+
+  void print(const Chunk& chunk, Printed& out) override;
+
+ private:
+  struct StreamStyle {
+    Snippet keys;
+    bool has_times;
+    std::optional<std::int64_t> to_wall;
+  };
+  struct TypeStyle {
+    Snippet keys;
+    const Field* span_id;
+    FieldList fields;
+  };
+
+  StreamStyle style_of(const Stream& stream) const;
+  static TypeStyle style_of(const EventType& type);
+  static std::string keys_of(const Thread& thread);
+  char* put_times(char* at, std::int64_t ts, const StreamStyle& stream);
+
+  const Timeline& timeline_;
+  const bool wants_wall_;
+  FlatMap<StreamStyle> streams_;
+  FlatMap<TypeStyle> types_;
+  ThreadSnippets threads_;
+  CalendarClock wall_{CalendarClock::Style::rfc3339};
+  std::string scratch_;
+};
+
+JsonPrinter::StreamStyle JsonPrinter::style_of(const Stream& stream) const {
+  const Part& part = timeline_.part_of(stream);
+  std::string keys;
+  if (!part.host.empty()) keys = fmt::format(R"("host":{},)", json_string(part.host));
+  keys += fmt::format(R"("source":"{}")", name_of(stream.domain));
+  if (stream.cpu != kNoCpu) keys += fmt::format(R"(,"cpu":{})", stream.cpu);
+  return {Snippet(keys), part.trace->clock.has_times, wants_wall_ ? part.to_wall : std::nullopt};
+}
+
+JsonPrinter::TypeStyle JsonPrinter::style_of(const EventType& type) {
+  const Field* span_id = type.find_field(Field::Role::span_id);
+  return {
+      Snippet(fmt::format(R"("kind":"{}","name":{},{})", name_of(type.kind), json_string(type.name),
+                          span_id != nullptr ? R"("span_id":)" : R"("fields":{)")),
+      span_id, FieldList(type, Notation::json)};
+}
+
+std::string JsonPrinter::keys_of(const Thread& thread) {
+  std::string keys = ",";
+  const auto add = [&](std::string_view key, std::int32_t id) {
+    if (id != kNoThread) keys += fmt::format(R"("{}":{},)", key, id);
+  };
+  add("pid", thread.pid);
+  add("tid", thread.tid);
+  add("vpid", thread.vpid);
+  add("vtid", thread.vtid);
+  if (!thread.comm.empty()) keys += fmt::format(R"("comm":{},)", json_string(thread.comm));
+  return keys;
+}
+
+inline char* JsonPrinter::put_times(char* at, std::int64_t ts, const StreamStyle& stream) {
+  at = put_signed(put_text(at, R"("ts":)"), ts);
+  if (stream.to_wall) {
+    at = wall_.put(put_text(at, R"(,"wall":")"), wrapping_sum(ts, *stream.to_wall));
+    *at++ = '"';
+  }
+  *at = ',';
+  return at + 1;
+}
+
+void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
+  constexpr std::size_t kTimesRoom = 2 * kNumberRoom + CalendarClock::kRoom;
+  TextBuffer& out = printed.lines;
+  const Thread* const* authors = chunk.authors.data();
+  for (const Event& event : chunk.events) {
+    const StreamStyle& stream =
+        streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
+    TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type); });
+    const Snippet& thread = threads_.get(**authors++, keys_of);
+    char* at = out.reserve(kTimesRoom + stream.keys.room() + thread.room() + type.keys.room());
+    *at++ = '{';
+    if (stream.has_times) at = put_times(at, event.ts, stream);
+    out.commit(type.keys.put(thread.put(stream.keys.put(at))));
+    if (type.span_id != nullptr) {
+      out.append_unsigned(event.type->read(event, *type.span_id, scratch_).bits);
+      out.append(R"(,"fields":{)");
+    }
+    type.fields.write(event, out);
+    out.append("}}\n");
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Printer> make_json_printer(const Timeline& timeline, const PrintOptions& options) {
+  return std::make_unique<JsonPrinter>(timeline, options);
+}
+
+}  // namespace weft

@@ -1,0 +1,222 @@
+#include "output/summary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "output/escape.h"
+#include "output/times.h"
+#include "timeline/placement.h"
+
+namespace weft {
+namespace {
+
+using Row = std::vector<std::string>;
+
+// The first `left_columns` are aligned left, the others right.
+std::string table(const std::vector<Row>& rows, std::size_t left_columns = 1) {
+  if (rows.size() < 2) return "";
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text = "\n";
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      text += i < left_columns ? fmt::format("{:<{}}", row[i], widths[i])
+                               : fmt::format("{:>{}}", row[i], widths[i]);
+      text += i + 1 < row.size() ? "  " : "\n";
+    }
+  }
+  return text;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+bool in_nanoseconds(const Timeline& timeline) {
+  return std::all_of(timeline.parts.begin(), timeline.parts.end(),
+                     [](const Part& part) { return part.in_nanoseconds; });
+}
+
+std::string whole_from_note(const Input& input) {
+  if (!input.manifest || !input.manifest->whole_from) return "";
+  return fmt::format("Older events of {} were overwritten; no stream lacks any from {} on.\n",
+                     escaped(input.name),
+                     format_time(input.time_of(*input.manifest->whole_from), true));
+}
+
+std::string headline(const Stats& stats, const Timeline& timeline) {
+  std::string text = counted(stats.events, "event");
+  if (stats.first < stats.last) {
+    const bool timed = in_nanoseconds(timeline);
+    if (timed) text += " in " + format_duration(wrapping_difference(stats.last, stats.first));
+    text +=
+        fmt::format(" ({} to {})", format_time(stats.first, timed), format_time(stats.last, timed));
+  }
+  std::uint64_t uncounted = 0;
+  for (const auto& [place, losses] : stats.losses) uncounted += losses.uncounted;
+  text += fmt::format(", {} lost", stats.losses.empty() ? "none" : format_count(stats.lost));
+  if (uncounted != 0) text += fmt::format(", and {} of unknown size", counted(uncounted, "gap"));
+  text += '\n';
+  for (const Input& input : timeline.inputs) text += whole_from_note(input);
+  return text;
+}
+
+std::string event_table(const Stats& stats) {
+  std::vector<std::pair<std::string, std::uint64_t>> counts(stats.by_name.begin(),
+                                                            stats.by_name.end());
+  std::stable_sort(counts.begin(), counts.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::vector<Row> rows = {{"event", "count", "share"}};
+  for (const auto& [name, count] : counts) {
+    const double share = static_cast<double>(count) / static_cast<double>(stats.events);
+    rows.push_back({escaped(name), format_count(count), fmt::format("{:.1f}%", 100 * share)});
+  }
+  return table(rows);
+}
+
+std::string span_table(const Stats& stats) {
+  std::vector<Row> rows = {
+      {"span", "count", "unmatched", "total", "p50", "p90", "p99", "max", "slowest at"}};
+  for (const auto& [name, span] : stats.spans) {
+    const Histogram& durations = span.durations;
+    Row& row = rows.emplace_back(
+        Row{escaped(name), format_count(durations.count()), format_count(span.unmatched)});
+    if (durations.count() != 0) {
+      row.push_back(format_duration(static_cast<std::int64_t>(std::min(durations.total(), 9e18))));
+      for (const unsigned percent : {50, 90, 99, 100}) {
+        row.push_back(format_duration(static_cast<std::int64_t>(durations.percentile(percent))));
+      }
+      row.push_back(format_time(span.slowest_at, true));
+    }
+    row.resize(rows[0].size(), "-");
+  }
+  return table(rows);
+}
+
+std::string loss_table(const Stats& stats, const Timeline& timeline) {
+  std::vector<Row> rows = {{"lost in", "reason", "events", "gaps", "from", "to"}};
+  for (const auto& [place, losses] : stats.losses) {
+    const Part& part = timeline.parts[place.part];
+    std::string where = timeline.inputs.size() > 1 ? timeline.input_of(part).name + " " : "";
+    where += name_of(place.domain);
+    if (!place.instance.empty()) where += " " + place.instance;
+    if (place.cpu != kNoCpu) where += fmt::format(" CPU {}", place.cpu);
+    rows.push_back({escaped(where), std::string(name_of(place.reason)),
+                    format_count(losses.events) + (losses.uncounted != 0 ? "+" : ""),
+                    format_count(losses.gaps), format_time(losses.from, part.in_nanoseconds),
+                    format_time(losses.to, part.in_nanoseconds)});
+  }
+  return table(rows, 2);
+}
+
+template <class Items, class Show>
+std::string joined(const Items& items, std::string_view separator, Show show) {
+  std::string text;
+  for (const auto& item : items) {
+    if (&item != &*items.begin()) text += separator;
+    text += show(item);
+  }
+  return text;
+}
+
+std::string span_as_json(const SpanStats& span) {
+  const Histogram& durations = span.durations;
+  const auto at = [&](unsigned percent) {
+    return durations.count() != 0 ? std::to_string(durations.percentile(percent)) : "null";
+  };
+  return fmt::format(R"({{"count":{},"unmatched":{},"p50_ns":{},"p99_ns":{},"max_ns":{}}})",
+                     durations.count(), span.unmatched, at(50), at(99), at(100));
+}
+
+std::string loss_as_json(const LossPlace& place, const LossStats& losses, const Part& part) {
+  std::string text = "{";
+  if (!part.host.empty()) text += fmt::format(R"("host":{},)", json_string(part.host));
+  text += fmt::format(R"("source":"{}",)", name_of(place.domain));
+  if (place.cpu != kNoCpu) text += fmt::format(R"("cpu":{},)", place.cpu);
+  return text + fmt::format(R"("reason":"{}","count":{},"gaps":{},"uncounted_gaps":{},)"
+                            R"("from":{},"to":{}}})",
+                            name_of(place.reason), losses.events, losses.gaps, losses.uncounted,
+                            losses.from, losses.to);
+}
+
+std::string describe_recording(const Input& input) {
+  const Manifest& manifest = *input.manifest;
+  const RecordingClock& clock = manifest.clock;
+  std::string text = fmt::format("{}: a recording, {}\n", input.path,
+                                 manifest.finished ? "finished" : "unfinished");
+  const auto line = [&](std::string_view key, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<11}{}\n", key, value);
+  };
+  line("command", joined(manifest.command, " ", escaped));
+  line("host", fmt::format("{}, {}", manifest.host, counted(manifest.cpu_count, "CPU")));
+  line("boot", manifest.boot_id);
+  line("clock", fmt::format("{} at {} Hz (ticks * {} >> {} is ns)", clock.name,
+                            clock.scale.frequency(), clock.scale.mult, clock.scale.shift));
+  line("", clock.note);
+  line("anchor",
+       fmt::format("tick {} is {}", static_cast<std::uint64_t>(clock.anchor),
+                   CalendarClock(CalendarClock::Style::rfc3339).text(clock.anchor_wall_ns)));
+  if (input.time.rescale) line("origin", fmt::format("tick {}", input.time.rescale->origin));
+  line("when full", manifest.when_full);
+  if (manifest.max_size != 0) line("max size", format_size(manifest.max_size));
+  line("events", format_count(manifest.events));
+  line("lost", joined(manifest.lost, ", ", [](const auto& lost) {
+         return fmt::format("{} {}", format_count(lost.second), lost.first);
+       }));
+  line("saved for", manifest.trigger);
+  if (manifest.merged_triggers != 0) {
+    line("", "and " + counted(manifest.merged_triggers, "further request"));
+  }
+  return text + whole_from_note(input) + "\n";
+}
+
+}  // namespace
+
+std::string stats_as_text(const Stats& stats, const Timeline& timeline) {
+  return headline(stats, timeline) + event_table(stats) + span_table(stats) +
+         loss_table(stats, timeline);
+}
+
+std::string stats_as_json(const Stats& stats, const Timeline& timeline) {
+  std::string text = fmt::format(R"({{"events":{},"lost":{},)", stats.events, stats.lost);
+  std::optional<std::int64_t> whole_from;
+  for (const Input& input : timeline.inputs) {
+    if (!input.manifest || !input.manifest->whole_from) continue;
+    whole_from =
+        std::max(whole_from.value_or(INT64_MIN), input.time_of(*input.manifest->whole_from));
+  }
+  if (whole_from) text += fmt::format(R"("whole_from":{},)", *whole_from);
+  text += R"("by_name":{)" + joined(stats.by_name, ",", [](const auto& count) {
+            return fmt::format("{}:{}", json_string(count.first), count.second);
+          });
+  text += R"(},"spans":{)" + joined(stats.spans, ",", [](const auto& span) {
+            return json_string(span.first) + ":" + span_as_json(span.second);
+          });
+  text += R"(},"losses":[)" + joined(stats.losses, ",", [&](const auto& loss) {
+            return loss_as_json(loss.first, loss.second, timeline.parts[loss.first.part]);
+          });
+  return text + "]}\n";
+}
+
+std::string describe(const Timeline& timeline) {
+  TextBuffer text;
+  for (const Input& input : timeline.inputs) {
+    if (input.manifest) text.append(describe_recording(input));
+    for (const Part& part : timeline.parts) {
+      if (&timeline.input_of(part) != &input) continue;
+      text.append(part.trace->describe());
+      if (part.time.offset != 0) {
+        text.append(fmt::format("On this timeline its times move by {} ns.\n", part.time.offset));
+      }
+      if (&part != &timeline.parts.back()) text.append('\n');
+    }
+  }
+  make_safe_for_terminal(text, 0);
+  return std::string(text.view());
+}
+
+}  // namespace weft

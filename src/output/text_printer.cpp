@@ -1,0 +1,280 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "output/escape.h"
+#include "output/field_list.h"
+#include "output/formats.h"
+#include "output/times.h"
+#include "timeline/placement.h"
+
+namespace weft {
+namespace {
+
+// trace-cmd pads by bytes, where fmt would pad by columns.
+std::string right_aligned(std::string_view text, std::size_t width) {
+  return std::string(width - std::min(width, text.size()), ' ').append(text);
+}
+
+std::size_t prefix_width(const Timeline& timeline) {
+  std::size_t width = 0;
+  for (const Input& input : timeline.inputs) {
+    if (timeline.inputs.size() > 1) width = std::max(width, input.name.size());
+  }
+  for (const Part& part : timeline.parts) {
+    for (const std::string& name : part.trace->instances) width = std::max(width, name.size());
+  }
+  return width;
+}
+
+// trace-cmd 3.1.6's layout.
+class TextPrinter final : public Printer {
+ public:
+  TextPrinter(const Timeline& timeline, const PrintOptions& options)
+      : timeline_(timeline), options_(options), prefix_width_(prefix_width(timeline)) {}
+
+  void print_heading(Printed& out) override;
+  void print(const Chunk& chunk, Printed& out) override;
+
+ private:
+  struct StreamStyle {
+    Snippet prefix;
+    Snippet cpu;
+    const Part* part;
+    bool as_trace_cmd;  // of a trace.dat given as such, so that every byte is trace-cmd's
+  };
+  struct TypeStyle {
+    Snippet name;
+    bool has_body;  // the format may have its own text
+    const Field* span_id;
+    const Field* flags;
+    const Field* preempt_count;
+    FieldList fields;
+  };
+  // For the flags, the time and the difference.
+  static constexpr std::size_t kMiddleRoom = 4 * kNumberRoom + CalendarClock::kRoom;
+
+  std::string safe(std::string_view text, bool as_trace_cmd = true) const {
+    return options_.terminal || !as_trace_cmd ? escaped(text) : std::string(text);
+  }
+  std::string prefix(std::string_view name) const;
+  StreamStyle style_of(const Stream& stream) const;
+  TypeStyle style_of(const EventType& type, const Part& part) const;
+  std::string task_of(const Thread& thread, bool as_trace_cmd) const;
+
+  void print_loss(const Event& event, const StreamStyle& stream, TextBuffer& out) const;
+  void print_body(const Event& event, TypeStyle& type, TextBuffer& out);
+  char* put_flags(char* at, const Event& event, const TypeStyle& type);
+  char* put_time(char* at, std::int64_t ts, const Part& part);
+  char* put_other_time(char* at, std::int64_t ts, const Part& part);
+  char* put_difference(char* at, std::int64_t ts, std::optional<std::int64_t> previous) const;
+
+  const Timeline& timeline_;
+  const PrintOptions options_;
+  const std::size_t prefix_width_;
+  FlatMap<StreamStyle> streams_;
+  FlatMap<TypeStyle> types_;
+  ThreadSnippets tasks_[2];  // by StreamStyle::as_trace_cmd
+  CalendarClock wall_{CalendarClock::Style::rfc3339};
+  std::uint64_t second_ = 0;  // the time at which `seconds_` begins to hold
+  Snippet seconds_{"     0."};
+  std::string scratch_;
+};
+
+std::string TextPrinter::prefix(std::string_view name) const {
+  if (prefix_width_ == 0) return "";
+  if (name.empty()) return std::string(prefix_width_ + 2, ' ');
+  return safe(right_aligned(name, prefix_width_)) + ": ";
+}
+
+void TextPrinter::print_heading(Printed& out) {
+  for (const Input& input : timeline_.inputs) {
+    for (const Part& part : timeline_.parts) {
+      if (&timeline_.input_of(part) == &input) out.lines.append(part.trace->text_preamble);
+    }
+    if (timeline_.inputs.size() > 1) out.lines.append(prefix(input.name));
+    out.lines.append(fmt::format("cpus={}\n", input.cpu_count));
+  }
+  if (options_.terminal) make_safe_for_terminal(out.lines, 0);
+}
+
+TextPrinter::StreamStyle TextPrinter::style_of(const Stream& stream) const {
+  const Part& part = timeline_.part_of(stream);
+  const Input& input = timeline_.input_of(part);
+  const bool by_input = stream.instance.empty() && timeline_.inputs.size() > 1;
+  std::string cpu = options_.latency ? "   -" : " [---]";
+  if (stream.cpu != kNoCpu) {
+    cpu = options_.latency ? fmt::format(" {:3}", stream.cpu) : fmt::format(" [{:03}]", stream.cpu);
+  }
+  return {Snippet(prefix(by_input ? input.name : stream.instance)), Snippet(cpu), &part,
+          part.trace->format == Trace::Format::dat && !input.manifest};
+}
+
+TextPrinter::TypeStyle TextPrinter::style_of(const EventType& type, const Part& part) const {
+  constexpr std::size_t kNameWidth = 20;
+  const bool is_dat = part.trace->format == Trace::Format::dat;
+  const std::string label = safe(type.label, is_dat);
+  std::string name = " " + (options_.colour ? in_own_colour(label) : label) + ": ";
+  name.append(kNameWidth - std::min(kNameWidth, type.label.size()), ' ');
+  const bool is_span = type.kind == Kind::begin || type.kind == Kind::end;
+  const Field* span_id = type.find_field(Field::Role::span_id);
+  if (is_span) name += name_of(type.kind);
+  if (span_id != nullptr) name += " span_id=";
+  return {Snippet(name),
+          is_dat,
+          span_id,
+          is_dat ? type.find_field("common_flags") : nullptr,
+          is_dat ? type.find_field("common_preempt_count") : nullptr,
+          FieldList(type, Notation::text, is_span ? " " : "")};
+}
+
+std::string TextPrinter::task_of(const Thread& thread, bool as_trace_cmd) const {
+  const std::string_view comm = thread.comm.empty() ? "<...>" : std::string_view(thread.comm);
+  const std::string name =
+      options_.latency ? right_aligned(comm.substr(0, 8), 8) : right_aligned(comm, 16);
+  const std::int32_t tid = thread.shown_tid();
+  const std::string task = fmt::format("{}-{:<5}", safe(name, as_trace_cmd),
+                                       tid == kNoThread && !as_trace_cmd ? 0 : tid);
+  return options_.colour && tid > 0 ? in_own_colour(task) : task;
+}
+
+void TextPrinter::print_loss(const Event& event, const StreamStyle& stream, TextBuffer& out) const {
+  const Loss& loss = event.loss();
+  const std::int32_t cpu = event.stream().cpu;
+  out.append(stream.prefix);
+  if (options_.colour) out.append("\x1b[1;31m");
+  out.append(fmt::format("CPU:{} [{}EVENTS DROPPED]", cpu == kNoCpu ? "-" : std::to_string(cpu),
+                         loss.count ? fmt::format("{} ", *loss.count) : ""));
+  if (!stream.as_trace_cmd || loss.reason == LossReason::damaged) {
+    out.append(fmt::format(" reason={}", name_of(loss.reason)));
+    const bool in_nanoseconds = stream.part->in_nanoseconds;
+    if (loss.has_times) {
+      out.append(fmt::format(" from={} to={}", format_time(event.ts, in_nanoseconds),
+                             format_time(std::max(event.ts, loss.until), in_nanoseconds)));
+    }
+  }
+  if (options_.colour) out.append("\x1b[0m");
+  out.append('\n');
+}
+
+char* TextPrinter::put_flags(char* at, const Event& event, const TypeStyle& type) {
+  const auto read = [&](const Field* field) {
+    return field != nullptr ? event.type->read(event, *field, scratch_).bits : 0;
+  };
+  const std::uint64_t flags = read(type.flags);
+  if (options_.body == BodyStyle::raw) return put_hex(put_text(at, "-0x"), flags);
+  const std::uint64_t preempt_count = read(type.preempt_count);
+  constexpr std::string_view kCounts = ".123456789abcdef";
+  at[0] = ".dXd"[flags & 3];
+  at[1] = ".N"[flags >> 2 & 1];
+  at[2] = ".hsH"[flags >> 3 & 3];
+  at[3] = kCounts[preempt_count & 15];
+  at[4] = kCounts[preempt_count >> 4 & 15];
+  return at + 5;
+}
+
+char* TextPrinter::put_other_time(char* at, std::int64_t ts, const Part& part) {
+  if (options_.wall && part.to_wall) {
+    *at = ' ';
+    return wall_.put(at + 1, wrapping_sum(ts, *part.to_wall));
+  }
+  if (!part.in_nanoseconds) {
+    constexpr std::ptrdiff_t kCountWidth = 12;
+    char digits[kNumberRoom];
+    const std::ptrdiff_t length = put_signed(digits, ts) - digits;
+    std::memset(at, ' ', kCountWidth);
+    return put_text(at + std::max<std::ptrdiff_t>(kCountWidth - length, 0),
+                    {digits, static_cast<std::size_t>(length)});
+  }
+  const auto bits = static_cast<std::uint64_t>(ts);
+  const std::uint64_t size = (ts < 0 ? 0 - bits : bits) + (options_.nanoseconds ? 0 : 500);
+  const Snippet seconds(
+      fmt::format(" {:>5}.", (ts < 0 ? "-" : "") + std::to_string(size / kSecond)));
+  if (ts >= 0) {
+    second_ = size / kSecond * kSecond;
+    seconds_ = seconds;
+  }
+  return put_nine_digits(seconds.put(at), size % kSecond) - (options_.nanoseconds ? 0 : 3);
+}
+
+inline char* TextPrinter::put_time(char* at, std::int64_t ts, const Part& part) {
+  const std::uint64_t fraction =
+      static_cast<std::uint64_t>(ts) + (options_.nanoseconds ? 0 : 500) - second_;
+  if (fraction >= kSecond || ts < 0 || !part.in_nanoseconds || options_.wall) {
+    return put_other_time(at, ts, part);
+  }
+  at = seconds_.put(at);
+  return options_.nanoseconds ? put_nine_digits(at, fraction)
+                              : put_digits(at, static_cast<std::uint32_t>(fraction) / 1000, 6);
+}
+
+char* TextPrinter::put_difference(char* at, std::int64_t ts,
+                                  std::optional<std::int64_t> previous) const {
+  constexpr std::size_t kWidth = 8;
+  const auto shown = [&](std::int64_t time) {
+    return options_.nanoseconds ? time : wrapping_sum(time, 500) / 1000;
+  };
+  *at++ = ' ';
+  char* end = at;
+  if (previous) {
+    end = put_signed(put_text(at, "(+"), wrapping_difference(shown(ts), shown(*previous)));
+    *end++ = ')';
+  }
+  std::memset(end, ' ', kWidth);
+  return std::max(end, at + kWidth);
+}
+
+inline void TextPrinter::print_body(const Event& event, TypeStyle& type, TextBuffer& out) {
+  const std::size_t begin = out.size();
+  if (type.has_body && event.type->write_body(event, options_.body, out)) {
+    if (options_.terminal) make_safe_for_terminal(out, begin);
+    return;
+  }
+  if (type.span_id != nullptr) {
+    out.append_unsigned(event.type->read(event, *type.span_id, scratch_).bits);
+  }
+  type.fields.write(event, out);
+}
+
+void TextPrinter::print(const Chunk& chunk, Printed& printed) {
+  TextBuffer& out = printed.lines;
+  std::optional<std::int64_t> previous_time = chunk.previous_time;
+  const Stream* previous_loss = chunk.previous_loss;
+  const Thread* const* authors = chunk.authors.data();
+  for (const Event& event : chunk.events) {
+    const Thread& author = **authors++;
+    const StreamStyle& stream =
+        streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
+    if (event.type->kind == Kind::lost) [[unlikely]] {
+      print_loss(event, stream, out);
+      previous_loss = &event.stream();
+      continue;
+    }
+    TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type, *stream.part); });
+    const Snippet& task = tasks_[stream.as_trace_cmd].get(
+        author, [&](const Thread& thread) { return task_of(thread, stream.as_trace_cmd); });
+    char* at = out.reserve(stream.prefix.room() + task.room() + kMiddleRoom + type.name.room());
+    // trace-cmd prints one prefix for a loss and the event after it.
+    if (prefix_width_ != 0 && !(stream.as_trace_cmd && previous_loss == &event.stream())) {
+      at = stream.prefix.put(at);
+    }
+    at = stream.cpu.put(task.put(at));
+    if (options_.latency) at = put_flags(at, event, type);
+    at = put_time(at, event.ts, *stream.part);
+    *at++ = ':';
+    if (options_.differences)
+      at = put_difference(at, event.ts, std::exchange(previous_time, event.ts));
+    out.commit(type.name.put(at));
+    print_body(event, type, out);
+    out.append('\n');
+    previous_loss = nullptr;
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Printer> make_text_printer(const Timeline& timeline, const PrintOptions& options) {
+  return std::make_unique<TextPrinter>(timeline, options);
+}
+
+}  // namespace weft

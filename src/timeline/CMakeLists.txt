@@ -1,0 +1,1 @@
+weft_module(timeline USES event ctf dat recording)

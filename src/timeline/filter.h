@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "timeline/pattern.h"
+
+// The syntax of a filter:
+//
+//   filter    = selector { "," selector } [ ":" condition ]
+//   selector  = name | group ( "/" | ":" ) name
+//   condition = all { "||" all }
+//   all       = term { "&&" term }
+//   term      = "!" term | "(" condition ")" | field operator constant
+namespace weft {
+
+inline constexpr int kDeepestCondition = 64;
+
+struct Selector {
+  std::size_t place = 0;  // in the filter's text
+  std::string text;
+  std::optional<Pattern> group;
+  Pattern name;
+
+  // `full_name` is an EventType::name.
+  bool matches(const std::string& full_name) const;
+};
+
+struct Condition {
+  enum class Operator : std::uint8_t {
+    any,  // of `operands`
+    all,
+    negate,
+    equal,
+    not_equal,
+    less,
+    less_or_equal,
+    greater,
+    greater_or_equal,
+    matches,
+    does_not_match,
+    glob,
+    bit_and,  // these are true when the result is not 0
+    bit_or,
+    bit_xor,
+    add,
+    subtract,
+    multiply,
+    divide,
+    remainder,
+    shift_left,
+    shift_right,
+  };
+  enum class Constant : std::uint8_t { integer, real, text };
+
+  Operator op = Operator::all;  // with no operands, always true
+  std::vector<Condition> operands;
+
+  std::string field;
+  Constant constant = Constant::integer;
+  __int128 integer = 0;
+  double real = 0;  // set for an integer too
+  std::string text;
+  std::optional<Pattern> pattern;
+
+  // The fields that it names, at any depth.
+  std::vector<std::string> fields() const;
+};
+
+struct Filter {
+  std::string text;
+  std::vector<Selector> selectors;
+  Condition condition;
+  bool excludes = false;             // it came after -v
+  std::optional<std::size_t> input;  // it applies to this input only
+
+  bool selects(const std::string& full_name) const;
+
+  // The message, then the filter with a mark under `place`.
+  std::string point_at(std::size_t place, std::string_view message) const;
+};
+
+// Throws a UsageError that shows the place of the mistake.
+Filter parse_filter(std::string_view text);
+
+}  // namespace weft

@@ -1,0 +1,147 @@
+#include "timeline/predicate.h"
+
+#include <fnmatch.h>
+
+namespace weft {
+namespace {
+
+using Operator = Condition::Operator;
+
+template <class Number>
+bool compare(Operator op, Number value, Number constant) {
+  switch (op) {
+    case Operator::equal:
+      return value == constant;
+    case Operator::not_equal:
+      return value != constant;
+    case Operator::less:
+      return value < constant;
+    case Operator::less_or_equal:
+      return value <= constant;
+    case Operator::greater:
+      return value > constant;
+    case Operator::greater_or_equal:
+      return value >= constant;
+    default:
+      return false;
+  }
+}
+
+// The result's low 64 bits.
+std::uint64_t calculate(Operator op, __int128 value, __int128 constant) {
+  const auto a = static_cast<std::uint64_t>(value);
+  const auto b = static_cast<std::uint64_t>(constant);
+  switch (op) {
+    case Operator::bit_and:
+      return a & b;
+    case Operator::bit_or:
+      return a | b;
+    case Operator::bit_xor:
+      return a ^ b;
+    case Operator::add:
+      return a + b;
+    case Operator::subtract:
+      return a - b;
+    case Operator::multiply:
+      return a * b;
+    case Operator::divide:
+      return static_cast<std::uint64_t>(value / constant);
+    case Operator::remainder:
+      return static_cast<std::uint64_t>(value % constant);
+    case Operator::shift_left:
+      return a << b;
+    default:
+      return a >> b;
+  }
+}
+
+bool holds_for_integer(const Condition& condition, const Value& value) {
+  const bool is_signed = value.type == Value::Type::signed_integer;
+  const __int128 number = is_signed ? __int128{value.as_signed()} : __int128{value.bits};
+  if (condition.constant == Condition::Constant::real) {
+    return compare(condition.op, static_cast<double>(number), condition.real);
+  }
+  __int128 constant = condition.integer;
+  if (condition.op >= Operator::bit_and) return calculate(condition.op, number, constant) != 0;
+  // Scripts for trace-cmd, which has no negative constants, write -1 as 0xffffffffffffffff.
+  if (is_signed && constant > INT64_MAX && condition.op <= Operator::not_equal) {
+    constant = static_cast<std::int64_t>(constant);
+  }
+  return compare(condition.op, number, constant);
+}
+
+}  // namespace
+
+Predicate::Predicate(const Condition& condition, const EventType& type) : condition_(&condition) {
+  for (const Condition& operand : condition.operands) operands_.emplace_back(operand, type);
+  if (condition.field.empty()) return;
+  field_ = type.find_field(condition.field);
+  origin_ = field_ != nullptr                 ? Origin::field
+            : condition.field == kCpuField    ? Origin::cpu
+            : condition.field == kCommField   ? Origin::comm
+            : condition.field == kThreadField ? Origin::thread
+                                              : Origin::none;
+}
+
+Value Predicate::read(const Event& event, const Thread* author) {
+  const auto unless_unknown = [](std::int32_t id) {
+    return id < 0 ? Value{} : Value{Value::Type::signed_integer, static_cast<std::uint64_t>(id)};
+  };
+  if (origin_ == Origin::field) return event.type->read(event, *field_, scratch_);
+  if (origin_ == Origin::cpu) return unless_unknown(event.stream().cpu);
+  if (origin_ == Origin::none || author == nullptr) return {};
+  if (origin_ == Origin::thread) return unless_unknown(author->shown_tid());
+  return {Value::Type::text, 0, author->comm.empty() ? "<...>" : std::string_view(author->comm)};
+}
+
+bool Predicate::holds_for_text(std::string_view text) {
+  constexpr std::size_t kMostRemembered = 1024;
+  constexpr std::size_t kLongestRemembered = 256;
+  const Condition& condition = *condition_;
+  if (condition.op <= Operator::not_equal)
+    return compare<std::string_view>(condition.op, text, condition.text);
+  key_ = text;
+  if (const auto known = matched_.find(key_); known != matched_.end()) return known->second;
+  const bool result = condition.pattern
+                          ? condition.pattern->matches(key_) == (condition.op == Operator::matches)
+                          : ::fnmatch(condition.text.c_str(), key_.c_str(), 0) == 0;
+  if (matched_.size() == kMostRemembered) matched_.clear();
+  if (text.size() <= kLongestRemembered) matched_.emplace(key_, result);
+  return result;
+}
+
+bool Predicate::holds(const Event& event, const Thread* author) {
+  const Condition& condition = *condition_;
+  if (condition.op == Operator::negate) return !operands_[0].holds(event, author);
+  if (condition.op <= Operator::all) {
+    const bool decisive = condition.op == Operator::any;
+    for (Predicate& operand : operands_) {
+      if (operand.holds(event, author) == decisive) return decisive;
+    }
+    return !decisive;
+  }
+  const Value value = read(event, author);
+  const bool wants_text = condition.constant == Condition::Constant::text;
+  switch (value.type) {
+    case Value::Type::boolean:
+    case Value::Type::signed_integer:
+    case Value::Type::unsigned_integer:
+    case Value::Type::pointer:
+      if (!wants_text) return holds_for_integer(condition, value);
+      if (const auto symbol = event.stream().trace->symbol_at(value.bits); !symbol.empty()) {
+        return holds_for_text(symbol);
+      }
+      return condition.op == Operator::not_equal || condition.op == Operator::does_not_match;
+    case Value::Type::real32:
+      return !wants_text && compare(condition.op, static_cast<float>(value.as_real()),
+                                    static_cast<float>(condition.real));
+    case Value::Type::real64:
+      return !wants_text && compare(condition.op, value.as_real(), condition.real);
+    case Value::Type::text:
+      return wants_text && holds_for_text(value.text);
+    default:
+      return false;
+  }
+}
+
+}  // namespace weft

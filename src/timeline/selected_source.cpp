@@ -1,0 +1,60 @@
+#include "timeline/selected_source.h"
+
+#include <algorithm>
+
+namespace weft {
+
+std::vector<std::unique_ptr<Source>> open_streams(const Timeline& timeline, Progress& progress) {
+  std::vector<std::unique_ptr<Source>> sources;
+  for (const Part& part : timeline.parts) {
+    for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
+      progress.total += source->bytes_total();
+      sources.push_back(std::move(source));
+    }
+  }
+  return sources;
+}
+
+SelectedSource::SelectedSource(std::unique_ptr<Source> source, const Selection& selection,
+                               Sieve* sieve, Progress& progress)
+    : source_(std::move(source)), selection_(selection), sieve_(sieve), progress_(progress) {
+  if (selection.from != INT64_MIN) source_->seek(selection.from);
+}
+
+void SelectedSource::keep_selected(std::vector<Event>& events) {
+  const std::int32_t cpu = events.front().stream().cpu;
+  const bool wanted = selection_.cpus.contains(cpu);
+  if (!wanted && cpu != kNoCpu) {
+    ended_ = true;
+    return events.clear();
+  }
+  if (!wanted || selection_.from != INT64_MIN || selection_.to != INT64_MAX) {
+    ended_ = events.front().ts > selection_.to && events.back().ts > selection_.to;
+    std::erase_if(events, [&](const Event& event) {
+      if (event.ts > selection_.to) return true;
+      if (event.type->kind != Kind::lost) return !wanted || event.ts < selection_.from;
+      return std::max(event.ts, event.loss().until) < selection_.from;
+    });
+  }
+  if (sieve_ != nullptr) sieve_->sift(events);
+}
+
+void SelectedSource::advance_to(std::uint64_t bytes) {
+  // In steps, since the counter's cache line is shared between threads.
+  constexpr std::uint64_t kStep = 256 << 10;
+  if (bytes <= bytes_done_ || (!ended_ && bytes - bytes_done_ < kStep)) return;
+  progress_.done.fetch_add(bytes - std::exchange(bytes_done_, bytes), std::memory_order_relaxed);
+}
+
+bool SelectedSource::read(Batch& batch, std::size_t limit) {
+  while (!ended_ && source_->read(batch, limit)) {
+    keep_selected(batch.events);
+    advance_to(source_->bytes_done());
+    if (!batch.events.empty()) return true;
+  }
+  ended_ = true;
+  advance_to(source_->bytes_total());
+  return false;
+}
+
+}  // namespace weft

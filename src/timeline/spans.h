@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "timeline/threads.h"
+
+namespace weft {
+
+// A begin and its end.
+struct Span {
+  std::uint32_t name;  // its place in SpanPairer::names()
+  std::int64_t begin;
+  std::int64_t duration;
+};
+
+// Pairs begins with ends: scoped spans by thread and nesting, others by process, name and id.
+//
+// A lost end followed by a lost begin would make two spans look like one. Threads move between a
+// trace's streams, so no span is paired that overlaps any loss in its trace.
+class SpanPairer {
+ public:
+  // With more open in one trace, those are given up, so that memory stays bounded.
+  static constexpr std::size_t kMostOpen = 1 << 20;
+
+  struct Name {
+    std::string text;
+    std::uint64_t unmatched = 0;  // wanted begins and ends that have no partner
+  };
+
+  explicit SpanPairer(ThreadDirectory& directory) : directory_(directory) {}
+
+  // Takes every begin, end and loss in time order, and returns the span that an end completes. A
+  // span is returned only if its begin was `wanted`.
+  std::optional<Span> add(const Event& event, bool wanted);
+
+  // Counts what is still open as unmatched.
+  void finish();
+
+  const std::vector<Name>& names() const { return names_; }
+
+ private:
+  struct Rule {
+    std::uint32_t name;
+    const Field* id;  // null for a scoped span
+    std::uint32_t trace;
+  };
+  struct Open {
+    std::int64_t begin;
+    std::uint32_t name;
+    bool wanted;
+  };
+  struct Stack {
+    std::vector<Open> opens;
+    bool listed = false;  // in TraceState::used_stacks
+  };
+  struct Identity {
+    std::uint64_t process;
+    std::uint64_t id;
+    std::uint32_t name;
+    bool operator==(const Identity&) const = default;
+  };
+  struct Hash {
+    std::size_t operator()(const Identity& key) const noexcept {
+      return key.id + (key.process << 20 ^ key.name) * 0x9e3779b97f4a7c15;
+    }
+  };
+  struct TraceState {
+    FlatMap<Stack> stacks;  // by thread
+    std::vector<Stack*> used_stacks;
+    std::unordered_map<Identity, Open, Hash> by_id;
+    std::size_t open_count = 0;
+    std::int64_t lost_until = INT64_MIN;
+  };
+
+  Rule make_rule(const Event& event);
+  TraceState& state_of(std::uint32_t trace);
+  Identity identity_of(const Event& event, const Rule& rule);
+  void begin(const Event& event, const Rule& rule, const Open& open);
+  std::optional<Open> end(const Event& event, const Rule& rule);
+  void give_up(const Open& open) { names_[open.name].unmatched += open.wanted; }
+  void give_up_all(TraceState& state);
+
+  ThreadDirectory& directory_;
+  FlatMap<Rule> rules_;
+  std::vector<std::unique_ptr<TraceState>> traces_;
+  std::vector<Name> names_;
+  std::map<std::string, std::uint32_t> name_places_;
+  std::string scratch_;
+};
+
+}  // namespace weft

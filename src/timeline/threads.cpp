@@ -1,0 +1,139 @@
+#include "timeline/threads.h"
+
+#include <algorithm>
+
+namespace weft {
+namespace {
+
+const Field* find_context(const EventType& type, std::string_view name) {
+  for (const Field& field : type.fields) {
+    if (field.role == Field::Role::context && field.name == name) return &field;
+  }
+  return nullptr;
+}
+
+std::int32_t read_id(const Event& event, const Field* field, std::string& scratch) {
+  if (field == nullptr) return kNoThread;
+  const Value value = event.type->read(event, *field, scratch);
+  return value.type == Value::Type::null ? kNoThread : static_cast<std::int32_t>(value.bits);
+}
+
+}  // namespace
+
+ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline) {
+  for (const Part& part : timeline.parts) {
+    for (const ThreadRecord& record : part.threads) {
+      Entry& entry = entries_.get(key_of(part, static_cast<std::int32_t>(record.key)),
+                                  [] { return Entry{.from = INT64_MAX, .last = INT64_MIN}; });
+      const std::int64_t from =
+          entry.history.empty() ? INT64_MIN : timeline.input_of(part).time_of(record.from);
+      entry.history.push_back({from, recorded_thread(record)});
+    }
+  }
+}
+
+ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
+  const EventType& type = *event.type;
+  // All traces share the type of losses, which have no thread; any part will do for them.
+  Rule rule{.part = &timeline_.part_of(event.stream()),
+            .pid = type.find_field(Field::Role::pid),
+            .comm = type.find_field(Field::Role::comm)};
+  if (rule.part->trace->format == Trace::Format::ctf) {
+    if (timeline_.input_of(*rule.part).manifest) return rule;
+    rule.vpid = find_context(type, "vpid");
+    // Without a tid beside it, the vtid is Event::tid.
+    if (find_context(type, "tid") != nullptr) rule.vtid = find_context(type, "vtid");
+    rule.has_contexts = rule.pid != nullptr || rule.comm != nullptr || rule.vtid != nullptr;
+    return rule;
+  }
+  const auto mention = [&](std::string_view tid, std::string_view comm) {
+    const Mention found{type.find_field(tid), type.find_field(comm)};
+    if (found.tid != nullptr && found.comm != nullptr) rule.mentions.push_back(found);
+  };
+  if (type.name == "sched:sched_switch") {
+    mention("prev_pid", "prev_comm");
+    mention("next_pid", "next_comm");
+  } else if (type.name == "sched:sched_wakeup" || type.name == "sched:sched_wakeup_new") {
+    mention("pid", "comm");
+  }
+  return rule;
+}
+
+const Thread* ThreadDirectory::listed_thread(const Part& part, std::int32_t tid) {
+  if (tid == kNoThread) return intern({});
+  const Trace& trace = *part.trace;
+  if (trace.format == Trace::Format::ctf && timeline_.input_of(part).manifest) {
+    ThreadRecord unlisted{.key = static_cast<std::uint32_t>(tid)};
+    if (!unlisted.in_other_namespace()) unlisted.tid = tid;
+    return recorded_thread(unlisted);
+  }
+  Thread thread{.tid = tid};
+  if (const auto comm = trace.comms.find(tid); comm != trace.comms.end())
+    thread.comm = comm->second;
+  if (tid == 0 && trace.format == Trace::Format::dat) thread.comm = "<idle>";
+  if (const auto group = trace.groups.find(tid); group != trace.groups.end()) {
+    thread.process = thread.pid = group->second;
+  }
+  return intern(std::move(thread));
+}
+
+const Thread* ThreadDirectory::recorded_thread(const ThreadRecord& record) {
+  const auto known = [](std::int32_t id) { return id != 0 ? id : kNoThread; };
+  Thread thread{.pid = known(record.pid), .tid = known(record.tid), .comm = record.comm};
+  thread.process = std::uint64_t{record.key >> 24} << 32 | static_cast<std::uint32_t>(record.vpid);
+  if (record.in_other_namespace() || record.tid != record.vtid()) {
+    thread.vpid = known(record.vpid);
+    thread.vtid = record.vtid();
+  }
+  return intern(std::move(thread));
+}
+
+const Thread* ThreadDirectory::intern(Thread thread) {
+  const auto identity = [](const Thread& of) {
+    return Identity(of.tid, of.pid, of.vtid, of.vpid, of.process, of.comm);
+  };
+  if (const auto found = by_identity_.find(identity(thread)); found != by_identity_.end()) {
+    return found->second;
+  }
+  thread.index = static_cast<std::uint32_t>(threads_.size());
+  const Thread& stored = threads_.emplace_back(std::move(thread));
+  by_identity_.emplace(identity(stored), &stored);
+  return &stored;
+}
+
+void ThreadDirectory::check_contexts(const Event& event, const Rule& rule, Entry& entry) {
+  const std::int32_t pid = read_id(event, rule.pid, scratch_);
+  std::int32_t vpid = read_id(event, rule.vpid, scratch_);
+  std::int32_t vtid = read_id(event, rule.vtid, scratch_);
+  if ((vtid == kNoThread || vtid == event.tid) && (vpid == kNoThread || vpid == pid)) {
+    vpid = vtid = kNoThread;
+  }
+  const std::string_view comm =
+      rule.comm != nullptr ? event.type->read(event, *rule.comm, scratch_).text : "";
+  const Thread& known = *entry.thread;
+  if (known.pid == pid && known.vpid == vpid && known.vtid == vtid && known.comm == comm) return;
+  entry.thread =
+      intern({pid, event.tid, vpid, vtid, std::string(comm), static_cast<std::uint32_t>(pid)});
+}
+
+void ThreadDirectory::move_to(std::int64_t ts, Entry& entry) {
+  const auto next =
+      std::upper_bound(entry.history.begin() + 1, entry.history.end(), ts,
+                       [](std::int64_t time, const Change& change) { return time < change.from; });
+  entry.thread = next[-1].thread;
+  entry.from = next[-1].from;
+  entry.last = next == entry.history.end() ? INT64_MAX : next->from - 1;
+}
+
+void ThreadDirectory::learn(const Event& event, const Mention& mention) {
+  Entry& entry =
+      entry_for(&timeline_.part_of(event.stream()), read_id(event, mention.tid, scratch_));
+  if (!entry.history.empty() || !entry.thread->comm.empty() || entry.thread->tid == kNoThread) {
+    return;
+  }
+  Thread named = *entry.thread;
+  named.comm = event.type->read(event, *mention.comm, scratch_).text;
+  entry.thread = intern(std::move(named));
+}
+
+}  // namespace weft

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "timeline/timeline.h"
+
+namespace weft {
+
+// Who wrote an event. It never changes: a renamed thread is a new Thread. A number that is not
+// known is kNoThread, and so are vpid and vtid where they would repeat pid and tid.
+struct Thread {
+  std::int32_t pid = kNoThread;
+  std::int32_t tid = kNoThread;
+  std::int32_t vpid = kNoThread;
+  std::int32_t vtid = kNoThread;
+  std::string comm;           // empty if unknown; not escaped
+  std::uint64_t process = 0;  // within a trace, equal for the threads of one process
+  std::uint32_t index = 0;    // dense, for tables beside the directory
+
+  std::int32_t shown_tid() const { return tid != kNoThread ? tid : vtid; }
+};
+
+// Says who wrote each event, from a recording's tables, an event's contexts or a file's list of
+// names. One thread at a time may ask; the answers last as long as the directory.
+class ThreadDirectory {
+ public:
+  explicit ThreadDirectory(const Timeline& timeline);
+
+  const Thread& author_of(const Event& event) {
+    const Rule& rule = rule_for(event);
+    Entry& entry = entry_for(rule.part, event.tid);
+    if (rule.has_contexts) {
+      check_contexts(event, rule, entry);
+    } else if (event.ts < entry.from || event.ts > entry.last) [[unlikely]] {
+      move_to(event.ts, entry);
+    }
+    return *entry.thread;
+  }
+
+  // Takes names from a scheduler event for threads that have none, as trace-cmd does when it prints
+  // one.
+  void learn_from(const Event& event) {
+    for (const Mention& mention : rule_for(event).mentions) learn(event, mention);
+  }
+
+ private:
+  // A thread that an event names.
+  struct Mention {
+    const Field* tid;
+    const Field* comm;
+  };
+  // How to find the author of one type's events.
+  struct Rule {
+    const Part* part = nullptr;
+    bool has_contexts = false;
+    const Field* pid = nullptr;
+    const Field* comm = nullptr;
+    const Field* vpid = nullptr;
+    const Field* vtid = nullptr;
+    std::vector<Mention> mentions;
+  };
+  struct Change {
+    std::int64_t from;
+    const Thread* thread;
+  };
+  // One thread number of one trace. `thread` is who had it from `from` to `last`.
+  struct Entry {
+    const Thread* thread = nullptr;
+    std::int64_t from = INT64_MIN;
+    std::int64_t last = INT64_MAX;
+    std::vector<Change> history;
+  };
+
+  static std::uint64_t key_of(const Part& part, std::int32_t tid) {
+    return std::uint64_t{part.trace->index} << 32 | static_cast<std::uint32_t>(tid);
+  }
+  const Rule& rule_for(const Event& event) {
+    return rules_.get(event.type, [&] { return make_rule(event); });
+  }
+  Entry& entry_for(const Part* part, std::int32_t tid) {
+    return entries_.get(key_of(*part, tid), [&] { return Entry{listed_thread(*part, tid)}; });
+  }
+
+  Rule make_rule(const Event& event) const;
+  const Thread* listed_thread(const Part& part, std::int32_t tid);
+  const Thread* recorded_thread(const ThreadRecord& record);
+  const Thread* intern(Thread thread);
+  void check_contexts(const Event& event, const Rule& rule, Entry& entry);
+  static void move_to(std::int64_t ts, Entry& entry);
+  void learn(const Event& event, const Mention& mention);
+
+  using Identity = std::tuple<std::int32_t, std::int32_t, std::int32_t, std::int32_t, std::uint64_t,
+                              std::string_view>;
+
+  const Timeline& timeline_;
+  FlatMap<Rule> rules_;
+  FlatMap<Entry> entries_;
+  std::deque<Thread> threads_;
+  std::map<Identity, const Thread*> by_identity_;
+  std::string scratch_;
+};
+
+}  // namespace weft

@@ -1,0 +1,132 @@
+#include "timeline/timeline.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "ctf/reader.h"
+#include "dat/reader.h"
+#include "timeline/placement.h"
+
+namespace weft {
+namespace {
+
+std::string default_input() {
+  for (const char* path : {"trace.weft", "trace.dat"}) {
+    if (path_exists(path)) return path;
+  }
+  fail(
+      "there is no trace.weft or trace.dat here\n"
+      "Name a recording, a CTF directory or a trace.dat, or make one with `weft record`.");
+}
+
+void add_part(Timeline& timeline, std::size_t input_index, std::unique_ptr<Trace> trace) {
+  Input& input = timeline.inputs[input_index];
+  input.cpu_count = std::max(input.cpu_count, trace->cpu_count);
+  trace->index = static_cast<std::uint32_t>(timeline.parts.size());
+  Part& part = timeline.parts.emplace_back();
+  part.input = input_index;
+  part.host = input.manifest ? input.manifest->host : trace->host;
+  part.trace = std::move(trace);
+}
+
+void add_ctf(Timeline& timeline, std::size_t input, const std::string& path, Problems& problems) {
+  for (auto& trace : ctf::open_traces(path, problems)) add_part(timeline, input, std::move(trace));
+}
+
+std::vector<ThreadRecord> read_intact_threads(const std::string& directory, Problems& problems) {
+  std::size_t bad_lines = 0;
+  std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);
+  if (bad_lines != 0) {
+    problems.damaged(fmt::format("{}{}: {} of its lines cannot be read\nSome threads lack a name.",
+                                 directory, kThreadsFile, bad_lines));
+  }
+  return threads;
+}
+
+void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
+  Input& input = timeline.inputs[index];
+  input.manifest = read_manifest(input.path);
+  input.cpu_count = input.manifest->cpu_count;
+  if (!input.manifest->finished) {
+    problems.damaged(fmt::format(
+        "{0} is unfinished: its recorder is still running, or was killed\n"
+        "What is on disk was read. If the recorder is gone, `weft recover {0}` adds the rest.",
+        input.path));
+  }
+  // One unreadable half must not hide the other.
+  const auto salvage = [&](auto&& open) {
+    try {
+      open();
+    } catch (const Error& error) {
+      problems.damaged(error.what());
+    }
+  };
+  const std::size_t first_part = timeline.parts.size();
+  const std::string kernel = input.path + kKernelFile;
+  if (path_exists(kernel)) {
+    salvage([&] { add_part(timeline, index, dat::open_trace(kernel, problems)); });
+  }
+  const std::string user = input.path + kUserDirectory;
+  if (!list_directory(user).empty()) {
+    salvage([&] {
+      add_ctf(timeline, index, user, problems);
+      timeline.parts.back().threads = read_intact_threads(input.path, problems);
+    });
+  }
+  if (timeline.parts.size() == first_part && input.manifest->events != 0) {
+    problems.damaged(
+        fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", input.path,
+                    input.manifest->events));
+  }
+}
+
+void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
+  Input& input = timeline.inputs[index];
+  while (input.path.size() > 1 && input.path.ends_with('/')) input.path.pop_back();
+  input.name = input.path.substr(input.path.rfind('/') + 1);
+  if (is_recording(input.path)) return add_recording(timeline, index, problems);
+  if (is_directory(input.path)) return add_ctf(timeline, index, input.path, problems);
+  if (dat::looks_like_dat(input.path)) {
+    return add_part(timeline, index, dat::open_trace(input.path, problems));
+  }
+  const File readable(input.path, O_RDONLY | O_NONBLOCK);
+  fail(
+      "{} is not a trace\nweft reads a recording's directory, a directory of CTF traces, or a "
+      "trace.dat file.\nUnpack an archive first, and save a pipe's content to a file.",
+      input.path);
+}
+
+}  // namespace
+
+std::int64_t Input::time_of(Ticks ticks) const {
+  if (!time.rescale) return static_cast<std::int64_t>(ticks);
+  const Scale scale{time.rescale->mult, time.rescale->shift};
+  return wrapping_sum(scale.since(Ticks{time.rescale->origin}, ticks), time.offset);
+}
+
+bool Timeline::has_recording() const {
+  return std::any_of(inputs.begin(), inputs.end(),
+                     [](const Input& input) { return input.manifest.has_value(); });
+}
+
+std::optional<std::int64_t> Timeline::first_time() const {
+  std::optional<std::int64_t> first;
+  for (const Part& part : parts) first = earlier(first, peek_first_time(*part.trace, part.time));
+  return first;
+}
+
+Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options,
+                       Problems& problems) {
+  if (inputs.empty()) inputs.push_back({.path = default_input()});
+  Timeline timeline{.inputs = std::move(inputs)};
+  for (std::size_t index = 0; index < timeline.inputs.size(); ++index) {
+    add_input(timeline, index, problems);
+  }
+  place_on_one_clock(timeline, options, problems);
+  return timeline;
+}
+
+}  // namespace weft

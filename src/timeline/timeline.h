@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "event/problems.h"
+#include "event/trace.h"
+#include "recording/manifest.h"
+#include "recording/threads.h"
+
+namespace weft {
+
+// A path that the user gave: a recording, a tree of CTF traces or a trace.dat.
+struct Input {
+  std::string path;
+  std::int64_t offset = 0;  // the user's own correction to its times
+
+  // Filled in by opening it.
+  std::string name;  // the path's last component
+  std::uint32_t cpu_count = 0;
+  std::optional<Manifest> manifest;  // of a recording
+  TimeOptions time;                  // of a recording: from its ticks to the timeline
+
+  std::int64_t time_of(Ticks ticks) const;
+};
+
+// One trace of an input, and its place in time.
+struct Part {
+  std::unique_ptr<Trace> trace;
+  std::size_t input = 0;
+  std::string host;  // empty if unknown
+  TimeOptions time;
+  bool in_nanoseconds = true;           // false if its times are bare counts
+  std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
+  std::vector<ThreadRecord> threads;    // what a recording says of its threads
+};
+
+struct TimelineOptions {
+  bool raw_times = false;  // as stored, with nothing applied
+  bool align = false;      // the first event is at 0
+  // A lone recording of program events is scaled by its CTF clock, as babeltrace2 does it. That can
+  // differ from the recording's own scale by a nanosecond.
+  bool ctf_clock = false;
+};
+
+// Inputs, opened and put on one clock.
+struct Timeline {
+  std::vector<Input> inputs;
+  std::vector<Part> parts;  // by Trace::index, in the order that breaks ties
+
+  const Part& part_of(const Stream& stream) const { return parts[stream.trace->index]; }
+  const Input& input_of(const Part& part) const { return inputs[part.input]; }
+  bool has_recording() const;
+
+  // The time of the earliest event or loss, if there is any.
+  std::optional<std::int64_t> first_time() const;
+};
+
+// With no inputs, opens trace.weft or else trace.dat. Throws if an input cannot be read at all.
+// `problems` must outlive the result.
+Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options,
+                       Problems& problems);
+
+}  // namespace weft
