@@ -62,7 +62,7 @@ class TextPrinter final : public Printer {
   TypeStyle style_of(const EventType& type, const Part& part) const;
   std::string task_of(const Thread& thread, bool as_trace_cmd) const;
 
-  void print_loss(const Event& event, const StreamStyle& stream, TextBuffer& out) const;
+  void print_loss(const Event& event, const StreamStyle& stream, Printed& printed) const;
   void print_body(const Event& event, TypeStyle& type, TextBuffer& out);
   char* put_flags(char* at, const Event& event, const TypeStyle& type);
   char* put_time(char* at, std::int64_t ts, const Part& part);
@@ -94,6 +94,9 @@ void TextPrinter::print_heading(Printed& out) {
     }
     if (timeline_.inputs.size() > 1) out.lines.append(prefix(input.name));
     out.lines.append(fmt::format("cpus={}\n", input.cpu_count));
+    for (const Part& part : timeline_.parts) {
+      if (&timeline_.input_of(part) == &input) out.lines.append(part.trace->latency_text);
+    }
   }
   if (options_.terminal) make_safe_for_terminal(out.lines, 0);
 }
@@ -138,9 +141,16 @@ std::string TextPrinter::task_of(const Thread& thread, bool as_trace_cmd) const 
   return options_.colour && tid > 0 ? in_own_colour(task) : task;
 }
 
-void TextPrinter::print_loss(const Event& event, const StreamStyle& stream, TextBuffer& out) const {
+void TextPrinter::print_loss(const Event& event, const StreamStyle& stream, Printed& printed) const {
   const Loss& loss = event.loss();
   const std::int32_t cpu = event.stream().cpu;
+  if (stream.as_trace_cmd && loss.reason == LossReason::full) {
+    // The file has only their total, and trace-cmd has no line for it.
+    printed.warnings += fmt::format("weft: {}: CPU {} also dropped {} events while its buffer was full\n",
+                                    escaped(stream.part->trace->path), cpu, loss.count.value_or(0));
+    return;
+  }
+  TextBuffer& out = printed.lines;
   out.append(stream.prefix);
   if (options_.colour) out.append("\x1b[1;31m");
   out.append(fmt::format("CPU:{} [{}EVENTS DROPPED]", cpu == kNoCpu ? "-" : std::to_string(cpu),
@@ -180,11 +190,11 @@ char* TextPrinter::put_other_time(char* at, std::int64_t ts, const Part& part) {
   }
   if (!part.in_nanoseconds) {
     constexpr std::ptrdiff_t kCountWidth = 12;
-    char digits[kNumberRoom];
-    const std::ptrdiff_t length = put_signed(digits, ts) - digits;
+    char* end = put_signed(at, ts);
+    if (end - at >= kCountWidth) return end;
+    const std::ptrdiff_t padding = kCountWidth - (end - at);
     std::memset(at, ' ', kCountWidth);
-    return put_text(at + std::max<std::ptrdiff_t>(kCountWidth - length, 0),
-                    {digits, static_cast<std::size_t>(length)});
+    return put_signed(at + padding, ts);
   }
   const auto bits = static_cast<std::uint64_t>(ts);
   const std::uint64_t size = (ts < 0 ? 0 - bits : bits) + (options_.nanoseconds ? 0 : 500);
@@ -227,6 +237,7 @@ char* TextPrinter::put_difference(char* at, std::int64_t ts,
 inline void TextPrinter::print_body(const Event& event, TypeStyle& type, TextBuffer& out) {
   const std::size_t begin = out.size();
   if (type.has_body && event.type->write_body(event, options_.body, out)) {
+    if (out.size() != begin && out.view().back() == '\n') out.truncate(out.size() - 1);
     if (options_.terminal) make_safe_for_terminal(out, begin);
     return;
   }
@@ -246,7 +257,7 @@ void TextPrinter::print(const Chunk& chunk, Printed& printed) {
     const StreamStyle& stream =
         streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
     if (event.type->kind == Kind::lost) [[unlikely]] {
-      print_loss(event, stream, out);
+      print_loss(event, stream, printed);
       previous_loss = &event.stream();
       continue;
     }

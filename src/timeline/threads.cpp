@@ -26,7 +26,7 @@ ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline)
       Entry& entry = entries_.get(key_of(part, static_cast<std::int32_t>(record.key)),
                                   [] { return Entry{.from = INT64_MAX, .last = INT64_MIN}; });
       const std::int64_t from =
-          entry.history.empty() ? INT64_MIN : timeline.input_of(part).time_of(record.from);
+          entry.history.empty() ? INT64_MIN : timeline.time_of(record.from, part);
       entry.history.push_back({from, recorded_thread(record)});
     }
   }

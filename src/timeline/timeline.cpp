@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "ctf/reader.h"
 #include "dat/reader.h"
+#include "dat/task_table.h"
+#include "timeline/namespaces.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -48,9 +50,13 @@ std::vector<ThreadRecord> read_intact_threads(const std::string& directory, Prob
 
 void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
   Input& input = timeline.inputs[index];
-  input.manifest = read_manifest(input.path);
-  input.cpu_count = input.manifest->cpu_count;
-  if (!input.manifest->finished) {
+  try {
+    input.manifest = read_manifest(input.path);
+    input.cpu_count = input.manifest->cpu_count;
+  } catch (const DamagedManifest& error) {
+    problems.damaged(fmt::format("{}\nIts events are read with their own times, and no names of threads.", error.what()));
+  }
+  if (input.manifest && !input.manifest->finished) {
     problems.damaged(fmt::format(
         "{0} is unfinished: its recorder is still running, or was killed\n"
         "What is on disk was read. If the recorder is gone, `weft recover {0}` adds the rest.",
@@ -73,10 +79,10 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
   if (!list_directory(user).empty()) {
     salvage([&] {
       add_ctf(timeline, index, user, problems);
-      timeline.parts.back().threads = read_intact_threads(input.path, problems);
+      if (input.manifest) timeline.parts.back().threads = read_intact_threads(input.path, problems);
     });
   }
-  if (timeline.parts.size() == first_part && input.manifest->events != 0) {
+  if (timeline.parts.size() == first_part && input.manifest && input.manifest->events != 0) {
     problems.damaged(
         fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", input.path,
                     input.manifest->events));
@@ -99,12 +105,27 @@ void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
       input.path);
 }
 
+void add_task_table(Part& part) {
+  const std::optional<Bytes> table = dat::find_option(*part.trace, dat::kTaskTableOption);
+  if (!table) return;
+  for (dat::TaskName& task : dat::decode_task_table(as_text(*table))) {
+    if (task.tid <= 0) continue;
+    part.threads.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid, std::move(task.comm)});
+  }
+}
+
 }  // namespace
 
 std::int64_t Input::time_of(Ticks ticks) const {
   if (!time.rescale) return static_cast<std::int64_t>(ticks);
   const Scale scale{time.rescale->mult, time.rescale->shift};
   return wrapping_sum(scale.since(Ticks{time.rescale->origin}, ticks), time.offset);
+}
+
+std::int64_t Timeline::time_of(Ticks ticks, const Part& part) const {
+  const auto raw = static_cast<std::uint64_t>(ticks);
+  if (input_of(part).manifest) return input_of(part).time_of(ticks);
+  return part.trace->time_of(raw, part.time).value_or(static_cast<std::int64_t>(raw));
 }
 
 bool Timeline::has_recording() const {
@@ -126,6 +147,17 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
     add_input(timeline, index, problems);
   }
   place_on_one_clock(timeline, options, problems);
+  for (Part& part : timeline.parts) {
+    if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
+  }
+  // A recording's kernel events come just before its program events.
+  for (std::size_t index = 1; index < timeline.parts.size(); ++index) {
+    const Part& kernel = timeline.parts[index - 1];
+    Part& user = timeline.parts[index];
+    if (kernel.input == user.input && kernel.trace->format == Trace::Format::dat) {
+      find_outer_tids(timeline, kernel, user);
+    }
+  }
   return timeline;
 }
 

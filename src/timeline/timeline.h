@@ -35,7 +35,7 @@ struct Part {
   TimeOptions time;
   bool in_nanoseconds = true;           // false if its times are bare counts
   std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
-  std::vector<ThreadRecord> threads;    // what a recording says of its threads
+  std::vector<ThreadRecord> threads;  // who its threads were, if weft recorded it
 };
 
 struct TimelineOptions {
@@ -44,6 +44,8 @@ struct TimelineOptions {
   // A lone recording of program events is scaled by its CTF clock, as babeltrace2 does it. That can
   // differ from the recording's own scale by a nanosecond.
   bool ctf_clock = false;
+  // A trace.dat that is given as such has only the one name a task that trace-cmd sees.
+  bool trace_cmd_names = false;
 };
 
 // Inputs, opened and put on one clock.
@@ -54,6 +56,7 @@ struct Timeline {
   const Part& part_of(const Stream& stream) const { return parts[stream.trace->index]; }
   const Input& input_of(const Part& part) const { return inputs[part.input]; }
   bool has_recording() const;
+  std::int64_t time_of(Ticks ticks, const Part& part) const;
 
   // The time of the earliest event or loss, if there is any.
   std::optional<std::int64_t> first_time() const;

@@ -1,0 +1,93 @@
+#include "output/staged_output.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "dat/reader.h"
+
+namespace weft {
+namespace {
+
+bool starts_as_ctf_does(const std::string& path) {
+  constexpr std::uint32_t kPacket = 0xc1fc1fc1;
+  constexpr std::uint32_t kIndex = 0xc1f1dcc1;
+  std::uint32_t magic = 0;
+  if (File(path, O_RDONLY).read_at(0, &magic, sizeof magic) == 0) return true;
+  return magic == kPacket || swap_bytes(magic) == kPacket || magic == kIndex ||
+         swap_bytes(magic) == kIndex;
+}
+
+bool starts_as_metadata_does(const std::string& path) {
+  constexpr std::string_view kStarts[] = {"/* CTF", "\x1e", "\x57\x1d\xd1\x75", "\x75\xd1\x1d\x57"};
+  std::string start(8, '\0');
+  File(path, O_RDONLY).read_at(0, start.data(), start.size());
+  return std::any_of(std::begin(kStarts), std::end(kStarts),
+                     [&](std::string_view known) { return start.starts_with(known); });
+}
+
+bool holds_only_ctf(const std::string& directory, bool in_trace) {
+  in_trace = in_trace || path_exists(directory + "/metadata");
+  for (const std::string& name : list_directory(directory)) {
+    const std::string path = directory + "/" + name;
+    struct stat status {};
+    if (::lstat(path.c_str(), &status) != 0) return false;
+    if (S_ISDIR(status.st_mode)) {
+      if (!holds_only_ctf(path, in_trace)) return false;
+    } else if (!S_ISREG(status.st_mode) || !in_trace ||
+               !(name == "metadata" ? starts_as_metadata_does(path) : starts_as_ctf_does(path))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void check_replaceable(const std::string& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0) return;
+  if (S_ISREG(status.st_mode) && (status.st_size == 0 || dat::looks_like_dat(path))) return;
+  if (S_ISDIR(status.st_mode) && holds_only_ctf(path, false)) return;
+  fail(
+      "{} exists, and is not just a trace.dat or a CTF trace\n"
+      "It was left alone. Choose another name with -o, or remove it.",
+      path);
+}
+
+}  // namespace
+
+StagedOutput::StagedOutput(std::string path) : path_(std::move(path)) {
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+  check_replaceable(path_);
+  workspace_ = path_.substr(0, path_.rfind('/') + 1) + ".weft-export-XXXXXX";
+  if (::mkdtemp(workspace_.data()) == nullptr) fail_errno("cannot create {}", path_);
+  staged_ = workspace_ + "/" + path_.substr(path_.rfind('/') + 1);
+}
+
+StagedOutput::~StagedOutput() {
+  try {
+    remove_tree(workspace_);
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
+}
+
+void StagedOutput::commit() {
+  check_replaceable(path_);
+  if (::rename(staged_.c_str(), path_.c_str()) == 0) return;
+  // rename() replaces neither a directory that has files, nor one kind of file by another.
+  if (::renameat2(AT_FDCWD, staged_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) return;
+  if (errno != EINVAL && errno != ENOSYS) fail_errno("cannot replace {}", path_);
+  const std::string replaced = staged_ + ".old";
+  rename_file(path_, replaced);
+  if (::rename(staged_.c_str(), path_.c_str()) == 0) return;
+  const int code = errno;
+  rename_file(replaced, path_);
+  throw SystemError(code, "cannot replace " + path_);
+}
+
+}  // namespace weft
