@@ -30,7 +30,8 @@ class Export final : public ReadingCommand {
                [this](std::size_t choice) { version_ = 6 + static_cast<int>(choice); });
     add_choice("--compression", "How trace.dat 7 is compressed (default zstd)",
                {"none", "zstd", "zlib", "any"}, [this](std::size_t choice) {
-                 compression_ = choice == 3 ? dat::Compression::zstd : static_cast<dat::Compression>(choice);
+                 compression_ =
+                     choice == 3 ? dat::Compression::zstd : static_cast<dat::Compression>(choice);
                });
   }
 
@@ -53,7 +54,8 @@ class Export final : public ReadingCommand {
     for (const Input& input : timeline.inputs) {
       const std::string path = real_path(input.path);
       if (!output.empty() && (path.starts_with(output) || output.starts_with(path))) {
-        fail("writing {} would destroy the input {}\nChoose another name with -o.", output_, input.path);
+        fail("writing {} would destroy the input {}\nChoose another name with -o.", output_,
+             input.path);
       }
     }
   }
@@ -63,8 +65,10 @@ class Export final : public ReadingCommand {
     StagedOutput output(output_);
     const Exported exported =
         format_ == Trace::Format::ctf
-            ? export_ctf(reading.timeline, reading.selection, reading.progress, output.staged_path())
-            : export_dat(reading.timeline, reading.selection, reading.progress, output.staged_path(),
+            ? export_ctf(reading.timeline, reading.selection, reading.progress,
+                         output.staged_path())
+            : export_dat(reading.timeline, reading.selection, reading.progress,
+                         output.staged_path(),
                          {version_.value_or(7), compression_.value_or(dat::Compression::zstd)},
                          reading.problems);
     output.commit();

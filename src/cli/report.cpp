@@ -82,7 +82,7 @@ class Report final : public ReadingCommand {
     if (is_text) selection_.folding = print_.body;
     prints_rounded_times_ = is_text && !print_.nanoseconds;
     timeline_options_.trace_cmd_names = is_text;
-timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
+    timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
   }
 
   void warn_of_clocks(const Reading& reading) const {

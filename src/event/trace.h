@@ -55,8 +55,8 @@ class Trace {
   std::unordered_map<std::int32_t, std::string> comms;    // by thread, as the file lists them
   std::unordered_map<std::int32_t, std::int32_t> groups;  // thread to process, likewise
   std::string text_preamble;  // what trace-cmd prints for this file before its cpus= line
-  std::string latency_text;  // what a latency tracer wrote in place of events
- std::uint32_t index = 0; // its place among the timeline's traces, which sets it
+  std::string latency_text;   // what a latency tracer wrote in place of events
+  std::uint32_t index = 0;    // its place among the timeline's traces, which sets it
 
   virtual const std::vector<const EventType*>& types() const = 0;
 
@@ -67,7 +67,9 @@ class Trace {
   virtual std::string describe() const = 0;
 
   // The time that a source would give an event with this raw time, if the trace can say.
-  virtual std::optional<std::int64_t> time_of(std::uint64_t /*raw*/, const TimeOptions&) const { return std::nullopt; }
+  virtual std::optional<std::int64_t> time_of(std::uint64_t /*raw*/, const TimeOptions&) const {
+    return std::nullopt;
+  }
 
   // The kernel symbol that holds an address; empty if none is known.
   virtual std::string_view symbol_at(std::uint64_t /*address*/) const { return {}; }

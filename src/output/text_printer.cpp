@@ -141,13 +141,15 @@ std::string TextPrinter::task_of(const Thread& thread, bool as_trace_cmd) const 
   return options_.colour && tid > 0 ? in_own_colour(task) : task;
 }
 
-void TextPrinter::print_loss(const Event& event, const StreamStyle& stream, Printed& printed) const {
+void TextPrinter::print_loss(const Event& event, const StreamStyle& stream,
+                             Printed& printed) const {
   const Loss& loss = event.loss();
   const std::int32_t cpu = event.stream().cpu;
   if (stream.as_trace_cmd && loss.reason == LossReason::full) {
     // The file has only their total, and trace-cmd has no line for it.
-    printed.warnings += fmt::format("weft: {}: CPU {} also dropped {} events while its buffer was full\n",
-                                    escaped(stream.part->trace->path), cpu, loss.count.value_or(0));
+    printed.warnings +=
+        fmt::format("weft: {}: CPU {} also dropped {} events while its buffer was full\n",
+                    escaped(stream.part->trace->path), cpu, loss.count.value_or(0));
     return;
   }
   TextBuffer& out = printed.lines;

@@ -49,7 +49,8 @@ class Finder {
     const auto running = running_.find(event.stream().cpu);
     if (running == running_.end()) return;
     if (event.type->name == "sched:sched_switch") {
-      if (unknown_.erase(running->second) != 0) found_[running->second] = &directory_.author_of(event);
+      if (unknown_.erase(running->second) != 0)
+        found_[running->second] = &directory_.author_of(event);
     } else if (event.type->kind != Kind::lost) {
       return;
     }

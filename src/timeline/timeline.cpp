@@ -54,7 +54,8 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
     input.manifest = read_manifest(input.path);
     input.cpu_count = input.manifest->cpu_count;
   } catch (const DamagedManifest& error) {
-    problems.damaged(fmt::format("{}\nIts events are read with their own times, and no names of threads.", error.what()));
+    problems.damaged(fmt::format(
+        "{}\nIts events are read with their own times, and no names of threads.", error.what()));
   }
   if (input.manifest && !input.manifest->finished) {
     problems.damaged(fmt::format(
@@ -110,7 +111,8 @@ void add_task_table(Part& part) {
   if (!table) return;
   for (dat::TaskName& task : dat::decode_task_table(as_text(*table))) {
     if (task.tid <= 0) continue;
-    part.threads.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid, std::move(task.comm)});
+    part.threads.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid,
+                            task.tid, std::move(task.comm)});
   }
 }
 

@@ -35,7 +35,7 @@ struct Part {
   TimeOptions time;
   bool in_nanoseconds = true;           // false if its times are bare counts
   std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
-  std::vector<ThreadRecord> threads;  // who its threads were, if weft recorded it
+  std::vector<ThreadRecord> threads;    // who its threads were, if weft recorded it
 };
 
 struct TimelineOptions {
