@@ -50,19 +50,10 @@ std::optional<std::vector<std::string>> parse_arguments(const std::string& name,
                                                         std::vector<std::string> words) {
   CLI::App app(command.summary, "weft " + name);
   app.allow_extras();
-  app.positionals_at_end(command.runs_a_program);
+  app.prefix_command(command.runs_a_program);
   if (!command.example.empty()) app.footer("Example:\n  " + command.example);
   for (const Option& option : command.options) declare(app, option);
 
-  // Operands are taken one at a time: CLI11 would read "[a,b]" in a list as two of them.
-  std::vector<std::string> operands;
-  if (!command.operands.empty()) {
-    app.add_option_function<std::string>("operands",
-                                         [&](const std::string& word) { operands.push_back(word); })
-        ->expected(0, 1 << 20)
-        ->trigger_on_parse()
-        ->group("");
-  }
   app.formatter_fn([&](const CLI::App* self, const std::string&, CLI::AppFormatMode mode) {
     const CLI::Formatter formatter;
     return fmt::format("{}\n\nUsage: weft {} [OPTIONS] {}\n{}\n{}", command.summary, name,
@@ -79,10 +70,20 @@ std::optional<std::vector<std::string>> parse_arguments(const std::string& name,
   } catch (const CLI::ParseError& error) {
     if (app.remaining().empty()) fail_usage("{}\nSee `weft {} --help`.", error.what(), name);
   }
+  // Operands are what CLI11 leaves: as a list option, it would read "[a,b]" as two of them.
+  std::vector<std::string> operands;
+  bool options_ended = false;
   for (const std::string& word : app.remaining()) {
-    if (word == "--") continue;
-    if (word.starts_with('-')) refuse_unknown(name, command, word);
-    fail_usage("{} does not expect \"{}\"\nSee `weft {} --help`.", name, word, name);
+    if (!options_ended && word == "--") {
+      options_ended = true;
+      continue;
+    }
+    if (!options_ended && word.starts_with('-')) refuse_unknown(name, command, word);
+    if (command.operands.empty()) {
+      fail_usage("{} does not expect \"{}\"\nSee `weft {} --help`.", name, word, name);
+    }
+    operands.push_back(word);
+    options_ended |= command.runs_a_program;
   }
   return operands;
 }
