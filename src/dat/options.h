@@ -38,10 +38,11 @@ enum class OptionId : std::uint16_t {
   last_boot_info = 24,
   modules_file = 25,
 
-  // weft's own, all text. Other readers skip ids that they do not know.
+  // weft's own, as text. Other readers skip ids that they do not know.
   origin_offset = 0x7700,  // the part of OFFSET that stands in for TSC2NSEC's offset
-  boot_id = 0x7701,
-  tgids = 0x7702,  // lines of "TID TGID", as in saved_tgids
+  task_table = 0x7701,     // not text: see task_table.h
+  boot_id = 0x7702,
+  tgids = 0x7703,  // lines of "TID TGID", as in saved_tgids
 };
 
 // As the man pages spell it; empty for an id that weft does not know.

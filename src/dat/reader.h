@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "dat/options.h"
 #include "event/problems.h"
 #include "event/trace.h"
 
@@ -11,8 +13,11 @@ namespace weft::dat {
 // Whether `path` is a regular file that starts as a trace.dat does.
 bool looks_like_dat(const std::string& path);
 
-// Reads a trace.dat's metadata. Throws an Error if too little is intact to read any event.
-// `problems` must outlive the trace.
+// Reads a trace.dat's metadata. Damage goes to `problems`, which must outlive the trace. Throws an
+// Error if the file is not a trace.dat, is of a kind that weft does not know, or passes a limit.
 std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems);
+
+// The payload of the first such option, if `trace` is a trace.dat and has one.
+std::optional<Bytes> find_option(const Trace& trace, OptionId id);
 
 }  // namespace weft::dat

@@ -13,7 +13,7 @@
 // one name a task and no process.
 namespace weft::dat {
 
-inline constexpr OptionId kTaskTableOption{0x7703};
+inline constexpr OptionId kTaskTableOption = OptionId::task_table;
 
 // Holds until the next record with the same tid. A tid's first also covers the time before it.
 struct TaskName {

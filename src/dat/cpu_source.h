@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "clock/time_pipeline.h"
+#include "dat/container.h"
+#include "event/source.h"
+#include "kevent/catalog.h"
+#include "kevent/subbuffer.h"
+
+namespace weft::dat {
+
+// One CPU of one buffer.
+struct CpuStream : Stream {
+  const Buffer* buffer = nullptr;
+  CpuExtent extent;
+  kevent::SubbufferLayout layout;
+  std::uint64_t refused = 0;  // as in CpuStats
+  bool ends_in_damage = false;
+};
+
+// The `detail` of a loss of overwritten events is its stored time.
+// All three arguments by reference must outlive the source.
+std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::Catalog& catalog,
+                                        const CpuStream& stream, const TimePipeline& time);
+
+}  // namespace weft::dat

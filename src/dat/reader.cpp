@@ -1,0 +1,168 @@
+#include "dat/reader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/text.h"
+#include "dat/cpu_stats.h"
+#include "dat/dat_trace.h"
+#include "dat/encoder.h"
+#include "dat/hook.h"
+#include "dat/limits.h"
+#include "dat/metadata.h"
+
+namespace weft::dat {
+namespace {
+
+kevent::SubbufferLayout layout_of(const Container& file) {
+  try {
+    return kevent::SubbufferLayout::parse(load_headers(file).page, file.order);
+  } catch (const Error& error) {
+    if (!file.buffers.empty()) {
+      const auto section = file.sections.find(OptionId::header_info);
+      file.problems.damaged(
+          fmt::format("{}: at byte {}, {}\nweft assumes the usual layout.", file.path,
+                      section == file.sections.end() ? 0 : section->second.offset, error.what()));
+    }
+    const std::uint8_t long_size = file.long_size == 4 ? 4 : 8;
+    return {{file.order, long_size}, 8u + long_size};
+  }
+}
+
+// Calls `take` with the number and the rest of each line that starts with a number and a space.
+template <class Take>
+void for_numbered_lines(std::string_view text, Take take) {
+  for (const std::string_view line : split(text, '\n')) {
+    std::int32_t number = 0;
+    const char* end = line.data() + line.size();
+    const auto [space, error] = std::from_chars(line.data(), end, number);
+    if (error != std::errc() || space == end || *space != ' ') continue;
+    const std::string_view rest(space, end - space);
+    if (const std::size_t start = rest.find_first_not_of(" \t"); start != std::string_view::npos)
+      take(number, rest.substr(start));
+  }
+}
+
+}  // namespace
+
+DatTrace::DatTrace(const std::string& file_path, Problems& problems)
+    : file_(file_path, problems),
+      file_clock_(file_),
+      layout_(layout_of(file_)),
+      catalog_(
+          layout_.abi, [this] { return load_text(file_, OptionId::kallsyms); },
+          [this] { return load_text(file_, OptionId::printk); }) {
+  format = Format::dat;
+  path = file_path;
+  clock = file_clock_.info();
+  cpu_count = file_.cpu_count;
+  for (const StoredOption& option : file_.options) {
+    if (option.id == OptionId::hook) text_preamble += announce_hook(option.text());
+    if (option.id != OptionId::uname) continue;
+    const std::vector<std::string_view> words = split(option.text(), ' ');
+    if (words.size() > 1 && words[1] != "(none)") host = words[1];
+  }
+  for (const Buffer& buffer : file_.buffers) {
+    if (!buffer.name.empty()) instances.push_back(buffer.name);
+    if (latency_text.empty()) latency_text = load_latency_text(file_, buffer);
+  }
+  read_formats();
+  read_tasks();
+  list_streams();
+}
+
+void DatTrace::read_formats() {
+  for (const EventSystem& system : load_systems(file_)) {
+    for (const std::string& text : system.formats) {
+      try {
+        catalog_.add(system.name, kevent::parse_format(text, layout_.abi));
+      } catch (const Error& error) {
+        file_.problems.warn(fmt::format(
+            "{}: the format \"{}\" of system {} cannot be read: {}", path,
+            text.substr(0, std::min<std::size_t>(text.find('\n'), 60)), system.name, error.what()));
+        catalog_.add_unreadable(system.name, text);
+      }
+    }
+  }
+}
+
+void DatTrace::read_tasks() {
+  for_numbered_lines(load_text(file_, OptionId::cmdlines),
+                     [&](std::int32_t tid, std::string_view name) { comms.emplace(tid, name); });
+  for (const StoredOption& option : file_.options) {
+    // gpuvis's trace-cmd stored the same list under the id that later became CPUCOUNT.
+    const bool is_gpuvis = option.id == OptionId::cpu_count && option.payload.size() != 4;
+    if (option.id != OptionId::tgids && !is_gpuvis) continue;
+    for_numbered_lines(option.text(), [&](std::int32_t tid, std::string_view rest) {
+      std::int32_t tgid = 0;
+      std::from_chars(rest.data(), rest.data() + rest.size(), tgid);
+      if (tgid > 0) groups[tid] = tgid;
+    });
+  }
+}
+
+CpuStream& DatTrace::add_stream(const Buffer& buffer, const CpuExtent& extent) {
+  CpuStream& stream = streams_.emplace_back();
+  stream.trace = this;
+  stream.cpu = static_cast<std::int32_t>(extent.cpu);
+  stream.domain = Domain::kernel;
+  stream.instance = buffer.name;
+  stream.buffer = &buffer;
+  stream.extent = extent;
+  stream.layout = layout_;
+  stream.layout.size = buffer.subbuffer_size;
+  return stream;
+}
+
+void DatTrace::list_streams() {
+  std::map<std::string, std::map<std::uint32_t, std::uint64_t>> refused;
+  for (const CpuStats& stats : read_cpu_stats(file_)) {
+    if (stats.refused != 0 && stats.cpu < cpu_count)
+      refused[stats.instance][stats.cpu] = stats.refused;
+  }
+  for (const Buffer& buffer : file_.buffers) {
+    auto& counts = refused[buffer.name];
+    for (const CpuExtent& extent : buffer.cpus) {
+      const auto count = counts.extract(extent.cpu);
+      add_stream(buffer, extent).refused = count ? count.mapped() : 0;
+    }
+    for (const auto& [cpu, count] : std::exchange(counts, {}))
+      add_stream(buffer, {cpu}).refused = count;
+  }
+  if (!file_.lacks_data) return;
+  if (streams_.empty()) add_stream(missing_buffer_, {});
+  streams_.back().ends_in_damage = true;
+}
+
+std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& time) const {
+  std::vector<std::unique_ptr<Source>> sources;
+  sources.reserve(streams_.size());
+  for (const CpuStream& stream : streams_) {
+    sources.push_back(
+        open_cpu_source(file_, catalog_, stream, file_clock_.pipeline(stream.cpu, time)));
+  }
+  return sources;
+}
+
+bool looks_like_dat(const std::string& path) {
+  const Fd fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  char start[kMagic.size()];
+  return fd && ::pread(fd.get(), start, sizeof start, 0) == sizeof start &&
+         std::string_view(start, sizeof start) == kMagic;
+}
+
+std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems) {
+  return std::make_unique<DatTrace>(path, problems);
+}
+
+std::optional<Bytes> find_option(const Trace& trace, OptionId id) {
+  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
+  const StoredOption* option = dat == nullptr ? nullptr : dat->file().find(id);
+  return option == nullptr ? std::nullopt : std::optional(option->payload);
+}
+
+}  // namespace weft::dat
