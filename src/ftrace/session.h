@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "ftrace/changes.h"
+#include "ftrace/events.h"
+#include "ftrace/settings.h"
+
+namespace weft::ftrace {
+
+// Tracefs, set up as a user asked, and put back by the destructor. Close the buffers' files first.
+class Session {
+ public:
+  struct Plan {
+    std::string clock;       // empty to leave it
+    bool top_level = false;  // the main buffer is ftrace's own, and not a private instance
+    // For `weft start`: earlier triggers go for good, and latency tracers are allowed.
+    bool permanent = false;
+    int wake_percent = 0;  // 0 to leave it
+  };
+
+  struct Buffer {
+    BufferSettings settings;
+    Instance instance;
+    EventSelection events;
+  };
+
+  // Cleans up after killed runs, then checks and sets all that does not depend on a pid.
+  Session(Settings settings, Plan plan);
+
+  // The main one first, unless only named ones are used.
+  const std::vector<Buffer>& buffers() const { return buffers_; }
+  Changes& changes() { return changes_; }
+
+  // Keeps the threads that this process has now out of the trace, where reading the trace would
+  // otherwise add to it. Call before start().
+  void hide_own_threads();
+  // `command` is the pid for -F.
+  void start(pid_t command);
+  void stop();
+
+ private:
+  void check(const BufferSettings& settings) const;
+  Instance acquire(const BufferSettings& settings);
+  void borrow(const Instance& instance);
+  void configure(const Buffer& buffer);
+  void set_pids(const Instance& instance, const char* file, const std::vector<pid_t>& pids);
+
+  Settings settings_;
+  Plan plan_;
+  Changes changes_;
+  std::vector<Buffer> buffers_;
+};
+
+// If not, /proc and getpid number tasks differently from the kernel's events.
+bool in_first_pid_namespace();
+
+}  // namespace weft::ftrace
