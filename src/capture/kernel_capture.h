@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "capture/kernel_options.h"
 #include "recording/manifest.h"
@@ -41,6 +42,15 @@ class KernelCapture {
   // Takes over from a killed recorder, and returns a stopped capture. Null if the directory holds
   // no kernel events.
   static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory);
+
+  // Takes the events that `weft start` left in some buffers ("" is the main one), and returns a
+  // stopped capture. Their settings stay.
+  static std::unique_ptr<KernelCapture> extract(const std::vector<std::string>& buffers,
+                                                const KernelFileOptions& file,
+                                                const std::string& spool_directory);
+
+  // As ftrace names it.
+  const std::string& clock_name() const;
 
   // `command` is forked and has not yet called exec, or is 0. Starts threads that block all
   // signals.

@@ -1,0 +1,241 @@
+#include "capture/kernel_capture.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "capture/kernel_drain.h"
+#include "capture/kernel_file.h"
+#include "capture/kernel_task_log.h"
+#include "ftrace/session.h"
+
+namespace weft {
+namespace {
+
+// A quarter full: late enough for large batches, and most of the buffer is left for a slow wake-up.
+constexpr int kWakePercent = 25;
+
+ftrace::Session::Plan session_plan(const KernelOptions& options, const KernelCapture::Plan& plan) {
+  return {.clock = plan.clock,
+          .top_level = options.top_level,
+          .wake_percent = options.interval_us == 0 ? 1 : kWakePercent};
+}
+
+// A save empties the kernel's buffer. The spool keeps what it took for as long as the buffer
+// would have, and longer.
+std::vector<std::uint64_t> limits_for_each_cpu(const KernelSetup& setup, std::uint64_t max_kb,
+                                               bool flight_recorder) {
+  std::vector<std::uint64_t> limits;
+  for (const KernelSetup::Buffer& buffer : setup.buffers) {
+    const std::uint64_t history = flight_recorder ? 2 * ring_bytes(buffer.instance) : 0;
+    limits.push_back(max_kb != 0 ? max_kb * 1024 : history);
+  }
+  return limits;
+}
+
+// For buffers that no TaskWatch followed. ftrace has the names, and /proc the processes.
+std::vector<dat::TaskName> tasks_as_of_now() {
+  std::map<std::int32_t, dat::TaskName> by_tid;
+  for (const dat::TaskName& task : scan_tasks()) by_tid[task.tid] = task;
+  for (const dat::TaskName& saved : saved_task_names()) {
+    by_tid.try_emplace(saved.tid, saved).first->second.comm = saved.comm;
+  }
+  std::vector<dat::TaskName> tasks;
+  tasks.reserve(by_tid.size());
+  for (auto& [tid, task] : by_tid) tasks.push_back(std::move(task));
+  return tasks;
+}
+
+}  // namespace
+
+// In the order of need: threads end before files close, and files close before tracefs is restored.
+struct KernelCapture::State {
+  KernelOptions options;
+  Plan plan;
+  KernelSetup setup;
+  std::optional<ftrace::Session> session;
+  std::unique_ptr<ftrace::Changes> adopted;
+  std::unique_ptr<KernelSpool> spool;
+  std::unique_ptr<KernelDrain> drain;
+  std::unique_ptr<TaskLog> tasks;
+  ftrace::Pollers pollers;
+  std::unique_ptr<KernelFile> file;
+
+  void open_buffers() {
+    const std::size_t cpus = std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L);
+    spool = std::make_unique<KernelSpool>(plan.spool_directory, plan.disk_budget,
+                                          cpus * setup.buffers.size() + 1);
+    const auto limits = limits_for_each_cpu(setup, options.max_kb_per_cpu, plan.flight_recorder);
+    drain = std::make_unique<KernelDrain>(setup, *spool, limits);
+    if (setup.task_instance.empty()) return;
+    // A quiet CPU's events reach far back, so names are kept generously.
+    constexpr std::uint64_t kLeastForNames = 8 << 20;
+    const std::uint64_t limit = limits[0] == 0 ? 0 : std::max(cpus * limits[0], kLeastForNames);
+    tasks =
+        std::make_unique<TaskLog>(ftrace::Instance(setup.task_instance),
+                                  spool->add_stream(kTaskStream, limit, 1), plan.flight_recorder);
+  }
+
+  KernelEnding ending() const {
+    return {drain->cpu_stats(), tasks ? tasks->living() : tasks_as_of_now()};
+  }
+
+  // Tracing is off and no thread runs. Tracefs is restored before the slow part, writing the file.
+  void finish() {
+    try {
+      if (!pollers.failure()) drain->drain_all();
+      if (!pollers.failure() && tasks) tasks->flush();
+    } catch (const Error& error) {
+      pollers.record_failure(error.what());
+    }
+    KernelEnding last = ending();
+    if (pollers.failure()) last.unread = drain->unspooled();
+    try {
+      save_ending(plan.spool_directory, last);
+    } catch (const SystemError& error) {
+      pollers.record_failure(error.what());
+    }
+    tasks.reset();
+    drain.reset();
+    session.reset();
+    adopted.reset();
+    take_stock(std::move(last));
+  }
+
+  void take_stock(KernelEnding last) {
+    file = std::make_unique<KernelFile>(setup, plan.spool_directory, std::move(last));
+  }
+
+  // The spool names the instances, but only what tracefs and the journal confirm is trusted.
+  bool adopt_buffers() {
+    if (setup.is_this_boot()) adopted = ftrace::Changes::adopt(setup.run_id);
+    std::vector<ftrace::Instance> instances{ftrace::Instance(setup.task_instance)};
+    for (const KernelSetup::Buffer& buffer : setup.buffers) instances.push_back(buffer.instance);
+    const auto held = [this](const ftrace::Instance& instance) { return adopted->holds(instance); };
+    if (!adopted || !std::all_of(instances.begin(), instances.end(), held)) return false;
+    for (const ftrace::Instance& instance : instances) instance.write("tracing_on", "0");
+    return true;
+  }
+};
+
+KernelCapture::KernelCapture(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
+    : state_(new State{options, plan}) {
+  ftrace::tracing_directory();
+  begin_spool(plan.spool_directory);
+  ftrace::Session& session = state_->session.emplace(options.ftrace, session_plan(options, plan));
+  std::vector<KernelSetup::Buffer> buffers;
+  for (const ftrace::Session::Buffer& buffer : session.buffers()) {
+    buffers.push_back({buffer.settings.name, buffer.instance});
+  }
+  KernelSetup& setup = state_->setup = KernelSetup::describe(std::move(buffers), options.file);
+  setup.run_id = session.changes().id();
+  setup.task_instance = TaskWatch::create_instance(session.changes(), setup.clock).name();
+  save_setup(plan.spool_directory, setup);
+  if (!ftrace::in_first_pid_namespace()) {
+    tell_user(
+        "weft is inside a pid namespace, so kernel and program events number tasks differently");
+  }
+}
+
+KernelCapture::~KernelCapture() = default;
+
+std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_directory) {
+  if (!is_kernel_spool(spool_directory)) return nullptr;
+  std::optional<KernelSetup> setup = load_setup(spool_directory);
+  if (!setup) {
+    ftrace::Changes::undo_abandoned();
+    return nullptr;
+  }
+  std::unique_ptr<State> state(
+      new State{.plan = {.spool_directory = spool_directory}, .setup = std::move(*setup)});
+  const bool has_buffers = state->adopt_buffers();
+  if (std::optional<KernelEnding> ending = load_ending(spool_directory)) {
+    state->take_stock(std::move(*ending));
+  } else if (has_buffers) {
+    KernelSpool::Listing listing = KernelSpool::list(spool_directory);
+    state->open_buffers();
+    state->drain->resume(listing);
+    state->tasks->begin(listing[kTaskStream]);
+    state->finish();
+  } else {
+    tell_user(
+        "the kernel's buffers are gone, after a reboot or a later recording\n"
+        "The last kernel events, which had not reached the disk, are missing.");
+    state->take_stock({});
+  }
+  return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
+}
+
+std::unique_ptr<KernelCapture> KernelCapture::extract(const std::vector<std::string>& buffers,
+                                                      const KernelFileOptions& file,
+                                                      const std::string& spool_directory) {
+  std::unique_ptr<State> state(new State{.plan = {.spool_directory = spool_directory}});
+  state->adopted = std::make_unique<ftrace::Changes>();
+  std::vector<KernelSetup::Buffer> named;
+  for (const std::string& name : buffers) {
+    named.push_back({name, ftrace::Instance(name)});
+    state->adopted->claim(named.back().instance);
+  }
+  state->setup = KernelSetup::describe(std::move(named), file);
+  make_directory(spool_directory);
+  state->open_buffers();
+  state->finish();
+  return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
+}
+
+const std::string& KernelCapture::clock_name() const {
+  return state_->setup.clock;
+}
+
+// The buffers are opened only now, so that the forked command holds none of them.
+void KernelCapture::start(pid_t command) {
+  State& state = *state_;
+  state.open_buffers();
+  ftrace::Instance(state.setup.task_instance).write("tracing_on", "1");
+  state.tasks->begin();
+  state.tasks->keep_watching(state.pollers, state.options.priority);
+  if (!state.plan.flight_recorder) state.drain->keep_draining(state.pollers, state.options);
+  state.session.value().hide_own_threads();
+  state.session.value().start(command);
+}
+
+std::optional<std::string> KernelCapture::failure() const {
+  return state_->pollers.failure();
+}
+
+void KernelCapture::snapshot() {
+  if (const std::optional<std::string> reason = failure()) throw Error(*reason);
+  try {
+    state_->drain->drain_all();
+    state_->tasks->flush();
+  } catch (const Error& error) {
+    // A segment may now end in part of a sub-buffer, so nothing can follow it.
+    state_->pollers.record_failure(error.what());
+    throw;
+  }
+  state_->take_stock(state_->ending());
+}
+
+void KernelCapture::stop() {
+  if (!state_->session) return;
+  if (!state_->drain) state_->open_buffers();
+  state_->session->stop();
+  state_->pollers.stop();
+  state_->finish();
+}
+
+std::optional<Ticks> KernelCapture::lowest_timestamp() const {
+  return state_->file ? state_->file->lowest_timestamp() : std::nullopt;
+}
+
+KernelTotals KernelCapture::write(const std::string& path, const RecordingClock& clock,
+                                  Ticks origin) const {
+  if (!state_->file) fail("cannot write {}: the kernel's buffers were not read", path);
+  return state_->file->write(path, clock, origin);
+}
+
+}  // namespace weft

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "capture/kernel_options.h"
+#include "capture/kernel_setup.h"
+#include "capture/kernel_spool.h"
+#include "ftrace/pollers.h"
+
+namespace weft {
+
+// Moves every CPU's sub-buffers from the kernel to a spool.
+class KernelDrain {
+ public:
+  // `limits` has, for each buffer, the most bytes to keep of one CPU; 0 or absent for no limit.
+  KernelDrain(const KernelSetup& setup, KernelSpool& spool, std::vector<std::uint64_t> limits = {});
+  ~KernelDrain();
+
+  // Goes on from where a killed recorder's spool ends. Tracing must be off.
+  void resume(const KernelSpool::Listing& listing);
+
+  // Moves full sub-buffers as they come, until `pollers` stops.
+  void keep_draining(ftrace::Pollers& pollers, const KernelOptions& options);
+  // Moves all that is there now, part-filled sub-buffers too. Not while the pollers run.
+  void drain_all();
+
+  std::vector<std::string> cpu_stats() const;
+  // Events that the kernel took and the spool knows nothing of.
+  std::uint64_t unspooled() const;
+
+ private:
+  class Cpu;
+  std::vector<Cpu> cpus_;
+};
+
+// The size of one CPU's part of a buffer.
+std::uint64_t ring_bytes(const ftrace::Instance& instance);
+
+}  // namespace weft

@@ -1,0 +1,59 @@
+#include "capture/kernel_reader.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "ftrace/losses.h"
+
+namespace weft {
+
+SpoolReader::SpoolReader(std::vector<KernelSpool::Segment> segments,
+                         const kevent::SubbufferLayout& layout)
+    : segments_(std::move(segments)),
+      layout_(layout),
+      removed_(segments_.empty() ? 0 : segments_[0].events_before) {}
+
+Bytes SpoolReader::next() {
+  constexpr std::size_t kPieceBytes = 128 << 10;
+  const std::size_t wanted = std::max<std::size_t>(kPieceBytes / layout_.size, 1) * layout_.size;
+  while (file_ || next_segment_ < segments_.size()) {
+    if (!file_) {
+      file_.emplace(segments_[next_segment_++].path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+      offset_ = 0;
+    }
+    piece_.resize(wanted);
+    const std::size_t size = file_->read_at(offset_, piece_.data(), wanted);
+    offset_ += size;
+    if (size < wanted) file_.reset();
+    // A kill or a full disk can leave part of a sub-buffer.
+    piece_.resize(size - size % layout_.size);
+    if (piece_.empty()) continue;
+    if (removed_ != 0) mark_removed_events();
+    return piece_;
+  }
+  piece_ = std::vector<std::uint8_t>();
+  return {};
+}
+
+void SpoolReader::mark_removed_events() {
+  const Bytes first = Bytes(piece_).first(layout_.size);
+  const std::uint64_t lost = kevent::RecordCursor(first, layout_).lost().value_or(0);
+  std::vector<std::uint8_t> marked;
+  ftrace::append_after_loss(marked, first, std::exchange(removed_, 0) + lost, layout_);
+  marked.insert(marked.end(), piece_.begin() + layout_.size, piece_.end());
+  piece_ = std::move(marked);
+}
+
+std::uint64_t events_to_end_of(const KernelSpool::Segment& segment,
+                               const kevent::SubbufferLayout& layout) {
+  SpoolReader reader({segment}, layout);
+  std::uint64_t count = 0;
+  reader.for_each([&count](kevent::RecordCursor cursor) {
+    count += cursor.lost().value_or(0);
+    for (kevent::Record record; cursor.next(record);) ++count;
+  });
+  return count + reader.unplaced_loss();
+}
+
+}  // namespace weft

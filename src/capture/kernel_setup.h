@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/kernel_options.h"
+#include "dat/task_table.h"
+#include "ftrace/instance.h"
+#include "kevent/subbuffer.h"
+
+// What a spool needs beside its streams to become a trace.dat, even after a reboot.
+namespace weft {
+
+// Known at the start.
+struct KernelSetup {
+  struct Buffer {
+    std::string name;  // in the trace.dat
+    ftrace::Instance instance;
+    std::string header_page;
+
+    kevent::SubbufferLayout layout() const { return kevent::SubbufferLayout::parse(header_page); }
+  };
+  struct Format {
+    std::string system;
+    std::string text;
+  };
+
+  std::string run_id;  // of its ftrace::Changes
+  std::string task_instance;
+  std::string boot_id;
+  std::string uname;
+  std::string clock;
+  std::string header_event;
+  std::uint32_t cpu_count = 0;
+  KernelFileOptions file;
+  std::vector<Buffer> buffers;
+  std::vector<Format> formats;  // of ftrace's own events, and of those enabled
+
+  // Reads the rest from the running kernel, given each buffer's name and instance.
+  static KernelSetup describe(std::vector<Buffer> buffers, const KernelFileOptions& file);
+
+  bool is_this_boot() const;
+  static std::string stream_name(std::size_t buffer, unsigned cpu);
+};
+
+// Known once the buffers have been read.
+struct KernelEnding {
+  std::vector<std::string> cpu_stats;  // each CPU of the first buffer, then of the next
+  std::vector<dat::TaskName> living;
+  std::uint64_t unread = 0;  // events that a failure kept from the spool
+};
+
+inline constexpr const char* kTaskStream = "tasks";
+
+// An empty setup says only that tracefs may have been touched.
+void begin_spool(const std::string& spool);
+bool is_kernel_spool(const std::string& spool);
+void save_setup(const std::string& spool, const KernelSetup& setup);
+std::optional<KernelSetup> load_setup(const std::string& spool);
+// Marks the spool as complete.
+void save_ending(const std::string& spool, const KernelEnding& ending);
+std::optional<KernelEnding> load_ending(const std::string& spool);
+
+}  // namespace weft

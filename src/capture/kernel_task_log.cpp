@@ -1,0 +1,62 @@
+#include "capture/kernel_task_log.h"
+
+#include "base/error.h"
+#include "ftrace/session.h"
+
+namespace weft {
+
+TaskLog::TaskLog(const ftrace::Instance& instance, KernelSpool::Stream& stream, bool defer)
+    : watch_(instance), stream_(stream), defer_(defer) {}
+
+void TaskLog::begin(const std::vector<KernelSpool::Segment>& earlier) {
+  const std::lock_guard lock(mutex_);
+  for (const KernelSpool::Segment& segment : earlier) {
+    watch_.table().remember(dat::decode_task_table(read_file(segment.path)));
+  }
+  watch_.table().found(scan_tasks());
+  update();
+}
+
+void TaskLog::keep_watching(ftrace::Pollers& pollers, int priority) {
+  pollers.add({.fds = watch_.fds(), .priority = priority, .work = [this] {
+                 const std::lock_guard lock(mutex_);
+                 return update();
+               }});
+}
+
+void TaskLog::flush() {
+  const std::lock_guard lock(mutex_);
+  update();
+  write_pending();
+}
+
+bool TaskLog::update() {
+  // Four for each short-lived process, in 6 MB.
+  constexpr std::size_t kMostDeferred = 128 << 10;
+  const bool found = watch_.catch_up();
+  for (dat::TaskName& record : watch_.table().take_output()) {
+    if (defer_ && pending_.size() == kMostDeferred) pending_.pop_front();
+    pending_.push_back(std::move(record));
+  }
+  if (!defer_) write_pending();
+  return found;
+}
+
+void TaskLog::write_pending() {
+  if (pending_.empty()) return;
+  const std::string bytes = dat::encode_task_table(std::vector(pending_.begin(), pending_.end()));
+  stream_.tail(0).write(bytes_of(bytes));
+  stream_.grew(bytes.size());
+  pending_.clear();
+}
+
+std::vector<dat::TaskName> TaskLog::living() {
+  const std::lock_guard lock(mutex_);
+  if (watch_.missed_events()) {
+    tell_user("tasks came and went faster than weft could follow, so some may lack their names");
+  }
+  if (!ftrace::in_first_pid_namespace()) watch_.table().found(saved_task_names());
+  return watch_.table().living();
+}
+
+}  // namespace weft

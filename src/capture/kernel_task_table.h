@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "dat/task_table.h"
+
+namespace weft {
+
+// Who the living tasks are. Its size follows their number, not the length of the recording.
+//
+// Each record is given out when it begins to hold, and again when it ends. So any recent stretch
+// of that output, together with living(), names every task that ran during the stretch.
+class TaskTable {
+ public:
+  // Takes records that were given out earlier, in order.
+  void remember(const std::vector<dat::TaskName>& records);
+  // Adds those of `tasks` that are new to it.
+  void found(const std::vector<dat::TaskName>& tasks);
+  // After events were missed: from `time` on, `tasks` are all the tasks.
+  void correct(Ticks time, const std::vector<dat::TaskName>& tasks);
+
+  void forked(Ticks time, std::int32_t parent, std::int32_t child, bool is_thread,
+              std::string_view comm);
+  void renamed(Ticks time, std::int32_t tid, std::string_view before, std::string_view comm);
+  void freed(std::int32_t tid, std::string_view comm);
+
+  std::vector<dat::TaskName> take_output() { return std::exchange(output_, {}); }
+  std::vector<dat::TaskName> living() const;
+
+ private:
+  void begin(dat::TaskName task);
+
+  std::unordered_map<std::int32_t, dat::TaskName> living_;
+  std::vector<dat::TaskName> output_;
+};
+
+// Every task in /proc, or none if its numbers are not the kernel's.
+std::vector<dat::TaskName> scan_tasks();
+// The names that ftrace itself remembers.
+std::vector<dat::TaskName> saved_task_names();
+// The name in the kernel's events, given that in /proc.
+std::string_view event_comm(std::string_view proc_comm);
+
+}  // namespace weft
