@@ -1,0 +1,6 @@
+"""Real Linux kernels for tests and benchmarks, in QEMU's software emulation."""
+
+from .guest import Guest, GuestFailed, Result
+from .kernels import VERSIONS, Unavailable
+
+__all__ = ["Guest", "GuestFailed", "Result", "Unavailable", "VERSIONS"]

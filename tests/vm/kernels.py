@@ -1,0 +1,116 @@
+"""Fetches Debian's kernels into a cache, without installing them."""
+
+import fcntl
+import lzma
+import os
+import platform
+import re
+import shutil
+import struct
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+VERSIONS = ["6.1", "6.12"]
+QEMU = "qemu-system-x86_64"
+PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/kernels"
+
+# Each program, and the Debian package that has it.
+TOOLS = {
+    QEMU: "qemu-system-x86",
+    "busybox": "busybox-static",
+    "cpio": "cpio",
+    "depmod": "kmod",
+    "zstd": "zstd",
+    "apt-get": "apt",
+}
+
+
+class Unavailable(Exception):
+    """No guest can run on this machine."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    directory: Path
+
+    @property
+    def image(self) -> Path:
+        return self.directory / "vmlinux"
+
+    @property
+    def modules(self) -> Path:
+        return next((self.directory / "lib/modules").iterdir())
+
+    def load_order(self, *names: str) -> list[Path]:
+        """The modules with these names, each after those that it needs."""
+        query = ["-d", str(self.directory), "-S", self.modules.name, "-a", "--show-depends"]
+        lines = [line.split() for line in tool("modprobe", *query, *names).decode().splitlines()]
+        return [Path(path) for path in dict.fromkeys(w[1] for w in lines if w[0] == "insmod")]
+
+
+def tool(*command: str, cwd: Path | None = None, stdin: bytes = b"") -> bytes:
+    environment = {**os.environ, "PATH": PATH}
+    return subprocess.run(
+        command, cwd=cwd, env=environment, input=stdin, capture_output=True, check=True
+    ).stdout
+
+
+def check_machine() -> None:
+    if platform.machine() != "x86_64":
+        raise Unavailable("the guest runs this machine's programs, so it must be x86-64")
+    missing = [package for name, package in TOOLS.items() if not shutil.which(name, path=PATH)]
+    if missing:
+        raise Unavailable(f"these packages are not installed: {' '.join(missing)}")
+    if subprocess.run(["ldd", busybox()], capture_output=True).returncode == 0:
+        raise Unavailable("busybox is not the static one: install busybox-static")
+
+
+def busybox() -> str:
+    return str(shutil.which("busybox", path=PATH))
+
+
+def download(version: str, into: Path) -> None:
+    names = tool("apt-cache", "pkgnames", f"linux-image-{version}.").decode().split()
+    plain = [name for name in names if re.search(r"\d-amd64$", name)]
+    if not plain:
+        raise Unavailable(f"apt has no Linux {version}: use Debian 12, and run apt-get update")
+    newest = max(plain, key=lambda name: [int(part) for part in re.findall(r"\d+", name)])
+    try:
+        tool("apt-get", "download", newest, cwd=into)
+    except subprocess.CalledProcessError as error:
+        raise Unavailable(f"cannot download {newest}: {error.stderr.decode()}") from error
+    package = next(into.glob("*.deb"))
+    tool("dpkg-deb", "--extract", str(package), str(into))
+    package.unlink()
+
+
+def unpacked(bzimage: bytes) -> bytes:
+    """The ELF image inside a bzImage. A kernel is slow to unpack itself under emulation."""
+    setup_sectors = bzimage[0x1F1]
+    offset, length = struct.unpack_from("<II", bzimage, 0x248)
+    start = (setup_sectors + 1) * 512 + offset
+    end = start + length - 4  # the plain size follows
+    payload = bzimage[start:end]
+    if payload.startswith(b"\xfd7zXZ"):
+        return lzma.decompress(payload)
+    return tool("zstd", "--decompress", "--stdout", stdin=payload)
+
+
+def prepare(version: str) -> Kernel:
+    check_machine()
+    kernel = Kernel(CACHE / version)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if kernel.image.exists():
+            return kernel
+        shutil.rmtree(kernel.directory, ignore_errors=True)
+        kernel.directory.mkdir()
+        download(version, kernel.directory)
+        tool("depmod", "-b", str(kernel.directory), kernel.modules.name)
+        partial = kernel.directory / "partial"
+        partial.write_bytes(unpacked(next(kernel.directory.glob("boot/vmlinuz-*")).read_bytes()))
+        partial.rename(kernel.image)
+    return kernel
