@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "base/text.h"
 
 namespace weft {
 namespace {
@@ -108,15 +107,13 @@ class Parser {
     at_ = end_of_name(place);
     std::size_t begin = place;
     std::optional<Pattern> group;
-    if (name_follows_colon() || take("/")) {
-      const std::size_t separator = text_[at_ - 1] == '/' ? at_ - 1 : at_;
-      at_ = end_of_name(place);
+    if (name_follows_colon() || text_.substr(after_space(at_)).starts_with('/')) {
       group = name_from(place);
-      begin = after_space(separator + 1);
+      begin = after_space(after_space(at_) + 1);
       at_ = end_of_name(begin);
       while (name_follows_colon()) at_ = end_of_name(at_ + 1);
     }
-    return {place, std::string(trim(text_.substr(place, at_ - place))), group, name_from(begin)};
+    return {place, std::string(text_.substr(place, at_ - place)), group, name_from(begin)};
   }
 
   template <class ParseOperand>

@@ -72,6 +72,10 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
     }
   };
   const std::size_t first_part = timeline.parts.size();
+  const std::string kernel = input.path + kKernelFile;
+  if (path_exists(kernel)) {
+    salvage([&] { add_part(timeline, index, dat::open_trace(kernel, problems)); });
+  }
   const std::string user = input.path + kUserDirectory;
   if (!list_directory(user).empty()) {
     salvage([&] {
@@ -91,12 +95,27 @@ void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
   while (input.path.size() > 1 && input.path.ends_with('/')) input.path.pop_back();
   input.name = input.path.substr(input.path.rfind('/') + 1);
   if (is_recording(input.path)) return add_recording(timeline, index, problems);
-  if (is_directory(input.path)) return add_ctf(timeline, index, input.path, problems);
+  if (is_directory(input.path) || input.name == "metadata") {
+    return add_ctf(timeline, index, input.path, problems);
+  }
+  if (dat::looks_like_dat(input.path)) {
+    return add_part(timeline, index, dat::open_trace(input.path, problems));
+  }
   const File readable(input.path, O_RDONLY | O_NONBLOCK);
   fail(
       "{} is not a trace\nweft reads a recording's directory, a directory of CTF traces, or a "
       "trace.dat file.\nUnpack an archive first, and save a pipe's content to a file.",
       input.path);
+}
+
+void add_task_table(Part& part) {
+  const std::optional<Bytes> table = dat::find_option(*part.trace, dat::kTaskTableOption);
+  if (!table) return;
+  for (dat::TaskName& task : dat::decode_task_table(as_text(*table))) {
+    if (task.tid <= 0) continue;
+    part.threads.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid,
+                            task.tid, std::move(task.comm)});
+  }
 }
 
 }  // namespace
@@ -132,6 +151,9 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
     add_input(timeline, index, problems);
   }
   place_on_one_clock(timeline, options, problems);
+  for (Part& part : timeline.parts) {
+    if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
+  }
   // A recording's kernel events come just before its program events.
   for (std::size_t index = 1; index < timeline.parts.size(); ++index) {
     const Part& kernel = timeline.parts[index - 1];
