@@ -12,6 +12,12 @@ namespace weft {
 struct Exported {
   std::uint64_t events = 0;
   bool has_losses = false;
+
+  void count(const Event& event) {
+    const bool is_loss = event.type->kind == Kind::lost;
+    has_losses |= is_loss;
+    events += !is_loss;
+  }
 };
 
 Exported export_ctf(const Timeline& timeline, const Selection& selection, Progress& progress,

@@ -1,22 +1,12 @@
-#include "output/export.h"
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "ctf/exporter.h"
 #include "dat/exporter.h"
+#include "output/export.h"
 #include "timeline/reader.h"
 
 namespace weft {
 namespace {
-
-void count(const Event& event, Exported& exported) {
-  if (event.type->kind == Kind::lost) {
-    exported.has_losses = true;
-  } else {
-    ++exported.events;
-  }
-}
 
 const Part& only_dat(const Timeline& timeline) {
   const auto is_dat = [](const Part& part) { return part.trace->format == Trace::Format::dat; };
@@ -29,28 +19,6 @@ const Part& only_dat(const Timeline& timeline) {
 }
 
 }  // namespace
-
-Exported export_ctf(const Timeline& timeline, const Selection& selection, Progress& progress,
-                    const std::string& directory) {
-  ctf::ExportOptions options;
-  for (const Part& part : timeline.parts) {
-    options.inputs.push_back({part.trace.get(), part.host});
-    if (!options.to_wall) options.to_wall = part.to_wall;
-    if (part.time.rescale || part.time.offset != 0) options.own_times = false;
-  }
-  ctf::Exporter exporter(directory, std::move(options));
-  Reader reader(timeline, selection, Authors::learned, progress);
-  Exported exported;
-  for (Chunk chunk; reader.read(chunk);) {
-    for (std::size_t i = 0; i < chunk.events.size(); ++i) {
-      const Thread& author = *chunk.authors[i];
-      exporter.write(chunk.events[i], {author.pid, author.shown_tid(), author.comm});
-      count(chunk.events[i], exported);
-    }
-  }
-  exporter.finish();
-  return exported;
-}
 
 Exported export_dat(const Timeline& timeline, const Selection& selection, Progress& progress,
                     const std::string& path, dat::Encoding encoding, Problems& problems) {
@@ -68,7 +36,7 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
     for (const Event& event : chunk.events) {
       if (event.stream().trace != &trace) continue;
       exporter.add(event);
-      count(event, exported);
+      exported.count(event);
     }
   }
   exporter.finish();
