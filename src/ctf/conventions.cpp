@@ -94,9 +94,9 @@ bool name_thread(const Root& context) {
 
 void name_weft_fields(const Metadata& metadata) {
   give_role(metadata.packet_header, "loss_reason", Role::loss_reason);
-  give_role(metadata.packet_header, "loss_until", Role::loss_until);
+
   give_role(metadata.packet_header, "events_before", Role::events_before);
-  if (metadata.from_exporter()) return;
+
   for (const StreamClass& stream : metadata.streams)
     give_role(stream.event_header, "pid_ns", Role::pid_ns);
 }
@@ -108,15 +108,13 @@ void apply_conventions(Metadata& metadata) {
     fail("it has more stream classes or clocks than the limit of {}", kMostStreamClasses);
   }
   if (metadata.version == 1) name_packet_header(metadata);
-  const bool exported = metadata.from_exporter();
-  const bool from_weft = exported || metadata.from_recorder();
-  if (from_weft) name_weft_fields(metadata);
+  const bool from_weft = metadata.from_exporter() || metadata.from_recorder();
+  if (metadata.from_recorder()) name_weft_fields(metadata);
   std::vector<bool> has_thread;
   for (StreamClass& stream : metadata.streams) {
     if (metadata.version == 1) name_stream(metadata, stream);
     give_role(stream.packet_context, "cpu_id", Role::cpu);
-    has_thread.push_back((exported && give_role(stream.event_header, "weft_tid", Role::tid)) ||
-                         name_thread(stream.common_context));
+    has_thread.push_back(name_thread(stream.common_context));
   }
   for (EventClass& event : metadata.events) {
     StreamClass* stream = stream_of(metadata, event);

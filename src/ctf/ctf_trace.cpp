@@ -56,7 +56,7 @@ CtfTrace::CtfTrace(Metadata metadata, const std::vector<std::string>& directorie
                    const std::string& relative_path, Problems& problems)
     : plan_(std::move(metadata)), problems_(problems), relative_path_(relative_path) {
   path = directories.front();
-  for (const char* key : {"hostname", "weft_host", "host"}) {
+  for (const char* key : {"weft_host", "hostname", "host"}) {
     if (host.empty()) host = plan_.metadata().env_text(key);
   }
   find_streams(directories);
@@ -127,6 +127,7 @@ void CtfTrace::describe_clock() {
   const bool lttng_mono = main_clock_->name == "monotonic" && metadata().from_lttng();
   clock.name = lttng_mono ? "mono" : main_clock_->name;
   if (metadata().find_env("weft_clock") != nullptr) clock.name = metadata().env_text("weft_clock");
+  clock.in_nanoseconds = metadata().find_env("weft_bare_count") == nullptr;
   clock.boot_id = main_clock_->uid;
   clock.zero = timed->zero;
   if (metadata().find_env("weft_to_wall") != nullptr) {

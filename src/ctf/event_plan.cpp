@@ -54,7 +54,7 @@ EventPlan::EventPlan(const StreamClass& stream, const EventClass& event, const s
 void EventPlan::add_payload() {
   std::vector<Member> payload = body_.members(Scope::payload);
   std::erase_if(payload, [](const Member& member) {
-    return member.type->meaning == FieldClass::Meaning::length;
+    return member.type->meaning == FieldClass::Meaning::hidden;
   });
   const auto* labels = payload.empty() ? nullptr : payload.front().type->mappings.get();
   if (event_.weft_kind == "printf" && labels != nullptr && labels->size() == 1) {
@@ -75,19 +75,17 @@ void EventPlan::add_contexts() {
     for (const Member& member : body_.members(scope)) {
       const bool is_marker =
           member.type->kind == FieldClass::Kind::structure && member.type->children.empty();
-      if (member.type->shown && !is_marker) contexts.push_back(member);
+      if (member.type->shown && !is_marker && member.type->meaning != FieldClass::Meaning::hidden)
+        contexts.push_back(member);
     }
   }
-  // Who wrote the event may also be in an export's header, and in perf's payload.
+  // perf says who wrote an event in its payload.
   std::vector<Member> all = contexts;
-  for (const Scope scope : {Scope::event_header, Scope::payload}) {
-    for (const Member& member : body_.members(scope)) {
-      if (member.type->shown_name().starts_with(scope == Scope::payload ? "perf_" : "weft_"))
-        all.push_back(member);
-    }
+  for (const Member& member : body_.members(Scope::payload)) {
+    if (member.type->shown_name() == "perf_pid") all.push_back(member);
   }
-  const FieldClass* pid = find_preferred(all, {"weft_pid", "pid", "vpid", "perf_pid"}, false);
-  const FieldClass* comm = find_preferred(all, {"weft_comm", "procname"}, true);
+  const FieldClass* pid = find_preferred(all, {"pid", "vpid", "perf_pid"}, false);
+  const FieldClass* comm = find_preferred(all, {"procname"}, true);
   const FieldClass* span_id =
       event_.weft_kind.empty() ? nullptr : find_preferred(contexts, {"span_id"}, false);
   for (std::size_t i = 0; i < all.size(); ++i) {
@@ -109,8 +107,10 @@ void EventPlan::add_field(const Member& member, Field::Role role, std::string_vi
               .hex = type.base == 16 || type.kind == FieldClass::Kind::bit_array,
               .order = type.byte_order(),
               .index = static_cast<std::uint32_t>(fields.size())};
+  // An export writes -1 for a process that is not known.
+  const bool may_be_null = role == Field::Role::pid && field_name == "pid";
   if (member.place != nullptr && member.place->run == 0 && type.kind == FieldClass::Kind::integer &&
-      !type.reversed_bits && std::has_single_bit(type.length)) {
+      !type.reversed_bits && std::has_single_bit(type.length) && !may_be_null) {
     field.width = static_cast<std::uint8_t>(type.length / 8);
     field.offset = member.place->offset;
   }
@@ -149,10 +149,9 @@ Value EventPlan::format_message(const Event& event, std::string& scratch) const 
 Value EventPlan::decode_field(const Event& event, const Field& field, std::string& scratch) const {
   const Member& member = members_[field.index];
   if (member.type == nullptr) return format_message(event, scratch);
-  if (field.type == Value::Type::compound) return {Value::Type::compound};
+  if (field.type == Value::Type::compound || field.type == Value::Type::null) return {field.type};
   const Value value = read_member(event, member, scratch);
-  const bool unknown_pid = member.scope == Scope::event_header && value.as_signed() == -1;
-  return unknown_pid ? Value{} : value;
+  return field.role == Field::Role::pid && value.as_signed() == -1 ? Value{} : value;
 }
 
 void EventPlan::visit_field(const Event& event, const Field& field, FieldVisitor& visitor) const {

@@ -72,7 +72,7 @@ Event* EventReader::read_compiled(Event* out, Event* const end) {
       break;
     clock = next;
     const std::uint64_t tid = shortcut.tid.read<kOrder>(thread_run) | shortcut.no_tid |
-                              form->thread.read<kOrder>(head) << header.thread_shift;
+                              form->pid_ns.read<kOrder>(head) << kPidNamespaceShift;
     *out = {scale_(clock),
             shortcut.plan,
             &packet_,

@@ -89,15 +89,17 @@ struct FieldClass {
     variant,
     optional,
   };
-  // What weft's own metadata adds to CTF 1.8.
+  // What weft's own metadata adds to CTF 1.8. Exports store these numbers.
   enum class Meaning : std::uint8_t {
     plain,
     boolean,
     pointer,
-    whole_text,
+    whole_text,  // may hold NUL
     nullable_text,
     bytes,
-    length
+    hidden,   // a length or a tag that is there only for CTF's sake
+    wrapper,  // a structure of a hidden field and the value
+    absent,   // an empty structure that stands for null
   };
 
   Kind kind = Kind::structure;

@@ -150,6 +150,20 @@ FieldClass read_fixed(const Json& json, std::string_view type) {
   return number;
 }
 
+// Not JSON, but some writers of CTF 2 leave them.
+std::string without_trailing_commas(std::string_view text) {
+  std::string result(text);
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') in_string = !in_string;
+    if (in_string && text[i] == '\\') ++i;
+    if (in_string || text[i] != ',') continue;
+    const std::size_t next = text.find_first_not_of(" \t\r\n", i + 1);
+    if (next != std::string_view::npos && (text[next] == '}' || text[next] == ']')) result[i] = ' ';
+  }
+  return result;
+}
+
 class JsonParser {
  public:
   Metadata parse(std::string_view text) {
@@ -171,7 +185,7 @@ class JsonParser {
   void fragment_or_recover(std::string_view piece) {
     std::string type;
     try {
-      const Json json = Json::parse(piece, nullptr, false);
+      const Json json = Json::parse(without_trailing_commas(piece), nullptr, false);
       if (json.is_discarded()) fail("it is not valid JSON");
       type = text_of(require(json, "type"));
       fragment(json, type);
@@ -361,8 +375,8 @@ class JsonParser {
     result.location = read_location(require(json, "selector-field-location"));
     if (!is_variant) {
       const Json* ranges = find(json, "selector-field-ranges");
-      add_child(result, json, depth).selected_by =
-          ranges != nullptr ? read_ranges(*ranges) : std::vector<Range>{{1, 1}};
+      FieldClass& child = add_child(result, json, depth);
+      if (ranges != nullptr) child.selected_by = read_ranges(*ranges);
       return result;
     }
     for (const Json& option : array_of(require(json, "options"))) {

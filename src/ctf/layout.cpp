@@ -71,13 +71,11 @@ class FormCompiler {
     const bool selects = variant_ != nullptr && &type == variant_->source;
     if (type.roles == 0 && !selects) return true;
     const std::optional<BitField> field = BitField::of(type, position_, layout_.order);
-    if (!field || (type.is_signed && (selects || !type.has(Role::tid) || type.length != 32)))
-      return false;
+    if (!field || type.is_signed) return false;
     if (selects) layout_.selector = *field;
     has_selector_ |= selects;
     if (type.has(Role::event_id)) form_.id = *field;
-    if (type.has(Role::tid) || type.has(Role::pid_ns)) form_.thread = *field;
-    if (type.has(Role::pid_ns)) layout_.thread_shift = kPidNamespaceShift;
+    if (type.has(Role::pid_ns)) form_.pid_ns = *field;
     if (!type.has(Role::clock)) return true;
     // Only a whole time makes an earlier one irrelevant.
     if (form_.time.mask != 0 && type.length != 64) return false;

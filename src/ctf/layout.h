@@ -133,7 +133,7 @@ struct HeaderLayout {
     std::uint64_t size = 0;
     BitField id;
     BitField time;
-    BitField thread;  // goes into Event::tid, shifted by `thread_shift`
+    BitField pid_ns;
   };
 
   // Options that cannot be compiled have no form.
@@ -141,7 +141,7 @@ struct HeaderLayout {
 
   std::endian order = std::endian::native;
   std::uint32_t alignment = 1;  // bytes
-  std::uint32_t thread_shift = 0;
+
   BitField selector;
   std::vector<Form> forms;
 };

@@ -64,6 +64,7 @@ class Linker {
     type.source = targets.front();
     type.source_slot = slot_for(targets, scope);
     if (type.kind == Kind::variant && selects_by_label_) select_by_label(type);
+    if (type.source->kind == Kind::boolean) type.children.front().selected_by = {{1, 1}};
   }
 
   Targets find_targets(const Location& location, Scope& scope) {

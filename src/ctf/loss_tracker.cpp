@@ -52,8 +52,7 @@ std::optional<LossTracker::Found> LossTracker::missing_packets(const PacketHead&
   Found loss{.from = std::min(end_time_.value_or(head.clock), head.clock),
              .until = head.clock,
              .packets = step - 1};
-  if (!from_recorder_ || head.roles.get(Role::loss_until))
-    loss.reason = stated_reason(head, LossReason::overwritten);
+  if (!from_recorder_) loss.reason = stated_reason(head, LossReason::overwritten);
   const std::optional<std::uint64_t> before = head.roles.get(Role::events_before);
   if (before && *before >= events_) loss.count = *before - events_;
   return loss;

@@ -87,7 +87,7 @@ struct Metadata {
   const ClockClass* find_clock(std::string_view id) const;
 
   bool from_lttng() const { return env_text("tracer_name").starts_with("lttng"); }
-  bool from_recorder() const { return env_text("tracer_name") == "weft"; }
+  bool from_recorder() const { return env_text("tracer_name") == "weft" && !from_exporter(); }
   bool from_exporter() const { return find_env("weft_export") != nullptr; }
 };
 

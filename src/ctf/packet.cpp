@@ -15,13 +15,21 @@ constexpr std::size_t kIndexBeginTime = 24;
 // Each costs an exception, so a file full of magic numbers is given up on.
 constexpr int kMostFalseStarts = 1000;
 
-void check_identity(const Decoder& decoder, const Metadata& metadata) {
+void check_magic(const Decoder& decoder) {
   const std::uint64_t magic = decoder.roles.get(Role::magic).value_or(kPacketMagic) & UINT32_MAX;
   if (magic != kPacketMagic) fail("it starts with {:#010x} instead of CTF's magic number", magic);
-  if (decoder.uuid != nullptr && metadata.uuid &&
-      !std::equal(metadata.uuid->begin(), metadata.uuid->end(), decoder.uuid)) {
-    fail("it has another trace's UUID");
-  }
+}
+
+bool is_foreign(const Decoder& decoder, const Metadata& metadata) {
+  return decoder.uuid != nullptr && metadata.uuid &&
+         !std::equal(metadata.uuid->begin(), metadata.uuid->end(), decoder.uuid);
+}
+
+void read_loss_note(PacketHead& head, Bytes rest) {
+  if (head.size > rest.size() || head.size - head.content_end / 8 < kLossNoteBytes) return;
+  const std::uint8_t* note = &rest[head.size - kLossNoteBytes];
+  head.roles.set(Role::loss_reason, load<std::uint64_t>(note, std::endian::little), UINT64_MAX);
+  head.roles.set(Role::loss_until, load<std::uint64_t>(note + 8, std::endian::little), UINT64_MAX);
 }
 
 void set_sizes(PacketHead& head, std::uint64_t bits_left) {
@@ -61,9 +69,11 @@ PacketHead PacketFile::read(std::uint64_t offset, std::uint64_t clock) const {
   decoder.clock = metadata.version == 1 ? clock : 0;
   std::fill_n(decoder.slots, kStreamSlots, 0);
   if (metadata.packet_header) decoder.decode(*metadata.packet_header);
-  check_identity(decoder, metadata);
+  check_magic(decoder);
 
-  PacketHead head{.offset = offset, .context_position = decoder.position};
+  PacketHead head{.offset = offset,
+                  .context_position = decoder.position,
+                  .foreign = is_foreign(decoder, metadata)};
   const std::optional<std::uint64_t> class_id = decoder.roles.get(Role::stream_class);
   head.stream = plan_.find_stream(class_id);
   if (head.stream == nullptr)
@@ -74,6 +84,7 @@ PacketHead PacketFile::read(std::uint64_t offset, std::uint64_t clock) const {
   head.clock = decoder.clock;
   std::copy_n(decoder.slots, kStreamSlots, head.slots.begin());
   set_sizes(head, bits_left);
+  if (plan_.from_exporter()) read_loss_note(head, bytes_.subspan(offset));
   return head;
 }
 
@@ -94,7 +105,8 @@ std::optional<PacketHead> PacketFile::search(std::uint64_t offset) const {
   for (int tries = 0; tries < kMostFalseStarts; ++tries, ++offset) {
     offset = as_text(bytes_).find({pattern, sizeof pattern}, offset);
     if (offset == std::string_view::npos) break;
-    if (std::optional<PacketHead> head = try_read(offset)) return head;
+    std::optional<PacketHead> head = try_read(offset);
+    if (head && !head->foreign) return head;
   }
   return std::nullopt;
 }

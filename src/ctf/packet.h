@@ -9,6 +9,10 @@
 
 namespace weft::ctf {
 
+// In an export, a packet that tells of a loss ends with padding that holds the reason and the end
+// time, 64 bits each. Other readers skip padding, while they warn of unknown header fields.
+inline constexpr std::size_t kLossNoteBytes = 16;
+
 // What a packet's header and context say. Sizes are as claimed, and may reach past the file's end.
 struct PacketHead {
   std::uint64_t offset = 0;  // in the file
@@ -17,6 +21,7 @@ struct PacketHead {
   std::uint64_t events_position = 0;
   std::uint64_t content_end = 0;  // bits, like the positions
   const StreamPlan* stream = nullptr;
+  bool foreign = false;  // its UUID is not the trace's
   RoleValues roles;
   std::uint64_t clock = 0;  // after the context
   std::array<std::uint64_t, kStreamSlots> slots{};

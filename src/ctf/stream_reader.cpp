@@ -166,6 +166,7 @@ class StreamReader final : public Source {
       offset_ += head_.size;
       return;
     }
+    if (head_.foreign) problems_.warn(path() + ": its packets have another UUID than the metadata");
     last_begins_.back() = head_.whole_begin_time();
     for (const LossTracker::Found& found : losses_.enter(head_)) add_loss(found);
     clock_ = head_.clock;
@@ -230,6 +231,8 @@ class StreamReader final : public Source {
     const std::uint64_t stopped = offset_ + events_->position() / 8;
     const std::string error = events_->error();
     clock_ = events_->clock();
+    // With no begin times, a packet's end is all that the next one's events count from.
+    if (!head_.begin_time()) clock_ = std::max(clock_, head_.end_time().value_or(0));
     events_.reset();
     if (head_.size > left) {
       return skip_damage(fmt::format("the packet at byte {} claims {} bytes, but only {} remain",

@@ -9,20 +9,13 @@ namespace {
 // Ids are dense in practice; this keeps the table small when they are not.
 constexpr std::uint64_t kSpareShortcuts = 256;
 
-bool has_role(const Root& root, Role role) {
-  bool found = false;
-  if (root) for_each_class(*root, [&](const FieldClass& type) { found |= type.has(role); });
-  return found;
-}
-
-StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order,
-                                   bool header_has_thread) {
+StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
   const BodyLayout* layout = plan.body().layout();
   if (layout == nullptr) return {};
   StreamPlan::Shortcut shortcut{.plan = &plan,
                                 .size = layout->size().value_or(StreamPlan::Shortcut::kVariable),
                                 .alignment_mask = (plan.body().alignment() - 1) / 8,
-                                .no_tid = header_has_thread ? 0 : UINT32_MAX};
+                                .no_tid = UINT32_MAX};
   for (const BodyLayout::Place& place : layout->places()) {
     if (!place.type->has(Role::tid)) continue;
     const std::optional<BitField> tid = BitField::of(*place.type, 8 * place.offset, order);
@@ -37,7 +30,9 @@ StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order,
 }  // namespace
 
 TracePlan::TracePlan(Metadata metadata)
-    : metadata_(std::move(metadata)), from_recorder_(metadata_.from_recorder()) {
+    : metadata_(std::move(metadata)),
+      from_recorder_(metadata_.from_recorder()),
+      from_exporter_(metadata_.from_exporter()) {
   const std::string prefix = line_prefix(metadata_);
   std::size_t fields = 0;
   for (const StreamClass& stream : metadata_.streams) {
@@ -69,7 +64,7 @@ void TracePlan::add_stream(const StreamClass& stream_class, const std::string& p
     }
   }
   stream.header = HeaderLayout::compile(stream_class.event_header.get());
-  const bool header_has_thread = has_role(stream_class.event_header, Role::tid);
+
   for (const EventClass* event : stream_class.events) {
     if (!event->error.empty()) {
       stream.events.emplace(event->id, StreamPlan::Entry{event, nullptr});
@@ -83,7 +78,7 @@ void TracePlan::add_stream(const StreamClass& stream_class, const std::string& p
     stream.events.emplace(event->id, StreamPlan::Entry{event, &plan});
     if (event->id >= 4 * stream_class.events.size() + kSpareShortcuts) continue;
     stream.shortcuts.resize(std::max<std::size_t>(stream.shortcuts.size(), event->id + 1));
-    stream.shortcuts[event->id] = make_shortcut(plan, stream.header.order, header_has_thread);
+    stream.shortcuts[event->id] = make_shortcut(plan, stream.header.order);
   }
 }
 

@@ -19,7 +19,7 @@ struct StreamPlan {
     std::uint32_t alignment_mask = 0;
     BitField tid;
     std::uint32_t tid_run = 0;
-    std::uint32_t no_tid = 0;  // all ones if neither header nor body has a thread
+    std::uint32_t no_tid = 0;  // all ones if the event has no thread
   };
 
   struct Entry {
@@ -48,12 +48,14 @@ class TracePlan {
   const StreamPlan* find_stream(std::optional<std::uint64_t> id) const;
 
   bool from_recorder() const { return from_recorder_; }
+  bool from_exporter() const { return from_exporter_; }
 
  private:
   void add_stream(const StreamClass& stream_class, const std::string& prefix);
 
   Metadata metadata_;
   bool from_recorder_;
+  bool from_exporter_;
   std::deque<EventPlan> events_;
   std::vector<const EventType*> types_;
   std::vector<StreamPlan> streams_;

@@ -6,12 +6,21 @@
 
 namespace weft::ctf {
 
+namespace {
+
 using Meaning = FieldClass::Meaning;
+
+bool is_structure(const FieldClass& type) {
+  return type.kind == FieldClass::Kind::structure && type.meaning != Meaning::wrapper;
+}
+
+}  // namespace
 
 Value::Type value_type(const FieldClass& type) {
   if (type.meaning == Meaning::boolean) return Value::Type::boolean;
   if (type.meaning == Meaning::pointer) return Value::Type::pointer;
   if (type.meaning == Meaning::bytes) return Value::Type::bytes;
+  if (type.meaning == Meaning::absent) return Value::Type::null;
   switch (type.kind) {
     case FieldClass::Kind::integer:
     case FieldClass::Kind::variable_integer:
@@ -57,7 +66,7 @@ std::string_view VisitorFeeder::name_of(const FieldClass& type) {
 }
 
 void VisitorFeeder::number(const FieldClass& type, std::uint64_t bits) {
-  visitor_.scalar(name_of(type), number_value(type, bits));
+  if (type.meaning != Meaning::hidden) visitor_.scalar(name_of(type), number_value(type, bits));
 }
 
 void VisitorFeeder::bytes(const FieldClass& type, Bytes bytes) {
@@ -70,12 +79,14 @@ bool VisitorFeeder::begin(const FieldClass& type, std::uint64_t count, const std
     return false;
   }
   const std::string_view name = name_of(type);
-  if (type.kind == FieldClass::Kind::structure) {
+  if (type.meaning == Meaning::absent || (type.kind == FieldClass::Kind::optional && count == 0)) {
+    visitor_.scalar(name, {});
+    return false;
+  }
+  if (is_structure(type)) {
     visitor_.begin_structure(name);
   } else if (type.kind == FieldClass::Kind::array) {
     visitor_.begin_array(name);
-  } else if (type.kind == FieldClass::Kind::optional && count == 0) {
-    visitor_.scalar(name, {});
   } else {
     given_name_ = name;
   }
@@ -83,7 +94,7 @@ bool VisitorFeeder::begin(const FieldClass& type, std::uint64_t count, const std
 }
 
 void VisitorFeeder::end(const FieldClass& type) {
-  if (type.kind == FieldClass::Kind::structure) visitor_.end_structure();
+  if (is_structure(type)) visitor_.end_structure();
   if (type.kind == FieldClass::Kind::array) visitor_.end_array();
 }
 

@@ -1,4 +1,5 @@
-// Reads what weft says about an event in `model.emf.uri`; see docs/format.md.
+// Reads what weft says about an event in `model.emf.uri`: a recording's form is in docs/format.md,
+// and an export's in docs/ctf.md.
 
 #include "base/text.h"
 #include "ctf/metadata.h"
@@ -6,48 +7,97 @@
 namespace weft::ctf {
 namespace {
 
+using Kind = FieldClass::Kind;
 using Meaning = FieldClass::Meaning;
 
 // The metadata may lie, so a meaning is given only to a field that can have it.
-void give_meaning(FieldClass& field, std::string_view word) {
-  if (field.kind == FieldClass::Kind::integer) {
-    if (word == "bool") field.meaning = Meaning::boolean;
-    if (word == "pointer") field.meaning = Meaning::pointer;
-  } else if (field.kind == FieldClass::Kind::text && field.encoding == Encoding::utf8) {
-    if (word == "string") field.meaning = Meaning::whole_text;
-    if (word == "cstring") field.meaning = Meaning::nullable_text;
-  } else if (field.kind == FieldClass::Kind::array) {
-    FieldClass& element = field.children.front();
-    if (word.ends_with("[]")) give_meaning(element, word.substr(0, word.size() - 2));
-    if (word == "bytes" && element.kind == FieldClass::Kind::integer && element.length == 8 &&
-        element.alignment == 8 && element.roles == 0) {
-      field.meaning = Meaning::bytes;
+bool can_mean(const FieldClass& field, Meaning meaning) {
+  const std::vector<FieldClass>& children = field.children;
+  switch (meaning) {
+    case Meaning::boolean:
+    case Meaning::pointer:
+    case Meaning::hidden:
+      return field.kind == Kind::integer;
+    case Meaning::whole_text:
+    case Meaning::nullable_text:
+      return field.kind == Kind::text && field.encoding == Encoding::utf8;
+    case Meaning::bytes:
+      return field.kind == Kind::array && children[0].kind == Kind::integer &&
+             children[0].length == 8 && children[0].alignment == 8 && children[0].roles == 0;
+    case Meaning::wrapper:
+      return field.kind == Kind::structure && children.size() == 2;
+    case Meaning::absent:
+      return field.kind == Kind::structure && children.empty();
+    default:
+      return false;
+  }
+}
+
+void give_meaning(FieldClass& field, Meaning meaning) {
+  if (can_mean(field, meaning)) field.meaning = meaning;
+}
+
+void apply_type_word(FieldClass& field, std::string_view word) {
+  if (word == "bool") give_meaning(field, Meaning::boolean);
+  if (word == "pointer") give_meaning(field, Meaning::pointer);
+  if (word == "string") give_meaning(field, Meaning::whole_text);
+  if (word == "cstring") give_meaning(field, Meaning::nullable_text);
+  if (word == "bytes") give_meaning(field, Meaning::bytes);
+  if (word == "bool[]" && field.kind == Kind::array)
+    give_meaning(field.children[0], Meaning::boolean);
+}
+
+bool is_length_of(const FieldClass& field, const FieldClass& next) {
+  return next.location && next.location->path.back() == field.name;
+}
+
+void apply_type_list(EventClass& event, std::string_view list) {
+  const std::vector<std::string_view> words = split(list, ',');
+  std::vector<FieldClass>& fields = event.payload->children;
+  std::size_t word = 0;
+  for (std::size_t i = event.weft_kind == "printf" ? 1 : 0;
+       i < fields.size() && word < words.size(); ++i) {
+    if (i + 1 < fields.size() && is_length_of(fields[i], fields[i + 1])) {
+      give_meaning(fields[i], Meaning::hidden);
+    } else {
+      apply_type_word(fields[i], words[word++]);
     }
   }
 }
 
-bool is_length_of(const FieldClass& field, const FieldClass& next) {
-  return next.location && next.location->path.back() == field.name && !next.location->origin;
+// Hiding is honoured only in structures, and a wrapper only with one value, so that a visitor gets
+// exactly one value wherever it expects one.
+void drop_misplaced_meanings(FieldClass& parent) {
+  for (FieldClass& child : parent.children) {
+    if (child.meaning == Meaning::hidden && parent.kind != Kind::structure)
+      child.meaning = Meaning::plain;
+  }
+  if (parent.meaning == Meaning::wrapper && (parent.children[0].meaning != Meaning::hidden ||
+                                             parent.children[1].meaning == Meaning::hidden)) {
+    parent.meaning = Meaning::plain;
+  }
+}
+
+void apply_digits(EventClass& event, std::string_view digits) {
+  for (const Root* root : {&event.context, &event.payload}) {
+    if (!*root) continue;
+    for_each_class(**root, [&](FieldClass& field) {
+      if (digits.empty()) return;
+      give_meaning(field, static_cast<Meaning>(digits[0] - '0'));
+      digits.remove_prefix(1);
+    });
+    for_each_class(**root, drop_misplaced_meanings);
+  }
 }
 
 }  // namespace
 
 void apply_weft_uri(EventClass& event) {
   const std::vector<std::string_view> parts = split(event.uri, ':');
-  if (parts.size() != 3 || parts[0] != "weft") return;
+  if (parts.size() != 3 || (parts[0] != "weft" && parts[0] != "weft-export")) return;
   event.weft_kind = parts[1];
-  if (!event.payload) return;
-  const std::vector<std::string_view> words = split(parts[2], ',');
-  std::vector<FieldClass>& fields = event.payload->children;
-  std::size_t word = 0;
-  for (std::size_t i = event.weft_kind == "printf" ? 1 : 0;
-       i < fields.size() && word < words.size(); ++i) {
-    if (i + 1 < fields.size() && is_length_of(fields[i], fields[i + 1])) {
-      fields[i].meaning = Meaning::length;
-    } else {
-      give_meaning(fields[i], words[word++]);
-    }
-  }
+  if (parts[0] != "weft") return apply_digits(event, parts[2]);
+  if (event.payload) apply_type_list(event, parts[2]);
 }
 
 }  // namespace weft::ctf
