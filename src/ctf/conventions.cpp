@@ -95,8 +95,6 @@ bool name_thread(const Root& context) {
 void name_weft_fields(const Metadata& metadata) {
   give_role(metadata.packet_header, "loss_reason", Role::loss_reason);
 
-  give_role(metadata.packet_header, "events_before", Role::events_before);
-
   for (const StreamClass& stream : metadata.streams)
     give_role(stream.event_header, "pid_ns", Role::pid_ns);
 }

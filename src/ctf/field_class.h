@@ -39,9 +39,9 @@ enum class Role : std::uint8_t {
   pid_ns,
   loss_reason,
   loss_until,
-  events_before,
+
 };
-inline constexpr int kRoles = 17;
+inline constexpr int kRoles = 16;
 
 constexpr std::uint32_t bit_of(Role role) {
   return 1U << static_cast<int>(role);

@@ -41,7 +41,6 @@ void LossTracker::start_after(const PacketHead& head) {
   end_time_ = head.end_time();
   sequence_ = head.roles.get(Role::sequence);
   discarded_ = head.roles.get(Role::discarded).value_or(0);
-  events_ = head.roles.get(Role::events_before).value_or(0);
 }
 
 std::optional<LossTracker::Found> LossTracker::missing_packets(const PacketHead& head) const {
@@ -52,9 +51,9 @@ std::optional<LossTracker::Found> LossTracker::missing_packets(const PacketHead&
   Found loss{.from = std::min(end_time_.value_or(head.clock), head.clock),
              .until = head.clock,
              .packets = step - 1};
-  if (!from_recorder_) loss.reason = stated_reason(head, LossReason::overwritten);
-  const std::optional<std::uint64_t> before = head.roles.get(Role::events_before);
-  if (before && *before >= events_) loss.count = *before - events_;
+  // Only an export states why; a recorder's reason is about its counter.
+  loss.reason = head.roles.get(Role::loss_until) ? stated_reason(head, LossReason::unknown)
+                                                 : LossReason::overwritten;
   return loss;
 }
 
@@ -74,15 +73,10 @@ std::optional<LossTracker::Found> LossTracker::discarded_events(const PacketHead
 }
 
 std::optional<LossTracker::Found> LossTracker::lost_before_start(const PacketHead& head) const {
-  const std::uint64_t count =
-      head.roles.get(Role::discarded).value_or(0) + head.roles.get(Role::events_before).value_or(0);
-  if (count == 0) return std::nullopt;
-  if (head.roles.get(Role::events_before))
-    return Found{head.clock, head.clock, count, LossReason::overwritten};
+  std::optional<Found> loss = discarded_events(head);
   // Unless this is the tracer's first packet, the count may be from before this trace began.
-  const bool is_first = head.roles.get(Role::sequence) == 0;
-  return Found{head.clock, head.end_time().value_or(head.clock),
-               is_first ? std::optional(count) : std::nullopt, LossReason::full};
+  if (loss && head.roles.get(Role::sequence) != 0) loss->count.reset();
+  return loss;
 }
 
 }  // namespace weft::ctf

@@ -21,13 +21,11 @@ class LossTracker {
     bool has_times = true;
   };
 
-  explicit LossTracker(bool from_recorder) : from_recorder_(from_recorder) {}
-
   // The losses to report before this packet's events.
   std::vector<Found> enter(const PacketHead& head);
   // After a seek: `head` is taken as read, with all that was lost before it.
   void start_after(const PacketHead& head);
-  void count_events(std::uint64_t count) { events_ += count; }
+
   // Damage was reported, which accounts for the packets that are missing next.
   void note_damage() { after_damage_ = true; }
 
@@ -36,13 +34,11 @@ class LossTracker {
   std::optional<Found> discarded_events(const PacketHead& head) const;
   std::optional<Found> lost_before_start(const PacketHead& head) const;
 
-  bool from_recorder_;
   bool started_ = false;
   bool after_damage_ = false;
   std::optional<std::uint64_t> end_time_;
   std::optional<std::uint64_t> sequence_;
   std::uint64_t discarded_ = 0;
-  std::uint64_t events_ = 0;  // what the next packet's events_before should be
 };
 
 }  // namespace weft::ctf

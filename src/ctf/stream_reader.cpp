@@ -33,8 +33,7 @@ class StreamReader final : public Source {
       : plan_(plan),
         stream_(stream),
         problems_(problems),
-        scale_(stream.plan->frequency, stream.plan->zero, time),
-        losses_(plan.from_recorder()) {
+        scale_(stream.plan->frequency, stream.plan->zero, time) {
     for (const StreamFile& file : stream.files) bytes_total_ += file.size;
   }
 
@@ -65,7 +64,7 @@ class StreamReader final : public Source {
            stream_.files[index + 1].begin_time.value_or(time) < time)
       ++index;
     // Files may overlap, and an earlier one may then reach further.
-    for (std::size_t earlier = 0; earlier < index && !plan_.from_recorder(); ++earlier) {
+    for (std::size_t earlier = 0; earlier < index; ++earlier) {
       if (reaches(stream_.files[earlier], time)) index = earlier;
     }
     for (; next_file_ < index; ++next_file_) bytes_before_ += stream_.files[next_file_].size;
@@ -199,7 +198,7 @@ class StreamReader final : public Source {
 
   std::size_t read_events(std::span<Event> room) {
     const std::span<const Event> events = room.first(events_->read(room));
-    losses_.count_events(events.size());
+
     if (!events.empty()) {
       if (events.front().ts < last_ts_ || events_->went_back()) warn_of_backward_time();
       last_ts_ = events.back().ts;

@@ -31,7 +31,7 @@ StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
 
 TracePlan::TracePlan(Metadata metadata)
     : metadata_(std::move(metadata)),
-      from_recorder_(metadata_.from_recorder()),
+
       from_exporter_(metadata_.from_exporter()) {
   const std::string prefix = line_prefix(metadata_);
   std::size_t fields = 0;

@@ -47,14 +47,13 @@ class TracePlan {
   // Without an id, the first. Null if there is no such class.
   const StreamPlan* find_stream(std::optional<std::uint64_t> id) const;
 
-  bool from_recorder() const { return from_recorder_; }
   bool from_exporter() const { return from_exporter_; }
 
  private:
   void add_stream(const StreamClass& stream_class, const std::string& prefix);
 
   Metadata metadata_;
-  bool from_recorder_;
+
   bool from_exporter_;
   std::deque<EventPlan> events_;
   std::vector<const EventType*> types_;
