@@ -63,12 +63,12 @@ class Export final : public ReadingCommand {
 
   bool read(const Reading& reading) override {
     refuse_to_replace_an_input(reading.timeline);
-    StagedOutput output(output_);
+    StagedOutput output(output_, reading.progress.cancelled);
     const Exported exported = export_dat(
         reading.timeline, reading.selection, reading.progress, output.staged_path(),
         {version_.value_or(7), compression_.value_or(dat::Compression::zstd)}, reading.problems);
     output.commit();
-    if (exported.events == 0) reading.console.tell(output_ + " has no events: none was selected");
+    if (exported.events == 0 && !reading.progress.cancelled) reading.console.tell(output_ + " has no events: none was selected");
     return exported.has_losses;
   }
 

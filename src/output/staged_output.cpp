@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -13,6 +14,21 @@
 
 namespace weft {
 namespace {
+
+constexpr int kStopSignals[] = {SIGINT, SIGTERM, SIGHUP};
+std::atomic<int> caught_signal = 0;
+std::atomic<std::atomic<bool>*> cancelled_flag = nullptr;
+
+void note_signal(int signal) {
+  caught_signal = signal;
+  *cancelled_flag = true;
+}
+
+void handle_stop_signals(void (*handler)(int)) {
+  for (const int signal : kStopSignals) {
+    if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
 
 bool starts_as_ctf_does(const std::string& path) {
   constexpr std::uint32_t kPacket = 0xc1fc1fc1;
@@ -60,12 +76,14 @@ void check_replaceable(const std::string& path) {
 
 }  // namespace
 
-StagedOutput::StagedOutput(std::string path) : path_(std::move(path)) {
+StagedOutput::StagedOutput(std::string path, std::atomic<bool>& cancelled) : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
   check_replaceable(path_);
   workspace_ = path_.substr(0, path_.rfind('/') + 1) + ".weft-export-XXXXXX";
   if (::mkdtemp(workspace_.data()) == nullptr) fail_errno("cannot create {}", path_);
   staged_ = workspace_ + "/" + path_.substr(path_.rfind('/') + 1);
+  cancelled_flag = &cancelled;
+  handle_stop_signals(note_signal);
 }
 
 StagedOutput::~StagedOutput() {
@@ -74,9 +92,12 @@ StagedOutput::~StagedOutput() {
   } catch (const std::exception& error) {
     tell_user(error.what());
   }
+  handle_stop_signals(SIG_DFL);
+  if (caught_signal != 0) std::raise(caught_signal);
 }
 
 void StagedOutput::commit() {
+ if (caught_signal != 0) return;
   check_replaceable(path_);
   if (::rename(staged_.c_str(), path_.c_str()) == 0) return;
   // rename() replaces neither a directory that has files, nor one kind of file by another.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 namespace weft {
@@ -8,7 +9,8 @@ namespace weft {
 class StagedOutput {
  public:
   // Throws if something is at `path` that is not a trace.dat or a directory of CTF files alone.
-  explicit StagedOutput(std::string path);
+  // While it exists, SIGINT, SIGTERM and SIGHUP set `cancelled`, and take effect after cleaning up.
+  StagedOutput(std::string path, std::atomic<bool>& cancelled);
   StagedOutput(const StagedOutput&) = delete;
   StagedOutput& operator=(const StagedOutput&) = delete;
   // Removes what was not committed, or else what it replaced.
@@ -17,6 +19,7 @@ class StagedOutput {
   // Where to write the file or the directory. Nothing is there yet.
   const std::string& staged_path() const { return staged_; }
 
+  // Does nothing if a signal came.
   void commit();
 
  private:

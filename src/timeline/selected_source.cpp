@@ -47,7 +47,7 @@ void SelectedSource::advance_to(std::uint64_t bytes) {
 }
 
 bool SelectedSource::read(Batch& batch, std::size_t limit) {
-  while (!ended_ && source_->read(batch, limit)) {
+  while (!ended_ && !progress_.cancelled && source_->read(batch, limit)) {
     keep_selected(batch.events);
     advance_to(source_->bytes_done());
     if (!batch.events.empty()) return true;

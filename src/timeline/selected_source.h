@@ -12,6 +12,7 @@ namespace weft {
 struct Progress {
   std::atomic<std::uint64_t> done = 0;
   std::atomic<std::uint64_t> total = 0;
+  std::atomic<bool> cancelled = false;  // makes every stream end early
 };
 
 // A source for each of the timeline's streams, in the order that breaks ties.

@@ -12,7 +12,7 @@ const Field* find_context(const EventType& type, std::string_view name) {
   return nullptr;
 }
 
-std::int32_t read_id(const Event& event, const Field* field, std::string& scratch) {
+inline std::int32_t read_id(const Event& event, const Field* field, std::string& scratch) {
   if (field == nullptr) return kNoThread;
   const Value value = event.type->read(event, *field, scratch);
   return value.type == Value::Type::null ? kNoThread : static_cast<std::int32_t>(value.bits);
