@@ -38,7 +38,6 @@ class Export final : public ReadingCommand {
  private:
   void prepare() override {
     if (!format_) fail_usage("export needs --format ctf or --format dat");
-    if (format_ == Trace::Format::ctf) fail("--format ctf is not built yet");
     if (output_.empty()) fail_usage("export needs -o and the name of what it writes");
     if (format_ != Trace::Format::dat && (version_ || compression_)) {
       fail_usage("--file-version and --compression are for --format dat");
@@ -64,11 +63,17 @@ class Export final : public ReadingCommand {
   bool read(const Reading& reading) override {
     refuse_to_replace_an_input(reading.timeline);
     StagedOutput output(output_, reading.progress.cancelled);
-    const Exported exported = export_dat(
-        reading.timeline, reading.selection, reading.progress, output.staged_path(),
-        {version_.value_or(7), compression_.value_or(dat::Compression::zstd)}, reading.problems);
+    const Exported exported =
+        format_ == Trace::Format::ctf
+            ? export_ctf(reading.timeline, reading.selection, reading.progress,
+                         output.staged_path())
+            : export_dat(reading.timeline, reading.selection, reading.progress,
+                         output.staged_path(),
+                         {version_.value_or(7), compression_.value_or(dat::Compression::zstd)},
+                         reading.problems);
     output.commit();
-    if (exported.events == 0 && !reading.progress.cancelled) reading.console.tell(output_ + " has no events: none was selected");
+    if (exported.events == 0 && !reading.progress.cancelled)
+      reading.console.tell(output_ + " has no events: none was selected");
     return exported.has_losses;
   }
 
