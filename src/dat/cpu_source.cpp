@@ -144,13 +144,15 @@ class CpuSource final : public Source {
           fmt::format("{}: time runs backwards {}\nIts events keep their stored order.", name(),
                       place_of(record.data())));
     }
+    const bool is_stack = type.call() == kevent::KernelEvent::Call::stack;
+    const std::uint64_t detail = is_stack ? rest_.data() - (record.data() + record.size()) : 0;
     return {ts,
             &type,
             chunk_.get(),
             record.data(),
             static_cast<std::uint32_t>(record.size()),
             type.thread_of(record),
-            0};
+            detail};
   }
 
   void next_subbuffer() {

@@ -16,12 +16,15 @@ Body body_from(std::vector<Piece> pieces, const Kernel& kernel) {
 Body raw_body(const Format& format, const Kernel& kernel) {
   std::vector<Piece> guide;
   try {
-    const PrintFormat print = parse_print_format(format.print_fmt, format, kernel.abi);
-    if (print.is_known_to_trace_cmd) guide = split_into_pieces(print);
+    const PrintFormat print = parse_print_format(format.print_fmt, format, kernel);
+    if (print.is_known_to_trace_cmd && format.name != "bprint") guide = split_into_pieces(print);
   } catch (const Error&) {
     guide.clear();
   }
-  return body_from(raw_pieces(format, guide), kernel);
+  return [program = Program(raw_pieces(format, guide), kernel),
+          is_stack = format.name == "kernel_stack"](const Event& event, TextBuffer& out) {
+    program.run({event.data, event.size + (is_stack ? event.detail : 0)}, out);
+  };
 }
 
 Body printk_body(const Format& format, const Kernel& kernel) {
@@ -47,7 +50,7 @@ Body plugin(std::string_view system, const Format& format, const Kernel& kernel)
 
 Body body_from(std::string_view print_fmt, const Format& format, const Kernel& kernel) {
   try {
-    return body_from(split_into_pieces(parse_print_format(print_fmt, format, kernel.abi)), kernel);
+    return body_from(split_into_pieces(parse_print_format(print_fmt, format, kernel)), kernel);
   } catch (const Error&) {
     return {};
   }

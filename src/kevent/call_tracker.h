@@ -14,6 +14,9 @@ namespace weft::kevent {
 //   function         its level of indentation
 //   funcgraph_entry  1 plus the call's duration, if its exit is the very next event; else 0
 //   funcgraph_exit   1 if it is that next event
+//
+// The reader itself sets that of a kernel_stack, to the number of bytes that may be read after its
+// record: -R shows the eight callers that the format declares, even if the stack is shorter.
 class CallTracker {
  public:
   explicit CallTracker(const Catalog& catalog) : kernel_(catalog.kernel()) {}

@@ -55,6 +55,7 @@ std::uint64_t Evaluator::number(const Expression& expression) const {
   const std::vector<Expression>& operands = expression.operands;
   switch (expression.op) {
     case Op::constant:
+    case Op::name:
       return expression.number;
     case Op::field:
       return expression.field->bits(record_, order_);

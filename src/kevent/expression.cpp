@@ -127,12 +127,13 @@ Expression combine(Op op, Expression first, Operands... rest) {
 
 class Parser {
  public:
-  Parser(std::string_view text, const Format& format, Abi abi)
-      : tokens_(tokenize(text)), format_(format), abi_(abi) {}
+  Parser(std::string_view text, const Format& format, const Kernel& kernel)
+      : tokens_(tokenize(text)), format_(format), kernel_(kernel) {}
 
   PrintFormat parse() && {
     if (peek().kind != Kind::string) fail("it does not start with a string");
     result_.format = strings().text;
+    result_.is_known_to_trace_cmd = result_.format.find('\t') == std::string::npos;
     while (accept(",")) result_.arguments.push_back(expression());
     if (peek().kind != Kind::end) unexpected();
     return std::move(result_);
@@ -185,8 +186,11 @@ class Parser {
     if (accept("-")) return combine(Op::negate, prefixed());
     if (accept("!")) return combine(Op::logical_not, prefixed());
     if (accept("~")) return combine(Op::complement, prefixed());
-    // An array's address stands for the array.
-    if (accept("+") || accept("&")) return prefixed();
+    if (accept("+")) return prefixed();
+    if (accept("&")) {
+      result_.is_known_to_trace_cmd = false;
+      return prefixed();  // a field stands for its address, as an array does
+    }
     if (is_cast()) {
       const std::string type = parenthesized_type();
       const std::uint32_t size = narrow_size_of(type);
@@ -252,7 +256,9 @@ class Parser {
       return {Op::constant, static_cast<std::uint8_t>(text.empty() ? 0 : text.back()), text};
     if (text == "REC") return member();
     if (text == "sizeof") return size_of();
-    return accept("(") ? call(text) : Expression{Op::name, 0, text};
+    if (accept("(")) return call(text);
+    const bool looks_up = !in_label_ && lookups_left_-- > 0;
+    return {Op::name, looks_up ? kernel_.symbols().address_of(text) : 0, text};
   }
 
   Expression strings() {
@@ -285,7 +291,7 @@ class Parser {
     if (type.starts_with("__")) type.erase(0, 2);
     if (type.ends_with("long long") || is_one_of(type, {"u64", "s64", "uint64_t"}))
       return constant(8);
-    if (type.ends_with("long") || type.ends_with('*')) return constant(abi_.long_size);
+    if (type.ends_with("long") || type.ends_with('*')) return constant(kernel_.abi.long_size);
     if (narrow_size_of(type) == 0) fail("the size of {} is not known", type);
     return constant(narrow_size_of(type));
   }
@@ -321,9 +327,11 @@ class Parser {
     }
     while (accept(",") && accept("{")) {
       if (accept("}")) continue;
+      in_label_ = true;
       const std::uint64_t value = label_value(expression());
       expect(",");
       result.labels.push_back({value, expression().without_casts().text});
+      in_label_ = false;
       expect("}");
     }
     expect(")");
@@ -343,15 +351,17 @@ class Parser {
   std::size_t at_ = 0;
   int depth_ = 0;
   const Format& format_;
-  Abi abi_;
+  const Kernel& kernel_;
+  int lookups_left_ = 32;
+  bool in_label_ = false;
   PrintFormat result_;
 };
 
 }  // namespace
 
-PrintFormat parse_print_format(std::string_view text, const Format& format, Abi abi) {
+PrintFormat parse_print_format(std::string_view text, const Format& format, const Kernel& kernel) {
   if (text.size() > kLongestFormat) fail("it is longer than {} bytes", kLongestFormat);
-  return Parser(text, format, abi).parse();
+  return Parser(text, format, kernel).parse();
 }
 
 }  // namespace weft::kevent

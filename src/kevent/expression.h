@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "kevent/format.h"
+#include "kevent/symbols.h"
 
 // The C expressions of a `print fmt`.
 //
 // So that reports match trace-cmd's, values follow its rules and not C's: all are unsigned and 64
-// bits wide, fields are not sign-extended, a cast only drops high bits, and an unknown name is 0.
+// bits wide, fields are not sign-extended, a cast only drops high bits, and a name is the address
+// of that symbol, or 0.
 namespace weft::kevent {
 
 enum class Op : std::uint8_t {
@@ -97,7 +99,7 @@ struct PrintFormat {
 };
 
 // The result points into `format`. Throws an Error for C that only a compiler could follow.
-PrintFormat parse_print_format(std::string_view text, const Format& format, Abi abi);
+PrintFormat parse_print_format(std::string_view text, const Format& format, const Kernel& kernel);
 
 // An arithmetic operation; `right` is unused in a unary one, but is the size for swap_bytes.
 std::uint64_t calculate(Op op, std::uint64_t left, std::uint64_t right);

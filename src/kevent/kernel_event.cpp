@@ -26,6 +26,7 @@ KernelEvent::KernelEvent(std::string system, Format format, const Kernel& kernel
   call_ = is_ftrace("function") || is_ftrace("func_repeats") ? Call::function
           : is_ftrace("funcgraph_entry")                     ? Call::graph_entry
           : is_ftrace("funcgraph_exit")                      ? Call::graph_exit
+          : is_ftrace("kernel_stack")                        ? Call::stack
                                                              : Call::none;
   may_fold = call_ == Call::graph_exit;
   fields.reserve(format_.fields.size());

@@ -18,7 +18,7 @@ inline constexpr std::uint32_t kPidOffset = 4;
 class KernelEvent final : public EventType {
  public:
   // The events whose text depends on those around them.
-  enum class Call : std::uint8_t { none, function, graph_entry, graph_exit };
+  enum class Call : std::uint8_t { none, function, graph_entry, graph_exit, stack };
 
   // `kernel` must outlive it.
   KernelEvent(std::string system, Format format, const Kernel& kernel);

@@ -77,8 +77,8 @@ constexpr std::string_view kNestedExit =
     R"(" info1 %llx info2 %llx int_info %llx int_info_err %llx", REC->exit_info1, )"
     R"(REC->exit_info2, REC->exit_int_info, REC->exit_int_info_err)";
 constexpr std::string_view kInstruction =
-    R"("%llx:%llx: %s%s%s", REC->csbase, REC->rip, __print_hex(REC->insn, REC->len), )"
-    R"(REC->len ? " " : "", REC->failed ? " FAIL" : "")";
+    R"("%llx:%llx: %s%s", REC->csbase, REC->rip, __print_hex(REC->insn, REC->len), )"
+    R"(REC->failed ? " FAIL" : "")";
 
 // A shadow page's role, with the bits that it had in Linux 4.2.
 constexpr std::string_view kRole = "%u q%u%s %c%c%c%s %spae %snxe %swp%s%s%s root %u %s";
@@ -119,7 +119,7 @@ Body kvm_plugin(const Format& format, const Kernel& kernel) {
                      format, kernel);
   }
   if (name == "kvm_nested_vmexit")
-    return exit_body(format, kernel, R"("rip %llx ", REC->rip)", "exit_code", kNestedExit);
+    return exit_body(format, kernel, R"(" rip %llx", REC->rip)", "exit_code", kNestedExit);
   if (name == "kvm_nested_vmexit_inject")
     return exit_body(format, kernel, kNothing, "exit_code", kNestedExit);
   if (name == "kvm_emulate_insn") return body_from(kInstruction, format, kernel);

@@ -5,10 +5,16 @@
 namespace weft::kevent {
 namespace {
 
+// trace-cmd goes by the brackets alone, which "__data_loc cpumask_t" lacks, and the rest of a
+// record in old kernels.
+bool is_declared_array(const FormatField& field) {
+  return field.type.ends_with(']');
+}
+
 // How a field is shown when the print fmt is no guide.
 Piece by_type(const FormatField& field) {
   const Expression value{.op = Op::field, .field = &field};
-  if (field.shape != FormatField::Shape::scalar) {
+  if (is_declared_array(field)) {
     return {"", Substitution{{.letter = 's'}, {.op = Op::raw_array, .field = &field}}};
   }
   if (field.is_pointer || (field.is_long && (!field.is_signed || field.size == 4))) {
@@ -21,7 +27,7 @@ Piece by_type(const FormatField& field) {
 }
 
 bool shows(const Piece& piece, const FormatField& field) {
-  if (!piece.substitution) return false;
+  if (!piece.substitution || piece.substitution->conversion.letter == 'c') return false;
   const Expression& value = piece.substitution->value.without_casts();
   return value.op == Op::field && value.field == &field;
 }
@@ -60,7 +66,7 @@ std::vector<Piece> raw_pieces(const Format& format, const std::vector<Piece>& pi
   for (std::size_t i = format.common_fields; i < format.fields.size(); ++i) {
     const FormatField& field = format.fields[i];
     Piece piece = by_type(field);
-    const bool searches = next < pieces.size() && field.shape == FormatField::Shape::scalar;
+    const bool searches = next < pieces.size() && !is_declared_array(field);
     for (std::size_t tried = 0; searches && tried < pieces.size(); ++tried) {
       const std::size_t at = (next + tried) % pieces.size();
       if (!shows(pieces[at], field)) continue;

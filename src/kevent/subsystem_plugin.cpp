@@ -17,9 +17,10 @@ const Expression* find_flags(const Expression& expression) {
 }
 
 // The bits of a task's state have changed their meaning, so the kernel's own letters come first.
-std::vector<Label> state_letters(const Format& format, Abi abi) {
+std::vector<Label> state_letters(const Format& format, const Kernel& kernel) {
   try {
-    for (const Expression& argument : parse_print_format(format.print_fmt, format, abi).arguments) {
+    for (const Expression& argument :
+         parse_print_format(format.print_fmt, format, kernel).arguments) {
       const Expression* flags = find_flags(argument);
       if (flags == nullptr) continue;
       std::vector<Label> letters = flags->labels;
@@ -32,10 +33,10 @@ std::vector<Label> state_letters(const Format& format, Abi abi) {
   return {{1, "S"}, {2, "D"}, {4, "T"}, {8, "t"}, {16, "X"}, {32, "Z"}, {64, "P"}, {128, "I"}};
 }
 
-std::string switch_format(const Format& format, Abi abi) {
+std::string switch_format(const Format& format, const Kernel& kernel) {
   std::uint64_t mask = 0;
   std::string labels;
-  for (const Label& letter : state_letters(format, abi)) {
+  for (const Label& letter : state_letters(format, kernel)) {
     mask |= letter.value;
     labels += fmt::format(R"(, {{{}, "{}"}})", letter.value, letter.text);
   }
@@ -204,8 +205,7 @@ bool is_allocation(std::string_view name) {
 
 Body subsystem_plugin(std::string_view system, const Format& format, const Kernel& kernel) {
   const std::string name = fmt::format("{}:{}", system, format.name);
-  if (name == "sched:sched_switch")
-    return body_from(switch_format(format, kernel.abi), format, kernel);
+  if (name == "sched:sched_switch") return body_from(switch_format(format, kernel), format, kernel);
   if (name == "sched:sched_wakeup" || name == "sched:sched_wakeup_new")
     return body_from(wakeup_format(format), format, kernel);
   if (name == "timer:hrtimer_start" || name == "timer:hrtimer_expire_entry")

@@ -73,6 +73,13 @@ const Symbol* Symbols::find(std::uint64_t address) const {
   return nullptr;
 }
 
+std::uint64_t Symbols::address_of(std::string_view name) const {
+  for (const Symbol& symbol : symbols_) {
+    if (symbol.name == name) return symbol.address;
+  }
+  return 0;
+}
+
 ConstantStrings::ConstantStrings(std::string printk_formats) : text_(std::move(printk_formats)) {
   for_addressed_lines(text_, [&](std::uint64_t address, std::string_view rest) {
     if (!rest.starts_with(" : ")) return;

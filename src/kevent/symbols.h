@@ -32,6 +32,9 @@ class Symbols {
     return symbol == nullptr ? std::string_view() : symbol->name;
   }
 
+  // 0 if there is no such symbol. It searches them all.
+  std::uint64_t address_of(std::string_view name) const;
+
  private:
   static constexpr int kHintBits = 13;
 
