@@ -123,6 +123,8 @@ class CpuSource final : public Source {
       }
       ++out;
       last_ts = ts;
+      // The hardware's prefetcher stops at each page, and a sub-buffer is usually one.
+      __builtin_prefetch(data + 2048);
     }
     cursor_ = cursor;
     last_ts_ = last_ts;
@@ -145,7 +147,8 @@ class CpuSource final : public Source {
                       place_of(record.data())));
     }
     const bool is_stack = type.call() == kevent::KernelEvent::Call::stack;
-    const std::uint64_t detail = is_stack ? rest_.data() - (record.data() + record.size()) : 0;
+    const std::uint64_t detail =
+        is_stack ? rest_.data() + rest_.size() - (record.data() + record.size()) : 0;
     return {ts,
             &type,
             chunk_.get(),

@@ -25,6 +25,8 @@ class DatTrace final : public Trace {
     return catalog_.kernel().symbols().name_at(address);
   }
 
+  void link_guest(const DatTrace& guest);
+
   const Container& file() const { return file_; }
   const FileClock& file_clock() const { return file_clock_; }
   const kevent::SubbufferLayout& layout() const { return layout_; }

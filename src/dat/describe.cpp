@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "dat/dat_trace.h"
+#include "dat/metadata.h"
 
 namespace weft::dat {
 namespace {
@@ -100,7 +101,7 @@ class Description {
         if (in.remaining() < 16) break;
         return add_conversion(in);
       case OptionId::guest:
-        return add_guest(in);
+        return add_guest(decode_guest(file_, option));
       case OptionId::time_shift:
         if (const auto& shift = trace_.file_clock().shift) return add_shift(*shift);
         break;
@@ -123,13 +124,10 @@ class Description {
     line("  TSC2NSEC: multiplier {}, shift {}, offset {}", mult, shift, in.read<std::uint64_t>());
   }
 
-  void add_guest(ByteReader& in) {
-    const std::string_view name = in.c_string();
-    line("  GUEST: {}, trace {:#x}", name, in.read<std::uint64_t>());
-    for (auto left = in.read<std::uint32_t>(); left > 0; --left) {
-      const auto cpu = in.read<std::uint32_t>();
-      line("    vCPU {}: host thread {}", cpu, in.read<std::int32_t>());
-    }
+  void add_guest(const Guest& guest) {
+    line("  GUEST: {}, trace {:#x}", guest.name, guest.trace_id);
+    for (const Guest::Cpu& cpu : guest.cpus)
+      line("    vCPU {}: host thread {}", cpu.number, cpu.host_thread);
   }
 
   void add_shift(const ShiftTable& table) {

@@ -52,6 +52,15 @@ class SystemList {
 
 }  // namespace
 
+Guest decode_guest(const Container& file, const StoredOption& option) {
+  ByteReader in(option.payload, file.order, file.path, option.offset + 6);
+  Guest guest{std::string(in.c_string()), in.read<std::uint64_t>()};
+  for (auto left = in.read<std::uint32_t>(); left > 0; --left) {
+    guest.cpus.push_back({in.read<std::uint32_t>(), in.read<std::int32_t>()});
+  }
+  return guest;
+}
+
 HeaderTexts load_headers(const Container& file) {
   HeaderTexts headers;
   parse_section(file, OptionId::header_info, [&](ByteReader& in) {

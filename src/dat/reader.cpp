@@ -68,7 +68,8 @@ DatTrace::DatTrace(const std::string& file_path, Problems& problems)
   }
   for (const Buffer& buffer : file_.buffers) {
     if (!buffer.name.empty()) instances.push_back(buffer.name);
-    if (latency_text.empty()) latency_text = load_latency_text(file_, buffer);
+    if (buffer.latency_text && latency_text.empty())
+      latency_text = load_latency_text(file_, buffer) + '\n';
   }
   read_formats();
   read_tasks();
@@ -146,6 +147,25 @@ std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& t
         open_cpu_source(file_, catalog_, stream, file_clock_.pipeline(stream.cpu, time)));
   }
   return sources;
+}
+
+void DatTrace::link_guest(const DatTrace& guest) {
+  for (const StoredOption& option : file_.options) {
+    if (option.id != OptionId::guest) continue;
+    file_.attempt("That guest's symbols are not shown.", [&] {
+      const Guest listed = decode_guest(file_, option);
+      if (listed.trace_id != guest.clock.trace_id) return;
+      for (const Guest::Cpu& cpu : listed.cpus)
+        catalog_.kernel().guests[cpu.host_thread] = &guest.catalog_.kernel();
+    });
+  }
+}
+
+void link_guest(Trace& host, const Trace& guest) {
+  auto* dat_host = dynamic_cast<DatTrace*>(&host);
+  const auto* dat_guest = dynamic_cast<const DatTrace*>(&guest);
+  if (dat_host != nullptr && dat_guest != nullptr && dat_host != dat_guest)
+    dat_host->link_guest(*dat_guest);
 }
 
 bool looks_like_dat(const std::string& path) {

@@ -17,6 +17,10 @@ bool looks_like_dat(const std::string& path);
 // Error if the file is not a trace.dat, is of a kind that weft does not know, or passes a limit.
 std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems);
 
+// If `host` lists `guest` as its guest, its KVM events will show that kernel's symbols. Call it for
+// any two traces, before reading; `guest` must then last as long as `host`'s events.
+void link_guest(Trace& host, const Trace& guest);
+
 // The payload of the first such option, if `trace` is a trace.dat and has one.
 std::optional<Bytes> find_option(const Trace& trace, OptionId id);
 

@@ -20,6 +20,7 @@ class Catalog {
   void add_unreadable(std::string_view system, std::string_view text);
 
   const Kernel& kernel() const { return kernel_; }
+  Kernel& kernel() { return kernel_; }
   // The first is the opaque type of every record whose id has no format.
   const std::vector<const EventType*>& types() const { return types_; }
   const KernelEvent& type_of(Bytes record) const;

@@ -55,30 +55,64 @@ void write_reason(std::uint64_t isa, std::uint64_t reason, TextBuffer& out) {
   out.append(found != kByIsa[isa - 1].end() ? found->second : fmt::format("UNKNOWN ({})", reason));
 }
 
-// `before` and `after` are print fmts.
-Body exit_body(const Format& format, const Kernel& kernel, std::string_view before,
-               std::string_view reason_name, std::string_view after) {
-  const FormatField* reason = format.find(reason_name);
-  const FormatField* isa = format.find("isa");
-  const Body head = body_from(before, format, kernel);
-  const Body tail = body_from(after, format, kernel);
-  if (reason == nullptr || !head || !tail) return {};
-  return [=, order = kernel.abi.order](const Event& event, TextBuffer& out) {
-    const Bytes record = record_of(event);
-    head(event, out);
-    write_reason(isa != nullptr ? isa->bits(record, order) : 1, reason->bits(record, order), out);
-    tail(event, out);
-  };
-}
+// Builds a text from parts. It has none if a part needs a field that the event lacks.
+class Parts {
+ public:
+  Parts(const Format& format, const Kernel& kernel) : format_(format), kernel_(kernel) {}
 
-constexpr std::string_view kExit =
-    R"(" rip 0x%llx info %llx %llx", REC->guest_rip, REC->info1, REC->info2)";
+  Parts& print(std::string_view print_fmt) { return add(body_from(print_fmt, format_, kernel_)); }
+
+  Parts& reason(std::string_view name) {
+    const FormatField* reason = format_.find(name);
+    if (reason == nullptr) return add({});
+    return add([reason, isa = format_.find("isa"), order = kernel_.abi.order](const Event& event,
+                                                                              TextBuffer& out) {
+      const Bytes record = record_of(event);
+      write_reason(isa != nullptr ? isa->bits(record, order) : 1, reason->bits(record, order), out);
+    });
+  }
+
+  // Adds nothing unless the guest's trace is open too.
+  Parts& guest_symbol(std::string_view name) {
+    const FormatField* rip = format_.find(name);
+    if (rip == nullptr) return add({});
+    return add([rip, &kernel = kernel_](const Event& event, TextBuffer& out) {
+      const auto guest = kernel.guests.find(event.tid);
+      if (guest == kernel.guests.end()) return;
+      const std::uint64_t address = rip->bits(record_of(event), kernel.abi.order);
+      const Symbol* symbol = guest->second->symbols().find(address);
+      if (symbol == nullptr) return;
+      out.append(' ');
+      out.append(symbol->name);
+      if (address == symbol->address) return;
+      out.append("+0x");
+      out.append_hex(address - symbol->address);
+    });
+  }
+
+  Body finish() const {
+    if (!is_whole_) return {};
+    return [parts = parts_](const Event& event, TextBuffer& out) {
+      for (const Body& part : parts) part(event, out);
+    };
+  }
+
+ private:
+  Parts& add(Body part) {
+    is_whole_ &= part != nullptr;
+    parts_.push_back(std::move(part));
+    return *this;
+  }
+
+  const Format& format_;
+  const Kernel& kernel_;
+  std::vector<Body> parts_;
+  bool is_whole_ = true;
+};
+
 constexpr std::string_view kNestedExit =
     R"(" info1 %llx info2 %llx int_info %llx int_info_err %llx", REC->exit_info1, )"
     R"(REC->exit_info2, REC->exit_int_info, REC->exit_int_info_err)";
-constexpr std::string_view kInstruction =
-    R"("%llx:%llx: %s%s", REC->csbase, REC->rip, __print_hex(REC->insn, REC->len), )"
-    R"(REC->failed ? " FAIL" : "")";
 
 // A shadow page's role, with the bits that it had in Linux 4.2.
 constexpr std::string_view kRole = "%u q%u%s %c%c%c%s %spae %snxe %swp%s%s%s root %u %s";
@@ -105,25 +139,30 @@ std::string page_format(std::string_view name) {
 }  // namespace
 
 Body kvm_plugin(const Format& format, const Kernel& kernel) {
-  constexpr std::string_view kNothing = R"("")";
   const std::string& name = format.name;
+  Parts parts(format, kernel);
   if (name == "kvm_exit") {
-    const bool has_info = format.find("info1") != nullptr;
-    return exit_body(format, kernel, kNothing, "exit_reason",
-                     has_info ? kExit : R"(" rip 0x%llx", REC->guest_rip)");
+    parts.reason("exit_reason").print(R"(" rip 0x%llx", REC->guest_rip)").guest_symbol("guest_rip");
+    if (format.find("info1") != nullptr)
+      parts.print(R"(" info %llx %llx", REC->info1, REC->info2)");
+  } else if (name == "kvm_entry") {
+    parts.print(R"(" vcpu %u", REC->vcpu_id)");
+    if (format.find("rip") != nullptr)
+      parts.print(R"(" rip 0x%llx", REC->rip)").guest_symbol("rip");
+  } else if (name == "kvm_nested_vmexit") {
+    parts.print(R"(" rip %llx", REC->rip)")
+        .guest_symbol("rip")
+        .reason("exit_code")
+        .print(kNestedExit);
+  } else if (name == "kvm_nested_vmexit_inject") {
+    parts.reason("exit_code").print(kNestedExit);
+  } else if (name == "kvm_emulate_insn") {
+    parts.print(R"("%llx:%llx", REC->csbase, REC->rip)").guest_symbol("rip");
+    parts.print(R"(": %s%s", __print_hex(REC->insn, REC->len), REC->failed ? " FAIL" : "")");
+  } else {
+    parts.print(page_format(name));
   }
-  if (name == "kvm_entry") {
-    const bool has_rip = format.find("rip") != nullptr;
-    return body_from(has_rip ? R"(" vcpu %u rip 0x%llx", REC->vcpu_id, REC->rip)"
-                             : R"(" vcpu %u", REC->vcpu_id)",
-                     format, kernel);
-  }
-  if (name == "kvm_nested_vmexit")
-    return exit_body(format, kernel, R"(" rip %llx", REC->rip)", "exit_code", kNestedExit);
-  if (name == "kvm_nested_vmexit_inject")
-    return exit_body(format, kernel, kNothing, "exit_code", kNestedExit);
-  if (name == "kvm_emulate_insn") return body_from(kInstruction, format, kernel);
-  return body_from(page_format(name), format, kernel);
+  return parts.finish();
 }
 
 }  // namespace weft::kevent

@@ -100,6 +100,7 @@ class Kernel {
   }
 
   const Abi abi;
+  std::unordered_map<std::int32_t, const Kernel*> guests;  // by the thread that runs a vCPU
 
  private:
   Loader kallsyms_;
