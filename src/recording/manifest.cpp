@@ -15,7 +15,8 @@ RecordingClock read_clock(const Json& json) {
                        .note = json.value("note", ""),
                        .scale = {json.at("mult"), json.at("shift")},
                        .anchor = Ticks{json.at("anchor").get<std::uint64_t>()},
-                       .anchor_wall_ns = json.at("anchor_wall_ns")};
+                       .anchor_wall_ns = json.at("anchor_wall_ns"),
+                       .anchor_mono_ns = json.value("anchor_mono_ns", std::int64_t{0})};
   if (clock.scale.mult == 0 || clock.scale.mult >> 32 != 0 || clock.scale.shift > 32) {
     fail("the clock's scale is out of range");
   }
@@ -29,11 +30,13 @@ Manifest read_fields(const Json& json) {
                     .boot_id = json.at("boot_id"),
                     .cpu_count = json.at("cpu_count"),
                     .clock = read_clock(json.at("clock")),
+                    .has_programs = json.value("has_programs", true),
                     .when_full = json.at("when_full"),
                     .max_size = json.value("max_size", std::uint64_t{0}),
                     .segment = json.value("segment", ""),
                     .events = json.at("events"),
                     .lost = json.at("lost"),
+                    .save_number = json.value("save_number", 0U),
                     .trigger = json.value("trigger", ""),
                     .merged_triggers = json.value("merged_triggers", std::uint64_t{0})};
   if (json.contains("whole_from")) manifest.whole_from = json["whole_from"].get<Ticks>();
@@ -75,7 +78,9 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
                  {"mult", clock.scale.mult},
                  {"shift", clock.scale.shift},
                  {"anchor", clock.anchor},
-                 {"anchor_wall_ns", clock.anchor_wall_ns}}},
+                 {"anchor_wall_ns", clock.anchor_wall_ns},
+                 {"anchor_mono_ns", clock.anchor_mono_ns}}},
+               {"has_programs", manifest.has_programs},
                {"when_full", manifest.when_full},
                {"events", manifest.events},
                {"lost", manifest.lost}};
@@ -83,7 +88,8 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
   if (manifest.max_size != 0) json["max_size"] = manifest.max_size;
   if (!manifest.segment.empty()) json["segment"] = manifest.segment;
   if (manifest.whole_from) json["whole_from"] = *manifest.whole_from;
-  if (!manifest.trigger.empty()) {
+  if (manifest.save_number != 0) {
+    json["save_number"] = manifest.save_number;
     json["trigger"] = manifest.trigger;
     json["merged_triggers"] = manifest.merged_triggers;
   }

@@ -27,6 +27,7 @@ struct RecordingClock {
   Scale scale;
   Ticks anchor{};  // read together with anchor_wall_ns, once, at the start
   std::int64_t anchor_wall_ns = 0;
+  std::int64_t anchor_mono_ns = 0;  // the TSC is measured against CLOCK_MONOTONIC from here
 
   std::int64_t wall_ns(Ticks time) const { return anchor_wall_ns + scale.since(anchor, time); }
 };
@@ -39,6 +40,7 @@ struct Manifest {
   std::string boot_id;
   std::uint32_t cpu_count = 0;
   RecordingClock clock;
+  bool has_programs = false;  // it was asked for program events
   std::string when_full;
   std::uint64_t max_size = 0;  // 0 for no limit
 
@@ -49,7 +51,8 @@ struct Manifest {
   std::map<std::string, std::uint64_t> lost;  // by reason
   // If history was overwritten: no stream lacks any from this time on.
   std::optional<Ticks> whole_from;
-  // For a save: what asked for it, and how many further requests it served.
+  // For a save: its number, what asked for it, and how many further requests it served.
+  std::uint32_t save_number = 0;
   std::string trigger;
   std::uint64_t merged_triggers = 0;
 };

@@ -1,0 +1,83 @@
+/* What compiled tracepoints and libweft agree on. Programs hold this layout, so it can only grow.
+ */
+#ifndef WEFT_DETAIL_ABI_H_
+#define WEFT_DETAIL_ABI_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum weft_type_ {
+  WEFT_UNSUPPORTED_ = 0,
+  WEFT_I8_ = 1,
+  WEFT_I16_ = 2,
+  WEFT_I32_ = 3,
+  WEFT_I64_ = 4,
+  WEFT_U8_ = 5,
+  WEFT_U16_ = 6,
+  WEFT_U32_ = 7,
+  WEFT_U64_ = 8,
+  WEFT_F32_ = 9,
+  WEFT_F64_ = 10,
+  WEFT_BOOL_ = 11,
+  WEFT_POINTER_ = 12,
+  /* From here on, a 16-bit count comes before the content. */
+  WEFT_CSTRING_ = 13,
+  WEFT_STRING_VIEW_ = 14,
+  WEFT_RAW_BYTES_ = 15,
+  WEFT_ARRAY_OF_ = 16 /* plus the element's type */
+};
+
+/* A tracepoint's state; all zeros at first. */
+struct weft_site_ {
+  uint64_t seen;    /* the generation at which it was found off, or that plus one if on */
+  uint64_t id;      /* which recording described it, and under which id */
+  const char* text; /* a letter for the kind, the name, then " field" for each field */
+};
+
+struct weft_span_site_ {
+  struct weft_site_ begin;
+  struct weft_site_ end;
+  uint64_t longest; /* in clock ticks: a longer span has the flight recorder save */
+};
+
+/* One field: the low `word_size` bytes of `word`, then `data_size` bytes at `data`. */
+struct weft_piece_ {
+  uint64_t word;
+  const void* data;
+  uint32_t data_size;
+  uint16_t word_size;
+  uint16_t type;
+};
+
+#if __has_attribute(noplt)
+#define WEFT_API_ __attribute__((visibility("default"), nothrow, noplt))
+#else
+#define WEFT_API_ __attribute__((visibility("default"), nothrow))
+#endif
+
+/* Points to an even number that changes whenever tracepoints may have to turn on or off. */
+extern __attribute__((visibility("default"))) const uint64_t* weft_generation_;
+
+WEFT_API_ int weft_resolve_(struct weft_site_* site, const char* text);
+
+/* These two return the event's time, or 0 if nothing is recording. The first takes up to 16 bytes
+ * in up to 8 scalar fields, with a byte of `types` for each. */
+WEFT_API_ uint64_t weft_write_small_(struct weft_site_* site, uint64_t low, uint64_t high,
+                                     size_t size, uint64_t types);
+WEFT_API_ uint64_t weft_write_(struct weft_site_* site, const struct weft_piece_* pieces,
+                               size_t count, size_t size);
+
+WEFT_API_ void weft_end_span_(struct weft_span_site_* site, uint64_t began);
+WEFT_API_ __attribute__((format(printf, 2, 3))) void weft_printf_(struct weft_site_* site,
+                                                                  const char* format, ...);
+WEFT_API_ void weft_save(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,30 @@
+/* Tracepoints under -DWEFT_DISABLE. Expressions stay in dead code, so that variables that only
+ * tracepoints use do not draw warnings. */
+#ifndef WEFT_DETAIL_DISABLED_H_
+#define WEFT_DETAIL_DISABLED_H_
+
+#include "fields.h"
+
+WEFT_INLINE_ void weft_save(void) {}
+
+static inline __attribute__((format(printf, 1, 2), unused)) void weft_no_printf_(const char* format,
+                                                                                 ...) {
+  (void)format;
+}
+
+#define WEFT_MENTION_(name, value) (void)value,
+#define WEFT_NEVER_(...)  \
+  do {                    \
+    if (0) (__VA_ARGS__); \
+  } while (0)
+
+#define WEFT_EVENT_(name, unused, count, ...) \
+  WEFT_NEVER_(WEFT_EACH_(count, WEFT_MENTION_, __VA_ARGS__)(void) 0)
+#define WEFT_SPAN_ WEFT_EVENT_
+#define WEFT_BEGIN_(name, id, count, ...) \
+  WEFT_NEVER_(WEFT_EACH_(count, WEFT_MENTION_, __VA_ARGS__)(void)(id))
+#define WEFT_END_ WEFT_BEGIN_
+#define WEFT_COUNTER_(name, value) WEFT_NEVER_((void)value)
+#define WEFT_PRINTF_(...) WEFT_NEVER_(weft_no_printf_(__VA_ARGS__))
+
+#endif

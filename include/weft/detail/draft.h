@@ -1,0 +1,102 @@
+/* Collects an event's fields. Types are constants, so an optimiser reduces all this to a few moves
+ * and one call. */
+#ifndef WEFT_DETAIL_DRAFT_H_
+#define WEFT_DETAIL_DRAFT_H_
+
+#include "abi.h"
+#include "fields.h"
+
+struct weft_draft_ {
+  struct weft_piece_* pieces;
+  size_t count;
+  size_t size;
+  /* The same fields, packed for weft_write_small_ while they fit. */
+  int is_small;
+  uint64_t low, high, types;
+};
+
+WEFT_INLINE_ int weft_is_on_(struct weft_site_* site, const char* text) {
+  const uint64_t now =
+      __atomic_load_n(__atomic_load_n(&weft_generation_, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+  const uint64_t seen = __atomic_load_n(&site->seen, __ATOMIC_RELAXED);
+  if (__builtin_expect(seen == now, 1)) return 0;
+  return __builtin_expect(seen == now + 1, 1) || weft_resolve_(site, text);
+}
+
+WEFT_INLINE_ void weft_add_piece_(struct weft_draft_* draft, int type, uint64_t word,
+                                  size_t word_size, const void* data, size_t data_size) {
+  struct weft_piece_* piece = &draft->pieces[draft->count++];
+  piece->word = word;
+  piece->data = data;
+  piece->data_size = WEFT_CAST_(uint32_t, data_size);
+  piece->word_size = WEFT_CAST_(uint16_t, word_size);
+  piece->type = WEFT_CAST_(uint16_t, type);
+  draft->size += word_size + data_size;
+}
+
+/* The size of a scalar type: one hex digit for each, from the right. */
+WEFT_INLINE_ size_t weft_size_of_(int type) {
+  return 0x8184842184210U >> (4 * type) & 15;
+}
+
+WEFT_INLINE_ void weft_add_scalar_(struct weft_draft_* draft, int type, uint64_t bits) {
+  const size_t size = weft_size_of_(type);
+  const size_t at = draft->size;
+  if (size < 8) bits &= (UINT64_C(1) << 8 * size) - 1;
+  if (at + size > 16 || draft->count >= 8) {
+    draft->is_small = 0;
+  } else {
+    draft->types |= WEFT_CAST_(uint64_t, type) << 8 * draft->count;
+    if (at < 8) draft->low |= bits << 8 * at;
+    if (at < 8 && at + size > 8) draft->high |= bits >> (64 - 8 * at);
+    if (at >= 8) draft->high |= bits << 8 * (at - 8);
+  }
+  weft_add_piece_(draft, type, bits, size, WEFT_NULL_, 0);
+}
+
+WEFT_INLINE_ void weft_add_sequence_(struct weft_draft_* draft, int type, const void* data,
+                                     size_t count, size_t element_size) {
+  /* Any count past 16 bits makes the event too big; the cap keeps the sums from wrapping. */
+  if (count > 0x10000) count = 0x10000;
+  draft->is_small = 0;
+  weft_add_piece_(draft, type, count, 2, data, count * element_size);
+}
+
+WEFT_INLINE_ void weft_add_float_(struct weft_draft_* draft, int type, float value) {
+  uint32_t bits;
+  __builtin_memcpy(&bits, &value, sizeof bits);
+  weft_add_scalar_(draft, type, bits);
+}
+
+WEFT_INLINE_ void weft_add_double_(struct weft_draft_* draft, int type, double value) {
+  uint64_t bits;
+  __builtin_memcpy(&bits, &value, sizeof bits);
+  weft_add_scalar_(draft, type, bits);
+}
+
+/* No C string holds a NUL, so one that ends in it can stand for a null pointer. */
+#define WEFT_NULL_TEXT_ "(null)"
+
+WEFT_INLINE_ void weft_add_cstring_(struct weft_draft_* draft, int type, const char* text) {
+  weft_add_sequence_(draft, type, text ? text : WEFT_NULL_TEXT_,
+                     text ? __builtin_strlen(text) : sizeof WEFT_NULL_TEXT_, 1);
+}
+
+/* A character array need not end in NUL. */
+WEFT_INLINE_ void weft_add_chars_(struct weft_draft_* draft, const char* text, size_t capacity) {
+  const char* end = WEFT_CAST_(const char*, __builtin_memchr(text, 0, capacity));
+  weft_add_sequence_(draft, WEFT_CSTRING_, text, end ? WEFT_CAST_(size_t, end - text) : capacity,
+                     1);
+}
+
+WEFT_INLINE_ void weft_add_bytes_(struct weft_draft_* draft, int type, struct weft_bytes_ bytes) {
+  weft_add_sequence_(draft, type, bytes.data, bytes.size, 1);
+}
+
+WEFT_INLINE_ uint64_t weft_send_(struct weft_site_* site, const struct weft_draft_* draft) {
+  if (draft->is_small)
+    return weft_write_small_(site, draft->low, draft->high, draft->size, draft->types);
+  return weft_write_(site, draft->pieces, draft->count, draft->size);
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* weft's tracepoints, for C11 and C++17 with gcc or clang.
+ *
+ *   WEFT_SPAN("http:request", (id, r.id), (path, r.path));    ends with the scope
+ *   WEFT_EVENT("cache:miss", (key, r.key), (size, r.size));   an instant; zero to 16 fields
+ *   WEFT_COUNTER("pool:busy", pool.busy());                   an int64 or a double
+ *   WEFT_BEGIN("db:query", r.id, (table, "users"));           WEFT_END("db:query", id) on any
+ * thread WEFT_PRINTF("retry %d of %s", attempt, host);             formatted when read
+ *
+ * A field's expression is evaluated once when the event is on, and not at all when it is off.
+ * Tracepoints are async-signal-safe and keep errno. -DWEFT_DISABLE compiles them away.
+ *
+ * Names that end in an underscore, and the headers in detail/, are not for direct use. */
+#ifndef WEFT_TRACE_H_
+#define WEFT_TRACE_H_
+
+#include "detail/fields.h"
+
+#ifdef WEFT_DISABLE
+#include "detail/disabled.h"
+#else
+#include "detail/enabled.h"
+#endif
+
+#define WEFT_EVENT(name, ...) WEFT_WITH_FIELDS_(WEFT_EVENT_, name, ~, , ~, ##__VA_ARGS__)
+#define WEFT_SPAN(name, ...) WEFT_WITH_FIELDS_(WEFT_SPAN_, name, __COUNTER__, , ~, ##__VA_ARGS__)
+#define WEFT_BEGIN(name, id, ...) WEFT_WITH_FIELDS_(WEFT_BEGIN_, name, id, , ~, ##__VA_ARGS__)
+#define WEFT_END(name, id, ...) WEFT_WITH_FIELDS_(WEFT_END_, name, id, , ~, ##__VA_ARGS__)
+#define WEFT_COUNTER(name, ...) WEFT_COUNTER_(name, (__VA_ARGS__))
+#define WEFT_PRINTF(...) WEFT_PRINTF_(__VA_ARGS__)
+
+/* A field's value: `size` raw bytes. */
+#define WEFT_BYTES(pointer, size) weft_bytes_of_(pointer, size)
+
+/* void weft_save(void) asks a flight recorder to save its history, and does not wait. */
+
+#endif

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "capture/account.h"
+#include "capture/options.h"
+#include "ring/control.h"
+#include "ring/segment.h"
+
+namespace weft {
+
+// The running processes that --attach names, and the requests that ask them to join a recording.
+class Attachment {
+ public:
+  // Finds and checks the processes. Throws if one cannot be recorded.
+  Attachment(const RecordOptions& options, const Account& account);
+  ~Attachment();
+
+  // The processes' /dev/shm: as this process reaches it, and as another weft can.
+  std::string shared_directory() const;
+  const std::string& public_directory() const { return public_directory_; }
+  bool shares_our_directory() const { return public_directory_ == ring::kSharedDirectory; }
+  uid_t uid() const { return uid_; }
+  std::vector<int> cpus() const;
+
+  void request(std::uint64_t token);
+  void withdraw();
+
+  // Never, for --attach all.
+  bool all_ended() const;
+
+ private:
+  struct Target {
+    pid_t pid;
+    Fd pidfd;
+  };
+  struct Page {
+    File file;
+    std::string path;  // as its processes see it
+    std::vector<ring::AttachRequest> requests;
+  };
+
+  void add_process(pid_t pid);
+  void add_all(uid_t uid);
+  Page& open_page(const std::string& path);
+  void check_not_recorded(pid_t pid, const std::string& segment_name) const;
+
+  Fd directory_;
+  std::string public_directory_;
+  uid_t uid_ = 0;
+  std::vector<Target> targets_;
+  std::vector<Page> pages_;
+  std::uint64_t token_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "capture/segment_file.h"
+
+namespace weft {
+
+// A kind of program event, checked, with names that are safe in TSDL.
+struct Description {
+  struct Field {
+    std::string name;
+    int type;  // a weft_type_
+  };
+  char kind;  // the first letter of a site's text, or 'e' for a scoped span's end
+  std::string name;
+  std::vector<Field> fields;  // all that are stored: a span's id and a printf's format byte too
+  std::string format;
+};
+
+// The size of a scalar, or of a sequence's element; 0 if there is no such type.
+std::uint32_t element_size(int type);
+bool is_sequence(int type);
+
+// The recorder's own copy of the segment's descriptions.
+class Catalog {
+ public:
+  // How to find an event's end: `fixed` bytes, and for each sequence its count and elements
+  // followed by more fixed bytes.
+  struct Shape {
+    struct Sequence {
+      std::uint32_t element_size;
+      std::uint32_t fixed_after;
+    };
+    bool known = false;
+    std::uint32_t fixed = 0;
+    std::vector<Sequence> sequences;
+  };
+
+  explicit Catalog(const SegmentFile& segment) : segment_(segment) {}
+
+  // Copies the descriptions that are new and valid.
+  void update();
+
+  const std::vector<Shape>& shapes() const { return shapes_; }  // by id
+  const std::map<std::uint32_t, Description>& descriptions() const { return descriptions_; }
+  // Names that were changed to be valid, as the program gave them.
+  const std::vector<std::string>& invalid_names() const { return invalid_names_; }
+  // Of every tracepoint that a program has reached, recorded or not.
+  std::vector<std::string> names_reached() const;
+
+ private:
+  const SegmentFile& segment_;
+  std::vector<Shape> shapes_;
+  std::map<std::uint32_t, Description> descriptions_;
+  std::vector<std::string> invalid_names_;
+};
+
+}  // namespace weft

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "capture/account.h"
+#include "capture/signals.h"
+
+namespace weft {
+
+// The command could not be run.
+class LaunchError : public Error {
+ public:
+  LaunchError(const std::string& message, int exit_status) : Error(message), status(exit_status) {}
+  const int status;  // 126 or 127, as in a shell
+};
+
+// The recorded command: forked at once, and held before exec until run().
+class Child {
+ public:
+  // `segment` is the path that the command's libweft should join, or empty.
+  Child(const std::vector<std::string>& command, const std::string& segment, const Account& account,
+        const Signals& signals);
+  // A child that was never run exits. One that was is left alone.
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+  void run();
+  void signal(int number) const;
+  // Once it has ended: its status as a shell gives it.
+  std::optional<int> status();
+
+ private:
+  std::string name_;
+  pid_t pid_ = 0;
+  Fd channel_;
+  std::optional<int> status_;
+};
+
+// The file that execvp would run; empty if there is none.
+std::string find_program(const std::string& name);
+
+}  // namespace weft

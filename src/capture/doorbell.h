@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "base/file.h"
+#include "ring/segment.h"
+
+namespace weft {
+
+// Makes the segment's futex something that poll() can wait for. Its thread is also the recorder's
+// sign of life: when it ends, for any reason, the kernel marks Header::recorder.
+class Doorbell {
+ public:
+  explicit Doorbell(ring::Header& header);
+  ~Doorbell();
+
+  int fd() const { return event_.get(); }
+  void acknowledge() const;
+
+ private:
+  void listen();
+
+  ring::Header& header_;
+  Fd event_;
+  robust_list_head robust_head_{};
+  robust_list robust_entry_{};
+  std::atomic<bool> listening_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace weft

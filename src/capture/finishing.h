@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "capture/kernel_capture.h"
+#include "capture/totals.h"
+#include "recording/manifest.h"
+
+// The last steps of a recording, a save or a recovery.
+namespace weft {
+
+inline constexpr const char* kKernelSpool = "/.spool";
+
+// The part of --max-size that program events and kernel events each get.
+std::uint64_t disk_share(std::uint64_t max_size, bool has_programs, bool has_kernel);
+
+// Writes the kernel's events, with the lowest timestamp of theirs and the program's as origin.
+Totals write_kernel_events(const KernelCapture& kernel, const std::string& path,
+                           const RecordingClock& clock, const Totals& program);
+
+void write_finished_manifest(const std::string& directory, Manifest manifest, const Totals& totals);
+
+}  // namespace weft

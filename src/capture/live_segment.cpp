@@ -1,0 +1,137 @@
+#include "capture/live_segment.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "capture/machine.h"
+#include "capture/recording_clock.h"
+#include "capture/ring_plan.h"
+#include "capture/stale_segments.h"
+
+namespace weft {
+namespace {
+
+constexpr std::uint64_t kMiB = 1 << 20;
+
+std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Place& place,
+                            std::size_t ring_cpus) {
+  const std::uint64_t least = least_ring_memory(ring_cpus);
+  const std::uint64_t room = free_bytes(place.directory);
+  const auto fits = [&](std::uint64_t memory) {
+    return memory < room && plan_rings(memory, ring_cpus).size <= room;
+  };
+  const std::string more_room =
+      fmt::format("make {} larger (docker run --shm-size)", ring::kSharedDirectory);
+  if (options.memory) {
+    const std::uint64_t memory = *options.memory;
+    if (memory < least)
+      fail("--memory {} is too little: {} CPUs need at least {}", format_size(memory),
+           place.cpus.size(), format_size(least));
+    if (!fits(memory)) {
+      fail(
+          "--memory {} does not fit in {}, which has {} free\nAsk for less (weft's tables take 3 "
+          "MiB more), or {}.",
+          format_size(memory), ring::kSharedDirectory, format_size(room), more_room);
+    }
+    if (const std::uint64_t available = available_memory(); memory > available) {
+      fail(
+          "--memory {} is more than the {} of memory that this machine has available\nAsk for "
+          "less.",
+          format_size(memory), format_size(available));
+    }
+    return memory;
+  }
+  // Half is left for the program, and for other recordings.
+  const std::uint64_t wanted = default_ring_memory(place.cpus.size());
+  const std::uint64_t memory = std::min(wanted, std::min(room, available_memory()) / 2);
+  if (memory < least || !fits(memory)) {
+    fail("{} has only {} free, too little for weft's rings\nFree some of it, or {}.",
+         ring::kSharedDirectory, format_size(room), more_room);
+  }
+  if (memory < wanted) {
+    tell_user(
+        fmt::format("{} has only {} free, so the rings get {} and not {}\nIf events are lost, {}.",
+                    ring::kSharedDirectory, format_size(std::min(room, available_memory())),
+                    format_size(memory), format_size(wanted), more_room));
+  }
+  return memory;
+}
+
+void write_rules(const ProgramOptions& options, const RecordingClock& clock, ring::Header& header) {
+  std::size_t count = 0;
+  const auto add = [&](ring::Rule::Kind kind, const std::string& glob, std::uint64_t longest) {
+    if (count == ring::kMostRules)
+      fail("-u, -x and --save-on can be given {} times in all", ring::kMostRules);
+    ring::Rule& rule = header.rules[count++];
+    if (glob.size() >= sizeof rule.glob)
+      fail("a glob can have at most {} characters", sizeof rule.glob - 1);
+    rule.kind = kind;
+    rule.longest = longest;
+    glob.copy(rule.glob, glob.size());
+  };
+  for (const std::string& glob : options.includes) add(ring::Rule::include, glob, 0);
+  for (const std::string& glob : options.excludes) add(ring::Rule::exclude, glob, 0);
+  for (const SaveOn& rule : options.save_on)
+    add(ring::Rule::save_on, rule.span, clock.scale.ticks_in(rule.longer_than_ns));
+}
+
+}  // namespace
+
+LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
+                         const RecordingClock& clock) {
+  sweep_segments(place.directory);
+  const bool per_cpu = options.records_programs() && !options.program.per_thread && has_rseq();
+  const std::vector<int> cpus = per_cpu ? place.cpus : std::vector<int>{};
+  if (options.records_programs()) memory_ = choose_memory(options.program, place, cpus.size());
+
+  ring::Layout layout = plan_rings(memory_, cpus.size());
+  layout.token = random_token();
+  layout.clock = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
+  layout.when_full = options.program.when_full;
+  layout.pid_namespace = pid_namespace_of(0);
+  try {
+    file_ = SegmentFile::create(place.directory, layout, cpus, place.uid);
+  } catch (const SystemError& error) {
+    fail("{}\nweft needs {} in {} for its rings; --memory sets how much.", error.what(),
+         format_size(layout.size), ring::kSharedDirectory);
+  }
+  try {
+    write_rules(options.program, clock, file_->header());
+  } catch (const Error&) {
+    file_->remove();
+    throw;
+  }
+  warmed_.resize(layout.ring_count());
+}
+
+LiveSegment::~LiveSegment() {
+  file_->close();
+  file_->remove();
+}
+
+// A writer's read fault then maps sixteen pages at once, and finds them already cleared.
+bool LiveSegment::warm_up() {
+  bool more = false;
+  for (const int index : {ring::kCpuTier, ring::kLargeTier}) {
+    const ring::Tier& tier = file_->layout().tiers[index];
+    for (std::uint32_t ring = tier.first_ring; tier.has(ring) && tier.ring_size() >= kMiB; ++ring) {
+      std::uint32_t& warmed = warmed_[ring];
+      if (warmed >= tier.ring_size()) continue;
+      const ring::View view = file_->view(ring);
+      const ring::Cursor cursor{view.ring->commit.load(std::memory_order_relaxed)};
+      if (!view.holds(cursor) || (view.slot(cursor) == 0 && cursor.lap() == 0)) continue;
+      warmed = cursor.lap() != 0 ? view.size
+                                 : std::max(warmed, (view.slot(cursor) + 1) * (view.mask + 1));
+      const std::uint32_t step = std::min<std::uint32_t>(view.size - warmed, 2 * kMiB);
+      ::madvise(view.data + warmed, step, MADV_POPULATE_WRITE);
+      warmed += step;
+      more |= warmed < view.size;
+    }
+  }
+  return more;
+}
+
+}  // namespace weft

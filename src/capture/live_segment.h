@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "capture/options.h"
+#include "capture/segment_file.h"
+#include "recording/manifest.h"
+
+namespace weft {
+
+// The segment of a running recorder: sized, configured, and removed when it is destroyed.
+class LiveSegment {
+ public:
+  struct Place {
+    std::string directory;
+    uid_t uid;
+    std::vector<int> cpus;
+  };
+
+  // Without program events the segment has no rings, and only carries requests to save.
+  LiveSegment(const RecordOptions& options, const Place& place, const RecordingClock& clock);
+  ~LiveSegment();
+
+  const SegmentFile& operator*() const { return *file_; }
+  const SegmentFile* operator->() const { return file_.get(); }
+  std::uint64_t ring_memory() const { return memory_; }
+
+  // Maps the pages of busy rings ahead of their writers, a little at a time. True if more remains.
+  bool warm_up();
+
+ private:
+  std::uint64_t memory_ = 0;
+  std::unique_ptr<SegmentFile> file_;
+  std::vector<std::uint32_t> warmed_;  // bytes, by ring
+};
+
+}  // namespace weft

@@ -1,0 +1,138 @@
+#include "capture/program_capture.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <set>
+
+#include "base/error.h"
+#include "capture/machine.h"
+#include "capture/recording_clock.h"
+
+namespace weft {
+namespace {
+
+// Held from the start and given up at the end, so that a full disk still has room for the count of
+// what it refused.
+constexpr const char* kBallastFile = "/.ballast";
+constexpr off_t kBallastSize = 32 << 10;
+
+std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
+  constexpr std::uint64_t kMostRecords = 100'000;
+  constexpr std::uint64_t kLineSize = 128;
+  if (max_size != 0) return std::min(kMostRecords, max_size / 16 / kLineSize);
+  return segment.layout().when_full == ring::WhenFull::overwrite ? kMostRecords : 0;
+}
+
+// The rest is for threads.jsonl.
+std::uint64_t streams_share(std::uint64_t max_size) {
+  return max_size - max_size / 16;
+}
+
+Totals finish_or_throw(UserTrace& trace) {
+  const Totals totals = trace.finish();
+  if (trace.failure()) throw Error(*trace.failure());
+  return totals;
+}
+
+}  // namespace
+
+ProgramCapture::ProgramCapture(const SegmentFile& segment, std::string directory,
+                               const Manifest& manifest, std::uint64_t max_size)
+    : segment_(segment),
+      directory_(std::move(directory)),
+      manifest_(manifest),
+      max_size_(max_size),
+      catalog_(segment),
+      threads_(segment, thread_history(segment, max_size)) {
+  const File ballast(directory_ + kBallastFile, O_WRONLY | O_CREAT | O_EXCL);
+  if (::fallocate(ballast.fd(), FALLOC_FL_KEEP_SIZE, 0, kBallastSize) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    fail_errno("cannot write in {}", directory_);
+  }
+  if (segment.layout().when_full == ring::WhenFull::overwrite) return;
+  trace_.emplace(directory_, manifest_, streams_share(max_size_));
+  drain_.emplace(drain_into(*trace_));
+}
+
+Drain ProgramCapture::drain_into(UserTrace& trace) {
+  return {segment_, catalog_, trace, static_cast<std::uint64_t>(manifest_.clock.anchor),
+          [this] { return static_cast<std::uint64_t>(now_on(manifest_.clock)); }};
+}
+
+void ProgramCapture::log_threads(bool look) {
+  const std::vector<ThreadRecord> records = threads_.update(look);
+  if (!trace_ || trace_->failure() || records.empty()) return;
+  try {
+    if (threads_.take_trimmed()) {
+      replace_threads(directory_, threads_.recent());
+    } else {
+      append_threads(directory_, records);
+    }
+  } catch (const SystemError& error) {
+    trace_->note_failure(error.what());
+  }
+}
+
+void ProgramCapture::service(bool flush) {
+  log_threads(flush);
+  if (drain_) drain_->run(flush ? Drain::Reach::everything : Drain::Reach::full_subbuffers);
+}
+
+void ProgramCapture::clock_changed() {
+  if (trace_) trace_->write_metadata();
+}
+
+Totals ProgramCapture::write_history(const std::string& directory, const Manifest& manifest) {
+  UserTrace trace(directory, manifest, streams_share(max_size_));
+  drain_into(trace).run(Drain::Reach::final);
+  threads_.update(false);
+  replace_threads(directory, threads_.recent());
+  return finish_or_throw(trace);
+}
+
+Totals ProgramCapture::finish() {
+  const ring::Header& header = segment_.header();
+  // A program whose copy of either is wrong stops recording, or never starts.
+  const bool spoiled = header.generation != segment_.layout().token ||
+                       std::memcmp(&header.layout, &segment_.layout(), sizeof header.layout) != 0;
+  segment_.close();
+  log_threads(false);
+  if (!trace_) {
+    replace_threads(directory_, threads_.recent());
+    trace_.emplace(directory_, manifest_, streams_share(max_size_));
+    drain_.emplace(drain_into(*trace_));
+  }
+  drain_->run(Drain::Reach::final);
+  if (spoiled) drain_->note_damage();
+  ::unlink((directory_ + kBallastFile).c_str());
+  return trace_->finish();
+}
+
+Totals recover_program_events(const SegmentFile* segment, const std::string& directory,
+                              const Manifest& manifest, std::uint64_t max_size) {
+  ::unlink((directory + kBallastFile).c_str());
+  UserTrace trace(directory, manifest, streams_share(max_size));
+  if (segment == nullptr) return finish_or_throw(trace);
+
+  std::size_t bad_lines = 0;
+  std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);
+  std::set<std::pair<Ticks, std::uint32_t>> known;
+  for (const ThreadRecord& record : threads) known.emplace(record.from, record.key);
+  for (const ThreadRecord& record : ThreadLog::left_in(*segment)) {
+    if (!known.contains({record.from, record.key})) threads.push_back(record);
+  }
+  replace_threads(directory, threads);
+
+  // After a reboot the clock says nothing about these events, so only absurd times are refused.
+  const auto start = static_cast<std::uint64_t>(manifest.clock.anchor);
+  const std::uint64_t latest = manifest.boot_id == boot_id()
+                                   ? static_cast<std::uint64_t>(now_on(manifest.clock))
+                                   : start + (1ULL << 57);
+  Catalog catalog(*segment);
+  Drain(*segment, catalog, trace, start, [latest] { return latest; }).run(Drain::Reach::final);
+  return finish_or_throw(trace);
+}
+
+}  // namespace weft

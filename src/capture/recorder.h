@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "capture/options.h"
+#include "capture/totals.h"
+
+namespace weft {
+
+struct RecordResult {
+  int command_status = 0;
+  bool failed = false;  // the recording lacks events because weft could not write them
+  Totals totals;
+  std::uint32_t saves = 0;
+  std::uint64_t merged_triggers = 0;
+  std::vector<std::string> remarks;
+};
+
+// Records until the command or the attached processes end, the duration passes, or a signal comes.
+// Throws LaunchError if the command cannot be run.
+RecordResult record(const RecordOptions& options);
+
+}  // namespace weft

@@ -1,0 +1,112 @@
+#include "capture/recording_clock.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/machine.h"
+#include "ring/counter.h"
+
+namespace weft {
+namespace {
+
+struct Reading {
+  std::uint64_t ticks;
+  std::int64_t reference_ns;
+};
+
+// Of many tries, the one where the least time passed around the reference's reading.
+Reading read_together(std::int32_t clock, clockid_t reference) {
+  Reading best{};
+  std::uint64_t narrowest = UINT64_MAX;
+  for (int attempt = 0; attempt < 32; ++attempt) {
+    const std::uint64_t before = ring::read_clock(clock);
+    const std::uint64_t reference_ns = ring::read_clock(reference);
+    const std::uint64_t width = ring::read_clock(clock) - before;
+    if (width < narrowest) {
+      narrowest = width;
+      best = {before + width / 2, static_cast<std::int64_t>(reference_ns)};
+    }
+  }
+  return best;
+}
+
+double measure_hertz(const RecordingClock& clock) {
+  const Reading now = read_together(ring::kCycleCounter, CLOCK_MONOTONIC);
+  return 1e9 * static_cast<double>(now.ticks - static_cast<std::uint64_t>(clock.anchor)) /
+         static_cast<double>(now.reference_ns - clock.anchor_mono_ns);
+}
+
+bool tsc_is_invariant() {
+#if defined(__x86_64__)
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) != 0 && (edx & 1U << 8) != 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+std::optional<std::string> tsc_objection() {
+  if (!ring::kHasCycleCounter) return "this processor has no TSC";
+  const std::string sources = "/sys/devices/system/clocksource/clocksource0/";
+  const std::optional<std::string> current = try_read_file(sources + "current_clocksource");
+  if (!current) return "/sys does not say whether the kernel trusts the TSC";
+  if (trim(*current) == "tsc") return std::nullopt;
+  // A guest may prefer its host's clock. The kernel stops offering a TSC that it finds unstable.
+  const std::string offered = " " + try_read_file(sources + "available_clocksource").value_or("");
+  if (offered.find(" tsc ") != std::string::npos && tsc_is_invariant()) return std::nullopt;
+  return fmt::format("the kernel does not trust the TSC, and keeps time with {}", trim(*current));
+}
+
+std::optional<std::int32_t> clock_id_of(const std::string& name) {
+  if (name == kTscClock && ring::kHasCycleCounter) return ring::kCycleCounter;
+  if (name == "mono") return CLOCK_MONOTONIC;
+  if (name == "mono_raw") return CLOCK_MONOTONIC_RAW;
+  if (name == "boot") return CLOCK_BOOTTIME;
+  if (name == "tai") return CLOCK_TAI;
+  return std::nullopt;
+}
+
+RecordingClock start_clock(const std::string& name) {
+  RecordingClock clock{.name = name};
+  if (name.empty()) {
+    clock.note = tsc_objection().value_or("");
+    clock.name = clock.note.empty() ? kTscClock : "mono";
+  }
+  const std::int32_t id = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
+  const Reading start = read_together(id, CLOCK_MONOTONIC);
+  const Reading wall = read_together(CLOCK_MONOTONIC, CLOCK_REALTIME);
+  clock.anchor = Ticks{start.ticks};
+  clock.anchor_mono_ns = start.reference_ns;
+  clock.anchor_wall_ns =
+      start.reference_ns + wall.reference_ns - static_cast<std::int64_t>(wall.ticks);
+  if (id == ring::kCycleCounter) {
+    const timespec baseline{0, 500'000};
+    while (monotonic_ns() - clock.anchor_mono_ns < baseline.tv_nsec)
+      ::nanosleep(&baseline, nullptr);
+    clock.scale = Scale::for_frequency(measure_hertz(clock));
+  }
+  return clock;
+}
+
+void refine_clock(RecordingClock& clock) {
+  if (clock_id_of(clock.name) != ring::kCycleCounter) return;
+  const double hertz = measure_hertz(clock);
+  // After a suspend the two clocks have not run for the same time, and the old rate is better.
+  if (std::abs(hertz / static_cast<double>(clock.scale.frequency()) - 1) < 0.05) {
+    clock.scale = Scale::for_frequency(hertz);
+  }
+}
+
+Ticks now_on(const RecordingClock& clock) {
+  return Ticks{ring::read_clock(clock_id_of(clock.name).value_or(CLOCK_MONOTONIC))};
+}
+
+}  // namespace weft

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/catalog.h"
+#include "capture/options.h"
+#include "capture/totals.h"
+
+// What the user should know about a finished recording: why it may hold less than they expected.
+namespace weft {
+
+// Why there are no program events, globs that matched nothing, and names that had to be changed.
+std::vector<std::string> remarks_on_selection(const RecordOptions& options,
+                                              const SegmentFile& segment, const Catalog& catalog,
+                                              const Totals& totals);
+
+// For each kind of loss, the option that would have kept the events.
+std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Layout& layout,
+                                           std::uint64_t ring_memory, std::uint64_t bytes_written);
+
+}  // namespace weft

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ring/segment.h"
+
+namespace weft {
+
+// Enough for each CPU to write flat out while the recorder is kept off the CPU for a while.
+std::uint64_t default_ring_memory(std::size_t cpus);
+std::uint64_t least_ring_memory(std::size_t cpus);
+
+// Divides `memory` into a ring for each of `cpus` CPUs and a pool; with no CPUs, the pool has it
+// all. With no memory there are no rings. Only sizes and offsets are filled in.
+ring::Layout plan_rings(std::uint64_t memory, std::size_t cpus);
+
+}  // namespace weft

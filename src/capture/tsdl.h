@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "capture/catalog.h"
+#include "capture/packet.h"
+#include "recording/manifest.h"
+
+// The text of a recording's CTF metadata: see docs/format.md.
+namespace weft {
+
+// Everything but the events.
+std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest);
+
+std::string tsdl_event(std::uint32_t id, const Description& description);
+
+// The events of metadata that weft wrote, by id.
+std::map<std::uint32_t, std::string> tsdl_events_in(const std::string& metadata);
+
+}  // namespace weft

@@ -1,0 +1,223 @@
+#include "capture/user_trace.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "capture/tsdl.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* kOverwrittenFile = "overwritten";
+constexpr const char* kUnwrittenFile = "unwritten";
+constexpr std::uint64_t kOverwrittenInstance = 0x10000ULL << 32;
+constexpr std::uint64_t kUnwrittenInstance = 0x10001ULL << 32;
+
+// Holes make a file look larger than it is, so a stream's files start small.
+constexpr std::uint64_t kFirstCpuFile = 4 << 20;
+constexpr std::uint64_t kFirstPoolFile = 128 << 10;
+constexpr std::uint64_t kLargestFile = 1 << 30;
+
+// The same for the same recording, so that `recover` need not be told it; distinct otherwise.
+Uuid uuid_of(const Manifest& manifest) {
+  const std::uint64_t words[] = {static_cast<std::uint64_t>(manifest.clock.anchor) +
+                                     (std::uint64_t{manifest.save_number} << 48),
+                                 static_cast<std::uint64_t>(manifest.clock.anchor_wall_ns)};
+  Uuid uuid{};
+  std::memcpy(uuid.data(), words, sizeof words);
+  return uuid;
+}
+
+std::uint64_t count_in(const Totals& totals) {
+  return totals.events + totals.all_lost();
+}
+
+bool ends_before(const StreamFile& a, const StreamFile& b) {
+  return a.last().timestamp_end < b.last().timestamp_end;
+}
+
+}  // namespace
+
+UserTrace::UserTrace(const std::string& recording, const Manifest& manifest, std::uint64_t max_size)
+    : directory_(recording + kUserDirectory),
+      manifest_(manifest),
+      max_size_(max_size),
+      uuid_(uuid_of(manifest)) {
+  make_directory(directory_);
+  for (const std::string& name : list_directory(directory_)) adopt(name);
+  write_metadata();
+}
+
+void UserTrace::adopt(const std::string& name) {
+  const std::string path = directory_ + "/" + name;
+  if (name == "index") return;
+  if (name.starts_with('.')) return remove_tree(path);
+  if (name == "metadata") {
+    events_ = tsdl_events_in(read_file(path));
+    return;
+  }
+  StreamFile file(path);
+  // That file is replaced as more is removed, which would outdate an index.
+  if (name != kOverwrittenFile) file.finish();
+  const PacketHeader last = file.last();
+  if (name == kOverwrittenFile) {
+    overwritten_.begin = last.timestamp_begin;
+    overwritten_.end = last.timestamp_end;
+    overwritten_.lost = last.events_discarded;
+    return;
+  }
+  files_.push_back(std::move(file));
+  Stream& stream = streams_[last.stream_instance_id >> 32];
+  const auto number = static_cast<std::uint32_t>(last.stream_instance_id);
+  if (number < stream.files) return;
+  stream.files = number + 1;
+  stream.last = last;
+}
+
+void UserTrace::describe(const Catalog& catalog) {
+  if (std::exchange(described_, catalog.descriptions().size()) == catalog.descriptions().size())
+    return;
+  for (const auto& [id, description] : catalog.descriptions()) {
+    if (!events_.contains(id)) events_[id] = tsdl_event(id, description);
+  }
+  try {
+    if (!failure_) write_metadata();
+  } catch (const SystemError& error) {
+    note_failure(error.what());
+  }
+}
+
+void UserTrace::write_metadata() {
+  std::string text = tsdl_preamble(uuid_, manifest_);
+  for (const auto& [id, event] : events_) text += event;
+  replace_file(directory_ + "/metadata", text);
+  metadata_size_ = text.size();
+}
+
+void UserTrace::append(StreamId id, const PacketContent& packet) {
+  if (!failure_) {
+    try {
+      Stream& stream = streams_[id.ring];
+      if (stream.file == nullptr || !stream.file->has_room(packet)) start_file(id, stream, packet);
+      stream.file->append(packet);
+      stream.last = stream.file->last();
+      return;
+    } catch (const Error& error) {
+      note_failure(error.what());
+    }
+  }
+  unwritten_.begin = std::min(unwritten_.begin, packet.begin);
+  unwritten_.end = std::max(unwritten_.end, packet.end);
+  unwritten_.lost += packet.events + packet.lost;
+}
+
+const PacketHeader* UserTrace::last_packet(StreamId id) const {
+  const auto found = streams_.find(id.ring);
+  return found != streams_.end() && found->second.last ? &*found->second.last : nullptr;
+}
+
+void UserTrace::start_file(StreamId id, Stream& stream, const PacketContent& packet) {
+  if (stream.file != nullptr) finish_file(*stream.file);
+  std::uint64_t capacity =
+      std::clamp(stream.capacity * 8, id.cpu >= 0 ? kFirstCpuFile : kFirstPoolFile, kLargestFile);
+  if (max_size_ != 0) capacity = std::min(capacity, max_size_ / 32);
+  capacity = std::max(capacity, packet.size + StreamFile::kOverhead);
+  // Small packets make an index of more than half their size.
+  if (max_size_ != 0) make_room(capacity * 2);
+
+  PacketHeader identity = stream.last.value_or(PacketHeader{});
+  identity.uuid = uuid_;
+  identity.stream_instance_id = std::uint64_t{id.ring} << 32 | stream.files;
+  identity.cpu_id = id.cpu;
+  const std::string name = id.ring == kNoRing.ring ? "lost"
+                           : id.cpu >= 0           ? fmt::format("cpu{}", id.cpu)
+                                                   : fmt::format("pool{}", id.ring);
+  stream.file = &files_.emplace_back(fmt::format("{}/{}_{}", directory_, name, stream.files),
+                                     identity, packet.begin, capacity);
+  stream.capacity = capacity;
+  ++stream.files;
+}
+
+void UserTrace::finish_file(StreamFile& file) {
+  streams_[file.last().stream_instance_id >> 32].file = nullptr;
+  file.finish();
+}
+
+void UserTrace::make_room(std::uint64_t bytes) {
+  constexpr std::uint64_t kSmallFiles = 48 << 10;
+  while (!files_.empty()) {
+    std::uint64_t used = kSmallFiles + 2 * metadata_size_;
+    std::uint64_t unfinished = 0;
+    StreamFile* quietest = nullptr;
+    for (StreamFile& file : files_) {
+      used += file.footprint();
+      if (file.is_finished()) continue;
+      unfinished += file.footprint();
+      if (quietest == nullptr || ends_before(file, *quietest)) quietest = &file;
+    }
+    if (used + bytes <= max_size_) return;
+    // With many streams it is their unused room that fills the budget.
+    if (unfinished > max_size_ / 4) {
+      finish_file(*quietest);
+    } else {
+      remove_oldest();
+    }
+  }
+}
+
+void UserTrace::remove_oldest() {
+  const auto oldest = std::min_element(files_.begin(), files_.end(), ends_before);
+  overwritten_.lost += count_in(oldest->totals());
+  overwritten_.end = std::max(overwritten_.end, oldest->last().timestamp_end);
+  overwritten_.begin = overwritten_.end;
+  for (const StreamFile& file : files_) {
+    if (&file != &*oldest && file.totals().lowest) {
+      overwritten_.begin =
+          std::min(overwritten_.begin, static_cast<std::uint64_t>(*file.totals().lowest));
+    }
+  }
+  // Counted first: a kill between the two must not hide the loss.
+  write_loss_file(kOverwrittenFile, kOverwrittenInstance, overwritten_);
+  oldest->remove();
+  if (!oldest->is_finished()) streams_[oldest->last().stream_instance_id >> 32].file = nullptr;
+  files_.erase(oldest);
+}
+
+void UserTrace::write_loss_file(const char* name, std::uint64_t instance,
+                                const PacketContent& loss) const {
+  const std::string hidden = fmt::format("{}/.{}", directory_, name);
+  StreamFile file(hidden, {.uuid = uuid_, .stream_instance_id = instance}, loss.begin,
+                  StreamFile::kOverhead);
+  file.append(loss);
+  file.cut_and_rename(fmt::format("{}/{}", directory_, name));
+}
+
+void UserTrace::note_failure(const std::string& message) {
+  if (!failure_) failure_ = message;
+}
+
+Totals UserTrace::finish() {
+  const auto attempt = [this](const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      note_failure(error.what());
+    }
+  };
+  Totals totals;
+  if (unwritten_.lost != 0) {
+    attempt([&] { write_loss_file(kUnwrittenFile, kUnwrittenInstance, unwritten_); });
+    totals += unwritten_.totals();
+  }
+  if (overwritten_.lost != 0) totals += overwritten_.totals();
+  attempt([&] { write_metadata(); });
+  for (StreamFile& file : files_) {
+    if (!file.is_finished()) attempt([&] { finish_file(file); });
+    totals += file.totals();
+  }
+  return totals;
+}
+
+}  // namespace weft

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "capture/catalog.h"
+#include "capture/stream_file.h"
+#include "recording/manifest.h"
+
+namespace weft {
+
+// A recording's user/ directory: its metadata, its stream files, and their size on disk.
+//
+// If the disk fails, appending goes on and counts its packets as lost, and finish() records that.
+class UserTrace {
+ public:
+  struct StreamId {
+    std::uint32_t ring;
+    int cpu;
+  };
+  static constexpr StreamId kNoRing{0xffff, kNoCpu};
+
+  // Takes over whatever a killed recorder left there. `manifest` is read at each use.
+  UserTrace(const std::string& recording, const Manifest& manifest, std::uint64_t max_size);
+
+  // Rewrites the metadata if the catalog has grown. Call it before appending such events.
+  void describe(const Catalog& catalog);
+  void write_metadata();
+
+  void append(StreamId stream, const PacketContent& packet);
+  // The stream's last packet, if it has one.
+  const PacketHeader* last_packet(StreamId stream) const;
+
+  Totals finish();
+  void note_failure(const std::string& message);
+  const std::optional<std::string>& failure() const { return failure_; }
+
+ private:
+  struct Stream {
+    StreamFile* file = nullptr;  // the one being written
+    std::uint32_t files = 0;     // ever
+    std::uint64_t capacity = 0;  // of the last file
+    std::optional<PacketHeader> last;
+  };
+
+  void adopt(const std::string& name);
+  void start_file(StreamId id, Stream& stream, const PacketContent& packet);
+  void finish_file(StreamFile& file);
+  void make_room(std::uint64_t bytes);
+  void remove_oldest();
+  void write_loss_file(const char* name, std::uint64_t instance, const PacketContent& loss) const;
+
+  std::string directory_;
+  const Manifest& manifest_;
+  std::uint64_t max_size_;
+  Uuid uuid_{};
+  std::map<std::uint32_t, std::string> events_;  // TSDL, by id
+  std::size_t described_ = 0;                    // of the catalog
+  std::uint64_t metadata_size_ = 0;
+  std::map<std::uint32_t, Stream> streams_;  // by ring
+  std::list<StreamFile> files_;
+  PacketContent overwritten_{.reason = LossReason::overwritten};
+  PacketContent unwritten_{.begin = UINT64_MAX, .reason = LossReason::full};
+  std::optional<std::string> failure_;
+};
+
+}  // namespace weft

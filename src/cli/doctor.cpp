@@ -1,0 +1,141 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/machine.h"
+#include "capture/recording_clock.h"
+#include "capture/ring_plan.h"
+#include "capture/segment_file.h"
+#include "cli/command.h"
+
+namespace weft::cli {
+namespace {
+
+struct Finding {
+  enum Grade : std::uint8_t { fine, worth_knowing, prevents_recording };
+  Grade grade;
+  std::string state;
+  std::string advice;
+};
+
+std::uint64_t default_segment_size() {
+  const std::size_t cpus = allowed_cpus(0).size();
+  return plan_rings(default_ring_memory(cpus), cpus).size;
+}
+
+Finding check_clock() {
+  if (const std::optional<std::string> objection = tsc_objection()) {
+    return {Finding::worth_knowing, fmt::format("mono, because {}", *objection),
+            "Events cost about twice as much. In a guest, ask for an invariant TSC (QEMU: -cpu "
+            "host,+invtsc)."};
+  }
+  return {Finding::fine, fmt::format("the TSC, at {:.3f} GHz",
+                                     static_cast<double>(start_clock("").scale.frequency()) / 1e9)};
+}
+
+Finding check_rseq() {
+  if (has_rseq()) return {Finding::fine, "available, so rings are per CPU"};
+  return {Finding::worth_knowing, "not available, so each thread takes a ring from the pool",
+          "Per-CPU rings need x86-64, Linux 4.18, glibc 2.35, and no glibc.pthread.rseq=0 in "
+          "GLIBC_TUNABLES."};
+}
+
+Finding check_shared_memory() {
+  if (::access(ring::kSharedDirectory, W_OK | X_OK) != 0) {
+    return {Finding::prevents_recording, SystemError(errno, "cannot be written").what(),
+            "Mount one: mount -t tmpfs -o mode=1777 tmpfs /dev/shm"};
+  }
+  const std::uint64_t room = free_bytes(ring::kSharedDirectory);
+  const std::string state = fmt::format("{} free; a recording takes {} by default",
+                                        room == UINT64_MAX ? "all" : format_size(room),
+                                        format_size(default_segment_size()));
+  if (room >= 2 * default_segment_size()) return {Finding::fine, state};
+  return {room < 2 * plan_rings(least_ring_memory(1), 1).size ? Finding::prevents_recording
+                                                              : Finding::worth_knowing,
+          state,
+          "Rings will be smaller. Enlarge it: mount -o remount,size=1G /dev/shm, or docker run "
+          "--shm-size=1g"};
+}
+
+Finding check_leftovers() {
+  std::string commands;
+  for (const std::string& name : list_directory(ring::kSharedDirectory)) {
+    if (!name.starts_with(ring::kSegmentPrefix)) continue;
+    try {
+      const auto segment = SegmentFile::open(fmt::format("{}/{}", ring::kSharedDirectory, name));
+      if (!segment->has_recorder())
+        commands +=
+            fmt::format("{}weft recover {}", commands.empty() ? "" : "; ", segment->recording());
+    } catch (const Error&) {
+      // Another user's, or no segment.
+    }
+  }
+  if (commands.empty()) return {Finding::fine, "no killed recorder has left its rings in memory"};
+  return {Finding::worth_knowing, "a killed recorder has left its rings in memory",
+          "Run: " + commands};
+}
+
+Finding check_limits() {
+  const auto limit_of = [](auto resource) {
+    rlimit limit{};
+    return ::getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+  };
+  if (const rlim_t size = limit_of(RLIMIT_FSIZE); size != RLIM_INFINITY) {
+    return {size < default_segment_size() ? Finding::prevents_recording : Finding::worth_knowing,
+            fmt::format("a file may have at most {}", format_size(size)),
+            "That holds for the rings and the recording alike. Lift it: ulimit -f unlimited"};
+  }
+  if (const rlim_t size = limit_of(RLIMIT_AS); size != RLIM_INFINITY) {
+    return {Finding::worth_knowing, fmt::format("a process may map at most {}", format_size(size)),
+            "Each traced process maps the rings. Lower --memory, or lift the limit: ulimit -v "
+            "unlimited"};
+  }
+  return {Finding::fine, "none on file size or address space"};
+}
+
+// Only looks: libtracefs would mount it.
+Finding check_tracefs() {
+  for (const char* root : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
+    if (::access(fmt::format("{}/instances", root).c_str(), W_OK) == 0)
+      return {Finding::fine, fmt::format("tracefs is open to you at {}", root)};
+  }
+  if (try_read_file("/proc/filesystems").value_or("").find("tracefs") == std::string::npos) {
+    return {Finding::worth_knowing, "it has no tracefs",
+            "Program events work without it. Kernel events need CONFIG_FTRACE."};
+  }
+  return {Finding::worth_knowing, "tracefs is not mounted, or not open to you",
+          "Program events work without it. For kernel events, run weft under sudo."};
+}
+
+class Doctor : public Command {
+ public:
+  Doctor() {
+    summary = "Say what this machine allows, and what to do about the rest";
+    example = "weft doctor";
+  }
+
+  int run(const std::vector<std::string>&) override {
+    const std::pair<const char*, Finding> findings[] = {{"clock", check_clock()},
+                                                        {"rseq", check_rseq()},
+                                                        {"/dev/shm", check_shared_memory()},
+                                                        {"leftovers", check_leftovers()},
+                                                        {"limits", check_limits()},
+                                                        {"kernel", check_tracefs()}};
+    bool can_record = true;
+    for (const auto& [topic, finding] : findings) {
+      constexpr const char* kGrades[] = {"ok", "note", "FAIL"};
+      fmt::print("{:<5} {:<10} {}\n", kGrades[finding.grade], topic, finding.state);
+      if (!finding.advice.empty()) fmt::print("{:<17}{}\n", "", printable(finding.advice));
+      can_record &= finding.grade != Finding::prevents_recording;
+    }
+    return can_record ? 0 : 1;
+  }
+};
+
+const Registration<Doctor> registration("doctor", 90);
+
+}  // namespace
+}  // namespace weft::cli

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/child.h"
+#include "capture/site_notes.h"
+#include "cli/command.h"
+#include "cli/kernel_list.h"
+
+namespace weft::cli {
+namespace {
+
+void print_sites(const std::string& binary) {
+  const std::string in_path = path_exists(binary) ? "" : find_program(binary);
+  const std::vector<SiteNote> sites = read_site_notes(in_path.empty() ? binary : in_path);
+  if (sites.empty())
+    tell_user(
+        fmt::format("{} has no tracepoints of its own; a library that it loads may have", binary));
+  std::size_t width = 0;
+  for (const SiteNote& site : sites) width = std::max(width, site.name.size());
+  for (const SiteNote& site : sites) {
+    std::string fields;
+    for (const std::string& field : site.fields) fields += (fields.empty() ? "" : ", ") + field;
+    fmt::print("{}\n", printable(fmt::format("{:<{}}  {:<7}  ({})  {}:{}", site.name, width,
+                                             site.kind, fields, site.file, site.line)));
+  }
+}
+
+class List : public Command {
+ public:
+  List() {
+    summary = "Print a program's tracepoints, or what the kernel can trace";
+    example = "weft list ./server";
+    operands = "[BINARY...]";
+    add_flag("-e,--events", "The kernel's events", parts_.events);
+    add_flag("-t,--tracers", "The kernel's tracers", parts_.tracers);
+    add_flag("-C,--clocks", "The kernel's clocks", parts_.clocks);
+  }
+
+  int run(const std::vector<std::string>& binaries) override {
+    const bool chose_parts = parts_.events || parts_.tracers || parts_.clocks;
+    if (chose_parts && !binaries.empty())
+      fail_usage(
+          "-e, -t and -C list the kernel's, and take no operand\nTo search, pipe the list to "
+          "grep.");
+    if (binaries.empty()) print_kernel_list(chose_parts ? parts_ : KernelListing{});
+    for (const std::string& binary : binaries) {
+      if (binaries.size() > 1) fmt::print("{}:\n", printable(binary));
+      print_sites(binary);
+    }
+    return 0;
+  }
+
+ private:
+  KernelListing parts_{false, false, false};
+};
+
+const Registration<List> registration("list", 80);
+
+}  // namespace
+}  // namespace weft::cli

@@ -1,0 +1,41 @@
+#include "base/error.h"
+#include "capture/options.h"
+#include "capture/recovery.h"
+#include "cli/command.h"
+#include "cli/summary.h"
+
+namespace weft::cli {
+namespace {
+
+class Recover : public Command {
+ public:
+  Recover() {
+    summary = "Finish a recording whose recorder was killed";
+    example = "weft recover trace.weft";
+    operands = "[RECORDING]";
+  }
+
+  int run(const std::vector<std::string>& arguments) override {
+    if (arguments.size() > 1) fail_usage("recover takes one recording");
+    const std::string output = arguments.empty() ? RecordOptions{}.output : arguments[0];
+    const std::optional<Recovery> recovery = recover_recording(output);
+    if (!recovery) {
+      tell_user(fmt::format("{} is finished already", output));
+      return 0;
+    }
+    std::string text = summarize(recovery->totals, output);
+    if (recovery->without_rings) {
+      text += fmt::format(
+          "\n{}\nSo the events that were still in memory are missing, and marked as a loss of "
+          "unknown size.",
+          *recovery->without_rings);
+    }
+    tell_user(text + "\n" + next_step(output));
+    return 0;
+  }
+};
+
+const Registration<Recover> registration("recover", 12);
+
+}  // namespace
+}  // namespace weft::cli

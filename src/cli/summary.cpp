@@ -1,0 +1,32 @@
+#include "cli/summary.h"
+
+#include "base/error.h"
+#include "base/units.h"
+#include "capture/output_place.h"
+
+namespace weft::cli {
+
+std::string summarize(const Totals& totals, const std::string& output) {
+  std::string reasons;
+  for (int reason = 0; reason < kLossReasons; ++reason) {
+    if (totals.lost[reason] == 0) continue;
+    reasons +=
+        fmt::format("{}{} {}", reasons.empty() ? "" : ", ", format_count(totals.lost[reason]),
+                    name_of(static_cast<LossReason>(reason)));
+  }
+  return fmt::format("{} event{}, {} lost{}, {} in {}", format_count(totals.events),
+                     totals.events == 1 ? "" : "s", format_count(totals.all_lost()),
+                     reasons.empty() ? "" : " (" + reasons + ")", format_size(tree_size(output)),
+                     output);
+}
+
+std::string next_step(const std::string& output) {
+  if (output == RecordOptions{}.output) return "Next: weft stats, or weft report";
+  const bool plain = output.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos;
+  std::string word;
+  for (const char c : output) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return fmt::format("Next: weft stats {0}{1}{0}, or weft report {0}{1}{0}", plain ? "" : "'",
+                     word);
+}
+
+}  // namespace weft::cli

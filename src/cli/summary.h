@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "capture/totals.h"
+
+namespace weft::cli {
+
+// "1,200 events, 30 lost (20 full, 10 too_big), 18.8 KiB in trace.weft"
+std::string summarize(const Totals& totals, const std::string& output);
+
+// The command to try on a recording.
+std::string next_step(const std::string& output);
+
+}  // namespace weft::cli

@@ -1,0 +1,24 @@
+# libweft. It is C++ inside, but uses nothing that needs the C++ runtime.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(weft_probe OBJECT ${sources})
+target_link_libraries(weft_probe PRIVATE weft_ring)
+set_target_properties(weft_probe PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+# The thread sanitizer sees neither restartable sequences nor the other processes.
+target_compile_options(weft_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics
+  -ftls-model=initial-exec -fno-sanitize=thread,vptr -U_GLIBCXX_ASSERTIONS)
+
+add_library(weft SHARED $<TARGET_OBJECTS:weft_probe>)
+add_library(weft_static STATIC $<TARGET_OBJECTS:weft_probe>)
+add_library(weft::weft ALIAS weft)
+add_library(weft::static ALIAS weft_static)
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(weft_static PROPERTIES EXPORT_NAME static)
+# nodelete: a plug-in may come and go, but the process stays in its recording.
+# now: lazy binding in a signal handler could overflow a small stack.
+target_link_options(weft PRIVATE LINKER:-z,nodelete,-z,now,--as-needed)
+foreach(library weft weft_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME weft LINKER_LANGUAGE C
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endforeach()

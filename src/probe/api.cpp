@@ -1,0 +1,100 @@
+// The functions that <weft/trace.h> calls.
+
+#include <weft/detail/draft.h>
+
+#include <cstdarg>
+
+#include "probe/describe.h"
+#include "probe/fast_path.h"
+#include "probe/printf_arguments.h"
+#include "probe/slow_path.h"
+
+namespace weft::probe {
+namespace {
+
+char kind_of(const weft_site_& site) {
+  return __atomic_load_n(&site.text, __ATOMIC_RELAXED)[0];
+}
+
+[[gnu::noinline]] std::uint64_t write_small_slowly(weft_site_* site, std::uint64_t low,
+                                                   std::uint64_t high, std::size_t size,
+                                                   std::uint64_t types) {
+  weft_piece_ pieces[8];
+  weft_draft_ draft{.pieces = pieces};
+  for (unsigned __int128 rest = static_cast<unsigned __int128>(high) << 64 | low; types != 0;
+       types >>= 8) {
+    const int type = static_cast<int>(types & 0xff);
+    weft_add_piece_(&draft, type, static_cast<std::uint64_t>(rest), weft_size_of_(type), nullptr,
+                    0);
+    rest >>= 8 * weft_size_of_(type);
+  }
+  return write_slowly(*site, kind_of(*site), "", {pieces, pieces + draft.count}, size);
+}
+
+[[gnu::noinline]] std::uint64_t end_span_slowly(weft_span_site_& site) {
+  __atomic_store_n(&site.end.text, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED),
+                   __ATOMIC_RELAXED);
+  return write_slowly(site.end, 'e', "", {}, 0);
+}
+
+}  // namespace
+}  // namespace weft::probe
+
+using namespace weft::probe;
+
+int weft_resolve_(weft_site_* site, const char* text) {
+  const ErrnoKeeper keeper;
+  const Standing standing = follow_recorders();
+  if (!standing.settled) return 0;
+  const SessionUse session;
+  const bool on =
+      session && session->layout.token == standing.generation && is_selected(*session, text);
+  __atomic_store_n(&site->text, text, __ATOMIC_RELAXED);
+  __atomic_store_n(&site->seen, standing.generation + on, __ATOMIC_RELEASE);
+  return on;
+}
+
+uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
+                           uint64_t types) {
+  if (size > 16) __builtin_unreachable();
+  const std::uint64_t time = try_fast_path(*site, SmallFields{low, high}, size);
+  if (time != 0) [[likely]]
+    return time;
+  return write_small_slowly(site, low, high, size, types);
+}
+
+uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count, size_t size) {
+  const Pieces fields{pieces, pieces + count};
+  const std::uint64_t time = try_fast_path(*site, fields, size);
+  if (time != 0) [[likely]]
+    return time;
+  return write_slowly(*site, kind_of(*site), "", fields, size);
+}
+
+void weft_end_span_(weft_span_site_* site, uint64_t began) {
+  if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
+  std::uint64_t ended = try_fast_path(site->end, SmallFields{}, 0);
+  if (ended == 0) [[unlikely]]
+    ended = end_span_slowly(*site);
+  if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)
+      [[unlikely]] {
+    request_save(&weft::ring::Header::span_requests);
+  }
+}
+
+void weft_printf_(weft_site_* site, const char* format, ...) {
+  weft_piece_ pieces[weft::ring::Descriptions::kMostFields];
+  weft_draft_ draft{.pieces = pieces};
+  va_list arguments;
+  va_start(arguments, format);
+  const bool captured = capture_printf(format, arguments, draft);
+  va_end(arguments);
+  // Too many arguments: an event that is too big is counted, where a shortened one would mislead.
+  const std::size_t size = captured ? draft.size : weft::ring::kLargestPayload + 1;
+  const Pieces fields{pieces, pieces + draft.count};
+  if (try_fast_path(*site, fields, size) == 0) write_slowly(*site, 'p', format, fields, size);
+}
+
+void weft_save(void) {
+  request_save(&weft::ring::Header::program_requests);
+}

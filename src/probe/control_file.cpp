@@ -1,0 +1,93 @@
+#include "probe/control_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "probe/path.h"
+#include "ring/control.h"
+#include "ring/segment.h"
+
+namespace weft::probe {
+namespace {
+
+// Allocating the page now means that a full /dev/shm is no SIGBUS later.
+bool allocate(int fd) {
+  rlimit limit{};  // Passing it would raise SIGXFSZ.
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= ring::kControlSize &&
+         fallocate(fd, 0, 0, ring::kControlSize) == 0;
+}
+
+bool map_from(const char* name, void* address) {
+  Path path;
+  path << ring::kSharedDirectory << "/" << name;
+  constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
+  int fd = open_file(path.c_str(), kFlags);
+  if (fd < 0 && errno == ENOENT) {
+    if (mkdir(path.c_str(), 0700) == 0) chmod(path.c_str(), 0700);  // whatever the umask
+    fd = open_file(path.c_str(), kFlags);
+  }
+  const Descriptor directory(fd);
+  struct stat status {};
+  if (!is_private(directory.fd, S_IFDIR, status)) return false;
+
+  const Descriptor file(
+      open_file(directory.fd, ring::kControlFile, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK));
+  if (!is_private(file.fd, S_IFREG, status)) return false;
+  if (status.st_size < static_cast<off_t>(ring::kControlSize) &&
+      (fchmod(file.fd, 0600) != 0 || !allocate(file.fd))) {
+    return false;
+  }
+  return mmap(address, ring::kControlSize, PROT_READ, MAP_SHARED | MAP_FIXED, file.fd, 0) !=
+         MAP_FAILED;
+}
+
+// Tries each directory whose name starts with `prefix`; counts in `own` those of this user.
+bool map_from_any(const Path& prefix, void* address, int& own) {
+  struct Entry {
+    std::uint64_t inode, next;
+    std::uint16_t size;
+    std::uint8_t type;
+    char name[1];
+  };
+  const Descriptor directory(open_file(ring::kSharedDirectory, O_RDONLY | O_DIRECTORY));
+  alignas(Entry) char entries[512];
+  long size = 0;
+  while ((size = syscall(SYS_getdents64, directory.fd, entries, sizeof entries)) > 0) {
+    for (long at = 0; at < size; at += reinterpret_cast<Entry*>(entries + at)->size) {
+      const char* name = entries + at + offsetof(Entry, name);
+      struct stat status {};
+      if (std::strncmp(name, prefix.c_str(), prefix.size()) != 0 ||
+          fstatat(directory.fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+          status.st_uid != geteuid()) {
+        continue;
+      }
+      ++own;
+      if (map_from(name, address)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool map_control_file(void* address) {
+  Path name;
+  name << ring::kControlPrefix << geteuid();
+  if (map_from(name.c_str(), address)) return true;
+  if (errno == ENOSPC) return false;
+
+  name << "-";
+  int own = 0;
+  if (map_from_any(name, address, own)) return true;
+  // If one of our own did not work, neither will another.
+  std::uint64_t suffix = 0;
+  return own == 0 && getrandom(&suffix, sizeof suffix, GRND_NONBLOCK) == sizeof suffix &&
+         map_from((name << Hex{suffix}).c_str(), address);
+}
+
+}  // namespace weft::probe

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+
+// Paths and descriptors, without allocation.
+namespace weft::probe {
+
+struct Hex {
+  std::uint64_t value;  // written as 16 digits
+};
+
+class Path {
+ public:
+  Path& operator<<(const char* text) {
+    while (*text != '\0') add(*text++);
+    return *this;
+  }
+  Path& operator<<(std::uint32_t number) {
+    std::uint32_t place = 1;
+    while (number / place >= 10) place *= 10;
+    for (; place != 0; place /= 10) add(static_cast<char>('0' + number / place % 10));
+    return *this;
+  }
+  Path& operator<<(Hex hex) {
+    for (int shift = 60; shift >= 0; shift -= 4) add("0123456789abcdef"[hex.value >> shift & 15]);
+    return *this;
+  }
+
+  const char* c_str() const { return text_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  void add(char c) {
+    if (size_ + 1 < sizeof text_) text_[size_++] = c;
+  }
+
+  char text_[96] = {};
+  std::size_t size_ = 0;
+};
+
+// libc's open, read and close are cancellation points, which a tracepoint must not be.
+inline int open_file(int directory, const char* path, int flags) {
+  return static_cast<int>(syscall(SYS_openat, directory, path, flags | O_CLOEXEC, 0600));
+}
+
+inline int open_file(const char* path, int flags) {
+  return open_file(AT_FDCWD, path, flags);
+}
+
+struct Descriptor {
+  explicit Descriptor(int descriptor) : fd(descriptor) {}
+  Descriptor(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (fd >= 0) syscall(SYS_close, fd);
+  }
+  const int fd;
+};
+
+// True if `fd` is of the given type, and belongs to this user alone.
+inline bool is_private(int fd, mode_t type, struct stat& status) {
+  return fd >= 0 && fstat(fd, &status) == 0 && (status.st_mode & S_IFMT) == type &&
+         status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+}
+
+}  // namespace weft::probe

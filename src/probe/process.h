@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cerrno>
+
+#include "ring/control.h"
+#include "ring/counter.h"
+#include "ring/segment.h"
+
+// Which recording the process is in.
+//
+// Everything in this library may run in a signal handler, or in the child of a threaded parent. So
+// nothing waits for a lock or allocates, and an address that was once mapped stays mapped: a
+// preempted thread may still hold it.
+namespace weft::probe {
+
+class ErrnoKeeper {
+ public:
+  ErrnoKeeper() = default;
+  ErrnoKeeper(const ErrnoKeeper&) = delete;
+  ~ErrnoKeeper() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+// A ring as this process writes to it. The fast path reads nothing else about the recording.
+struct alignas(64) Lane {
+  ring::View view;
+  std::int32_t cpu;        // or -1 for a pool ring
+  std::uint64_t first_id;  // Session::first_id
+  std::int32_t clock;
+  std::uint32_t index;
+};
+
+// One joined segment. It does not change while anyone can see it.
+struct Session {
+  ring::Layout layout;
+  std::uint8_t* base;
+  Lane* lanes;
+  std::size_t mapped_size;
+  // Added to an event's id in weft_site_::id; no two sessions of a process share any such sum.
+  std::uint64_t first_id;
+  char path[64];
+
+  ring::Header& header() const { return *reinterpret_cast<ring::Header*>(base); }
+  bool is_open() const {
+    return header().generation.load(std::memory_order_relaxed) == layout.token;
+  }
+  std::uint64_t now() const { return ring::read_clock(layout.clock); }
+  const Lane& lane(std::uint32_t index, std::int32_t cpu = -1) const;
+};
+
+// Zeros in a forked child (MADV_WIPEONFORK).
+struct Volatile {
+  // Changes with the session and at a fork, and so outdates what threads remember.
+  std::atomic<std::uint64_t> epoch;
+  alignas(64) std::atomic<bool> changing;  // a thread is joining or leaving
+  std::atomic<std::uint64_t> identity;  // the pid's thread_word, and above it the session's serial
+  alignas(64) std::atomic<std::uint32_t> users[3];  // of each of Process::sessions
+};
+
+// Copies of the library in plug-ins share this with the copies that came before them.
+struct Process {
+  std::uint64_t magic;
+  const ring::ControlPage* control;  // or null
+  Volatile* wiped;
+  std::atomic<Session*> session;
+  std::atomic<std::uint64_t> serial;
+  std::atomic<std::uint64_t> control_generation;  // the last at which no request was for us
+  std::atomic<std::uint32_t> pid_namespace;       // the index that a child inherits
+  // The launcher's, then two that attachments use in turn: a writer that passed its last check
+  // just before a detach is long gone when its addresses come round again.
+  Session sessions[3];
+  std::uint8_t* reserved;
+  std::size_t reserved_half;
+  std::uint32_t attachments;
+};
+
+// Null until the library has started, and in a program that cannot be traced.
+[[gnu::visibility("hidden")]] extern Process* process;
+// Volatile::epoch, or a word that matches no thread's.
+[[gnu::visibility("hidden")]] extern const std::atomic<std::uint64_t>* current_epoch;
+
+struct Standing {
+  bool settled = false;  // if not, another thread is busy joining: ask again next time
+  std::uint64_t generation = 0;
+};
+
+// Joins or leaves a recording if it is time to, and points weft_generation_ at the word to watch.
+Standing follow_recorders();
+
+// Holds the current session, if there is one, against reuse.
+class SessionUse {
+ public:
+  SessionUse();
+  SessionUse(const SessionUse&) = delete;
+  ~SessionUse();
+
+  explicit operator bool() const { return session_ != nullptr; }
+  const Session& operator*() const { return *session_; }
+  const Session* operator->() const { return session_; }
+  std::uint64_t epoch() const { return epoch_; }
+
+ private:
+  const Session* session_ = nullptr;
+  std::atomic<std::uint32_t>* users_ = nullptr;
+  std::uint64_t epoch_ = 0;
+};
+
+// The inode of the process's pid namespace, or 0 without /proc.
+std::uint64_t own_pid_namespace();
+
+}  // namespace weft::probe

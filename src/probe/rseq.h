@@ -1,0 +1,210 @@
+#pragma once
+
+#include <weft/detail/abi.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "probe/process.h"
+#include "ring/ring.h"
+
+// Commits as restartable sequences: the kernel aborts one if the thread is preempted, moved or
+// signalled before its last store. Each checks that the thread still has the right to the ring, and
+// that the cursor has not moved.
+namespace weft::probe {
+
+// What a sequence checks. `guard` is the kernel's word for the current CPU, or a pool ring's owner.
+struct Claim {
+  const void* guard;
+  std::uint32_t guard_value;
+  std::uint64_t epoch;
+};
+
+struct SmallFields {
+  std::uint64_t low, high;
+};
+
+struct Pieces {
+  const weft_piece_* begin;
+  const weft_piece_* end;
+};
+
+// From the thread pointer to the area that libc registered; 0 if it has none.
+[[gnu::visibility("hidden")]] extern std::ptrdiff_t rseq_offset;
+
+void find_rseq();
+
+inline const std::int32_t* rseq_cpu_word() {
+  return reinterpret_cast<const std::int32_t*>(
+      static_cast<const char*>(__builtin_thread_pointer()) + rseq_offset + 4);
+}
+
+// Negative if this thread has no rseq.
+inline std::int32_t rseq_cpu() {
+  return rseq_offset != 0 ? __atomic_load_n(rseq_cpu_word(), __ATOMIC_RELAXED) : -1;
+}
+
+inline Claim claim_on(const Lane& lane, std::uint32_t thread, std::uint64_t epoch) {
+  if (lane.cpu >= 0) return {rseq_cpu_word(), static_cast<std::uint32_t>(lane.cpu), epoch};
+  return {&lane.view.ring->owner, thread, epoch};
+}
+
+// An event's header, in the two forms that the fast path writes.
+struct ShortHeader {
+  std::uint64_t first;  // id and time; the bytes after them are overwritten
+  std::uint32_t thread;
+};
+
+#if defined(__x86_64__)
+
+// clang-format off
+// The descriptor is cleared afterwards: left set, it would point into a plug-in that may be
+// unloaded, and the kernel would kill the program. 0x53053053 is the signature that glibc registers.
+#define WEFT_RSEQ(stores)                             \
+  ".pushsection .data.rel.ro.weft_rseq, \"aw?\"\n"    \
+  ".balign 32\n"                                      \
+  "3: .long 0, 0\n"                                   \
+  ".quad 1f, 2f - 1f, 4f\n"                           \
+  ".popsection\n"                                     \
+  "lea 3b(%%rip), %%rax\n"                            \
+  "mov %%rax, %%fs:8(%[rseq])\n"                      \
+  "1: mov %[guard_value], %%eax\n"                    \
+  "cmp %%eax, (%[guard])\n"                           \
+  "jne 4f\n"                                          \
+  "mov %[epoch], %%rax\n"                             \
+  "cmp %[epoch_value], (%%rax)\n"                     \
+  "jne 4f\n"                                          \
+  "cmp %[seen], (%[commit])\n"                        \
+  "jne 4f\n"                                          \
+  stores                                              \
+  "mov %[next], %%rax\n"                              \
+  "mov %%rax, (%[commit])\n"                          \
+  "2: movq $0, %%fs:8(%[rseq])\n"                     \
+  ".pushsection .text.unlikely.weft_rseq, \"ax?\"\n"  \
+  ".byte 0x0f, 0xb9, 0x3d\n"                          \
+  ".long 0x53053053\n"                                \
+  "4: movq $0, %%fs:8(%[rseq])\n"                     \
+  "jmp %l[aborted]\n"                                 \
+  ".popsection\n"
+
+#define WEFT_RSEQ_INPUTS                                                                    \
+  [rseq] "r"(rseq_offset), [guard] "r"(claim.guard), [guard_value] "rm"(claim.guard_value), \
+  [epoch] "m"(current_epoch), [epoch_value] "r"(claim.epoch), [commit] "r"(&ring.commit),   \
+  [seen] "r"(seen.word), [next] "rm"(next.word)
+
+#define WEFT_STORE_HEADER(to)                         \
+  "mov %[first], %%rax\n"                             \
+  "mov %%rax, (" to ")\n"                             \
+  "mov %[thread], %%eax\n"                            \
+  "mov %%eax, %c[size]-4(" to ")\n"
+
+// Stores one piece or more at %rdi. It cannot call memcpy, which lies outside the sequence, and it never
+// reads past a piece's data.
+#define WEFT_STORE_PIECES                             \
+  "mov %[begin], %%rsi\n"                             \
+  "10: mov (%%rsi), %%rax\n"                          \
+  "mov %%rax, (%%rdi)\n"                              \
+  "movzwl 20(%%rsi), %%eax\n"                         \
+  "add %%rax, %%rdi\n"                                \
+  "mov 16(%%rsi), %%ecx\n"                            \
+  "test %%ecx, %%ecx\n"                               \
+  "jz 19f\n"                                          \
+  "mov 8(%%rsi), %%rdx\n"                             \
+  "cmp $16, %%ecx\n"                                  \
+  "jae 14f\n"                                         \
+  "cmp $4, %%ecx\n"                                   \
+  "jb 12f\n"                                          \
+  "mov %%ecx, %%eax\n"      /* 4 to 15 bytes */       \
+  "11: movd -4(%%rdx,%%rax), %%xmm0\n"                \
+  "movd %%xmm0, -4(%%rdi,%%rax)\n"                    \
+  "sub $4, %%eax\n"                                   \
+  "cmp $4, %%eax\n"                                   \
+  "ja 11b\n"                                          \
+  "mov (%%rdx), %%eax\n"                              \
+  "mov %%eax, (%%rdi)\n"                              \
+  "jmp 18f\n"                                         \
+  "12: movzbl (%%rdx), %%eax\n" /* 1 to 3 bytes */    \
+  "mov %%al, (%%rdi)\n"                               \
+  "cmp $1, %%ecx\n"                                   \
+  "je 18f\n"                                          \
+  "movzwl -2(%%rdx,%%rcx), %%eax\n"                   \
+  "mov %%ax, -2(%%rdi,%%rcx)\n"                       \
+  "jmp 18f\n"                                         \
+  "14: mov $16, %%eax\n"    /* 16 bytes or more */    \
+  "15: movups -16(%%rdx,%%rax), %%xmm0\n"             \
+  "movups %%xmm0, -16(%%rdi,%%rax)\n"                 \
+  "add $16, %%eax\n"                                  \
+  "cmp %%ecx, %%eax\n"                                \
+  "jb 15b\n"                                          \
+  "movups -16(%%rdx,%%rcx), %%xmm0\n"                 \
+  "movups %%xmm0, -16(%%rdi,%%rcx)\n"                 \
+  "18: add %%rcx, %%rdi\n"                            \
+  "19: add $24, %%rsi\n"                              \
+  "cmp %[end], %%rsi\n"                               \
+  "jb 10b\n"
+static_assert(sizeof(weft_piece_) == 24 && offsetof(weft_piece_, data) == 8 &&
+              offsetof(weft_piece_, data_size) == 16 && offsetof(weft_piece_, word_size) == 20);
+
+template <std::size_t kHeaderSize>
+[[gnu::always_inline]] inline bool commit_event(const Claim& claim, ring::Ring& ring,
+                                                ring::Cursor seen, ring::Cursor next,
+                                                std::uint8_t* to, ShortHeader header,
+                                                SmallFields fields) {
+  asm volatile goto(WEFT_RSEQ(WEFT_STORE_HEADER("%[to]")
+                              "mov %[low], %c[size](%[to])\n"
+                              "mov %[high], %c[size]+8(%[to])\n")
+      :
+      : WEFT_RSEQ_INPUTS, [to] "r"(to), [size] "i"(kHeaderSize), [first] "rm"(header.first),
+        [thread] "rm"(header.thread), [low] "r"(fields.low), [high] "r"(fields.high)
+      : "rax", "cc", "memory"
+      : aborted);
+  return true;
+aborted:
+  return false;
+}
+
+template <std::size_t kHeaderSize>
+[[gnu::always_inline]] inline bool commit_event(const Claim& claim, ring::Ring& ring,
+                                                ring::Cursor seen, ring::Cursor next,
+                                                std::uint8_t* to, ShortHeader header,
+                                                Pieces fields) {
+  asm volatile goto(WEFT_RSEQ("mov %[to], %%rdi\n" WEFT_STORE_HEADER("%%rdi")
+                              "add %[size], %%rdi\n" WEFT_STORE_PIECES)
+      :
+      : WEFT_RSEQ_INPUTS, [to] "rm"(to), [size] "i"(kHeaderSize), [first] "rm"(header.first),
+        [thread] "rm"(header.thread), [begin] "rm"(fields.begin), [end] "rm"(fields.end)
+      : "rax", "rcx", "rdx", "rsi", "rdi", "xmm0", "cc", "memory"
+      : aborted);
+  return true;
+aborted:
+  return false;
+}
+
+inline bool commit_pieces(const Claim& claim, ring::Ring& ring, ring::Cursor seen,
+                          ring::Cursor next, void* to, Pieces pieces) {
+  asm volatile goto(WEFT_RSEQ("mov %[to], %%rdi\n" WEFT_STORE_PIECES)
+      :
+      : WEFT_RSEQ_INPUTS, [to] "rm"(to), [begin] "rm"(pieces.begin), [end] "rm"(pieces.end)
+      : "rax", "rcx", "rdx", "rsi", "rdi", "xmm0", "cc", "memory"
+      : aborted);
+  return true;
+aborted:
+  return false;
+}
+// clang-format on
+
+#else
+// Every thread writes to a pool ring, and nothing calls these.
+
+template <std::size_t kHeaderSize, class Fields>
+bool commit_event(const Claim&, ring::Ring&, ring::Cursor, ring::Cursor, std::uint8_t*, ShortHeader,
+                  Fields) {
+  return false;
+}
+
+inline bool commit_pieces(const Claim&, ring::Ring&, ring::Cursor, ring::Cursor, void*, Pieces) {
+  return false;
+}
+#endif
+
+}  // namespace weft::probe

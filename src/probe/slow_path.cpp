@@ -1,0 +1,251 @@
+#include "probe/slow_path.h"
+
+#include <cstring>
+
+#include "probe/describe.h"
+#include "probe/pool.h"
+#include "probe/thread.h"
+#include "ring/writer.h"
+
+namespace weft::probe {
+namespace {
+
+using ring::Step;
+using ring::WhenFull;
+constexpr std::size_t kMostFields = ring::Descriptions::kMostFields;
+
+// Sees one event into a ring, or into a count of losses.
+class Delivery {
+ public:
+  Delivery(const SessionUse& session, Thread& thread, const ring::Record& record)
+      : session_(*session), epoch_(session.epoch()), thread_(thread), record_(record) {
+    if (record.id == ring::kUndescribedId) replace_by_marker(ring::kUndescribedId);
+    if (record.payload_size > ring::kLargestPayload) replace_by_marker(ring::kTooBigId);
+  }
+
+  std::uint64_t run() {
+    // A recording that has ended takes no more events, and counts none.
+    while (current_epoch->load(std::memory_order_relaxed) == epoch_ && session_.is_open()) {
+      const Lane* lane = choose_lane();
+      if (lane == nullptr) {
+        if (wait_for_any_ring()) continue;
+        count_no_ring();
+        break;
+      }
+      const Step step = take_step(*lane);
+      if (lane->cpu < 0 && is_shared(session_, *lane)) give_back(*lane, thread_);
+      if (step.outcome == Step::written) {
+        thread_.losses_in_a_row = 0;
+        return step.time;
+      }
+      if (!carry_on(*lane, step)) return step.time;
+    }
+    return session_.now();
+  }
+
+ private:
+  // A debugger's single steps abort every sequence.
+  bool uses_rseq() const { return interruptions_ < 32 && rseq_cpu() >= 0; }
+
+  void replace_by_marker(std::uint32_t id) { record_ = {id, record_.thread, nullptr, 0, 0}; }
+
+  const Lane* cpu_lane() const {
+    const auto cpu = static_cast<std::uint32_t>(rseq_cpu());
+    if (!uses_rseq() || cpu >= ring::kMostCpus) return nullptr;
+    const std::uint32_t index = session_.header().ring_of_cpu[cpu] - 1U;
+    if (!session_.layout.tiers[ring::kCpuTier].has(index)) return nullptr;
+    const Lane& lane = session_.lane(index, static_cast<std::int32_t>(cpu));
+    return lane.cpu == static_cast<std::int32_t>(cpu) ? &lane : nullptr;
+  }
+
+  const Lane* pool_lane() {
+    const Lane* lane = thread_.pool_lane;
+    // The ring is also not ours while the code that a signal interrupted has it marked busy.
+    if (lane == nullptr || lane->view.ring->owner.load() != thread_.word) {
+      if (!pool_can_hold(session_, record_.payload_size)) replace_by_marker(ring::kTooBigId);
+      lane = claim_ring(session_, thread_, record_.payload_size);
+      if (lane != nullptr && !is_shared(session_, *lane)) thread_.pool_lane = lane;
+    } else if (!ring::can_hold(lane->view, record_.payload_size) && move_up(*lane)) {
+      lane = thread_.pool_lane;
+    }
+    return lane;
+  }
+
+  const Lane* choose_lane() {
+    const Lane* lane = cpu_lane();
+    if (lane == nullptr) lane = pool_lane();
+    if (lane != nullptr && !ring::can_hold(lane->view, record_.payload_size))
+      replace_by_marker(ring::kTooBigId);
+    return lane;
+  }
+
+  bool move_up(const Lane& lane) {
+    if (lane.cpu >= 0 || is_shared(session_, lane)) return false;
+    const Lane* better = claim_better_ring(session_, thread_, lane, record_.payload_size);
+    if (better == nullptr) return false;
+    thread_.pool_lane = better;
+    give_back(lane, thread_);
+    return true;
+  }
+
+  Step take_step(const Lane& lane) {
+    const auto clock = [this] { return session_.now(); };
+    const WhenFull when_full = session_.layout.when_full;
+    if (lane.cpu >= 0 || uses_rseq()) {
+      thread_.lane = &lane;
+      const Claim claim = claim_on(lane, thread_.word, epoch_);
+      return ring::try_append(
+          lane.view, when_full, record_, clock,
+          [&](const ring::View& view, ring::Cursor seen, void* to, const ring::Content& content,
+              ring::Cursor next) {
+            weft_piece_ pieces[1 + kMostFields];
+            pieces[0] = {0, content.head, static_cast<std::uint32_t>(content.head_size), 0, 0};
+            for (std::size_t i = 0; i < content.piece_count; ++i) pieces[1 + i] = content.pieces[i];
+            return commit_pieces(claim, *view.ring, seen, next, to,
+                                 {pieces, pieces + 1 + content.piece_count});
+          });
+    }
+    std::atomic<std::uint32_t>& owner = lane.view.ring->owner;
+    std::uint32_t word = thread_.word;
+    if (!owner.compare_exchange_strong(word, word | ring::kBusy)) return {Step::interrupted};
+    const Step step = ring::try_append(lane.view, when_full, record_, clock, ring::commit_alone);
+    owner.store(word, std::memory_order_release);
+    return step;
+  }
+
+  // Returns false once the event has been counted as lost.
+  bool carry_on(const Lane& lane, const Step& step) {
+    ring::Ring& ring = *lane.view.ring;
+    switch (step.outcome) {
+      case Step::interrupted:
+        ++interruptions_;
+        return true;
+      case Step::opened:
+        after_opening(lane, step.sequence);
+        return true;
+      case Step::full:
+        if (try_to_leave_full(lane) || wait_for_room(lane.view, step.sequence)) return true;
+        ring.lost_at.store(step.time, std::memory_order_relaxed);
+        ring.lost.fetch_add(1, std::memory_order_release);
+        return false;
+      case Step::broken:
+        count_no_ring();
+        return false;
+      default:
+        return true;
+    }
+  }
+
+  void count_no_ring() const {
+    session_.header().lost_no_ring_at.store(session_.now());
+    session_.header().lost_no_ring.fetch_add(1);
+  }
+
+  // Looking for a better ring on every lost event would make losing slower than writing.
+  bool try_to_leave_full(const Lane& lane) {
+    constexpr std::uint32_t kLossesBetweenSearches = 64;
+    if (thread_.losses_in_a_row % kLossesBetweenSearches == 0 && move_up(lane)) return true;
+    ++thread_.losses_in_a_row;
+    return false;
+  }
+
+  void after_opening(const Lane& lane, std::uint64_t sequence) {
+    const ring::View& view = lane.view;
+    if (sequence < view.subbuffers) {
+      // A read fault maps 64 KiB at once, where writes would fault on every page.
+      const volatile std::uint8_t* start = view.data + sequence * (view.mask + 1);
+      for (std::size_t at = 0; at <= view.mask; at += 64 << 10) (void)start[at];
+      (void)start[view.mask];
+    }
+    if (session_.layout.when_full == WhenFull::overwrite) {
+      // Before the ring's history is overwritten, a larger one is worth more.
+      if (sequence + 1 >= view.subbuffers) move_up(lane);
+      if (sequence == 1) session_.header().ring_doorbell();
+      return;
+    }
+    const std::uint64_t unread = sequence - view.ring->consumed.load(std::memory_order_relaxed);
+    if (sequence == 1 || unread >= view.subbuffers / 4 || unread >= 8)
+      session_.header().ring_doorbell();
+  }
+
+  bool may_block() const {
+    return session_.layout.when_full == WhenFull::block &&
+           (session_.header().recorder.load() & FUTEX_OWNER_DIED) == 0;
+  }
+
+  bool wait_for_room(const ring::View& view, std::uint64_t sequence) const {
+    if (!may_block()) return false;
+    // The recorder stores `consumed` and then reads `awaited`; this does the opposite.
+    view.ring->awaited.store(1);
+    if (sequence - view.ring->consumed.load() >= view.subbuffers) {
+      session_.header().ring_doorbell();
+      ring::futex_wait(view.ring->awaited, 1, 50);
+    }
+    return true;
+  }
+
+  // Bounded, because the only ring may be held by the code that this signal handler interrupted.
+  bool wait_for_any_ring() {
+    if (!may_block() || ++ring_waits_ > 5000) return false;
+    ring::futex_wait(std::atomic<std::uint32_t>{0}, 0, 1);
+    return true;
+  }
+
+  const Session& session_;
+  const std::uint64_t epoch_;
+  Thread& thread_;
+  ring::Record record_;
+  int interruptions_ = 0;
+  int ring_waits_ = 0;
+};
+
+std::uint32_t id_of(const Session& session, weft_site_& site, char kind, const char* more_text,
+                    Pieces fields) {
+  const std::uint64_t known = __atomic_load_n(&site.id, __ATOMIC_ACQUIRE) - session.first_id;
+  if (known <= 0xffff) return static_cast<std::uint32_t>(known);
+
+  std::uint8_t types[kMostFields];
+  std::size_t count = 0;
+  for (const weft_piece_* piece = fields.begin; piece != fields.end; ++piece)
+    types[count++] = static_cast<std::uint8_t>(piece->type);
+  const char* text = __atomic_load_n(&site.text, __ATOMIC_RELAXED);
+  const std::size_t text_size = kind == 'e' ? name_size(text) : std::strlen(text + 1);
+  const std::uint32_t id = describe(session, {kind, text + 1, text_size, more_text, types, count});
+  if (kind == 'e') {
+    auto* span = reinterpret_cast<weft_span_site_*>(reinterpret_cast<char*>(&site) -
+                                                    offsetof(weft_span_site_, end));
+    __atomic_store_n(&span->longest, longest_allowed(session, text), __ATOMIC_RELAXED);
+  }
+  __atomic_store_n(&site.id, session.first_id + id, __ATOMIC_RELEASE);
+  return id;
+}
+
+}  // namespace
+
+std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
+                           std::size_t size) {
+  const ErrnoKeeper keeper;
+  const SessionUse session;
+  if (!session) return 0;
+  // The recording may have changed since the site was found on.
+  if (__atomic_load_n(&site.id, __ATOMIC_RELAXED) - session->first_id > 0xffff &&
+      !is_selected(*session, __atomic_load_n(&site.text, __ATOMIC_RELAXED))) {
+    return 0;
+  }
+  Thread& thread = meet_thread(session);
+  const ring::Record record{id_of(*session, site, kind, more_text, fields), thread.word,
+                            fields.begin, static_cast<std::size_t>(fields.end - fields.begin),
+                            size};
+  return Delivery(session, thread, record).run();
+}
+
+void request_save(std::atomic<std::uint32_t> ring::Header::*requests) {
+  const ErrnoKeeper keeper;
+  follow_recorders();
+  if (const SessionUse session{}) {
+    (session->header().*requests).fetch_add(1);
+    session->header().ring_doorbell();
+  }
+}
+
+}  // namespace weft::probe

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "probe/rseq.h"
+
+namespace weft::probe {
+
+// Writes an event that the fast path could not, or counts it as lost. Returns its time, or 0 if
+// nothing is recording it. `kind` and `more_text` are as in Shape.
+std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
+                           std::size_t size);
+
+void request_save(std::atomic<std::uint32_t> ring::Header::*requests);
+
+}  // namespace weft::probe

@@ -1,0 +1,223 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "ring/futex.h"
+#include "ring/ring.h"
+
+// The segment: one file in /dev/shm that a recording's processes share with its recorder.
+//
+//   Header | descriptions | thread notes | Ring of every ring | each ring's boundaries and data
+//
+// The header states where everything is and how large, and a program takes a private copy of that
+// when it joins. The recorder never reads those numbers back. Fields are only ever added at the
+// end of a structure; any other change needs a new kLayoutVersion, and recorders keep serving the
+// old ones.
+namespace weft::ring {
+
+inline constexpr std::uint32_t kSegmentMagic = 0x74666577;  // "weft"
+inline constexpr std::uint32_t kLayoutVersion = 1;
+inline constexpr char kSharedDirectory[] = "/dev/shm";
+// A segment's name is this and its token in 16 hex digits. The variable gives a launched program
+// its path.
+inline constexpr char kSegmentPrefix[] = "weft-rings-";
+inline constexpr char kSegmentVariable[] = "WEFT_SEGMENT";
+// A datagram socket beside the segment. A process in another pid namespace sends it the
+// thread_word of its own pid, and the kernel adds the pid as the recorder sees it.
+inline constexpr char kPidSocketSuffix[] = ".pids";
+
+// Bytes of the file that are locked: by the recorder while it lives, and by each program for as
+// long as it maps the segment.
+inline constexpr int kRecorderLockByte = 0;
+inline constexpr int kProgramLockByte = 1;
+
+// Whether libweft has restartable sequences for this processor.
+#if defined(__x86_64__)
+inline constexpr bool kHasRseq = true;
+#else
+inline constexpr bool kHasRseq = false;
+#endif
+
+inline constexpr std::uint32_t kMostCpus = 8192;
+inline constexpr std::uint32_t kMostNamespaces = 256;
+
+// Rings of one size.
+struct Tier {
+  std::uint32_t first_ring;
+  std::uint32_t rings;
+  std::uint32_t subbuffer_size;
+  std::uint32_t subbuffers;
+  std::uint64_t boundaries_offset;
+  std::uint64_t data_offset;
+
+  std::uint64_t ring_size() const { return std::uint64_t{subbuffer_size} * subbuffers; }
+  bool has(std::uint32_t ring) const { return ring - first_ring < rings; }
+};
+
+// The CPUs' rings, then the pool. A thread starts in a small ring and moves up when that fills, so
+// the busy threads get the memory. Shared rings are borrowed for one event, by threads that found
+// no ring to keep.
+enum TierIndex : std::uint8_t {
+  kCpuTier,
+  kSharedTier,
+  kSmallTier,
+  kMediumTier,
+  kLargeTier,
+  kTiers
+};
+
+struct Layout {
+  std::uint32_t magic;
+  std::uint32_t version;
+  std::uint64_t size;
+  std::uint64_t token;  // random and even: the generation while the recording lasts
+  std::int32_t clock;
+  WhenFull when_full;
+  std::uint64_t pid_namespace;  // the inode of the recorder's
+  std::uint64_t descriptions_offset;
+  std::uint64_t notes_offset;
+  std::uint64_t rings_offset;
+  std::uint32_t description_bytes;
+  std::uint32_t note_count;
+  Tier tiers[kTiers];
+
+  std::uint32_t ring_count() const {
+    return tiers[kLargeTier].first_ring + tiers[kLargeTier].rings;
+  }
+
+  int tier_of(std::uint32_t ring) const {
+    int tier = 0;
+    while (tier < kLargeTier && !tiers[tier].has(ring)) ++tier;
+    return tier;
+  }
+
+  View view(std::uint8_t* base, std::uint32_t ring) const {
+    const Tier& tier = tiers[tier_of(ring)];
+    const std::uint64_t index = ring - tier.first_ring;
+    return {
+        reinterpret_cast<Ring*>(base + rings_offset) + ring,
+        base + tier.data_offset + index * tier.ring_size(),
+        reinterpret_cast<Boundary*>(base + tier.boundaries_offset) + index * 2 * tier.subbuffers,
+        static_cast<std::uint32_t>(tier.ring_size()),
+        tier.subbuffer_size - 1,
+        tier.subbuffers};
+  }
+
+  // True if everything lies inside `size`.
+  bool is_sound() const;
+};
+
+// "Who this thread is, from now on." Writers claim free notes, and the recorder frees them.
+// A freed note keeps its content, which `recover` needs.
+struct ThreadNote {
+  enum State : std::uint32_t { free, claimed, ready };
+  std::atomic<std::uint32_t> state;
+  std::uint32_t thread;  // a thread_word
+  std::uint64_t time;
+  std::uint32_t vpid;
+  char comm[16];
+};
+
+// One of the recorder's -u, -x or --save-on.
+struct Rule {
+  enum Kind : std::uint32_t { none, include, exclude, save_on };
+  Kind kind;
+  std::atomic<std::uint32_t> matched;
+  std::uint64_t longest;  // save_on: in clock ticks
+  char glob[240];
+};
+inline constexpr std::size_t kMostRules = 128;
+
+struct Header {
+  Layout layout;
+
+  // Differs from the token once the recording has ended. Every tracepoint reads it.
+  alignas(64) std::atomic<std::uint64_t> generation;
+  // The recorder's robust futex: the kernel sets FUTEX_OWNER_DIED in it when the recorder dies.
+  std::atomic<std::uint32_t> recorder;
+
+  alignas(64) std::atomic<std::uint32_t> doorbell;  // a futex: 1 when the recorder has work
+  std::atomic<std::uint32_t> joins;
+  std::atomic<std::uint32_t> join_errno;  // from a program that could not map the segment
+  std::atomic<std::uint32_t> next_note;
+  std::atomic<std::uint32_t> ready_notes;   // ever
+  std::atomic<std::uint32_t> used[kTiers];  // how many of each tier's rings were ever claimed
+  std::atomic<std::uint32_t> next_owner_check;
+
+  // Requests to save, ever, by who asked: weft_save(), a slow span, the save command.
+  alignas(64) std::atomic<std::uint32_t> program_requests;
+  std::atomic<std::uint32_t> span_requests;
+  std::atomic<std::uint32_t> command_requests;
+  std::atomic<std::uint32_t> commands_served;  // a futex
+  std::atomic<std::uint32_t> last_save;        // its number, or 0 if it failed
+
+  alignas(64) std::atomic<std::uint64_t> lost_no_ring;
+  std::atomic<std::uint64_t> lost_no_ring_at;  // the time of the last
+
+  // Inodes of pid namespaces; the index goes in events. 0 is the recorder's.
+  alignas(64) std::atomic<std::uint64_t> namespaces[kMostNamespaces];
+  std::uint16_t ring_of_cpu[kMostCpus];  // plus one; 0 for none
+  Rule rules[kMostRules];
+  char recording[4096];  // its directory, for whoever finds the segment abandoned
+
+  void ring_doorbell() {
+    if (doorbell.load(std::memory_order_relaxed) == 0 && doorbell.exchange(1) == 0)
+      futex_wake(doorbell);
+  }
+};
+static_assert(sizeof(Layout) == 232 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
+                  sizeof(Header) == 55808,
+              "shared layout: bump kLayoutVersion");
+
+// Descriptions of events. The table only grows, and processes share its entries, so a thousand
+// runs of one program need no more ids than one.
+struct Descriptions {
+  static constexpr std::uint32_t kMostIds = 16384;
+  static constexpr std::uint32_t kBuckets = 4 * kMostIds;
+  static constexpr std::uint32_t kMostFields = 33;
+  static constexpr std::uint32_t kLongestText = 4096;
+  static constexpr std::uint32_t kNoId = 0xffff;
+
+  // Followed by the fields' types, and by the site's text. The text of a printf has its format in
+  // place of field names.
+  struct Entry {
+    std::uint16_t id;  // kNoId: a tracepoint that was left out, listed to help with a mistyped glob
+    std::uint16_t field_count;
+    std::uint32_t text_size;
+  };
+
+  std::atomic<std::uint32_t> next_id;
+  std::atomic<std::uint32_t> used_bytes;
+  // Offsets of entries from the end of this structure, plus one.
+  std::atomic<std::uint32_t> by_id[kMostIds];
+  std::atomic<std::uint32_t> by_hash[kBuckets];
+
+  std::uint8_t* entries() { return reinterpret_cast<std::uint8_t*>(this + 1); }
+};
+
+inline bool Layout::is_sound() const {
+  const auto inside = [this](std::uint64_t offset, std::uint64_t bytes) {
+    return offset % 64 == 0 && offset <= size && bytes <= size - offset;
+  };
+  std::uint32_t rings = 0;
+  for (const Tier& tier : tiers) {
+    if (tier.first_ring != rings || tier.rings > kMostCpus) return false;
+    rings += tier.rings;
+    if (tier.rings == 0) continue;
+    if (tier.subbuffers < 2 || tier.subbuffer_size < 256 ||
+        tier.subbuffer_size > kLargestSubbuffer ||
+        (tier.subbuffer_size & (tier.subbuffer_size - 1)) != 0 || tier.ring_size() > UINT32_MAX ||
+        !inside(tier.data_offset, tier.ring_size() * tier.rings) ||
+        !inside(tier.boundaries_offset, 2 * sizeof(Boundary) * tier.subbuffers * tier.rings)) {
+      return false;
+    }
+  }
+  return magic == kSegmentMagic && version == kLayoutVersion && size >> 48 == 0 && note_count > 0 &&
+         inside(0, sizeof(Header)) && inside(rings_offset, sizeof(Ring) * rings) &&
+         inside(descriptions_offset, sizeof(Descriptions) + description_bytes) &&
+         inside(notes_offset, sizeof(ThreadNote) * note_count);
+}
+
+}  // namespace weft::ring
