@@ -170,25 +170,26 @@ std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_d
   return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
 }
 
-std::unique_ptr<KernelCapture> KernelCapture::extract(const std::vector<std::string>& buffers,
+std::unique_ptr<KernelCapture> KernelCapture::extract(const std::vector<ftrace::Instance>& buffers,
                                                       const KernelFileOptions& file,
                                                       const std::string& spool_directory) {
   std::unique_ptr<State> state(new State{.plan = {.spool_directory = spool_directory}});
   state->adopted = std::make_unique<ftrace::Changes>();
   std::vector<KernelSetup::Buffer> named;
-  for (const std::string& name : buffers) {
-    named.push_back({name, ftrace::Instance(name)});
-    state->adopted->claim(named.back().instance);
+  for (const ftrace::Instance& instance : buffers) {
+    state->adopted->claim(instance);
+    named.push_back({instance.name(), instance});
   }
   state->setup = KernelSetup::describe(std::move(named), file);
   make_directory(spool_directory);
+  save_setup(spool_directory, state->setup);
   state->open_buffers();
   state->finish();
   return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
 }
 
-const std::string& KernelCapture::clock_name() const {
-  return state_->setup.clock;
+void KernelCapture::calibrate(RecordingClock& clock) const {
+  state_->setup.calibration.apply_to(clock);
 }
 
 // The buffers are opened only now, so that the forked command holds none of them.

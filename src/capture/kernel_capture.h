@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "capture/kernel_options.h"
+#include "ftrace/instance.h"
 #include "recording/manifest.h"
 
 namespace weft {
@@ -43,14 +44,15 @@ class KernelCapture {
   // no kernel events.
   static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory);
 
-  // Takes the events that `weft start` left in some buffers ("" is the main one), and returns a
+  // Takes the events that `weft start` left in some buffers, and returns a
   // stopped capture. Their settings stay.
-  static std::unique_ptr<KernelCapture> extract(const std::vector<std::string>& buffers,
+  static std::unique_ptr<KernelCapture> extract(const std::vector<ftrace::Instance>& buffers,
                                                 const KernelFileOptions& file,
                                                 const std::string& spool_directory);
 
-  // As ftrace names it.
-  const std::string& clock_name() const;
+  // Puts what the kernel knows, such as perf's rate for the TSC, in place of weft's estimates.
+  // Call it last before the clock is written anywhere.
+  void calibrate(RecordingClock& clock) const;
 
   // `command` is forked and has not yet called exec, or is 0. Starts threads that block all
   // signals.
@@ -71,8 +73,5 @@ class KernelCapture {
 
   std::unique_ptr<State> state_;
 };
-
-// The kernel's own rate for the TSC, where perf tells it. Touches no tracefs.
-std::optional<Scale> perf_tsc_scale();
 
 }  // namespace weft

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "capture/machine.h"
 #include "dat/encoder.h"
 #include "ftrace/events.h"
 
@@ -17,10 +17,6 @@ const char* const kSetupFile = "/kernel-setup";
 const char* const kEndingFile = "/kernel-ending";
 constexpr std::uint32_t kSpoolVersion = 1;
 constexpr std::uint32_t kMostCpus = 1 << 16;
-
-std::string this_boot() {
-  return std::string(trim(try_read_file("/proc/sys/kernel/random/boot_id").value_or("")));
-}
 
 std::vector<KernelSetup::Format> read_formats(const KernelSetup& setup) {
   const ftrace::Instance top;
@@ -46,13 +42,14 @@ std::vector<KernelSetup::Format> read_formats(const KernelSetup& setup) {
 }  // namespace
 
 KernelSetup KernelSetup::describe(std::vector<Buffer> buffers, const KernelFileOptions& file) {
-  KernelSetup setup{.boot_id = this_boot(), .file = file, .buffers = std::move(buffers)};
+  KernelSetup setup{.boot_id = weft::boot_id(), .file = file, .buffers = std::move(buffers)};
   utsname names{};
   ::uname(&names);
   setup.uname =
       fmt::format("{} {} {} {}", names.sysname, names.nodename, names.release, names.machine);
   const ftrace::Instance& first = setup.buffers.at(0).instance;
   setup.clock = first.setting("trace_clock");
+  setup.calibration = KernelClock::of(first);
   setup.header_event = first.read("events/header_event");
   setup.cpu_count = first.cpu_count();
   for (Buffer& buffer : setup.buffers) {
@@ -70,7 +67,7 @@ KernelSetup KernelSetup::describe(std::vector<Buffer> buffers, const KernelFileO
 }
 
 bool KernelSetup::is_this_boot() const {
-  return boot_id == this_boot();
+  return boot_id == weft::boot_id();
 }
 
 std::string KernelSetup::stream_name(std::size_t buffer, unsigned cpu) {
@@ -94,6 +91,9 @@ void save_setup(const std::string& spool, const KernelSetup& setup) {
   for (const bool flag : {setup.file.compress, setup.file.all_formats, setup.file.date}) {
     out.put<std::uint8_t>(flag);
   }
+  const KernelClock& clock = setup.calibration;
+  out.put(clock.tsc_scale.mult).put(clock.tsc_scale.shift);
+  out.put(static_cast<std::uint64_t>(clock.anchor)).put(clock.anchor_wall_ns);
   out.put<std::uint32_t>(setup.buffers.size());
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     out.c_string(buffer.name).c_string(buffer.instance.name()).c_string(buffer.header_page);
@@ -116,6 +116,9 @@ std::optional<KernelSetup> load_setup(const std::string& spool) {
   const auto flag = [&in] { return in.read<std::uint8_t>() != 0; };
   KernelSetup setup{text(), text(), text(), text(), text(), text(), in.read<std::uint32_t>()};
   setup.file = {in.read<std::uint8_t>(), flag(), flag(), flag()};
+  setup.calibration = {{in.read<std::uint64_t>(), in.read<std::uint32_t>()},
+                       Ticks{in.read<std::uint64_t>()},
+                       in.read<std::int64_t>()};
   for (auto count = in.read<std::uint32_t>(); count != 0; --count) {
     setup.buffers.push_back({text(), ftrace::Instance(text()), text()});
   }

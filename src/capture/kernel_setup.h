@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/kernel_clock.h"
 #include "capture/kernel_options.h"
 #include "dat/task_table.h"
 #include "ftrace/instance.h"
@@ -35,6 +36,7 @@ struct KernelSetup {
   std::string header_event;
   std::uint32_t cpu_count = 0;
   KernelFileOptions file;
+  KernelClock calibration;
   std::vector<Buffer> buffers;
   std::vector<Format> formats;  // of ftrace's own events, and of those enabled
 

@@ -42,7 +42,7 @@ class Show : public KernelStep {
   }
 };
 
-const Registration<Show> kRegistration("show", 63);
+const Registration<Show> registration("show", 63);
 
 }  // namespace
 }  // namespace weft::cli

@@ -16,7 +16,7 @@ class Stop : public KernelStep {
   }
 };
 
-const Registration<Stop> kRegistration("stop", 61);
+const Registration<Stop> registration("stop", 61);
 
 }  // namespace
 }  // namespace weft::cli

@@ -1,0 +1,80 @@
+#include "capture/kernel_clock.h"
+
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "capture/recording_clock.h"
+#include "ring/counter.h"
+
+namespace weft {
+namespace {
+
+// The kernel fills these in only if its scheduler clock is the TSC, and one that is stable: the
+// same on every CPU.
+std::optional<Scale> perf_tsc_scale() {
+  perf_event_attr attributes{};
+  attributes.size = sizeof attributes;
+  attributes.type = PERF_TYPE_SOFTWARE;
+  attributes.config = PERF_COUNT_SW_DUMMY;
+  attributes.exclude_kernel = 1;
+  const Fd event(static_cast<int>(
+      ::syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  if (!event) return std::nullopt;
+  const std::size_t size = ::sysconf(_SC_PAGESIZE);
+  void* mapping = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, event.get(), 0);
+  if (mapping == MAP_FAILED) return std::nullopt;
+  const auto* page = static_cast<const perf_event_mmap_page*>(mapping);
+  Scale scale{page->cap_user_time != 0 ? page->time_mult : 0, page->time_shift};
+  ::munmap(mapping, size);
+
+  // trace-cmd keeps the multiplier in a signed 32-bit variable.
+  if (scale.mult > INT32_MAX && scale.shift > 0) scale = {scale.mult / 2, scale.shift - 1};
+  return scale.mult != 0 ? std::optional(scale) : std::nullopt;
+}
+
+// A CPU's statistics tell the time, to a microsecond. The quickest of several readings counts.
+KernelClock anchored(const ftrace::Instance& instance) {
+  const std::string file = fmt::format("per_cpu/cpu{}/stats", std::max(::sched_getcpu(), 0));
+  KernelClock clock;
+  std::uint64_t narrowest = UINT64_MAX;
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const std::uint64_t before = ring::read_clock(CLOCK_REALTIME);
+    const std::string stats = instance.read(file);
+    const std::uint64_t width = ring::read_clock(CLOCK_REALTIME) - before;
+    const char* line = stats.c_str() + std::min(stats.find("now ts:"), stats.size());
+    std::uint64_t seconds = 0;
+    std::uint64_t micros = 0;
+    if (std::sscanf(line, "now ts: %" SCNu64 ".%" SCNu64, &seconds, &micros) != 2) break;
+    if (width >= narrowest) continue;
+    narrowest = width;
+    clock.anchor = Ticks{(seconds * 1'000'000 + micros) * 1000};
+    clock.anchor_wall_ns = static_cast<std::int64_t>(before + width / 2);
+  }
+  return clock;
+}
+
+}  // namespace
+
+KernelClock KernelClock::of(const ftrace::Instance& instance) {
+  const std::string name = instance.setting("trace_clock");
+  if (name == kTscClock) return {.tsc_scale = perf_tsc_scale().value_or(Scale{.mult = 0})};
+  return clock_id_of(name) ? KernelClock{} : anchored(instance);
+}
+
+void KernelClock::apply_to(RecordingClock& clock) const {
+  if (tsc_scale.mult != 0) clock.scale = tsc_scale;
+  if (anchor_wall_ns == 0) return;
+  clock.anchor = anchor;
+  clock.anchor_wall_ns = anchor_wall_ns;
+}
+
+}  // namespace weft

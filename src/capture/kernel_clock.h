@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ftrace/instance.h"
+#include "recording/manifest.h"
+
+namespace weft {
+
+// What the kernel knows about its trace clock, and a program could only estimate.
+struct KernelClock {
+  Scale tsc_scale{.mult = 0};  // perf's; none unless the clock is a TSC that perf describes
+  // For a clock in nanoseconds that only the kernel reads, such as "local"; else 0.
+  Ticks anchor{};
+  std::int64_t anchor_wall_ns = 0;
+
+  static KernelClock of(const ftrace::Instance& instance);
+  void apply_to(RecordingClock& clock) const;
+};
+
+}  // namespace weft

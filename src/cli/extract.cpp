@@ -1,0 +1,37 @@
+#include "base/error.h"
+#include "capture/kernel_extract.h"
+#include "cli/kernel_options.h"
+#include "cli/kernel_step.h"
+#include "cli/summary.h"
+
+namespace weft::cli {
+namespace {
+
+class Extract : public KernelStep {
+ public:
+  Extract() : KernelStep({"-a", "-k", "-s", "-t", "-O", "-p", "--ts-offset", "--verbose"}) {
+    summary = "Move the events in the kernel's main buffer to a file";
+    example = "sudo weft extract -o sched.dat";
+    options.push_back({"-o,--output", "PATH", "NAME.dat (default trace.dat), or else a recording",
+                       [this](const std::string& path) {
+                         if (path.empty()) fail_usage("the path is empty");
+                         output_ = path;
+                       }});
+    add_kernel_file_options(*this, file_);
+  }
+
+  int run(const std::vector<std::string>& /*arguments*/) override {
+    const Totals totals = extract_kernel_events(buffers(), file_, output_);
+    tell_user(summarize(totals, output_) + (totals.events != 0 ? "\n" + next_step(output_) : ""));
+    return 0;
+  }
+
+ private:
+  std::string output_ = "trace.dat";
+  KernelFileOptions file_;
+};
+
+const Registration<Extract> registration("extract", 62);
+
+}  // namespace
+}  // namespace weft::cli

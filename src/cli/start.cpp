@@ -1,0 +1,71 @@
+#include <poll.h>
+
+#include "capture/child.h"
+#include "capture/recording_clock.h"
+#include "cli/kernel_options.h"
+#include "ftrace/session.h"
+
+namespace weft::cli {
+namespace {
+
+int wait_for(Child& child, const Signals& signals) {
+  for (;;) {
+    if (const std::optional<int> status = child.status()) return *status;
+    pollfd watched{signals.fd(), POLLIN, 0};
+    ::poll(&watched, 1, -1);
+    while (const std::optional<Signals::Received> signal = signals.next()) {
+      if (signal->number != SIGCHLD && !signal->from_terminal) child.signal(signal->number);
+    }
+  }
+}
+
+class Start : public Command {
+ public:
+  Start() {
+    summary = "Start kernel tracing into the main buffer, and leave it on";
+    example = "sudo weft start -e sched_switch";
+    operands = "[--] [COMMAND...]";
+    runs_a_program = true;
+    add_kernel_options(*this, kernel_);
+    // These are about draining and the file, and `start` does neither.
+    for (const char* name :
+         {"-o", "-a", "-m", "-r", "-s", "--date", "--file-version", "--compression"}) {
+      std::erase_if(options, [name](const Option& option) { return option.names == name; });
+      refused_options.emplace_back(name);
+    }
+    options.push_back({"-C", "CLOCK", "The trace clock (default: as it is)",
+                       [this](const std::string& name) { clock_ = name; }});
+  }
+
+  int run(const std::vector<std::string>& command) override {
+    if (!kernel_.wanted()) fail_usage("nothing to trace\nAdd --kernel, -e or -p.");
+    check_kernel_options(kernel_, !command.empty());
+    if (kernel_.tsc2nsec && !clock_.empty() && clock_ != kTscClock) {
+      fail_usage("--tsc2nsec needs the clock {}, not {}", kTscClock, clock_);
+    }
+    const Signals signals;
+    std::optional<Child> child;
+    if (!command.empty()) child.emplace(command, "", Account::find(""), signals);
+    try {
+      ftrace::Session session(
+          kernel_.ftrace,
+          {.clock = kernel_.tsc2nsec ? kTscClock : clock_, .top_level = true, .permanent = true});
+      session.start(child ? child->pid() : 0);
+      if (child) child->run();
+      session.changes().keep();
+    } catch (const LaunchError& error) {
+      tell_user(error.what());
+      return error.status;
+    }
+    return child ? wait_for(*child, signals) : 0;
+  }
+
+ private:
+  KernelOptions kernel_;
+  std::string clock_;
+};
+
+const Registration<Start> registration("start", 60);
+
+}  // namespace
+}  // namespace weft::cli
