@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/live_session.h"
+#include "cli/record_options.h"
+
+namespace weft::cli {
+
+// A command that watches events as they happen: record's options and --filter, the summary, and the
+// exit status.
+class LiveCommand : public Command {
+ public:
+  int run(const std::vector<std::string>& arguments) final;
+
+ protected:
+  LiveCommand();
+
+  // Called when the options are parsed, before they are checked. It may add kernel events.
+  virtual void prepare(RecordOptions& /*options*/) {}
+  // Reads the session to its end. Returns how many of the events it read could not be shown.
+  virtual std::uint64_t watch(LiveSession& session) = 0;
+
+  Selection selection_;
+  Authors authors_ = Authors::listed;
+
+ private:
+  void refuse_what_needs_a_file();
+  void print_summary(const LiveResult& result) const;
+
+  RecordArguments arguments_;
+};
+
+}  // namespace weft::cli

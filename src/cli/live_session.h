@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capture/options.h"
+#include "capture/totals.h"
+#include "timeline/reader.h"
+
+namespace weft::cli {
+
+struct LiveResult {
+  int command_status = 0;
+  Totals totals;  // of the events that were read, which are those that passed the filters
+  std::uint64_t late = 0;
+  std::uint64_t uncounted_gaps = 0;  // losses of unknown size
+  std::vector<std::string> remarks;
+};
+
+// A recording that goes to its caller and not to a file. Times count from its start.
+//
+// It runs on the caller's thread, inside read() and write(). Events wait in the rings until they
+// are asked for, so a slow caller costs events, which come as losses, and no memory.
+class LiveSession {
+ public:
+  static constexpr std::int64_t kNever = INT64_MAX;
+
+  // Sets everything up, and runs the command. The arguments must outlive the session.
+  LiveSession(const RecordOptions& options, const Selection& selection, Authors authors,
+              Problems& problems);
+  ~LiveSession();
+
+  // Its traces gain types as programs reach new tracepoints.
+  const Timeline& timeline() const;
+  ThreadDirectory& directory();
+  std::int64_t now() const;
+
+  // Replaces `chunk` with the next selected events and losses, in time order unless it is late.
+  // Waits for them until now() is `until`, and then gives an empty chunk. Returns false after the
+  // last events. A loss comes before any event, of any stream, that is later than the gap's start.
+  bool read(Chunk& chunk, std::int64_t until = kNever);
+
+  // Writes to stdout, and attends to signals and the command while that blocks. Once the consumer
+  // has gone, or has stayed stalled after Ctrl-C, the session ends and nothing more is written.
+  // Returns how many bytes were.
+  std::size_t write(std::string_view text);
+  bool consumer_has_gone() const;
+
+  // After read() has returned false.
+  LiveResult result() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft::cli
