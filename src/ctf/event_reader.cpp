@@ -3,6 +3,94 @@
 #include "base/error.h"
 
 namespace weft::ctf {
+namespace {
+
+// The hardware does not read ahead across pages, and each event waits for the one before.
+constexpr std::uintptr_t kPrefetchBytes = 2048;
+
+struct Header {
+  const std::uint8_t* end;
+  std::uint64_t id;
+  std::uint64_t time;
+  std::uint64_t time_mask;
+  std::uint64_t pid_ns;
+};
+
+// Reads any form that a HeaderLayout has.
+template <std::endian kByteOrder>
+struct AnyHeaders {
+  static constexpr std::endian kOrder = kByteOrder;
+
+  [[gnu::always_inline]] static bool read(const HeaderLayout& layout, const std::uint8_t* packet,
+                                          const std::uint8_t* at, Header& header) {
+    const HeaderLayout::Form* form = layout.forms.data();
+    if (layout.phase_mask != 0) {
+      at += (packet - at) & (layout.alignment - 1);
+      form += ((at - packet) & layout.phase_mask) * layout.forms_per_phase;
+    }
+    const std::uint64_t selector = layout.selector.read<kOrder>(at);
+    for (std::size_t left = layout.forms_per_phase; selector - form->low > form->span; ++form) {
+      if (--left == 0) return false;
+    }
+    header = {at + form->size, form->id.read<kOrder>(at), form->time.read<kOrder>(at),
+              form->time.mask, form->pid_ns.read<kOrder>(at)};
+    return true;
+  }
+};
+
+// Has one packed little-endian form built in: the id, the time, and perhaps a byte of pid_ns.
+template <unsigned kIdBits, std::uint64_t kLastId, unsigned kTimeBits, bool kHasPidNs>
+struct KnownHeaders {
+  static constexpr std::endian kOrder = std::endian::little;
+  static constexpr unsigned kBits = kIdBits + kTimeBits;
+
+  static bool fits(const HeaderLayout& layout) {
+    const BitField id{0, 0, low_bits(kIdBits)};
+    const HeaderLayout::Form form{
+        .span = kLastId,
+        .size = kBits / 8 + kHasPidNs,
+        .id = id,
+        .time = {kIdBits / 8, kIdBits % 8, low_bits(kTimeBits)},
+        .pid_ns = kHasPidNs ? BitField{kBits / 8, 0, low_bits(8)} : BitField{}};
+    return layout.order == kOrder && layout.phase_mask == 0 && layout.selector == id &&
+           layout.forms[0] == form;
+  }
+
+  [[gnu::always_inline]] static bool read(const HeaderLayout& layout, const std::uint8_t* packet,
+                                          const std::uint8_t* at, Header& header) {
+    const auto word = load<std::uint64_t>(at, kOrder);
+    const std::uint64_t id = word & low_bits(kIdBits);
+    if (id > kLastId) [[unlikely]]
+      return AnyHeaders<kOrder>::read(layout, packet, at, header);
+    header = {at + kBits / 8 + kHasPidNs, id, word >> kIdBits, low_bits(kTimeBits),
+              kHasPidNs ? word >> kBits & low_bits(8) : 0};
+    return true;
+  }
+};
+
+using RecorderHeaders = KnownHeaders<5, 29, 27, true>;
+using LttngCompactHeaders = KnownHeaders<5, 30, 27, false>;
+using LttngLargeHeaders = KnownHeaders<16, 65534, 32, false>;
+
+struct Body {
+  const std::uint8_t* start = nullptr;  // null if it does not end before the limit
+  const std::uint8_t* thread_run = nullptr;
+  std::uint64_t size = 0;
+};
+
+// Out of line, so that the inner loop keeps its state in registers.
+[[gnu::noinline]] Body measure(const StreamPlan::Shortcut& shortcut, const std::uint8_t* packet,
+                               const std::uint8_t* at, const std::uint8_t* limit) {
+  const std::int64_t padding = (packet - at) & shortcut.alignment_mask;
+  if (padding > limit - at) return {};
+  at += padding;
+  BodyLayout::Runs runs;
+  const std::uint8_t* end = shortcut.plan->body().layout()->measure(at, limit, packet, runs);
+  if (end == nullptr || end - at > UINT32_MAX) return {};
+  return {at, runs[shortcut.tid_run], static_cast<std::uint64_t>(end - at)};
+}
+
+}  // namespace
 
 EventReader::EventReader(const StreamPlan& plan, const TimeScale& scale, const PacketView& packet,
                          const std::uint8_t* readable, std::uint64_t position, std::uint64_t clock)
@@ -19,72 +107,59 @@ EventReader::EventReader(const StreamPlan& plan, const TimeScale& scale, const P
 }
 
 // The inner loop. It stops before the first event that it cannot fully handle, whatever the reason.
-template <std::endian kOrder>
+template <class Headers>
 Event* EventReader::read_compiled(Event* out, Event* const end) {
-  const HeaderLayout& header = plan_.header;
-  const HeaderLayout::Form* const forms = header.forms.data();
-  const HeaderLayout::Form* const forms_end = forms + header.forms.size();
   const std::span<const StreamPlan::Shortcut> shortcuts = plan_.shortcuts;
   const std::uint8_t* const start = packet_.start;
-  const std::uint64_t limit = compiled_end_;
-  const std::uint64_t header_mask = header.alignment - 1;
-  std::uint64_t offset = position_ / 8;
+  const std::uint8_t* const limit = start + compiled_end_;
+  const std::uint8_t* next = start + position_ / 8;
   std::uint64_t clock = clock_;
-  for (; out != end; ++out) {
-    // Tested first, so that packed traces do not wait for the arithmetic.
-    std::uint64_t at = offset;
-    if (header_mask != 0) [[unlikely]]
-      at = (at + header_mask) & ~header_mask;
-    if (at >= limit) break;
-    const std::uint8_t* const head = start + at;
-    const std::uint64_t selector = header.selector.read<kOrder>(head);
-    const HeaderLayout::Form* form = forms;
-    if (selector - form->low > form->span) [[unlikely]] {
-      while (++form != forms_end && selector - form->low > form->span) {
-      }
-      if (form == forms_end) break;
-    }
-    const std::uint64_t id = form->id.read<kOrder>(head);
-    if (id >= shortcuts.size() || shortcuts[id].plan == nullptr) [[unlikely]]
+  for (Header header; out != end && next < limit; ++out) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(next) + kPrefetchBytes));
+    if (!Headers::read(plan_.header, start, next, header)) [[unlikely]]
       break;
-    const StreamPlan::Shortcut& shortcut = shortcuts[id];
-    at += form->size;
-    if (shortcut.alignment_mask != 0) [[unlikely]]
-      at = align_up(at, shortcut.alignment_mask + 1);
-
-    const std::uint8_t* thread_run = start + at;
+    if (header.id >= shortcuts.size() || shortcuts[header.id].plan == nullptr) [[unlikely]]
+      break;
+    const StreamPlan::Shortcut& shortcut = shortcuts[header.id];
+    const std::uint8_t* body = header.end;
+    const std::uint8_t* thread_run = body;
     std::uint64_t size = shortcut.size;
     if (size == StreamPlan::Shortcut::kVariable) {
-      if (at > limit) break;
-      BodyLayout::Runs runs;
-      const std::uint8_t* body_end =
-          shortcut.plan->body().layout()->measure(start + at, start + limit, start, runs);
-      if (body_end == nullptr) break;
-      size = body_end - (start + at);
-      if (size > UINT32_MAX) break;
-      thread_run = runs[shortcut.tid_run];
+      const Body found = measure(shortcut, start, body, limit);
+      if (found.start == nullptr) break;
+      body = found.start;
+      size = found.size;
+      thread_run = found.thread_run;
     }
-    if (at + size > limit) [[unlikely]]
+    const std::uint64_t time = widen(clock, header.time, header.time_mask);
+    if (static_cast<std::int64_t>(size) > limit - body || time < clock) [[unlikely]]
       break;
-
-    const std::uint64_t next = widen(clock, form->time.read<kOrder>(head), form->time.mask);
-    if (next < clock) [[unlikely]]
-      break;
-    clock = next;
-    const std::uint64_t tid = shortcut.tid.read<kOrder>(thread_run) | shortcut.no_tid |
-                              form->pid_ns.read<kOrder>(head) << kPidNamespaceShift;
+    clock = time;
+    const std::uint64_t tid = shortcut.tid.read<Headers::kOrder>(thread_run) | shortcut.no_tid |
+                              header.pid_ns << kPidNamespaceShift;
     *out = {scale_(clock),
             shortcut.plan,
             &packet_,
-            start + at,
+            body,
             static_cast<std::uint32_t>(size),
             static_cast<std::int32_t>(tid),
-            8 * offset};
-    offset = at + size;
+            8 * static_cast<std::uint64_t>(next - start)};
+    next = body + size;
   }
-  position_ = 8 * offset;
+  position_ = 8 * (next - start);
   clock_ = clock;
   return out;
+}
+
+EventReader::Loop EventReader::choose_loop(const HeaderLayout& header) {
+  if (header.forms.empty()) return nullptr;
+  if (RecorderHeaders::fits(header)) return &EventReader::read_compiled<RecorderHeaders>;
+  if (LttngCompactHeaders::fits(header)) return &EventReader::read_compiled<LttngCompactHeaders>;
+  if (LttngLargeHeaders::fits(header)) return &EventReader::read_compiled<LttngLargeHeaders>;
+  return header.order == std::endian::little
+             ? &EventReader::read_compiled<AnyHeaders<std::endian::little>>
+             : &EventReader::read_compiled<AnyHeaders<std::endian::big>>;
 }
 
 void EventReader::decode_one(Event& event) {
@@ -125,14 +200,13 @@ void EventReader::decode_one(Event& event) {
 }
 
 std::size_t EventReader::read(std::span<Event> events) {
+  const Loop loop = choose_loop(plan_.header);
   Event* out = events.data();
   Event* const end = out + events.size();
   try {
     while (out != end && !done()) {
-      if (position_ % 8 == 0 && !plan_.header.forms.empty()) {
-        out = plan_.header.order == std::endian::little
-                  ? read_compiled<std::endian::little>(out, end)
-                  : read_compiled<std::endian::big>(out, end);
+      if (position_ % 8 == 0 && loop != nullptr) {
+        out = (this->*loop)(out, end);
         if (out == end || done()) break;
       }
       decode_one(*out);

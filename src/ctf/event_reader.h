@@ -28,7 +28,11 @@ class EventReader {
   bool went_back() const { return went_back_; }
 
  private:
-  template <std::endian kOrder>
+  using Loop = Event* (EventReader::*)(Event* out, Event* end);
+
+  // Null if every event needs the Decoder.
+  static Loop choose_loop(const HeaderLayout& header);
+  template <class Headers>
   Event* read_compiled(Event* out, Event* end);
   void decode_one(Event& event);
 

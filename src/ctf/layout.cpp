@@ -38,8 +38,12 @@ std::optional<std::uint64_t> unbounded_fixed_size(const FieldClass& type) {
 // Lays a header out with one option of its variant taken.
 class FormCompiler {
  public:
-  FormCompiler(HeaderLayout& layout, const FieldClass* variant, const FieldClass* option)
-      : layout_(layout), variant_(variant), option_(option) {}
+  FormCompiler(HeaderLayout& layout, const FieldClass* variant, const FieldClass* option,
+               std::uint32_t phase)
+      : layout_(layout),
+        variant_(variant),
+        option_(option),
+        start_(8 * align_up(phase, layout.alignment)) {}
 
   std::optional<HeaderLayout::Form> compile(const FieldClass& header) {
     if (!add(header) || position_ == 0 || position_ % 8 != 0) return std::nullopt;
@@ -49,8 +53,7 @@ class FormCompiler {
 
  private:
   bool add(const FieldClass& type) {
-    if (in_bytes(type.alignment) > layout_.alignment) return false;
-    position_ = align_up(position_, type.alignment);
+    position_ = align_up(start_ + position_, type.alignment) - start_;
     if (&type == variant_) return has_selector_ && add(*option_);
     if (type.kind == Kind::structure) {
       return std::all_of(type.children.begin(), type.children.end(),
@@ -64,7 +67,8 @@ class FormCompiler {
     } else {
       return false;
     }
-    return position_ / 8 + sizeof(std::uint64_t) <= HeaderLayout::kReach;
+    return position_ / 8 + sizeof(std::uint64_t) + HeaderLayout::kMostPhases <=
+           HeaderLayout::kReach;
   }
 
   bool take_roles(const FieldClass& type) {
@@ -87,9 +91,35 @@ class FormCompiler {
   const FieldClass* variant_;
   const FieldClass* option_;
   HeaderLayout::Form form_;
-  std::uint64_t position_ = 0;
+  std::uint64_t start_;
+  std::uint64_t position_ = 0;  // from start_, in bits
   bool has_selector_ = false;
 };
+
+std::vector<HeaderLayout::Form> compile_row(HeaderLayout& layout, const FieldClass& header,
+                                            const FieldClass* variant, std::uint32_t phase) {
+  std::vector<HeaderLayout::Form> row;
+  if (variant == nullptr) {
+    if (auto form = FormCompiler(layout, nullptr, nullptr, phase).compile(header))
+      row.push_back(*form);
+    return row;
+  }
+  if (variant->children.size() > kMostForms) return row;
+  // The first option that matches wins, so none may be left out before one that it overlaps.
+  __int128 lowest_free = 0;
+  for (const FieldClass& option : variant->children) {
+    auto form = FormCompiler(layout, variant, &option, phase).compile(header);
+    for (const Range& range : option.selected_by) {
+      if (form && range.low >= lowest_free && range.low <= range.high && row.size() < kMostForms) {
+        form->low = static_cast<std::uint64_t>(range.low);
+        form->span = static_cast<std::uint64_t>(range.high - range.low);
+        row.push_back(*form);
+      }
+      lowest_free = std::max(lowest_free, range.high + 1);
+    }
+  }
+  return row;
+}
 
 }  // namespace
 
@@ -195,25 +225,14 @@ HeaderLayout HeaderLayout::compile(const FieldClass* header) {
   for_each_class(*header, [&](const FieldClass& type) {
     if (variant == nullptr && type.kind == Kind::variant) variant = &type;
     if (type.kind == Kind::integer && type.roles != 0) layout.order = type.byte_order();
+    layout.phase_mask |= in_bytes(type.alignment) - 1;
   });
-  if (variant == nullptr) {
-    if (auto form = FormCompiler(layout, nullptr, nullptr).compile(*header))
-      layout.forms.push_back(*form);
-    return layout;
-  }
-  // The first option that matches wins, so none may be left out before one that it overlaps.
-  __int128 lowest_free = 0;
-  for (const FieldClass& option : variant->children) {
-    std::optional<Form> form = FormCompiler(layout, variant, &option).compile(*header);
-    for (const Range& range : option.selected_by) {
-      if (form && range.low >= lowest_free && range.low <= range.high &&
-          layout.forms.size() < kMostForms) {
-        form->low = static_cast<std::uint64_t>(range.low);
-        form->span = static_cast<std::uint64_t>(range.high - range.low);
-        layout.forms.push_back(*form);
-      }
-      lowest_free = std::max(lowest_free, range.high + 1);
-    }
+  if (layout.phase_mask >= kMostPhases) return {};
+  for (std::uint32_t phase = 0; phase <= layout.phase_mask; ++phase) {
+    const std::vector<Form> row = compile_row(layout, *header, variant, phase);
+    if (phase != 0 && row.size() != layout.forms_per_phase) return {};
+    layout.forms_per_phase = row.size();
+    layout.forms.insert(layout.forms.end(), row.begin(), row.end());
   }
   return layout;
 }

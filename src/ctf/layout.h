@@ -120,11 +120,13 @@ struct BitField {
   std::uint64_t read(const std::uint8_t* base) const {
     return load<std::uint64_t>(base + offset, kOrder) >> shift & mask;
   }
+  bool operator==(const BitField&) const = default;
 };
 
 // An event header as a list of fixed forms, one for each option of its variant.
 struct HeaderLayout {
-  // Reading a form touches no more bytes than this.
+  static constexpr std::uint32_t kMostPhases = 16;
+  // Reading a form, with the padding before it, touches no more bytes than this.
   static constexpr std::size_t kReach = 128;
 
   struct Form {
@@ -134,6 +136,8 @@ struct HeaderLayout {
     BitField id;
     BitField time;
     BitField pid_ns;
+
+    bool operator==(const Form&) const = default;
   };
 
   // Options that cannot be compiled have no form.
@@ -143,6 +147,10 @@ struct HeaderLayout {
   std::uint32_t alignment = 1;  // bytes
 
   BitField selector;
+  // With natural alignment, padding depends on where the header starts. There is then a row of
+  // forms for each start within the largest alignment, its phase.
+  std::uint32_t phase_mask = 0;
+  std::size_t forms_per_phase = 0;
   std::vector<Form> forms;
 };
 

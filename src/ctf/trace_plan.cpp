@@ -12,10 +12,12 @@ constexpr std::uint64_t kSpareShortcuts = 256;
 StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
   const BodyLayout* layout = plan.body().layout();
   if (layout == nullptr) return {};
-  StreamPlan::Shortcut shortcut{.plan = &plan,
-                                .size = layout->size().value_or(StreamPlan::Shortcut::kVariable),
-                                .alignment_mask = (plan.body().alignment() - 1) / 8,
-                                .no_tid = UINT32_MAX};
+  constexpr std::uint32_t kVariable = StreamPlan::Shortcut::kVariable;
+  StreamPlan::Shortcut shortcut{
+      .plan = &plan,
+      .size = plan.body().alignment() <= 8 ? layout->size().value_or(kVariable) : kVariable,
+      .alignment_mask = (plan.body().alignment() - 1) / 8,
+      .no_tid = UINT32_MAX};
   for (const BodyLayout::Place& place : layout->places()) {
     if (!place.type->has(Role::tid)) continue;
     const std::optional<BitField> tid = BitField::of(*place.type, 8 * place.offset, order);

@@ -15,7 +15,7 @@ struct StreamPlan {
     static constexpr std::uint32_t kVariable = UINT32_MAX;
 
     const EventPlan* plan = nullptr;  // null if the event needs the Decoder
-    std::uint32_t size = kVariable;
+    std::uint32_t size = kVariable;   // also if padding may come first
     std::uint32_t alignment_mask = 0;
     BitField tid;
     std::uint32_t tid_run = 0;
