@@ -92,13 +92,6 @@ bool name_thread(const Root& context) {
   return give_role(context, "tid", Role::tid) || give_role(context, "vtid", Role::tid);
 }
 
-void name_weft_fields(const Metadata& metadata) {
-  give_role(metadata.packet_header, "loss_reason", Role::loss_reason);
-
-  for (const StreamClass& stream : metadata.streams)
-    give_role(stream.event_header, "pid_ns", Role::pid_ns);
-}
-
 }  // namespace
 
 void apply_conventions(Metadata& metadata) {
@@ -107,11 +100,12 @@ void apply_conventions(Metadata& metadata) {
   }
   if (metadata.version == 1) name_packet_header(metadata);
   const bool from_weft = metadata.from_exporter() || metadata.from_recorder();
-  if (metadata.from_recorder()) name_weft_fields(metadata);
+
   std::vector<bool> has_thread;
   for (StreamClass& stream : metadata.streams) {
     if (metadata.version == 1) name_stream(metadata, stream);
     give_role(stream.packet_context, "cpu_id", Role::cpu);
+    if (metadata.from_recorder()) give_role(stream.common_context, "pid_ns", Role::pid_ns);
     has_thread.push_back(name_thread(stream.common_context));
   }
   for (EventClass& event : metadata.events) {

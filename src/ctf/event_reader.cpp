@@ -13,7 +13,6 @@ struct Header {
   std::uint64_t id;
   std::uint64_t time;
   std::uint64_t time_mask;
-  std::uint64_t pid_ns;
 };
 
 // Reads any form that a HeaderLayout has.
@@ -33,25 +32,23 @@ struct AnyHeaders {
       if (--left == 0) return false;
     }
     header = {at + form->size, form->id.read<kOrder>(at), form->time.read<kOrder>(at),
-              form->time.mask, form->pid_ns.read<kOrder>(at)};
+              form->time.mask};
     return true;
   }
 };
 
-// Has one packed little-endian form built in: the id, the time, and perhaps a byte of pid_ns.
-template <unsigned kIdBits, std::uint64_t kLastId, unsigned kTimeBits, bool kHasPidNs>
+// Has one packed little-endian form built in: the id, and then the time.
+template <unsigned kIdBits, std::uint64_t kLastId, unsigned kTimeBits>
 struct KnownHeaders {
   static constexpr std::endian kOrder = std::endian::little;
   static constexpr unsigned kBits = kIdBits + kTimeBits;
 
   static bool fits(const HeaderLayout& layout) {
     const BitField id{0, 0, low_bits(kIdBits)};
-    const HeaderLayout::Form form{
-        .span = kLastId,
-        .size = kBits / 8 + kHasPidNs,
-        .id = id,
-        .time = {kIdBits / 8, kIdBits % 8, low_bits(kTimeBits)},
-        .pid_ns = kHasPidNs ? BitField{kBits / 8, 0, low_bits(8)} : BitField{}};
+    const HeaderLayout::Form form{.span = kLastId,
+                                  .size = kBits / 8,
+                                  .id = id,
+                                  .time = {kIdBits / 8, kIdBits % 8, low_bits(kTimeBits)}};
     return layout.order == kOrder && layout.phase_mask == 0 && layout.selector == id &&
            layout.forms[0] == form;
   }
@@ -62,15 +59,14 @@ struct KnownHeaders {
     const std::uint64_t id = word & low_bits(kIdBits);
     if (id > kLastId) [[unlikely]]
       return AnyHeaders<kOrder>::read(layout, packet, at, header);
-    header = {at + kBits / 8 + kHasPidNs, id, word >> kIdBits, low_bits(kTimeBits),
-              kHasPidNs ? word >> kBits & low_bits(8) : 0};
+    header = {at + kBits / 8, id, word >> kIdBits, low_bits(kTimeBits)};
     return true;
   }
 };
 
-using RecorderHeaders = KnownHeaders<5, 29, 27, true>;
-using LttngCompactHeaders = KnownHeaders<5, 30, 27, false>;
-using LttngLargeHeaders = KnownHeaders<16, 65534, 32, false>;
+using RecorderHeaders = KnownHeaders<5, 29, 27>;
+using LttngCompactHeaders = KnownHeaders<5, 30, 27>;
+using LttngLargeHeaders = KnownHeaders<16, 65534, 32>;
 
 struct Body {
   const std::uint8_t* start = nullptr;  // null if it does not end before the limit
@@ -136,8 +132,7 @@ Event* EventReader::read_compiled(Event* out, Event* const end) {
     if (static_cast<std::int64_t>(size) > limit - body || time < clock) [[unlikely]]
       break;
     clock = time;
-    const std::uint64_t tid = shortcut.tid.read<Headers::kOrder>(thread_run) | shortcut.no_tid |
-                              header.pid_ns << kPidNamespaceShift;
+    const std::uint64_t tid = shortcut.tid.read<Headers::kOrder>(thread_run) | shortcut.no_tid;
     *out = {scale_(clock),
             shortcut.plan,
             &packet_,

@@ -37,11 +37,9 @@ enum class Role : std::uint8_t {
   cpu,
   tid,
   pid_ns,
-  loss_reason,
-  loss_until,
 
 };
-inline constexpr int kRoles = 16;
+inline constexpr int kRoles = 14;
 
 constexpr std::uint32_t bit_of(Role role) {
   return 1U << static_cast<int>(role);

@@ -79,7 +79,7 @@ class FormCompiler {
     if (selects) layout_.selector = *field;
     has_selector_ |= selects;
     if (type.has(Role::event_id)) form_.id = *field;
-    if (type.has(Role::pid_ns)) form_.pid_ns = *field;
+
     if (!type.has(Role::clock)) return true;
     // Only a whole time makes an earlier one irrelevant.
     if (form_.time.mask != 0 && type.length != 64) return false;

@@ -135,7 +135,6 @@ struct HeaderLayout {
     std::uint64_t size = 0;
     BitField id;
     BitField time;
-    BitField pid_ns;
 
     bool operator==(const Form&) const = default;
   };

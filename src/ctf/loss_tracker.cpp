@@ -9,27 +9,29 @@ std::uint64_t rise(std::uint64_t from, std::uint64_t to, std::uint64_t mask) {
   return to < from && mask >= UINT32_MAX && difference > mask / 2 ? 0 : difference;
 }
 
-LossReason stated_reason(const PacketHead& head, LossReason fallback) {
-  const std::optional<std::uint64_t> reason = head.roles.get(Role::loss_reason);
-  if (!reason) return fallback;
-  return *reason < kLossReasons ? static_cast<LossReason>(*reason) : LossReason::unknown;
-}
-
 }  // namespace
 
 std::vector<LossTracker::Found> LossTracker::enter(const PacketHead& head) {
+  std::optional<Found> missing = missing_packets(head);
+  std::optional<Found> discarded = discarded_events(head);
+  if (head.note) {
+    // The recorder gives a reason without a count when it has none.
+    if (from_recorder_ && !discarded && head.note->reason != LossReason::unknown) {
+      missing = Found{.from = head.clock,
+                      .until = head.end_time().value_or(head.clock),
+                      .packets = missing ? missing->packets : 0};
+    }
+    if (discarded) discarded->from = head.clock;
+    if (std::optional<Found>& noted = discarded ? discarded : missing) {
+      noted->reason = head.note->reason;
+      if (head.note->until != 0) noted->until = head.note->until;
+    }
+  }
   std::vector<Found> losses;
-  const auto add = [&](std::optional<Found> loss) {
-    if (!loss) return;
-    loss->has_times = head.begin_time() && head.roles.get(Role::end_time);
-    loss->until = std::max(loss->from, head.roles.get(Role::loss_until).value_or(loss->until));
+  for (const std::optional<Found>& loss : {missing, discarded}) {
+    if (!loss) continue;
     losses.push_back(*loss);
-  };
-  if (started_) {
-    add(missing_packets(head));
-    add(discarded_events(head));
-  } else {
-    add(lost_before_start(head));
+    losses.back().has_times = head.begin_time() && head.roles.get(Role::end_time);
   }
   start_after(head);
   return losses;
@@ -48,13 +50,10 @@ std::optional<LossTracker::Found> LossTracker::missing_packets(const PacketHead&
   if (!sequence || !sequence_ || after_damage_) return std::nullopt;
   const std::uint64_t step = rise(*sequence_, *sequence, head.roles.mask(Role::sequence));
   if (step <= 1) return std::nullopt;
-  Found loss{.from = std::min(end_time_.value_or(head.clock), head.clock),
-             .until = head.clock,
-             .packets = step - 1};
-  // Only an export states why; a recorder's reason is about its counter.
-  loss.reason = head.roles.get(Role::loss_until) ? stated_reason(head, LossReason::unknown)
-                                                 : LossReason::overwritten;
-  return loss;
+  return Found{.from = std::min(end_time_.value_or(head.clock), head.clock),
+               .until = head.clock,
+               .reason = LossReason::overwritten,
+               .packets = step - 1};
 }
 
 std::optional<LossTracker::Found> LossTracker::discarded_events(const PacketHead& head) const {
@@ -62,21 +61,13 @@ std::optional<LossTracker::Found> LossTracker::discarded_events(const PacketHead
   if (!discarded) return std::nullopt;
   const std::uint64_t count = rise(discarded_, *discarded, head.roles.mask(Role::discarded));
   if (count == 0) return std::nullopt;
-  // Other tracers only say that it happened since the previous packet's end.
-  const bool exact = head.roles.get(Role::loss_reason).has_value();
-  return Found{.from = exact ? head.clock
-                             : std::min(end_time_.value_or(head.clock),
-                                        head.begin_time().value_or(UINT64_MAX)),
-               .until = head.end_time().value_or(head.clock),
-               .count = count,
-               .reason = stated_reason(head, LossReason::full)};
-}
-
-std::optional<LossTracker::Found> LossTracker::lost_before_start(const PacketHead& head) const {
-  std::optional<Found> loss = discarded_events(head);
-  // Unless this is the tracer's first packet, the count may be from before this trace began.
-  if (loss && head.roles.get(Role::sequence) != 0) loss->count.reset();
-  return loss;
+  // Unless a stream starts with the tracer's first packet, its count may be from before the trace.
+  const bool known = started_ || head.roles.get(Role::sequence) == 0;
+  return Found{
+      .from = std::min(end_time_.value_or(head.clock), head.begin_time().value_or(UINT64_MAX)),
+      .until = head.end_time().value_or(head.clock),
+      .count = known ? std::optional(count) : std::nullopt,
+      .reason = LossReason::full};
 }
 
 }  // namespace weft::ctf

@@ -21,6 +21,8 @@ class LossTracker {
     bool has_times = true;
   };
 
+  explicit LossTracker(bool from_recorder) : from_recorder_(from_recorder) {}
+
   // The losses to report before this packet's events.
   std::vector<Found> enter(const PacketHead& head);
   // After a seek: `head` is taken as read, with all that was lost before it.
@@ -32,8 +34,8 @@ class LossTracker {
  private:
   std::optional<Found> missing_packets(const PacketHead& head) const;
   std::optional<Found> discarded_events(const PacketHead& head) const;
-  std::optional<Found> lost_before_start(const PacketHead& head) const;
 
+  bool from_recorder_;
   bool started_ = false;
   bool after_damage_ = false;
   std::optional<std::uint64_t> end_time_;

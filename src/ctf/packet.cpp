@@ -3,15 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 
 namespace weft::ctf {
 namespace {
 
-constexpr std::uint32_t kIndexMagic = 0xC1F1DCC1;
-constexpr std::size_t kIndexHeaderBytes = 16;
-constexpr std::size_t kShortestIndexEntry = 56;
-constexpr std::size_t kIndexBeginTime = 24;
 // Each costs an exception, so a file full of magic numbers is given up on.
 constexpr int kMostFalseStarts = 1000;
 
@@ -28,8 +23,9 @@ bool is_foreign(const Decoder& decoder, const Metadata& metadata) {
 void read_loss_note(PacketHead& head, Bytes rest) {
   if (head.size > rest.size() || head.size - head.content_end / 8 < kLossNoteBytes) return;
   const std::uint8_t* note = &rest[head.size - kLossNoteBytes];
-  head.roles.set(Role::loss_reason, load<std::uint64_t>(note, std::endian::little), UINT64_MAX);
-  head.roles.set(Role::loss_until, load<std::uint64_t>(note + 8, std::endian::little), UINT64_MAX);
+  const auto reason = load<std::uint64_t>(note, std::endian::little);
+  head.note = {reason < kLossReasons ? static_cast<LossReason>(reason) : LossReason::unknown,
+               load<std::uint64_t>(note + sizeof reason, std::endian::little)};
 }
 
 void set_sizes(PacketHead& head, std::uint64_t bits_left) {
@@ -84,7 +80,7 @@ PacketHead PacketFile::read(std::uint64_t offset, std::uint64_t clock) const {
   head.clock = decoder.clock;
   std::copy_n(decoder.slots, kStreamSlots, head.slots.begin());
   set_sizes(head, bits_left);
-  if (plan_.from_exporter()) read_loss_note(head, bytes_.subspan(offset));
+  if (plan_.from_weft()) read_loss_note(head, bytes_.subspan(offset));
   return head;
 }
 
@@ -109,73 +105,6 @@ std::optional<PacketHead> PacketFile::search(std::uint64_t offset) const {
     if (head && !head->foreign) return head;
   }
   return std::nullopt;
-}
-
-bool PacketFile::begins_before(const std::optional<PacketHead>& head, std::uint64_t time) const {
-  return head && head->whole_begin_time().value_or(time) < time;
-}
-
-// The index is only a hint: the packet that it names is checked.
-std::uint64_t PacketFile::search_index(std::uint64_t time, const std::string& path) const {
-  const std::size_t name = path.rfind('/') + 1;
-  std::optional<MappedFile> file;
-  try {
-    const std::string index_path = path.substr(0, name) + "index/" + path.substr(name) + ".idx";
-    if (!path_exists(index_path)) return 0;
-    file.emplace(index_path);
-  } catch (const SystemError&) {
-    return 0;
-  }
-  const Bytes index = file->bytes();
-  const auto word = [&](std::size_t at) {
-    return load<std::uint32_t>(&index[at], std::endian::big);
-  };
-  if (index.size() < kIndexHeaderBytes || word(0) != kIndexMagic || word(4) != 1 ||
-      word(12) < kShortestIndexEntry)
-    return 0;
-  const auto field = [&](std::size_t entry, std::size_t at) {
-    return load<std::uint64_t>(&index[kIndexHeaderBytes + entry * word(12) + at], std::endian::big);
-  };
-  std::size_t low = 0;
-  for (std::size_t high = (index.size() - kIndexHeaderBytes) / word(12); high - low > 1;) {
-    const std::size_t middle = low + (high - low) / 2;
-    (field(middle, kIndexBeginTime) < time ? low : high) = middle;
-  }
-  if (low == 0) return 0;
-  const std::optional<PacketHead> head = try_read(field(low, 0));
-  return begins_before(head, time) && head->clock == field(low, kIndexBeginTime) ? head->offset : 0;
-}
-
-// Most files have packets of one size, so a guess lands on one; else its magic number is looked
-// for.
-std::uint64_t PacketFile::bisect(std::uint64_t from, std::uint64_t stride,
-                                 std::uint64_t time) const {
-  const std::optional<PacketHead> first = try_read(from);
-  if (!first || leading_magic(plan_.metadata()) == nullptr) return from;
-  for (std::uint64_t end = bytes_.size(); (end - from) / stride > 2;) {
-    const std::uint64_t guess = from + (end - from) / stride / 2 * stride;
-    const std::optional<PacketHead> head = search(guess);
-    // An event's bytes could look like a packet, but hardly like two in a row.
-    const bool good = head && head->offset < end && head->stream == first->stream &&
-                      begins_before(head, time) && try_read(head->offset + head->size);
-    if (good) {
-      from = head->offset;
-    } else {
-      end = guess;
-    }
-  }
-  return from;
-}
-
-std::uint64_t PacketFile::find_before(std::uint64_t time, const std::string& path) const {
-  std::optional<PacketHead> head = try_read(0);
-  if (!begins_before(head, time)) return 0;
-  std::uint64_t offset = search_index(time, path);
-  if (offset == 0) offset = bisect(0, head->size, time);
-  for (head = try_read(offset); begins_before(head, time); head = try_read(offset + head->size)) {
-    offset = head->offset;
-  }
-  return offset;
 }
 
 }  // namespace weft::ctf

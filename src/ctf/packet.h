@@ -9,8 +9,12 @@
 
 namespace weft::ctf {
 
-// In an export, a packet that tells of a loss ends with padding that holds the reason and the end
-// time, 64 bits each. Other readers skip padding, while they warn of unknown header fields.
+// A packet in which weft tells of a loss ends with padding that holds this, in two 64-bit numbers.
+// Other readers skip padding, while they warn of unknown header fields.
+struct LossNote {
+  LossReason reason = LossReason::unknown;
+  std::uint64_t until = 0;
+};
 inline constexpr std::size_t kLossNoteBytes = 16;
 
 // What a packet's header and context say. Sizes are as claimed, and may reach past the file's end.
@@ -23,6 +27,7 @@ struct PacketHead {
   const StreamPlan* stream = nullptr;
   bool foreign = false;  // its UUID is not the trace's
   RoleValues roles;
+  std::optional<LossNote> note;
   std::uint64_t clock = 0;  // after the context
   std::array<std::uint64_t, kStreamSlots> slots{};
 
@@ -47,15 +52,9 @@ class PacketFile {
   // The first good packet from `offset` on, found by its magic number.
   std::optional<PacketHead> search(std::uint64_t offset) const;
 
-  // The offset of a late packet that begins before `time`, or 0. `path` is the file's, by which its
-  // index is found.
-  std::uint64_t find_before(std::uint64_t time, const std::string& path) const;
+  std::uint64_t size() const { return bytes_.size(); }
 
  private:
-  bool begins_before(const std::optional<PacketHead>& head, std::uint64_t time) const;
-  std::uint64_t search_index(std::uint64_t time, const std::string& path) const;
-  std::uint64_t bisect(std::uint64_t from, std::uint64_t stride, std::uint64_t time) const;
-
   const TracePlan& plan_;
   Bytes bytes_;
 };

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "ctf/event_reader.h"
 #include "ctf/loss_tracker.h"
+#include "ctf/seek.h"
 
 namespace weft::ctf {
 namespace {
@@ -33,7 +34,8 @@ class StreamReader final : public Source {
       : plan_(plan),
         stream_(stream),
         problems_(problems),
-        scale_(stream.plan->frequency, stream.plan->zero, time) {
+        scale_(stream.plan->frequency, stream.plan->zero, time),
+        losses_(plan.metadata().from_recorder()) {
     for (const StreamFile& file : stream.files) bytes_total_ += file.size;
   }
 
@@ -58,20 +60,12 @@ class StreamReader final : public Source {
   }
 
   void seek(std::int64_t ts) override {
-    const std::uint64_t time = first_value_from(ts);
-    std::size_t index = 0;
-    while (index + 1 < stream_.files.size() &&
-           stream_.files[index + 1].begin_time.value_or(time) < time)
-      ++index;
-    // Files may overlap, and an earlier one may then reach further.
-    for (std::size_t earlier = 0; earlier < index; ++earlier) {
-      if (reaches(stream_.files[earlier], time)) index = earlier;
-    }
-    for (; next_file_ < index; ++next_file_) bytes_before_ += stream_.files[next_file_].size;
-    if (!next_file()) return;
-    offset_ = packets().find_before(time, path());
-    const std::optional<PacketHead> head = packets().try_read(offset_);
-    if (head && (offset_ != 0 || index != 0)) losses_.start_after(*head);
+    const std::optional<Landing> wanted = land_before(plan_, stream_, scale_, ts);
+    if (!wanted) return;
+    for (; next_file_ < wanted->file; ++next_file_) bytes_before_ += stream_.files[next_file_].size;
+    if (!next_file() || next_file_ != wanted->file + 1) return;
+    offset_ = wanted->head.offset;
+    losses_.start_after(wanted->head);
   }
 
   std::uint64_t bytes_total() const override { return bytes_total_; }
@@ -81,36 +75,10 @@ class StreamReader final : public Source {
   PacketFile packets() const { return {plan_, file_->bytes()}; }
   const std::string& path() const { return stream_.files[next_file_ - 1].path; }
 
-  // The lowest clock value from the stream's first on whose time is `ts` or later.
-  std::uint64_t first_value_from(std::int64_t ts) const {
-    std::uint64_t low = stream_.files.front().begin_time.value_or(UINT64_MAX);
-    if (low == UINT64_MAX || scale_(low) >= ts) return 0;
-    const std::int64_t first = scale_(low);
-    const auto before = [&](std::uint64_t value) {
-      return value > low && scale_(value) < ts && scale_(value) >= first;
-    };
-    std::uint64_t step = 1;
-    for (; step >> 62 == 0 && before(low + step); step *= 2) low += step;
-    for (; step != 0; step /= 2) low += before(low + step) ? step : 0;
-    return low + 1;
-  }
-
-  // Whether the file may hold events from `time` on.
-  bool reaches(const StreamFile& file, std::uint64_t time) const {
-    try {
-      const MappedFile mapped(file.path);
-      const PacketFile earlier(plan_, mapped.bytes());
-      const PacketHead head = earlier.read(earlier.find_before(time, file.path));
-      return head.offset + head.size < file.size || head.end_time().value_or(time) >= time;
-    } catch (const Error&) {
-      return true;
-    }
-  }
-
   bool next_file() {
     if (file_) bytes_before_ += stream_.files[next_file_ - 1].size;
     file_.reset();
-    offset_ = released_ = 0;
+    offset_ = released_ = resume_from_ = 0;
     while (!file_ && next_file_ < stream_.files.size()) {
       try {
         file_ = std::make_shared<const MappedFile>(stream_.files[next_file_++].path);
@@ -130,7 +98,7 @@ class StreamReader final : public Source {
       if (!last_begins_[index] || *last_begins_[index] < *begin) continue;
       const MappedFile mapped(stream_.files[index].path);
       const PacketFile earlier(plan_, mapped.bytes());
-      for (auto head = earlier.try_read(earlier.find_before(*begin, stream_.files[index].path));
+      for (auto head = find_packet_before(earlier, *begin, stream_.files[index].path);
            head && head->offset + head->size <= mapped.bytes().size();
            head = earlier.try_read(head->offset + head->size)) {
         copies_.insert(key_of(*head));
@@ -159,9 +127,10 @@ class StreamReader final : public Source {
     } catch (const Error& error) {
       return skip_damage(
           fmt::format("the packet at byte {} is unreadable: {}", offset_, error.what()),
-          offset_ + 1);
+          resume_from_ != 0 ? resume_from_ : offset_ + 1);
     }
     if (head_.size <= file_->bytes().size() - offset_ && copies_.contains(key_of(head_))) {
+      resume_from_ = 0;
       offset_ += head_.size;
       return;
     }
@@ -244,6 +213,7 @@ class StreamReader final : public Source {
                                 path(), stopped, error),
                     head_.end_time());
     }
+    resume_from_ = offset_ + (packet_->content_end + 7) / 8;
     offset_ += head_.size;
   }
 
@@ -257,6 +227,7 @@ class StreamReader final : public Source {
                            path(), what),
         next ? next->whole_begin_time() : std::nullopt);
     losses_.note_damage();
+    resume_from_ = 0;
     offset_ = next ? next->offset : file_->bytes().size();
   }
 
@@ -290,6 +261,8 @@ class StreamReader final : public Source {
   std::vector<std::optional<std::uint64_t>> last_begins_;  // by file: of the last packet read
   std::set<PacketKey> copies_;
   std::uint64_t offset_ = 0;  // of the open packet, or else the next
+  // Where the last packet's content ended, or 0. Its size may be wrong, and hide the next.
+  std::uint64_t resume_from_ = 0;
   std::uint64_t released_ = 0;
 
   PacketHead head_;

@@ -19,6 +19,12 @@ StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
       .alignment_mask = (plan.body().alignment() - 1) / 8,
       .no_tid = UINT32_MAX};
   for (const BodyLayout::Place& place : layout->places()) {
+    if (place.type->has(Role::pid_ns)) {
+      // As the recorder writes it, it is the top byte of the thread's four.
+      const BitField vtid{place.offset - 3, 0, low_bits(kPidNamespaceShift)};
+      if (shortcut.tid != vtid || shortcut.tid_run != place.run || place.size != 1) return {};
+      shortcut.tid.mask = UINT32_MAX;
+    }
     if (!place.type->has(Role::tid)) continue;
     const std::optional<BitField> tid = BitField::of(*place.type, 8 * place.offset, order);
     if (!tid || (place.type->is_signed && place.type->length < 32)) return {};
@@ -34,7 +40,7 @@ StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
 TracePlan::TracePlan(Metadata metadata)
     : metadata_(std::move(metadata)),
 
-      from_exporter_(metadata_.from_exporter()) {
+      from_weft_(metadata_.from_exporter() || metadata_.from_recorder()) {
   const std::string prefix = line_prefix(metadata_);
   std::size_t fields = 0;
   for (const StreamClass& stream : metadata_.streams) {

@@ -47,14 +47,15 @@ class TracePlan {
   // Without an id, the first. Null if there is no such class.
   const StreamPlan* find_stream(std::optional<std::uint64_t> id) const;
 
-  bool from_exporter() const { return from_exporter_; }
+  // A recording or an export.
+  bool from_weft() const { return from_weft_; }
 
  private:
   void add_stream(const StreamClass& stream_class, const std::string& prefix);
 
   Metadata metadata_;
 
-  bool from_exporter_;
+  bool from_weft_;
   std::deque<EventPlan> events_;
   std::vector<const EventType*> types_;
   std::vector<StreamPlan> streams_;

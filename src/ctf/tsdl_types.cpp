@@ -135,7 +135,9 @@ bool TsdlTypes::accept_alias(int depth) {
     if (lexer_.at("[")) target = declarator(std::move(target), depth);
     lexer_.expect(":=");
     do {
-      define(alias_name(false), target);
+      const std::string name = alias_name(false);
+      if (name.ends_with('*')) target.base = 16;
+      define(name, target);
     } while (lexer_.accept(","));
   } else if (lexer_.accept("typedef")) {
     const FieldClass base = specifier(depth, true);

@@ -41,7 +41,7 @@ class StreamWriter {
   std::size_t buffered() const { return events_.size(); }
 
  private:
-  struct LossNote {
+  struct OpenLoss {
     LossReason reason;
     std::uint64_t until;
     // Readers put a counted loss before the packet's end, and a missing packet before its begin.
@@ -56,7 +56,7 @@ class StreamWriter {
   std::uint64_t spare_bits_ = 0;
   std::uint64_t context_spare_bits_;
   std::optional<std::uint64_t> begin_;  // of the open packet
-  std::optional<LossNote> note_;
+  std::optional<OpenLoss> note_;
   std::uint64_t last_time_ = 0;
   std::uint64_t sequence_ = 0;
   std::uint64_t discarded_ = 0;

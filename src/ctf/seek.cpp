@@ -1,0 +1,131 @@
+#include "ctf/seek.h"
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace weft::ctf {
+namespace {
+
+constexpr std::uint32_t kIndexMagic = 0xC1F1DCC1;
+constexpr std::size_t kIndexHeaderBytes = 16;
+constexpr std::size_t kShortestIndexEntry = 56;
+constexpr std::size_t kIndexBeginTime = 24;
+
+bool begins_before(const std::optional<PacketHead>& head, std::uint64_t time) {
+  return head && head->whole_begin_time().value_or(time) < time;
+}
+
+std::optional<MappedFile> open_index(const std::string& path) {
+  const std::size_t name = path.rfind('/') + 1;
+  const std::string index_path = path.substr(0, name) + "index/" + path.substr(name) + ".idx";
+  if (!path_exists(index_path)) return std::nullopt;
+  try {
+    return MappedFile(index_path);
+  } catch (const SystemError&) {
+    return std::nullopt;
+  }
+}
+
+// The index is only a hint: the packet that it names is checked. Returns 0 if it is of no use.
+std::uint64_t search_index(const PacketFile& packets, std::uint64_t time, Bytes index) {
+  const auto word = [&](std::size_t at) {
+    return load<std::uint32_t>(&index[at], std::endian::big);
+  };
+  if (index.size() < kIndexHeaderBytes || word(0) != kIndexMagic || word(4) != 1) return 0;
+  const std::size_t entry_size = word(12);
+  if (entry_size < kShortestIndexEntry) return 0;
+  const auto field = [&](std::size_t entry, std::size_t at) {
+    return load<std::uint64_t>(&index[kIndexHeaderBytes + entry * entry_size + at],
+                               std::endian::big);
+  };
+  std::size_t low = 0;
+  for (std::size_t high = (index.size() - kIndexHeaderBytes) / entry_size; high - low > 1;) {
+    const std::size_t middle = low + (high - low) / 2;
+    (field(middle, kIndexBeginTime) < time ? low : high) = middle;
+  }
+  if (low == 0) return 0;
+  const std::optional<PacketHead> head = packets.try_read(field(low, 0));
+  return head && begins_before(head, time) && head->clock == field(low, kIndexBeginTime)
+             ? head->offset
+             : 0;
+}
+
+// Most files have packets of one size, so a guess lands on one; else its magic number is sought.
+std::uint64_t bisect(const PacketFile& packets, const PacketHead& first, std::uint64_t time) {
+  const std::uint64_t stride = first.size;
+  std::uint64_t from = 0;
+  for (std::uint64_t end = packets.size(); (end - from) / stride > 2;) {
+    const std::uint64_t guess = from + (end - from) / stride / 2 * stride;
+    const std::optional<PacketHead> head = packets.search(guess);
+    // An event's bytes could look like a packet, but hardly like two in a row.
+    if (head && head->offset < end && head->stream == first.stream && begins_before(head, time) &&
+        packets.try_read(head->offset + head->size)) {
+      from = head->offset;
+    } else {
+      end = guess;
+    }
+  }
+  return from;
+}
+
+// The lowest clock value from `low` on whose time is `ts` or later.
+std::uint64_t first_value_from(std::uint64_t low, const TimeScale& scale, std::int64_t ts) {
+  const std::int64_t first = scale(low);
+  if (first >= ts) return low;
+  const auto before = [&](std::uint64_t value) {
+    return value > low && scale(value) < ts && scale(value) >= first;
+  };
+  std::uint64_t step = 1;
+  for (; step >> 62 == 0 && before(low + step); step *= 2) low += step;
+  for (; step != 0; step /= 2) low += before(low + step) ? step : 0;
+  return low + 1;
+}
+
+// The first packet that may reach `time`, or the one before. Files can overlap, so each is asked.
+std::optional<Landing> last_before(const TracePlan& plan, const StreamFiles& stream,
+                                   std::uint64_t time) {
+  std::optional<Landing> landing;
+  for (std::size_t index = 0; index < stream.files.size(); ++index) {
+    const StreamFile& file = stream.files[index];
+    if (file.begin_time.value_or(time) >= time) break;
+    const MappedFile mapped(file.path);
+    const std::optional<PacketHead> head =
+        find_packet_before({plan, mapped.bytes()}, time, file.path);
+    if (!head) break;
+    landing = {index, *head};
+    if (head->offset + head->size < file.size || head->end_time().value_or(time) >= time) break;
+  }
+  return landing;
+}
+
+}  // namespace
+
+std::optional<PacketHead> find_packet_before(const PacketFile& packets, std::uint64_t time,
+                                             const std::string& path) {
+  std::optional<PacketHead> found = packets.try_read(0);
+  if (!found || !begins_before(found, time)) return found;
+  const std::optional<MappedFile> index = open_index(path);
+  std::uint64_t offset = index ? search_index(packets, time, index->bytes()) : 0;
+  if (offset == 0) offset = bisect(packets, *found, time);
+  for (auto head = packets.try_read(offset); head && begins_before(head, time);
+       head = packets.try_read(head->offset + head->size)) {
+    found = head;
+  }
+  return found;
+}
+
+std::optional<Landing> land_before(const TracePlan& plan, const StreamFiles& stream,
+                                   const TimeScale& scale, std::int64_t ts) {
+  const std::optional<std::uint64_t> begin = stream.files.front().begin_time;
+  if (!begin) return std::nullopt;
+  try {
+    const std::optional<Landing> reaching =
+        last_before(plan, stream, first_value_from(*begin, scale, ts));
+    // That packet's losses are the difference from the counters of the one before.
+    return reaching ? last_before(plan, stream, reaching->head.clock) : std::nullopt;
+  } catch (const SystemError&) {
+    return std::nullopt;  // Reading reports it.
+  }
+}
+
+}  // namespace weft::ctf
