@@ -230,6 +230,14 @@ def test_a_first_packets_count_is_trusted_only_at_the_start(seq, count):
     assert times("trace") == [{"count": count, "reason": "full"}, 100 * seq]
 
 
+def test_a_loss_counter_that_was_left_at_zero_counts_nothing_twice():
+    counts = [0, 5, 9, 0, 12, 0, 12, 20]
+    packets = [counting_packet(n, 1, discarded=count) for n, count in enumerate(counts)]
+    write_trace(metadata("u32 n;"), s=b"".join(packets))
+    assert stats("trace")["lost"] == 20
+    assert stats("trace", "--from", "450ns")["lost"] == 11
+
+
 def test_a_narrow_loss_counter_wraps():
     text = TYPES + "trace { major = 1; minor = 8; byte_order = le; };"
     text += "stream { packet.context := struct { u8 packet_size; u8 events_discarded; }; };"

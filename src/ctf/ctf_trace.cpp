@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "ctf/time_scale.h"
 
 namespace weft::ctf {
 namespace {
@@ -56,9 +55,7 @@ CtfTrace::CtfTrace(Metadata metadata, const std::vector<std::string>& directorie
                    const std::string& relative_path, Problems& problems)
     : plan_(std::move(metadata)), problems_(problems), relative_path_(relative_path) {
   path = directories.front();
-  for (const char* key : {"weft_host", "hostname", "host"}) {
-    if (host.empty()) host = plan_.metadata().env_text(key);
-  }
+  host = plan_.host();
   find_streams(directories);
   name_streams();
   describe_clock();
@@ -119,22 +116,7 @@ void CtfTrace::describe_clock() {
   };
   for (const StreamFiles& stream : streams_) consider(*stream.plan);
   if (streams_.empty()) std::for_each(plan_.streams().begin(), plan_.streams().end(), consider);
-  if (timed == nullptr) {
-    clock.has_times = clock.in_nanoseconds = false;
-    return;
-  }
-  main_clock_ = metadata().find_clock(timed->stream_class->clock);
-  const bool lttng_mono = main_clock_->name == "monotonic" && metadata().from_lttng();
-  clock.name = lttng_mono ? "mono" : main_clock_->name;
-  if (metadata().find_env("weft_clock") != nullptr) clock.name = metadata().env_text("weft_clock");
-  clock.in_nanoseconds = metadata().find_env("weft_bare_count") == nullptr;
-  clock.boot_id = main_clock_->uid;
-  clock.zero = timed->zero;
-  if (metadata().find_env("weft_to_wall") != nullptr) {
-    clock.to_wall = metadata().env_integer("weft_to_wall");
-  } else if (main_clock_->from_unix_epoch && clock_offset(*main_clock_)) {
-    clock.to_wall = 0;
-  }
+  clock = plan_.clock_info(timed);
 }
 
 std::vector<std::unique_ptr<Source>> CtfTrace::open_sources(const TimeOptions& time) const {

@@ -20,9 +20,6 @@ class CtfTrace final : public Trace {
   std::string describe() const override;
 
   const Metadata& metadata() const { return plan_.metadata(); }
-  const std::string& relative_path() const { return relative_path_; }
-  // The clock of its streams, or null.
-  const ClockClass* main_clock() const { return main_clock_; }
 
  private:
   void find_streams(const std::vector<std::string>& directories);
@@ -33,7 +30,6 @@ class CtfTrace final : public Trace {
   Problems& problems_;
   std::string relative_path_;
   std::vector<StreamFiles> streams_;
-  const ClockClass* main_clock_ = nullptr;
 };
 
 }  // namespace weft::ctf

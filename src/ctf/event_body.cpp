@@ -43,6 +43,7 @@ void EventBody::prepare(const Event& event, Scope scope, Decoder& decoder) const
   int next = kFirstBodyScope;
   if (scope == Scope::packet_context) {
     decoder.position = packet.context_position;
+    std::fill(decoder.slots + kTraceSlots, decoder.slots + kStreamSlots, 0);
   } else if (needs_header_) {
     decoder.position = event.detail;
     next = static_cast<int>(Scope::event_header);

@@ -3,10 +3,10 @@
 namespace weft::ctf {
 namespace {
 
-// A counter wraps at its own width. One that went back was restarted, and says nothing.
+// A counter wraps at its own width, but a wide one that seems to leap has gone back.
 std::uint64_t rise(std::uint64_t from, std::uint64_t to, std::uint64_t mask) {
   const std::uint64_t difference = (to - from) & mask;
-  return to < from && mask >= UINT32_MAX && difference > mask / 2 ? 0 : difference;
+  return (to < (from & mask)) && mask >= UINT32_MAX && difference > mask / 2 ? 0 : difference;
 }
 
 }  // namespace
@@ -42,7 +42,10 @@ void LossTracker::start_after(const PacketHead& head) {
   after_damage_ = false;
   end_time_ = head.end_time();
   sequence_ = head.roles.get(Role::sequence);
-  discarded_ = head.roles.get(Role::discarded).value_or(0);
+  // LTTng leaves the counter at 0 in some packets, and the next goes on from where it was.
+  if (const std::optional<std::uint64_t> discarded = head.roles.get(Role::discarded)) {
+    discarded_ += rise(discarded_, *discarded, head.roles.mask(Role::discarded));
+  }
 }
 
 std::optional<LossTracker::Found> LossTracker::missing_packets(const PacketHead& head) const {

@@ -84,6 +84,29 @@ PacketHead PacketFile::read(std::uint64_t offset, std::uint64_t clock) const {
   return head;
 }
 
+std::shared_ptr<const PacketView> PacketFile::view(const PacketHead& head, const Stream& stream,
+                                                   std::shared_ptr<const void> owner) const {
+  auto view = std::make_shared<PacketView>();
+  view->stream = &stream;
+  view->start = bytes_.data() + head.offset;
+  view->context_position = head.context_position;
+  view->content_end = std::min(head.content_end, 8 * (bytes_.size() - head.offset));
+  view->slots = head.slots;
+  view->file = std::move(owner);
+  const Root& context = head.stream->stream_class->packet_context;
+  if (!context || !context->shown) return view;
+  // The context's own slots start empty, as they did in read().
+  Decoder decoder(view->start, view->context_position, view->content_end);
+  std::fill_n(std::copy_n(head.slots.begin(), kTraceSlots, decoder.slots),
+              kStreamSlots - kTraceSlots, 0);
+  TextBuffer text;
+  FieldPrinter printer(text);
+  decoder.decode(*context, &printer);
+  text.append(", ");
+  view->context_text = Snippet(text.view());
+  return view;
+}
+
 std::optional<PacketHead> PacketFile::try_read(std::uint64_t offset) const {
   if (offset >= bytes_.size()) return std::nullopt;
   try {

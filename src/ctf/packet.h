@@ -52,6 +52,10 @@ class PacketFile {
   // The first good packet from `offset` on, found by its magic number.
   std::optional<PacketHead> search(std::uint64_t offset) const;
 
+  // What the packet's events point to. `owner` keeps the file's bytes alive.
+  std::shared_ptr<const PacketView> view(const PacketHead& head, const Stream& stream,
+                                         std::shared_ptr<const void> owner) const;
+
   std::uint64_t size() const { return bytes_.size(); }
 
  private:

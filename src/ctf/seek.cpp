@@ -10,6 +10,7 @@ constexpr std::uint32_t kIndexMagic = 0xC1F1DCC1;
 constexpr std::size_t kIndexHeaderBytes = 16;
 constexpr std::size_t kShortestIndexEntry = 56;
 constexpr std::size_t kIndexBeginTime = 24;
+constexpr int kUnwrittenCounts = 2;  // in a row
 
 bool begins_before(const std::optional<PacketHead>& head, std::uint64_t time) {
   return head && head->whole_begin_time().value_or(time) < time;
@@ -122,7 +123,15 @@ std::optional<Landing> land_before(const TracePlan& plan, const StreamFiles& str
     const std::optional<Landing> reaching =
         last_before(plan, stream, first_value_from(*begin, scale, ts));
     // That packet's losses are the difference from the counters of the one before.
-    return reaching ? last_before(plan, stream, reaching->head.clock) : std::nullopt;
+    if (!reaching) return std::nullopt;
+    std::optional<Landing> landing = last_before(plan, stream, reaching->head.clock);
+    // A count of 0 may be one that LTTng left unwritten.
+    for (int tries = 0;
+         tries < kUnwrittenCounts && landing && landing->head.roles.get(Role::discarded) == 0;
+         ++tries) {
+      landing = last_before(plan, stream, landing->head.clock);
+    }
+    return landing;
   } catch (const SystemError&) {
     return std::nullopt;  // Reading reports it.
   }

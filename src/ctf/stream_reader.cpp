@@ -138,31 +138,11 @@ class StreamReader final : public Source {
     last_begins_.back() = head_.whole_begin_time();
     for (const LossTracker::Found& found : losses_.enter(head_)) add_loss(found);
     clock_ = head_.clock;
-    packet_ = make_view();
+    packet_ = packets().view(head_, stream_, file_);
     const Bytes bytes = file_->bytes();
     events_.emplace(*stream_.plan, scale_, *packet_, bytes.data() + bytes.size(),
                     head_.events_position, clock_);
     if (events_->done()) close_packet();
-  }
-
-  std::shared_ptr<const PacketView> make_view() {
-    auto view = std::make_shared<PacketView>();
-    view->stream = &stream_;
-    view->start = file_->bytes().data() + offset_;
-    view->context_position = head_.context_position;
-    view->content_end = std::min(head_.content_end, 8 * (file_->bytes().size() - offset_));
-    view->slots = head_.slots;
-    view->file = file_;
-    const Root& context = stream_.plan->stream_class->packet_context;
-    if (!context || !context->shown) return view;
-    Decoder decoder(view->start, view->context_position, view->content_end);
-    std::copy(view->slots.begin(), view->slots.end(), decoder.slots);
-    text_.clear();
-    FieldPrinter printer(text_);
-    decoder.decode(*context, &printer);
-    text_.append(", ");
-    view->context_text = Snippet(text_.view());
-    return view;
   }
 
   std::size_t read_events(std::span<Event> room) {
@@ -272,7 +252,6 @@ class StreamReader final : public Source {
   std::uint64_t clock_ = 0;
   std::int64_t last_ts_ = INT64_MIN;
   bool warned_ = false;
-  TextBuffer text_;
 
   std::uint64_t bytes_total_ = 0;
   std::uint64_t bytes_before_ = 0;

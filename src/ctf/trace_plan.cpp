@@ -37,7 +37,15 @@ StreamPlan::Shortcut make_shortcut(const EventPlan& plan, std::endian order) {
 
 }  // namespace
 
-TracePlan::TracePlan(Metadata metadata)
+void StreamPlan::add(const EventPlan& plan, std::uint64_t shortcut_ids) {
+  const std::uint64_t id = plan.event_class().id;
+  events.insert_or_assign(id, Entry{&plan.event_class(), &plan});
+  if (id >= shortcut_ids) return;
+  shortcuts.resize(std::max<std::size_t>(shortcuts.size(), id + 1));
+  shortcuts[id] = make_shortcut(plan, header.order);
+}
+
+TracePlan::TracePlan(Metadata metadata, std::size_t first_index)
     : metadata_(std::move(metadata)),
 
       from_weft_(metadata_.from_exporter() || metadata_.from_recorder()) {
@@ -53,6 +61,10 @@ TracePlan::TracePlan(Metadata metadata)
     if (fields > 4 * kMostFieldClasses)
       fail("its events have more context fields than the limit of {}", 4 * kMostFieldClasses);
     add_stream(stream, prefix);
+  }
+  for (EventPlan& plan : events_) {
+    plan.index = static_cast<std::uint32_t>(first_index + types_.size());
+    types_.push_back(&plan);
   }
 }
 
@@ -80,14 +92,34 @@ void TracePlan::add_stream(const StreamClass& stream_class, const std::string& p
           fmt::format("the event `{}` cannot be read: {}", event->name, event->error));
       continue;
     }
-    EventPlan& plan = events_.emplace_back(stream_class, *event, prefix);
-    plan.index = static_cast<std::uint32_t>(types_.size());
-    types_.push_back(&plan);
-    stream.events.emplace(event->id, StreamPlan::Entry{event, &plan});
-    if (event->id >= 4 * stream_class.events.size() + kSpareShortcuts) continue;
-    stream.shortcuts.resize(std::max<std::size_t>(stream.shortcuts.size(), event->id + 1));
-    stream.shortcuts[event->id] = make_shortcut(plan, stream.header.order);
+    stream.add(events_.emplace_back(stream_class, *event, prefix),
+               4 * stream_class.events.size() + kSpareShortcuts);
   }
+}
+
+ClockInfo TracePlan::clock_info(const StreamPlan* stream) const {
+  const ClockClass* clock =
+      stream != nullptr ? metadata_.find_clock(stream->stream_class->clock) : nullptr;
+  if (clock == nullptr) return {.in_nanoseconds = false, .has_times = false};
+  ClockInfo info{.name = clock->name,
+                 .boot_id = clock->uid,
+                 .in_nanoseconds = metadata_.find_env("weft_bare_count") == nullptr,
+                 .zero = stream->zero};
+  if (clock->name == "monotonic" && metadata_.from_lttng()) info.name = "mono";
+  if (metadata_.find_env("weft_clock") != nullptr) info.name = metadata_.env_text("weft_clock");
+  if (metadata_.find_env("weft_to_wall") != nullptr) {
+    info.to_wall = metadata_.env_integer("weft_to_wall");
+  } else if (clock->from_unix_epoch && clock_offset(*clock)) {
+    info.to_wall = 0;
+  }
+  return info;
+}
+
+std::string TracePlan::host() const {
+  for (const char* key : {"weft_host", "hostname", "host"}) {
+    if (const EnvEntry* entry = metadata_.find_env(key)) return entry->value;
+  }
+  return {};
 }
 
 const StreamPlan* TracePlan::find_stream(std::optional<std::uint64_t> id) const {

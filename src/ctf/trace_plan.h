@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ctf/event_plan.h"
+#include "event/trace.h"
 
 namespace weft::ctf {
 
@@ -27,6 +28,9 @@ struct StreamPlan {
     const EventPlan* plan;  // null if the class has an error
   };
 
+  // Gives it a shortcut too, if its id is below `shortcut_ids`.
+  void add(const EventPlan& plan, std::uint64_t shortcut_ids);
+
   const StreamClass* stream_class = nullptr;
   std::uint64_t frequency = 1'000'000'000;
   std::int64_t zero = 0;  // own time of the clock's value 0
@@ -38,7 +42,8 @@ struct StreamPlan {
 // A trace's metadata, with a plan for each of its classes.
 class TracePlan {
  public:
-  explicit TracePlan(Metadata metadata);
+  // Its types are numbered from `first_index`.
+  explicit TracePlan(Metadata metadata, std::size_t first_index = 0);
   TracePlan(const TracePlan&) = delete;
 
   const Metadata& metadata() const { return metadata_; }
@@ -47,6 +52,9 @@ class TracePlan {
   // Without an id, the first. Null if there is no such class.
   const StreamPlan* find_stream(std::optional<std::uint64_t> id) const;
 
+  // Of one of its stream classes, or of null.
+  ClockInfo clock_info(const StreamPlan* stream) const;
+  std::string host() const;
   // A recording or an export.
   bool from_weft() const { return from_weft_; }
 
