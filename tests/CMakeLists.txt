@@ -2,11 +2,20 @@
 # marked slow or vm.
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
+list(FILTER programs EXCLUDE REGEX "/plugin\\.cpp$")
 foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE weft::weft Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+
+foreach(library weft static)
+  add_library(plugin_${library} MODULE programs/plugin.cpp)
+  target_link_libraries(plugin_${library} PRIVATE weft::${library})
+  set_target_properties(plugin_${library} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endforeach()
+# Its own copy of the library must not be overridden by the program's.
+target_link_options(plugin_static PRIVATE LINKER:--exclude-libs,ALL)
 
 find_program(WEFT_PYTEST NAMES pytest-3 pytest REQUIRED)
 file(GLOB suites CONFIGURE_DEPENDS test_*.py)

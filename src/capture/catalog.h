@@ -49,6 +49,8 @@ class Catalog {
   const std::map<std::uint32_t, Description>& descriptions() const { return descriptions_; }
   // Names that were changed to be valid, as the program gave them.
   const std::vector<std::string>& invalid_names() const { return invalid_names_; }
+  // Whether a process in another pid namespace has joined.
+  bool has_other_namespaces() const { return segment_.header().namespaces[1] != 0; }
   // Of every tracepoint that a program has reached, recorded or not.
   std::vector<std::string> names_reached() const;
 

@@ -13,28 +13,28 @@ constexpr std::uint64_t kClockSlack = 1'000'000;
 
 }  // namespace
 
-Drain::Drain(const SegmentFile& segment, Catalog& catalog, UserTrace& trace, std::uint64_t earliest,
+Drain::Drain(const SegmentFile& segment, Catalog& catalog, PacketSink& sink, std::uint64_t earliest,
              std::function<std::uint64_t()> now)
     : segment_(segment),
       catalog_(catalog),
-      trace_(trace),
+      sink_(sink),
       overwrites_(segment.layout().when_full == ring::WhenFull::overwrite),
       earliest_(earliest - std::min(earliest, kClockSlack)),
       now_(std::move(now)),
       no_ring_since_(earliest),
       buffer_(ring::kLargestSubbuffer + kRunSlack) {
-  if (const PacketHeader* last = trace.last_packet(UserTrace::kNoRing)) {
+  if (const std::optional<PacketNote> last = sink.last_note(kNoRing)) {
     no_ring_count_ = last->ring_lost;
-    no_ring_since_ = last->timestamp_end;
+    no_ring_since_ = last->end_time;
   }
 }
 
 Drain::Lane& Drain::lane_of(std::uint32_t ring) {
   if (const auto found = lanes_.find(ring); found != lanes_.end()) return found->second;
-  const UserTrace::StreamId id{ring, segment_.cpu_of(ring)};
+  const RingId id{ring, segment_.cpu_of(ring)};
   const ring::View view = segment_.view(ring);
-  const PacketHeader* last = trace_.last_packet(id);
-  ring::Position position = last != nullptr ? last->ring_position() : ring::Position{};
+  const std::optional<PacketNote> last = sink_.last_note(id);
+  ring::Position position = last ? last->ring_position() : ring::Position{};
   // A killed recorder had released sub-buffers only after it had dealt with them.
   const std::uint64_t consumed = view.ring->consumed.load();
   if (!overwrites_ && consumed > position.sequence && consumed >> 62 == 0) {
@@ -42,8 +42,7 @@ Drain::Lane& Drain::lane_of(std::uint32_t ring) {
     position = {consumed, 0, before.events_before + ring::Cursor{before.end}.events(),
                 std::max(position.lost, before.lost_before.load())};
   }
-  const Lane lane{
-      id, {view, segment_.layout().when_full, position}, last != nullptr ? last->timestamp_end : 0};
+  const Lane lane{id, {view, segment_.layout().when_full, position}, last ? last->end_time : 0};
   return lanes_.emplace(ring, lane).first->second;
 }
 
@@ -67,6 +66,11 @@ void Drain::run(Reach reach) {
     for (Lane* lane : lanes) write_last_losses(*lane);
   }
   if (reach != Reach::full_subbuffers) write_no_ring_losses();
+}
+
+void Drain::publish_floor(std::uint64_t time) const {
+  for (const std::uint32_t ring : segment_.rings_in_use())
+    segment_.view(ring).ring->floor.store(time);
 }
 
 std::uint64_t Drain::find_oldest_time(const std::vector<Lane*>& lanes) {
@@ -108,7 +112,7 @@ void Drain::write_run(Lane& lane, const ring::Run& run) {
   }
   const bool sound =
       verdict == Verdict::sound && (packets_.empty() || is_possible(packets_[0].begin));
-  trace_.describe(catalog_);
+  sink_.describe(catalog_);
 
   if (sound && !packets_.empty()) time = packets_[0].begin;
   write_loss(lane, LossReason::overwritten, run.overwritten, time, run.start);
@@ -122,7 +126,7 @@ void Drain::write_run(Lane& lane, const ring::Run& run) {
                time, lane.reader.position());
     return;
   }
-  for (const PacketContent& packet : packets_) trace_.append(lane.id, packet);
+  for (const PacketContent& packet : packets_) sink_.append(lane.id, packet);
   if (!packets_.empty()) lane.time = last_time;
   // The first event of a sub-buffer is timed from its opening, also if it comes in a later run.
   if (packets_.empty() && is_possible(time)) lane.time = time;
@@ -145,7 +149,7 @@ void Drain::write_loss(Lane& lane, LossReason reason, std::uint64_t count, std::
   const std::uint64_t begin = lane.time != 0 ? lane.time
                               : overwrites_  ? std::min(oldest_time_, end)
                                              : end;
-  trace_.append(
+  sink_.append(
       lane.id,
       {.begin = begin, .end = end, .lost = count, .reason = reason, .read_up_to = position});
   lane.time = end;
@@ -181,11 +185,11 @@ void Drain::write_stray_loss(LossReason reason, std::uint64_t count, std::uint64
   const std::uint64_t end = is_possible(until) ? std::max(no_ring_since_, until) : no_ring_since_;
   const std::uint64_t begin =
       overwrites_ ? std::clamp(oldest_time_, no_ring_since_, end) : no_ring_since_;
-  trace_.append(UserTrace::kNoRing, {.begin = begin,
-                                     .end = end,
-                                     .lost = count,
-                                     .reason = reason,
-                                     .read_up_to = {.lost = no_ring_count_}});
+  sink_.append(kNoRing, {.begin = begin,
+                         .end = end,
+                         .lost = count,
+                         .reason = reason,
+                         .read_up_to = {.lost = no_ring_count_}});
   no_ring_since_ = end;
 }
 

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "capture/catalog.h"
-#include "capture/user_trace.h"
+#include "capture/packet.h"
 #include "ring/reader.h"
 
 namespace weft {
 
-// Moves events from a segment's rings to a UserTrace, going on from whatever that already holds.
+// Moves events from a segment's rings to a sink, going on from whatever that already holds.
 class Drain {
  public:
   enum class Reach : std::uint8_t {
@@ -21,18 +21,21 @@ class Drain {
   };
 
   // No event can be before `earliest`, or after what `now` returns; one that says so is damaged.
-  Drain(const SegmentFile& segment, Catalog& catalog, UserTrace& trace, std::uint64_t earliest,
+  Drain(const SegmentFile& segment, Catalog& catalog, PacketSink& sink, std::uint64_t earliest,
         std::function<std::uint64_t()> now);
 
   // Reads up to where the writers are when it starts.
   void run(Reach reach);
+
+  // From now on, no restartable sequence that starts commits an event earlier than `time`.
+  void publish_floor(std::uint64_t time) const;
 
   // Counts one event as damaged, for damage outside the rings.
   void note_damage();
 
  private:
   struct Lane {
-    UserTrace::StreamId id;
+    RingId id;
     ring::Reader reader;
     std::uint64_t time = 0;  // of the last packet's end; 0 before the first
     bool adrift = false;     // after damage, times are unknown until the next sub-buffer
@@ -53,7 +56,7 @@ class Drain {
 
   const SegmentFile& segment_;
   Catalog& catalog_;
-  UserTrace& trace_;
+  PacketSink& sink_;
   const bool overwrites_;
   const std::uint64_t earliest_;
   std::function<std::uint64_t()> now_;

@@ -114,7 +114,10 @@ Totals recover_program_events(const SegmentFile* segment, const std::string& dir
                               const Manifest& manifest, std::uint64_t max_size) {
   ::unlink((directory + kBallastFile).c_str());
   UserTrace trace(directory, manifest, streams_share(max_size));
-  if (segment == nullptr) return finish_or_throw(trace);
+  if (segment == nullptr) {
+    trace.mark_cut_short();
+    return finish_or_throw(trace);
+  }
 
   std::size_t bad_lines = 0;
   std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);

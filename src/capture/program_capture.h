@@ -5,6 +5,7 @@
 
 #include "capture/drain.h"
 #include "capture/thread_log.h"
+#include "capture/user_trace.h"
 
 namespace weft {
 

@@ -13,8 +13,30 @@ constexpr std::uint64_t kHeaderSize = sizeof(PacketHeader);
 constexpr std::uint64_t kPageSize = 4096;
 constexpr std::uint32_t kIndexEntrySize = 72;
 
-Bytes bytes_of(const PacketHeader& header) {
-  return {reinterpret_cast<const std::uint8_t*>(&header), sizeof header};
+template <class Plain>
+Bytes raw_bytes(const Plain& value) {
+  return {reinterpret_cast<const std::uint8_t*>(&value), sizeof value};
+}
+
+// An empty packet of `size` bytes that follows `previous`.
+PacketHeader empty_after(const PacketHeader& previous, std::uint64_t time, std::uint64_t size) {
+  PacketHeader header = previous;
+  header.timestamp_begin = header.timestamp_end = time;
+  header.content_size = kHeaderSize * 8;
+  header.packet_size = size * 8;
+  ++header.packet_seq_num;
+  return header;
+}
+
+// Ends the packet before `next` with its note, and pads from there to `capacity` with an empty one.
+void write_seam(const File& file, const PacketHeader& header, const PacketNote& note,
+                std::uint64_t next, std::uint64_t capacity) {
+  const struct [[gnu::packed]] {
+    std::array<std::uint8_t, sizeof note> note;
+    PacketHeader padding;
+  } seam{std::bit_cast<decltype(seam.note)>(note),
+         empty_after(header, header.timestamp_end, capacity - next)};
+  file.write_at(next - sizeof note, raw_bytes(seam));
 }
 
 std::string beside(const std::string& path, std::string_view prefix, std::string_view suffix) {
@@ -28,9 +50,9 @@ void walk_packets(const File& file, std::uint64_t end, Visit&& visit) {
   for (std::uint64_t offset = 0; offset < end;) {
     PacketHeader header;
     if (file.read_at(offset, &header, sizeof header) != sizeof header ||
-        header.magic != PacketHeader::kMagic || header.packet_size / 8 < kHeaderSize ||
-        header.packet_size / 8 > end - offset ||
-        static_cast<int>(header.loss_reason) >= kLossReasons) {
+        header.magic != PacketHeader::kMagic ||
+        header.packet_size / 8 < kHeaderSize + sizeof(PacketNote) ||
+        header.packet_size / 8 > end - offset) {
       fail("{}: no whole packet starts at byte {}", file.path(), offset);
     }
     visit(offset, header);
@@ -48,21 +70,24 @@ void append_big_endian(std::string& out, std::initializer_list<Integer> values) 
 
 }  // namespace
 
-StreamFile::StreamFile(std::string path, const PacketHeader& identity, std::uint64_t time,
-                       std::uint64_t capacity)
-    : path_(std::move(path)), capacity_(capacity), tail_(kHeaderSize), last_(identity) {
-  last_.events_discarded = 0;
-  last_ = header_after_last(time);
+StreamFile::StreamFile(std::string path, const PacketHeader& identity, const PacketNote& note,
+                       std::uint64_t time, std::uint64_t capacity)
+    : path_(std::move(path)),
+      capacity_(capacity),
+      tail_(kHeaderSize + sizeof note),
+      last_(empty_after(identity, time, tail_)),
+      note_(note) {
   last_.packet_seq_num = 0;
-  PacketHeader padding = header_after_last(time);
-  padding.packet_size = (capacity_ - tail_) * 8;
+  note_.event_count = 0;
+  note_.loss_reason = 0;
+  note_.end_time = time;
 
   const std::string hidden = beside(path_, ".", ".new");
   try {
     const File file(hidden, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
     file.resize(capacity_);
-    file.write_at(0, bytes_of(last_));
-    file.write_at(tail_, bytes_of(padding));
+    file.write_at(0, raw_bytes(last_));
+    write_seam(file, last_, note_, tail_, capacity_);
     rename_file(hidden, path_);
   } catch (const SystemError& error) {
     ::unlink(hidden.c_str());
@@ -73,61 +98,51 @@ StreamFile::StreamFile(std::string path, const PacketHeader& identity, std::uint
 StreamFile::StreamFile(std::string path) : path_(std::move(path)) {
   const File file(path_, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   capacity_ = file.size();
-  walk_packets(file, capacity_, [this](std::uint64_t offset, const PacketHeader& header) {
-    const std::uint64_t lost = header.events_discarded - last_.events_discarded;
-    if (header.event_count != 0 || lost != 0) {
+  walk_packets(file, capacity_, [&](std::uint64_t offset, const PacketHeader& header) {
+    const std::uint64_t next = offset + header.packet_size / 8;
+    PacketNote note;
+    file.read_at(next - sizeof note, &note, sizeof note);
+    if (note.end_time != header.timestamp_end || note.loss_reason >= kLossReasons)
+      return;  // the padding
+    if (offset != 0) {
       totals_ += PacketContent{.begin = header.timestamp_begin,
                                .end = header.timestamp_end,
-                               .events = header.event_count,
-                               .lost = lost,
-                               .reason = header.loss_reason}
+                               .events = note.event_count,
+                               .lost = header.events_discarded - last_.events_discarded,
+                               .reason = static_cast<LossReason>(note.loss_reason)}
                      .totals();
-    } else if (offset != 0) {
-      return;  // the padding
     }
     last_ = header;
-    tail_ = offset + header.packet_size / 8;
+    note_ = note;
+    tail_ = next;
   });
-}
-
-PacketHeader StreamFile::header_after_last(std::uint64_t time) const {
-  PacketHeader header = last_;
-  header.loss_reason = LossReason::unknown;
-  header.event_count = 0;
-  header.timestamp_begin = header.timestamp_end = time;
-  header.content_size = header.packet_size = kHeaderSize * 8;
-  header.packet_seq_num = last_.packet_seq_num + 1;
-  return header;
+  if (tail_ == 0) fail("{} is not a stream that weft recorded", path_);
 }
 
 void StreamFile::append(const PacketContent& packet) {
-  std::uint64_t next = tail_ + kHeaderSize + packet.size;
+  std::uint64_t next = tail_ + kHeaderSize + packet.size + sizeof note_;
   if (next % kPageSize + kHeaderSize > kPageSize) next += kPageSize - next % kPageSize;
 
-  PacketHeader header = header_after_last(packet.begin);
-  header.loss_reason = packet.reason;
-  header.event_count = packet.events;
-  header.ring_sequence = packet.read_up_to.sequence;
-  header.ring_offset = packet.read_up_to.offset;
-  header.ring_events = packet.read_up_to.events;
-  header.ring_lost = packet.read_up_to.lost;
+  PacketHeader header = empty_after(last_, packet.begin, next - tail_);
   header.timestamp_end = packet.end;
   header.content_size += std::uint64_t{packet.size} * 8;
-  header.packet_size = (next - tail_) * 8;
   header.events_discarded += packet.lost;
-
-  StreamFile after = *this;
-  after.last_ = header;
-  after.tail_ = next;
-  after.totals_ += packet.totals();
-  PacketHeader padding = after.header_after_last(packet.end);
-  padding.packet_size = (capacity_ - next) * 8;
+  // A missing packet is CTF's only way to say that an unknown number of events was lost.
+  if (packet.events == 0 && packet.lost == 0) ++header.packet_seq_num;
+  const ring::Position& position = packet.read_up_to;
+  const PacketNote note{position.sequence, position.events,
+                        position.lost,     position.offset,
+                        packet.events,     static_cast<std::uint64_t>(packet.reason),
+                        packet.end};
 
   const File file(path_, O_WRONLY | O_NOFOLLOW);
   file.write_at(tail_ + kHeaderSize, {packet.data, packet.size});
-  file.write_at(next, bytes_of(padding));
-  file.write_at(tail_, bytes_of(header));
-  *this = std::move(after);
+  write_seam(file, header, note, next, capacity_);
+  file.write_at(tail_, raw_bytes(header));
+  last_ = header;
+  note_ = note;
+  tail_ = next;
+  totals_ += packet.totals();
 }
 
 void StreamFile::finish() {

@@ -18,19 +18,20 @@ namespace weft {
 class StreamFile {
  public:
   // What a file needs besides the content of one packet.
-  static constexpr std::uint64_t kOverhead = 5 * sizeof(PacketHeader);
+  static constexpr std::uint64_t kOverhead = 4 * sizeof(PacketHeader) + 3 * sizeof(PacketNote);
 
   // Creates the file with an empty first packet at `time`. `identity` gives the ids and the CPU,
-  // and where the ring had been read to.
-  StreamFile(std::string path, const PacketHeader& identity, std::uint64_t time,
-             std::uint64_t capacity);
+  // and `note` where the ring had been read to.
+  StreamFile(std::string path, const PacketHeader& identity, const PacketNote& note,
+             std::uint64_t time, std::uint64_t capacity);
 
   // Takes over a file that a killed recorder left.
   explicit StreamFile(std::string path);
 
   // The limit on packets bounds the memory that writing the index takes.
   bool has_room(const PacketContent& packet) const {
-    return tail_ + packet.size + 3 * sizeof last_ <= capacity_ && last_.packet_seq_num < 50000;
+    return tail_ + packet.size + kOverhead - sizeof last_ - sizeof note_ <= capacity_ &&
+           last_.packet_seq_num < 50000;
   }
   void append(const PacketContent& packet);
 
@@ -45,15 +46,16 @@ class StreamFile {
   std::uint64_t footprint() const;
   const Totals& totals() const { return totals_; }
   const PacketHeader& last() const { return last_; }
+  const PacketNote& last_note() const { return note_; }
 
  private:
-  PacketHeader header_after_last(std::uint64_t time) const;
   std::string index_path() const;
 
   std::string path_;
   std::uint64_t capacity_;
   std::uint64_t tail_ = 0;  // where the padding packet starts
   PacketHeader last_;       // the packet before that
+  PacketNote note_;
   Totals totals_;
 };
 

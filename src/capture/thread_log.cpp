@@ -18,10 +18,6 @@
 namespace weft {
 namespace {
 
-std::uint32_t key_of(std::uint32_t thread_word) {
-  return std::rotr(thread_word, 8);
-}
-
 std::span<ring::ThreadNote> notes_of(const SegmentFile& segment) {
   return {reinterpret_cast<ring::ThreadNote*>(segment.at(segment.layout().notes_offset)),
           segment.layout().note_count};
@@ -31,7 +27,7 @@ ThreadRecord record_of(const ring::ThreadNote& note) {
   char comm[sizeof note.comm];
   std::memcpy(comm, note.comm, sizeof comm);
   ThreadRecord record{.from = Ticks{note.time},
-                      .key = key_of(note.thread),
+                      .key = note.thread,
                       .vpid = static_cast<std::int32_t>(note.vpid & 0xffffff),
                       .comm = {comm, strnlen(comm, sizeof comm - 1)}};
   if (!record.in_other_namespace()) {
@@ -123,7 +119,7 @@ void ThreadLog::receive_pids() {
     if (first == nullptr || first->cmsg_type != SCM_CREDENTIALS) continue;
     ucred sender{};
     std::memcpy(&sender, CMSG_DATA(first), sizeof sender);
-    outer_pids_[key_of(word)] = sender.pid;
+    outer_pids_[word] = sender.pid;
   }
 }
 
@@ -200,7 +196,7 @@ void ThreadLog::free_rings_of_ended() {
   for (const std::uint32_t ring : segment_.rings_in_use()) {
     std::atomic<std::uint32_t>& owner = segment_.view(ring).ring->owner;
     std::uint32_t word = owner.load();
-    const std::uint32_t key = key_of(word & ~ring::kBusy);
+    const std::uint32_t key = word & ~ring::kBusy;
     if (ended.contains(key) && !live_.contains(key)) owner.compare_exchange_strong(word, 0);
   }
 }

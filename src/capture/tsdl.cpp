@@ -40,12 +40,6 @@ trace {{
 		u8 uuid[16];
 		u32 stream_id;
 		u64 stream_instance_id;
-		u8 loss_reason;
-		u32 event_count;
-		u64 ring_sequence;
-		u32 ring_offset;
-		u64 ring_events;
-		u64 ring_lost;
 	}};
 }};
 
@@ -92,18 +86,18 @@ stream {
 				integer { size = 16; align = 1; signed = false; } id;
 			} wide;
 			struct {
-				integer { size = 27; align = 1; signed = false; } unused;
-				integer { size = 16; align = 1; signed = false; } id;
-				integer { size = 64; align = 1; signed = false; map = clock.CLOCK.value; } timestamp;
+				u16 id;
+				time64 timestamp;
 			} full;
 		} v;
-		u8 pid_ns;
 	} align(8);
-	event.context := struct {
-		integer { size = 24; align = 8; signed = false; } _vtid;
-	};
-};
 )";
+
+// The same 32 bits either way, so a recording can change from one to the other as it goes.
+constexpr std::string_view kThread = "\tevent.context := struct { u32 _vtid; };\n};\n";
+constexpr std::string_view kThreadInNamespace =
+    "\tevent.context := struct { integer { size = 24; align = 8; signed = false; } _vtid; u8 "
+    "_pid_ns; };\n};\n";
 
 struct TypeNames {
   std::string_view hint;  // in model.emf.uri
@@ -172,7 +166,7 @@ std::string_view kind_hint(char kind) {
 
 }  // namespace
 
-std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest) {
+std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest, bool with_namespaces) {
   const RecordingClock& clock = manifest.clock;
   // Cycles from the epoch to the clock's zero, split so that `offset` is never negative.
   const auto frequency = static_cast<__int128>(clock.scale.frequency());
@@ -183,8 +177,6 @@ std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest) {
                            : clock.name == "x86-tsc" ? "x86_tsc"
                                                      : clock.name;
 
-  std::string stream(kStream);
-  stream.replace(stream.find("CLOCK"), 5, name);
   return std::string(kTypes) +
          fmt::format(kTraceAndClock, fmt::arg("uuid", uuid_text(trace)),
                      fmt::arg("host", quoted(manifest.host)),
@@ -195,7 +187,11 @@ std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest) {
                      fmt::arg("frequency", clock.scale.frequency()),
                      fmt::arg("offset_s", static_cast<std::int64_t>((zero - offset) / frequency)),
                      fmt::arg("offset", static_cast<std::uint64_t>(offset))) +
-         stream;
+         std::string(kStream) + std::string(with_namespaces ? kThreadInNamespace : kThread);
+}
+
+bool tsdl_has_namespaces(const std::string& metadata) {
+  return metadata.find(kThreadInNamespace) != std::string::npos;
 }
 
 std::string tsdl_event(std::uint32_t id, const Description& description) {

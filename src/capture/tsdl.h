@@ -12,7 +12,8 @@
 namespace weft {
 
 // Everything but the events.
-std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest);
+std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest, bool with_namespaces);
+bool tsdl_has_namespaces(const std::string& metadata);
 
 std::string tsdl_event(std::uint32_t id, const Description& description);
 

@@ -55,7 +55,9 @@ void UserTrace::adopt(const std::string& name) {
   if (name == "index") return;
   if (name.starts_with('.')) return remove_tree(path);
   if (name == "metadata") {
-    events_ = tsdl_events_in(read_file(path));
+    const std::string text = read_file(path);
+    events_ = tsdl_events_in(text);
+    with_namespaces_ = tsdl_has_namespaces(text);
     return;
   }
   StreamFile file(path);
@@ -73,12 +75,14 @@ void UserTrace::adopt(const std::string& name) {
   const auto number = static_cast<std::uint32_t>(last.stream_instance_id);
   if (number < stream.files) return;
   stream.files = number + 1;
-  stream.last = last;
+  stream.last = files_.back().last_note();
 }
 
 void UserTrace::describe(const Catalog& catalog) {
-  if (std::exchange(described_, catalog.descriptions().size()) == catalog.descriptions().size())
-    return;
+  const bool needs_namespaces = !with_namespaces_ && catalog.has_other_namespaces();
+  if (described_ == catalog.descriptions().size() && !needs_namespaces) return;
+  described_ = catalog.descriptions().size();
+  with_namespaces_ |= needs_namespaces;
   for (const auto& [id, description] : catalog.descriptions()) {
     if (!events_.contains(id)) events_[id] = tsdl_event(id, description);
   }
@@ -90,19 +94,19 @@ void UserTrace::describe(const Catalog& catalog) {
 }
 
 void UserTrace::write_metadata() {
-  std::string text = tsdl_preamble(uuid_, manifest_);
+  std::string text = tsdl_preamble(uuid_, manifest_, with_namespaces_);
   for (const auto& [id, event] : events_) text += event;
   replace_file(directory_ + "/metadata", text);
   metadata_size_ = text.size();
 }
 
-void UserTrace::append(StreamId id, const PacketContent& packet) {
+void UserTrace::append(RingId id, const PacketContent& packet) {
   if (!failure_) {
     try {
       Stream& stream = streams_[id.ring];
       if (stream.file == nullptr || !stream.file->has_room(packet)) start_file(id, stream, packet);
       stream.file->append(packet);
-      stream.last = stream.file->last();
+      stream.last = stream.file->last_note();
       return;
     } catch (const Error& error) {
       note_failure(error.what());
@@ -113,12 +117,26 @@ void UserTrace::append(StreamId id, const PacketContent& packet) {
   unwritten_.lost += packet.events + packet.lost;
 }
 
-const PacketHeader* UserTrace::last_packet(StreamId id) const {
+std::optional<PacketNote> UserTrace::last_note(RingId id) const {
   const auto found = streams_.find(id.ring);
-  return found != streams_.end() && found->second.last ? &*found->second.last : nullptr;
+  return found != streams_.end() ? found->second.last : std::nullopt;
 }
 
-void UserTrace::start_file(StreamId id, Stream& stream, const PacketContent& packet) {
+void UserTrace::mark_cut_short() {
+  // It starts where the stream that was last written longest ago ends.
+  PacketContent loss{.begin = UINT64_MAX,
+                     .end = static_cast<std::uint64_t>(manifest_.clock.anchor),
+                     .reason = LossReason::damaged};
+  for (const auto& [ring, stream] : streams_) {
+    if (!stream.last) continue;
+    loss.begin = std::min(loss.begin, stream.last->end_time);
+    loss.end = std::max(loss.end, stream.last->end_time);
+  }
+  loss.begin = std::min(loss.begin, loss.end);
+  append(kNoRing, loss);
+}
+
+void UserTrace::start_file(RingId id, Stream& stream, const PacketContent& packet) {
   if (stream.file != nullptr) finish_file(*stream.file);
   std::uint64_t capacity =
       std::clamp(stream.capacity * 8, id.cpu >= 0 ? kFirstCpuFile : kFirstPoolFile, kLargestFile);
@@ -127,15 +145,15 @@ void UserTrace::start_file(StreamId id, Stream& stream, const PacketContent& pac
   // Small packets make an index of more than half their size.
   if (max_size_ != 0) make_room(capacity * 2);
 
-  PacketHeader identity = stream.last.value_or(PacketHeader{});
-  identity.uuid = uuid_;
-  identity.stream_instance_id = std::uint64_t{id.ring} << 32 | stream.files;
-  identity.cpu_id = id.cpu;
+  const PacketHeader identity{.uuid = uuid_,
+                              .stream_instance_id = std::uint64_t{id.ring} << 32 | stream.files,
+                              .cpu_id = id.cpu};
   const std::string name = id.ring == kNoRing.ring ? "lost"
                            : id.cpu >= 0           ? fmt::format("cpu{}", id.cpu)
                                                    : fmt::format("pool{}", id.ring);
-  stream.file = &files_.emplace_back(fmt::format("{}/{}_{}", directory_, name, stream.files),
-                                     identity, packet.begin, capacity);
+  stream.file =
+      &files_.emplace_back(fmt::format("{}/{}_{}", directory_, name, stream.files), identity,
+                           stream.last.value_or(PacketNote{}), packet.begin, capacity);
   stream.capacity = capacity;
   ++stream.files;
 }
@@ -188,7 +206,7 @@ void UserTrace::remove_oldest() {
 void UserTrace::write_loss_file(const char* name, std::uint64_t instance,
                                 const PacketContent& loss) const {
   const std::string hidden = fmt::format("{}/.{}", directory_, name);
-  StreamFile file(hidden, {.uuid = uuid_, .stream_instance_id = instance}, loss.begin,
+  StreamFile file(hidden, {.uuid = uuid_, .stream_instance_id = instance}, {}, loss.begin,
                   StreamFile::kOverhead);
   file.append(loss);
   file.cut_and_rename(fmt::format("{}/{}", directory_, name));

@@ -15,25 +15,18 @@ namespace weft {
 // A recording's user/ directory: its metadata, its stream files, and their size on disk.
 //
 // If the disk fails, appending goes on and counts its packets as lost, and finish() records that.
-class UserTrace {
+class UserTrace final : public PacketSink {
  public:
-  struct StreamId {
-    std::uint32_t ring;
-    int cpu;
-  };
-  static constexpr StreamId kNoRing{0xffff, kNoCpu};
-
   // Takes over whatever a killed recorder left there. `manifest` is read at each use.
   UserTrace(const std::string& recording, const Manifest& manifest, std::uint64_t max_size);
 
-  // Rewrites the metadata if the catalog has grown. Call it before appending such events.
-  void describe(const Catalog& catalog);
+  void describe(const Catalog& catalog) override;
+  void append(RingId id, const PacketContent& packet) override;
+  std::optional<PacketNote> last_note(RingId id) const override;
+
   void write_metadata();
-
-  void append(StreamId stream, const PacketContent& packet);
-  // The stream's last packet, if it has one.
-  const PacketHeader* last_packet(StreamId stream) const;
-
+  // Records that an unknown number of events is missing after those that are here.
+  void mark_cut_short();
   Totals finish();
   void note_failure(const std::string& message);
   const std::optional<std::string>& failure() const { return failure_; }
@@ -43,11 +36,11 @@ class UserTrace {
     StreamFile* file = nullptr;  // the one being written
     std::uint32_t files = 0;     // ever
     std::uint64_t capacity = 0;  // of the last file
-    std::optional<PacketHeader> last;
+    std::optional<PacketNote> last;
   };
 
   void adopt(const std::string& name);
-  void start_file(StreamId id, Stream& stream, const PacketContent& packet);
+  void start_file(RingId id, Stream& stream, const PacketContent& packet);
   void finish_file(StreamFile& file);
   void make_room(std::uint64_t bytes);
   void remove_oldest();
@@ -59,6 +52,7 @@ class UserTrace {
   Uuid uuid_{};
   std::map<std::uint32_t, std::string> events_;  // TSDL, by id
   std::size_t described_ = 0;                    // of the catalog
+  bool with_namespaces_ = false;
   std::uint64_t metadata_size_ = 0;
   std::map<std::uint32_t, Stream> streams_;  // by ring
   std::list<StreamFile> files_;

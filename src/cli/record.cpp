@@ -1,85 +1,29 @@
-#include <algorithm>
-#include <charconv>
-
 #include "base/error.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "capture/child.h"
 #include "capture/recorder.h"
-#include "capture/recording_clock.h"
 #include "capture/save_shelf.h"
-#include "cli/command.h"
-#include "cli/kernel_options.h"
+#include "cli/record_options.h"
 #include "cli/summary.h"
 
 namespace weft::cli {
 namespace {
-
-using Text = const std::string&;
-constexpr int kFailure = 125;
-constexpr int kLostEvents = 4;
-
-// The place of `typed` among `choices`.
-std::size_t choose(Text typed, std::initializer_list<std::string_view> choices) {
-  const auto* found = std::find(choices.begin(), choices.end(), typed);
-  if (found != choices.end()) return found - choices.begin();
-  std::string list;
-  for (const std::string_view choice : choices)
-    list += fmt::format("{}{}", list.empty() ? "" : ", ", choice);
-  fail_usage("\"{}\" is not one of {}", typed, list);
-}
-
-// No name holds a comma, so a list is understood.
-void add_globs(Text list, std::vector<std::string>& globs) {
-  for (const std::string_view glob : split(list, ',')) {
-    if (trim(glob).empty()) fail_usage("a glob cannot be empty");
-    globs.emplace_back(trim(glob));
-  }
-}
-
-SaveOn parse_save_on(Text text) {
-  const std::size_t sign = text.find('>');
-  const std::string_view span = trim(std::string_view(text).substr(0, sign));
-  if (sign == std::string::npos || span.empty()) {
-    fail_usage(
-        "expected SPAN>TIME, not \"{}\"\nQuote it, or the shell takes the > for itself: "
-        "'http:request>5ms'",
-        text);
-  }
-  const std::string_view time = trim(std::string_view(text).substr(sign + 1));
-  if (!time.empty() && time.find_first_not_of("0123456789.") == std::string_view::npos &&
-      time != "0") {
-    fail_usage("the time needs a unit, as in '{}>{}ms'", span, time);
-  }
-  return {std::string(span), parse_duration(time)};
-}
 
 class Record : public Command {
  public:
   Record() {
     summary = "Record a command, running programs or the kernel";
     example = "weft record -u 'http:*' -- ./server --port 8080";
-    operands = "[--] [COMMAND...]";
-    runs_a_program = true;
-    usage_status = failure_status = kFailure;
-    add_selection_options();
-    add_buffer_options();
-    options.push_back({"--user", "NAME",
-                       "Who runs the command and owns the output (default: the caller of sudo)",
-                       [this](Text name) { wanted_.user = name; }});
-    add_flag("--strict", "Exit with status 4 if any event was lost", strict_);
-    add_flag("-q,--quiet", "Print no summary unless something is wrong", quiet_);
-    add_kernel_options(*this, wanted_.kernel);
   }
 
-  int run(const std::vector<std::string>& arguments) override {
-    wanted_.command = arguments;
-    settle_options();
+  int run(const std::vector<std::string>& command_line) override {
+    const RecordOptions& wanted = arguments_.settle(command_line);
     try {
-      const RecordResult result = record(wanted_);
-      print_summary(result);
-      if (result.failed) return kFailure;
-      return strict_ && result.totals.all_lost() != 0 ? kLostEvents : result.command_status;
+      const RecordResult result = record(wanted);
+      print_summary(result, wanted.output);
+      return result.failed
+                 ? kRecordFailure
+                 : arguments_.exit_status(result.command_status, result.totals.all_lost() != 0);
     } catch (const LaunchError& error) {
       tell_user(error.what());
       return error.status;
@@ -87,134 +31,21 @@ class Record : public Command {
   }
 
  private:
-  void add_selection_options() {
-    options.push_back({"-o,--output", "PATH",
-                       "The recording (default trace.weft), or NAME.dat for kernel events alone",
-                       [this](Text path) {
-                         if (path.empty()) fail_usage("the path is empty");
-                         wanted_.output = path;
-                       }});
-    options.push_back({"-u", "GLOB", "Program events to include (default: all)",
-                       [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
-    options.push_back({"-x", "GLOB", "Program events to leave out",
-                       [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
-    options.push_back(
-        {"--attach", "PID|all", "Record running processes", [this](Text list) { add_pids(list); }});
-    options.push_back(
-        {"--duration", "TIME", "Stop after this long; the command gets SIGTERM", [this](Text time) {
-           wanted_.duration_ns = parse_duration(time);
-           if (wanted_.duration_ns == 0) fail_usage("the time must be above zero");
-         }});
-    options.push_back(
-        {"-C", "CLOCK",
-         "x86-tsc, mono, mono_raw, boot or tai (default: the TSC if it can be trusted)",
-         [this](Text name) {
-           wanted_.clock = name == "tsc" || name == "tsc2nsec" ? kTscClock : name;
-         }});
-  }
-
-  void add_buffer_options() {
-    options.push_back({"--buffers", "per-cpu|per-thread", "Who owns a ring (default per-cpu)",
-                       [this](Text owner) {
-                         wanted_.program.per_thread = choose(owner, {"per-cpu", "per-thread"}) == 1;
-                       }});
-    options.push_back({"--when-full", "discard|block|overwrite",
-                       "Count new events as lost (the default), wait, or be a flight recorder",
-                       [this](Text mode) {
-                         when_full_ = static_cast<ring::WhenFull>(
-                             choose(mode, {"discard", "block", "overwrite"}));
-                       }});
-    options.push_back({"--memory", "SIZE",
-                       "For all the program rings (default 36M a CPU, from 72M to 288M)",
-                       [this](Text size) { wanted_.program.memory = parse_size(size); }});
-    options.push_back(
-        {"--max-size", "SIZE", "For the disk; the oldest events go first", [this](Text size) {
-           wanted_.max_size = parse_size(size);
-           if (wanted_.max_size < 1 << 20) fail_usage("the least is 1M");
-         }});
-    options.push_back(
-        {"--save-on", "'SPAN>TIME'", "Be a flight recorder, and save when this scoped span is slow",
-         [this](Text rule) { wanted_.program.save_on.push_back(parse_save_on(rule)); }});
-  }
-
-  void add_pids(Text list) {
-    for (std::string_view word : split(list, list.find(',') != std::string::npos ? ',' : ' ')) {
-      word = trim(word);
-      pid_t pid = 0;
-      if (word == "all") {
-        wanted_.attach_all = true;
-      } else if (std::from_chars(word.begin(), word.end(), pid).ptr != word.end() || pid <= 0) {
-        fail_usage("\"{}\" is neither a pid nor all", word);
-      } else if (std::find(wanted_.attach.begin(), wanted_.attach.end(), pid) ==
-                 wanted_.attach.end()) {
-        wanted_.attach.push_back(pid);
-      }
-    }
-  }
-
-  void settle_options() {
-    ProgramOptions& program = wanted_.program;
-    program.when_full = when_full_.value_or(program.save_on.empty() ? ring::WhenFull::discard
-                                                                    : ring::WhenFull::overwrite);
-    if (!program.save_on.empty() && !wanted_.is_flight_recorder())
-      fail_usage("--save-on needs --when-full overwrite, and implies it");
-    if (wanted_.attach_all && !wanted_.attach.empty())
-      fail_usage("--attach takes either pids or all");
-    check_kernel_options(wanted_.kernel, !wanted_.command.empty());
-
-    const bool selects_programs =
-        !program.includes.empty() || !program.excludes.empty() || !program.save_on.empty();
-    if (wanted_.writes_plain_dat() &&
-        (!wanted_.kernel.wanted() || selects_programs || wanted_.attaches())) {
-      fail_usage(
-          "-o {} would be a plain trace.dat, which holds only kernel events\nSelect those with -e "
-          "or --kernel; for program events use another name.",
-          wanted_.output);
-    }
-    if (!wanted_.records_programs() && (!wanted_.kernel.wanted() || selects_programs)) {
-      fail_usage(
-          "no program to record\nGive a command, as in `weft record -- ./server`, or --attach "
-          "PID.");
-    }
-    settle_clock();
-  }
-
-  void settle_clock() {
-    std::string& clock = wanted_.clock;
-    if (wanted_.kernel.tsc2nsec) {
-      if (!clock.empty() && clock != kTscClock)
-        fail_usage("--tsc2nsec needs the clock {}, not {}", kTscClock, clock);
-      clock = kTscClock;
-    }
-    if (!clock.empty() && wanted_.records_programs() && !clock_id_of(clock)) {
-      fail_usage(
-          "-C {}: programs cannot read such a clock\nUse x86-tsc, mono, mono_raw, boot or tai; for "
-          "kernel events alone, add -o NAME.dat.",
-          clock);
-    }
-    if (const auto objection = clock == kTscClock ? tsc_objection() : std::nullopt) {
-      tell_user(fmt::format("{}, so times may be wrong\n-C mono is safe.", *objection));
-    }
-  }
-
-  void print_summary(const RecordResult& result) const {
-    if (quiet_ && result.remarks.empty() && !result.failed) return;
-    std::string text = summarize(result.totals, wanted_.output);
+  void print_summary(const RecordResult& result, const std::string& output) const {
+    if (arguments_.quiet && result.remarks.empty() && !result.failed) return;
+    std::string text = summarize(result.totals, output);
     if (result.saves != 0) {
-      text += fmt::format(
-          "\n{} save{}, with {} further trigger{} merged in; the last is {}", result.saves,
-          result.saves == 1 ? "" : "s", format_count(result.merged_triggers),
-          result.merged_triggers == 1 ? "" : "s", save_path(wanted_.output, result.saves));
+      text += fmt::format("\n{} save{}, with {} further trigger{} merged in; the last is {}",
+                          result.saves, result.saves == 1 ? "" : "s",
+                          format_count(result.merged_triggers),
+                          result.merged_triggers == 1 ? "" : "s", save_path(output, result.saves));
     }
     for (const std::string& remark : result.remarks) text += "\n" + remark;
-    if (result.totals.events != 0) text += "\n" + next_step(wanted_.output);
+    if (result.totals.events != 0) text += "\n" + next_step(output);
     tell_user(text);
   }
 
-  RecordOptions wanted_;
-  std::optional<ring::WhenFull> when_full_;
-  bool strict_ = false;
-  bool quiet_ = false;
+  RecordArguments arguments_{*this};
 };
 
 const Registration<Record> registration("record", 10);

@@ -24,7 +24,7 @@ template <bool kCycles, class Fields>
   if (!ring::time_is_near(time, ring.last_time.load(std::memory_order_relaxed))) [[unlikely]]
     return 0;
   const std::uint32_t thread = this_thread.word;
-  const Claim claim = claim_on(lane, thread, epoch);
+  const Claim claim = claim_on(lane, thread, epoch, time);
   std::uint8_t* to = view.data + cursor.position();
   if (id < ring::kCompactIds) [[likely]] {
     const ShortHeader header{ring::header_start(id, time, 0), thread};

@@ -52,8 +52,9 @@ class Search {
       std::atomic<std::uint32_t>& owner =
           control(tier, session_.header().next_owner_check.fetch_add(1) % count).owner;
       std::uint32_t word = owner.load();
-      const auto tid = static_cast<pid_t>((word & ~ring::kBusy) >> 8);
-      if (tid != 0 && (word & 0xff) == (word_ & 0xff) && kill(tid, 0) != 0 && errno == ESRCH) {
+      const auto tid = static_cast<pid_t>(ring::vtid_in(word));
+      if (tid != 0 && ring::namespace_in(word) == ring::namespace_in(word_) && kill(tid, 0) != 0 &&
+          errno == ESRCH) {
         owner.compare_exchange_strong(word, 0);
       }
     }

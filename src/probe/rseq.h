@@ -18,6 +18,7 @@ struct Claim {
   const void* guard;
   std::uint32_t guard_value;
   std::uint64_t epoch;
+  std::uint64_t time;  // must not be below Ring::floor
 };
 
 struct SmallFields {
@@ -44,9 +45,10 @@ inline std::int32_t rseq_cpu() {
   return rseq_offset != 0 ? __atomic_load_n(rseq_cpu_word(), __ATOMIC_RELAXED) : -1;
 }
 
-inline Claim claim_on(const Lane& lane, std::uint32_t thread, std::uint64_t epoch) {
-  if (lane.cpu >= 0) return {rseq_cpu_word(), static_cast<std::uint32_t>(lane.cpu), epoch};
-  return {&lane.view.ring->owner, thread, epoch};
+inline Claim claim_on(const Lane& lane, std::uint32_t thread, std::uint64_t epoch,
+                      std::uint64_t time) {
+  if (lane.cpu >= 0) return {rseq_cpu_word(), static_cast<std::uint32_t>(lane.cpu), epoch, time};
+  return {&lane.view.ring->owner, thread, epoch, time};
 }
 
 // An event's header, in the two forms that the fast path writes.
@@ -76,6 +78,8 @@ struct ShortHeader {
   "jne 4f\n"                                          \
   "cmp %[seen], (%[commit])\n"                        \
   "jne 4f\n"                                          \
+  "cmp %[time], %c[floor](%[commit])\n"               \
+  "ja 4f\n"                                           \
   stores                                              \
   "mov %[next], %%rax\n"                              \
   "mov %%rax, (%[commit])\n"                          \
@@ -90,7 +94,8 @@ struct ShortHeader {
 #define WEFT_RSEQ_INPUTS                                                                    \
   [rseq] "r"(rseq_offset), [guard] "r"(claim.guard), [guard_value] "rm"(claim.guard_value), \
   [epoch] "m"(current_epoch), [epoch_value] "r"(claim.epoch), [commit] "r"(&ring.commit),   \
-  [seen] "r"(seen.word), [next] "rm"(next.word)
+  [seen] "r"(seen.word), [next] "rm"(next.word), [time] "r"(claim.time),                    \
+  [floor] "i"(offsetof(ring::Ring, floor) - offsetof(ring::Ring, commit))
 
 #define WEFT_STORE_HEADER(to)                         \
   "mov %[first], %%rax\n"                             \

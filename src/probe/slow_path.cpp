@@ -93,7 +93,7 @@ class Delivery {
     const WhenFull when_full = session_.layout.when_full;
     if (lane.cpu >= 0 || uses_rseq()) {
       thread_.lane = &lane;
-      const Claim claim = claim_on(lane, thread_.word, epoch_);
+
       return ring::try_append(
           lane.view, when_full, record_, clock,
           [&](const ring::View& view, ring::Cursor seen, void* to, const ring::Content& content,
@@ -101,8 +101,8 @@ class Delivery {
             weft_piece_ pieces[1 + kMostFields];
             pieces[0] = {0, content.head, static_cast<std::uint32_t>(content.head_size), 0, 0};
             for (std::size_t i = 0; i < content.piece_count; ++i) pieces[1 + i] = content.pieces[i];
-            return commit_pieces(claim, *view.ring, seen, next, to,
-                                 {pieces, pieces + 1 + content.piece_count});
+            return commit_pieces(claim_on(lane, thread_.word, epoch_, content.time), *view.ring,
+                                 seen, next, to, {pieces, pieces + 1 + content.piece_count});
           });
     }
     std::atomic<std::uint32_t>& owner = lane.view.ring->owner;

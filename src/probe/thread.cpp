@@ -69,13 +69,13 @@ bool post_note(const Session& session, std::uint32_t thread, const char* name) {
   if (!note.state.compare_exchange_strong(state, ring::ThreadNote::claimed)) return false;
   note.thread = thread;
   note.time = session.now();
-  note.vpid = process_word(session) >> 8;
+  note.vpid = ring::vtid_in(process_word(session));
   std::memset(note.comm, 0, sizeof note.comm);
   std::memcpy(note.comm, name, strnlen(name, sizeof note.comm - 1));
   note.state.store(ring::ThreadNote::ready, std::memory_order_release);
   header.ready_notes.fetch_add(1);
   // The recorder can learn a thread's id outside its namespace only while the thread lives.
-  if (number % 1024 == 1023 || (thread & 0xff) != 0) header.ring_doorbell();
+  if (number % 1024 == 1023 || ring::namespace_in(thread) != 0) header.ring_doorbell();
   return true;
 }
 
@@ -87,7 +87,8 @@ Thread& meet_thread(const SessionUse& session) {
   Thread& thread = this_thread;
   if (thread.epoch != session.epoch()) {
     thread = {};
-    thread.word = ring::thread_word(process_word(*session) & 0xff, syscall(SYS_gettid));
+    thread.word =
+        ring::thread_word(ring::namespace_in(process_word(*session)), syscall(SYS_gettid));
     std::atomic_signal_fence(std::memory_order_seq_cst);
     thread.epoch = session.epoch();
   }
@@ -102,7 +103,7 @@ Thread& meet_thread(const SessionUse& session) {
 void note_rename(int tid, const char* name) {
   const ErrnoKeeper keeper;
   if (const SessionUse session{}; session && session->is_open()) {
-    post_note(*session, ring::thread_word(process_word(*session) & 0xff, tid), name);
+    post_note(*session, ring::thread_word(ring::namespace_in(process_word(*session)), tid), name);
   }
 }
 

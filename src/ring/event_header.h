@@ -18,7 +18,7 @@ inline constexpr std::uint32_t kFullTimeForm = 31;
 inline constexpr int kTimeBits = 27;
 inline constexpr std::size_t kCompactHeaderSize = 8;
 inline constexpr std::size_t kWideHeaderSize = 10;
-inline constexpr std::size_t kFullHeaderSize = 18;
+inline constexpr std::size_t kFullHeaderSize = 15;
 inline constexpr std::size_t kLargestPayload = 64 << 10;
 
 // Events with these ids have no fields. Each stands in a ring for one that could not be written,
@@ -28,10 +28,16 @@ inline constexpr std::uint32_t kUndescribedId = 0xfffe;
 
 // The header's last 32 bits. Thread ids have at most 22, which leaves room for kBusy.
 constexpr std::uint32_t thread_word(std::uint32_t pid_namespace, std::uint32_t vtid) {
-  return vtid << 8 | pid_namespace;
+  return pid_namespace << 24 | vtid;
+}
+constexpr std::uint32_t namespace_in(std::uint32_t word) {
+  return word >> 24;
+}
+constexpr std::uint32_t vtid_in(std::uint32_t word) {
+  return word & 0x7fffff;
 }
 
-// The header's first 32 bits, and above them the id for the forms that need it there.
+// The header's first 32 bits, and above them the id for the form that needs it there.
 constexpr std::uint64_t header_start(std::uint32_t form, std::uint64_t time, std::uint32_t id) {
   return std::uint64_t{id} << 32 | static_cast<std::uint32_t>(time << 5 | form);
 }
@@ -43,14 +49,14 @@ constexpr bool time_is_near(std::uint64_t time, std::uint64_t previous) {
 // Writes the shortest header that can follow an event at `previous` or later; returns its size.
 inline std::size_t encode_header(std::uint8_t (&out)[kFullHeaderSize], std::uint32_t id,
                                  std::uint64_t time, std::uint64_t previous, std::uint32_t thread) {
-  const bool near = time_is_near(time, previous);
-  const std::uint32_t form = !near ? kFullTimeForm : id < kCompactIds ? id : kWideIdForm;
-  const std::uint64_t first = header_start(form, near ? time : 0, id);
-  const std::size_t size = !near              ? kFullHeaderSize
-                           : id < kCompactIds ? kCompactHeaderSize
-                                              : kWideHeaderSize;
-  std::memcpy(out, &first, 6);
-  std::memcpy(out + 6, &time, 8);
+  std::size_t size = id < kCompactIds ? kCompactHeaderSize : kWideHeaderSize;
+  std::uint64_t start = header_start(id < kCompactIds ? id : kWideIdForm, time, id);
+  if (!time_is_near(time, previous)) {
+    size = kFullHeaderSize;
+    start = kFullTimeForm | id << 8 | time << 24;
+    std::memcpy(out + 3, &time, 8);
+  }
+  std::memcpy(out, &start, 8);
   std::memcpy(out + size - 4, &thread, 4);
   return size;
 }
@@ -70,9 +76,9 @@ inline EventHeader decode_header(const std::uint8_t* at, std::uint64_t previous)
   if (form < kCompactIds) [[likely]]
     return {form, kCompactHeaderSize, time};
   std::uint16_t id;
-  std::memcpy(&id, at + 4, 2);
+  std::memcpy(&id, at + (form == kWideIdForm ? 4 : 1), 2);
   if (form == kWideIdForm) return {id, kWideHeaderSize, time};
-  std::memcpy(&time, at + 6, 8);
+  std::memcpy(&time, at + 3, 8);
   return {id, kFullHeaderSize, time};
 }
 

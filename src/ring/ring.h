@@ -51,7 +51,10 @@ struct Ring {
   alignas(64) std::atomic<std::uint64_t> commit;
   // Stored after a commit, so it may lag, but is never later than the last event or open.
   std::atomic<std::uint64_t> last_time;
-  std::atomic<std::uint64_t> lost;     // events that found the ring full
+  std::atomic<std::uint64_t> lost;  // events that found the ring full
+  // No restartable sequence commits an earlier time. A live reader stores it, and can then rely on
+  // having seen all that came before, whoever was preempted between the clock and the commit.
+  std::atomic<std::uint64_t> floor;
   std::atomic<std::uint64_t> lost_at;  // the time of the last of them
   std::atomic<std::uint32_t> owner;    // of a pool ring: 0, or a thread's word, with kBusy perhaps
 
@@ -63,7 +66,7 @@ static_assert(sizeof(Boundary) == 40 && sizeof(Ring) == 128, "shared layout: bum
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
 // Set in Ring::owner while a writer without rseq is inside a step.
-inline constexpr std::uint32_t kBusy = 1U << 31;
+inline constexpr std::uint32_t kBusy = 1U << 23;
 
 // Writers store whole words, so up to this many bytes past an event's end.
 inline constexpr std::uint32_t kSlack = 16;

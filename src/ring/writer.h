@@ -13,6 +13,7 @@ namespace weft::ring {
 
 // Bytes to store: a head, then fields.
 struct Content {
+  std::uint64_t time;
   const void* head;
   std::size_t head_size;
   const weft_piece_* pieces = nullptr;
@@ -91,7 +92,8 @@ Step try_append(const View& view, WhenFull when_full, const Record& record, Cloc
         next, time, boundary.events_before.load(std::memory_order_relaxed) + cursor.events(),
         ring.lost.load(std::memory_order_relaxed)};
     const Cursor start = view.start_of(next);
-    if (!commit(view, cursor, &view.boundary(start), Content{opening, sizeof opening}, start)) {
+    if (!commit(view, cursor, &view.boundary(start), Content{time, opening, sizeof opening},
+                start)) {
       return {Step::interrupted};
     }
     step = {Step::opened, time, next};
@@ -100,11 +102,11 @@ Step try_append(const View& view, WhenFull when_full, const Record& record, Cloc
     const std::size_t header_size = encode_header(header, record.id, time, previous, record.thread);
     const std::size_t size = header_size + record.payload_size;
     if (!view.fits(cursor, size)) {
-      const Content end{&cursor.word, sizeof cursor.word};
+      const Content end{time, &cursor.word, sizeof cursor.word};
       return {commit(view, cursor, &boundary.end, end, view.sealed(cursor)) ? Step::sealed
                                                                             : Step::interrupted};
     }
-    const Content event{header, header_size, record.pieces, record.piece_count};
+    const Content event{time, header, header_size, record.pieces, record.piece_count};
     if (!commit(view, cursor, view.data + cursor.position(), event, cursor.after_event(size))) {
       return {Step::interrupted};
     }

@@ -1,0 +1,26 @@
+# Programs that the benchmark scripts run. Those with an LTTng twin are built a second time.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(lttng IMPORTED_TARGET lttng-ust)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE weft::weft Threads::Threads)
+endforeach()
+
+if(lttng_FOUND AND NOT WEFT_SANITIZE)
+  add_executable(bench_write_lttng write.cpp)
+  target_compile_definitions(bench_write_lttng PRIVATE WITH_LTTNG)
+  target_include_directories(bench_write_lttng PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(bench_write_lttng PRIVATE PkgConfig::lttng Threads::Threads)
+endif()
+
+# One tracepoint, linked three ways, for the cost of starting.
+foreach(way shared static none)
+  add_executable(bench_start_${way} start.c)
+endforeach()
+target_link_libraries(bench_start_shared PRIVATE weft::weft)
+target_link_libraries(bench_start_static PRIVATE weft::static)
+target_compile_definitions(bench_start_none PRIVATE WEFT_DISABLE)
+target_include_directories(bench_start_none PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/options.h"
+#include "cli/command.h"
+
+namespace weft::cli {
+
+inline constexpr int kRecordFailure = 125;
+
+// The options of `record`, which the live commands share.
+class RecordArguments {
+ public:
+  // Declares them on `command`, with its operands and its statuses.
+  explicit RecordArguments(Command& command);
+
+  // After parsing: checks them against each other. Throws UsageError.
+  const RecordOptions& settle(const std::vector<std::string>& command_line);
+
+  int exit_status(int command_status, bool lost_events) const {
+    return strict && lost_events ? 4 : command_status;
+  }
+
+  bool strict = false;
+  bool quiet = false;
+
+ private:
+  void add_selection_options(Command& command);
+  void add_buffer_options(Command& command);
+  void add_pids(const std::string& list);
+  void settle_clock();
+
+  RecordOptions wanted_;
+  std::optional<ring::WhenFull> when_full_;
+};
+
+}  // namespace weft::cli
