@@ -32,7 +32,7 @@ PacketHeader empty_after(const PacketHeader& previous, std::uint64_t time, std::
 void write_seam(const File& file, const PacketHeader& header, const PacketNote& note,
                 std::uint64_t next, std::uint64_t capacity) {
   const struct [[gnu::packed]] {
-    std::array<std::uint8_t, sizeof note> note;
+    std::array<std::uint8_t, sizeof(PacketNote)> note;
     PacketHeader padding;
   } seam{std::bit_cast<decltype(seam.note)>(note),
          empty_after(header, header.timestamp_end, capacity - next)};
