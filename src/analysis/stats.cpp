@@ -77,21 +77,20 @@ class SpanTally {
  public:
   explicit SpanTally(ThreadDirectory& directory) : pairer_(directory) {}
 
-  void add(const Event& event, bool wanted) {
-    const Kind kind = event.type->kind;
-    if (kind == Kind::instant || kind == Kind::counter) return;
-    const std::optional<Span> span = pairer_.add(event, wanted);
-    if (!span) return;
-    if (span->name >= spans_.size()) spans_.resize(span->name + 1);
-    SpanStats& stats = spans_[span->name];
-    const auto duration = static_cast<std::uint64_t>(span->duration);
-    if (duration >= stats.durations.max()) stats.slowest_at = span->begin;
-    stats.durations.add(duration);
+  void add(std::span<const Event> events, bool wanted) {
+    completed_.clear();
+    pairer_.add(events, wanted, completed_);
+    spans_.resize(pairer_.names().size());
+    for (const Span& span : completed_) {
+      SpanStats& stats = spans_[span.name];
+      const auto duration = static_cast<std::uint64_t>(span.duration);
+      if (duration >= stats.durations.max()) stats.slowest_at = span.begin;
+      stats.durations.add(duration);
+    }
   }
 
   void add_to(Stats& stats) {
     pairer_.finish();
-    spans_.resize(pairer_.names().size());
     for (std::size_t i = 0; i < spans_.size(); ++i) {
       const SpanPairer::Name& name = pairer_.names()[i];
       spans_[i].unmatched = name.unmatched;
@@ -103,6 +102,7 @@ class SpanTally {
 
  private:
   SpanPairer pairer_;
+  std::vector<Span> completed_;
   std::vector<SpanStats> spans_;
 };
 
@@ -146,7 +146,7 @@ Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progr
       reader, tallies.size(),
       [&](std::size_t worker, const Chunk& chunk) { tallies[worker].add(chunk.events); },
       [&](std::size_t, const Chunk& chunk) {
-        for (const Event& event : chunk.events) spans.add(event, true);
+        spans.add(chunk.events, true);
         return true;
       });
   Stats stats;
@@ -172,7 +172,7 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
           sieve.passes(event, needs_authors ? &directory.author_of(event) : nullptr);
       if (wanted) tally.add({&event, 1});
       if (wanted && needs_authors) directory.learn_from(event);
-      spans.add(event, wanted);
+      spans.add({&event, 1}, wanted);
     }
   }
   Stats stats;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
-// Numbers to text, eight digits at a time and without a branch for each digit. Every function
-// returns the end of its text, may scribble past it, and needs kNumberRoom bytes at `at`.
+// Numbers to text, several digits at a time. Every function returns the end of its text, may
+// scribble past it, and needs kNumberRoom bytes at `at`.
 namespace weft {
 
 inline constexpr std::size_t kNumberRoom = 32;
@@ -14,15 +14,27 @@ inline constexpr std::size_t kNumberRoom = 32;
 namespace detail {
 
 inline constexpr std::uint64_t kZeroCharacters = 0x3030303030303030;
-inline constexpr std::uint64_t kTenToTheEighth = 100'000'000;
+inline constexpr std::uint32_t kThousand = 1000;
+inline constexpr std::uint32_t kMillion = 1'000'000;
+inline constexpr std::uint32_t kBillion = 1'000'000'000;
 
-// The digits of a value below 10^8, one a byte, the first in the lowest.
-inline std::uint64_t decimal_digits(std::uint32_t value) {
-  const std::uint64_t fours = value / 10000 | std::uint64_t{value % 10000} << 32;
-  const std::uint64_t hundreds = (fours * 10486 >> 20) & 0x0000007f0000007f;
-  const std::uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
-  const std::uint64_t tens = (twos * 103 >> 10) & 0x000f000f000f000f;
-  return tens | (twos - tens * 10) << 8;
+// Numbers below 1000: in `padded` with leading zeros, in `bare` without them and with the length
+// in the last byte. Together they take a quarter of a first-level cache.
+struct DigitGroups {
+  char padded[kThousand][4];
+  char bare[kThousand][4];
+};
+extern const DigitGroups kDigitGroups;
+
+inline char* put_group(char* at, std::uint32_t value) {
+  std::memcpy(at, kDigitGroups.padded[value], 4);
+  return at + 3;
+}
+
+inline char* put_first_group(char* at, std::uint32_t value) {
+  const auto length = static_cast<unsigned char>(kDigitGroups.bare[value][3]);
+  std::memcpy(at, kDigitGroups.bare[value], 4);
+  return at + length;
 }
 
 // The eight hexadecimal characters of a value, the first in the lowest byte.
@@ -42,36 +54,45 @@ inline char* put_last(char* at, std::uint64_t characters, unsigned count) {
   return at + count;
 }
 
-inline char* put_small(char* at, std::uint32_t value) {
-  const std::uint64_t digits = decimal_digits(value);
-  const unsigned leading_zeros = std::countr_zero(digits | 1ULL << 56) / 8;
-  return put_last(at, digits + kZeroCharacters, 8 - leading_zeros);
-}
-
 char* put_large(char* at, std::uint64_t value);
+char* put_negative(char* at, std::uint64_t size);
 
 }  // namespace detail
 
-// Exactly `count` digits, 1 to 8, of a value below 10^count.
+// Exactly `count` digits, which is 3, 6 or 9, of a value below 10^count.
 inline char* put_digits(char* at, std::uint32_t value, unsigned count) {
-  return detail::put_last(at, detail::decimal_digits(value) + detail::kZeroCharacters, count);
+  const std::uint32_t thousands = value / detail::kThousand;
+  const std::uint32_t millions = count > 6 ? value / detail::kMillion : 0;
+  if (count > 6) at = detail::put_group(at, millions);
+  if (count > 3) at = detail::put_group(at, thousands - millions * detail::kThousand);
+  return detail::put_group(at, value - thousands * detail::kThousand);
 }
 
-// Exactly nine digits of a value below 10^9: the nanoseconds of a time.
 inline char* put_nine_digits(char* at, std::uint32_t value) {
-  *at = static_cast<char>('0' + value / detail::kTenToTheEighth);
-  return put_digits(at + 1, value % detail::kTenToTheEighth, 8);
+  return put_digits(at, value, 9);
 }
 
 inline char* put_unsigned(char* at, std::uint64_t value) {
-  return value < detail::kTenToTheEighth ? detail::put_small(at, static_cast<std::uint32_t>(value))
-                                         : detail::put_large(at, value);
+  using namespace detail;
+  const auto low = static_cast<std::uint32_t>(value);
+  if (value < kThousand) return put_first_group(at, low);
+  if (value >= kBillion) return put_large(at, value);
+  const std::uint32_t thousands = low / kThousand;
+  if (value < kMillion) {
+    at = put_first_group(at, thousands);
+  } else {
+    at = put_first_group(at, low / kMillion);
+    at = put_group(at, thousands - low / kMillion * kThousand);
+  }
+  return put_group(at, low - thousands * kThousand);
 }
 
 inline char* put_signed(char* at, std::int64_t value) {
   const auto bits = static_cast<std::uint64_t>(value);
-  *at = '-';
-  return put_unsigned(at + (value < 0), value < 0 ? 0 - bits : bits);
+  if (value >= 0) [[likely]] {
+    return put_unsigned(at, bits);
+  }
+  return detail::put_negative(at, 0 - bits);
 }
 
 // At least `least` digits, 1 to 16, with no prefix.

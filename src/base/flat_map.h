@@ -8,7 +8,7 @@
 namespace weft {
 
 // A cache for per-event lookups, from a number or an address to a value that is made on first use.
-// Values never move and are never removed. The table is kept sparse, so that a lookup is one
+// Values never move. The table is kept sparse, so that a lookup is one
 // multiplication and one well-predicted comparison.
 template <class Value>
 class FlatMap {
@@ -17,13 +17,14 @@ class FlatMap {
   FlatMap(const FlatMap&) = delete;
   FlatMap& operator=(const FlatMap&) = delete;
 
+  // `key` is anything but UINT64_MAX.
   template <class Make>
   Value& get(std::uint64_t key, Make&& make) {
-    const Slot& slot = slots_[place_of(key)];
-    if (slot.value != nullptr) [[likely]] {
+    const Slot& slot = slots_[first_place_of(key)];
+    if (slot.key == key) [[likely]] {
       return *slot.value;
     }
-    return insert(key, make);
+    return find_or_insert(key, make);
   }
 
   template <class Make>
@@ -31,26 +32,34 @@ class FlatMap {
     return get(reinterpret_cast<std::uintptr_t>(key), make);
   }
 
+  void clear() {
+    slots_.assign(slots_.size(), {});
+    values_.clear();
+  }
+
   // In the order in which they were made.
   std::deque<Value>& values() { return values_; }
 
  private:
   struct Slot {
-    std::uint64_t key = 0;
+    std::uint64_t key = UINT64_MAX;
     Value* value = nullptr;
   };
   static constexpr unsigned kFirstBits = 8;
 
+  std::size_t first_place_of(std::uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> shift_; }
+
   std::size_t place_of(std::uint64_t key) const {
-    std::size_t place = key * 0x9e3779b97f4a7c15 >> shift_;
-    while (slots_[place].key != key && slots_[place].value != nullptr) [[unlikely]] {
-        place = (place + 1) & (slots_.size() - 1);
-      }
+    std::size_t place = first_place_of(key);
+    while (slots_[place].key != key && slots_[place].value != nullptr) {
+      place = (place + 1) & (slots_.size() - 1);
+    }
     return place;
   }
 
   template <class Make>
-  [[gnu::noinline]] Value& insert(std::uint64_t key, Make& make) {
+  [[gnu::noinline]] Value& find_or_insert(std::uint64_t key, Make make) {
+    if (Value* known = slots_[place_of(key)].value) return *known;
     Value& value = values_.emplace_back(make());
     if (values_.size() * 4 > slots_.size()) {
       std::vector<Slot> old(slots_.size() * 2);

@@ -53,9 +53,9 @@ class Snippet {
     const std::size_t size = size_;
     const char* from = padded_.data();
     std::memcpy(at, from, kBlock);
-    for (std::size_t done = kBlock; done < size; done += kBlock) {
-      std::memcpy(at + done, from + done, kBlock);
-    }
+    for (std::size_t done = kBlock; done < size; done += kBlock) [[unlikely]] {
+        std::memcpy(at + done, from + done, kBlock);
+      }
     return at + size;
   }
 

@@ -32,8 +32,8 @@ TEST(TextBuffer, NumbersAroundEveryChangeOfLength) {
   }
 }
 
-TEST(TextBuffer, EveryGroupOfFourDigits) {
-  for (std::uint64_t group = 0; group < 10000; ++group) expect_like_fmt(group * 10001);
+TEST(TextBuffer, EveryGroupOfDigits) {
+  for (std::uint64_t group = 0; group < 1000; ++group) expect_like_fmt(group * 1'001'001);
 }
 
 TEST(TextBuffer, AnyNumber) {

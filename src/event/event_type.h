@@ -34,6 +34,8 @@ struct Field {
   std::endian order = std::endian::native;
   std::uint32_t offset = 0;
   std::uint32_t index = 0;  // its place in EventType::fields
+  // Optional, where `width` is 0: this many bytes at `offset` alone decide the value.
+  std::uint32_t extent = 0;
 };
 
 // How trace-cmd's report was asked to print a kernel event.

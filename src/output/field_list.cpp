@@ -1,5 +1,6 @@
 #include "output/field_list.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -131,14 +132,26 @@ FieldList::FieldList(const EventType& type, Notation notation, std::string_view 
     TextBuffer label;
     label.append(steps_.empty() ? opening : separator_in(notation));
     append_label(label, field.name, notation);
-    const bool is_integer =
-        field.type == Value::Type::signed_integer || field.type == Value::Type::unsigned_integer;
-    const bool hex = field.hex && notation != Notation::json;
-    steps_.push_back({Snippet(label.view()), &field, field.width != 0 && is_integer && !hex});
+    const Step& step = steps_.emplace_back(
+        Step{Snippet(label.view()), &field, field.offset, shape_of(field, notation)});
+    room_ += step.label.room() + kNumberRoom;
+    if (step.shape != Shape::other) least_size_ = std::max(least_size_, field.offset + field.width);
   }
 }
 
-void FieldList::write_other(const Event& event, const Field& field, TextBuffer& out) {
+FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
+  if (field.width < 4 || field.order != std::endian::native ||
+      (field.hex && notation != Notation::json)) {
+    return Shape::other;
+  }
+  if (field.type == Value::Type::signed_integer) return field.width == 4 ? Shape::i32 : Shape::i64;
+  if (field.type == Value::Type::unsigned_integer)
+    return field.width == 4 ? Shape::u32 : Shape::u64;
+  return Shape::other;
+}
+
+[[gnu::noinline]] void FieldList::write_other(const Event& event, const Field& field,
+                                              TextBuffer& out) {
   Value value{Value::Type::compound};
   if (field.type != Value::Type::compound) value = event.type->read(event, field, scratch_);
   if (value.type == Value::Type::compound) {
@@ -158,18 +171,27 @@ void FieldList::write_other(const Event& event, const Field& field, TextBuffer& 
 }
 
 void FieldList::write(const Event& event, TextBuffer& out) {
+  const bool is_whole = event.size >= least_size_;
+  const std::uint8_t* const data = event.data;
+  char* at = out.reserve(room_);
   for (const Step& step : steps_) {
-    const Field& field = *step.field;
-    char* at = step.label.put(out.reserve(step.label.room() + kNumberRoom));
-    if (step.is_fixed_decimal && field.offset + field.width <= event.size) {
-      const Value value = event.type->read(event, field, scratch_);
-      out.commit(field.type == Value::Type::signed_integer ? put_signed(at, value.as_signed())
-                                                           : put_unsigned(at, value.bits));
+    at = step.label.put(at);
+    const Shape shape = is_whole ? step.shape : Shape::other;
+    if (shape == Shape::i32 || shape == Shape::i64) {
+      const std::uint8_t* bytes = data + step.offset;
+      at = put_signed(at,
+                      shape == Shape::i32 ? load<std::int32_t>(bytes) : load<std::int64_t>(bytes));
+    } else if (shape != Shape::other) {
+      const std::uint8_t* bytes = data + step.offset;
+      at = put_unsigned(
+          at, shape == Shape::u32 ? load<std::uint32_t>(bytes) : load<std::uint64_t>(bytes));
     } else {
       out.commit(at);
-      write_other(event, field, out);
+      write_other(event, *step.field, out);
+      at = out.reserve(room_);
     }
   }
+  out.commit(at);
 }
 
 }  // namespace weft

@@ -37,7 +37,7 @@ class JsonPrinter final : public Printer {
   const bool wants_wall_;
   FlatMap<StreamStyle> streams_;
   FlatMap<TypeStyle> types_;
-  ThreadSnippets threads_;
+  FlatMap<Snippet> threads_;
   CalendarClock wall_{CalendarClock::Style::rfc3339};
   std::string scratch_;
 };
@@ -90,7 +90,8 @@ void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
     const StreamStyle& stream =
         streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
     TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type); });
-    const Snippet& thread = threads_.get(**authors++, keys_of);
+    const Thread* author = *authors++;
+    const Snippet& thread = threads_.get(author, [author] { return Snippet(keys_of(*author)); });
     char* at = out.reserve(kTimesRoom + stream.keys.room() + thread.room() + type.keys.room());
     *at++ = '{';
     if (stream.has_times) at = put_times(at, event.ts, stream);

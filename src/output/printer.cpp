@@ -21,11 +21,6 @@ Authors authors_for(const Timeline& timeline, const PrintOptions& options) {
   return learns ? Authors::learned : Authors::listed;
 }
 
-void ThreadSnippets::add(const Thread& thread, const std::string& text) {
-  if (thread.index >= snippets_.size()) snippets_.resize(thread.index + 1);
-  snippets_[thread.index] = Snippet(text);
-}
-
 std::string in_own_colour(std::string_view text) {
   // Red is kept for losses.
   constexpr int kGreen = 32;

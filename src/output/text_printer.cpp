@@ -37,44 +37,53 @@ class TextPrinter final : public Printer {
   void print(const Chunk& chunk, Printed& out) override;
 
  private:
-  struct StreamStyle {
-    Snippet prefix;
-    Snippet cpu;
-    const Part* part;
-    bool as_trace_cmd;  // of a trace.dat given as such, so that every byte is trace-cmd's
+  // How the lines of one thread in one stream begin.
+  struct Head {
+    Snippet text;
+    std::size_t shared_prefix = 0;  // how much of it a loss's line takes away from the next
   };
   struct TypeStyle {
     Snippet name;
+    const Part* part;
+    bool shows_seconds;
     bool has_body;  // the format may have its own text
     const Field* span_id;
     const Field* flags;
     const Field* preempt_count;
     FieldList fields;
   };
+  // Every thread may visit every CPU, so not all heads are kept.
+  static constexpr std::size_t kMostHeads = 1 << 16;
   // For the flags, the time and the difference.
   static constexpr std::size_t kMiddleRoom = 4 * kNumberRoom + CalendarClock::kRoom;
 
+  // A trace.dat that is given as such, so that every byte is trace-cmd's.
+  bool is_trace_cmds(const Part& part) const {
+    return part.trace->format == Trace::Format::dat && !timeline_.input_of(part).manifest;
+  }
   std::string safe(std::string_view text, bool as_trace_cmd = true) const {
     return options_.terminal || !as_trace_cmd ? escaped(text) : std::string(text);
   }
   std::string prefix(std::string_view name) const;
-  StreamStyle style_of(const Stream& stream) const;
-  TypeStyle style_of(const EventType& type, const Part& part) const;
+  std::string prefix_of(const Stream& stream) const;
+  TypeStyle style_of(const Event& event) const;
+  Head head_of(const Thread& author, const Stream& stream) const;
+  const Head& find_head(const Thread& author, const Stream& stream);
   std::string task_of(const Thread& thread, bool as_trace_cmd) const;
 
-  void print_loss(const Event& event, const StreamStyle& stream, Printed& printed) const;
+  void print_loss(const Event& event, Printed& printed) const;
   void print_body(const Event& event, TypeStyle& type, TextBuffer& out);
   char* put_flags(char* at, const Event& event, const TypeStyle& type);
-  char* put_time(char* at, std::int64_t ts, const Part& part);
+  char* put_time(char* at, std::int64_t ts, const TypeStyle& type);
   char* put_other_time(char* at, std::int64_t ts, const Part& part);
   char* put_difference(char* at, std::int64_t ts, std::optional<std::int64_t> previous) const;
 
   const Timeline& timeline_;
   const PrintOptions options_;
   const std::size_t prefix_width_;
-  FlatMap<StreamStyle> streams_;
   FlatMap<TypeStyle> types_;
-  ThreadSnippets tasks_[2];  // by StreamStyle::as_trace_cmd
+  FlatMap<std::size_t> stream_numbers_;
+  FlatMap<Head> heads_;
   CalendarClock wall_{CalendarClock::Style::rfc3339};
   std::uint64_t second_ = 0;  // the time at which `seconds_` begins to hold
   Snippet seconds_{"     0."};
@@ -101,19 +110,14 @@ void TextPrinter::print_heading(Printed& out) {
   if (options_.terminal) make_safe_for_terminal(out.lines, 0);
 }
 
-TextPrinter::StreamStyle TextPrinter::style_of(const Stream& stream) const {
-  const Part& part = timeline_.part_of(stream);
-  const Input& input = timeline_.input_of(part);
+std::string TextPrinter::prefix_of(const Stream& stream) const {
   const bool by_input = stream.instance.empty() && timeline_.inputs.size() > 1;
-  std::string cpu = options_.latency ? "   -" : " [---]";
-  if (stream.cpu != kNoCpu) {
-    cpu = options_.latency ? fmt::format(" {:3}", stream.cpu) : fmt::format(" [{:03}]", stream.cpu);
-  }
-  return {Snippet(prefix(by_input ? input.name : stream.instance)), Snippet(cpu), &part,
-          part.trace->format == Trace::Format::dat && !input.manifest};
+  return prefix(by_input ? timeline_.input_of(timeline_.part_of(stream)).name : stream.instance);
 }
 
-TextPrinter::TypeStyle TextPrinter::style_of(const EventType& type, const Part& part) const {
+TextPrinter::TypeStyle TextPrinter::style_of(const Event& event) const {
+  const EventType& type = *event.type;
+  const Part& part = timeline_.part_of(event.stream());
   constexpr std::size_t kNameWidth = 20;
   const bool is_dat = part.trace->format == Trace::Format::dat;
   const std::string label = safe(type.label, is_dat);
@@ -124,6 +128,8 @@ TextPrinter::TypeStyle TextPrinter::style_of(const EventType& type, const Part& 
   if (is_span) name += name_of(type.kind);
   if (span_id != nullptr) name += " span_id=";
   return {Snippet(name),
+          &part,
+          part.in_nanoseconds && !options_.wall,
           is_dat,
           span_id,
           is_dat ? type.find_field("common_flags") : nullptr,
@@ -141,25 +147,25 @@ std::string TextPrinter::task_of(const Thread& thread, bool as_trace_cmd) const 
   return options_.colour && tid > 0 ? in_own_colour(task) : task;
 }
 
-void TextPrinter::print_loss(const Event& event, const StreamStyle& stream,
-                             Printed& printed) const {
+void TextPrinter::print_loss(const Event& event, Printed& printed) const {
+  const Part& part = timeline_.part_of(event.stream());
   const Loss& loss = event.loss();
   const std::int32_t cpu = event.stream().cpu;
-  if (stream.as_trace_cmd && loss.reason == LossReason::full) {
+  if (is_trace_cmds(part) && loss.reason == LossReason::full) {
     // The file has only their total, and trace-cmd has no line for it.
     printed.warnings +=
         fmt::format("weft: {}: CPU {} also dropped {} events while its buffer was full\n",
-                    escaped(stream.part->trace->path), cpu, loss.count.value_or(0));
+                    escaped(part.trace->path), cpu, loss.count.value_or(0));
     return;
   }
   TextBuffer& out = printed.lines;
-  out.append(stream.prefix);
+  out.append(prefix_of(event.stream()));
   if (options_.colour) out.append("\x1b[1;31m");
   out.append(fmt::format("CPU:{} [{}EVENTS DROPPED]", cpu == kNoCpu ? "-" : std::to_string(cpu),
                          loss.count ? fmt::format("{} ", *loss.count) : ""));
-  if (!stream.as_trace_cmd || loss.reason == LossReason::damaged) {
+  if (!is_trace_cmds(part) || loss.reason == LossReason::damaged) {
     out.append(fmt::format(" reason={}", name_of(loss.reason)));
-    const bool in_nanoseconds = stream.part->in_nanoseconds;
+    const bool in_nanoseconds = part.in_nanoseconds;
     if (loss.has_times) {
       out.append(fmt::format(" from={} to={}", format_time(event.ts, in_nanoseconds),
                              format_time(std::max(event.ts, loss.until), in_nanoseconds)));
@@ -209,11 +215,11 @@ char* TextPrinter::put_other_time(char* at, std::int64_t ts, const Part& part) {
   return put_nine_digits(seconds.put(at), size % kSecond) - (options_.nanoseconds ? 0 : 3);
 }
 
-inline char* TextPrinter::put_time(char* at, std::int64_t ts, const Part& part) {
+inline char* TextPrinter::put_time(char* at, std::int64_t ts, const TypeStyle& type) {
   const std::uint64_t fraction =
       static_cast<std::uint64_t>(ts) + (options_.nanoseconds ? 0 : 500) - second_;
-  if (fraction >= kSecond || ts < 0 || !part.in_nanoseconds || options_.wall) {
-    return put_other_time(at, ts, part);
+  if (fraction >= kSecond || ts < 0 || !type.shows_seconds) [[unlikely]] {
+    return put_other_time(at, ts, *type.part);
   }
   at = seconds_.put(at);
   return options_.nanoseconds ? put_nine_digits(at, fraction)
@@ -249,31 +255,46 @@ inline void TextPrinter::print_body(const Event& event, TypeStyle& type, TextBuf
   type.fields.write(event, out);
 }
 
+TextPrinter::Head TextPrinter::head_of(const Thread& author, const Stream& stream) const {
+  const Part& part = timeline_.part_of(stream);
+  const std::string prefix = prefix_of(stream);
+  std::string cpu = options_.latency ? "   -" : " [---]";
+  if (stream.cpu != kNoCpu) {
+    cpu = options_.latency ? fmt::format(" {:3}", stream.cpu) : fmt::format(" [{:03}]", stream.cpu);
+  }
+  return {Snippet(prefix + task_of(author, is_trace_cmds(part)) + cpu),
+          is_trace_cmds(part) ? prefix.size() : 0};
+}
+
+inline const TextPrinter::Head& TextPrinter::find_head(const Thread& author, const Stream& stream) {
+  const std::uint64_t number =
+      stream_numbers_.get(&stream, [this] { return stream_numbers_.values().size(); });
+  return heads_.get(number << 32 | author.index,
+                    [this, &author, &stream] { return head_of(author, stream); });
+}
+
 void TextPrinter::print(const Chunk& chunk, Printed& printed) {
+  if (heads_.values().size() > kMostHeads) heads_.clear();
   TextBuffer& out = printed.lines;
   std::optional<std::int64_t> previous_time = chunk.previous_time;
   const Stream* previous_loss = chunk.previous_loss;
   const Thread* const* authors = chunk.authors.data();
   for (const Event& event : chunk.events) {
     const Thread& author = **authors++;
-    const StreamStyle& stream =
-        streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
+    const Stream& stream = event.stream();
     if (event.type->kind == Kind::lost) [[unlikely]] {
-      print_loss(event, stream, printed);
-      previous_loss = &event.stream();
+      print_loss(event, printed);
+      previous_loss = &stream;
       continue;
     }
-    TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type, *stream.part); });
-    const Snippet& task = tasks_[stream.as_trace_cmd].get(
-        author, [&](const Thread& thread) { return task_of(thread, stream.as_trace_cmd); });
-    char* at = out.reserve(stream.prefix.room() + task.room() + kMiddleRoom + type.name.room());
+    TypeStyle& type = types_.get(event.type, [this, &event] { return style_of(event); });
+    const Head& head = find_head(author, stream);
+    char* at = out.reserve(head.text.room() + kMiddleRoom + type.name.room());
     // trace-cmd prints one prefix for a loss and the event after it.
-    if (prefix_width_ != 0 && !(stream.as_trace_cmd && previous_loss == &event.stream())) {
-      at = stream.prefix.put(at);
-    }
-    at = stream.cpu.put(task.put(at));
+    at = previous_loss == &stream ? put_text(at, head.text.view().substr(head.shared_prefix))
+                                  : head.text.put(at);
     if (options_.latency) at = put_flags(at, event, type);
-    at = put_time(at, event.ts, *stream.part);
+    at = put_time(at, event.ts, type);
     *at++ = ':';
     if (options_.differences)
       at = put_difference(at, event.ts, std::exchange(previous_time, event.ts));

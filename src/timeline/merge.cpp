@@ -37,7 +37,7 @@ void Merge::rebuild() {
   const std::size_t count = cursors_.size();
   if (count == 0) return;
   std::vector<Key> winners(2 * count);
-  for (std::size_t i = 0; i < count; ++i) winners[count + i] = key_of(cursors_[i].next->ts, i);
+  for (std::size_t i = 0; i < count; ++i) winners[count + i] = {cursors_[i].next->ts, i};
   tree_.resize(count);
   for (std::size_t node = count - 1; node != 0; --node) {
     std::tie(winners[node], tree_[node]) = std::minmax(winners[2 * node], winners[2 * node + 1]);
@@ -61,7 +61,7 @@ Event* Merge::take_all(MergedEvents& merged, Event* out, Event* out_end) {
 }
 
 Event* Merge::take_in_order(MergedEvents& merged, Event* out, Event* out_end) {
-  constexpr Key kEnded = ~Key{0};
+  constexpr Key kEnded = {INT64_MAX, SIZE_MAX};
   const std::size_t count = cursors_.size();
   const std::uint64_t this_read = reads_;
   Cursor* const cursors = cursors_.data();
@@ -69,17 +69,20 @@ Event* Merge::take_in_order(MergedEvents& merged, Event* out, Event* out_end) {
   Key winner = tree[0];
   std::size_t batches = 0;
   while (out != out_end) {
-    const auto index = static_cast<std::size_t>(winner);
+    const std::size_t index = winner.cursor;
     Cursor& cursor = cursors[index];
     if (cursor.held_by != this_read) {
       merged.storage.push_back(cursor.batch.storage);
       cursor.held_by = this_read;
     }
     *out++ = *cursor.next++;
+    // With many streams, neither has been in the cache for a long time.
+    __builtin_prefetch(out[-1].data);
+    __builtin_prefetch(cursor.next + 2);
     if (cursor.next != cursor.end) [[likely]] {
-      winner = key_of(cursor.next->ts, index);
+      winner = {cursor.next->ts, index};
     } else if (refill(cursor)) {
-      winner = key_of(cursor.next->ts, index);
+      winner = {cursor.next->ts, index};
       if (++batches == kMostBatchesInARead) out_end = out;
     } else if (2 * ++ended_ < count) {
       winner = kEnded;
@@ -88,11 +91,13 @@ Event* Merge::take_in_order(MergedEvents& merged, Event* out, Event* out_end) {
       return out;
     }
     for (std::size_t node = (count + index) / 2; node != 0; node /= 2) {
+      // Which stream is next cannot be predicted, so the keys change places under a mask.
       const Key other = tree[node];
-      const Key exchange =
-          (other ^ winner) & static_cast<Key>(-static_cast<std::int64_t>(other < winner));
-      tree[node] = other ^ exchange;
-      winner ^= exchange;
+      const std::int64_t mask = -static_cast<std::int64_t>(
+          (other.ts < winner.ts) | ((other.ts == winner.ts) & (other.cursor < winner.cursor)));
+      const Key change{(other.ts ^ winner.ts) & mask, (other.cursor ^ winner.cursor) & mask};
+      tree[node] = {other.ts ^ change.ts, other.cursor ^ change.cursor};
+      winner = {winner.ts ^ change.ts, winner.cursor ^ change.cursor};
     }
   }
   tree[0] = winner;

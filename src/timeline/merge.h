@@ -33,12 +33,11 @@ class Merge {
     Source* source = nullptr;
     Batch batch;
   };
-  // A cursor's next time above its number, so that one comparison also breaks ties.
-  using Key = unsigned __int128;
-
-  static Key key_of(std::int64_t ts, std::size_t cursor) {
-    return Key{static_cast<std::uint64_t>(ts) ^ 1ULL << 63} << 64 | cursor;
-  }
+  struct Key {
+    std::int64_t ts;  // of the cursor's next event
+    std::size_t cursor;
+    auto operator<=>(const Key&) const = default;
+  };
   bool refill(Cursor& cursor) const;
   void rebuild();
   Event* take_all(MergedEvents& merged, Event* out, Event* out_end);

@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 // Large enough to make handing over cheap, and small enough to fit in a core's cache with its text.
-constexpr std::size_t kChunkSize = 4096;
+constexpr std::size_t kChunkSize = 2048;
 
 std::vector<std::unique_ptr<Source>> open_selected(const Timeline& timeline,
                                                    const Selection& selection, Sieve* sieve,

@@ -9,9 +9,8 @@ namespace weft {
 SpanPairer::Rule SpanPairer::make_rule(const Event& event) {
   const auto [place, is_new] = name_places_.emplace(event.type->name, names_.size());
   if (is_new) names_.push_back({event.type->name});
-  const std::uint32_t trace = event.stream().trace->index;
-  state_of(trace);
-  return {place->second, event.type->find_field(Field::Role::span_id), trace};
+  return {place->second, event.type->find_field(Field::Role::span_id),
+          &state_of(event.stream().trace->index)};
 }
 
 SpanPairer::TraceState& SpanPairer::state_of(std::uint32_t trace) {
@@ -37,62 +36,78 @@ void SpanPairer::give_up_all(TraceState& state) {
   state.open_count = 0;
 }
 
+void SpanPairer::begin_by_id(const Event& event, const Rule& rule, const Open& open) {
+  const auto [place, is_new] = rule.state->by_id.try_emplace(identity_of(event, rule), open);
+  rule.state->open_count += is_new;
+  if (!is_new) give_up(std::exchange(place->second, open));
+}
+
+bool SpanPairer::end_by_id(const Event& event, const Rule& rule, Open& open) {
+  const auto node = rule.state->by_id.extract(identity_of(event, rule));
+  if (node.empty()) return false;
+  --rule.state->open_count;
+  open = node.mapped();
+  return true;
+}
+
+// A longjmp skips the ends of the spans that it leaves.
+bool SpanPairer::unwind_to(const Rule& rule, Stack& stack) {
+  // Bounds the search for an end that has no begin.
+  constexpr std::ptrdiff_t kMostSkippedEnds = 256;
+  std::vector<Open>& opens = stack.opens;
+  const auto deepest = opens.rbegin() + std::min(kMostSkippedEnds + 1, std::ssize(opens));
+  const auto is_its_begin = [&](const Open& open) { return open.name == rule.name; };
+  if (std::none_of(opens.rbegin(), deepest, is_its_begin)) return false;
+  for (; !is_its_begin(opens.back()); opens.pop_back()) {
+    give_up(opens.back());
+    --rule.state->open_count;
+  }
+  return true;
+}
+
 inline void SpanPairer::begin(const Event& event, const Rule& rule, const Open& open) {
-  TraceState& state = *traces_[rule.trace];
+  TraceState& state = *rule.state;
   if (event.ts < state.lost_until) return give_up(open);
   if (state.open_count == kMostOpen) give_up_all(state);
-  if (rule.id != nullptr) {
-    const auto [place, is_new] = state.by_id.try_emplace(identity_of(event, rule), open);
-    if (!is_new) return give_up(std::exchange(place->second, open));
-  } else {
-    Stack& stack = state.stacks.get(event.tid, [] { return Stack(); });
-    if (!std::exchange(stack.listed, true)) state.used_stacks.push_back(&stack);
-    stack.opens.push_back(open);
-  }
+  if (rule.id != nullptr) return begin_by_id(event, rule, open);
+  Stack& stack = state.stack_of(event.tid);
+  if (!std::exchange(stack.listed, true)) state.used_stacks.push_back(&stack);
+  stack.opens.push_back(open);
   ++state.open_count;
 }
 
-inline std::optional<SpanPairer::Open> SpanPairer::end(const Event& event, const Rule& rule) {
-  // Bounds the search for an end that has no begin.
-  constexpr std::ptrdiff_t kMostSkippedEnds = 256;
-  TraceState& state = *traces_[rule.trace];
-  if (rule.id != nullptr) {
-    const auto node = state.by_id.extract(identity_of(event, rule));
-    if (node.empty()) return std::nullopt;
-    --state.open_count;
-    return node.mapped();
+inline bool SpanPairer::end(const Event& event, const Rule& rule, Open& open) {
+  if (rule.id != nullptr) return end_by_id(event, rule, open);
+  Stack& stack = rule.state->stack_of(event.tid);
+  if (stack.opens.empty() || (stack.opens.back().name != rule.name && !unwind_to(rule, stack))) {
+    return false;
   }
-  std::vector<Open>& opens = state.stacks.get(event.tid, [] { return Stack(); }).opens;
-  const auto deepest = opens.rbegin() + std::min(kMostSkippedEnds, std::ssize(opens));
-  auto found = opens.rbegin();
-  while (found != deepest && found->name != rule.name) ++found;
-  if (found == deepest) return std::nullopt;
-  // A longjmp skipped the ends of the spans inside this one.
-  for (auto inner = opens.rbegin(); inner != found; ++inner) give_up(*inner);
-  const Open open = *found;
-  state.open_count -= found - opens.rbegin() + 1;
-  opens.erase(found.base() - 1, opens.end());
-  return open;
+  open = stack.opens.back();
+  stack.opens.pop_back();
+  --rule.state->open_count;
+  return true;
 }
 
-std::optional<Span> SpanPairer::add(const Event& event, bool wanted) {
-  const Kind kind = event.type->kind;
-  if (kind == Kind::lost) {
-    TraceState& state = state_of(event.stream().trace->index);
-    give_up_all(state);
-    state.lost_until = std::max(state.lost_until, event.loss().until);
-    return std::nullopt;
+void SpanPairer::add(std::span<const Event> events, bool wanted, std::vector<Span>& spans) {
+  for (const Event& event : events) {
+    const Kind kind = event.type->kind;
+    if (kind == Kind::instant || kind == Kind::counter) continue;
+    if (kind == Kind::lost) {
+      TraceState& state = state_of(event.stream().trace->index);
+      give_up_all(state);
+      state.lost_until = std::max(state.lost_until, event.loss().until);
+      continue;
+    }
+    const Rule& rule = rules_.get(event.type, [this, &event] { return make_rule(event); });
+    if (kind == Kind::begin) {
+      begin(event, rule, {event.ts, rule.name, wanted});
+    } else if (Open open{}; !end(event, rule, open)) {
+      names_[rule.name].unmatched += wanted;
+    } else if (open.wanted) {
+      const std::int64_t duration = wrapping_difference(event.ts, open.begin);
+      spans.push_back({rule.name, open.begin, std::max<std::int64_t>(duration, 0)});
+    }
   }
-  const Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
-  if (kind == Kind::begin) {
-    begin(event, rule, {event.ts, rule.name, wanted});
-    return std::nullopt;
-  }
-  const std::optional<Open> open = end(event, rule);
-  if (!open) names_[rule.name].unmatched += wanted;
-  if (!open || !open->wanted) return std::nullopt;
-  return Span{rule.name, open->begin,
-              std::max<std::int64_t>(wrapping_difference(event.ts, open->begin), 0)};
 }
 
 void SpanPairer::finish() {

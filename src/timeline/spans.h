@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <memory>
+#include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/flat_map.h"
@@ -34,9 +36,9 @@ class SpanPairer {
 
   explicit SpanPairer(ThreadDirectory& directory) : directory_(directory) {}
 
-  // Takes every begin, end and loss in time order, and returns the span that an end completes. A
-  // span is returned only if its begin was `wanted`.
-  std::optional<Span> add(const Event& event, bool wanted);
+  // Takes all events in time order, and appends the spans that they complete to `spans`. A span is
+  // left out if its begin was not `wanted`.
+  void add(std::span<const Event> events, bool wanted, std::vector<Span>& spans);
 
   // Counts what is still open as unmatched.
   void finish();
@@ -44,10 +46,11 @@ class SpanPairer {
   const std::vector<Name>& names() const { return names_; }
 
  private:
+  struct TraceState;
   struct Rule {
     std::uint32_t name;
     const Field* id;  // null for a scoped span
-    std::uint32_t trace;
+    TraceState* state;
   };
   struct Open {
     std::int64_t begin;
@@ -75,13 +78,20 @@ class SpanPairer {
     std::unordered_map<Identity, Open, Hash> by_id;
     std::size_t open_count = 0;
     std::int64_t lost_until = INT64_MIN;
+
+    Stack& stack_of(std::uint32_t tid) {
+      return stacks.get(tid, [] { return Stack(); });
+    }
   };
 
   Rule make_rule(const Event& event);
   TraceState& state_of(std::uint32_t trace);
   Identity identity_of(const Event& event, const Rule& rule);
   void begin(const Event& event, const Rule& rule, const Open& open);
-  std::optional<Open> end(const Event& event, const Rule& rule);
+  void begin_by_id(const Event& event, const Rule& rule, const Open& open);
+  bool end(const Event& event, const Rule& rule, Open& open);
+  bool end_by_id(const Event& event, const Rule& rule, Open& open);
+  bool unwind_to(const Rule& rule, Stack& stack);
   void give_up(const Open& open) { names_[open.name].unmatched += open.wanted; }
   void give_up_all(TraceState& state);
 

@@ -32,6 +32,18 @@ ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline)
   }
 }
 
+ThreadDirectory::Window ThreadDirectory::window_of(const Rule& rule) {
+  Window window{UINT32_MAX, 0};
+  for (const Field* field : {rule.pid, rule.comm, rule.vpid, rule.vtid}) {
+    if (field == nullptr) continue;
+    const std::uint32_t size = field->width != 0 ? field->width : field->extent;
+    if (size == 0) return {};
+    window = {std::min(window.begin, field->offset), std::max(window.end, field->offset + size)};
+  }
+  const std::size_t size = window.end - window.begin;
+  return size >= sizeof(Window::Word) && size <= sizeof(Window::Words) ? window : Window{};
+}
+
 ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
   const EventType& type = *event.type;
   // All traces share the type of losses, which have no thread; any part will do for them.
@@ -44,6 +56,7 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
     // Without a tid beside it, the vtid is Event::tid.
     if (find_context(type, "tid") != nullptr) rule.vtid = find_context(type, "vtid");
     rule.has_contexts = rule.pid != nullptr || rule.comm != nullptr || rule.vtid != nullptr;
+    rule.window = window_of(rule);
     return rule;
   }
   const auto mention = [&](std::string_view tid, std::string_view comm) {
@@ -101,7 +114,10 @@ const Thread* ThreadDirectory::intern(Thread thread) {
   return &stored;
 }
 
-void ThreadDirectory::check_contexts(const Event& event, const Rule& rule, Entry& entry) {
+void ThreadDirectory::read_contexts(const Event& event, const Rule& rule, Entry& entry) {
+  const bool has_window = rule.window.end <= event.size;
+  entry.window = has_window ? rule.window : Window{};
+  if (has_window) entry.contexts = rule.window.words_of(event);
   const std::int32_t pid = read_id(event, rule.pid, scratch_);
   std::int32_t vpid = read_id(event, rule.vpid, scratch_);
   std::int32_t vtid = read_id(event, rule.vtid, scratch_);

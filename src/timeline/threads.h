@@ -36,7 +36,7 @@ class ThreadDirectory {
     const Rule& rule = rule_for(event);
     Entry& entry = entry_for(rule.part, event.tid);
     if (rule.has_contexts) {
-      check_contexts(event, rule, entry);
+      if (!repeats_contexts(event, rule, entry)) read_contexts(event, rule, entry);
     } else if (event.ts < entry.from || event.ts > entry.last) [[unlikely]] {
       move_to(event.ts, entry);
     }
@@ -55,6 +55,22 @@ class ThreadDirectory {
     const Field* tid;
     const Field* comm;
   };
+  // The bytes of an event that hold all its contexts. While they repeat, so does the author.
+  struct Window {
+    using Word = unsigned __int128;
+    using Words = std::pair<Word, Word>;  // the first and the last, which may overlap
+
+    std::uint32_t begin = 0;
+    std::uint32_t end = UINT32_MAX;  // past any event, if there is no such window
+
+    Words words_of(const Event& event) const {
+      Words words;
+      std::memcpy(&words.first, event.data + begin, sizeof(Word));
+      std::memcpy(&words.second, event.data + end - sizeof(Word), sizeof(Word));
+      return words;
+    }
+    bool operator==(const Window&) const = default;
+  };
   // How to find the author of one type's events.
   struct Rule {
     const Part* part = nullptr;
@@ -63,6 +79,7 @@ class ThreadDirectory {
     const Field* comm = nullptr;
     const Field* vpid = nullptr;
     const Field* vtid = nullptr;
+    Window window;
     std::vector<Mention> mentions;
   };
   struct Change {
@@ -74,6 +91,8 @@ class ThreadDirectory {
     const Thread* thread = nullptr;
     std::int64_t from = INT64_MIN;
     std::int64_t last = INT64_MAX;
+    Window window;
+    Window::Words contexts;
     std::vector<Change> history;
   };
 
@@ -88,10 +107,15 @@ class ThreadDirectory {
   }
 
   Rule make_rule(const Event& event) const;
+  static Window window_of(const Rule& rule);
   const Thread* listed_thread(const Part& part, std::int32_t tid);
   const Thread* recorded_thread(const ThreadRecord& record);
   const Thread* intern(Thread thread);
-  void check_contexts(const Event& event, const Rule& rule, Entry& entry);
+  static bool repeats_contexts(const Event& event, const Rule& rule, const Entry& entry) {
+    if (rule.window != entry.window || rule.window.end > event.size) return false;
+    return rule.window.words_of(event) == entry.contexts;
+  }
+  void read_contexts(const Event& event, const Rule& rule, Entry& entry);
   static void move_to(std::int64_t ts, Entry& entry);
   void learn(const Event& event, const Mention& mention);
 

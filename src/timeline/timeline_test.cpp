@@ -250,16 +250,17 @@ TEST(SpanPairer, NeverInventsASpanAndAccountsForEveryEvent) {
       const std::int64_t begun = ends ? stack.back() : ++ts;
       ends ? stack.pop_back() : stack.push_back(begun);
       ts += ends;
-      if (step % 11 == 10) {
-        const Loss loss{{&scene.trace->stream}, 1, LossReason::full, last_loss = ts};
-        pairer.add(make_loss_event(ts, loss), true);
-        continue;
+      const bool is_lost = step % 11 == 10;
+      const Loss loss{{&scene.trace->stream}, 1, LossReason::full, ts};
+      const Event event = is_lost ? make_loss_event(last_loss = ts, loss)
+                                  : scene.event(ends ? scene.end : scene.begin, ts, 0, step & 1);
+      std::vector<Span> spans;
+      pairer.add({&event, 1}, true, spans);
+      RC_ASSERT(spans.size() == (ends && begun > last_loss ? 1U : 0U));
+      for (const Span& span : spans) {
+        RC_ASSERT(std::pair(span.begin, span.duration) == std::pair(begun, ts - begun));
       }
-      const auto span =
-          pairer.add(scene.event(ends ? scene.end : scene.begin, ts, 0, step & 1), true);
-      RC_ASSERT(span.has_value() == (ends && begun > last_loss));
-      if (span) RC_ASSERT(std::pair(span->begin, span->duration) == std::pair(begun, ts - begun));
-      unpaired += span ? -1 : 1;
+      unpaired += !is_lost - 2 * spans.size();
     }
     pairer.finish();
     RC_ASSERT((pairer.names().empty() ? 0 : pairer.names()[0].unmatched) == unpaired);
