@@ -21,18 +21,21 @@ class Export final : public ReadingCommand {
   Export() {
     summary = "Write traces, or a part of them, as a new CTF trace or trace.dat";
     example = "weft export --format dat -o cut.dat --from 12.5 --to 13.5 trace.dat";
-    add_choice("--format", "What to write", {"ctf", "dat"},
-               [this](std::size_t choice) { format_ = static_cast<Trace::Format>(choice); });
+    options.push_back(choice_option(
+        "--format", "What to write", {"ctf", "dat"},
+        [this](std::size_t choice) { format_ = static_cast<Trace::Format>(choice); }));
     options.push_back({"-o,--output", "PATH", "The new directory or file",
                        [this](const std::string& path) { output_ = path; }});
     add_selection_options();
-    add_choice("--file-version", "The version of trace.dat (default 7)", {"6", "7"},
-               [this](std::size_t choice) { version_ = 6 + static_cast<int>(choice); });
-    add_choice("--compression", "How trace.dat 7 is compressed (default zstd)",
-               {"none", "zstd", "zlib", "any"}, [this](std::size_t choice) {
-                 compression_ =
-                     choice == 3 ? dat::Compression::zstd : static_cast<dat::Compression>(choice);
-               });
+    options.push_back(
+        choice_option("--file-version", "The version of trace.dat (default 7)", {"6", "7"},
+                      [this](std::size_t choice) { version_ = 6 + static_cast<int>(choice); }));
+    options.push_back(choice_option("--compression", "How trace.dat 7 is compressed (default zstd)",
+                                    {"none", "zstd", "zlib", "any"}, [this](std::size_t choice) {
+                                      compression_ = choice == 3
+                                                         ? dat::Compression::zstd
+                                                         : static_cast<dat::Compression>(choice);
+                                    }));
   }
 
  private:

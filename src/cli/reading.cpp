@@ -37,20 +37,18 @@ void ReadingCommand::add_selection_options() {
   add_flag("--strict", "Exit with status 4 if any event was lost", strict_);
 }
 
-void ReadingCommand::add_choice(std::string names, const std::string& help,
-                                std::vector<std::string> choices,
-                                std::function<void(std::size_t)> apply) {
+Option choice_option(std::string names, const std::string& help, std::vector<std::string> choices,
+                     std::function<void(std::size_t)> apply) {
   std::string list = choices[0];
   for (std::size_t i = 1; i < choices.size(); ++i) list += "|" + choices[i];
-  options.push_back(
-      {std::move(names), list, help,
-       [list, choices = std::move(choices), apply = std::move(apply)](const std::string& value) {
-         const auto found = std::find(choices.begin(), choices.end(), value);
-         if (found != choices.end()) return apply(found - choices.begin());
-         const auto nearest = nearest_name(value, choices);
-         fail_usage("\"{}\" is not one of {}{}", value, list,
-                    nearest ? fmt::format("\nDid you mean {}?", *nearest) : "");
-       }});
+  return {std::move(names), list, help,
+          [list, choices = std::move(choices), apply = std::move(apply)](const std::string& value) {
+            const auto found = std::find(choices.begin(), choices.end(), value);
+            if (found != choices.end()) return apply(found - choices.begin());
+            const auto nearest = nearest_name(value, choices);
+            fail_usage("\"{}\" is not one of {}{}", value, list,
+                       nearest ? fmt::format("\nDid you mean {}?", *nearest) : "");
+          }};
 }
 
 void ReadingCommand::select_times(const Timeline& timeline) {

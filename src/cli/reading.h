@@ -11,6 +11,10 @@
 
 namespace weft::cli {
 
+// An option whose value is one of `choices`; `apply` gets its place among them.
+Option choice_option(std::string names, const std::string& help, std::vector<std::string> choices,
+                     std::function<void(std::size_t choice)> apply);
+
 // A command that reads traces: their options, opening them, and the exit status.
 class ReadingCommand : public Command {
  public:
@@ -30,10 +34,6 @@ class ReadingCommand : public Command {
 
   // Declares --filter, -v, --cpu, --from, --to and --strict.
   void add_selection_options();
-
-  // Declares an option whose value is one of `choices`, and stores its place among them.
-  void add_choice(std::string names, const std::string& help, std::vector<std::string> choices,
-                  std::function<void(std::size_t choice)> apply);
 
   // Called when the options are parsed, before anything is opened.
   virtual void prepare() {}

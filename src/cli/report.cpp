@@ -47,8 +47,9 @@ class Report final : public ReadingCommand {
                        "--debug",
                        "--verbose",
                        "--by-comm"};
-    add_choice("--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
-               [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); });
+    options.push_back(choice_option(
+        "--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
+        [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); }));
     add_selection_options();
     add_flag("-I", "Leave out kernel events in hard interrupts", no_hard_irqs_);
     add_flag("-S", "Leave out kernel events in soft interrupts", no_soft_irqs_);

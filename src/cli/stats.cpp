@@ -9,8 +9,8 @@ class StatsCommand final : public ReadingCommand {
   StatsCommand() {
     summary = "Count events and losses, and give the percentiles of spans";
     example = "weft stats -F 'http:request: path == \"/search\"' trace.weft";
-    add_choice("--format", "Default: text", {"text", "json"},
-               [this](std::size_t choice) { as_json_ = choice == 1; });
+    options.push_back(choice_option("--format", "Default: text", {"text", "json"},
+                                    [this](std::size_t choice) { as_json_ = choice == 1; }));
     add_selection_options();
   }
 

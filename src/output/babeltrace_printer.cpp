@@ -128,6 +128,7 @@ void BabeltracePrinter::print(const Chunk& chunk, Printed& printed) {
                     out);
     }
     if (options_.terminal) make_safe_for_terminal(out, begin);
+    if (chunk.late) out.append(kLateMark);
     out.append('\n');
   }
 }

@@ -12,6 +12,8 @@ std::unique_ptr<Printer> make_json_printer(const Timeline& timeline, const Print
 std::unique_ptr<Printer> make_babeltrace_printer(const Timeline& timeline,
                                                  const PrintOptions& options);
 
+inline constexpr std::string_view kLateMark = " [late]";
+
 // `text` in a colour of its own, which is the same in every run.
 std::string in_own_colour(std::string_view text);
 

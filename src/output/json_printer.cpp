@@ -101,7 +101,11 @@ void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
       out.append(R"(,"fields":{)");
     }
     type.fields.write(event, out);
-    out.append("}}\n");
+    if (chunk.late) [[unlikely]] {
+      out.append("},\"late\":true}\n");
+    } else {
+      out.append("}}\n");
+    }
   }
 }
 

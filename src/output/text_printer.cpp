@@ -300,6 +300,7 @@ void TextPrinter::print(const Chunk& chunk, Printed& printed) {
       at = put_difference(at, event.ts, std::exchange(previous_time, event.ts));
     out.commit(type.name.put(at));
     print_body(event, type, out);
+    if (chunk.late) out.append(kLateMark);
     out.append('\n');
     previous_loss = nullptr;
   }

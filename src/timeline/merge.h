@@ -19,7 +19,7 @@ struct MergedEvents {
 // own order is kept, even where its time runs backwards.
 class Merge {
  public:
-  explicit Merge(std::vector<std::unique_ptr<Source>> sources);
+  explicit Merge(std::vector<std::unique_ptr<Source>> sources = {});
 
   // Replaces `merged` with 1 to `limit` events; returns false at the end. The events stay valid
   // through later reads.

@@ -13,16 +13,6 @@ namespace {
 // Large enough to make handing over cheap, and small enough to fit in a core's cache with its text.
 constexpr std::size_t kChunkSize = 2048;
 
-std::vector<std::unique_ptr<Source>> open_selected(const Timeline& timeline,
-                                                   const Selection& selection, Sieve* sieve,
-                                                   Progress& progress) {
-  std::vector<std::unique_ptr<Source>> sources = open_streams(timeline, progress);
-  for (std::unique_ptr<Source>& source : sources) {
-    source = std::make_unique<SelectedSource>(std::move(source), selection, sieve, progress);
-  }
-  return sources;
-}
-
 // Lets the holders of tickets 0, 1, 2... through one at a time.
 class Turnstile {
  public:
@@ -56,11 +46,21 @@ class Turnstile {
 
 Reader::Reader(const Timeline& timeline, const Selection& selection, Authors authors,
                Progress& progress)
-    : sifts_after_merge_(selection.needs_authors(timeline)),
+    : selection_(selection),
+      progress_(progress),
+      sifts_after_merge_(selection.needs_authors(timeline)),
       authors_(authors == Authors::none && sifts_after_merge_ ? Authors::learned : authors),
       sieve_(timeline, selection),
-      directory_(timeline),
-      merge_(open_selected(timeline, selection, sifts_after_merge_ ? nullptr : &sieve_, progress)) {
+      directory_(timeline) {
+  resume(open_streams(timeline, progress));
+}
+
+void Reader::resume(std::vector<std::unique_ptr<Source>> sources) {
+  Sieve* sieve = sifts_after_merge_ ? nullptr : &sieve_;
+  for (std::unique_ptr<Source>& source : sources) {
+    source = std::make_unique<SelectedSource>(std::move(source), selection_, sieve, progress_);
+  }
+  merge_ = Merge(std::move(sources));
 }
 
 void Reader::name_authors(Chunk& chunk) {

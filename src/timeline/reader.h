@@ -15,6 +15,8 @@ namespace weft {
 struct Chunk : MergedEvents {
   std::vector<const Thread*> authors;  // of each event; empty unless asked for
 
+  bool late = false;  // of live events: all of these came after later ones
+
   // What came before the first event.
   std::optional<std::int64_t> previous_time;  // of an event that is not a loss
   const Stream* previous_loss = nullptr;      // its stream, if it was a loss
@@ -36,12 +38,18 @@ class Reader {
   // Replaces `chunk` with the next events, if there are any. It stays valid through later reads.
   bool read(Chunk& chunk);
 
+  // For events that come in rounds: goes on with these sources in place of the earlier ones.
+  void resume(std::vector<std::unique_ptr<Source>> sources);
+
+  ThreadDirectory& directory() { return directory_; }
   bool saw_loss() const { return saw_loss_; }
 
  private:
   void name_authors(Chunk& chunk);
   void remember_end_of(const Chunk& chunk);
 
+  const Selection& selection_;
+  Progress& progress_;
   const bool sifts_after_merge_;
   const Authors authors_;
   Sieve sieve_;

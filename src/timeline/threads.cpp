@@ -22,14 +22,23 @@ inline std::int32_t read_id(const Event& event, const Field* field, std::string&
 
 ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline) {
   for (const Part& part : timeline.parts) {
-    for (const ThreadRecord& record : part.threads) {
-      Entry& entry = entries_.get(key_of(part, static_cast<std::int32_t>(record.key)),
-                                  [] { return Entry{.from = INT64_MAX, .last = INT64_MIN}; });
-      const std::int64_t from =
-          entry.history.empty() ? INT64_MIN : timeline.time_of(record.from, part);
-      entry.history.push_back({from, recorded_thread(record)});
-    }
+    for (const ThreadRecord& record : part.threads) add(part, record);
   }
+}
+
+void ThreadDirectory::add(const Part& part, const ThreadRecord& record) {
+  Entry& entry =
+      entries_.get(key_of(part, static_cast<std::int32_t>(record.key)), [] { return Entry(); });
+  const Change change{timeline_.time_of(record.from, part), recorded_thread(record)};
+  const auto place =
+      std::partition_point(entry.history.begin(), entry.history.end(),
+                           [&](const Change& other) { return other.from < change.from; });
+  if (place != entry.history.end() && place->from == change.from) {
+    *place = change;
+  } else {
+    entry.history.insert(place, change);
+  }
+  move_to(change.from, entry);
 }
 
 ThreadDirectory::Window ThreadDirectory::window_of(const Rule& rule) {
@@ -137,7 +146,7 @@ void ThreadDirectory::move_to(std::int64_t ts, Entry& entry) {
       std::upper_bound(entry.history.begin() + 1, entry.history.end(), ts,
                        [](std::int64_t time, const Change& change) { return time < change.from; });
   entry.thread = next[-1].thread;
-  entry.from = next[-1].from;
+  entry.from = next == entry.history.begin() + 1 ? INT64_MIN : next[-1].from;
   entry.last = next == entry.history.end() ? INT64_MAX : next->from - 1;
 }
 

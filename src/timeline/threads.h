@@ -32,6 +32,9 @@ class ThreadDirectory {
  public:
   explicit ThreadDirectory(const Timeline& timeline);
 
+  // A record may come at any time and in any order. It replaces one of the same key and time.
+  void add(const Part& part, const ThreadRecord& record);
+
   const Thread& author_of(const Event& event) {
     const Rule& rule = rule_for(event);
     Entry& entry = entry_for(rule.part, event.tid);

@@ -108,6 +108,10 @@ void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
       input.path);
 }
 
+bool is_dat(const Part& part) {
+  return part.trace->format == Trace::Format::dat;
+}
+
 void add_task_table(Part& part) {
   const std::optional<Bytes> table = dat::find_option(*part.trace, dat::kTaskTableOption);
   if (!table) return;
@@ -150,6 +154,12 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   for (std::size_t index = 0; index < timeline.inputs.size(); ++index) {
     add_input(timeline, index, problems);
   }
+  for (Part& host : timeline.parts) {
+    for (const Part& guest : timeline.parts) {
+      if (&host != &guest && is_dat(host) && is_dat(guest))
+        dat::link_guest(*host.trace, *guest.trace);
+    }
+  }
   place_on_one_clock(timeline, options, problems);
   for (Part& part : timeline.parts) {
     if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
@@ -158,7 +168,7 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   for (std::size_t index = 1; index < timeline.parts.size(); ++index) {
     const Part& kernel = timeline.parts[index - 1];
     Part& user = timeline.parts[index];
-    if (kernel.input == user.input && kernel.trace->format == Trace::Format::dat) {
+    if (kernel.input == user.input && is_dat(kernel)) {
       find_outer_tids(timeline, kernel, user);
     }
   }
