@@ -141,6 +141,9 @@ def doubling_aliases():
         ("/* CTF 1.8 */ env { };", "no trace block"),
         (metadata()[:700], "line "),
         (doubling_aliases(), "limit of 1000000"),
+        (metadata() + "event { };" * 200_001, "limit of 200000"),
+        (metadata() + "stream { };" * 4096, "limit of 4096"),
+        (metadata(env="a = 1;" * 10_001), "limit of 10000"),
         (struct.pack("<I20xIIB4x", 0x75D11D57, 296, 296, 1), "compressed or encrypted"),
         ('\x1e{"type": "preamble", "version": 3}', "CTF 3"),
         (
@@ -150,7 +153,7 @@ def doubling_aliases():
         ("\x1e" + "[" * 100000, "not valid JSON"),
         (json_metadata({"type": "data-stream-class", "id": -1}), "zero or more"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_metadata_that_nothing_can_be_read_with(text, message):
     write_trace(text, s=b"data")

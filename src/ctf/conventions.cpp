@@ -1,7 +1,5 @@
 // Gives roles to fields by their names: CTF 1.8's special names, and those that tracers agree on.
 
-#include "base/error.h"
-#include "ctf/limits.h"
 #include "ctf/metadata.h"
 
 namespace weft::ctf {
@@ -95,9 +93,6 @@ bool name_thread(const Root& context) {
 }  // namespace
 
 void apply_conventions(Metadata& metadata) {
-  if (metadata.streams.size() > kMostStreamClasses || metadata.clocks.size() > kMostStreamClasses) {
-    fail("it has more stream classes or clocks than the limit of {}", kMostStreamClasses);
-  }
   if (metadata.version == 1) name_packet_header(metadata);
   const bool from_weft = metadata.from_exporter() || metadata.from_recorder();
 

@@ -174,6 +174,7 @@ class JsonParser {
       piece = piece.substr(0, piece.find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1);
       place_ = fmt::format("the fragment at byte {}", start);
       if (!piece.empty()) fragment_or_recover(piece);
+      metadata_.check_counts();
     }
     if (!saw_preamble_) fail("it has no preamble");
     if (metadata_.streams.empty() && !metadata_.damage.empty())
@@ -191,8 +192,7 @@ class JsonParser {
       fragment(json, type);
     } catch (const Error& error) {
       const std::string message = fmt::format("{}: {}", place_, error.what());
-      if (!saw_preamble_ || type == "trace-class" || budget_.exhausted() ||
-          metadata_.damage.size() == 100) {
+      if (!saw_preamble_ || type == "trace-class" || budget_.exhausted()) {
         fail("{}", message);
       }
       metadata_.damage.push_back(message);

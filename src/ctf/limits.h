@@ -13,6 +13,9 @@ inline constexpr std::size_t kMostFieldClasses = 1'000'000;
 inline constexpr std::size_t kMostNameBytes = 1024;
 inline constexpr std::uint64_t kMostLinkSteps = 50'000'000;
 inline constexpr std::size_t kMostStreamClasses = 4096;
+inline constexpr std::size_t kMostEventClasses = 200'000;
+inline constexpr std::size_t kMostEnvEntries = 10'000;
+inline constexpr std::size_t kMostBadStatements = 100;
 inline constexpr std::uint64_t kMostAlignment = std::uint64_t{1} << 23;  // bits
 // In one event. They take no input, so the input's size does not bound them.
 inline constexpr std::uint64_t kMostEmptyElements = 65536;

@@ -102,6 +102,17 @@ std::string format_uuid(const Uuid& uuid) {
   return text;
 }
 
+void Metadata::check_counts() const {
+  const auto check = [](std::size_t count, std::size_t limit, std::string_view what) {
+    if (count > limit) fail("it has more {} than the limit of {}", what, limit);
+  };
+  check(streams.size(), kMostStreamClasses, "stream classes");
+  check(clocks.size(), kMostStreamClasses, "clocks");
+  check(events.size(), kMostEventClasses, "event classes");
+  check(env.size(), kMostEnvEntries, "environment entries");
+  if (damage.size() > kMostBadStatements) fail("{}", damage.front());
+}
+
 const EnvEntry* Metadata::find_env(std::string_view key) const {
   for (const EnvEntry& entry : env) {
     if (entry.key == key) return &entry;

@@ -81,6 +81,9 @@ struct Metadata {
   std::vector<std::string> warnings;
   std::vector<std::string> damage;  // parts that are cut off or lost
 
+  // Throws if there are more of something than its limit.
+  void check_counts() const;
+
   const EnvEntry* find_env(std::string_view key) const;
   std::string_view env_text(std::string_view key) const;
   std::optional<std::int64_t> env_integer(std::string_view key) const;

@@ -14,7 +14,10 @@ class TsdlParser {
   explicit TsdlParser(std::string_view text) : lexer_(text), types_(lexer_, metadata_) {}
 
   Metadata parse() {
-    while (!lexer_.at_end()) statement_or_recover();
+    while (!lexer_.at_end()) {
+      statement_or_recover();
+      metadata_.check_counts();
+    }
     if (!order_)
       fail("{}", first_error_.empty() ? "it has no trace block with a byte order" : first_error_);
     // Without its stream block, a trace would be read as if it had no headers.
@@ -49,10 +52,8 @@ class TsdlParser {
     const bool has_id = skip_statement(event);
     if (is_event && has_id && !lexer_.at_end()) {
       metadata_.events.push_back(std::move(event));
-    } else if (metadata_.damage.size() < kMostDamage) {
-      metadata_.damage.push_back(message);
     } else {
-      fail("{}", first_error_);
+      metadata_.damage.push_back(message);
     }
     lexer_.accept(";");
   }
@@ -129,6 +130,7 @@ class TsdlParser {
   void env() {
     block([&](const Attribute& attribute) {
       metadata_.env.push_back({attribute.key, attribute.text, attribute.number.has_value()});
+      metadata_.check_counts();
     });
   }
 
@@ -199,8 +201,6 @@ class TsdlParser {
       resolve(event.payload);
     }
   }
-
-  static constexpr std::size_t kMostDamage = 100;
 
   TsdlLexer lexer_;
   Metadata metadata_;
