@@ -116,7 +116,7 @@ def loss_warnings(result):
 
 
 def assert_same_lines(ours, theirs):
-    """babeltrace2 2.0 prints an earlier event's text for an empty string; all else must be equal."""
+    """babeltrace2 2.0 prints earlier text for an empty string; all else must be equal."""
     ours, theirs = ours.split("\n"), theirs.split("\n")
     assert len(ours) == len(theirs)
     for mine, other in zip(ours, theirs):

@@ -37,7 +37,8 @@ CASES = {
         {"a": 1, "b": -2, "c": 2},
     ),
     "bases": (
-        "integer { size = 8; signed = 1; base = x; } a; integer { size = 8; signed = 1; base = o; } b;"
+        "integer { size = 8; signed = 1; base = x; } a;"
+        "integer { size = 8; signed = 1; base = o; } b;"
         "integer { size = 8; base = binary; } c; integer { size = 24; byte_order = network; } d;",
         b"\xfe\xfe\x05\x01\x02\x03",
         {"a": -2, "b": -2, "c": 5, "d": 0x010203},
