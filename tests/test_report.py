@@ -157,7 +157,7 @@ def test_babeltrace_format_is_babeltrace2s(zone):
     for path in ("r", "r/user"):
         printed = weft("report", "--format", "babeltrace", path, env=environment)
         assert printed.stdout == expected.stdout
-        assert printed.stderr == expected.stderr[expected.stderr.index("WARNING: Tracer") :]
+        assert printed.stderr == expected.stderr
 
 
 def test_names_are_learned_from_scheduler_events(kernel):

@@ -70,7 +70,7 @@ def test_quitting_the_pager_ends_it_quietly():
 
 def test_damage_is_told_after_the_pager():
     path = write_ctf("t", {0: [event(ts, "a:b") for ts in range(120)]}) / "cpu0_0"
-    path.write_bytes(path.read_bytes()[:-20])
+    path.write_bytes(path.read_bytes()[:-70])
     shown = on_terminal("report", "t", PAGER="tail -1", status=3)
     assert "cpu0_0" in shown
 

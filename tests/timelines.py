@@ -35,7 +35,7 @@ typealias integer {{ size = 64; align = 8; signed = true; }} := i64;
 typealias floating_point {{ exp_dig = 11; mant_dig = 53; align = 8; }} := f64;
 trace {{
   major = 1; minor = 8; byte_order = le;
-  packet.header := struct {{ u32 magic; u32 stream_id; u64 stream_instance_id; u8 loss_reason; }};
+  packet.header := struct {{ u32 magic; u32 stream_id; u64 stream_instance_id; }};
 }};
 env {{ hostname = "{host}"; tracer_name = "{tracer}"; domain = "ust"; }};
 clock {{ name = monotonic; uuid = "{boot}"; freq = 1000000000; offset = {wall}; absolute = true; }};
@@ -75,9 +75,10 @@ def ctf_stream(cpu, items, types, per_packet):
     packets, run, lost = [], [], 0
 
     def packet(first, last, body=b"", reason=0):
-        bits = 8 * (53 + 8 + len(body))
-        header = struct.pack("<IIQB", 0xC1FC1FC1, 0, cpu + 1, reason)
-        packets.append(header + struct.pack("<5Qi", first, last, bits, bits, lost, cpu) + body)
+        bits = 8 * (60 + len(body))
+        header = struct.pack("<IIQ", 0xC1FC1FC1, 0, cpu + 1)
+        context = struct.pack("<5Qi", first, last, bits, bits + 8 * 48, lost, cpu)
+        packets.append(header + context + body + struct.pack("<32xQQ", reason, last))
 
     def flush():
         if run:
