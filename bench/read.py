@@ -81,10 +81,10 @@ def beside_trace_cmd(table: Table) -> None:
         return
     run("zstd", "-d", "--long=27", packed, "-o", "big.dat")
     run(WEFT, "export", "--format", "dat", "-o", "big-zstd.dat", "big.dat")
-    by_field = ["-F", "sched_switch: next_pid == 0"]
+    filters = [("`report`", "", 25), ("a filter on a field", "-F sched_switch:next_pid==0", 10)]
     for name in ("big.dat", "big-zstd.dat"):
-        for what, options, target in (("`report`", [], 25), ("a filter on a field", by_field, 10)):
-            words: list[Word] = ["report", *options, name]
+        for what, options, target in filters:
+            words: list[Word] = ["report", *options.split(), name]
             peer = seconds("trace-cmd", *words)
             compare(table, f"{name}: {what} against trace-cmd", peer, words, target)
         first_line(table, name, Path(name))

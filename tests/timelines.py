@@ -204,7 +204,7 @@ def write_dat(path, cpus, comms=None, clock="mono", tasks=(), date_us=None):
     out += sized(kernel_format("note", 301, NOTE, '"value=%d text=%s", REC->value, REC->text'))
     out += sized("", "<I") * 2
     out += sized("".join(f"{tid} {comm}\n" for tid, comm in (comms or {}).items()))
-    out += struct.pack("<I", len(cpus)) + b"options  \0" + option(4, b"")
+    out += struct.pack("<I", len(cpus)) + b"options  \0" + option(4, f"[{clock}]\n\0".encode())
     if date_us is not None:
         out += option(1, f"{date_us:#x}\0".encode())
     if tasks:
