@@ -195,13 +195,15 @@ void KernelCapture::calibrate(RecordingClock& clock) const {
 // The buffers are opened only now, so that the forked command holds none of them.
 void KernelCapture::start(pid_t command) {
   State& state = *state_;
+  ftrace::Session& session = state.session.value();
+  session.arm(command);
   state.open_buffers();
   ftrace::Instance(state.setup.task_instance).write("tracing_on", "1");
   state.tasks->begin();
   state.tasks->keep_watching(state.pollers, state.options.priority);
   if (!state.plan.flight_recorder) state.drain->keep_draining(state.pollers, state.options);
-  state.session.value().hide_own_threads();
-  state.session.value().start(command);
+  session.hide_own_threads();
+  session.start();
 }
 
 std::optional<std::string> KernelCapture::failure() const {

@@ -50,7 +50,8 @@ class Start : public Command {
       ftrace::Session session(
           kernel_.ftrace,
           {.clock = kernel_.tsc2nsec ? kTscClock : clock_, .top_level = true, .permanent = true});
-      session.start(child ? child->pid() : 0);
+      session.arm(child ? child->pid() : 0);
+      session.start();
       if (child) child->run();
       session.changes().keep();
     } catch (const LaunchError& error) {

@@ -159,7 +159,7 @@ void Session::hide_own_threads() {
   }
 }
 
-void Session::start(pid_t command) {
+void Session::arm(pid_t command) {
   for (const auto& [settings, instance, events] : buffers_) {
     std::vector<pid_t> pids = settings.pids;
     if (settings_.only_command) pids.push_back(command);
@@ -171,6 +171,9 @@ void Session::start(pid_t command) {
     changes_.remember(instance, "current_tracer");
     instance.write("current_tracer", settings.tracer);
   }
+}
+
+void Session::start() {
   for (const Buffer& buffer : buffers_) buffer.instance.write("tracing_on", "1");
 }
 

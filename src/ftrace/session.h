@@ -35,11 +35,13 @@ class Session {
   const std::vector<Buffer>& buffers() const { return buffers_; }
   Changes& changes() { return changes_; }
 
+  // Sets the pids, with `command` for -F, and the tracers. Call it before opening any buffer: the
+  // kernel changes no tracer while one is open.
+  void arm(pid_t command);
   // Keeps the threads that this process has now out of the trace, where reading the trace would
-  // otherwise add to it. Call before start().
+  // otherwise add to it.
   void hide_own_threads();
-  // `command` is the pid for -F.
-  void start(pid_t command);
+  void start();
   void stop();
 
  private:

@@ -1,23 +1,22 @@
-"""What the tests that run in a guest share. Only `Machine.sh` runs there; traces are read here."""
+"""A pytest plugin with the `vm` fixture. Only `Machine.sh` runs in the guest; traces are read here."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pytest
-from support import BIN, events, run, weft
+from support import BIN, events
 
 from . import VERSIONS, Guest, Result, Unavailable
-
-# The lseek calls of kernel_workload, whose descriptors are negative.
-SEEKS = "-e sys_enter_lseek -f 'fd > 1000000'"
+from .traces import Line, check_agreement
 
 PRELUDE = f"""
 set -e
 PATH={BIN}:$PATH
 T=/sys/kernel/tracing
-until_true() {{ for _ in $(seq 1200); do eval "$1" && return; sleep 0.1; done; return 99; }}
+until_true() {{
+    local limit=$((SECONDS + 40))
+    until eval "$1"; do ((SECONDS < limit)); sleep 0.1; done
+}}
 # Records in the background until `finish`. Sets $recorder, and returns once events flow.
 begin() {{
     rm -f ready done
@@ -39,22 +38,21 @@ grep -s '' tracing_on current_tracer trace_clock tracing_cpumask trace_options b
     events/{sched/sched_switch,syscalls/sys_enter_lseek}/{filter,trigger} || true
 """
 
-Line = dict[str, Any]
-
 
 class Machine:
     """A guest that boots when first used, and again if a test brought it down."""
 
-    def __init__(self, version: str):
+    def __init__(self, version: str, cpus: int = 2):
         self.version = version
+        self._cpus = cpus
         self._guest: Guest | None = None
 
     @property
     def guest(self) -> Guest:
         if not self._guest or not self._guest.alive:
             try:
-                # The third CPU is never online.
-                self._guest = Guest(self.version, cpus=2, possible_cpus=3)
+                # One more CPU is never online.
+                self._guest = Guest(self.version, self._cpus, possible_cpus=self._cpus + 1)
             except Unavailable as reason:
                 pytest.skip(f"no Linux {self.version} guest: {reason}")
         return self._guest
@@ -64,7 +62,7 @@ class Machine:
             self._guest.close()
 
     def sh(self, script: str, status: int = 0) -> Result:
-        result = self.guest.run(PRELUDE + script)
+        result = self.guest.run(PRELUDE + script, timeout=240)
         assert result.status == status, result
         return result
 
@@ -80,49 +78,6 @@ class Machine:
 
     def read(self, name: str = "trace.weft") -> list[Line]:
         return list(events(self.fetch(name)))
-
-
-def check_agreement(file: Path) -> None:
-    theirs = run("trace-cmd", "report", "-t", "-i", file).stdout.split("\n")
-    ours = weft("report", "-t", "-i", file).stdout.split("\n")
-    assert len(ours) == len(theirs)
-    for our_line, their_line in zip(ours, theirs):
-        if our_line != their_line:
-            (our_ns, our_text), (their_ns, their_text) = map(without_time, (our_line, their_line))
-            assert our_text == their_text
-            assert abs(our_ns - their_ns) <= 1, (our_line, their_line)
-
-
-def without_time(line: str) -> tuple[int, str]:
-    # trace-cmd 3.1.6 has the letters of old kernels for a task's state.
-    line = re.sub(r"\] \S+ ==> ", "] ==> ", line)
-    time = re.search(r" +(\d+)\.(\d{9}):", line)
-    return (int(time[1] + time[2]), line.replace(time[0], "", 1)) if time else (0, line)
-
-
-def seeks(lines: list[Line]) -> list[Line]:
-    return [line for line in lines if line.get("name") == "syscalls:sys_enter_lseek"]
-
-
-def numbers(lines: list[Line]) -> list[int]:
-    return [as_integer(line["fields"]["offset"]) for line in seeks(lines)]
-
-
-def as_integer(value: int | str) -> int:
-    return int(value, 16) if isinstance(value, str) else value
-
-
-def check_accounted_for(lines: list[Line], count: int) -> int:
-    """Checks that each seek of one CPU is there or inside a loss. Returns how many are there."""
-    expected = 0
-    for line in lines:
-        if line["kind"] == "lost":
-            expected += line["fields"]["count"]
-        else:
-            assert numbers([line]) == [expected]
-            expected += 1
-    assert expected == count
-    return len(seeks(lines))
 
 
 @pytest.fixture(scope="session", params=VERSIONS, name="booted")
