@@ -177,3 +177,18 @@ def test_random_damage_never_crashes(version, compression):
         result = weft(*commands[attempt % 4], "bad.dat", status=None, timeout=20)
         assert result.returncode in (0, 1, 3) and "Sanitizer" not in result.stderr, result.stderr
         assert "runtime error" not in result.stderr
+
+
+def test_cpus_that_follow_each_other_in_time_are_told_apart_by_their_counts():
+    trace = Dat([EVENT])
+    for cpu in range(2):
+        trace.add(1000 + cpu, EVENT, cpu, 0, cpu=cpu)
+        trace.option(dat.CPUSTAT, f"CPU: {cpu}\nread events: 1\n")
+    lines, _ = read_damaged(trace.bytes()[:-90])
+    assert [line["cpu"] for line in lines] == [0, 1]
+
+
+def test_a_file_with_no_data_left_can_be_exported():
+    Path("bad.dat").write_bytes(numbered(2, version=6).bytes().replace(b"flyrecord", b"scribbled"))
+    weft("export", "--format", "dat", "-o", "out.dat", "bad.dat", status=3)
+    assert numbers(events("out.dat")) == []

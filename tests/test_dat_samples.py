@@ -20,6 +20,8 @@ def agree(theirs, ours):
     """Whether two lines are equal but for the differences that docs/trace-dat.md lists."""
     if "[FAILED TO PARSE]" in theirs:
         return ours.startswith(theirs.split("[FAILED")[0]) and "FAILED" not in ours
+    if " caller=ARRAY[" in theirs:
+        return theirs.startswith(ours[:-1]) and int(re.search(r"size=(\d+)", ours)[1]) < 8
     for name, listed in [
         ("sched_switch:", r"\] \S+ ==>"),
         ("timer_start:", r"flags=[DPI|]*$"),

@@ -1,6 +1,7 @@
 """The text of kernel events: print fmts, trace_printk, and what trace-cmd's plugins reformat."""
 
 import random
+import re
 
 import pytest
 from dat_builder import Dat, Format
@@ -62,8 +63,12 @@ AS_TRACE_CMD = [
 @needs("trace-cmd")
 @pytest.mark.parametrize("endian", ["little", "big"])
 def test_print_fmts_give_trace_cmds_bytes(endian):
-    # trace-cmd reads the family of a socket address in its own byte order.
-    chosen = [text for text in AS_TRACE_CMD if endian == "little" or "%pIS" not in text]
+    # trace-cmd reads these in its own byte order.
+    chosen = [
+        text
+        for text in AS_TRACE_CMD
+        if endian == "little" or not re.search("%pIS|_array[(]REC", text)
+    ]
     path = printing(chosen, endian=endian)
     for style in [[], ["-R"]]:
         assert report(path, *style).split("\n") == their_report(path, *style).split("\n")

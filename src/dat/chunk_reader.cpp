@@ -12,7 +12,7 @@ constexpr std::uint64_t kCountSize = 4;
 constexpr std::uint64_t kHeaderSize = 8;
 constexpr std::uint64_t kPlainChunkSize = 1 << 20;
 // Bounds the work that bytes which only look like chunks can cause.
-constexpr int kMostFalseStarts = 16;
+constexpr int kMostFalseStarts = 256;
 
 // How every zstd frame starts, and every zlib stream with the usual window.
 std::string_view magic_of(Compression compression) {
@@ -24,6 +24,7 @@ std::string_view magic_of(Compression compression) {
 ChunkReader::ChunkReader(const Container& file, const Buffer& buffer, const CpuExtent& extent)
     : file_(file),
       buffer_(buffer),
+      largest_chunk_(largest_chunk(buffer.subbuffer_size, file.stream_count())),
       start_(std::min<std::uint64_t>(extent.offset, INT64_MAX / 2)),
       end_(start_ + std::min<std::uint64_t>(extent.size, INT64_MAX / 2)),
       at_(start_) {
@@ -74,11 +75,10 @@ ChunkReader::Step ChunkReader::next_compressed() {
   chunks_left_ = 0;
   is_finished_ = !intact;
   at_ = intact ? intact->offset : end_;
-  const std::uint64_t limit = largest_chunk(buffer_.subbuffer_size);
-  if (plain_size <= limit)
+  if (plain_size <= largest_chunk_)
     return {nullptr, fmt::format("the chunk at byte {} cannot be decompressed", offset)};
   return {nullptr, fmt::format("the chunk at byte {} claims {}, and the limit is {}", offset,
-                               format_size(plain_size), format_size(limit))};
+                               format_size(plain_size), format_size(largest_chunk_))};
 }
 
 std::optional<ChunkReader::Header> ChunkReader::header_at(std::uint64_t offset) const {
@@ -86,7 +86,7 @@ std::optional<ChunkReader::Header> ChunkReader::header_at(std::uint64_t offset) 
   const Header header{load<std::uint32_t>(&file_.bytes()[offset], file_.order),
                       load<std::uint32_t>(&file_.bytes()[offset + 4], file_.order)};
   if (header.stored_size == 0 || header.stored_size > file_size() - offset - kHeaderSize ||
-      header.plain_size > largest_chunk(buffer_.subbuffer_size)) {
+      header.plain_size > largest_chunk_) {
     return std::nullopt;
   }
   return header;

@@ -58,6 +58,7 @@ class ChunkReader {
 
   const Container& file_;
   const Buffer& buffer_;
+  std::uint64_t largest_chunk_;
   std::uint64_t start_;
   std::uint64_t end_;  // as stated. trace-cmd 3.1 states 4 bytes too few for compressed data
   std::uint64_t at_;

@@ -64,6 +64,7 @@ class Container {
   // Empty if the section is absent or damaged.
   std::string load(OptionId id) const;
   const StoredOption* find(OptionId id) const;
+  std::size_t stream_count() const { return streams_; }
 
   // Runs `step`, and returns false if it met damage, which is then reported.
   template <class Step>

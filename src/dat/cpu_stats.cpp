@@ -2,7 +2,9 @@
 
 #include <charconv>
 
+#include "base/lines.h"
 #include "base/text.h"
+#include "dat/limits.h"
 
 namespace weft::dat {
 
@@ -11,7 +13,8 @@ std::vector<CpuStats> read_cpu_stats(const Container& file) {
   std::string_view instance;
   for (const StoredOption& option : file.options) {
     if (option.id != OptionId::cpu_stat) continue;
-    for (const std::string_view line : split(option.text(), '\n')) {
+    for (std::string_view text = option.text(); !text.empty() && all.size() <= kMostStreams;) {
+      const std::string_view line = take_line(text);
       const std::size_t colon = line.find(':');
       if (colon == std::string_view::npos) continue;
       const std::string_view key = line.substr(0, colon);

@@ -42,7 +42,7 @@ class DatTrace final : public Trace {
   kevent::SubbufferLayout layout_;  // each buffer has its own size
   kevent::Catalog catalog_;
   std::deque<CpuStream> streams_;
-  Buffer missing_buffer_;
+  Buffer missing_buffer_{.subbuffer_size = 4096};  // holds the loss of a file with no data left
 };
 
 }  // namespace weft::dat

@@ -19,9 +19,10 @@ inline constexpr std::uint32_t kLargestSubbuffer = 8 << 20;
 // Decompressed: each metadata section, all the options together, and a latency tracer's text.
 inline constexpr std::uint64_t kLargestSection = 128 << 20;
 
-// Decompressed. trace-cmd puts ten sub-buffers in a chunk.
-inline std::uint64_t largest_chunk(std::uint32_t subbuffer_size) {
-  return std::max<std::uint64_t>(16 << 20, std::uint64_t{10} * subbuffer_size);
+// Decompressed. trace-cmd puts ten sub-buffers in a chunk, and a merge holds one of each stream.
+inline std::uint64_t largest_chunk(std::uint32_t subbuffer_size, std::size_t streams) {
+  const std::uint64_t share = (std::uint64_t{4} << 30) / std::max<std::size_t>(streams, 1);
+  return std::min(share, std::max<std::uint64_t>(16 << 20, std::uint64_t{10} * subbuffer_size));
 }
 
 // The file is refused as a whole, where an Error would cost only the damaged part.

@@ -72,6 +72,21 @@ HeaderTexts load_headers(const Container& file) {
   return headers;
 }
 
+kevent::SubbufferLayout load_layout(const Container& file) {
+  try {
+    return kevent::SubbufferLayout::parse(load_headers(file).page, file.order);
+  } catch (const Error& error) {
+    if (!file.buffers.empty()) {
+      const auto section = file.sections.find(OptionId::header_info);
+      file.problems.damaged(
+          fmt::format("{}: at byte {}, {}\nweft assumes the usual layout.", file.path,
+                      section == file.sections.end() ? 0 : section->second.offset, error.what()));
+    }
+    const std::uint8_t long_size = file.long_size == 4 ? 4 : 8;
+    return {{file.order, long_size}, 8u + long_size};
+  }
+}
+
 std::vector<EventSystem> load_systems(const Container& file) {
   SystemList list(file);
   parse_section(file, OptionId::ftrace_events, [&](ByteReader& in) { list.read(in, "ftrace"); });

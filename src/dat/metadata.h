@@ -5,6 +5,7 @@
 
 #include "dat/container.h"
 #include "dat/writer.h"
+#include "kevent/subbuffer.h"
 
 // The texts in a file's metadata sections. Each function gives what is intact, and reports the
 // rest.
@@ -31,6 +32,7 @@ struct Guest {
 Guest decode_guest(const Container& file, const StoredOption& option);
 
 HeaderTexts load_headers(const Container& file);
+kevent::SubbufferLayout load_layout(const Container& file);
 std::vector<EventSystem> load_systems(const Container& file);
 // For kallsyms, printk and cmdlines.
 std::string load_text(const Container& file, OptionId id);

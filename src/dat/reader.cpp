@@ -7,6 +7,7 @@
 #include <charconv>
 #include <map>
 
+#include "base/lines.h"
 #include "base/text.h"
 #include "dat/cpu_stats.h"
 #include "dat/dat_trace.h"
@@ -18,29 +19,18 @@
 namespace weft::dat {
 namespace {
 
-kevent::SubbufferLayout layout_of(const Container& file) {
-  try {
-    return kevent::SubbufferLayout::parse(load_headers(file).page, file.order);
-  } catch (const Error& error) {
-    if (!file.buffers.empty()) {
-      const auto section = file.sections.find(OptionId::header_info);
-      file.problems.damaged(
-          fmt::format("{}: at byte {}, {}\nweft assumes the usual layout.", file.path,
-                      section == file.sections.end() ? 0 : section->second.offset, error.what()));
-    }
-    const std::uint8_t long_size = file.long_size == 4 ? 4 : 8;
-    return {{file.order, long_size}, 8u + long_size};
-  }
-}
-
-// Calls `take` with the number and the rest of each line that starts with a number and a space.
+// Calls `take` with the number and the rest of each line that starts with a thread and a space.
 template <class Take>
 void for_numbered_lines(std::string_view text, Take take) {
-  for (const std::string_view line : split(text, '\n')) {
+  constexpr std::int32_t kLargestThread = 1 << 22;
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
     std::int32_t number = 0;
     const char* end = line.data() + line.size();
     const auto [space, error] = std::from_chars(line.data(), end, number);
-    if (error != std::errc() || space == end || *space != ' ') continue;
+    if (error != std::errc() || space == end || *space != ' ' || number < 0 ||
+        number > kLargestThread)
+      continue;
     const std::string_view rest(space, end - space);
     if (const std::size_t start = rest.find_first_not_of(" \t"); start != std::string_view::npos)
       take(number, rest.substr(start));
@@ -52,7 +42,7 @@ void for_numbered_lines(std::string_view text, Take take) {
 DatTrace::DatTrace(const std::string& file_path, Problems& problems)
     : file_(file_path, problems),
       file_clock_(file_),
-      layout_(layout_of(file_)),
+      layout_(load_layout(file_)),
       catalog_(
           layout_.abi, [this] { return load_text(file_, OptionId::kallsyms); },
           [this] { return load_text(file_, OptionId::printk); }) {
@@ -61,9 +51,9 @@ DatTrace::DatTrace(const std::string& file_path, Problems& problems)
   clock = file_clock_.info();
   cpu_count = file_.cpu_count;
   for (const StoredOption& option : file_.options) {
-    if (option.id == OptionId::hook) text_preamble += announce_hook(option.text());
+    if (option.id == OptionId::hook) text_preamble += announce_hook(option.text().substr(0, 4096));
     if (option.id != OptionId::uname) continue;
-    const std::vector<std::string_view> words = split(option.text(), ' ');
+    const std::vector<std::string_view> words = split(option.text().substr(0, 512), ' ');
     if (words.size() > 1 && words[1] != "(none)") host = words[1];
   }
   for (const Buffer& buffer : file_.buffers) {

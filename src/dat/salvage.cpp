@@ -4,6 +4,7 @@
 
 #include "dat/cpu_stats.h"
 #include "dat/limits.h"
+#include "dat/metadata.h"
 
 namespace weft::dat {
 namespace {
@@ -12,18 +13,28 @@ std::uint64_t round_up(std::uint64_t offset, std::uint64_t unit) {
   return (offset + unit - 1) / unit * unit;
 }
 
-// A CPU's part starts where the sub-buffers' times step back.
-std::vector<CpuExtent> split_plain(const Container& file, std::uint64_t start, std::uint64_t end) {
+// A CPU's part ends once it has as many events as were read from that CPU, or where time steps
+// back.
+std::vector<CpuExtent> split_plain(const Container& file, std::uint64_t start, std::uint64_t end,
+                                   const std::vector<CpuStats>& busy) {
+  kevent::SubbufferLayout layout = load_layout(file);
+  layout.size = file.page_size;
   std::vector<CpuExtent> extents;
-  std::uint64_t previous = 0;
-  for (std::uint64_t at = round_up(start, file.page_size); at + 8 <= end; at += file.page_size) {
-    const auto time = load<std::uint64_t>(&file.bytes()[at], file.order);
-    if (extents.empty() || (time != 0 && time < previous)) {
-      if (extents.size() == kMostCpus) break;
+  std::uint64_t events = 0;
+  kevent::Record last;
+  for (std::uint64_t at = round_up(start, layout.size); at < end; at += layout.size) {
+    kevent::RecordCursor cursor(
+        file.bytes().subspan(at, std::min<std::uint64_t>(layout.size, end - at)), layout);
+    const std::size_t found = extents.size();
+    const bool is_complete =
+        found != 0 && found < busy.size() && events == busy[found - 1].read_events;
+    if (found == 0 || is_complete || (cursor.time() != 0 && cursor.time() < last.time)) {
+      if (found == kMostCpus) break;
       extents.push_back({.offset = at});
+      events = 0;
     }
-    extents.back().size += file.page_size;
-    if (time != 0) previous = time;
+    extents.back().size += layout.size;
+    for (kevent::Record record; cursor.next(record); ++events) last = record;
   }
   return extents;
 }
@@ -68,23 +79,21 @@ std::string guess_name(const Container& file, const std::vector<CpuStats>& stats
 }  // namespace
 
 void salvage_buffer(Container& file, const Section& section) {
-  const std::vector<CpuStats> stats = read_cpu_stats(file);
+  std::vector<CpuStats> stats = read_cpu_stats(file);
   Buffer buffer{.name = guess_name(file, stats),
                 .subbuffer_size = file.page_size,
                 .is_compressed = section.is_compressed,
                 .offset = section.offset - 16};
+  std::erase_if(stats, [&](const CpuStats& cpu) {
+    return cpu.instance != buffer.name || cpu.read_events == 0 || cpu.cpu >= kMostCpus;
+  });
   const std::uint64_t end = std::min<std::uint64_t>(section.end(), file.bytes().size());
   if (file.page_size >= kSmallestSubbuffer) {
-    buffer.cpus = (section.is_compressed ? split_chunks : split_plain)(file, section.offset, end);
-  }
-
-  std::vector<std::uint32_t> busy;
-  for (const CpuStats& cpu : stats) {
-    if (cpu.instance == buffer.name && cpu.read_events != 0 && cpu.cpu < kMostCpus)
-      busy.push_back(cpu.cpu);
+    buffer.cpus = section.is_compressed ? split_chunks(file, section.offset, end)
+                                        : split_plain(file, section.offset, end, stats);
   }
   for (std::size_t i = 0; i < buffer.cpus.size(); ++i) {
-    buffer.cpus[i].cpu = buffer.cpus.size() <= busy.size() ? busy[i] : i;
+    buffer.cpus[i].cpu = buffer.cpus.size() <= stats.size() ? stats[i].cpu : i;
   }
   file.lacks_data |= end < section.end();
   file.problems.damaged(

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/lines.h"
 #include "base/text.h"
 
 namespace weft::kevent {
@@ -119,8 +120,8 @@ const FormatField* Format::find(std::string_view field_name) const {
 
 std::vector<FormatField> parse_fields(std::string_view text, Abi abi) {
   std::vector<FormatField> fields;
-  for (std::string_view line : split(text, '\n')) {
-    line = trim(line);
+  while (!text.empty()) {
+    const std::string_view line = trim(take_line(text));
     if (!line.starts_with("field:") && !line.starts_with("field special:")) continue;
     if (fields.size() == kMostFields) fail("it has more than {} fields", kMostFields);
     fields.push_back(parse_field(line, abi));

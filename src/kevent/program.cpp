@@ -9,6 +9,7 @@ constexpr std::size_t kShortText = 16;
 // A lookup has the texts of the numbers below this: task states, soft interrupts, exit reasons.
 constexpr std::uint32_t kLookupSize = 260;
 constexpr std::size_t kMostLookups = 8;
+constexpr std::size_t kLongestLookup = 256;
 
 // Collects into `only` the one field that the expression depends on; false if it needs more.
 bool depends_on_one_number(const Expression& expression, const FormatField*& only) {
@@ -99,7 +100,6 @@ void Program::plan_number(const Conversion& conversion, Step& step) {
 }
 
 void Program::plan_lookup(const Substitution& substitution, const FormatField& field, Step& step) {
-  step.action = Action::lookup;
   step.first_text = texts_.size();
   std::vector<std::uint8_t> record(field.offset + 8);
   TextBuffer text;
@@ -108,8 +108,10 @@ void Program::plan_lookup(const Substitution& substitution, const FormatField& f
     store(&record[field.offset], value, std::endian::little);
     text.clear();
     Evaluator(record, *kernel_).write(substitution, text);
+    if (text.size() > kLongestLookup) return texts_.resize(step.first_text);
     room = std::max(room, texts_.emplace_back(text.view()).room());
   }
+  step.action = Action::lookup;
   room_ += room;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/lines.h"
+
 namespace weft::kevent {
 namespace {
 
@@ -10,8 +12,7 @@ namespace {
 template <class Take>
 void for_addressed_lines(std::string_view text, Take take) {
   while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    std::string_view line = take_line(text);
     if (line.starts_with("0x")) line.remove_prefix(2);
     std::uint64_t address = 0;
     const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), address, 16);
