@@ -44,7 +44,8 @@ AS_TRACE_CMD = [
     '"%d %u %x %X %o %hd %hhu %lld", ' + ", ".join(["REC->a"] * 8),
     '"%5d|%-5d|%05d|%03d|%.3d|%#x|%#010llx|%016llx|%020llu", '
     + ", ".join(["REC->a"] * 6 + ["REC->b"] * 3),
-    r'"%s|%8s|%-8s|%.2s|%.*s|%*d\t100%%\n", REC->s, REC->s, __get_str(t), REC->s, 1, REC->s, 6, REC->a',
+    r'"%s|%8s|%-8s|%.2s|%.*s|%*d\t100%%\n", '
+    "REC->s, REC->s, __get_str(t), REC->s, 1, REC->s, 6, REC->a",
     '"%p %p %ps %pS %pf %pK", REC->b, 0, (void *)REC->b, REC->b, REC->a, REC->b',
     '"%pISpc %pISc %pIS", REC->raw, REC->raw, REC->raw',
     '"%pI6 %pI6c %pi6 %pU %pUL", REC->s, REC->s, REC->s, REC->s, REC->s',
@@ -52,7 +53,8 @@ AS_TRACE_CMD = [
     '"%s", __print_flags(REC->a & 15, "|", {1, "A"}, {(1 << 1), "B"}, {4, "C"})',
     '"%s %s", __print_symbolic(REC->a & 3, {1, "one"}), __print_symbolic(REC->a, {1, "one"})',
     '"%s", __print_symbolic(REC->a & 1, {HI_SOFTIRQ, "HI"}, {TIMER_SOFTIRQ, "TIMER"})',
-    '"%s|%s|%s", __print_hex(REC->raw, 4), __print_hex_str(REC->raw, 4), __print_array(REC->raw, 2, 2)',
+    '"%s|%s|%s", __print_hex(REC->raw, 4), __print_hex_str(REC->raw, 4), '
+    "__print_array(REC->raw, 2, 2)",
     '"%s|%*phD|%d", __get_bitmask(m), 2, __get_dynamic_array(m), __get_dynamic_array_len(m)',
     '"%d %u %d %s", (u8)REC->a, REC->raw[3], (REC->a >> 4) & 0xff, REC->a ? "yes" " sir" : "no"',
     '"%s %s %lu", jbd2_dev_to_name(REC->a), xen_hypercall_name(10), sizeof(unsigned long)',
