@@ -1,11 +1,15 @@
 """`weft export`: what it selects, and what it leaves on disk."""
 
+import fcntl
 import os
 import resource
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from support import events, needs, run, stats, weft
+from support import WEFT, events, needs, run, stats, weft
 from timelines import Loss, begin, end, event, note, switch, thread
 from timelines import write_ctf, write_dat, write_recording
 
@@ -105,3 +109,21 @@ def test_a_failed_export_leaves_the_earlier_one(kernel, form):
     assert "File too large" in result.stderr
     assert events("out") == events(kernel)
     assert sorted(os.listdir()) == ["k.dat", "out"]
+
+
+def test_an_interrupted_export_leaves_nothing(kernel):
+    # The export stops at its warning until stderr, a full pipe, is read.
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    write_recording("r", {0: [event(1, "a:b")]})
+    kernel.rename("r/kernel.dat")
+    process = subprocess.Popen([WEFT, "export", "--format", "dat", "-o", "out", "r"], stderr=writer)
+    os.close(writer)
+    while os.listdir() == ["r"]:
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.terminate()
+    with open(reader, "rb") as errors:
+        errors.read()
+    assert process.wait(60) == -signal.SIGTERM
+    assert os.listdir() == ["r"]

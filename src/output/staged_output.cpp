@@ -76,14 +76,19 @@ void check_replaceable(const std::string& path) {
 
 }  // namespace
 
-StagedOutput::StagedOutput(std::string path, std::atomic<bool>& cancelled) : path_(std::move(path)) {
+StagedOutput::StagedOutput(std::string path, std::atomic<bool>& cancelled)
+    : path_(std::move(path)) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
   check_replaceable(path_);
   workspace_ = path_.substr(0, path_.rfind('/') + 1) + ".weft-export-XXXXXX";
-  if (::mkdtemp(workspace_.data()) == nullptr) fail_errno("cannot create {}", path_);
-  staged_ = workspace_ + "/" + path_.substr(path_.rfind('/') + 1);
   cancelled_flag = &cancelled;
   handle_stop_signals(note_signal);
+  if (::mkdtemp(workspace_.data()) == nullptr) {
+    const int code = errno;
+    handle_stop_signals(SIG_DFL);
+    throw SystemError(code, "cannot create " + path_);
+  }
+  staged_ = workspace_ + "/" + path_.substr(path_.rfind('/') + 1);
 }
 
 StagedOutput::~StagedOutput() {
@@ -97,7 +102,7 @@ StagedOutput::~StagedOutput() {
 }
 
 void StagedOutput::commit() {
- if (caught_signal != 0) return;
+  if (caught_signal != 0) return;
   check_replaceable(path_);
   if (::rename(staged_.c_str(), path_.c_str()) == 0) return;
   // rename() replaces neither a directory that has files, nor one kind of file by another.

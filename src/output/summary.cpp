@@ -208,7 +208,7 @@ std::string describe(const Timeline& timeline) {
     if (input.manifest) text.append(describe_recording(input));
     for (const Part& part : timeline.parts) {
       if (&timeline.input_of(part) != &input) continue;
-      text.append(part.trace->describe());
+      text.append(part.trace->path + ": " + part.trace->describe());
       if (part.time.offset != 0) {
         text.append(fmt::format("On this timeline its times move by {} ns.\n", part.time.offset));
       }

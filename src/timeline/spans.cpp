@@ -32,21 +32,33 @@ void SpanPairer::give_up_all(TraceState& state) {
   state.used_stacks.clear();
   for (const auto& [identity, open] : state.by_id) give_up(open);
   // clear() would sweep a large table at every loss.
-  if (!state.by_id.empty()) state.by_id = decltype(state.by_id)();
+  if (!state.by_id.empty()) state.by_id = OpenById();
   state.open_count = 0;
 }
 
 void SpanPairer::begin_by_id(const Event& event, const Rule& rule, const Open& open) {
-  const auto [place, is_new] = rule.state->by_id.try_emplace(identity_of(event, rule), open);
-  rule.state->open_count += is_new;
-  if (!is_new) give_up(std::exchange(place->second, open));
+  OpenById& by_id = rule.state->by_id;
+  const Identity identity = identity_of(event, rule);
+  if (const auto place = by_id.find(identity); place != by_id.end()) {
+    return give_up(std::exchange(place->second, open));
+  }
+  ++rule.state->open_count;
+  if (spare_nodes_.empty()) {
+    by_id.emplace(identity, open);
+    return;
+  }
+  spare_nodes_.back().key() = identity;
+  spare_nodes_.back().mapped() = open;
+  by_id.insert(std::move(spare_nodes_.back()));
+  spare_nodes_.pop_back();
 }
 
 bool SpanPairer::end_by_id(const Event& event, const Rule& rule, Open& open) {
-  const auto node = rule.state->by_id.extract(identity_of(event, rule));
+  auto node = rule.state->by_id.extract(identity_of(event, rule));
   if (node.empty()) return false;
   --rule.state->open_count;
   open = node.mapped();
+  spare_nodes_.push_back(std::move(node));
   return true;
 }
 

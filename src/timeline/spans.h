@@ -72,10 +72,11 @@ class SpanPairer {
       return key.id + (key.process << 20 ^ key.name) * 0x9e3779b97f4a7c15;
     }
   };
+  using OpenById = std::unordered_map<Identity, Open, Hash>;
   struct TraceState {
     FlatMap<Stack> stacks;  // by thread
     std::vector<Stack*> used_stacks;
-    std::unordered_map<Identity, Open, Hash> by_id;
+    OpenById by_id;
     std::size_t open_count = 0;
     std::int64_t lost_until = INT64_MIN;
 
@@ -98,6 +99,7 @@ class SpanPairer {
   ThreadDirectory& directory_;
   FlatMap<Rule> rules_;
   std::vector<std::unique_ptr<TraceState>> traces_;
+  std::vector<OpenById::node_type> spare_nodes_;  // so that a span costs no allocation
   std::vector<Name> names_;
   std::map<std::string, std::uint32_t> name_places_;
   std::string scratch_;
