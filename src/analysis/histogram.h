@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -8,20 +9,23 @@
 namespace weft {
 
 // Percentiles in bounded memory. Each power of two has 128 buckets, so a percentile is within 0.4%
-// of the true value, and exact below 256.
+// of the true value, and exact below 256. The buckets take tens of kilobytes, so the first values
+// are kept as they are.
 class Histogram {
  public:
   void add(std::uint64_t value) {
-    const std::size_t bucket = bucket_of(value);
-    if (bucket >= counts_.size()) [[unlikely]] {
-      counts_.resize(bucket + 1);
+    if (const std::size_t bucket = bucket_of(value); bucket < counts_.size()) [[likely]] {
+      ++counts_[bucket];
+    } else {
+      store(value, 1);
     }
-    ++counts_[bucket];
     ++count_;
     total_ += static_cast<double>(value);
     min_ = std::min(min_, value);
     max_ = std::max(max_, value);
   }
+
+  void add(const Histogram& other);
 
   std::uint64_t count() const { return count_; }
   double total() const { return total_; }
@@ -30,15 +34,23 @@ class Histogram {
   // By nearest rank: the least value that `percent` of all are at or below. 0 if there are none.
   std::uint64_t percentile(unsigned percent) const;
 
+  // How many values there are of each bit width: element n counts those from 2^(n-1) below 2^n.
+  std::array<std::uint64_t, 65> by_width() const;
+
  private:
   static constexpr unsigned kBits = 7;
+  static constexpr std::size_t kMostKept = 512;
 
   static std::size_t bucket_of(std::uint64_t value) {
     const unsigned dropped = std::bit_width(value >> kBits | 1) - 1;
     return (std::size_t{dropped} << kBits) + (value >> dropped);
   }
   static std::uint64_t middle_of(std::size_t bucket);
+  void store(std::uint64_t value, std::uint64_t times);
+  template <class Visit>
+  void for_each(Visit visit) const;
 
+  std::vector<std::uint64_t> kept_;  // empty once there are counts
   std::vector<std::uint64_t> counts_;
   std::uint64_t count_ = 0;
   double total_ = 0;

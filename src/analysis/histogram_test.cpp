@@ -18,8 +18,17 @@ TEST(Histogram, SmallValuesHaveExactNearestRanks) {
 TEST(Histogram, AnyPercentileIsWithinItsBound) {
   EXPECT_TRUE(rc::check([](std::vector<std::uint64_t> values) {
     RC_PRE(!values.empty());
+    Histogram part;
+    for (std::uint64_t& value : values) part.add(value >>= value % 64);
+    // Copies keep the percentiles, and take the histogram past the values that it keeps whole.
     Histogram histogram;
-    for (std::uint64_t& value : values) histogram.add(value >>= value % 64);
+    const int copies = *rc::gen::inRange(1, 100);
+    for (int i = 0; i < copies; ++i) histogram.add(part);
+    const int width = std::bit_width(values[0]);
+    const auto alike = std::count_if(values.begin(), values.end(), [&](std::uint64_t value) {
+      return static_cast<int>(std::bit_width(value)) == width;
+    });
+    RC_ASSERT(histogram.by_width()[width] == static_cast<std::uint64_t>(alike * copies));
     std::sort(values.begin(), values.end());
     for (unsigned percent = 1; percent <= 100; ++percent) {
       const std::uint64_t exact = values[(values.size() * percent + 99) / 100 - 1];

@@ -6,40 +6,12 @@
 
 #include "base/units.h"
 #include "output/escape.h"
+#include "output/table.h"
 #include "output/times.h"
 #include "timeline/placement.h"
 
 namespace weft {
 namespace {
-
-using Row = std::vector<std::string>;
-
-// The first `left_columns` are aligned left, the others right.
-std::string table(const std::vector<Row>& rows, std::size_t left_columns = 1) {
-  if (rows.size() < 2) return "";
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text = "\n";
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      text += i < left_columns ? fmt::format("{:<{}}", row[i], widths[i])
-                               : fmt::format("{:>{}}", row[i], widths[i]);
-      text += i + 1 < row.size() ? "  " : "\n";
-    }
-  }
-  return text;
-}
-
-std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
-
-bool in_nanoseconds(const Timeline& timeline) {
-  return std::all_of(timeline.parts.begin(), timeline.parts.end(),
-                     [](const Part& part) { return part.in_nanoseconds; });
-}
 
 std::string whole_from_note(const Input& input) {
   if (!input.manifest || !input.manifest->whole_from) return "";
@@ -111,16 +83,6 @@ std::string loss_table(const Stats& stats, const Timeline& timeline) {
                     format_time(losses.to, part.in_nanoseconds)});
   }
   return table(rows, 2);
-}
-
-template <class Items, class Show>
-std::string joined(const Items& items, std::string_view separator, Show show) {
-  std::string text;
-  for (const auto& item : items) {
-    if (&item != &*items.begin()) text += separator;
-    text += show(item);
-  }
-  return text;
 }
 
 std::string span_as_json(const SpanStats& span) {

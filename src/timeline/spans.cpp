@@ -23,14 +23,19 @@ SpanPairer::Identity SpanPairer::identity_of(const Event& event, const Rule& rul
           rule.name};
 }
 
+void SpanPairer::drop(const Open& open) {
+  give_up(open);
+  dropped_ += open.wanted;
+}
+
 void SpanPairer::give_up_all(TraceState& state) {
   for (Stack* stack : state.used_stacks) {
-    for (const Open& open : stack->opens) give_up(open);
+    for (const Open& open : stack->opens) drop(open);
     stack->opens.clear();
     stack->listed = false;
   }
   state.used_stacks.clear();
-  for (const auto& [identity, open] : state.by_id) give_up(open);
+  for (const auto& [identity, open] : state.by_id) drop(open);
   // clear() would sweep a large table at every loss.
   if (!state.by_id.empty()) state.by_id = OpenById();
   state.open_count = 0;
@@ -79,7 +84,7 @@ bool SpanPairer::unwind_to(const Rule& rule, Stack& stack) {
 
 inline void SpanPairer::begin(const Event& event, const Rule& rule, const Open& open) {
   TraceState& state = *rule.state;
-  if (event.ts < state.lost_until) return give_up(open);
+  if (event.ts < state.lost_until) return drop(open);
   if (state.open_count == kMostOpen) give_up_all(state);
   if (rule.id != nullptr) return begin_by_id(event, rule, open);
   Stack& stack = state.stack_of(event.tid);
@@ -100,7 +105,8 @@ inline bool SpanPairer::end(const Event& event, const Rule& rule, Open& open) {
   return true;
 }
 
-void SpanPairer::add(std::span<const Event> events, bool wanted, std::vector<Span>& spans) {
+void SpanPairer::add(std::span<const Event> events, bool wanted, std::vector<Span>& spans,
+                     std::uint32_t tag) {
   for (const Event& event : events) {
     const Kind kind = event.type->kind;
     if (kind == Kind::instant || kind == Kind::counter) continue;
@@ -112,12 +118,12 @@ void SpanPairer::add(std::span<const Event> events, bool wanted, std::vector<Spa
     }
     const Rule& rule = rules_.get(event.type, [this, &event] { return make_rule(event); });
     if (kind == Kind::begin) {
-      begin(event, rule, {event.ts, rule.name, wanted});
+      begin(event, rule, {event.ts, tag, rule.name, wanted});
     } else if (Open open{}; !end(event, rule, open)) {
       names_[rule.name].unmatched += wanted;
     } else if (open.wanted) {
       const std::int64_t duration = wrapping_difference(event.ts, open.begin);
-      spans.push_back({rule.name, open.begin, std::max<std::int64_t>(duration, 0)});
+      spans.push_back({rule.name, open.tag, open.begin, std::max<std::int64_t>(duration, 0)});
     }
   }
 }

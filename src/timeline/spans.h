@@ -16,6 +16,7 @@ namespace weft {
 // A begin and its end.
 struct Span {
   std::uint32_t name;  // its place in SpanPairer::names()
+  std::uint32_t tag;   // what came with its begin
   std::int64_t begin;
   std::int64_t duration;
 };
@@ -38,12 +39,15 @@ class SpanPairer {
 
   // Takes all events in time order, and appends the spans that they complete to `spans`. A span is
   // left out if its begin was not `wanted`.
-  void add(std::span<const Event> events, bool wanted, std::vector<Span>& spans);
+  void add(std::span<const Event> events, bool wanted, std::vector<Span>& spans,
+           std::uint32_t tag = 0);
 
   // Counts what is still open as unmatched.
   void finish();
 
   const std::vector<Name>& names() const { return names_; }
+  // The wanted begins that a loss, kMostOpen or finish() left without a duration.
+  std::uint64_t dropped() const { return dropped_; }
 
  private:
   struct TraceState;
@@ -54,8 +58,9 @@ class SpanPairer {
   };
   struct Open {
     std::int64_t begin;
-    std::uint32_t name;
-    bool wanted;
+    std::uint32_t tag;
+    std::uint32_t name : 31;
+    std::uint32_t wanted : 1;
   };
   struct Stack {
     std::vector<Open> opens;
@@ -94,6 +99,7 @@ class SpanPairer {
   bool end_by_id(const Event& event, const Rule& rule, Open& open);
   bool unwind_to(const Rule& rule, Stack& stack);
   void give_up(const Open& open) { names_[open.name].unmatched += open.wanted; }
+  void drop(const Open& open);
   void give_up_all(TraceState& state);
 
   ThreadDirectory& directory_;
@@ -102,6 +108,7 @@ class SpanPairer {
   std::vector<OpenById::node_type> spare_nodes_;  // so that a span costs no allocation
   std::vector<Name> names_;
   std::map<std::string, std::uint32_t> name_places_;
+  std::uint64_t dropped_ = 0;
   std::string scratch_;
 };
 
