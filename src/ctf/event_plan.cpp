@@ -113,6 +113,9 @@ void EventPlan::add_field(const Member& member, Field::Role role, std::string_vi
       !type.reversed_bits && std::has_single_bit(type.length) && !may_be_null) {
     field.width = static_cast<std::uint8_t>(type.length / 8);
     field.offset = member.place->offset;
+  } else if (member.place != nullptr && member.place->run == 0 && member.place->size) {
+    field.offset = member.place->offset;
+    field.extent = *member.place->size;
   }
   fields.push_back(std::move(field));
   members_.push_back(member);
