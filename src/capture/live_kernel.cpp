@@ -1,0 +1,159 @@
+#include "capture/live_kernel.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+constexpr int kWakePercent = 25;
+constexpr std::int64_t kTaskInterval = 100 * kLiveMillisecond;
+constexpr std::int64_t kMuteTime = 250 * kLiveMillisecond;
+
+// The running kernel's kinds of event, and its symbols.
+class RunningKernel final : public Trace {
+ public:
+  explicit RunningKernel(const KernelSetup& setup)
+      : catalog(
+            {}, [] { return try_read_file("/proc/kallsyms").value_or(""); },
+            [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); }) {
+    format = Format::dat;
+    path = "the kernel";
+    clock = {.name = setup.clock, .boot_id = setup.boot_id};
+    cpu_count = setup.cpu_count;
+    for (const KernelSetup::Buffer& buffer : setup.buffers) {
+      if (!buffer.name.empty()) instances.push_back(buffer.name);
+    }
+    for (const auto& [system, text] : setup.formats) {
+      try {
+        catalog.add(system, kevent::parse_format(text));
+      } catch (const Error&) {
+        catalog.add_unreadable(system, text);
+      }
+    }
+  }
+
+  const std::vector<const EventType*>& types() const override { return catalog.types(); }
+  std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
+    return {};
+  }
+  std::string describe() const override { return path; }
+  std::string_view symbol_at(std::uint64_t address) const override {
+    return catalog.kernel().symbols().name_at(address);
+  }
+
+  kevent::Catalog catalog;
+};
+
+KernelSetup describe(const ftrace::Session& session) {
+  std::vector<KernelSetup::Buffer> buffers;
+  // A trigger can enable any event.
+  bool has_triggers = false;
+  for (const ftrace::Session::Buffer& buffer : session.buffers()) {
+    buffers.push_back({buffer.settings.name, buffer.instance});
+    for (const ftrace::EventRequest& event : buffer.settings.events) {
+      for (const std::string& trigger : event.triggers) {
+        has_triggers |= trigger.starts_with("enable_event");
+      }
+    }
+  }
+  return KernelSetup::describe(std::move(buffers), {.all_formats = has_triggers});
+}
+
+}  // namespace
+
+LiveKernel::LiveKernel(const KernelOptions& options, const LiveClock& clock,
+                       std::unique_ptr<Trace>& trace)
+    : clock_(clock), barrier_(clock) {
+  ftrace::tracing_directory();
+  session_.emplace(options.ftrace, ftrace::Session::Plan{.clock = clock.clock.name,
+                                                         .top_level = options.top_level,
+                                                         .wake_percent = kWakePercent});
+  const KernelSetup setup = describe(*session_);
+  auto kernel = std::make_unique<RunningKernel>(setup);
+  ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
+  for (const KernelSetup::Buffer& buffer : setup.buffers) {
+    for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
+      new_sources_.push_back(&cpus_.emplace_back(buffer, cpu, *kernel, kernel->catalog, clock));
+      cpus_.back().rank = static_cast<std::uint32_t>(cpus_.size());
+    }
+  }
+  trace = std::move(kernel);
+  muted_until_.resize(cpus_.size());
+  queue_limit_ = std::clamp<std::size_t>((64 << 20) / cpus_.size(), 256 << 10, 8 << 20);
+
+  const ftrace::Instance tasks = TaskWatch::create_instance(session_->changes(), setup.clock);
+  tasks_.emplace(tasks);
+  tasks.write("tracing_on", "1");
+  tasks_->table().found(ftrace::in_first_pid_namespace() ? scan_tasks() : saved_task_names());
+
+  const sched_param priority{.sched_priority = options.priority};
+  if (options.priority != 0 && ::sched_setscheduler(0, SCHED_FIFO, &priority) != 0) {
+    fail_errno("-r: cannot get a real-time priority");
+  }
+}
+
+void LiveKernel::start(pid_t command) {
+  session_.value().hide_own_threads();
+  session_.value().start(command);
+}
+
+void LiveKernel::catch_up_with_tasks() {
+  if (!tasks_) return;
+  tasks_known_to_ = clock_.now();
+  tasks_->catch_up();
+  missed_names_ = tasks_->missed_events();
+  for (dat::TaskName& task : tasks_->table().take_output()) {
+    if (task.tid <= 0) continue;
+    new_threads_.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid,
+                            task.tid, std::move(task.comm)});
+  }
+}
+
+std::vector<ThreadRecord> LiveKernel::take_threads() {
+  if (tasks_known_to_ < watermark_ || clock_.now() >= tasks_known_to_ + kTaskInterval) {
+    catch_up_with_tasks();
+  }
+  return std::exchange(new_threads_, {});
+}
+
+std::int64_t LiveKernel::watermark() {
+  return watermark_ = std::max({watermark_, barrier_.passed(), clock_.now() - kLongestSilence});
+}
+
+std::int64_t LiveKernel::hurry() {
+  barrier_.request();
+  return INT64_MAX;
+}
+
+void LiveKernel::add_descriptors(std::vector<pollfd>& all) {
+  all.push_back({barrier_.fd(), POLLIN, 0});
+  const std::int64_t now = clock_.now();
+  for (std::size_t i = 0; i < cpus_.size(); ++i) {
+    const bool watched = now >= muted_until_[i] && cpus_[i].queued_bytes() < queue_limit_;
+    all.push_back({watched ? cpus_[i].fd() : -1, POLLIN, 0});
+  }
+}
+
+// An offline CPU always reports an error, and a tiny buffer can be at its mark while empty.
+void LiveKernel::woken(const pollfd* entries) {
+  for (std::size_t i = 0; i < cpus_.size(); ++i) {
+    if (entries[1 + i].revents != 0 && !cpus_[i].fetch(queue_limit_)) {
+      muted_until_[i] = clock_.now() + kMuteTime;
+    }
+  }
+}
+
+void LiveKernel::stop() {
+  if (!session_) return;
+  session_->stop();
+  for (LiveKernelCpu& cpu : cpus_) cpu.close();
+  catch_up_with_tasks();
+  tasks_.reset();
+  session_.reset();
+}
+
+}  // namespace weft

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <deque>
+#include <optional>
+
+#include "capture/kernel_options.h"
+#include "capture/kernel_task_watch.h"
+#include "capture/live_barrier.h"
+#include "capture/live_kernel_cpu.h"
+#include "ftrace/session.h"
+
+namespace weft {
+
+// Kernel events, live. Tracefs is put back by stop(), or else by the destructor.
+class LiveKernel final : public LiveFeed {
+ public:
+  // Sets everything up, with tracing off, and sets `trace`. That and the clock must outlive it.
+  LiveKernel(const KernelOptions& options, const LiveClock& clock, std::unique_ptr<Trace>& trace);
+
+  // `command` is forked and has not yet called exec, or is 0.
+  void start(pid_t command);
+
+  std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
+  std::vector<ThreadRecord> take_threads() override;
+  std::int64_t watermark() override;
+  std::int64_t hurry() override;
+  void add_descriptors(std::vector<pollfd>& all) override;
+  void woken(const pollfd* entries) override;
+  void stop() override;
+
+  bool missed_names() const { return missed_names_; }
+
+ private:
+  void catch_up_with_tasks();
+
+  const LiveClock& clock_;
+  // In the order of need: files close before tracefs is restored.
+  std::optional<ftrace::Session> session_;
+  std::deque<LiveKernelCpu> cpus_;
+  std::optional<TaskWatch> tasks_;
+  KernelBarrier barrier_;
+
+  std::vector<LiveSource*> new_sources_;
+  std::vector<ThreadRecord> new_threads_;
+  std::vector<std::int64_t> muted_until_;  // by CPU: poll would not sleep with it in the set
+  std::size_t queue_limit_ = 0;
+  std::int64_t watermark_ = 0;
+  std::int64_t tasks_known_to_ = 0;
+  bool missed_names_ = false;
+};
+
+}  // namespace weft
