@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""How soon `weft stream` prints an event, how many it sustains, and what it costs when idle."""
+
+import argparse
+import random
+import re
+import subprocess
+import sys
+import time
+
+from harness import BIN, ROOT, WEFT, Table, cpu_seconds_of
+
+sys.path.append(str(ROOT / "tests"))
+from vm import Guest, Unavailable  # noqa: E402
+
+WORKLOAD = BIN / "live_workload"
+
+
+def percentile(samples: list[float], share: float) -> float:
+    return sorted(samples)[min(len(samples) - 1, int(share * len(samples)))]
+
+
+def program_delays_ms(rate: int, count: int) -> list[float]:
+    """From a quiet CPU's event to its line at the far end of a pipe."""
+    command = f"{WEFT} stream -q {WORKLOAD} quiet user {rate} | {WORKLOAD} stamp live:quiet"
+    with subprocess.Popen(
+        command, shell=True, text=True, bufsize=1, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        assert process.stdin
+        time.sleep(0.5)
+        for _ in range(count):
+            process.stdin.write("1\n")
+            time.sleep(random.uniform(0.005, 0.035))
+        output = process.communicate()[0]
+    pairs = re.findall(r"^(\d+) .*sent=(\d+)", output, re.MULTILINE)
+    assert len(pairs) == count
+    return [(int(came) - int(sent)) / 1e6 for came, sent in pairs]
+
+
+def latency(table: Table) -> None:
+    for name, rate in [("quiet", 0), ("beside 1 M events/s", 1_000_000)]:
+        delays = program_delays_ms(rate, 500)
+        p50, p99 = percentile(delays, 0.5), percentile(delays, 0.99)
+        result = f"p50 {p50:.1f} ms, p99 {p99:.1f} ms"
+        table.row(f"Program event to line, {name}", result, "p99 under 20 ms", p99 < 20)
+
+
+def sustained(table: Table, name: str, target: int, *options: str) -> None:
+    """Offers a little more than the target, for far longer than the rings could hide a backlog."""
+    rate = target * 11 // 10
+    count = 10 * rate
+    # The shell stays, so that weft's own CPU time can be read when the flood has ended.
+    script = f"{WORKLOAD} flood 1 {count} {rate}; cat /proc/$PPID/schedstat >&2"
+    command = [str(WEFT), "stream", *options, "sh", "-c", script]
+    start = time.perf_counter()
+    report = subprocess.run(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True
+    ).stderr
+    achieved = count / (time.perf_counter() - start)
+    lost = re.findall(r"([\d,]+) lost", report)[0]
+    cost = int(report.split()[0]) / count
+    table.row(
+        name,
+        f"{achieved / 1e6:.1f} M events/s, {lost} lost, {cost:.0f} ns of CPU an event",
+        f"{target // 10**6} M/s, none lost",
+        achieved >= target and lost == "0",
+    )
+
+
+def throughput(table: Table) -> None:
+    sustained(table, "`stream` to /dev/null", 3_000_000)
+    sustained(table, "`stream --format json` to /dev/null", 3_000_000, "--format", "json")
+    # A filter that asks for the author is applied after the merge.
+    sustained(table, "Merged and named, not printed", 10_000_000, "--filter", "*: COMM == 'x'")
+
+
+def idle(table: Table) -> None:
+    seconds = 5
+    command = [str(word) for word in (WEFT, "stream", "-q", WORKLOAD, "quiet", "user", 0)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        time.sleep(0.5)
+        before = cpu_seconds_of(process.pid)
+        time.sleep(seconds)
+        share = (cpu_seconds_of(process.pid) - before) / seconds
+    table.row("Idle", f"{share:.2%} of a core", "under 1%", share < 0.01)
+
+
+def kernel_run(guest: Guest, tool: str, rate: int) -> tuple[float, int, int]:
+    """The median delay of a quiet CPU's events in ms, the lines out of order, and all lines."""
+    count = 12
+    result = guest.run(
+        f"""
+        PATH={BIN}:$PATH
+        {tool} -e sys_enter_lseek -f 'fd > 1000000' sh -c '
+            (sleep 2; for _ in $(seq {count}); do echo 1; sleep 0.7; done; sleep 1) |
+                live_workload quiet kernel {rate}' | live_workload stamp lseek"""
+    )
+    pattern = r"^(\d+) .*? (\d+\.\d+): .*offset: (0x\w+), whence: (0x\w+)"
+    lines = re.findall(pattern, result.stdout, re.MULTILINE)
+    delays = [(int(came) - int(sent, 16)) / 1e6 for came, _, sent, mark in lines if int(mark, 16)]
+    assert len(delays) == count, result
+    latest, disordered = 0.0, 0
+    for _, stamp, _, _ in lines:
+        disordered += float(stamp) < latest
+        latest = max(latest, float(stamp))
+    return percentile(delays, 0.5), disordered, len(lines)
+
+
+def kernel(table: Table) -> None:
+    with Guest("6.12") as guest:
+        for rate in (0, 50, 1000):
+            ours, our_disorder, our_lines = kernel_run(guest, "weft stream", rate)
+            theirs, disorder, lines = kernel_run(guest, "trace-cmd stream", rate)
+            table.row(
+                f"Quiet kernel event to line, beside {rate} events/s, in an emulated guest",
+                f"{ours:.0f} ms, {our_disorder} of {our_lines} lines out of order; "
+                f"trace-cmd {theirs:.0f} ms, {disorder} of {lines}",
+                "half its delay, none out of order",
+                ours <= theirs / 2 and our_disorder == 0,
+            )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (latency, throughput, idle, kernel)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    wanted = parser.parse_args().only or parts
+    table = Table("Streaming")
+    for name in wanted:
+        try:
+            parts[name](table)
+        except Unavailable as reason:
+            table.row(name, f"not measured: {reason}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+#include "cli/live_command.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/child.h"
+#include "capture/recording_clock.h"
+#include "cli/summary.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr std::string_view kFileOptions[] = {"-o", "--max-size", "--save-on",      "-m",
+                                             "-a", "--date",     "--file-version", "--compression"};
+
+void check_live(const RecordOptions& options) {
+  if (options.is_flight_recorder()) {
+    fail_usage("--when-full overwrite keeps events for a file, and nothing is saved live\n"
+               "Use `weft record` for a flight recorder.");
+  }
+  if (!options.clock.empty() && !clock_id_of(options.clock)) {
+    fail_usage("-C {}: weft must read the clock itself to put live events in order\n"
+               "Use x86-tsc, mono, mono_raw, boot or tai.", options.clock);
+  }
+}
+
+// Not so if it goes to the same stalled consumer as stdout.
+bool stderr_is_ready() {
+  constexpr int kPatienceMs = 50;
+  pollfd entry{STDERR_FILENO, POLLOUT, 0};
+  return ::poll(&entry, 1, kPatienceMs) > 0;
+}
+
+}  // namespace
+
+LiveCommand::LiveCommand() : arguments_(*this) {
+  refuse_what_needs_a_file();
+  options.push_back({"--filter", "FILTER",
+                     "Only these events, as in 'cache:miss: size > 512'; may be repeated",
+                     [this](const std::string& text) {
+                       selection_.filters.push_back(parse_filter(text));
+                     }});
+}
+
+void LiveCommand::refuse_what_needs_a_file() {
+  for (Option& option : options) {
+    const std::string_view name = split(option.names, ',').front();
+    if (std::count(std::begin(kFileOptions), std::end(kFileOptions), name) == 0) continue;
+    option.help.clear();
+    option.apply = [name = std::string(name)](const std::string&) {
+      fail_usage("nothing is saved live, so {} has no meaning here\nUse `weft record` for a file.",
+                 name);
+    };
+  }
+}
+
+int LiveCommand::run(const std::vector<std::string>& arguments) {
+  prepare(arguments_.unsettled());
+  check_live(arguments_.unsettled());
+  const RecordOptions& wanted = arguments_.settle(arguments);
+  Problems problems([](const std::string& message) { tell_user(message); });
+  try {
+    LiveSession session(wanted, selection_, authors_, problems);
+    const std::uint64_t unshown = watch(session);
+    LiveResult result = session.result();
+    result.totals.events -= unshown;
+    if (unshown != 0 && !session.consumer_has_gone()) {
+      result.totals.lost_to(LossReason::full) += unshown;
+      result.remarks.push_back(fmt::format("{} lost: the consumer had not taken them when weft was told to end", format_count(unshown)));
+    }
+    if (unshown == 0 || stderr_is_ready()) print_summary(result);
+    return arguments_.exit_status(result.command_status,
+                                  result.totals.all_lost() + result.uncounted_gaps != 0);
+  } catch (const LaunchError& error) {
+    tell_user(error.what());
+    return error.status;
+  }
+}
+
+void LiveCommand::print_summary(const LiveResult& result) const {
+  if (arguments_.quiet && result.remarks.empty()) return;
+  std::string text = count_events(result.totals);
+  for (const std::string& remark : result.remarks) text += "\n" + remark;
+  tell_user(text);
+}
+
+}  // namespace weft::cli
