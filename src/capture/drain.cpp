@@ -68,6 +68,15 @@ void Drain::run(Reach reach) {
   if (reach != Reach::full_subbuffers) write_no_ring_losses();
 }
 
+bool Drain::step(std::uint32_t ring) {
+  Lane& lane = lane_of(ring);
+  lane.head = lane.reader.find_head();
+  latest_ = now_() + kClockSlack;
+  if (read_one_run(lane)) return true;
+  write_last_losses(lane);
+  return false;
+}
+
 void Drain::publish_floor(std::uint64_t time) const {
   for (const std::uint32_t ring : segment_.rings_in_use())
     segment_.view(ring).ring->floor.store(time);

@@ -27,6 +27,11 @@ class Drain {
   // Reads up to where the writers are when it starts.
   void run(Reach reach);
 
+  // For a reader that takes each ring at its own pace: reads one more run, or else the losses that
+  // no event has followed. Returns false if there was no run.
+  bool step(std::uint32_t ring);
+  void write_no_ring_losses();
+
   // From now on, no restartable sequence that starts commits an event earlier than `time`.
   void publish_floor(std::uint64_t time) const;
 
@@ -48,7 +53,6 @@ class Drain {
   void write_loss(Lane& lane, LossReason reason, std::uint64_t count, std::uint64_t until,
                   const ring::Position& position);
   void write_last_losses(Lane& lane);
-  void write_no_ring_losses();
   void write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until);
   std::uint64_t find_oldest_time(const std::vector<Lane*>& lanes);
   bool is_possible(std::uint64_t time) const { return time >= earliest_ && time <= latest_; }

@@ -11,7 +11,7 @@ namespace weft::cli {
 struct Option {
   std::string names;  // "-o,--output"
   std::string value;  // the value's name in the help; empty for a flag
-  std::string help;
+  std::string help;   // empty to leave it out of the help
   // Called for each use, in command-line order. An Error that it throws is put under the option's
   // name, as wrong usage.
   std::function<void(const std::string& value)> apply;

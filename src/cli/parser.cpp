@@ -23,6 +23,7 @@ void declare(CLI::App& app, const Option& option) {
                            : app.add_option_function<std::string>(option.names, apply, option.help)
                                  ->type_name(option.value);
   declared->trigger_on_parse();
+  if (option.help.empty()) declared->group("");
 }
 
 [[noreturn]] void refuse_unknown(const std::string& name, const Command& command,

@@ -17,6 +17,8 @@ class RecordArguments {
   // Declares them on `command`, with its operands and its statuses.
   explicit RecordArguments(Command& command);
 
+  // As they were parsed.
+  RecordOptions& unsettled() { return wanted_; }
   // After parsing: checks them against each other. Throws UsageError.
   const RecordOptions& settle(const std::vector<std::string>& command_line);
 

@@ -6,7 +6,7 @@
 
 namespace weft::cli {
 
-std::string summarize(const Totals& totals, const std::string& output) {
+std::string count_events(const Totals& totals) {
   std::string reasons;
   for (int reason = 0; reason < kLossReasons; ++reason) {
     if (totals.lost[reason] == 0) continue;
@@ -14,10 +14,13 @@ std::string summarize(const Totals& totals, const std::string& output) {
         fmt::format("{}{} {}", reasons.empty() ? "" : ", ", format_count(totals.lost[reason]),
                     name_of(static_cast<LossReason>(reason)));
   }
-  return fmt::format("{} event{}, {} lost{}, {} in {}", format_count(totals.events),
+  return fmt::format("{} event{}, {} lost{}", format_count(totals.events),
                      totals.events == 1 ? "" : "s", format_count(totals.all_lost()),
-                     reasons.empty() ? "" : " (" + reasons + ")", format_size(tree_size(output)),
-                     output);
+                     reasons.empty() ? "" : " (" + reasons + ")");
+}
+
+std::string summarize(const Totals& totals, const std::string& output) {
+  return fmt::format("{}, {} in {}", count_events(totals), format_size(tree_size(output)), output);
 }
 
 std::string next_step(const std::string& output) {

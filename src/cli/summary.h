@@ -6,7 +6,9 @@
 
 namespace weft::cli {
 
-// "1,200 events, 30 lost (20 full, 10 too_big), 18.8 KiB in trace.weft"
+// "1,200 events, 30 lost (20 full, 10 too_big)"
+std::string count_events(const Totals& totals);
+// Those counts, and ", 18.8 KiB in trace.weft".
 std::string summarize(const Totals& totals, const std::string& output);
 
 // The command to try on a recording.

@@ -1,0 +1,140 @@
+#include "capture/subjects.h"
+
+#include <algorithm>
+
+#include "capture/machine.h"
+#include "capture/recording_clock.h"
+
+namespace weft {
+namespace {
+
+std::string_view name_of(ring::WhenFull mode) {
+  return mode == ring::WhenFull::discard ? "discard"
+         : mode == ring::WhenFull::block ? "block"
+                                         : "overwrite";
+}
+
+Manifest first_manifest(const RecordOptions& options) {
+  // A flight recorder's saves and its final recording share the budget.
+  const std::uint64_t max_size =
+      options.is_flight_recorder() ? options.max_size / 2 : options.max_size;
+  return {.command = options.command,
+          .host = host_name(),
+          .boot_id = boot_id(),
+          .cpu_count = possible_cpu_count(),
+          .clock = start_clock(options.clock),
+          .has_programs = options.records_programs(),
+          .when_full = std::string(name_of(options.program.when_full)),
+          .max_size = max_size};
+}
+
+}  // namespace
+
+Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
+    : options_(options),
+      hasty_grace_(hasty_grace),
+      account_(Account::find(options.user)),
+      attachment_(options.attaches() ? std::make_unique<Attachment>(options, account_) : nullptr),
+      manifest_(first_manifest(options)),
+      segment_(options, segment_place(), manifest_.clock),
+      child_(fork_command()),
+      doorbell_(segment_->header()) {}
+
+LiveSegment::Place Subjects::segment_place() const {
+  if (attachment_)
+    return {attachment_->shared_directory(), attachment_->uid(), attachment_->cpus()};
+  return {ring::kSharedDirectory, account_.uid, allowed_cpus(0)};
+}
+
+// Before any thread exists, so that the child may allocate.
+std::unique_ptr<Child> Subjects::fork_command() const {
+  if (options_.command.empty()) return nullptr;
+  const bool joins =
+      options_.records_programs() && (!attachment_ || attachment_->shares_our_directory());
+  return std::make_unique<Child>(options_.command, joins ? segment_->path() : "", account_,
+                                 signals_);
+}
+
+std::string Subjects::public_segment_path() const {
+  return fmt::format("{}/{}",
+                     attachment_ ? attachment_->public_directory() : ring::kSharedDirectory,
+                     segment_name(segment_->layout().token));
+}
+
+void Subjects::start() {
+  if (attachment_) attachment_->request(segment_->layout().token);
+  if (child_) child_->run();
+  const std::int64_t now = monotonic_ns();
+  if (options_.duration_ns) duration_ends_ = now + std::min(*options_.duration_ns, kNever - now);
+}
+
+Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  const std::int64_t now = monotonic_ns();
+  for (const std::int64_t due : {duration_ends_, give_up_at_}) {
+    if (due > now) ns = std::min(ns, due - now);
+  }
+  ns = std::max<std::int64_t>(ns, 0);
+  const timespec timeout{ns / kSecond, ns % kSecond};
+  const std::size_t count = more.size();
+  more.insert(more.end(), {{doorbell_.fd(), POLLIN, 0}, {signals_.fd(), POLLIN, 0}});
+  ::ppoll(more.data(), more.size(), &timeout, nullptr);
+  Woken woken{.by_doorbell = more[count].revents != 0};
+  const bool has_signals = more[count + 1].revents != 0;
+  more.resize(count);
+  if (woken.by_doorbell) doorbell_.acknowledge();
+  if (!has_signals) return woken;
+
+  while (const std::optional<Signals::Received> signal = signals_.next()) {
+    if (signal->number == SIGUSR1 && options_.is_flight_recorder()) {
+      woken.asked_to_save = true;
+    } else if (signal->number == SIGUSR1) {
+      tell_user("SIGUSR1 saves only a flight recorder (--when-full overwrite)");
+    } else if (signal->number != SIGCHLD) {
+      interrupted_at_ = interrupted_at_.value_or(monotonic_ns());
+      ask_to_end(signal->number, !signal->from_terminal, hasty_grace_);
+    }
+  }
+  return woken;
+}
+
+// The command's last events are worth waiting for, unless the user asks twice.
+void Subjects::ask_to_end(int signal, bool pass_on, std::int64_t grace) {
+  // timeout(1) and service managers send one signal to the process and another to its group.
+  constexpr std::int64_t kEcho = 200'000'000;
+  if (child_ && pass_on) child_->signal(signal);
+  const std::int64_t now = monotonic_ns();
+  const bool asked_before = asked_at_ != kNever;
+  if (!asked_before) asked_at_ = now;
+  give_up_at_ = std::min(give_up_at_, now < asked_at_ + kEcho ? now + grace : now);
+  ending_signal_ = signal;
+}
+
+void Subjects::end_now() {
+  // Ctrl-C also ends the rest of a pipeline.
+  if (interrupted_at_) return;
+  ended_by_weft_ = true;
+  ask_to_end(SIGTERM, true, hasty_grace_);
+}
+
+bool Subjects::has_ended() {
+  const std::int64_t now = monotonic_ns();
+  if (now >= duration_ends_) {
+    duration_ends_ = kNever;
+    ended_by_weft_ = true;
+    ask_to_end(SIGTERM, true, kGrace);
+  }
+  if (child_) return child_->status().has_value() || now >= give_up_at_;
+  return give_up_at_ != kNever || (attachment_ && attachment_->all_ended());
+}
+
+int Subjects::conclude(std::vector<std::string>& remarks) {
+  if (!child_) return 0;
+  if (!child_->status()) {
+    remarks.push_back(fmt::format("{} (pid {}) did not end when told to, and runs on unrecorded",
+                                  options_.command[0], child_->pid()));
+  }
+  return ended_by_weft_ ? 0 : child_->status().value_or(128 + ending_signal_);
+}
+
+}  // namespace weft

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/attachment.h"
+#include "capture/child.h"
+#include "capture/doorbell.h"
+#include "capture/live_segment.h"
+
+namespace weft {
+
+// What a recording or a live session traces: the command or the attached processes, the segment
+// that they write to, and when the tracing ends. Make it before any thread.
+class Subjects {
+ public:
+  // How long a command that was told to end is still traced.
+  static constexpr std::int64_t kGrace = 5'000'000'000;
+
+  struct Woken {
+    bool by_doorbell = false;
+    bool asked_to_save = false;  // by SIGUSR1, in a flight recorder
+  };
+
+  // `hasty_grace` replaces kGrace after a signal or end_now().
+  explicit Subjects(const RecordOptions& options, std::int64_t hasty_grace = kGrace);
+
+  const Account& account() const { return account_; }
+  Manifest& manifest() { return manifest_; }
+  LiveSegment& segment() { return segment_; }
+  // The segment's path as other processes see it.
+  std::string public_segment_path() const;
+  pid_t command_pid() const { return child_ ? child_->pid() : 0; }
+
+  void start();
+  // Sleeps for at most `ns`, until the doorbell, a signal or one of `more`. Handles the signals.
+  Woken wait(std::int64_t ns, std::vector<pollfd>& more);
+  // As when the duration passes.
+  void end_now();
+  bool has_ended();
+  // When the first signal to end came, in monotonic_ns().
+  std::optional<std::int64_t> interrupted_at() const { return interrupted_at_; }
+
+  // Once it has ended: the status to exit with. Adds a remark if the command runs on.
+  int conclude(std::vector<std::string>& remarks);
+
+ private:
+  static constexpr std::int64_t kNever = INT64_MAX;
+
+  LiveSegment::Place segment_place() const;
+  std::unique_ptr<Child> fork_command() const;
+  void ask_to_end(int signal, bool pass_on, std::int64_t grace);
+
+  const RecordOptions& options_;
+  const std::int64_t hasty_grace_;
+  const Signals signals_;
+  const Account account_;
+  const std::unique_ptr<Attachment> attachment_;
+  Manifest manifest_;
+  LiveSegment segment_;
+  const std::unique_ptr<Child> child_;
+  Doorbell doorbell_;
+
+  std::int64_t duration_ends_ = kNever;
+  std::int64_t asked_at_ = kNever;
+  std::int64_t give_up_at_ = kNever;
+  std::optional<std::int64_t> interrupted_at_;
+  int ending_signal_ = 0;
+  bool ended_by_weft_ = false;
+};
+
+}  // namespace weft
