@@ -18,14 +18,10 @@ namespace {
 constexpr std::string_view kFileOptions[] = {"-o", "--max-size", "--save-on",      "-m",
                                              "-a", "--date",     "--file-version", "--compression"};
 
-void check_live(const RecordOptions& options) {
-  if (options.is_flight_recorder()) {
-    fail_usage("--when-full overwrite keeps events for a file, and nothing is saved live\n"
-               "Use `weft record` for a flight recorder.");
-  }
-  if (!options.clock.empty() && !clock_id_of(options.clock)) {
+void check_clock(const std::string& clock) {
+  if (!clock.empty() && !clock_id_of(clock)) {
     fail_usage("-C {}: weft must read the clock itself to put live events in order\n"
-               "Use x86-tsc, mono, mono_raw, boot or tai.", options.clock);
+               "Use x86-tsc, mono, mono_raw, boot or tai.", clock);
   }
 }
 
@@ -61,8 +57,12 @@ void LiveCommand::refuse_what_needs_a_file() {
 
 int LiveCommand::run(const std::vector<std::string>& arguments) {
   prepare(arguments_.unsettled());
-  check_live(arguments_.unsettled());
+  check_clock(arguments_.unsettled().clock);
   const RecordOptions& wanted = arguments_.settle(arguments);
+  if (wanted.is_flight_recorder()) {
+    fail_usage("--when-full overwrite keeps events for a file, and nothing is saved live\n"
+               "Use `weft record` for a flight recorder.");
+  }
   Problems problems([](const std::string& message) { tell_user(message); });
   try {
     LiveSession session(wanted, selection_, authors_, problems);

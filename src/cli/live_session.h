@@ -47,6 +47,8 @@ class LiveSession {
   // has gone, or has stayed stalled after Ctrl-C, the session ends and nothing more is written.
   // Returns how many bytes were.
   std::size_t write(std::string_view text);
+  // Likewise, whole and safe lines for stderr.
+  void warn(std::string_view lines);
   bool consumer_has_gone() const;
 
   // After read() has returned false.

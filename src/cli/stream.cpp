@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/live_command.h"
+#include "cli/reading.h"
 #include "output/console.h"
 #include "output/printer.h"
 
@@ -12,8 +13,8 @@ class StreamCommand final : public LiveCommand {
   StreamCommand() {
     summary = "Print events as they happen, in time order";
     example = "weft stream --filter 'cache:miss: size > 512' -- ./server";
-    add_choice("--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
-               [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); });
+    options.push_back(choice_option("--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
+               [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); }));
     add_flag("--wall", "Show the date and time, in RFC 3339", print_.wall);
   }
 

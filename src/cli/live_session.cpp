@@ -1,0 +1,304 @@
+#include "cli/live_session.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "capture/live_kernel.h"
+#include "capture/live_programs.h"
+#include "capture/machine.h"
+#include "capture/recording_clock.h"
+#include "capture/remarks.h"
+#include "capture/subjects.h"
+#include "cli/live_writer.h"
+#include "timeline/live_reader.h"
+
+namespace weft::cli {
+namespace {
+
+// Writers wake nobody for a single event, so quiet sources are looked at this often.
+constexpr std::int64_t kTick = 8 * kLiveMillisecond;
+// Together these end a session within a second of Ctrl-C.
+constexpr std::int64_t kGraceForCommand = 500 * kLiveMillisecond;
+constexpr std::int64_t kGraceForConsumer = 700 * kLiveMillisecond;
+
+std::int64_t tick_of(const KernelOptions& options) {
+  const auto asked = static_cast<std::int64_t>(options.interval_us.value_or(0)) * 1000;
+  return asked != 0 ? std::min(asked, kTick) : kTick;
+}
+
+}  // namespace
+
+// In the order of need: the reader's events are views of what the feeds and the traces hold.
+struct LiveSession::State {
+  State(const RecordOptions& wanted, const Selection& selected, Problems& told)
+      : options(wanted), selection(selected), problems(told) {}
+
+  void open_feeds();
+  void start_clock();
+  void begin_round();
+  std::int64_t next_round();
+  bool attend(std::int64_t ns, int awaited_fd = -1);
+  void learn_threads();
+  void stop();
+  void count(const Chunk& chunk);
+  std::size_t write(LiveWriter& writer, std::string_view text);
+  void lose_consumer();
+  std::vector<std::string> remarks();
+
+  const RecordOptions& options;
+  const Selection& selection;
+  Problems& problems;
+  const std::int64_t tick = tick_of(options.kernel);
+  Subjects subjects{options, kGraceForCommand};
+  LiveWriter output{STDOUT_FILENO};
+  LiveWriter errors{STDERR_FILENO};
+  LiveClock clock{subjects.manifest().clock};
+  Timeline timeline;
+  std::optional<LiveKernel> kernel;
+  std::optional<LivePrograms> programs;
+  std::vector<LiveFeed*> feeds;  // as the timeline's parts
+  std::optional<LiveReader> reader;
+
+  std::vector<pollfd> descriptors;
+  std::int64_t round_began = 0;
+  std::int64_t attended_at = 0;
+  std::optional<std::int64_t> stopped_at;
+  bool in_last_round = false;
+  bool consumer_has_gone = false;
+  bool consumer_is_abandoned = false;
+  LiveResult counts;
+  Totals program_losses;
+};
+
+void LiveSession::State::open_feeds() {
+  if (options.kernel.wanted()) {
+    feeds.push_back(&kernel.emplace(options.kernel, clock, timeline.parts.emplace_back().trace));
+  }
+  if (options.records_programs()) {
+    feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), clock,
+                                      timeline.parts.emplace_back().trace));
+  }
+}
+
+// As late as can be: the rate is measured over the time of setting up, and cannot change afterwards.
+void LiveSession::State::start_clock() {
+  Manifest& manifest = subjects.manifest();
+  refine_clock(manifest.clock);
+  clock = {manifest.clock, now_on(manifest.clock)};
+  timeline.inputs.push_back(
+      {.cpu_count = manifest.cpu_count, .manifest = manifest, .time = clock.time_options()});
+  std::uint32_t index = 0;
+  for (Part& part : timeline.parts) {
+    part.trace->index = index++;
+    part.host = manifest.host;
+    part.time = clock.time_options();
+    part.to_wall = manifest.clock.wall_ns(clock.origin);
+  }
+}
+
+void LiveSession::State::begin_round() {
+  round_began = clock.now();
+  in_last_round = stopped_at.has_value();
+  // Also the last round has an end, in case a program goes on writing.
+  std::int64_t horizon = round_began + kLongestSilence;
+  std::uint64_t part = 0;
+  for (LiveFeed* feed : feeds) {
+    if (!in_last_round) horizon = std::min(horizon, feed->watermark());
+    for (LiveSource* source : feed->take_sources()) reader->add(*source, part << 32 | source->rank);
+    ++part;
+  }
+  learn_threads();
+  reader->begin_round(horizon);
+}
+
+std::int64_t LiveSession::State::next_round() {
+  std::int64_t due = round_began + tick;
+  if (!reader->holds_events()) return due;
+  for (LiveFeed* feed : feeds) due = std::min(due, feed->hurry());
+  return due;
+}
+
+// Waits for at most `ns`, and does all that cannot wait for the consumer. Returns whether
+// `awaited_fd` can be written; without one, any buffer that is filling up is read ahead.
+bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
+  const bool reads_ahead = awaited_fd < 0 && !stopped_at && !consumer_has_gone;
+  // With nothing asked of it, a pipe or a terminal still says when its other end has closed.
+  descriptors = {{consumer_has_gone ? -1 : output.fd(), 0, 0}, {awaited_fd, POLLOUT, 0}};
+  if (kernel && reads_ahead) kernel->add_descriptors(descriptors);
+  const Subjects::Woken woken = subjects.wait(ns, descriptors);
+  if (kernel && reads_ahead) kernel->woken(&descriptors[2]);
+  if (programs && reads_ahead && woken.by_doorbell) programs->read_ahead();
+  if (woken.by_doorbell || awaited_fd >= 0) learn_threads();
+  if (descriptors[0].revents != 0) lose_consumer();
+  if (!stopped_at && subjects.has_ended()) stop();
+  attended_at = clock.now();
+  return descriptors[1].revents != 0;
+}
+
+void LiveSession::State::learn_threads() {
+  for (std::size_t part = 0; part < feeds.size(); ++part) {
+    for (const ThreadRecord& record : feeds[part]->take_threads()) {
+      reader->directory().add(timeline.parts[part], record);
+    }
+  }
+}
+
+// Programs first: restoring tracefs takes a while.
+void LiveSession::State::stop() {
+  std::for_each(feeds.rbegin(), feeds.rend(), [](LiveFeed* feed) { feed->stop(); });
+  stopped_at = monotonic_ns();
+}
+
+void LiveSession::State::count(const Chunk& chunk) {
+  std::size_t events = chunk.events.size();
+  const EventType* const lost = &loss_type();
+  for (const Event& event : chunk.events) {
+    if (event.type != lost) [[likely]]
+      continue;
+    const Loss& loss = event.loss();
+    --events;
+    counts.uncounted_gaps += !loss.count;
+    counts.totals.lost_to(loss.reason) += loss.count.value_or(0);
+    if (event.stream().domain == Domain::user) {
+      program_losses.lost_to(loss.reason) += loss.count.value_or(0);
+    }
+  }
+  counts.totals.events += events;
+  if (chunk.late) counts.late += events;
+}
+
+std::size_t LiveSession::State::write(LiveWriter& writer, std::string_view text) {
+  const auto is_out_of_time = [this] {
+    const std::optional<std::int64_t> since = subjects.interrupted_at();
+    return since && stopped_at &&
+           monotonic_ns() >= std::max(*since + kGraceForConsumer, *stopped_at + 100 * kLiveMillisecond);
+  };
+  std::size_t done = 0;
+  while (done != text.size() && !consumer_has_gone && !consumer_is_abandoned) {
+    done += writer.write_some(text.substr(done));
+    if (writer.reader_has_gone() && &writer == &output) lose_consumer();
+    if (writer.reader_has_gone()) break;
+    for (bool ready = done == text.size(); !ready && !consumer_has_gone && !consumer_is_abandoned;) {
+      ready = attend(4 * kTick, writer.fd());
+      consumer_is_abandoned = is_out_of_time();
+    }
+  }
+  return done;
+}
+
+void LiveSession::State::lose_consumer() {
+  if (!std::exchange(consumer_has_gone, true) && !stopped_at && !subjects.has_ended()) {
+    subjects.end_now();
+  }
+}
+
+std::vector<std::string> LiveSession::State::remarks() {
+  std::vector<std::string> all;
+  const auto add = [&all](const std::vector<std::string>& more) {
+    all.insert(all.end(), more.begin(), more.end());
+  };
+  const auto plural = [](std::uint64_t count) { return count == 1 ? "" : "s"; };
+  if (programs && !consumer_has_gone) {
+    const SegmentFile& segment = *subjects.segment();
+    Totals totals = program_losses;
+    totals.events = programs->event_count();
+    add(remarks_on_selection(options, segment, programs->catalog(), totals));
+    add(remarks_on_losses(totals, segment.layout(), subjects.segment().ring_memory(),
+                          programs->byte_count()));
+    try {
+      if (totals.events != 0) selection.check(timeline, problems);
+    } catch (const UsageError& error) {
+      all.emplace_back(error.what());
+    }
+  }
+  if (const std::uint64_t lost = counts.totals.all_lost() - program_losses.all_lost(); lost != 0) {
+    all.push_back(fmt::format(
+        "{} kernel events lost: a buffer was full\nA larger -b would have held them; -f leaves "
+        "some out in the kernel.", format_count(lost)));
+  }
+  if (counts.uncounted_gaps != 0) {
+    all.push_back(fmt::format("{} further gap{} of unknown size", format_count(counts.uncounted_gaps),
+                              plural(counts.uncounted_gaps)));
+  }
+  if (counts.late != 0) {
+    all.push_back(fmt::format("{} event{} came late, after later ones", format_count(counts.late),
+                              plural(counts.late)));
+  }
+  if (kernel && kernel->missed_names()) {
+    all.emplace_back("tasks came and went faster than weft could follow, so some lack their names");
+  }
+  return all;
+}
+
+LiveSession::LiveSession(const RecordOptions& options, const Selection& selection, Authors authors,
+                         Problems& problems)
+    : state_(std::make_unique<State>(options, selection, problems)) {
+  State& state = *state_;
+  state.open_feeds();
+  state.start_clock();
+  // Only a program's events can be unknown as yet.
+  if (!state.programs) selection.check(state.timeline, problems);
+  state.reader.emplace(state.timeline, selection, authors);
+  if (state.kernel) state.kernel->start(state.subjects.command_pid());
+  state.subjects.start();
+}
+
+// A failure must not leave the command running.
+LiveSession::~LiveSession() {
+  state_->lose_consumer();
+}
+
+const Timeline& LiveSession::timeline() const {
+  return state_->timeline;
+}
+
+ThreadDirectory& LiveSession::directory() {
+  return state_->reader.value().directory();
+}
+
+std::int64_t LiveSession::now() const {
+  return state_->clock.now();
+}
+
+bool LiveSession::read(Chunk& chunk, std::int64_t until) {
+  State& state = *state_;
+  for (bool waited = false; !state.consumer_has_gone; waited = true) {
+    if (state.reader->read(chunk)) {
+      state.count(chunk);
+      if (now() >= state.attended_at + state.tick / 2) state.attend(0);
+      return true;
+    }
+    if (state.in_last_round) return false;
+    if (waited && now() >= until) {
+      chunk = {};
+      return true;
+    }
+    if (!state.stopped_at) state.attend(std::min(state.next_round(), until) - now());
+    state.begin_round();
+  }
+  while (!state.stopped_at) state.attend(state.tick);
+  return false;
+}
+
+std::size_t LiveSession::write(std::string_view text) {
+  return state_->write(state_->output, text);
+}
+
+void LiveSession::warn(std::string_view lines) {
+  state_->write(state_->errors, lines);
+}
+
+bool LiveSession::consumer_has_gone() const {
+  return state_->consumer_has_gone;
+}
+
+LiveResult LiveSession::result() const {
+  LiveResult result = state_->counts;
+  result.remarks = state_->remarks();
+  result.command_status = state_->subjects.conclude(result.remarks);
+  return result;
+}
+
+}  // namespace weft::cli
