@@ -217,7 +217,9 @@ def test_a_stalled_consumer_does_not_stall_the_program_and_learns_of_the_gap():
 @not_sanitized
 def test_a_stalled_consumer_does_not_grow_memory():
     def private_kb():
-        return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+        return int(
+            re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+        )
 
     flood = f"{WORKLOAD} flood 1 3000000 -1"
     script = f"{flood}; touch first; read go; {flood}; {flood}; touch second; read go"

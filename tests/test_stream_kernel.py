@@ -69,7 +69,7 @@ def test_the_sequence_is_that_of_a_recording(vm):
         ]
 
     arguments = f"{SEEKS} -- kernel_workload threads 200"
-    live = parse(vm.sh(f"{STREAM} {arguments}; [ -z \"$(ls)\" ]; weft record {arguments}").stdout)
+    live = parse(vm.sh(f'{STREAM} {arguments}; [ -z "$(ls)" ]; weft record {arguments}').stdout)
     assert len(live) == 600
     assert essence(live) == essence(vm.read())
     assert len({(line["pid"], line["tid"]) for line in live}) == 200

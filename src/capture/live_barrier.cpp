@@ -27,15 +27,16 @@ bool take(const Fd& event) {
 
 KernelBarrier::KernelBarrier(const LiveClock& clock)
     : clock_(clock), wanted_(make_event()), done_(make_event()) {
-  thread_.add({.fds = {wanted_.get()},
-               .interval = std::chrono::hours(1),
-               .work = [this] { return wait(); }});
+  thread_.add({.fds = {wanted_.get()}, .interval = std::chrono::hours(1), .work = [this] {
+                 return wait();
+               }});
 }
 
 bool KernelBarrier::wait() {
   if (!take(wanted_)) return false;
   const std::int64_t start = clock_.now();
-  if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0) ::poll(nullptr, 0, kFixedDelayMs);
+  if (::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0)
+    ::poll(nullptr, 0, kFixedDelayMs);
   passed_ = start;
   ::eventfd_write(done_.get(), 1);
   return true;

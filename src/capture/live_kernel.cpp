@@ -65,7 +65,7 @@ KernelSetup describe(const ftrace::Session& session) {
 
 }  // namespace
 
-LiveKernel::LiveKernel(const KernelOptions& options, const LiveClock& clock,
+LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
                        std::unique_ptr<Trace>& trace)
     : clock_(clock), barrier_(clock) {
   ftrace::tracing_directory();
@@ -73,6 +73,8 @@ LiveKernel::LiveKernel(const KernelOptions& options, const LiveClock& clock,
                                                          .top_level = options.top_level,
                                                          .wake_percent = kWakePercent});
   const KernelSetup setup = describe(*session_);
+  session_->arm(command);
+  session_->hide_own_threads();
   auto kernel = std::make_unique<RunningKernel>(setup);
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
@@ -94,11 +96,6 @@ LiveKernel::LiveKernel(const KernelOptions& options, const LiveClock& clock,
   if (options.priority != 0 && ::sched_setscheduler(0, SCHED_FIFO, &priority) != 0) {
     fail_errno("-r: cannot get a real-time priority");
   }
-}
-
-void LiveKernel::start(pid_t command) {
-  session_.value().hide_own_threads();
-  session_.value().start(command);
 }
 
 void LiveKernel::catch_up_with_tasks() {

@@ -17,10 +17,11 @@ namespace weft {
 class LiveKernel final : public LiveFeed {
  public:
   // Sets everything up, with tracing off, and sets `trace`. That and the clock must outlive it.
-  LiveKernel(const KernelOptions& options, const LiveClock& clock, std::unique_ptr<Trace>& trace);
-
   // `command` is forked and has not yet called exec, or is 0.
-  void start(pid_t command);
+  LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
+             std::unique_ptr<Trace>& trace);
+
+  void start() { session_.value().start(); }
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
   std::vector<ThreadRecord> take_threads() override;

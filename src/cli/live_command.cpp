@@ -20,8 +20,10 @@ constexpr std::string_view kFileOptions[] = {"-o", "--max-size", "--save-on",   
 
 void check_clock(const std::string& clock) {
   if (!clock.empty() && !clock_id_of(clock)) {
-    fail_usage("-C {}: weft must read the clock itself to put live events in order\n"
-               "Use x86-tsc, mono, mono_raw, boot or tai.", clock);
+    fail_usage(
+        "-C {}: weft must read the clock itself to put live events in order\n"
+        "Use x86-tsc, mono, mono_raw, boot or tai.",
+        clock);
   }
 }
 
@@ -36,11 +38,9 @@ bool stderr_is_ready() {
 
 LiveCommand::LiveCommand() : arguments_(*this) {
   refuse_what_needs_a_file();
-  options.push_back({"--filter", "FILTER",
-                     "Only these events, as in 'cache:miss: size > 512'; may be repeated",
-                     [this](const std::string& text) {
-                       selection_.filters.push_back(parse_filter(text));
-                     }});
+  options.push_back(
+      {"--filter", "FILTER", "Only these events, as in 'cache:miss: size > 512'; may be repeated",
+       [this](const std::string& text) { selection_.filters.push_back(parse_filter(text)); }});
 }
 
 void LiveCommand::refuse_what_needs_a_file() {
@@ -60,18 +60,21 @@ int LiveCommand::run(const std::vector<std::string>& arguments) {
   check_clock(arguments_.unsettled().clock);
   const RecordOptions& wanted = arguments_.settle(arguments);
   if (wanted.is_flight_recorder()) {
-    fail_usage("--when-full overwrite keeps events for a file, and nothing is saved live\n"
-               "Use `weft record` for a flight recorder.");
+    fail_usage(
+        "--when-full overwrite keeps events for a file, and nothing is saved live\n"
+        "Use `weft record` for a flight recorder.");
   }
-  Problems problems([](const std::string& message) { tell_user(message); });
+  Problems problems([this](const std::string& message) { tell(message); });
   try {
-    LiveSession session(wanted, selection_, authors_, problems);
+    LiveSession session(wanted, selection_, !sifts_itself_, authors_, problems);
     const std::uint64_t unshown = watch(session);
     LiveResult result = session.result();
     result.totals.events -= unshown;
     if (unshown != 0 && !session.consumer_has_gone()) {
       result.totals.lost_to(LossReason::full) += unshown;
-      result.remarks.push_back(fmt::format("{} lost: the consumer had not taken them when weft was told to end", format_count(unshown)));
+      result.remarks.push_back(
+          fmt::format("{} lost: the consumer had not taken them when weft was told to end",
+                      format_count(unshown)));
     }
     if (unshown == 0 || stderr_is_ready()) print_summary(result);
     return arguments_.exit_status(result.command_status,
@@ -80,6 +83,10 @@ int LiveCommand::run(const std::vector<std::string>& arguments) {
     tell_user(error.what());
     return error.status;
   }
+}
+
+void LiveCommand::tell(const std::string& message) {
+  tell_user(message);
 }
 
 void LiveCommand::print_summary(const LiveResult& result) const {

@@ -18,8 +18,11 @@ class LiveCommand : public Command {
   virtual void prepare(RecordOptions& /*options*/) {}
   // Reads the session to its end. Returns how many of the events it read could not be shown.
   virtual std::uint64_t watch(LiveSession& session) = 0;
+  // Takes what the session's Problems say.
+  virtual void tell(const std::string& message);
 
   Selection selection_;
+  bool sifts_itself_ = false;  // the session gives every event, whatever selection_ says
   Authors authors_ = Authors::listed;
 
  private:

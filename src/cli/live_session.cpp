@@ -49,6 +49,7 @@ struct LiveSession::State {
 
   const RecordOptions& options;
   const Selection& selection;
+  const Selection everything;
   Problems& problems;
   const std::int64_t tick = tick_of(options.kernel);
   Subjects subjects{options, kGraceForCommand};
@@ -74,7 +75,8 @@ struct LiveSession::State {
 
 void LiveSession::State::open_feeds() {
   if (options.kernel.wanted()) {
-    feeds.push_back(&kernel.emplace(options.kernel, clock, timeline.parts.emplace_back().trace));
+    feeds.push_back(&kernel.emplace(options.kernel, subjects.command_pid(), clock,
+                                    timeline.parts.emplace_back().trace));
   }
   if (options.records_programs()) {
     feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), clock,
@@ -82,7 +84,8 @@ void LiveSession::State::open_feeds() {
   }
 }
 
-// As late as can be: the rate is measured over the time of setting up, and cannot change afterwards.
+// As late as can be: the rate is measured over the time of setting up, and cannot change
+// afterwards.
 void LiveSession::State::start_clock() {
   Manifest& manifest = subjects.manifest();
   refine_clock(manifest.clock);
@@ -173,14 +176,16 @@ std::size_t LiveSession::State::write(LiveWriter& writer, std::string_view text)
   const auto is_out_of_time = [this] {
     const std::optional<std::int64_t> since = subjects.interrupted_at();
     return since && stopped_at &&
-           monotonic_ns() >= std::max(*since + kGraceForConsumer, *stopped_at + 100 * kLiveMillisecond);
+           monotonic_ns() >=
+               std::max(*since + kGraceForConsumer, *stopped_at + 100 * kLiveMillisecond);
   };
   std::size_t done = 0;
   while (done != text.size() && !consumer_has_gone && !consumer_is_abandoned) {
     done += writer.write_some(text.substr(done));
     if (writer.reader_has_gone() && &writer == &output) lose_consumer();
     if (writer.reader_has_gone()) break;
-    for (bool ready = done == text.size(); !ready && !consumer_has_gone && !consumer_is_abandoned;) {
+    for (bool ready = done == text.size();
+         !ready && !consumer_has_gone && !consumer_is_abandoned;) {
       ready = attend(4 * kTick, writer.fd());
       consumer_is_abandoned = is_out_of_time();
     }
@@ -216,11 +221,12 @@ std::vector<std::string> LiveSession::State::remarks() {
   if (const std::uint64_t lost = counts.totals.all_lost() - program_losses.all_lost(); lost != 0) {
     all.push_back(fmt::format(
         "{} kernel events lost: a buffer was full\nA larger -b would have held them; -f leaves "
-        "some out in the kernel.", format_count(lost)));
+        "some out in the kernel.",
+        format_count(lost)));
   }
   if (counts.uncounted_gaps != 0) {
-    all.push_back(fmt::format("{} further gap{} of unknown size", format_count(counts.uncounted_gaps),
-                              plural(counts.uncounted_gaps)));
+    all.push_back(fmt::format("{} further gap{} of unknown size",
+                              format_count(counts.uncounted_gaps), plural(counts.uncounted_gaps)));
   }
   if (counts.late != 0) {
     all.push_back(fmt::format("{} event{} came late, after later ones", format_count(counts.late),
@@ -232,16 +238,16 @@ std::vector<std::string> LiveSession::State::remarks() {
   return all;
 }
 
-LiveSession::LiveSession(const RecordOptions& options, const Selection& selection, Authors authors,
-                         Problems& problems)
+LiveSession::LiveSession(const RecordOptions& options, const Selection& selection, bool sifts,
+                         Authors authors, Problems& problems)
     : state_(std::make_unique<State>(options, selection, problems)) {
   State& state = *state_;
   state.open_feeds();
   state.start_clock();
   // Only a program's events can be unknown as yet.
   if (!state.programs) selection.check(state.timeline, problems);
-  state.reader.emplace(state.timeline, selection, authors);
-  if (state.kernel) state.kernel->start(state.subjects.command_pid());
+  state.reader.emplace(state.timeline, sifts ? selection : state.everything, authors);
+  if (state.kernel) state.kernel->start();
   state.subjects.start();
 }
 
@@ -256,6 +262,10 @@ const Timeline& LiveSession::timeline() const {
 
 ThreadDirectory& LiveSession::directory() {
   return state_->reader.value().directory();
+}
+
+Problems& LiveSession::problems() {
+  return state_->problems;
 }
 
 std::int64_t LiveSession::now() const {

@@ -28,14 +28,16 @@ class LiveSession {
  public:
   static constexpr std::int64_t kNever = INT64_MAX;
 
-  // Sets everything up, and runs the command. The arguments must outlive the session.
-  LiveSession(const RecordOptions& options, const Selection& selection, Authors authors,
+  // Sets everything up, and runs the command. The arguments must outlive the session. Without
+  // `sifts`, the selection is only checked, and the caller applies it.
+  LiveSession(const RecordOptions& options, const Selection& selection, bool sifts, Authors authors,
               Problems& problems);
   ~LiveSession();
 
   // Its traces gain types as programs reach new tracepoints.
   const Timeline& timeline() const;
   ThreadDirectory& directory();
+  Problems& problems();
   std::int64_t now() const;
 
   // Replaces `chunk` with the next selected events and losses, in time order unless it is late.

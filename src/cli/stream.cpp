@@ -13,8 +13,9 @@ class StreamCommand final : public LiveCommand {
   StreamCommand() {
     summary = "Print events as they happen, in time order";
     example = "weft stream --filter 'cache:miss: size > 512' -- ./server";
-    options.push_back(choice_option("--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
-               [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); }));
+    options.push_back(choice_option(
+        "--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
+        [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); }));
     add_flag("--wall", "Show the date and time, in RFC 3339", print_.wall);
   }
 
@@ -36,7 +37,8 @@ class StreamCommand final : public LiveCommand {
       std::size_t lines_left = chunk.events.size();
       if (writes) {
         printer->print(chunk, printed);
-        const std::string_view rest = printed.lines.view().substr(session.write(printed.lines.view()));
+        const std::string_view rest =
+            printed.lines.view().substr(session.write(printed.lines.view()));
         session.warn(printed.warnings);
         writes = rest.empty();
         lines_left = std::min<std::size_t>(lines_left, std::count(rest.begin(), rest.end(), '\n'));
