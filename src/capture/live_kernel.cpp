@@ -75,6 +75,7 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   const KernelSetup setup = describe(*session_);
   session_->arm(command);
   session_->hide_own_threads();
+  calibration_ = setup.calibration;
   auto kernel = std::make_unique<RunningKernel>(setup);
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {

@@ -21,6 +21,8 @@ class LiveKernel final : public LiveFeed {
   LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
              std::unique_ptr<Trace>& trace);
 
+  // As KernelCapture::calibrate.
+  void calibrate(RecordingClock& clock) const { calibration_.apply_to(clock); }
   void start() { session_.value().start(); }
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
@@ -43,6 +45,7 @@ class LiveKernel final : public LiveFeed {
   std::optional<TaskWatch> tasks_;
   KernelBarrier barrier_;
 
+  KernelClock calibration_;
   std::vector<LiveSource*> new_sources_;
   std::vector<ThreadRecord> new_threads_;
   std::vector<std::int64_t> muted_until_;  // by CPU: poll would not sleep with it in the set

@@ -104,14 +104,15 @@ class LivePrograms::Ring final : public LiveSource {
 };
 
 LivePrograms::LivePrograms(const SegmentFile& segment, const Manifest& manifest,
-                           const LiveClock& clock, std::unique_ptr<Trace>& trace)
+                           bool with_namespaces, const LiveClock& clock,
+                           std::unique_ptr<Trace>& trace)
     : segment_(segment),
       clock_(clock),
       catalog_(segment),
       threads_(segment, 0),
       drain_(segment, catalog_, *this, static_cast<std::uint64_t>(manifest.clock.anchor),
              [&clock] { return clock.ticks(); }) {
-  auto created = std::make_unique<ctf::MemoryTrace>(tsdl_preamble({}, manifest, true));
+  auto created = std::make_unique<ctf::MemoryTrace>(tsdl_preamble({}, manifest, with_namespaces));
   trace_ = created.get();
   trace = std::move(created);
   source_of(kNoRing);

@@ -23,8 +23,9 @@ class MemoryTrace;
 class LivePrograms final : public LiveFeed, private PacketSink {
  public:
   // Sets `trace`, which must outlive the feed, as must the other arguments.
-  LivePrograms(const SegmentFile& segment, const Manifest& manifest, const LiveClock& clock,
-               std::unique_ptr<Trace>& trace);
+  // `with_namespaces` is as for tsdl_preamble(), and shows only in babeltrace2's lines.
+  LivePrograms(const SegmentFile& segment, const Manifest& manifest, bool with_namespaces,
+               const LiveClock& clock, std::unique_ptr<Trace>& trace);
   ~LivePrograms() override;
 
   std::vector<LiveSource*> take_sources() override;

@@ -121,6 +121,7 @@ class Recorder {
 
   void write_save(const SaveSchedule::Save& save) {
     refine_clock(manifest_.clock);
+    if (kernel_) kernel_->calibrate(manifest_.clock);
     Manifest manifest = manifest_;
     manifest.save_number = save.number;
     manifest.trigger = save.trigger;
@@ -143,6 +144,7 @@ class Recorder {
     if (options_.is_flight_recorder()) save_if_due(true);
     if (kernel_) kernel_->stop();
     refine_clock(manifest_.clock);
+    if (kernel_) kernel_->calibrate(manifest_.clock);
     if (program_) finish_programs();
     if (kernel_) finish_kernel();
     report_failure();

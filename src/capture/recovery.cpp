@@ -119,6 +119,7 @@ std::optional<Recovery> recover_recording(const std::string& output) {
   const std::unique_ptr<SegmentFile> segment =
       take_over_segment(directory, manifest, recovery.without_rings);
   const std::unique_ptr<KernelCapture> kernel = KernelCapture::recover(directory + kKernelSpool);
+  if (kernel) kernel->calibrate(manifest.clock);
   if (manifest.has_programs) {
     recovery.totals = recover_program_events(
         segment.get(), directory, manifest, disk_share(manifest.max_size, true, kernel != nullptr));

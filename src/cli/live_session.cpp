@@ -79,8 +79,8 @@ void LiveSession::State::open_feeds() {
                                     timeline.parts.emplace_back().trace));
   }
   if (options.records_programs()) {
-    feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), clock,
-                                      timeline.parts.emplace_back().trace));
+    feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), options.attaches(),
+                                      clock, timeline.parts.emplace_back().trace));
   }
 }
 
@@ -89,6 +89,7 @@ void LiveSession::State::open_feeds() {
 void LiveSession::State::start_clock() {
   Manifest& manifest = subjects.manifest();
   refine_clock(manifest.clock);
+  if (kernel) kernel->calibrate(manifest.clock);
   clock = {manifest.clock, now_on(manifest.clock)};
   timeline.inputs.push_back(
       {.cpu_count = manifest.cpu_count, .manifest = manifest, .time = clock.time_options()});
