@@ -185,7 +185,7 @@ class Exporter::Spool {
   // one that decided for the original goes into every buffer.
   std::string clock_of(const Buffer& buffer) const {
     const FileClock& clock = trace_.file_clock();
-    const std::string own = encoding_.version == 7 ? active_clock(buffer.clock) : "";
+    std::string own = encoding_.version == 7 ? active_clock(buffer.clock) : "";
     if (!own.empty()) return own;
     return clock.shown_as.empty() ? "local" : clock.shown_as;
   }
