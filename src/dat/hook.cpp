@@ -6,14 +6,7 @@
 namespace weft::dat {
 namespace {
 
-struct Side {
-  std::string_view system = "(null)";
-  std::string_view event;
-  std::string_view field;
-  std::string_view extra = "(null)";
-};
-
-bool parse_side(std::string_view text, Side& side) {
+bool parse_side(std::string_view text, HookSide& side) {
   if (const std::size_t colon = text.find(':'); colon != std::string_view::npos) {
     side.system = text.substr(0, colon);
     text.remove_prefix(colon + 1);
@@ -26,15 +19,26 @@ bool parse_side(std::string_view text, Side& side) {
   return true;
 }
 
+std::string describe(const HookSide& side) {
+  const auto or_null = [](std::string_view text) { return text.empty() ? "(null)" : text; };
+  return fmt::format("{}:{}:{} ({})", or_null(side.system), side.event, side.field,
+                     or_null(side.extra));
+}
+
 }  // namespace
 
-std::string announce_hook(std::string_view hook) {
+std::optional<HookText> split_hook(std::string_view hook) {
   const std::vector<std::string_view> sides = split(hook, '/');
-  Side start;
-  Side end;
-  if (sides.size() != 2 || !parse_side(sides[0], start) || !parse_side(sides[1], end)) return {};
-  return fmt::format("start {}:{}:{} ({}) end {}:{}:{} ({})\n", start.system, start.event,
-                     start.field, start.extra, end.system, end.event, end.field, end.extra);
+  HookText text;
+  if (sides.size() != 2 || !parse_side(sides[0], text.start) || !parse_side(sides[1], text.end)) {
+    return std::nullopt;
+  }
+  return text;
+}
+
+std::string announce_hook(std::string_view hook) {
+  const std::optional<HookText> text = split_hook(hook);
+  return text ? fmt::format("start {} end {}\n", describe(text->start), describe(text->end)) : "";
 }
 
 }  // namespace weft::dat
