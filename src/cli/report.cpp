@@ -1,7 +1,11 @@
+#include "analysis/profiler.h"
 #include "base/error.h"
 #include "base/workers.h"
+#include "cli/profile_options.h"
 #include "cli/reading.h"
 #include "output/printer.h"
+#include "output/profile.h"
+#include "output/table.h"
 
 namespace weft::cli {
 namespace {
@@ -14,43 +18,20 @@ class Report final : public ReadingCommand {
   Report() {
     summary = "Print the events of traces, in time order";
     example = "weft report -F 'http:request: path =~ \"^/api\"' --from 1.5s trace.weft";
-    refused_options = {"-e",
-                       "-f",
-                       "-P",
-                       "-E",
-                       "-r",
-                       "-L",
-                       "-n",
-                       "-w",
-                       "-q",
-                       "-T",
-                       "-V",
-                       "-G",
-                       "-H",
-                       "-O",
-                       "--cpus",
-                       "--events",
-                       "--event",
-                       "--stat",
-                       "--uname",
-                       "--version",
-                       "--check-events",
-                       "--nodate",
-                       "--ts2secs",
-                       "--ts-check",
-                       "--boundary",
-                       "--first-event",
-                       "--last-event",
-                       "--kallsyms",
-                       "--pid",
-                       "--comm",
-                       "--debug",
-                       "--verbose",
-                       "--by-comm"};
+    refused_options = {"-e",           "-f",         "-P",         "-E",         "-r",
+                       "-L",           "-n",         "-w",         "-q",         "-T",
+                       "-V",           "-G",         "-O",         "--cpus",     "--events",
+                       "--event",      "--stat",     "--uname",    "--version",  "--check-events",
+                       "--nodate",     "--ts2secs",  "--ts-check", "--boundary", "--first-event",
+                       "--last-event", "--kallsyms", "--pid",      "--comm",     "--debug",
+                       "--verbose",    "--by-comm"};
     options.push_back(choice_option(
         "--format", "Default: text, in trace-cmd's layout", {"text", "babeltrace", "json"},
         [this](std::size_t choice) { print_.format = static_cast<OutputFormat>(choice); }));
     add_selection_options();
+    add_flag("--profile", "Print the times between starts and ends, by task, and no events",
+             profiles_);
+    options.push_back(hook_option(profile_.hooks));
     add_flag("-I", "Leave out kernel events in hard interrupts", no_hard_irqs_);
     add_flag("-S", "Leave out kernel events in soft interrupts", no_soft_irqs_);
     add_flag("-l", "Show interrupt and preemption flags", print_.latency);
@@ -79,11 +60,37 @@ class Report final : public ReadingCommand {
     if (raw_fields_) print_.body = BodyStyle::raw;
     if (no_hard_irqs_) selection_.hidden_flags |= Selection::kHardIrqFlag;
     if (no_soft_irqs_) selection_.hidden_flags |= Selection::kSoftIrqFlag;
+    if (profiles_) return check_profile_options();
+    if (!profile_.hooks.empty()) fail_usage("-H needs --profile");
     const bool is_text = print_.format == OutputFormat::text;
     if (is_text) selection_.folding = print_.body;
     prints_rounded_times_ = is_text && !print_.nanoseconds;
     timeline_options_.trace_cmd_names = is_text;
     timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
+  }
+
+  void check_profile_options() const {
+    const std::pair<bool, const char*> of_lines[] = {
+        {print_.format == OutputFormat::babeltrace, "--format babeltrace"},
+        {print_.latency, "-l"},
+        {raw_fields_, "-R"},
+        {no_plugins_, "-N"},
+        {print_.wall, "--wall"},
+        {print_.differences, "--ts-diff"}};
+    for (const auto& [given, name] : of_lines) {
+      if (given) fail_usage("{} is for the lines of events, and --profile prints none", name);
+    }
+  }
+
+  bool print_profile(const Reading& reading) const {
+    const Profile profile = gather_profile(reading.timeline, reading.selection, profile_,
+                                           reading.problems, reading.progress);
+    reading.console.hide_progress();
+    reading.console.start_pager();
+    reading.console.write(print_.format == OutputFormat::json
+                              ? profile_as_json(profile)
+                              : profile_as_text(profile, in_nanoseconds(reading.timeline)));
+    return profile.gaps != 0;
   }
 
   void warn_of_clocks(const Reading& reading) const {
@@ -102,6 +109,7 @@ class Report final : public ReadingCommand {
   bool read(const Reading& reading) override {
     Console& console = reading.console;
     warn_of_clocks(reading);
+    if (profiles_) return print_profile(reading);
     print_.terminal = console.is_terminal();
     print_.colour = console.wants_colour();
     Reader reader(reading.timeline, reading.selection, authors_for(reading.timeline, print_),
@@ -128,6 +136,8 @@ class Report final : public ReadingCommand {
   }
 
   PrintOptions print_;
+  ProfileOptions profile_;
+  bool profiles_ = false;
   bool raw_fields_ = false;
   bool no_plugins_ = false;
   bool no_hard_irqs_ = false;

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/histogram.h"
+#include "event/event.h"
+
+namespace weft {
+
+// In the order in which they are shown.
+enum class PairKind : std::uint8_t {
+  span,
+  hook,
+  syscall,
+  function,
+  wakeup,
+  preempted,
+  blocked,
+  irq,
+  softirq,
+  softirq_wait,
+};
+inline constexpr std::size_t kPairKinds = 10;
+
+std::string_view name_of(PairKind kind);
+
+// The durations between starts and their ends, by task. No text in it is escaped.
+struct Profile {
+  struct Task {
+    std::string host;
+    std::int32_t pid = kNoThread;
+    std::int32_t tid = kNoThread;  // unknown for the task that stands for "no particular task"
+    std::string comm;              // its latest name
+  };
+  struct Name {
+    PairKind kind;
+    std::string text;
+  };
+  struct StackTotal {
+    std::uint64_t count = 0;
+    double total = 0;
+  };
+  // One task's pairs of one name.
+  struct Entry {
+    std::uint32_t task = 0;
+    std::uint32_t name = 0;
+    Histogram durations;
+    std::int64_t max_at = 0;                     // when the longest started
+    std::map<std::uint32_t, StackTotal> stacks;  // by place in Profile::stacks
+  };
+
+  std::deque<Task> tasks;
+  std::deque<Name> names;
+  std::deque<std::vector<std::string>> stacks;  // innermost frame first
+  std::deque<Entry> entries;
+
+  std::uint64_t events = 0;  // losses apart
+  std::uint64_t lost = 0;    // events, in the gaps whose size is known
+  std::uint64_t gaps = 0;
+  std::uint64_t dropped = 0;  // starts that were given up, because their end may be missing
+  // Times that a CPU left a task that it was not seen to run, with no loss to explain it.
+  std::uint64_t missing_switches = 0;
+  bool too_many_entries = false;  // later ones are charged to no particular task
+  bool too_many_stacks = false;   // later ones are left out
+};
+
+}  // namespace weft

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "event/trace.h"
+
+// What kernel events mean to a profile, whether ftrace, LTTng or perf recorded them.
+namespace weft::profiling {
+
+enum class Meaning : std::uint8_t {
+  none,
+  syscall_entry,  // of one call, which the event's name gives
+  syscall_exit,
+  raw_syscall_entry,  // of any call, by number
+  raw_syscall_exit,
+  task_switch,
+  waking,
+  wakeup,
+  wakeup_new,
+  irq_entry,
+  irq_exit,
+  vector_entry,  // an interrupt that has no handler in the irq system, such as the local timer
+  vector_exit,
+  softirq_raise,
+  softirq_entry,
+  softirq_exit,
+  call_entry,
+  call_exit,
+  stack,
+};
+
+// Every field that a meaning needs is there.
+struct EventMeaning {
+  Meaning meaning = Meaning::none;
+  std::string name;  // of a system call or a vector
+  // The number of a call, an irq or a softirq; a function; a stack; the task that wakes or leaves.
+  const Field* key = nullptr;
+  const Field* text = nullptr;   // that irq's or task's name
+  const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
+  const Field* next = nullptr;
+  const Field* next_comm = nullptr;
+};
+
+EventMeaning meaning_of(const EventType& type);
+
+struct KernelFacts {
+  std::string release;  // as uname gives them; empty if unknown
+  std::string machine;
+};
+
+// What a trace says of its kernel, or else `otherwise`.
+KernelFacts kernel_of(const Trace& trace, const KernelFacts& otherwise);
+
+enum class TaskState : std::uint8_t { runnable, dead, blocked };
+
+struct LeavingState {
+  TaskState state;
+  std::string_view letter;  // as ps shows it
+};
+
+LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
+
+// These give the number where they know no name.
+std::string syscall_name(std::int64_t number, const KernelFacts& kernel);
+std::string softirq_name(std::uint64_t vector);
+
+}  // namespace weft::profiling

@@ -1,0 +1,244 @@
+#include "analysis/profiler.h"
+
+#include "analysis/profile_hook_pairer.h"
+#include "analysis/profile_kernel.h"
+#include "timeline/spans.h"
+
+namespace weft {
+
+using profiling::HookPairer;
+using profiling::KernelPairer;
+using profiling::kNoStack;
+using profiling::Meaning;
+using profiling::Start;
+
+class Profiler::Engine {
+ public:
+  Engine(const Timeline& timeline, ThreadDirectory& directory, const Selection& selection,
+         const ProfileOptions& options)
+      : timeline_(timeline),
+        directory_(directory),
+        selection_(selection),
+        selects_all_(selection.filters.empty() && selection.cpus.ranges.empty() &&
+                     selection.hidden_flags == 0),
+        needs_authors_(selection.needs_authors(timeline)),
+        machine_(options.machine),
+        sieve_(timeline, selection),
+        spans_(directory) {
+    for (const Hook& hook : options.hooks) {
+      const auto is_same = [&](const HookPairer& other) { return other.hook().text == hook.text; };
+      if (std::none_of(hooks_.begin(), hooks_.end(), is_same)) hooks_.emplace_back(hook, ledger_);
+    }
+  }
+
+  void add(std::span<const Event> events) {
+    ledger_.profile().events += events.size();
+    for (const Event& event : events) {
+      const Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
+      if (rule.kernel != nullptr) {
+        add_kernel_event(event, rule);
+      } else if (rule.is_used) {
+        add_other(event, rule);
+      }
+    }
+    if (!events.empty()) latest_ = std::max(latest_, events.back().ts);
+  }
+
+  void add_late(std::span<const Event> events) {
+    for (const Event& event : events) {
+      if (event.type->kind == Kind::lost) {
+        count(event.loss());
+        break_pairs(event.stream(), std::max(latest_, event.loss().until));
+        continue;
+      }
+      ++ledger_.profile().events;
+      if (rules_.get(event.type, [&] { return make_rule(event); }).is_used) {
+        break_pairs(event.stream(), latest_);
+      }
+    }
+  }
+
+  const Profile& profile() {
+    ledger_.settle();
+    ledger_.profile().dropped += spans_.dropped() - std::exchange(spans_dropped_, spans_.dropped());
+    return ledger_.profile();
+  }
+
+ private:
+  struct Rule {
+    bool is_used = false;
+    bool is_span = false;
+    KernelPairer* kernel = nullptr;
+    KernelPairer::Rule kernel_rule;
+    std::vector<HookPairer::Rule> hooks;
+  };
+  // What a kernel stream's last event leaves for the stack that may follow it.
+  struct Lane {
+    std::int64_t ts = 0;
+    Start* start = nullptr;
+    std::vector<std::pair<HookPairer*, HookPairer::Key>> hooked;
+    bool expects_stack = false;
+    std::uint32_t loose_stack = kNoStack;  // one that belongs to no event before it
+  };
+
+  KernelPairer& kernel_of(const Stream& stream) {
+    const Part& part = timeline_.part_of(stream);
+    return *kernels_.get(&part, [&] {
+      return std::make_unique<KernelPairer>(
+          part, profiling::kernel_of(*part.trace, {.machine = machine_}), directory_, ledger_);
+    });
+  }
+
+  Rule make_rule(const Event& event) {
+    const EventType& type = *event.type;
+    if (type.kind == Kind::lost) return {.is_used = true};
+    Rule rule{.is_span = type.kind == Kind::begin || type.kind == Kind::end};
+    if (event.stream().domain == Domain::kernel) {
+      rule.kernel = &kernel_of(event.stream());
+      rule.kernel_rule = rule.kernel->make_rule(type);
+    }
+    for (HookPairer& hook : hooks_) {
+      if (const auto hooked = hook.make_rule(type)) rule.hooks.push_back(*hooked);
+    }
+    rule.is_used = rule.is_span || rule.kernel_rule.meaning != Meaning::none || !rule.hooks.empty();
+    return rule;
+  }
+
+  bool is_wanted(const Event& event) { return selects_all_ || passes(event); }
+
+  bool passes(const Event& event) {
+    return selection_.cpus.contains(event.stream().cpu) &&
+           sieve_.passes(event, needs_authors_ ? &directory_.author_of(event) : nullptr);
+  }
+
+  std::uint32_t task_of(const Event& event) {
+    const Thread& author = directory_.author_of(event);
+    const Stream& stream = event.stream();
+    // Traces may share a Thread.
+    return authors_.get(std::uint64_t{stream.trace->index} << 32 | author.index,
+                        [&] { return ledger_.task(timeline_.part_of(stream), author); });
+  }
+
+  void add_kernel_event(const Event& event, const Rule& rule) {
+    Lane& lane = lanes_.get(&event.stream(), [] { return Lane(); });
+    const Meaning meaning = rule.kernel_rule.meaning;
+    if (meaning == Meaning::stack) [[unlikely]] {
+      return add_stack(event, rule, lane);
+    }
+    const std::uint32_t loose_stack = std::exchange(lane.loose_stack, kNoStack);
+    lane.ts = event.ts;
+    lane.start = nullptr;
+    lane.hooked.clear();
+    lane.expects_stack = meaning != Meaning::call_entry && meaning != Meaning::call_exit;
+    if (!rule.is_used) return;
+    const bool wanted = is_wanted(event);
+    if (needs_authors_) directory_.learn_from(event);
+    if (!rule.hooks.empty()) add_hooked(event, rule, wanted, &lane);
+    if (meaning == Meaning::call_entry) {
+      rule.kernel->enter_function(event, rule.kernel_rule, wanted, loose_stack);
+    } else {
+      lane.start = rule.kernel->add(event, rule.kernel_rule, wanted);
+    }
+  }
+
+  [[gnu::noinline]] void add_stack(const Event& event, const Rule& rule, Lane& lane) {
+    const auto stack = [&] { return ledger_.stack(event, *rule.kernel_rule.key); };
+    // Another CPU may have ended the pair since, and started the next in its place.
+    const auto attach = [&](Start* start) {
+      if (start != nullptr && start->ts == lane.ts) start->stack = stack();
+    };
+    attach(std::exchange(lane.start, nullptr));
+    for (const auto& [hook, key] : lane.hooked) attach(hook->find(key));
+    lane.hooked.clear();
+    lane.loose_stack = std::exchange(lane.expects_stack, false) ? kNoStack : stack();
+  }
+
+  [[gnu::noinline]] void add_hooked(const Event& event, const Rule& rule, bool wanted, Lane* lane) {
+    const Part& part = timeline_.part_of(event.stream());
+    std::uint32_t author = task_of(event);
+    if (rule.kernel != nullptr) author = ledger_.task(part, rule.kernel->thread_of(event));
+    for (const HookPairer::Rule& hooked : rule.hooks) {
+      const auto key = hooked.pairer->add(event, hooked, part, author, wanted);
+      if (key && lane != nullptr) lane->hooked.emplace_back(hooked.pairer, *key);
+    }
+  }
+
+  void add_other(const Event& event, const Rule& rule) {
+    const Kind kind = event.type->kind;
+    if (kind == Kind::lost) [[unlikely]] {
+      --ledger_.profile().events;
+      count(event.loss());
+      return break_pairs(event.stream(), event.loss().until);
+    }
+    const bool wanted = is_wanted(event);
+    if (!rule.hooks.empty()) add_hooked(event, rule, wanted, nullptr);
+    if (!rule.is_span) return;
+    spans_.add({&event, 1}, wanted, ended_, kind == Kind::begin ? task_of(event) : 0);
+    if (ended_.empty()) return;
+    const Span span = ended_.back();
+    ended_.clear();
+    while (span_names_.size() <= span.name) {
+      span_names_.push_back(ledger_.name(PairKind::span, spans_.names()[span_names_.size()].text));
+    }
+    ledger_.charge(
+        {.ts = span.begin, .task = span.tag, .name = span_names_[span.name], .wanted = true},
+        event.ts);
+  }
+
+  void count(const Loss& loss) {
+    Profile& profile = ledger_.profile();
+    profile.lost += std::min(loss.count.value_or(0), UINT64_MAX - profile.lost);
+    ++profile.gaps;
+  }
+
+  [[gnu::noinline]] void break_pairs(const Stream& stream, std::int64_t until) {
+    Loss loss;
+    loss.stream = &stream;
+    loss.until = until;
+    const Event event = make_loss_event(until, loss);
+    spans_.add({&event, 1}, true, ended_);
+    for (HookPairer& hook : hooks_) hook.lose(stream.cpu, until);
+    if (stream.domain != Domain::kernel) return;
+    kernel_of(stream).lose(stream, until);
+    lanes_.get(&stream, [] { return Lane(); }) = {.expects_stack = true};
+  }
+
+  const Timeline& timeline_;
+  ThreadDirectory& directory_;
+  const Selection& selection_;
+  const bool selects_all_;
+  const bool needs_authors_;
+  const std::string machine_;
+  Sieve sieve_;
+  profiling::Ledger ledger_;
+  SpanPairer spans_;
+  std::vector<Span> ended_;
+  std::vector<std::uint32_t> span_names_;  // from the pairer's to the ledger's
+  std::uint64_t spans_dropped_ = 0;        // that the profile has counted
+  std::deque<HookPairer> hooks_;
+  FlatMap<std::unique_ptr<KernelPairer>> kernels_;
+  FlatMap<Rule> rules_;
+  FlatMap<Lane> lanes_;
+  FlatMap<std::uint32_t> authors_;
+  std::int64_t latest_ = INT64_MIN;
+};
+
+Profiler::Profiler(const Timeline& timeline, ThreadDirectory& directory, const Selection& selection,
+                   const ProfileOptions& options)
+    : engine_(std::make_unique<Engine>(timeline, directory, selection, options)) {}
+
+Profiler::~Profiler() = default;
+
+void Profiler::add(std::span<const Event> events) {
+  engine_->add(events);
+}
+
+void Profiler::add_late(std::span<const Event> events) {
+  engine_->add_late(events);
+}
+
+const Profile& Profiler::profile() {
+  return engine_->profile();
+}
+
+}  // namespace weft
