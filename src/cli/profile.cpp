@@ -1,0 +1,128 @@
+#include "output/profile.h"
+
+#include <sys/utsname.h>
+
+#include <optional>
+
+#include "analysis/profiler.h"
+#include "base/error.h"
+#include "cli/live_command.h"
+#include "cli/profile_options.h"
+#include "cli/profile_screen.h"
+#include "cli/reading.h"
+#include "output/times.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr std::int64_t kFirstRefresh = kSecond / 5;
+constexpr std::int64_t kRefresh = kSecond;
+
+std::string this_machine() {
+  utsname names{};
+  return ::uname(&names) == 0 ? names.machine : "";
+}
+
+// They are optional, since a hook may as well name a program's events.
+void add_hooked_events(const Hook& hook, std::vector<ftrace::EventRequest>& events) {
+  ftrace::EventRequest start{.pattern = hook.start.name(), .optional = true};
+  if (hook.stacks) start.triggers.emplace_back("stacktrace");
+  events.insert(events.begin(), {start, {.pattern = hook.end.name(), .optional = true}});
+}
+
+class ProfileCommand final : public LiveCommand {
+ public:
+  ProfileCommand() {
+    summary = "Show where the time goes, live: spans, system calls, scheduling and interrupts";
+    example = "weft profile --kernel -e raw_syscalls -- ./server";
+    std::erase(refused_options, "-H");
+    options.push_back(hook_option(profile_.hooks));
+    options.push_back(choice_option("--format", "Default: text, which a terminal shows as it grows",
+                                    {"text", "json"},
+                                    [this](std::size_t choice) { as_json_ = choice == 1; }));
+    sifts_itself_ = true;
+    authors_ = Authors::none;
+    profile_.machine = this_machine();
+  }
+
+ private:
+  void prepare(RecordOptions& wanted) override {
+    has_kernel_ = wanted.kernel.wanted();
+    if (!has_kernel_) return;
+    for (const Hook& hook : profile_.hooks) {
+      add_hooked_events(hook, wanted.kernel.ftrace.buffers.front().events);
+    }
+  }
+
+  void tell(const std::string& message) override {
+    if (holds_messages_) {
+      held_messages_.push_back(message);
+    } else {
+      LiveCommand::tell(message);
+    }
+  }
+
+  void release_messages() {
+    holds_messages_ = false;
+    for (const std::string& message : std::exchange(held_messages_, {})) tell(message);
+  }
+
+  // Programs describe their events only when they reach them, so this can be known only at the end.
+  void check_hooks(LiveSession& session) const {
+    for (const Hook& hook : profile_.hooks) {
+      try {
+        check_hook(hook, types_of(session.timeline()));
+      } catch (const UsageError& error) {
+        session.problems().warn(error.what());
+      }
+    }
+  }
+
+  void follow(LiveSession& session, Profiler& profiler) {
+    std::optional<Screen> screen;
+    if (!as_json_ && Screen::is_available()) screen.emplace(session);
+    holds_messages_ = screen.has_value();
+    std::int64_t next_refresh = screen ? kFirstRefresh : LiveSession::kNever;
+    for (Chunk chunk; session.read(chunk, next_refresh);) {
+      if (chunk.late) {
+        profiler.add_late(chunk.events);
+      } else {
+        profiler.add(chunk.events);
+      }
+      if (!screen || session.now() < next_refresh) continue;
+      screen->draw(profile_as_screen(profiler.profile(), Screen::lines()));
+      next_refresh = session.now() + kRefresh;
+    }
+  }
+
+  std::uint64_t watch(LiveSession& session) override {
+    Profiler profiler(session.timeline(), session.directory(), selection_, profile_);
+    try {
+      follow(session, profiler);
+    } catch (...) {
+      release_messages();
+      throw;
+    }
+    release_messages();
+    const Profile& profile = profiler.profile();
+    session.write(as_json_ ? profile_as_json(profile) : profile_as_text(profile, true));
+    check_hooks(session);
+    if (!has_kernel_) {
+      tell(
+          "no kernel events were asked for, so this profile is of the program's own\n"
+          "As root, --kernel adds scheduling and interrupts, and -e raw_syscalls system calls.");
+    }
+    return 0;
+  }
+
+  ProfileOptions profile_;
+  bool as_json_ = false;
+  bool has_kernel_ = false;
+  bool holds_messages_ = false;  // the screen would wipe them
+  std::vector<std::string> held_messages_;
+};
+
+const Registration<ProfileCommand> registration("profile", 16);
+
+}  // namespace
+}  // namespace weft::cli
