@@ -4,6 +4,7 @@
 import argparse
 import random
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -85,19 +86,36 @@ def idle(table: Table) -> None:
     table.row("Idle", f"{share:.2%} of a core", "under 1%", share < 0.01)
 
 
+def ending(table: Table) -> None:
+    """The worst case: full rings, a stalled consumer, and a command that ignores the signal."""
+    script = f"trap '' INT; {WORKLOAD} flood 2 5000000 -1; echo >&2; read never"
+    pipe = subprocess.PIPE
+    command = [str(WEFT), "stream", "sh", "-c", script]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        assert process.stderr
+        process.stderr.readline()
+        start = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        process.wait()
+        seconds = time.perf_counter() - start
+    table.row("Ctrl-C to exit, stalled with full rings", f"{seconds:.2f} s", "1 s", seconds < 1)
+
+
 def kernel_run(guest: Guest, tool: str, rate: int) -> tuple[float, int, int]:
     """The median delay of a quiet CPU's events in ms, the lines out of order, and all lines."""
     count = 12
     result = guest.run(
         f"""
         PATH={BIN}:$PATH
-        {tool} -e sys_enter_lseek -f 'fd > 1000000' sh -c '
+        {tool} -e sys_enter_lseek sh -c '
             (sleep 2; for _ in $(seq {count}); do echo 1; sleep 0.7; done; sleep 1) |
                 live_workload quiet kernel {rate}' | live_workload stamp lseek"""
     )
     pattern = r"^(\d+) .*? (\d+\.\d+): .*offset: (0x\w+), whence: (0x\w+)"
     lines = re.findall(pattern, result.stdout, re.MULTILINE)
-    delays = [(int(came) - int(sent, 16)) / 1e6 for came, _, sent, mark in lines if int(mark, 16)]
+    delays = [
+        (int(came) - int(sent, 16)) / 1e6 for came, _, sent, mark in lines if int(mark, 16) == 7
+    ]
     assert len(delays) == count, result
     latest, disordered = 0.0, 0
     for _, stamp, _, _ in lines:
@@ -121,7 +139,7 @@ def kernel(table: Table) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (latency, throughput, idle, kernel)}
+    parts = {part.__name__: part for part in (latency, throughput, idle, ending, kernel)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     wanted = parser.parse_args().only or parts

@@ -70,6 +70,10 @@ def check_order(lines):
         latest = max(latest, line["ts"])
 
 
+def private_kb(process):
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
 def lost_in(lines):
     return sum(line["fields"]["count"] for line in lines if line["kind"] == "lost")
 
@@ -216,11 +220,6 @@ def test_a_stalled_consumer_does_not_stall_the_program_and_learns_of_the_gap():
 
 @not_sanitized
 def test_a_stalled_consumer_does_not_grow_memory():
-    def private_kb():
-        return int(
-            re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-        )
-
     flood = f"{WORKLOAD} flood 1 3000000 -1"
     script = f"{flood}; touch first; read go; {flood}; {flood}; touch second; read go"
     with streaming("sh", "-c", script) as process:
@@ -228,7 +227,22 @@ def test_a_stalled_consumer_does_not_grow_memory():
         process.stdin.write("\n")
         wait_until(Path("second").exists)
         # The events are 144 MB in the rings, and 1.3 GB as lines.
-        assert private_kb() < 24_000
+        assert private_kb(process) < 24_000
+
+
+@pytest.mark.slow
+@not_sanitized
+def test_memory_is_flat_and_names_stay_right_while_names_come_and_go():
+    count = 600_000
+    script = f"{WORKLOAD} names {count}; read go"
+    with streaming("--when-full", "block", "-C", "mono", "sh", "-c", script) as process:
+        lines = (next_event(process) for _ in range(count))
+        right = sum(line.get("comm") == f"name{line['fields']['n']}" for line in lines)
+        # Remembering every name would take about 200 MB.
+        assert private_kb(process) < 100_000
+        process.stdin.close()
+        # On a very slow machine the program outruns weft, which then says so.
+        assert right == count or "may lack their names" in process.stderr.read()
 
 
 @pytest.mark.parametrize("rate", [0, 1_000_000])

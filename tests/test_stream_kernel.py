@@ -6,7 +6,6 @@ import re
 
 import pytest
 from support import needs, not_sanitized
-from vm.fixtures import Machine
 from vm.traces import SEEKS, as_integer, check_accounted_for, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
@@ -54,6 +53,8 @@ def test_one_event_on_a_quiet_cpu_comes_through_a_pipe(vm):
 
 @pytest.mark.skipif("WEFT_MANY_CPUS" not in os.environ, reason="slow: set WEFT_MANY_CPUS to run it")
 def test_one_event_on_each_of_forty_cpus():
+    from vm.fixtures import Machine  # a plug-in, which pytest must be the first to import
+
     machine = Machine("6.12", cpus=40)
     try:
         check_quiet_cpus(machine, 40)

@@ -15,6 +15,7 @@ namespace weft {
 inline constexpr std::int64_t kLiveMillisecond = 1'000'000;
 // A source that has been silent for this long stops holding the merge.
 inline constexpr std::int64_t kLongestSilence = 1000 * kLiveMillisecond;
+inline constexpr std::size_t kThreadHistory = 16 << 10;
 
 // Nanoseconds since a live session's start, on the clock of its events.
 struct LiveClock {
@@ -51,6 +52,8 @@ class LiveFeed {
   virtual std::vector<LiveSource*> take_sources() = 0;
   // Covers the authors of all events before the last watermark.
   virtual std::vector<ThreadRecord> take_threads() = 0;
+  // Of the living threads, and about the last kThreadHistory records.
+  virtual std::vector<ThreadRecord> recent_threads() = 0;
 
   // A time before which its sources already have every event. It never falls.
   virtual std::int64_t watermark() = 0;

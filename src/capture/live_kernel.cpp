@@ -63,6 +63,11 @@ KernelSetup describe(const ftrace::Session& session) {
   return KernelSetup::describe(std::move(buffers), {.all_formats = has_triggers});
 }
 
+ThreadRecord record_of(dat::TaskName task) {
+  return {task.from,           static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid,
+          std::move(task.comm)};
+}
+
 }  // namespace
 
 LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
@@ -106,8 +111,9 @@ void LiveKernel::catch_up_with_tasks() {
   missed_names_ = tasks_->missed_events();
   for (dat::TaskName& task : tasks_->table().take_output()) {
     if (task.tid <= 0) continue;
-    new_threads_.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid,
-                            task.tid, std::move(task.comm)});
+    new_threads_.push_back(record_of(std::move(task)));
+    history_.push_back(new_threads_.back());
+    if (history_.size() > kThreadHistory) history_.pop_front();
   }
 }
 
@@ -116,6 +122,15 @@ std::vector<ThreadRecord> LiveKernel::take_threads() {
     catch_up_with_tasks();
   }
   return std::exchange(new_threads_, {});
+}
+
+std::vector<ThreadRecord> LiveKernel::recent_threads() {
+  std::vector<ThreadRecord> records(history_.begin(), history_.end());
+  if (!tasks_) return records;
+  for (dat::TaskName& task : tasks_->table().living()) {
+    if (task.tid > 0) records.push_back(record_of(std::move(task)));
+  }
+  return records;
 }
 
 std::int64_t LiveKernel::watermark() {

@@ -27,6 +27,7 @@ class LiveKernel final : public LiveFeed {
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
   std::vector<ThreadRecord> take_threads() override;
+  std::vector<ThreadRecord> recent_threads() override;
   std::int64_t watermark() override;
   std::int64_t hurry() override;
   void add_descriptors(std::vector<pollfd>& all) override;
@@ -48,6 +49,7 @@ class LiveKernel final : public LiveFeed {
   KernelClock calibration_;
   std::vector<LiveSource*> new_sources_;
   std::vector<ThreadRecord> new_threads_;
+  std::deque<ThreadRecord> history_;
   std::vector<std::int64_t> muted_until_;  // by CPU: poll would not sleep with it in the set
   std::size_t queue_limit_ = 0;
   std::int64_t watermark_ = 0;

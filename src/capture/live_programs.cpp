@@ -109,7 +109,7 @@ LivePrograms::LivePrograms(const SegmentFile& segment, const Manifest& manifest,
     : segment_(segment),
       clock_(clock),
       catalog_(segment),
-      threads_(segment, 0),
+      threads_(segment, 2 * kThreadHistory),
       drain_(segment, catalog_, *this, static_cast<std::uint64_t>(manifest.clock.anchor),
              [&clock] { return clock.ticks(); }) {
   auto created = std::make_unique<ctf::MemoryTrace>(tsdl_preamble({}, manifest, with_namespaces));

@@ -30,6 +30,7 @@ class LivePrograms final : public LiveFeed, private PacketSink {
 
   std::vector<LiveSource*> take_sources() override;
   std::vector<ThreadRecord> take_threads() override;
+  std::vector<ThreadRecord> recent_threads() override { return threads_.recent(); }
   std::int64_t watermark() override;
   std::int64_t hurry() override;
   void stop() override;

@@ -20,6 +20,7 @@ class LiveCommand : public Command {
   virtual std::uint64_t watch(LiveSession& session) = 0;
   // Takes what the session's Problems say.
   virtual void tell(const std::string& message);
+  bool is_quiet() const { return arguments_.quiet; }
 
   Selection selection_;
   bool sifts_itself_ = false;  // the session gives every event, whatever selection_ says

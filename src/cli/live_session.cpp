@@ -11,6 +11,7 @@
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
 #include "capture/subjects.h"
+#include "cli/live_threads.h"
 #include "cli/live_writer.h"
 #include "timeline/live_reader.h"
 
@@ -40,7 +41,6 @@ struct LiveSession::State {
   void begin_round();
   std::int64_t next_round();
   bool attend(std::int64_t ns, int awaited_fd = -1);
-  void learn_threads();
   void stop();
   void count(const Chunk& chunk);
   std::size_t write(LiveWriter& writer, std::string_view text);
@@ -61,6 +61,7 @@ struct LiveSession::State {
   std::optional<LivePrograms> programs;
   std::vector<LiveFeed*> feeds;  // as the timeline's parts
   std::optional<LiveReader> reader;
+  std::optional<LiveThreads> threads;
 
   std::vector<pollfd> descriptors;
   std::int64_t round_began = 0;
@@ -103,6 +104,7 @@ void LiveSession::State::start_clock() {
 }
 
 void LiveSession::State::begin_round() {
+  const bool up_to_date = clock.now() - round_began < 10 * kTick;
   round_began = clock.now();
   in_last_round = stopped_at.has_value();
   // Also the last round has an end, in case a program goes on writing.
@@ -113,7 +115,8 @@ void LiveSession::State::begin_round() {
     for (LiveSource* source : feed->take_sources()) reader->add(*source, part << 32 | source->rank);
     ++part;
   }
-  learn_threads();
+  threads->learn_between_rounds(up_to_date);
+  subjects.segment().warm_up();
   reader->begin_round(horizon);
 }
 
@@ -134,19 +137,11 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
   const Subjects::Woken woken = subjects.wait(ns, descriptors);
   if (kernel && reads_ahead) kernel->woken(&descriptors[2]);
   if (programs && reads_ahead && woken.by_doorbell) programs->read_ahead();
-  if (woken.by_doorbell || awaited_fd >= 0) learn_threads();
+  if (woken.by_doorbell || awaited_fd >= 0) threads->learn();
   if (descriptors[0].revents != 0) lose_consumer();
   if (!stopped_at && subjects.has_ended()) stop();
   attended_at = clock.now();
   return descriptors[1].revents != 0;
-}
-
-void LiveSession::State::learn_threads() {
-  for (std::size_t part = 0; part < feeds.size(); ++part) {
-    for (const ThreadRecord& record : feeds[part]->take_threads()) {
-      reader->directory().add(timeline.parts[part], record);
-    }
-  }
 }
 
 // Programs first: restoring tracefs takes a while.
@@ -233,8 +228,9 @@ std::vector<std::string> LiveSession::State::remarks() {
     all.push_back(fmt::format("{} event{} came late, after later ones", format_count(counts.late),
                               plural(counts.late)));
   }
-  if (kernel && kernel->missed_names()) {
-    all.emplace_back("tasks came and went faster than weft could follow, so some lack their names");
+  if (threads->missed_some() || (kernel && kernel->missed_names())) {
+    all.emplace_back(
+        "tasks came and went faster than weft could follow, so some may lack their names");
   }
   return all;
 }
@@ -248,6 +244,7 @@ LiveSession::LiveSession(const RecordOptions& options, const Selection& selectio
   // Only a program's events can be unknown as yet.
   if (!state.programs) selection.check(state.timeline, problems);
   state.reader.emplace(state.timeline, sifts ? selection : state.everything, authors);
+  state.threads.emplace(state.timeline, state.feeds, *state.reader);
   if (state.kernel) state.kernel->start();
   state.subjects.start();
 }
@@ -263,6 +260,10 @@ const Timeline& LiveSession::timeline() const {
 
 ThreadDirectory& LiveSession::directory() {
   return state_->reader.value().directory();
+}
+
+void LiveSession::forget_ended_threads(std::function<void()> forgotten) {
+  state_->threads->allow_forgetting(std::move(forgotten));
 }
 
 Problems& LiveSession::problems() {

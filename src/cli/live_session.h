@@ -37,6 +37,9 @@ class LiveSession {
   // Its traces gain types as programs reach new tracepoints.
   const Timeline& timeline() const;
   ThreadDirectory& directory();
+  // Keeps memory flat while threads come and go: read() may from now on replace the directory, and
+  // then calls `forgotten`. No earlier Thread may be used after that.
+  void forget_ended_threads(std::function<void()> forgotten);
   Problems& problems();
   std::int64_t now() const;
 

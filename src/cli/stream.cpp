@@ -29,7 +29,8 @@ class StreamCommand final : public LiveCommand {
     const Console console;
     print_.terminal = console.is_terminal();
     print_.colour = console.wants_colour();
-    const std::unique_ptr<Printer> printer = make_printer(session.timeline(), print_);
+    std::unique_ptr<Printer> printer = make_printer(session.timeline(), print_);
+    session.forget_ended_threads([&] { printer = make_printer(session.timeline(), print_); });
     std::uint64_t unprinted = 0;
     bool writes = true;
     Printed printed;

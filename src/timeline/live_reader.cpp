@@ -53,7 +53,10 @@ class LiveReader::Window final : public Source {
 };
 
 LiveReader::LiveReader(const Timeline& timeline, const Selection& selection, Authors authors)
-    : reader_(timeline, selection, authors, progress_) {}
+    : make_reader_([&, this, authors] {
+        return std::make_unique<Reader>(timeline, selection, authors, progress_);
+      }),
+      reader_(make_reader_()) {}
 
 void LiveReader::add(Source& source, std::uint64_t rank) {
   const auto after = [rank](const Lane& lane) { return lane.rank > rank; };
@@ -65,7 +68,7 @@ void LiveReader::begin_round(std::int64_t horizon) {
   for (Lane& lane : lanes_) {
     if (lane.has_event_before(horizon)) windows.push_back(std::make_unique<Window>(lane, horizon));
   }
-  if (!windows.empty()) reader_.resume(std::move(windows));
+  if (!windows.empty()) reader_->resume(std::move(windows));
 }
 
 bool LiveReader::holds_events() const {
@@ -111,7 +114,7 @@ void LiveReader::take_run_of_mixed(Chunk& chunk) {
 
 bool LiveReader::read(Chunk& chunk) {
   if (mixed_given_ == mixed_.events.size()) {
-    if (!reader_.read(chunk)) return false;
+    if (!reader_->read(chunk)) return false;
     chunk.late = false;
     const std::int64_t latest_before = latest_;
     if (end_of_run(chunk, 0) == chunk.events.size()) return true;

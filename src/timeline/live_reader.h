@@ -25,7 +25,9 @@ class LiveReader {
 
   // Whether some event waits for a later horizon.
   bool holds_events() const;
-  ThreadDirectory& directory() { return reader_.directory(); }
+  ThreadDirectory& directory() { return reader_->directory(); }
+  // Between rounds: starts a new directory, which ends the life of every Thread.
+  void forget_threads() { reader_ = make_reader_(); }
 
  private:
   struct Lane {
@@ -43,7 +45,8 @@ class LiveReader {
   void take_run_of_mixed(Chunk& chunk);
 
   Progress progress_;
-  Reader reader_;
+  const std::function<std::unique_ptr<Reader>()> make_reader_;
+  std::unique_ptr<Reader> reader_;
   std::vector<Lane> lanes_;
   std::int64_t latest_ = INT64_MIN;  // of all the events given
   // A chunk that has both late and timely events, and how much of it has been given.
