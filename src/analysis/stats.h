@@ -24,6 +24,7 @@ struct LossPlace {
   std::int32_t cpu;
   LossReason reason;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
   auto operator<=>(const LossPlace&) const = default;
 };
 

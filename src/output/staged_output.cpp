@@ -50,7 +50,7 @@ bool starts_as_metadata_does(const std::string& path) {
 bool holds_only_ctf(const std::string& directory, bool in_trace) {
   in_trace = in_trace || path_exists(directory + "/metadata");
   for (const std::string& name : list_directory(directory)) {
-    const std::string path = directory + "/" + name;
+    const std::string path = fmt::format("{}/{}", directory, name);
     struct stat status {};
     if (::lstat(path.c_str(), &status) != 0) return false;
     if (S_ISDIR(status.st_mode)) {

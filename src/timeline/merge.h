@@ -36,6 +36,7 @@ class Merge {
   struct Key {
     std::int64_t ts;  // of the cursor's next event
     std::size_t cursor;
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
     auto operator<=>(const Key&) const = default;
   };
   bool refill(Cursor& cursor) const;
