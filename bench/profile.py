@@ -41,7 +41,7 @@ def lengthen(source: Path, target: Path, times: int) -> None:
 
 def events_in(trace: Path) -> int:
     output = run(WEFT, "report", "--profile", "--format", "json", trace, keep_output=True).output
-    return json.loads(output)["events"]
+    return int(json.loads(output)["events"])
 
 
 def files(table: Table) -> None:
@@ -66,7 +66,12 @@ def files(table: Table) -> None:
         raise RuntimeError("the longer trace does not have ten times the events")
     short, long = (private_bytes(*words, trace) / MB for trace in (big, longer))
     result = f"{short:.1f} MB, {long:.1f} MB"
-    table.row("Memory for big.dat, then ten times its length", result, "flat", long < short + 5)
+    table.row(
+        "Memory for big.dat, then for ten times its events and tasks",
+        result,
+        "flat",
+        long < short + 5,
+    )
 
 
 def live(table: Table) -> None:

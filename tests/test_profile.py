@@ -90,6 +90,25 @@ def test_a_reused_number_is_another_task(dead):
     assert found == [("old", "read", 20), ("t7", "new", 50)]
 
 
+def test_tasks_that_have_ended_keep_their_figures_and_count_in_the_sum():
+    kernel = Kernel()
+    for tid, time, durations in [(7, 0, [10, 900, 30]), (8, 10**4, [20]), (7, 10**5, [40])]:
+        for i, duration in enumerate(durations):
+            kernel.at(time + 1000 * i, "sys_enter", 0, pid=tid)
+            kernel.at(time + 1000 * i + duration, "sys_exit", 0, pid=tid)
+        if time == 0:
+            kernel.switch(5000, 7, ZOMBIE, 0)
+    keys = "tid", "count", "total_ns", "p50_ns", "max_ns", "histogram"
+    assert [[pair[key] for key in keys] for pair in kernel.profile()["pairs"]] == [
+        [7, 3, 940, 30, 900, [[8, 1], [16, 1], [512, 1]]],
+        [7, 1, 40, 40, 40, [[32, 1]]],
+        [8, 1, 20, 20, 20, [[16, 1]]],
+    ]
+    lines = weft("report", "--profile", "trace.dat").stdout.split("\n")
+    sums = " ".join(lines[lines.index("All tasks") + 2].split())
+    assert sums == "syscall read 5 1.00 us 30 ns 900 ns 900 ns 0.000001000 |# : |"
+
+
 @pytest.mark.parametrize(
     "uname, name",
     [
@@ -140,6 +159,19 @@ def test_interrupts_nest_and_stay_on_their_cpu():
         ("softirq", "TIMER", 9): (1, 100),
         ("irq", "25 eth0", 9): (1, 7),
         ("irq", "25 eth0", 0): (1, 2),
+    }
+
+
+def test_a_soft_interrupt_may_outlive_the_task_that_raised_it():
+    kernel = Kernel()
+    kernel.at(100, "softirq_raise", 9)
+    kernel.at(110, "softirq_entry", 9)
+    kernel.at(200, "softirq_raise", 9)
+    kernel.switch(210, 7, ZOMBIE, 0)
+    kernel.at(230, "softirq_entry", 9, pid=0)
+    assert totals(kernel.profile()) == {
+        ("softirq_wait", "RCU", 7): (1, 10),
+        ("softirq_wait", "RCU", None): (1, 30),
     }
 
 

@@ -53,9 +53,9 @@ def test_text_comes_once_at_the_end_and_says_what_it_covers():
     assert "no kernel events" in ran.stderr and "--kernel" in ran.stderr
 
 
-def test_the_status_is_the_commands():
-    ran = weft("profile", BIN / "scripted", input="exit 7\n", status=7)
-    assert ran.stdout == "0 pairs from 0 events, none lost\n"
+def test_quiet_and_the_commands_status():
+    ran = weft("profile", "-q", BIN / "scripted", input="tick 1\nexit 7\n", status=7)
+    assert ran.stdout.endswith("0 pairs from 1 event, none lost\n") and ran.stderr == ""
 
 
 def test_mistaken_hooks():

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from profile_support import profile
-from support import SAMPLES, needs, needs_samples, run
+from support import SAMPLES, events, needs, needs_samples, run
 
 pytestmark = needs_samples
 
@@ -61,3 +61,26 @@ def test_counts_and_totals_are_trace_cmds(name):
     expected = theirs(path)
     assert expected
     assert ours(path) == expected
+
+
+@pytest.mark.parametrize("name", ["tc-many-threads", "tc-scp_src"])
+def test_lttng_kernel_traces(name):
+    """Compares with a plain count. These traces have no losses, and no thread in their events."""
+    path = SAMPLES / "ctf1" / name
+    running, calling, expected = {}, set(), Counter()
+    for line in events(path):
+        event, tid = line["name"], running.get(line["cpu"])
+        if event == "sched_switch":
+            running[line["cpu"]] = line["fields"]["next_tid"]
+        elif event == "syscall_entry_futex" and tid:
+            calling.add(tid)
+        elif event == "syscall_exit_futex" and tid in calling:
+            calling.remove(tid)
+            expected["futex", tid] += 1
+        elif event.endswith("softirq_entry") and line["fields"]["vec"] == 1:
+            expected["TIMER", tid] += 1
+    found = Counter()
+    for pair in profile(path)["pairs"]:
+        if (pair["kind"], pair["name"]) in [("syscall", "futex"), ("softirq", "TIMER")]:
+            found[pair["name"], pair.get("tid")] += pair["count"]
+    assert expected and found == expected

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "analysis/histogram.h"
@@ -40,18 +42,39 @@ struct Profile {
   struct Name {
     PairKind kind;
     std::string text;
+    Histogram ended;  // the durations of the entries that have given up their own
   };
   struct StackTotal {
     std::uint64_t count = 0;
     double total = 0;
   };
+  // What is shown of some durations.
+  struct Figures {
+    std::uint64_t p50 = 0;
+    std::uint64_t p99 = 0;
+    std::uint64_t max = 0;
+    std::vector<std::pair<unsigned, std::uint64_t>> by_width;  // as Histogram's, without the zeros
+  };
   // One task's pairs of one name.
   struct Entry {
     std::uint32_t task = 0;
     std::uint32_t name = 0;
-    Histogram durations;
     std::int64_t max_at = 0;                     // when the longest started
     std::map<std::uint32_t, StackTotal> stacks;  // by place in Profile::stacks
+    Histogram durations;                         // empty once there is a result
+
+    // A task that has ended keeps only this, which is a hundredth of the size.
+    struct Result {
+      std::uint64_t count;
+      double total;
+      Figures figures;
+    };
+    std::optional<Result> result;
+
+    std::uint64_t count() const { return result ? result->count : durations.count(); }
+    double total() const { return result ? result->total : durations.total(); }
+    std::uint64_t max() const { return result ? result->figures.max : durations.max(); }
+    Figures figures() const;
   };
 
   std::deque<Task> tasks;

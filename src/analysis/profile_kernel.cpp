@@ -19,8 +19,34 @@ KernelPairer::KernelPairer(const Part& part, KernelFacts facts, ThreadDirectory&
       woken_name_(ledger.name(PairKind::wakeup, "woken")),
       new_name_(ledger.name(PairKind::wakeup, "new")) {}
 
+decltype(KernelPairer::Rule::step) KernelPairer::step_for(Meaning meaning) {
+  switch (meaning) {
+    case Meaning::none:
+    case Meaning::stack:
+    case Meaning::call_entry:
+      return nullptr;
+    case Meaning::syscall_entry:
+    case Meaning::raw_syscall_entry:
+      return &KernelPairer::enter_syscall;
+    case Meaning::syscall_exit:
+    case Meaning::raw_syscall_exit:
+      return &KernelPairer::exit_syscall;
+    case Meaning::task_switch:
+      return &KernelPairer::switch_tasks;
+    case Meaning::waking:
+    case Meaning::wakeup:
+    case Meaning::wakeup_new:
+      return &KernelPairer::wake;
+    case Meaning::call_exit:
+      return &KernelPairer::exit_function;
+    default:
+      return &KernelPairer::add_interrupt;
+  }
+}
+
 KernelPairer::Rule KernelPairer::make_rule(const EventType& type) {
   Rule rule{meaning_of(type)};
+  rule.step = step_for(rule.meaning);
   if (rule.name.empty()) return rule;
   const bool is_vector =
       rule.meaning == Meaning::vector_entry || rule.meaning == Meaning::vector_exit;
@@ -67,7 +93,7 @@ std::uint32_t KernelPairer::raw_syscall_name(const Event& event, const Rule& rul
 }
 
 // A trace may have both kinds of event for one call. The raw ones then make the pair.
-inline Start* KernelPairer::enter_syscall(const Event& event, const Rule& rule, bool wanted) {
+Start* KernelPairer::enter_syscall(const Event& event, const Rule& rule, bool wanted) {
   const std::int32_t tid = thread_of(event);
   if (tid == kNoThread) return nullptr;
   Task& task = author_of(event, tid);
@@ -80,24 +106,26 @@ inline Start* KernelPairer::enter_syscall(const Event& event, const Rule& rule, 
   return &task.syscall;
 }
 
-inline void KernelPairer::exit_syscall(const Event& event, const Rule& rule) {
+Start* KernelPairer::exit_syscall(const Event& event, const Rule& rule, bool /*wanted*/) {
   const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread || tid == 0) return;
+  if (tid == kNoThread || tid == 0) return nullptr;
   Task& task = task_of(tid);
   const bool is_raw = rule.meaning == Meaning::raw_syscall_exit;
-  if (is_raw != task.syscall_is_raw) return;
+  if (is_raw != task.syscall_is_raw) return nullptr;
   const std::uint32_t name = is_raw ? raw_syscall_name(event, rule) : rule.name_index;
   if (name == task.syscall.name || name == kAnyName) {
     scope_.close(task.syscall, event.ts, ledger_);
   } else {
     scope_.cancel(task.syscall);
   }
+  return nullptr;
 }
 
-void KernelPairer::forget(Task& task) {
+// The task has ended, and the next with its number is another.
+void KernelPairer::renew(Task& task, std::int32_t tid) {
   for (Start* start : {&task.syscall, &task.off_cpu, &task.waking}) scope_.cancel(*start);
   for (Call& call : task.calls) scope_.cancel(call.start);
-  task = {.index = task.index};
+  task = {.index = ledger_.end_task(part_, tid, task.index)};
 }
 
 inline Start* KernelPairer::switch_out(const Event& event, const Rule& rule, bool wanted,
@@ -112,7 +140,7 @@ inline Start* KernelPairer::switch_out(const Event& event, const Rule& rule, boo
     return Leaving{state, ledger_.name(kind, letter)};
   });
   if (leaving.state == TaskState::dead) {
-    forget(task);
+    renew(task, tid);
     return nullptr;
   }
   task.activity = leaving.state == TaskState::blocked ? Activity::blocked : Activity::runnable;
@@ -131,7 +159,7 @@ inline void KernelPairer::switch_in(const Event& event, const Rule& rule, std::i
   scope_.close(task.off_cpu, was_waking ? task.waking.ts : event.ts, ledger_);
 }
 
-inline Start* KernelPairer::switch_tasks(const Event& event, const Rule& rule, bool wanted) {
+Start* KernelPairer::switch_tasks(const Event& event, const Rule& rule, bool wanted) {
   const auto previous = static_cast<std::int32_t>(number(event, *rule.key));
   const auto next = static_cast<std::int32_t>(number(event, *rule.next));
   Cpu& cpu = cpu_of(event.stream());
@@ -145,14 +173,14 @@ inline Start* KernelPairer::switch_tasks(const Event& event, const Rule& rule, b
   return previous > 0 ? switch_out(event, rule, wanted, previous) : nullptr;
 }
 
-inline Start* KernelPairer::wake(const Event& event, const Rule& rule, bool wanted) {
+Start* KernelPairer::wake(const Event& event, const Rule& rule, bool wanted) {
   const auto tid = static_cast<std::int32_t>(number(event, *rule.key));
   if (tid <= 0 || (rule.state != nullptr && number(event, *rule.state) == 0)) return nullptr;
   Task& task = task_of(tid);
   Start start{.ts = event.ts, .task = task.index, .name = woken_name_, .wanted = wanted};
   if (rule.meaning == Meaning::wakeup_new) {
-    forget(task);
-    start.task = task.index = ledger_.new_task(part_, tid);
+    renew(task, tid);
+    start.task = task.index;
     start.name = new_name_;
     ledger_.rename(task.index, text(event, rule.text));
   } else if (task.activity != Activity::blocked) {
@@ -246,43 +274,17 @@ void KernelPairer::enter_function(const Event& event, const Rule& rule, bool wan
               ledger_);
 }
 
-void KernelPairer::exit_function(const Event& event, const Rule& rule) {
+Start* KernelPairer::exit_function(const Event& event, const Rule& rule, bool /*wanted*/) {
   const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread) return;
+  if (tid == kNoThread) return nullptr;
   std::vector<Call>& calls = (tid == 0 ? cpu_of(event.stream()).idle : task_of(tid)).calls;
   const std::uint64_t function = number(event, *rule.key);
   const auto is_it = [&](const Call& call) { return call.function == function; };
-  if (std::none_of(calls.rbegin(), calls.rend(), is_it)) return;
+  if (std::none_of(calls.rbegin(), calls.rend(), is_it)) return nullptr;
   for (; !is_it(calls.back()); calls.pop_back()) scope_.cancel(calls.back().start);
   scope_.close(calls.back().start, event.ts, ledger_);
   calls.pop_back();
-}
-
-Start* KernelPairer::add(const Event& event, const Rule& rule, bool wanted) {
-  switch (rule.meaning) {
-    case Meaning::none:
-    case Meaning::stack:
-    case Meaning::call_entry:
-      return nullptr;
-    case Meaning::syscall_entry:
-    case Meaning::raw_syscall_entry:
-      return enter_syscall(event, rule, wanted);
-    case Meaning::syscall_exit:
-    case Meaning::raw_syscall_exit:
-      exit_syscall(event, rule);
-      return nullptr;
-    case Meaning::task_switch:
-      return switch_tasks(event, rule, wanted);
-    case Meaning::waking:
-    case Meaning::wakeup:
-    case Meaning::wakeup_new:
-      return wake(event, rule, wanted);
-    case Meaning::call_exit:
-      exit_function(event, rule);
-      return nullptr;
-    default:
-      return add_interrupt(event, rule, wanted);
-  }
+  return nullptr;
 }
 
 void KernelPairer::lose(const Stream& stream, std::int64_t until) {

@@ -16,6 +16,7 @@ class KernelPairer {
  public:
   struct Rule : EventMeaning {
     std::uint32_t name_index = kAnyName;
+    Start* (KernelPairer::*step)(const Event&, const Rule&, bool wanted) = nullptr;
   };
 
   KernelPairer(const Part& part, KernelFacts facts, ThreadDirectory& directory, Ledger& ledger);
@@ -24,7 +25,9 @@ class KernelPairer {
 
   // Returns the start that the event opened, if a stack that follows belongs to it. It stays where
   // it is for as long as the pairer lasts.
-  Start* add(const Event& event, const Rule& rule, bool wanted);
+  Start* add(const Event& event, const Rule& rule, bool wanted) {
+    return rule.step != nullptr ? (this->*rule.step)(event, rule, wanted) : nullptr;
+  }
   // A function's stack comes before its entry.
   void enter_function(const Event& event, const Rule& rule, bool wanted, std::uint32_t stack);
   void lose(const Stream& stream, std::int64_t until);
@@ -60,6 +63,7 @@ class KernelPairer {
   };
   enum class Interrupt : std::uint8_t { irq, vector, raised, softirq };
 
+  static decltype(Rule::step) step_for(Meaning meaning);
   Cpu& cpu_of(const Stream& stream);
   Task& task_of(std::int32_t tid);
   Task& author_of(const Event& event, std::int32_t tid);
@@ -72,16 +76,16 @@ class KernelPairer {
   }
 
   Start* enter_syscall(const Event& event, const Rule& rule, bool wanted);
-  void exit_syscall(const Event& event, const Rule& rule);
+  Start* exit_syscall(const Event& event, const Rule& rule, bool wanted);
   std::uint32_t raw_syscall_name(const Event& event, const Rule& rule);
   Start* switch_tasks(const Event& event, const Rule& rule, bool wanted);
   Start* switch_out(const Event& event, const Rule& rule, bool wanted, std::int32_t tid);
   void switch_in(const Event& event, const Rule& rule, std::int32_t tid);
   Start* wake(const Event& event, const Rule& rule, bool wanted);
-  void forget(Task& task);
+  void renew(Task& task, std::int32_t tid);
   Start* add_interrupt(const Event& event, const Rule& rule, bool wanted);
   std::uint32_t irq_name(const Event& event, const Rule& rule, std::uint64_t irq);
-  void exit_function(const Event& event, const Rule& rule);
+  Start* exit_function(const Event& event, const Rule& rule, bool wanted);
 
   struct Leaving {
     TaskState state;

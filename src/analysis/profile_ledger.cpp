@@ -17,6 +17,16 @@ std::string_view name_of(PairKind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
+Profile::Figures Profile::Entry::figures() const {
+  if (result) return result->figures;
+  Figures figures{durations.percentile(50), durations.percentile(99), durations.max()};
+  const auto counts = durations.by_width();
+  for (unsigned width = 0; width < counts.size(); ++width) {
+    if (counts.at(width) != 0) figures.by_width.emplace_back(width, counts.at(width));
+  }
+  return figures;
+}
+
 namespace profiling {
 namespace {
 
@@ -64,12 +74,25 @@ std::vector<std::string> frames_at(std::string_view addresses, const Trace& trac
   return frames;
 }
 
+// Whether another task may end such a pair.
+bool may_outlive_task(PairKind kind) {
+  return kind == PairKind::span || kind == PairKind::hook;
+}
+
 }  // namespace
 
 std::uint32_t Ledger::name(PairKind kind, std::string_view text) {
   const auto [place, is_new] = names_.try_emplace({kind, std::string(text)}, names_.size());
   if (is_new) profile_.names.push_back({kind, std::string(text)});
   return place->second;
+}
+
+inline Profile::Entry& Ledger::entry_for(std::uint32_t task, std::uint32_t name) {
+  if (is_full_) [[unlikely]] {
+    task = task_when_full(task, name);
+  }
+  return *entries_.get(std::uint64_t{task} << 32 | name,
+                       [=, this] { return add_entry(task, name); });
 }
 
 std::uint32_t Ledger::add_task(Profile::Task task) {
@@ -84,8 +107,14 @@ std::uint32_t& Ledger::place_of(const Part& part, std::int64_t number, std::int3
   return place->second;
 }
 
+std::uint32_t Ledger::nobody_on(const std::string& host) {
+  const auto [place, is_new] = nobodies_.try_emplace(host);
+  if (is_new) place->second = add_task({.host = host});
+  return place->second;
+}
+
 std::uint32_t Ledger::task(const Part& part, std::int32_t tid) {
-  return place_of(part, tid, tid);
+  return tid == kNoThread ? nobody_on(part.host) : place_of(part, tid, tid);
 }
 
 std::uint32_t Ledger::new_task(const Part& part, std::int32_t tid) {
@@ -97,7 +126,21 @@ std::uint32_t Ledger::new_task(const Part& part, std::int32_t tid) {
   return place;
 }
 
+std::uint32_t Ledger::end_task(const Part& part, std::int32_t tid, std::uint32_t task) {
+  const std::uint32_t next = new_task(part, tid);
+  if (next == task) return next;
+  for (const std::uint32_t name : names_of_tasks_[task]) {
+    Profile::Name& shared = profile_.names[name];
+    Profile::Entry& entry = entry_for(task, name);
+    if (may_outlive_task(shared.kind) || entry.result) continue;
+    entry.result = {entry.count(), entry.total(), entry.figures()};
+    shared.ended.add(std::exchange(entry.durations, {}));
+  }
+  return next;
+}
+
 std::uint32_t Ledger::task(const Part& part, const Thread& thread) {
+  if (thread.shown_tid() == kNoThread) return nobody_on(part.host);
   // A number inside a namespace is unique only together with its process.
   const bool is_inner = thread.tid == kNoThread && thread.vtid != kNoThread;
   const std::int64_t number =
@@ -142,10 +185,7 @@ std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
 
 Profile::Entry* Ledger::add_entry(std::uint32_t task, std::uint32_t name) {
   names_of_tasks_[task].push_back(name);
-  if (profile_.entries.size() + 1 == kMostEntries) {
-    is_full_ = true;
-    anyone_ = add_task({});
-  }
+  is_full_ = profile_.entries.size() + 1 >= kMostEntries;
   return &profile_.entries.emplace_back(Profile::Entry{.task = task, .name = name});
 }
 
@@ -153,15 +193,7 @@ std::uint32_t Ledger::task_when_full(std::uint32_t task, std::uint32_t name) {
   const std::vector<std::uint32_t>& names = names_of_tasks_[task];
   if (std::find(names.begin(), names.end(), name) != names.end()) return task;
   profile_.too_many_entries = true;
-  return anyone_;
-}
-
-inline Profile::Entry& Ledger::entry_for(std::uint32_t task, std::uint32_t name) {
-  if (is_full_) [[unlikely]] {
-    task = task_when_full(task, name);
-  }
-  return *entries_.get(std::uint64_t{task} << 32 | name,
-                       [=, this] { return add_entry(task, name); });
+  return nobody_on(profile_.tasks[task].host);
 }
 
 void Ledger::settle() {
@@ -169,7 +201,12 @@ void Ledger::settle() {
     // Time may run backwards between CPUs.
     const auto duration = static_cast<std::uint64_t>(
         std::max<std::int64_t>(wrapping_difference(charge.end, charge.start), 0));
-    Profile::Entry& entry = entry_for(charge.task, charge.name);
+    Profile::Entry* found = &entry_for(charge.task, charge.name);
+    // A soft interrupt may wait for longer than the task that raised it lives.
+    if (found->result) [[unlikely]] {
+      found = &entry_for(nobody_on(profile_.tasks[charge.task].host), charge.name);
+    }
+    Profile::Entry& entry = *found;
     if (duration >= entry.durations.max()) entry.max_at = charge.start;
     entry.durations.add(duration);
     if (charge.stack == kNoStack) continue;

@@ -44,8 +44,8 @@ class Ledger {
   std::uint32_t task(const Part& part, std::int32_t tid);
   // Likewise, and takes over what `thread` knows of it.
   std::uint32_t task(const Part& part, const Thread& thread);
-  // The number has gone to a new task.
-  std::uint32_t new_task(const Part& part, std::int32_t tid);
+  // Shrinks the entries of a task that has ended. Returns the next task with its number.
+  std::uint32_t end_task(const Part& part, std::int32_t tid, std::uint32_t task);
   void rename(std::uint32_t task, std::string_view comm);
 
   // The stack in an event's array of addresses, or kNoStack.
@@ -72,6 +72,8 @@ class Ledger {
   Profile::Entry& entry_for(std::uint32_t task, std::uint32_t name);
   Profile::Entry* add_entry(std::uint32_t task, std::uint32_t name);
   std::uint32_t task_when_full(std::uint32_t task, std::uint32_t name);
+  std::uint32_t new_task(const Part& part, std::int32_t tid);
+  std::uint32_t nobody_on(const std::string& host);
   std::uint32_t add_task(Profile::Task task);
   std::uint32_t& place_of(const Part& part, std::int64_t number, std::int32_t tid);
 
@@ -85,7 +87,7 @@ class Ledger {
   std::map<std::tuple<std::size_t, std::string, std::int64_t>, std::uint32_t>
       tasks_;  // by input, host and number
   bool is_full_ = false;
-  std::uint32_t anyone_ = 0;                               // who is charged for new entries then
+  std::map<std::string, std::uint32_t> nobodies_;  // by host: the task for what has no other
   std::unordered_map<std::string, std::uint32_t> stacks_;  // by a trace and addresses, as bytes
   std::map<std::vector<std::string>, std::uint32_t> frames_;
   std::string addresses_;

@@ -35,7 +35,11 @@ class Profiler::Engine {
     ledger_.profile().events += events.size();
     for (const Event& event : events) {
       const Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
-      if (rule.kernel != nullptr) {
+      if (rule.is_plain) {
+        Lane& lane = lane_of(event.stream());
+        lane.begin(event, true);
+        lane.start = rule.kernel->add(event, rule.kernel_rule, true);
+      } else if (rule.kernel != nullptr) {
         add_kernel_event(event, rule);
       } else if (rule.is_used) {
         add_other(event, rule);
@@ -68,6 +72,7 @@ class Profiler::Engine {
   struct Rule {
     bool is_used = false;
     bool is_span = false;
+    bool is_plain = false;  // a kernel event that needs no filter, hook or stack before it
     KernelPairer* kernel = nullptr;
     KernelPairer::Rule kernel_rule;
     std::vector<HookPairer::Rule> hooks;
@@ -79,7 +84,19 @@ class Profiler::Engine {
     std::vector<std::pair<HookPairer*, HookPairer::Key>> hooked;
     bool expects_stack = false;
     std::uint32_t loose_stack = kNoStack;  // one that belongs to no event before it
+
+    void begin(const Event& event, bool may_have_stack) {
+      ts = event.ts;
+      start = nullptr;
+      hooked.clear();
+      expects_stack = may_have_stack;
+      loose_stack = kNoStack;
+    }
   };
+
+  Lane& lane_of(const Stream& stream) {
+    return lanes_.get(&stream, [] { return Lane(); });
+  }
 
   KernelPairer& kernel_of(const Stream& stream) {
     const Part& part = timeline_.part_of(stream);
@@ -87,6 +104,10 @@ class Profiler::Engine {
       return std::make_unique<KernelPairer>(
           part, profiling::kernel_of(*part.trace, {.machine = machine_}), directory_, ledger_);
     });
+  }
+
+  static bool is_call(Meaning meaning) {
+    return meaning == Meaning::call_entry || meaning == Meaning::call_exit;
   }
 
   Rule make_rule(const Event& event) {
@@ -101,6 +122,9 @@ class Profiler::Engine {
       if (const auto hooked = hook.make_rule(type)) rule.hooks.push_back(*hooked);
     }
     rule.is_used = rule.is_span || rule.kernel_rule.meaning != Meaning::none || !rule.hooks.empty();
+    const Meaning meaning = rule.kernel_rule.meaning;
+    rule.is_plain = rule.kernel != nullptr && selects_all_ && rule.hooks.empty() &&
+                    meaning != Meaning::stack && !is_call(meaning);
     return rule;
   }
 
@@ -119,17 +143,14 @@ class Profiler::Engine {
                         [&] { return ledger_.task(timeline_.part_of(stream), author); });
   }
 
-  void add_kernel_event(const Event& event, const Rule& rule) {
-    Lane& lane = lanes_.get(&event.stream(), [] { return Lane(); });
+  [[gnu::noinline]] void add_kernel_event(const Event& event, const Rule& rule) {
+    Lane& lane = lane_of(event.stream());
     const Meaning meaning = rule.kernel_rule.meaning;
     if (meaning == Meaning::stack) [[unlikely]] {
       return add_stack(event, rule, lane);
     }
-    const std::uint32_t loose_stack = std::exchange(lane.loose_stack, kNoStack);
-    lane.ts = event.ts;
-    lane.start = nullptr;
-    lane.hooked.clear();
-    lane.expects_stack = meaning != Meaning::call_entry && meaning != Meaning::call_exit;
+    const std::uint32_t loose_stack = lane.loose_stack;
+    lane.begin(event, !is_call(meaning));
     if (!rule.is_used) return;
     const bool wanted = is_wanted(event);
     if (needs_authors_) directory_.learn_from(event);
@@ -200,7 +221,7 @@ class Profiler::Engine {
     for (HookPairer& hook : hooks_) hook.lose(stream.cpu, until);
     if (stream.domain != Domain::kernel) return;
     kernel_of(stream).lose(stream, until);
-    lanes_.get(&stream, [] { return Lane(); }) = {.expects_stack = true};
+    lane_of(stream) = {.expects_stack = true};
   }
 
   const Timeline& timeline_;

@@ -15,7 +15,8 @@
 namespace weft::cli {
 namespace {
 
-constexpr std::int64_t kFirstRefresh = kSecond / 5;
+// A command that fails at once must not have its message covered.
+constexpr std::int64_t kFirstRefresh = kSecond / 2;
 constexpr std::int64_t kRefresh = kSecond;
 
 std::string this_machine() {
@@ -80,16 +81,17 @@ class ProfileCommand final : public LiveCommand {
 
   void follow(LiveSession& session, Profiler& profiler) {
     std::optional<Screen> screen;
-    if (!as_json_ && Screen::is_available()) screen.emplace(session);
-    holds_messages_ = screen.has_value();
-    std::int64_t next_refresh = screen ? kFirstRefresh : LiveSession::kNever;
+    const bool redraws = !as_json_ && Screen::is_available();
+    std::int64_t next_refresh = redraws ? kFirstRefresh : LiveSession::kNever;
     for (Chunk chunk; session.read(chunk, next_refresh);) {
       if (chunk.late) {
         profiler.add_late(chunk.events);
       } else {
         profiler.add(chunk.events);
       }
-      if (!screen || session.now() < next_refresh) continue;
+      if (session.now() < next_refresh) continue;
+      if (!screen) screen.emplace(session);
+      holds_messages_ = true;
       screen->draw(profile_as_screen(profiler.profile(), Screen::lines()));
       next_refresh = session.now() + kRefresh;
     }
@@ -107,7 +109,7 @@ class ProfileCommand final : public LiveCommand {
     const Profile& profile = profiler.profile();
     session.write(as_json_ ? profile_as_json(profile) : profile_as_text(profile, true));
     check_hooks(session);
-    if (!has_kernel_) {
+    if (!has_kernel_ && !is_quiet()) {
       tell(
           "no kernel events were asked for, so this profile is of the program's own\n"
           "As root, --kernel adds scheduling and interrupts, and -e raw_syscalls system calls.");

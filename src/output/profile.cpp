@@ -29,13 +29,12 @@ std::int64_t whole(double total) {
   return static_cast<std::int64_t>(std::min(total, 9e18));
 }
 
-std::string sketch(const Histogram& durations) {
+std::string sketch(const Profile::Figures& figures) {
   constexpr std::string_view kMarks = ".:+*#";
-  const auto widths = durations.by_width();
   std::array<double, kCells> cells{};
-  for (std::size_t width = 0; width < widths.size(); ++width) {
-    const std::size_t cell = (std::max<std::size_t>(width, 5) - 5) / 2;
-    cells.at(std::min(cell, kCells - 1)) += static_cast<double>(widths.at(width));
+  for (const auto& [width, count] : figures.by_width) {
+    const std::size_t cell = (std::max(width, 5U) - 5) / 2;
+    cells.at(std::min(cell, kCells - 1)) += static_cast<double>(count);
   }
   const double highest = *std::max_element(cells.begin(), cells.end());
   std::string text = "|";
@@ -59,16 +58,16 @@ std::string duration_text(double duration, bool timed) {
 
 Row row_of(Row row, const Entry& entry, const Profile& profile, bool timed) {
   const Profile::Name& name = profile.names[entry.name];
-  const Histogram& durations = entry.durations;
+  const Profile::Figures figures = entry.figures();
   row.emplace_back(name_of(name.kind));
   row.push_back(escaped(name.text));
-  row.push_back(format_count(durations.count()));
-  row.push_back(duration_text(durations.total(), timed));
-  for (const unsigned percent : {50, 99, 100}) {
-    row.push_back(duration_text(static_cast<double>(durations.percentile(percent)), timed));
+  row.push_back(format_count(entry.count()));
+  row.push_back(duration_text(entry.total(), timed));
+  for (const std::uint64_t duration : {figures.p50, figures.p99, figures.max}) {
+    row.push_back(duration_text(static_cast<double>(duration), timed));
   }
   row.push_back(format_time(entry.max_at, timed));
-  row.push_back(sketch(durations));
+  row.push_back(sketch(figures));
   return row;
 }
 
@@ -81,7 +80,7 @@ std::string task_text(const Profile::Task& task) {
 bool comes_before(const Entry& a, const Entry& b, const Profile& profile) {
   const auto rank = [&](const Entry& entry) {
     const Profile::Name& name = profile.names[entry.name];
-    return std::tuple(name.kind, -entry.durations.total(), std::string_view(name.text), entry.task);
+    return std::tuple(name.kind, -entry.total(), std::string_view(name.text), entry.task);
   };
   return rank(a) < rank(b);
 }
@@ -107,7 +106,7 @@ StackTotals largest_first(const Entry& entry) {
 
 std::string headline(const Profile& profile) {
   std::uint64_t pairs = 0;
-  for (const Entry& entry : profile.entries) pairs += entry.durations.count();
+  for (const Entry& entry : profile.entries) pairs += entry.count();
   std::string text =
       fmt::format("{} from {}, ", counted(pairs, "pair"), counted(profile.events, "event"));
   if (profile.gaps == 0) {
@@ -135,13 +134,17 @@ std::string headline(const Profile& profile) {
 
 std::string all_tasks_table(const Profile& profile, bool timed) {
   std::vector<Entry> sums(profile.names.size());
+  std::vector<std::uint64_t> longest(sums.size());
   for (const Entry& entry : profile.entries) {
     Entry& sum = sums[entry.name];
+    if (sum.count() == 0) sum.durations = profile.names[entry.name].ended;
     sum.name = entry.name;
-    if (entry.durations.max() >= sum.durations.max()) sum.max_at = entry.max_at;
     sum.durations.add(entry.durations);
+    if (entry.max() < longest[entry.name]) continue;
+    longest[entry.name] = entry.max();
+    sum.max_at = entry.max_at;
   }
-  std::erase_if(sums, [](const Entry& sum) { return sum.durations.count() == 0; });
+  std::erase_if(sums, [](const Entry& sum) { return sum.count() == 0; });
   std::sort(sums.begin(), sums.end(),
             [&](const Entry& a, const Entry& b) { return comes_before(a, b, profile); });
   std::vector<Row> rows = {heading({})};
@@ -213,21 +216,17 @@ Entries largest_of_each_kind(const Profile& profile, std::size_t lines) {
   return shown;
 }
 
-std::string histogram_as_json(const Histogram& durations) {
-  const auto widths = durations.by_width();
-  std::string text;
-  for (std::size_t width = 0; width < widths.size(); ++width) {
-    if (widths.at(width) == 0) continue;
-    text += fmt::format("{}[{},{}]", text.empty() ? "" : ",",
-                        width == 0 ? 0 : std::uint64_t{1} << (width - 1), widths.at(width));
-  }
-  return text;
+std::string histogram_as_json(const Profile::Figures& figures) {
+  return joined(figures.by_width, ",", [](const auto& cell) {
+    const auto [width, count] = cell;
+    return fmt::format("[{},{}]", width == 0 ? 0 : std::uint64_t{1} << (width - 1), count);
+  });
 }
 
 std::string entry_as_json(const Entry& entry, const Profile& profile) {
   const Profile::Name& name = profile.names[entry.name];
   const Profile::Task& task = profile.tasks[entry.task];
-  const Histogram& durations = entry.durations;
+  const Profile::Figures figures = entry.figures();
   std::string text =
       fmt::format(R"({{"kind":"{}","name":{},)", name_of(name.kind), json_string(name.text));
   if (!task.host.empty()) text += fmt::format(R"("host":{},)", json_string(task.host));
@@ -236,9 +235,8 @@ std::string entry_as_json(const Entry& entry, const Profile& profile) {
   if (!task.comm.empty()) text += fmt::format(R"("comm":{},)", json_string(task.comm));
   text += fmt::format(R"("count":{},"total_ns":{},"p50_ns":{},"p99_ns":{},"max_ns":{},)"
                       R"("max_ts":{},"histogram":[{}],"stacks":[)",
-                      durations.count(), whole(durations.total()), durations.percentile(50),
-                      durations.percentile(99), durations.max(), entry.max_at,
-                      histogram_as_json(durations));
+                      entry.count(), whole(entry.total()), figures.p50, figures.p99, figures.max,
+                      entry.max_at, histogram_as_json(figures));
   text += joined(largest_first(entry), ",", [&](const auto& stack) {
     return fmt::format(R"({{"count":{},"total_ns":{},"frames":[{}]}})", stack.second.count,
                        whole(stack.second.total),
