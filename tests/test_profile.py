@@ -141,6 +141,17 @@ def test_a_call_that_is_recorded_twice_counts_once(names, total):
     assert totals(kernel.profile()) == {("syscall", "read", 7): (3, 3 * total)}
 
 
+def test_numbers_of_all_ones():
+    kernel = Kernel()
+    for time, entered, left in [(100, 15, -1), (200, -1, -1), (300, 10**6, 10**6)]:
+        kernel.at(time, "sys_enter", entered)
+        kernel.at(time + 5, "sys_exit", left)
+    kernel.at(400, "funcgraph_entry", -1, 0)
+    kernel.at(403, "funcgraph_exit", -1, 0)
+    assert sorted(totals(kernel.profile()).values()) == [(1, 3), (2, 10)]
+    assert only(kernel.profile(), kind="syscall")["name"] == "unknown"
+
+
 def test_interrupts_nest_and_stay_on_their_cpu():
     kernel = Kernel()
     kernel.at(100, "local_timer_entry")

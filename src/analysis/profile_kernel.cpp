@@ -84,11 +84,10 @@ inline KernelPairer::Task& KernelPairer::author_of(const Event& event, std::int3
 
 std::uint32_t KernelPairer::raw_syscall_name(const Event& event, const Rule& rule) {
   // A program may ask for any number, and each would cost an entry.
-  constexpr std::int64_t kLargest = 1 << 13;
-  std::int64_t id = static_cast<std::int32_t>(number(event, *rule.key));
-  if (id < 0 || id > kLargest) id = -1;
-  return syscall_names_.get(static_cast<std::uint64_t>(id), [&] {
-    return ledger_.name(PairKind::syscall, id < 0 ? "unknown" : syscall_name(id, facts_));
+  constexpr std::uint32_t kUnknown = 1 << 13;
+  const auto id = std::min(static_cast<std::uint32_t>(number(event, *rule.key)), kUnknown);
+  return syscall_names_.get(id, [&] {
+    return ledger_.name(PairKind::syscall, id == kUnknown ? "unknown" : syscall_name(id, facts_));
   });
 }
 
@@ -203,7 +202,7 @@ Start* KernelPairer::wake(const Event& event, const Rule& rule, bool wanted) {
 std::uint32_t KernelPairer::irq_name(const Event& event, const Rule& rule, std::uint64_t irq) {
   // Devices may share a number.
   const std::string_view device = text(event, rule.text);
-  return irq_names_.get(std::hash<std::string_view>()(device) + irq, [&] {
+  return irq_names_.get(std::hash<std::string_view>()(device) / 2 + irq, [&] {
     return ledger_.name(PairKind::irq,
                         fmt::format("{}{}{}", irq, device.empty() ? "" : " ", device));
   });
@@ -264,7 +263,7 @@ void KernelPairer::enter_function(const Event& event, const Rule& rule, bool wan
     task.calls.clear();
   }
   const std::uint64_t function = number(event, *rule.key);
-  const std::uint32_t name = function_names_.get(function, [&] {
+  const std::uint32_t name = function_names_.get(std::min(function, UINT64_MAX - 1), [&] {
     const std::string_view symbol = part_.trace->symbol_at(function);
     return ledger_.name(PairKind::function,
                         symbol.empty() ? fmt::format("{:#x}", function) : symbol);

@@ -151,9 +151,9 @@ LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel) {
   return {TaskState::runnable, "R"};
 }
 
-std::string syscall_name(std::int64_t number, const KernelFacts& kernel) {
+std::string syscall_name(std::uint32_t number, const KernelFacts& kernel) {
   const std::uint32_t architecture = seccomp_architecture(kernel.machine);
-  if (architecture == 0 || number < 0 || number > INT32_MAX) return std::to_string(number);
+  if (architecture == 0 || number > INT32_MAX) return std::to_string(number);
   const std::unique_ptr<char, void (*)(void*)> name(
       seccomp_syscall_resolve_num_arch(architecture, static_cast<int>(number)), std::free);
   return name ? name.get() : std::to_string(number);

@@ -63,7 +63,7 @@ struct LeavingState {
 LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
 
 // These give the number where they know no name.
-std::string syscall_name(std::int64_t number, const KernelFacts& kernel);
+std::string syscall_name(std::uint32_t number, const KernelFacts& kernel);
 std::string softirq_name(std::uint64_t vector);
 
 }  // namespace weft::profiling
