@@ -102,7 +102,7 @@ std::optional<Description> parse(const RawEntry& entry) {
   if (names.size() != entry.types.size() || (first_type != 0 && entry.types[0] != first_type))
     return std::nullopt;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const int type = static_cast<unsigned char>(entry.types[i]);
+    const int type = static_cast<unsigned char>(entry.types[i]) & ~WEFT_EMPTY_;
     if (element_size(type) == 0) return std::nullopt;
     description.fields.push_back({names[i], type});
   }

@@ -57,23 +57,24 @@ int weft_resolve_(weft_site_* site, const char* text) {
 uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                            uint64_t types) {
   if (size > 16) __builtin_unreachable();
-  const std::uint64_t time = try_fast_path(*site, SmallFields{low, high}, size);
+  const std::uint64_t time = try_fast_path(known_id(*site, 0), SmallFields{low, high}, size);
   if (time != 0) [[likely]]
     return time;
   return write_small_slowly(site, low, high, size, types);
 }
 
-uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count, size_t size) {
+uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count, size_t size,
+                     uint32_t empties) {
   const Pieces fields{pieces, pieces + count};
-  const std::uint64_t time = try_fast_path(*site, fields, size);
+  const std::uint64_t time = try_fast_path(known_id(*site, empties), fields, size);
   if (time != 0) [[likely]]
     return time;
-  return write_slowly(*site, kind_of(*site), "", fields, size);
+  return write_slowly(*site, kind_of(*site), "", fields, size, empties);
 }
 
 void weft_end_span_(weft_span_site_* site, uint64_t began) {
   if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
-  std::uint64_t ended = try_fast_path(site->end, SmallFields{}, 0);
+  std::uint64_t ended = try_fast_path(known_id(site->end, 0), SmallFields{}, 0);
   if (ended == 0) [[unlikely]]
     ended = end_span_slowly(*site);
   if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)
@@ -92,7 +93,9 @@ void weft_printf_(weft_site_* site, const char* format, ...) {
   // Too many arguments: an event that is too big is counted, where a shortened one would mislead.
   const std::size_t size = captured ? draft.size : weft::ring::kLargestPayload + 1;
   const Pieces fields{pieces, pieces + draft.count};
-  if (try_fast_path(*site, fields, size) == 0) write_slowly(*site, 'p', format, fields, size);
+  if (try_fast_path(known_id(*site, draft.empties), fields, size) == 0) {
+    write_slowly(*site, 'p', format, fields, size, draft.empties);
+  }
 }
 
 void weft_save(void) {

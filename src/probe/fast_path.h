@@ -11,11 +11,11 @@ namespace weft::probe {
 // 0 with nothing changed.
 template <bool kCycles, class Fields>
 [[gnu::always_inline]] inline std::uint64_t write_quickly(const Lane& lane, std::uint64_t epoch,
-                                                          const weft_site_& site, Fields fields,
+                                                          std::uint64_t site_id, Fields fields,
                                                           std::size_t size) {
   const ring::View& view = lane.view;
   ring::Ring& ring = *view.ring;
-  const std::uint64_t id = __atomic_load_n(&site.id, __ATOMIC_ACQUIRE) - lane.first_id;
+  const std::uint64_t id = site_id - lane.first_id;
   const ring::Cursor cursor{ring.commit.load(std::memory_order_acquire)};
   if (!view.fits(cursor, ring::kWideHeaderSize + size) || !view.holds(cursor)) [[unlikely]]
     return 0;
@@ -49,13 +49,13 @@ template <bool kCycles, class Fields>
 // Apart, so that the cycle counter's path has no call to save registers for.
 template <class Fields>
 [[gnu::noinline]] std::uint64_t write_by_system_clock(const Lane& lane, std::uint64_t epoch,
-                                                      const weft_site_& site, Fields fields,
+                                                      std::uint64_t site_id, Fields fields,
                                                       std::size_t size) {
-  return write_quickly<false>(lane, epoch, site, fields, size);
+  return write_quickly<false>(lane, epoch, site_id, fields, size);
 }
 
 template <class Fields>
-[[gnu::always_inline]] inline std::uint64_t try_fast_path(const weft_site_& site, Fields fields,
+[[gnu::always_inline]] inline std::uint64_t try_fast_path(std::uint64_t site_id, Fields fields,
                                                           std::size_t size) {
   // The epoch is read first, and the commit checks it, so it vouches for all that is read later.
   const std::uint64_t epoch = this_thread.epoch;
@@ -64,8 +64,8 @@ template <class Fields>
   if (lane == nullptr || size > ring::kLargestPayload) [[unlikely]]
     return 0;
   if (lane->clock != ring::kCycleCounter) [[unlikely]]
-    return write_by_system_clock(*lane, epoch, site, fields, size);
-  return write_quickly<true>(*lane, epoch, site, fields, size);
+    return write_by_system_clock(*lane, epoch, site_id, fields, size);
+  return write_quickly<true>(*lane, epoch, site_id, fields, size);
 }
 
 }  // namespace weft::probe

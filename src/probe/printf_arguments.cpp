@@ -198,6 +198,7 @@ bool capture_printf(const char* format, va_list arguments, weft_draft_& draft) {
     if (piece.data == nullptr) piece.data = WEFT_NULL_TEXT_;
     piece.data_size = static_cast<std::uint32_t>(piece.word);
     draft.size += piece.data_size;
+    draft.empties |= static_cast<std::uint32_t>(piece.word == 0) << (1 + i);
   }
   if (scanner.uses_errno) add_word(draft, WEFT_I32_, errno);
   return true;

@@ -200,14 +200,15 @@ class Delivery {
 };
 
 std::uint32_t id_of(const Session& session, weft_site_& site, char kind, const char* more_text,
-                    Pieces fields) {
-  const std::uint64_t known = __atomic_load_n(&site.id, __ATOMIC_ACQUIRE) - session.first_id;
+                    Pieces fields, std::uint32_t empties) {
+  const std::uint64_t known = known_id(site, empties) - session.first_id;
   if (known <= 0xffff) return static_cast<std::uint32_t>(known);
 
   std::uint8_t types[kMostFields];
   std::size_t count = 0;
-  for (const weft_piece_* piece = fields.begin; piece != fields.end; ++piece)
-    types[count++] = static_cast<std::uint8_t>(piece->type);
+  for (; fields.begin + count != fields.end; ++count) {
+    types[count] = fields.begin[count].type + (std::uint64_t{empties} >> count & 1) * WEFT_EMPTY_;
+  }
   const char* text = __atomic_load_n(&site.text, __ATOMIC_RELAXED);
   const std::size_t text_size = kind == 'e' ? name_size(text) : std::strlen(text + 1);
   const std::uint32_t id = describe(session, {kind, text + 1, text_size, more_text, types, count});
@@ -216,24 +217,29 @@ std::uint32_t id_of(const Session& session, weft_site_& site, char kind, const c
                                                     offsetof(weft_span_site_, end));
     __atomic_store_n(&span->longest, longest_allowed(session, text), __ATOMIC_RELAXED);
   }
-  __atomic_store_n(&site.id, session.first_id + id, __ATOMIC_RELEASE);
+  if (empties != 0)
+    __atomic_store_n(&site.ids_with_empties[1],
+                     __atomic_load_n(&site.ids_with_empties[0], __ATOMIC_RELAXED),
+                     __ATOMIC_RELAXED);
+  __atomic_store_n(empties == 0 ? &site.id : &site.ids_with_empties[0],
+                   std::uint64_t{empties} << 48 | (session.first_id + id), __ATOMIC_RELEASE);
   return id;
 }
 
 }  // namespace
 
 std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
-                           std::size_t size) {
+                           std::size_t size, std::uint32_t empties) {
   const ErrnoKeeper keeper;
   const SessionUse session;
   if (!session) return 0;
   // The recording may have changed since the site was found on.
-  if (__atomic_load_n(&site.id, __ATOMIC_RELAXED) - session->first_id > 0xffff &&
+  if (known_id(site, empties) - session->first_id > 0xffff &&
       !is_selected(*session, __atomic_load_n(&site.text, __ATOMIC_RELAXED))) {
     return 0;
   }
   Thread& thread = meet_thread(session);
-  const ring::Record record{id_of(*session, site, kind, more_text, fields), thread.word,
+  const ring::Record record{id_of(*session, site, kind, more_text, fields, empties), thread.word,
                             fields.begin, static_cast<std::size_t>(fields.end - fields.begin),
                             size};
   return Delivery(session, thread, record).run();

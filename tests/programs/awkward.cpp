@@ -157,6 +157,18 @@ void every_length() {
   }
 }
 
+void empty_strings() {
+  using namespace std::string_view_literals;
+  for (int i = 0; i < 400; ++i) {
+    const char* first = i % 3 == 0 ? "" : "first";
+    WEFT_EVENT("test:text", (i, i), (first, first),
+               (second, i % 5 == 0   ? ""sv
+                        : i % 7 == 0 ? "\0hidden"sv
+                                     : "second"sv));
+    WEFT_PRINTF("%d%s", i, first);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -168,7 +180,8 @@ int main(int argc, char** argv) {
       {"renames", renames},
       {"no_system_calls", no_system_calls},
       {"single_steps", single_steps},
-      {"every_length", every_length}};
+      {"every_length", every_length},
+      {"empty_strings", empty_strings}};
   if (argc == 3) plugins(argv[2]);
   for (const auto& [name, run] : cases) {
     if (argc == 2 && name == argv[1]) run();

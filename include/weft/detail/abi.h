@@ -28,14 +28,18 @@ enum weft_type_ {
   WEFT_CSTRING_ = 13,
   WEFT_STRING_VIEW_ = 14,
   WEFT_RAW_BYTES_ = 15,
-  WEFT_ARRAY_OF_ = 16 /* plus the element's type */
+  WEFT_ARRAY_OF_ = 16, /* plus the element's type */
+  /* Added to a string's type when it is empty. babeltrace2 2.0 prints an empty string as the last
+   * value that the field had, so each pattern of empty strings gets an event class of its own. */
+  WEFT_EMPTY_ = 32
 };
 
 /* A tracepoint's state; all zeros at first. */
 struct weft_site_ {
-  uint64_t seen;    /* the generation at which it was found off, or that plus one if on */
-  uint64_t id;      /* which recording described it, and under which id */
-  const char* text; /* a letter for the kind, the name, then " field" for each field */
+  uint64_t seen; /* the generation at which it was found off, or that plus one if on */
+  uint64_t id;   /* which recording described it, and under which id */
+  uint64_t ids_with_empties[2]; /* likewise, with the pattern of empty strings on top */
+  const char* text;             /* a letter for the kind, the name, then " field" for each field */
 };
 
 struct weft_span_site_ {
@@ -65,11 +69,12 @@ extern __attribute__((visibility("default"))) const uint64_t* weft_generation_;
 WEFT_API_ int weft_resolve_(struct weft_site_* site, const char* text);
 
 /* These two return the event's time, or 0 if nothing is recording. The first takes up to 16 bytes
- * in up to 8 scalar fields, with a byte of `types` for each. */
+ * in up to 8 scalar fields, with a byte of `types` for each. `empties` has a bit for each field
+ * that is an empty string. */
 WEFT_API_ uint64_t weft_write_small_(struct weft_site_* site, uint64_t low, uint64_t high,
                                      size_t size, uint64_t types);
 WEFT_API_ uint64_t weft_write_(struct weft_site_* site, const struct weft_piece_* pieces,
-                               size_t count, size_t size);
+                               size_t count, size_t size, uint32_t empties);
 
 WEFT_API_ void weft_end_span_(struct weft_span_site_* site, uint64_t began);
 WEFT_API_ __attribute__((format(printf, 2, 3))) void weft_printf_(struct weft_site_* site,

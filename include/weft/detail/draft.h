@@ -10,6 +10,7 @@ struct weft_draft_ {
   struct weft_piece_* pieces;
   size_t count;
   size_t size;
+  uint32_t empties;
   /* The same fields, packed for weft_write_small_ while they fit. */
   int is_small;
   uint64_t low, high, types;
@@ -62,6 +63,13 @@ WEFT_INLINE_ void weft_add_sequence_(struct weft_draft_* draft, int type, const 
   weft_add_piece_(draft, type, count, 2, data, count * element_size);
 }
 
+WEFT_INLINE_ void weft_add_text_(struct weft_draft_* draft, int type, const char* text,
+                                 size_t size) {
+  const int empty = size == 0 || (type == WEFT_STRING_VIEW_ && text[0] == 0);
+  draft->empties |= WEFT_CAST_(uint32_t, empty) << draft->count;
+  weft_add_sequence_(draft, type, text, size, 1);
+}
+
 WEFT_INLINE_ void weft_add_float_(struct weft_draft_* draft, int type, float value) {
   uint32_t bits;
   __builtin_memcpy(&bits, &value, sizeof bits);
@@ -78,15 +86,14 @@ WEFT_INLINE_ void weft_add_double_(struct weft_draft_* draft, int type, double v
 #define WEFT_NULL_TEXT_ "(null)"
 
 WEFT_INLINE_ void weft_add_cstring_(struct weft_draft_* draft, int type, const char* text) {
-  weft_add_sequence_(draft, type, text ? text : WEFT_NULL_TEXT_,
-                     text ? __builtin_strlen(text) : sizeof WEFT_NULL_TEXT_, 1);
+  weft_add_text_(draft, type, text ? text : WEFT_NULL_TEXT_,
+                 text ? __builtin_strlen(text) : sizeof WEFT_NULL_TEXT_);
 }
 
 /* A character array need not end in NUL. */
 WEFT_INLINE_ void weft_add_chars_(struct weft_draft_* draft, const char* text, size_t capacity) {
   const char* end = WEFT_CAST_(const char*, __builtin_memchr(text, 0, capacity));
-  weft_add_sequence_(draft, WEFT_CSTRING_, text, end ? WEFT_CAST_(size_t, end - text) : capacity,
-                     1);
+  weft_add_text_(draft, WEFT_CSTRING_, text, end ? WEFT_CAST_(size_t, end - text) : capacity);
 }
 
 WEFT_INLINE_ void weft_add_bytes_(struct weft_draft_* draft, int type, struct weft_bytes_ bytes) {
@@ -96,7 +103,7 @@ WEFT_INLINE_ void weft_add_bytes_(struct weft_draft_* draft, int type, struct we
 WEFT_INLINE_ uint64_t weft_send_(struct weft_site_* site, const struct weft_draft_* draft) {
   if (draft->is_small)
     return weft_write_small_(site, draft->low, draft->high, draft->size, draft->types);
-  return weft_write_(site, draft->pieces, draft->count, draft->size);
+  return weft_write_(site, draft->pieces, draft->count, draft->size, draft->empties);
 }
 
 #endif

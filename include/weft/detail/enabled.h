@@ -25,12 +25,12 @@
                      ".popsection")
 
 /* `finish` ends the full expression that adds the fields, so their temporaries are still alive. */
-#define WEFT_IF_ON_(site, text, count, adds, finish)                 \
-  if (weft_is_on_(site, text)) {                                     \
-    struct weft_piece_ weft_pieces[(count) + 1];                     \
-    struct weft_draft_ weft_draft = {weft_pieces, 0, 0, 1, 0, 0, 0}; \
-    WEFT_NOTE_(text);                                                \
-    WEFT_UNWRAP_ adds finish;                                        \
+#define WEFT_IF_ON_(site, text, count, adds, finish)                    \
+  if (weft_is_on_(site, text)) {                                        \
+    struct weft_piece_ weft_pieces[(count) + 1];                        \
+    struct weft_draft_ weft_draft = {weft_pieces, 0, 0, 0, 1, 0, 0, 0}; \
+    WEFT_NOTE_(text);                                                   \
+    WEFT_UNWRAP_ adds finish;                                           \
   }
 #define WEFT_UNWRAP_(...) __VA_ARGS__
 

@@ -154,7 +154,8 @@ WEFT_MEMBER_INLINE_ void add(weft_draft_* draft, const T& value) {
   } else if constexpr (__is_same(T, weft_bytes_)) {
     weft_add_bytes_(draft, WEFT_RAW_BYTES_, value);
   } else if constexpr (kIsString<T>) {
-    weft_add_sequence_(draft, WEFT_STRING_VIEW_, value.data(), value.size(), 1);
+    weft_add_text_(draft, WEFT_STRING_VIEW_, reinterpret_cast<const char*>(value.data()),
+                   value.size());
   } else if constexpr (kIsDuration<T>) {
     weft_add_scalar_(draft, WEFT_I64_, nanoseconds(value));
   } else if constexpr (kElementType<T> != WEFT_UNSUPPORTED_) {

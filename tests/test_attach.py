@@ -1,0 +1,228 @@
+"""--attach, and keeping users apart."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from recordings import (
+    EMIT,
+    SCRIPTED,
+    STATIC,
+    Session,
+    check_ticks,
+    compile_program,
+    in_private_mounts,
+    numbers,
+    record,
+    recorded_session,
+    segment_of,
+    wait_until,
+)
+from support import WEFT, events, needs_root, not_sanitized, stats, weft
+
+ALICE, MALLORY = 61001, 61002
+
+
+def attach(session, pid, *options):
+    """Returns the recorder, once the program has joined it."""
+    shutil.rmtree("trace.weft", ignore_errors=True)
+    command = [WEFT, "record", "--attach", str(pid), *options]
+    recorder = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    maps = Path(f"/proc/{session.process.pid if pid == 'all' else pid}/maps")
+    name = segment_of().name
+    wait_until(lambda: session.do("save 1") and name in maps.read_text(), "the program to join")
+    return recorder
+
+
+def detach(recorder):
+    recorder.send_signal(signal.SIGINT)
+    _, errors = recorder.communicate(timeout=60)
+    assert recorder.returncode == 0, errors
+
+
+def test_attach_and_detach_again_and_again():
+    with Session(SCRIPTED) as program, Session(SCRIPTED) as bystander:
+        program.do("name 7")
+        for round in range(4):
+            program.do("tick 10")
+            recorder = attach(program, program.pid, "--memory", f"{round + 1}M")
+            program.do("tick 5")
+            bystander.do("tick 5")
+            detach(recorder)
+            lines = events()
+            assert numbers(lines) == list(range(15 * round + 10, 15 * round + 15))
+            assert {(line["pid"], line["comm"]) for line in lines} == {(program.pid, "name7")}
+
+
+def test_the_recording_ends_with_the_process():
+    with Session(SCRIPTED) as program:
+        recorder = attach(program, program.pid, "-u", "test:work")
+        program.do("span 1", "tick 1")
+        program.finish()
+        recorder.communicate(timeout=60)
+    assert recorder.returncode == 0 and stats()["by_name"] == {"test:work": 2}
+
+
+def test_refusals_name_the_cause():
+    def refusal(pid):
+        return record("-o", "other", "--attach", pid, status=125).stderr
+
+    assert "has no weft in it" in refusal(os.getpid())
+    assert "there is no process" in refusal(2**22 + 1)
+    assert "neither a pid nor all" in refusal("server")
+    with recorded_session() as launched:
+        assert f"already being recorded, into {Path.cwd()}/trace.weft" in refusal(launched.pid)
+        launched.finish()
+    with Session(SCRIPTED) as program:
+        recorder = attach(program, program.pid)
+        assert "already being recorded" in refusal(program.pid)
+        detach(recorder)
+
+
+def test_a_process_is_taken_over_from_a_killed_recorder():
+    with recorded_session("-o", "first") as session:
+        session.process.kill()
+        session.process.wait()
+        session.do("tick 3")
+        recorder = attach(session, session.pid)
+        session.do("tick 2")
+        detach(recorder)
+    weft("recover", "first")
+    assert (numbers(events("first")), numbers(events())) == ([0, 1, 2], [3, 4])
+
+
+@not_sanitized
+@pytest.mark.parametrize("times", [20, pytest.param(1000, marks=pytest.mark.slow)])
+def test_attaching_under_load_does_not_grow_the_program(times):
+    def footprint():
+        status = Path(f"/proc/{program.pid}/status").read_text()
+        sizes = [int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ("VmSize", "RssAnon")]
+        return sizes, len(os.listdir(f"/proc/{program.pid}/fd"))
+
+    def record_briefly():
+        options = ["--memory", "1M", "--duration", "5ms"]
+        return "no program events" not in record("--attach", program.pid, *options).stderr
+
+    with subprocess.Popen([EMIT, "3", "0", "200000"], stdout=subprocess.PIPE) as program:
+        try:
+            wait_until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 4, "the threads")
+            wait_until(record_briefly, "events")
+            (size, resident), _ = footprint()
+            assert sum(record_briefly() for _ in range(times)) > times / 10
+            lines = wait_until(lambda: record_briefly() and events(), "events")
+            check_ticks(lines, stats()["events"] + stats()["lost"])
+            wait_until(lambda: footprint()[1] == 3, "the descriptors of a join to close")
+            (later_size, later_resident), _ = footprint()
+            assert later_size == size and later_resident <= resident + 128
+        finally:
+            program.terminate()
+    assert program.returncode == 0
+
+
+@needs_root
+@not_sanitized
+def test_root_attaches_to_a_container():
+    inside = f"mount -t tmpfs shm /dev/shm; exec {SCRIPTED}"
+    container = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    with Session(*container, "sh", "-c", inside) as session:
+        outer = session.process.pid
+        pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
+        recorder = attach(session, pid)
+        session.do("tick 3")
+        detach(recorder)
+        assert os.listdir(f"/proc/{pid}/root/dev/shm") == ["weft-0"]
+    who = [(line["pid"], line["tid"], line["vpid"], line["vtid"]) for line in events()]
+    assert who == 3 * [(pid, pid, 1, 1)]
+
+
+@pytest.fixture
+def public_place(monkeypatch):
+    """A directory that other users can reach, with weft and a program of its own in it."""
+    with tempfile.TemporaryDirectory() as path:
+        monkeypatch.chdir(path)
+        os.chmod(path, 0o777)
+        shutil.copy(WEFT, "weft")
+        compile_program("gcc", "emit.c", *STATIC, output="emit")
+        yield
+
+
+def with_users(script, **options):
+    """In a /dev/shm of its own. $alice and $mallory run a command as that user."""
+    users = "".join(
+        f"{name}='setpriv --reuid {uid} --regid {uid} --clear-groups';"
+        for name, uid in (("alice", ALICE), ("mallory", MALLORY))
+    )
+    started = "started() { until [ $(ls /proc/$1/task | wc -l) -gt 1 ]; do sleep 0.01; done; };"
+    cleanup = "trap 'kill $running 2>/dev/null || :' EXIT;"
+    return in_private_mounts(
+        f"mount -t tmpfs shm /dev/shm; {users} {started} {cleanup} {script}", **options
+    )
+
+
+@needs_root
+@not_sanitized
+def test_attach_all_takes_only_the_users_own(public_place):
+    result = with_users(
+        'for user in "$alice" "$alice" "$mallory"; do'
+        '  $user ./emit 1 0 1000 >/dev/null & running="$running $!"; started $!; done;'
+        "$alice ./weft record --attach all --duration 1s; echo $running;"
+        "$mallory ./weft record -o theirs --attach $(echo $running | cut -d' ' -f1) || echo $?"
+    )
+    first, second, _, refused = map(int, result.stdout.split())
+    assert {line["pid"] for line in events()} == {first, second}
+    assert refused == 125 and "you may not inspect" in result.stderr
+
+
+@needs_root
+@not_sanitized
+@pytest.mark.parametrize(
+    "trap",
+    [
+        "mkdir -m 777 $taken; touch $taken/control; chmod 666 $taken/control",
+        "ln -s $PWD/private $taken; ln -s $PWD/private $taken-1",
+        "mkfifo -m 666 $taken",
+    ],
+)
+def test_files_that_another_user_made_first_are_not_used(public_place, trap):
+    result = with_users(
+        "$alice mkdir -m 700 private;"
+        f"$mallory env taken=/dev/shm/weft-{ALICE} sh -c '{trap}';"
+        "$alice ./emit 1 1 >/dev/null;"
+        "$alice ./emit 1 0 1000 >/dev/null & running=$!; started $!;"
+        "$alice ./weft record --attach $running --duration 1s -- sh -c"
+        f"  'stat -c %a:%u /dev/shm/weft-rings-* /dev/shm/weft-{ALICE}-??*; exec sleep 9';"
+        f"find /dev/shm private -user {MALLORY} -type f -size +0; ls private"
+    )
+    assert result.stdout.split() == [f"600:{ALICE}", f"600:{ALICE}", f"700:{ALICE}"]
+    assert stats()["events"] > 0
+
+
+@needs_root
+@not_sanitized
+def test_a_segment_serves_no_other_user_and_no_set_uid_program(public_place):
+    result = with_users(
+        f"mkdir suid; mount -t tmpfs suid suid; install -o {ALICE} -m 4755 emit suid/emit;"
+        "./weft record -o shared sh -c 'chmod 666 $WEFT_SEGMENT; exec $0 ./emit 1 5' \"$alice\";"
+        # The segment is the program's effective user's, so only the set-uid rule keeps it out.
+        "./weft record -o suid.weft sh -c"
+        f'  \'chown {ALICE} $WEFT_SEGMENT; $0 suid/emit 1 5; $1 suid/emit 1 2\' "$mallory" "$alice"'
+    )
+    assert result.stdout.split() == ["5", "5", "2"]
+    assert (stats("shared")["events"], stats("suid.weft")["events"]) == (0, 2)
+
+
+@needs_root
+@not_sanitized
+@pytest.mark.parametrize(
+    "how", [f"SUDO_UID={ALICE} SUDO_GID={ALICE} ./weft record", f"./weft record --user {ALICE}"]
+)
+def test_the_user_runs_the_command_and_owns_the_output(public_place, how):
+    result = with_users(f"{how} sh -c 'id -u; id -G; ./emit 1 5'")
+    assert result.stdout.split() == [str(ALICE), str(ALICE), "5"]
+    assert {path.stat().st_uid for path in Path().glob("trace.weft/**/*")} == {ALICE}
+    assert stats()["events"] == 5

@@ -1,0 +1,137 @@
+"""--when-full overwrite, and its saves."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from recordings import (
+    CPUS,
+    EMIT,
+    check_ticks,
+    check_with_babeltrace,
+    losses,
+    named,
+    needs_babeltrace,
+    numbers,
+    record_script,
+    recorded_session,
+    segment_of,
+    wait_until,
+)
+from support import WEFT, events, weft
+
+FLIGHT = ["--when-full", "overwrite", "--memory", "256K"]
+
+
+def saves():
+    return sorted(int(path.name) for path in Path("trace.weft/saves").glob("*"))
+
+
+def manifest(number):
+    return json.loads(Path(f"trace.weft/saves/{number}/weft.json").read_text())
+
+
+@needs_babeltrace
+def test_it_writes_nothing_until_asked_and_each_save_is_complete():
+    with recorded_session(*FLIGHT) as session:
+        session.do(f"cpu {CPUS[0]}", "name 1", "tick 100000", "sleep 250")
+        assert [path.name for path in Path("trace.weft").glob("[!.]*")] == ["weft.json"]
+        assert weft("save").stdout == "trace.weft/saves/1\n"
+        session.do("tick 10")
+        session.process.send_signal(signal.SIGUSR1)
+        wait_until(lambda: saves() == [1, 2], "the second save")
+        session.do("tick 10")
+        assert "2 saves" in session.finish()
+
+    for recording, emitted in (("saves/1", 100000), ("saves/2", 100010), (".", 100020)):
+        lines = check_with_babeltrace(f"trace.weft/{recording}")
+        kept = numbers(lines)
+        assert kept == list(range(emitted - len(kept), emitted)) and len(kept) > 500
+        assert lines[0]["fields"] == {"count": emitted - len(kept), "reason": "overwritten"}
+        assert lines[0]["ts"] == 0 and {line["comm"] for line in lines[1:]} == {"name1"}
+    assert "whole from" in weft("stats", "trace.weft/saves/1").stdout
+
+
+def test_a_crash_leaves_the_history_as_the_recording():
+    record_script(f"tick 100000 raise {signal.SIGKILL.value}", *FLIGHT, status=137)
+    lines = events()
+    check_ticks(lines, 100000)
+    assert numbers(lines)[-1] == 99999
+
+
+def test_weft_save_merges_triggers_and_is_served_at_exit():
+    with recorded_session(*FLIGHT) as session:
+        session.process.send_signal(signal.SIGSTOP)
+        session.do("tick 3", "save 5", "tick 2")
+        session.process.send_signal(signal.SIGCONT)
+        assert "4 further triggers" in session.finish()
+    assert saves() == [1] and manifest(1)["merged_triggers"] == 4
+    assert numbers(events("trace.weft/saves/1")) == list(range(5))
+
+
+def test_save_on_a_slow_span():
+    rules = ["--save-on", "test:work > 300ms", "--save-on", "test:wrok>1ns"]
+    with recorded_session(*rules) as session:
+        session.do("span 0", "sleep 150")
+        assert saves() == []
+        # Sent together, so that the ticks follow at once.
+        session.do("span 310 tick 3")
+        wait_until(saves, "the save")
+        summary = session.finish()
+    assert "'test:wrok' matched no tracepoint\n  Did you mean 'test:work'?" in summary
+    lines = events("trace.weft/saves/1")
+    assert [line["kind"] for line in named(lines, "test:work")] == ["begin", "end"] * 2
+    assert numbers(lines) == [0, 1, 2] and saves() == [1]
+
+
+@pytest.mark.slow
+def test_the_first_and_the_latest_saves_are_kept():
+    with recorded_session(*FLIGHT) as session:
+        for _ in range(20):
+            weft("save")
+        session.finish()
+    assert saves() == [*range(1, 9), *range(13, 21)]
+
+
+def test_saves_keep_to_max_size():
+    with recorded_session("--when-full", "overwrite", "--max-size", "2M") as session:
+        session.do("tick 200000")
+        for _ in range(3):
+            weft("save")
+        session.finish()
+    files = [path for path in Path("trace.weft").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) <= 2**21 and saves()[-1] == 3
+    check_ticks(events("trace.weft/saves/3"), 200000)
+
+
+@needs_babeltrace
+@pytest.mark.parametrize("rounds", [3, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
+def test_a_writer_that_overtakes_the_copy_tears_nothing(buffers, rounds):
+    command = [WEFT, "record", *FLIGHT, "--buffers", buffers, EMIT, "1", "0"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as recorder:
+        try:
+            segment_of()
+            paths = [weft("save").stdout.strip() for _ in range(rounds)]
+        finally:
+            recorder.terminate()
+    for path in paths:
+        lines = check_with_babeltrace(path)
+        assert set(losses(lines)) <= {"overwritten"}
+        # A torn copy would mix two laps, and n would jump back.
+        check_ticks(lines, len(numbers(lines)) + sum(losses(lines).values()))
+
+
+def test_save_says_why_it_cannot():
+    assert "does not exist" in weft("save", status=1).stderr
+    with recorded_session() as session:
+        assert "--when-full overwrite" in weft("save", status=1).stderr
+        session.finish()
+    assert "is finished" in weft("save", status=1).stderr
+    with recorded_session(*FLIGHT) as session:
+        os.kill(session.process.pid, signal.SIGKILL)
+        assert "weft recover" in weft("save", status=1).stderr
+    weft("recover")
