@@ -159,7 +159,7 @@ std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_d
     KernelSpool::Listing listing = KernelSpool::list(spool_directory);
     state->open_buffers();
     state->drain->resume(listing);
-    state->tasks->begin(listing[kTaskStream]);
+    state->tasks->resume(listing[kTaskStream]);
     state->finish();
   } else {
     tell_user(

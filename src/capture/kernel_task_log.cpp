@@ -8,12 +8,20 @@ namespace weft {
 TaskLog::TaskLog(const ftrace::Instance& instance, KernelSpool::Stream& stream, bool defer)
     : watch_(instance), stream_(stream), defer_(defer) {}
 
-void TaskLog::begin(const std::vector<KernelSpool::Segment>& earlier) {
+void TaskLog::begin() {
+  const std::lock_guard lock(mutex_);
+  watch_.table().found(scan_tasks());
+  update();
+}
+
+void TaskLog::resume(const std::vector<KernelSpool::Segment>& earlier) {
   const std::lock_guard lock(mutex_);
   for (const KernelSpool::Segment& segment : earlier) {
     watch_.table().remember(dat::decode_task_table(read_file(segment.path)));
   }
   watch_.table().found(scan_tasks());
+  // A flight recorder's records died with it.
+  watch_.table().found(saved_task_names());
   update();
 }
 

@@ -16,9 +16,10 @@ class TaskLog {
   // With `defer`, as in a flight recorder, the latest records stay in memory until flush().
   TaskLog(const ftrace::Instance& instance, KernelSpool::Stream& stream, bool defer);
 
-  // Learns of the tasks that are there already, so the instance must be tracing by now. `earlier`
-  // is what a killed recorder spooled.
-  void begin(const std::vector<KernelSpool::Segment>& earlier = {});
+  // Learns of the tasks that are there already, so the instance must be tracing by now.
+  void begin();
+  // In place of begin(), given what a killed recorder spooled.
+  void resume(const std::vector<KernelSpool::Segment>& earlier);
   void keep_watching(ftrace::Pollers& pollers, int priority);
   void flush();
 
