@@ -37,8 +37,7 @@ TEST(Events, ExclusionRemovesEarlierChoices) {
 }
 
 TEST(Events, AMistakeGetsTheNearestName) {
-  EXPECT_THAT([] { enabled({{"sched_swich"}}); },
-              ThrowsMessage<Error>(HasSubstr("sched_switch?")));
+  EXPECT_THAT([] { enabled({{"sched_swich"}}); }, ThrowsMessage<Error>(HasSubstr("sched_switch?")));
   EXPECT_THAT([] { enabled({{"shed:sched_switch"}}); },
               ThrowsMessage<Error>(HasSubstr("Did you mean sched:sched_switch?")));
   EXPECT_THROW(enabled({{""}}), Error);
@@ -154,6 +153,20 @@ TEST(LossLedger, CountsWhatAKilledReaderTook) {
   ASSERT_TRUE(ledger.owes(7));
   EXPECT_TRUE(counts_are_exact(ledger.settle(batch, 7), 50 + kRecordsInFull));
   EXPECT_FALSE(ledger.owes(7));
+}
+
+TEST(LossLedger, PutsOverrunsAfterAKillAtTheKernelsMark) {
+  for (const bool stores_count : {true, false}) {
+    const std::uint64_t taken = stores_count ? 24 : 0;
+    std::vector<std::uint8_t> batch;
+    std::uint64_t time = taken;
+    add_subbuffer(batch, time, 0, false);
+    add_subbuffer(batch, time += 900, 900, stores_count);
+    LossLedger ledger(kLayout);
+    ledger.resume(1000, taken + 900);
+    EXPECT_TRUE(counts_are_exact(ledger.settle(batch, 1000), time));
+    EXPECT_EQ(ledger.counted(), 1000);
+  }
 }
 
 }  // namespace

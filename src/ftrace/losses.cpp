@@ -40,6 +40,13 @@ std::vector<std::uint8_t> LossLedger::settle(Bytes subbuffers, std::uint64_t ove
     unknown_gaps += cursor.follows_loss() && !cursor.lost();
   }
 
+  // After resume(): what the kernel overwrote belongs at its own mark, which can follow the
+  // sub-buffer that was set aside for the reader. The rest went with the reader, before that.
+  const std::uint64_t overwritten =
+      std::min({missing_, counted_, unknown_gaps != 0 ? missing_ : stored});
+  counted_ -= overwritten;
+  missing_ -= overwritten;
+
   std::vector<std::uint8_t> out;
   out.reserve(subbuffers.size() + layout_.size);
   for (std::size_t at = 0; at < subbuffers.size(); at += layout_.size) {

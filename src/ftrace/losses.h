@@ -22,8 +22,8 @@ class LossLedger {
  public:
   explicit LossLedger(const kevent::SubbufferLayout& layout) : layout_(layout) {}
 
-  // For a stopped buffer that someone else began to read: `missing` events lie between what that
-  // reader kept and the next sub-buffer.
+  // For a stopped buffer that someone else began to read: `missing` events have left the buffer,
+  // read or overwritten, that are not on that reader's record.
   void resume(std::uint64_t overrun, std::uint64_t missing);
 
   // Whether sub-buffers that were read before the counter stood at `overrun` need settle().
