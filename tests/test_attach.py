@@ -108,7 +108,7 @@ def test_attaching_under_load_does_not_grow_the_program(times):
         options = ["--memory", "1M", "--duration", "5ms"]
         return "no program events" not in record("--attach", program.pid, *options).stderr
 
-    with subprocess.Popen([EMIT, "3", "0", "200000"], stdout=subprocess.PIPE) as program:
+    with subprocess.Popen([EMIT, "3", "0", "200000"], stdout=subprocess.DEVNULL) as program:
         try:
             wait_until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 4, "the threads")
             wait_until(record_briefly, "events")

@@ -53,6 +53,14 @@ def test_signal_handlers(way):
 
 
 @every_way
+def test_a_handler_in_the_middle_of_an_event(way):
+    record("--strict", "-x", "life:*", *way, AWKWARD, "fault_inside_event")
+    lines = events()
+    assert numbers(lines) == list(range(5))
+    assert [line["fields"] for line in named(lines, "test:guarded")] == [{"bytes": "00" * 20}]
+
+
+@every_way
 def test_static_constructors_destructors_and_exiting_threads(way):
     record(*way, AWKWARD, "exiting_threads")
     lives = [(line["name"], line["fields"]["of"]) for line in events()]

@@ -52,7 +52,7 @@ def test_it_writes_nothing_until_asked_and_each_save_is_complete():
         assert kept == list(range(emitted - len(kept), emitted)) and len(kept) > 500
         assert lines[0]["fields"] == {"count": emitted - len(kept), "reason": "overwritten"}
         assert lines[0]["ts"] == 0 and {line["comm"] for line in lines[1:]} == {"name1"}
-    assert "whole from" in weft("stats", "trace.weft/saves/1").stdout
+    assert "no stream lacks" in weft("stats", "trace.weft/saves/1").stdout
 
 
 def test_a_crash_leaves_the_history_as_the_recording():

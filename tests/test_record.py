@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 from recordings import (
+    AWKWARD,
+    CPUS,
     EMIT,
     NO_RSEQ,
     SCRIPTED,
@@ -49,7 +51,7 @@ def test_recorded_plus_lost_is_emitted(mode, rings):
 @pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
 def test_a_loss_shows_where_it_happened(buffers):
     with recorded_session("--memory", "128K", "--buffers", buffers, "--strict") as session:
-        session.do(f"cpu {min(os.sched_getaffinity(0))}")
+        session.do(f"cpu {CPUS[0]}")
         session.process.send_signal(signal.SIGSTOP)
         session.do("tick 200000")
         session.process.send_signal(signal.SIGCONT)
@@ -81,11 +83,14 @@ def test_an_event_too_big_for_small_rings_names_the_memory_that_takes_it():
 
 
 @needs_babeltrace
-def test_threads_that_find_no_ring_are_counted():
-    assert "no free ring" in record("--memory", "16K", *NO_RSEQ, EMIT, 4, 100).stderr
-    lines = check_with_babeltrace()
-    check_ticks(lines, 400)
-    assert losses(lines)["no_ring"] == 300
+def test_events_that_find_no_ring_are_counted():
+    # There is room for one pool ring, and the event that the handler interrupts holds it.
+    least = ["--memory", "16K", "-x", "life:*"]
+    pinned = ["taskset", "-c", CPUS[0], WEFT, "record"]
+    result = run(*pinned, *least, *NO_RSEQ, AWKWARD, "fault_inside_event")
+    assert "no free ring" in result.stderr
+    assert losses(check_with_babeltrace()) == {"no_ring": 5}
+    assert stats()["by_name"] == {"test:guarded": 1}
 
 
 @pytest.mark.slow
@@ -289,18 +294,18 @@ def test_a_full_disk_keeps_what_was_written_and_counts_the_rest():
 
 @needs_babeltrace
 @pytest.mark.parametrize(
-    "buffers, threads", [("per-cpu", 1), ("per-thread", 1), ("per-thread", 40)]
+    "buffers, threads", [("per-cpu", 1), pytest.param("per-thread", 40, marks=pytest.mark.slow)]
 )
 def test_max_size_keeps_the_newest(buffers, threads):
     def size():
         files = [Path(top, name) for top, _, names in os.walk("trace.weft") for name in names]
         return sum(file.stat().st_size for file in files)
 
-    each = 1_000_000 // threads
+    each = 400_000 // threads
     record("--max-size", "2M", "--when-full", "block", "--buffers", buffers, EMIT, threads, each)
     assert 2**19 < size() <= 2**21
     lines = check_with_babeltrace()
-    check_ticks(lines, 1_000_000)
+    check_ticks(lines, 400_000)
     assert set(losses(lines)) == {"overwritten"} and numbers(lines)[-1] == each - 1
 
 

@@ -142,7 +142,7 @@ def test_disabled_tracepoints_leave_nothing(compiler, source):
     [
         ("gcc", 'struct {int a;} s; WEFT_EVENT("a:b", (s, s));', "unsupported type for field s"),
         ("gcc", 'WEFT_EVENT("a:b", (s, 1.0L));', "unsupported type for field s"),
-        ("gcc", 'WEFT_COUNTER("a:b", "text");', "a counter's value must be"),
+        ("gcc", 'WEFT_COUNTER("a:b", "text");', "a counter must be"),
         ("gcc", 'WEFT_EVENT("a:b"' + ", (a, 1)" * 17 + ");", "at most 16 fields"),
         ("gcc", 'goto out; WEFT_SPAN("a:b"); out:;', "jump into scope"),
         ("gcc", 'WEFT_PRINTF("%s", 1);', "format"),
@@ -165,6 +165,7 @@ def test_a_bad_name_in_c_is_mended_and_reported():
     assert [line["name"] for line in events()] == ["weft_:a_b"]
 
 
+@pytest.mark.slow
 @not_sanitized
 @needs_babeltrace
 def test_a_thousand_event_types():

@@ -26,20 +26,23 @@ ring::Tier tier_of(std::uint64_t memory, std::uint64_t rings) {
           .subbuffers = static_cast<std::uint32_t>(size / subbuffer)};
 }
 
-void plan_pool(ring::Layout& layout, std::uint64_t memory) {
-  ring::Tier* tiers = layout.tiers;
+void plan_pool(ring::Layout& layout, const std::uint64_t memory) {
+  std::uint64_t left = memory;
   // Takes up to `most` rings of at least `least` bytes out of a share of the pool.
-  const auto take = [&, whole = memory](int tier, std::uint64_t sixteenths, std::uint64_t least,
-                                        std::uint64_t most) {
-    const std::uint64_t share = whole / 16 * sixteenths;
-    tiers[tier] = tier_of(share, std::min(share / least, most));
-    memory -= tiers[tier].ring_size() * tiers[tier].rings;
+  const auto take = [&](int index, std::uint64_t share, std::uint64_t least, std::uint64_t most) {
+    ring::Tier& tier = layout.tiers[index];
+    share = std::min(share, left);
+    tier = tier_of(share, std::min(share / least, most));
+    left -= tier.ring_size() * tier.rings;
   };
-  take(ring::kSmallTier, 8, kSmallRing, 2048);
-  take(ring::kMediumTier, 1, 8 * kSmallRing, 32);
-  take(ring::kSharedTier, 1, kSmallestRing, std::clamp<std::uint64_t>(memory / kMiB, 4, 64));
-  tiers[ring::kLargeTier] =
-      tier_of(memory, std::clamp<std::uint64_t>(memory / (4 * kRingForAnyEvent), 1, 4));
+  // There is always a shared ring, so that no number of threads leaves one with nothing.
+  take(ring::kSharedTier, std::max(memory / 16, kSmallestRing), kSmallestRing,
+       std::clamp<std::uint64_t>(memory / kMiB, 4, 64));
+  take(ring::kSmallTier, memory / 2,
+       std::clamp(std::bit_floor(memory / 16), kSmallestRing, kSmallRing), 2048);
+  take(ring::kMediumTier, memory / 16, 8 * kSmallRing, 32);
+  take(ring::kLargeTier, left, kSmallestRing,
+       std::clamp<std::uint64_t>(left / (4 * kRingForAnyEvent), 1, 4));
 }
 
 }  // namespace

@@ -184,9 +184,12 @@ class Delivery {
     return true;
   }
 
-  // Bounded, because the only ring may be held by the code that this signal handler interrupted.
+  // A shared ring is usually free again at once. Waiting is bounded even when blocking, because the
+  // only ring may be held by the code that this signal handler interrupted.
   bool wait_for_any_ring() {
-    if (!may_block() || ++ring_waits_ > 5000) return false;
+    constexpr int kQuickTries = 8;
+    if (++ring_waits_ <= kQuickTries) return true;
+    if (!may_block() || ring_waits_ > 5000) return false;
     ring::futex_wait(std::atomic<std::uint32_t>{0}, 0, 1);
     return true;
   }

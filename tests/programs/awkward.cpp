@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -41,14 +42,28 @@ void mark() {
 std::atomic<unsigned> handled;
 
 void signals() {
-  std::signal(SIGALRM, [](int) { WEFT_EVENT("test:tick", (writer, 1U), (n, handled++)); });
-  const itimerval often{{0, 50}, {0, 50}};
+  std::signal(SIGALRM, [](int) {
+    WEFT_EVENT("test:tick", (writer, 1U), (n, handled++));
+    // On a slow machine the handlers could take all of the thread's time.
+    if (handled == 300) std::signal(SIGALRM, SIG_IGN);
+  });
+  const itimerval often{{0, 20}, {0, 20}};
   setitimer(ITIMER_REAL, &often, nullptr);
   unsigned count = 0;
-  for (; count < 50'000 || handled < 200; ++count)
-    WEFT_EVENT("test:tick", (writer, 0U), (n, count));
-  std::signal(SIGALRM, SIG_IGN);
+  for (; handled < 300; ++count) WEFT_EVENT("test:tick", (writer, 0U), (n, count));
   std::printf("%u\n", count + handled);
+}
+
+void* guarded_page;
+
+// The handler runs while the event that it interrupts is being copied.
+void fault_inside_event() {
+  guarded_page = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::signal(SIGSEGV, [](int) {
+    for (unsigned n = 0; n < 5; ++n) WEFT_EVENT("test:tick", (writer, 0U), (n, n));
+    mprotect(guarded_page, 4096, PROT_READ);
+  });
+  WEFT_EVENT("test:guarded", (bytes, WEFT_BYTES(guarded_page, 20)));
 }
 
 void exiting_threads() {
@@ -174,6 +189,7 @@ void empty_strings() {
 int main(int argc, char** argv) {
   const std::pair<std::string_view, void (*)()> cases[] = {
       {"signals", signals},
+      {"fault_inside_event", fault_inside_event},
       {"exiting_threads", exiting_threads},
       {"forks", forks},
       {"closed_descriptors", closed_descriptors},

@@ -57,7 +57,7 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
                  ": use a number, a pointer, a string or WEFT_BYTES");
 #define WEFT_CHECK_COUNT_(value)                                                         \
   _Static_assert(WEFT_TYPE_OF_(value) >= WEFT_I8_ && WEFT_TYPE_OF_(value) <= WEFT_BOOL_, \
-                 "weft: a counter's value must be an integer or a double");
+                 "weft: a counter must be an integer or a double");
 #define WEFT_CHECK_(name, count) \
   _Static_assert((count) <= 16, "weft: an event has at most 16 fields");
 

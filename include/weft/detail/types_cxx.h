@@ -191,7 +191,7 @@ WEFT_MEMBER_INLINE_ void add_count(weft_draft_* draft, T value) {
   } else if constexpr (kType != WEFT_UNSUPPORTED_) {
     weft_add_scalar_(draft, WEFT_I64_, static_cast<uint64_t>(value));
   } else {
-    static_assert(sizeof(T*) == 0, "weft: a counter's value must be an integer or a double");
+    static_assert(sizeof(T*) == 0, "weft: a counter must be an integer or a double");
   }
 }
 

@@ -1,0 +1,203 @@
+"""What recording costs the program and the machine, beside the floor and LTTng-UST."""
+
+import json
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+import lttng
+from harness import BIN, ROOT, WEFT, Run, Table, Word
+from harness import cpu_seconds_of, medians, run, scratch_directory
+
+WRITER = BIN / "bench_write"
+ROUNDS = 300
+MIB = 1 << 20
+
+
+def record(*arguments: Word) -> Run:
+    for old in Path().glob("trace.weft*"):
+        shutil.rmtree(old)
+    return run(WEFT, "record", *arguments, keep_output=True)
+
+
+def totals() -> tuple[int, int]:
+    counts = json.loads(run(WEFT, "stats", "--format", "json", keep_output=True).output)
+    return counts["events"], counts["lost"]
+
+
+def median_run(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    return sorted(runs, key=lambda figures: float(figures["ratio"]))[len(runs) // 2]
+
+
+def with_weft(kind: str, threads: int, *options: Word) -> dict[str, Any]:
+    runs = []
+    for _ in range(3):
+        result = record("-x", "bench:off", *options, "--", WRITER, kind, threads, ROUNDS)
+        figures = json.loads(result.output)
+        recorder_seconds = result.cpu_seconds - figures["process_cpu_s"]
+        figures["recorder_cpu_ns"] = recorder_seconds * 1e9 / figures["events"]
+        if "overwrite" not in options and totals()[1] != 0:
+            raise RuntimeError("events were lost, so the figure would flatter weft")
+        runs.append(figures)
+    return median_run(runs)
+
+
+def with_attach() -> dict[str, Any]:
+    with subprocess.Popen([WRITER, "ints", "1", "3000"], stdout=subprocess.PIPE) as writer:
+        while "/control" not in Path(f"/proc/{writer.pid}/maps").read_text():
+            time.sleep(0.001)
+        record("--attach", writer.pid)
+        figures: dict[str, Any] = json.loads(writer.communicate()[0])
+    if totals()[0] < 0.9 * figures["events"]:
+        raise RuntimeError("most events were not recorded")
+    return figures
+
+
+def with_lttng(kind: str, threads: int) -> dict[str, Any]:
+    shutil.rmtree("lttng", ignore_errors=True)
+    recorded = lttng.record(Path("lttng").resolve(), lttng.WRITER, kind, threads, ROUNDS // 3)
+    if recorded.lost != 0:
+        raise RuntimeError("LTTng lost events")
+    figures: dict[str, Any] = json.loads(recorded.output)
+    figures["recorder_cpu_ns"] = recorded.daemon_cpu_seconds * 1e9 / figures["events"]
+    return figures
+
+
+def against_floor(figures: dict[str, Any]) -> str:
+    return f"{figures['ns']:.1f} ns, {figures['ratio']:.2f} × the floor"
+
+
+def event_row(
+    table: Table, name: str, ours: dict[str, Any], theirs: dict[str, Any], most: float
+) -> None:
+    result = f"{against_floor(ours)}; LTTng takes {theirs['ratio'] / ours['ratio']:.1f} × as long"
+    table.row(name, result, f"{most} × the floor", ours["ratio"] <= most)
+
+
+def event_costs() -> None:
+    table = Table("An event's cost")
+    plain = {}
+    for threads in (1, 2):
+        theirs = with_lttng("ints", threads)
+        for buffers in ("per-cpu", "per-thread"):
+            ours = with_weft("ints", threads, "--buffers", buffers)
+            faster = theirs["ratio"] / ours["ratio"]
+            table.row(
+                f"Two ints, {buffers}, {threads} thread{'s' * (threads > 1)}",
+                f"{against_floor(ours)}; LTTng takes {faster:.1f} × as long",
+                "1.5 × the floor; 8 ×",
+                ours["ratio"] <= 1.5 and faster >= 8,
+            )
+            plain[threads, buffers] = ours, theirs
+    for kind, name, most in (
+        ("text", "An int and a 32-character string", 2),
+        ("span", "A span", 3),
+        ("off", "An event that is off", 0.1),
+    ):
+        event_row(table, name, with_weft(kind, 1), with_lttng(kind, 1), most)
+
+    ours, theirs = with_weft("miss", 1), with_lttng("miss", 1)
+    for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):
+        table.row(name, f"{ours[key]:.0f} ns; LTTng {theirs[key]:.0f} ns")
+
+    ours, theirs = plain[1, "per-cpu"]
+    cpu, their_cpu = (each["writer_cpu_ns"] + each["recorder_cpu_ns"] for each in (ours, theirs))
+    split = f"{ours['writer_cpu_ns']:.1f} + {ours['recorder_cpu_ns']:.1f} ns"
+    result = f"{split}, {cpu / their_cpu:.2f} × LTTng's {their_cpu:.0f} ns"
+    table.row("Writer's plus recorder's CPU", result, "0.2 ×", cpu <= their_cpu / 5)
+
+    overwrite = ["--when-full", "overwrite"]
+    for name, figures, usual in (
+        ("Two ints, flight recorder", with_weft("ints", 1, *overwrite), ours),
+        ("Two ints, attached", with_attach(), ours),
+        (
+            "A span, with --save-on",
+            with_weft("span", 1, *overwrite, "--save-on", "bench:span>1s"),
+            with_weft("span", 1),
+        ),
+    ):
+        ratio = figures["ratio"] / usual["ratio"]
+        result = f"{against_floor(figures)}; {ratio:.2f} × a plain recording"
+        table.row(name, result, "as plain (1.1 ×)", ratio <= 1.1)
+    table.row("Two ints, -C mono", against_floor(with_weft("ints", 1, "-C", "mono")))
+
+
+def sustained(table: Table) -> None:
+    result = record(WRITER, "rate", 10_000_000, 100_000_000)
+    events, lost = totals()
+    seconds = json.loads(result.output)["seconds"]
+    table.row("10 M events/s for 10 s", f"{lost} lost in {seconds:.1f} s", "0 lost", lost == 0)
+    size = sum(path.stat().st_size for path in Path("trace.weft").rglob("*")) / events
+    table.row("Size of an event", f"{size:.2f} bytes", "16", size < 16.1)
+    extra = result.peak_bytes / MIB - 72
+    table.row("Recorder's memory, less --memory", f"{extra:.0f} MiB", "32 MB", extra <= 32)
+    record(BIN / "emit", 2000, 1000)
+    table.row("2,000 threads of 1,000 events", f"{totals()[1]} lost", "0 lost", totals()[1] == 0)
+
+
+def starting(table: Table) -> None:
+    (seconds,) = medians(21, lambda: record("true").seconds)
+    table.row("`weft record -- true`", f"{seconds * 1e3:.0f} ms", "50 ms", seconds < 0.05)
+
+    Path("empty.h").touch()
+    for compiler, language in (("gcc", "c"), ("g++", "c++")):
+
+        def compile_time(header: Path) -> float:
+            return run(compiler, "-O2", "-x", language, "-c", header, "-o", "out.o").seconds
+
+        full, empty = medians(
+            11,
+            lambda: compile_time(ROOT / "include/weft/trace.h"),
+            lambda: compile_time(Path("empty.h")),
+        )
+        result = f"{(full - empty) * 1e3:.0f} ms more than an empty file"
+        table.row(f"Compiling the header with {compiler}", result, "50 ms", full - empty < 0.05)
+
+    for way in ("static", "shared"):
+        linked, bare = medians(
+            1501,
+            lambda: run(BIN / f"bench_start_{way}").seconds,
+            lambda: run(BIN / "bench_start_none").seconds,
+        )
+        added = (linked - bare) * 1e6
+        result = f"{added:.0f} µs more than {bare * 1e6:.0f} µs"
+        table.row(f"A program's start, {way} libweft", result, "100 µs more", added < 100)
+
+
+def flight_recorder(table: Table) -> None:
+    for mode in ("discard", "overwrite"):
+        command: list[Word] = [WEFT, "record", "-q", "--when-full", mode, "--memory", "160M"]
+        words = [str(word) for word in [*command, BIN / "scripted"]]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True, bufsize=1) as recorder:
+            assert recorder.stdin and recorder.stdout
+            recorder.stdin.write("tick 1\n")
+            time.sleep(1)
+            before = cpu_seconds_of(recorder.pid)
+            time.sleep(5)
+            share = (cpu_seconds_of(recorder.pid) - before) / 5
+            table.row(f"An idle recorder, {mode}", f"{share:.2%} of a core", "0.5%", share < 0.005)
+            if mode == "overwrite":
+                recorder.stdin.write(f"tick {64 * MIB // 16}\n")
+                recorder.stdout.readline()
+                recorder.stdout.readline()
+                (seconds,) = medians(5, lambda: run(WEFT, "save").seconds)
+                result = f"{seconds:.2f} s, with the 0.1 s that it records after the request"
+                table.row("Saving 64 MiB", result, "0.5 s", seconds < 0.5)
+
+
+def main() -> None:
+    if not lttng.available():
+        raise SystemExit("install lttng-tools and liblttng-ust-dev, and build again")
+    with scratch_directory():
+        event_costs()
+        table = Table("The recorder")
+        sustained(table)
+        starting(table)
+        flight_recorder(table)
+
+
+if __name__ == "__main__":
+    main()
