@@ -2,12 +2,14 @@
 """How soon `weft stream` prints an event, how many it sustains, and what it costs when idle."""
 
 import argparse
+import math
 import random
 import re
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 
 from harness import BIN, ROOT, WEFT, Table, cpu_seconds_of
 
@@ -15,6 +17,8 @@ sys.path.append(str(ROOT / "tests"))
 from vm import Guest, Unavailable  # noqa: E402
 
 WORKLOAD = BIN / "live_workload"
+QUIET_EVENTS = 12
+QUIET_WHENCE = 7
 
 
 def percentile(samples: list[float], share: float) -> float:
@@ -101,40 +105,63 @@ def ending(table: Table) -> None:
     table.row("Ctrl-C to exit, stalled with full rings", f"{seconds:.2f} s", "1 s", seconds < 1)
 
 
-def kernel_run(guest: Guest, tool: str, rate: int) -> tuple[float, int, int]:
-    """The median delay of a quiet CPU's events in ms, the lines out of order, and all lines."""
-    count = 12
+@dataclass
+class KernelRun:
+    delays_ms: list[float]  # of the quiet CPU's events that were printed at all
+    disordered: int
+    lines: int
+
+    def median_ms(self) -> float:
+        missing = [math.inf] * (QUIET_EVENTS - len(self.delays_ms))
+        return percentile(self.delays_ms + missing, 0.5)
+
+    def __str__(self) -> str:
+        delay = f"{self.median_ms():.0f} ms" if self.median_ms() < math.inf else "never"
+        return (
+            f"{delay} ({len(self.delays_ms)} of {QUIET_EVENTS} printed; "
+            f"{self.disordered} of {self.lines} lines out of order)"
+        )
+
+
+def kernel_run(guest: Guest, tool: str, rate: int) -> KernelRun:
     result = guest.run(
         f"""
         PATH={BIN}:$PATH
-        {tool} -e sys_enter_lseek sh -c '
-            (sleep 2; for _ in $(seq {count}); do echo 1; sleep 0.7; done; sleep 1) |
-                live_workload quiet kernel {rate}' | live_workload stamp lseek"""
+        timeout -s KILL 30 {tool} -e sys_enter_lseek sh -c '
+            (sleep 2; for _ in $(seq {QUIET_EVENTS}); do echo 1; sleep 0.7; done; sleep 1) |
+                live_workload quiet kernel {rate}' | live_workload stamp lseek""",
+        timeout=120,
     )
+    assert result.status == 0 and "not found" not in result.stderr, result
     pattern = r"^(\d+) .*? (\d+\.\d+): .*offset: (0x\w+), whence: (0x\w+)"
     lines = re.findall(pattern, result.stdout, re.MULTILINE)
-    delays = [
-        (int(came) - int(sent, 16)) / 1e6 for came, _, sent, mark in lines if int(mark, 16) == 7
-    ]
-    assert len(delays) == count, result
-    latest, disordered = 0.0, 0
-    for _, stamp, _, _ in lines:
-        disordered += float(stamp) < latest
+    run = KernelRun([], 0, len(lines))
+    latest = 0.0
+    for came, stamp, sent, whence in lines:
+        if int(whence, 16) == QUIET_WHENCE:
+            run.delays_ms.append((int(came) - int(sent, 16)) / 1e6)
+        run.disordered += float(stamp) < latest
         latest = max(latest, float(stamp))
-    return percentile(delays, 0.5), disordered, len(lines)
+    return run
 
 
 def kernel(table: Table) -> None:
     with Guest("6.12") as guest:
-        for rate in (0, 50, 1000):
-            ours, our_disorder, our_lines = kernel_run(guest, "weft stream", rate)
-            theirs, disorder, lines = kernel_run(guest, "trace-cmd stream", rate)
+        # weft's runs come first, since a trace-cmd that hangs and is killed leaves tracing on.
+        for rate, ours in [
+            (rate, kernel_run(guest, "weft stream", rate)) for rate in (0, 50, 1000)
+        ]:
+            # Into a pipe, trace-cmd would otherwise hold its lines in a buffer.
+            theirs = kernel_run(guest, "stdbuf -oL trace-cmd stream", rate)
+            whole = len(ours.delays_ms) == QUIET_EVENTS and ours.disordered == 0
             table.row(
                 f"Quiet kernel event to line, beside {rate} events/s, in an emulated guest",
-                f"{ours:.0f} ms, {our_disorder} of {our_lines} lines out of order; "
-                f"trace-cmd {theirs:.0f} ms, {disorder} of {lines}",
+                f"{ours}; trace-cmd {theirs}",
                 "half its delay, none out of order",
-                ours <= theirs / 2 and our_disorder == 0,
+                # A trace-cmd that printed nothing at all did not work, and is no yardstick.
+                None
+                if whole and theirs.lines == 0
+                else whole and ours.median_ms() <= theirs.median_ms() / 2,
             )
 
 

@@ -100,7 +100,8 @@ def test_a_thousand_brief_processes_all_appear_by_name(vm):
 def test_a_stalled_consumer_learns_of_the_gap(vm, mode, reason):
     result = vm.sh(
         f"""
-        {STREAM} -b 64 -O {mode} {SEEKS} -- sh -c 'taskset 1 kernel_workload seek 40000; touch done' |
+        work='taskset 1 kernel_workload seek 40000; touch done'
+        {STREAM} -b 64 -O {mode} {SEEKS} -- sh -c "$work" |
             {{ until_true '[ -e done ]'; cat; }}"""
     )
     lines = parse(result.stdout)
