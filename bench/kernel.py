@@ -7,7 +7,7 @@ import importlib
 import json
 import statistics
 import sys
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def compare(guest: Any, options: str, command: str) -> list[Recording]:
     """weft's medians, and trace-cmd's."""
     rounds = [[record(guest, name, options, command) for name in RECORDERS] for _ in range(ROUNDS)]
     return [
-        Recording(*map(statistics.median, zip(*(vars(one).values() for one in recordings))))
+        Recording(*(statistics.median(column) for column in zip(*map(astuple, recordings))))
         for recordings in zip(*rounds)
     ]
 

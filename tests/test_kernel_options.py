@@ -1,9 +1,10 @@
 """trace-cmd's options and its commands for tracing in steps, in real kernels."""
 
+import re
 from collections import Counter
 
 import pytest
-from support import needs, not_sanitized, run
+from support import needs, not_sanitized, run, weft
 from vm.traces import SEEKS, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
@@ -42,10 +43,16 @@ def test_stacks_have_their_symbols(vm):
     assert "=> do_exit (" in report(vm)
 
 
-def test_every_event_can_be_recorded(vm):
+def test_every_event_can_be_recorded(vm, tmp_path):
     vm.sh("weft record -o t.dat -F -e all -- true")
-    names = {line["name"] for line in vm.read("t.dat")}
-    assert len(names) > 50 and "sched:sched_process_exit" in names
+    file = vm.guest.fetch("t.dat", tmp_path)
+    # trace-cmd words some rare events differently or not at all, so their text is not compared.
+    ours, theirs = (
+        re.findall(r"^ *(.+-\d+) +\[(\d+)\] +[\d.]+: (\w+):", result.stdout, re.MULTILINE)
+        for result in (weft("report", file), run("trace-cmd", "report", "-i", file))
+    )
+    names = {name for _, _, name in ours}
+    assert ours == theirs and len(names) > 50 and "sched_process_exit" in names
 
 
 def test_pids_and_cpus_are_selected(vm):

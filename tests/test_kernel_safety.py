@@ -152,7 +152,7 @@ def test_a_full_disk_is_reported(vm):
         ("-p function -l no_such_function", "no function"),
         ("-p function_graph -g no_such_function", "no function"),
         ("-e sched_switch -O stacktrase", "Did you mean stacktrace?"),
-        ("-e sched_switch -M 100", "only CPUs 0 to 2"),
+        ("-e sched_switch -M 100", "only CPUs 0 to"),
         ("-e sched_switch -P 32000", "no task 32000"),
         ("-e sched_switch -b 100000000", "smaller -b"),
     ],

@@ -1,4 +1,4 @@
-"""A pytest plugin with the `vm` fixture. Only `Machine.sh` runs in the guest; traces are read here."""
+"""The pytest plugin with the `vm` fixture. Only `Machine.sh` runs in the guest."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,7 +51,7 @@ class Machine:
     def guest(self) -> Guest:
         if not self._guest or not self._guest.alive:
             try:
-                # One more CPU is never online.
+                # Linux 6.1 counts the extra CPU as possible, and it is never online.
                 self._guest = Guest(self.version, self._cpus, possible_cpus=self._cpus + 1)
             except Unavailable as reason:
                 pytest.skip(f"no Linux {self.version} guest: {reason}")

@@ -16,8 +16,6 @@ def check_agreement(file: Path) -> None:
     theirs = run("trace-cmd", "report", "-t", "-i", file).stdout.split("\n")
     ours = weft("report", "-t", "-i", file).stdout.split("\n")
     for our_line, their_line in zip(ours, theirs):
-        if (cut := their_line.find("[FAILED TO PARSE]")) >= 0:
-            our_line, their_line = our_line[:cut], their_line[:cut]
         if our_line != their_line:
             (our_ns, our_text), (their_ns, their_text) = map(without_time, (our_line, their_line))
             assert our_text == their_text and abs(our_ns - their_ns) <= 1, (our_line, their_line)
