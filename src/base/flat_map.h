@@ -9,7 +9,7 @@ namespace weft {
 
 // A cache for per-event lookups, from a number or an address to a value that is made on first use.
 // Values never move. The table is kept sparse, so that a lookup is one
-// multiplication and one well-predicted comparison.
+// multiplication and a well-predicted branch.
 template <class Value>
 class FlatMap {
  public:
@@ -17,11 +17,10 @@ class FlatMap {
   FlatMap(const FlatMap&) = delete;
   FlatMap& operator=(const FlatMap&) = delete;
 
-  // `key` is anything but UINT64_MAX.
   template <class Make>
   Value& get(std::uint64_t key, Make&& make) {
     const Slot& slot = slots_[first_place_of(key)];
-    if (slot.key == key) [[likely]] {
+    if (slot.key == key && slot.value != nullptr) [[likely]] {
       return *slot.value;
     }
     return find_or_insert(key, make);
@@ -42,8 +41,8 @@ class FlatMap {
 
  private:
   struct Slot {
-    std::uint64_t key = UINT64_MAX;
-    Value* value = nullptr;
+    std::uint64_t key = 0;
+    Value* value = nullptr;  // null in a free slot: any number can be a key
   };
   static constexpr unsigned kFirstBits = 8;
 
