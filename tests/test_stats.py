@@ -1,11 +1,12 @@
 """`weft stats`: counts, losses, and the pairing of spans."""
 
+import json
 import math
 import random
 
 import pytest
 from support import stats, weft
-from timelines import Loss, begin, end, event, note, thread, write_dat, write_recording
+from timelines import NO_SUSPECT, Loss, begin, end, event, note, thread, write_dat, write_recording
 
 
 def spans(streams, *arguments, threads=()):
@@ -66,6 +67,37 @@ def test_a_loss_never_invents_a_duration(span_id, begun):
     times = [(begin, 0), (end, 2), (begin, begun), (end, 1000), (begin, 1001), (end, 1004)]
     items = [make(ts, "a:x", span_id=span_id) for make, ts in times]
     assert spans({0: items, 1: [Loss(10, 20, 2)]}) == {"a:x": (2, 2, 3)}
+
+
+@pytest.mark.parametrize(
+    "losses, kept",
+    [
+        ([Loss(10, 20, 1)], {"a:id"}),
+        ([Loss(10, 20, 2)], set()),
+        ([Loss(10, 10, 1), Loss(20, 20, 1)], set()),
+        ([Loss(10, 20, 1, "damaged")], set()),
+        ([Loss(10, 10, 1, "too_big")], {"a:id"}),
+        ([Loss(10, 10, 1, "too_big", 8)], {"a:id", "a:seven"}),
+        ([Loss(10, 20, 2, "too_big", 7)], {"a:eight"}),
+        ([Loss(0, 20, 2, "too_big", 7)], {"a:eight"}),
+        ([Loss(0, 20, 1), Loss(30, 30, 1)], set()),
+        ([Loss(10, 20, 9, "too_big", NO_SUSPECT)], {"a:id", "a:seven", "a:eight"}),
+        ([Loss(10, 20, 9, "full", NO_SUSPECT)], set()),
+    ],
+)
+def test_a_span_survives_a_loss_that_cannot_have_confused_it(losses, kept):
+    who = {"a:id": {"span_id": 1}, "a:seven": {}, "a:eight": {"tid": 8}}
+    items = [make(ts, name, **who[name]) for make, ts in [(begin, 1), (end, 101)] for name in who]
+    expected = {name: (1, 0, 100) if name in kept else (0, 2, None) for name in who}
+    assert spans({0: items, 1: losses}) == expected
+    profile = json.loads(weft("report", "--profile", "--format", "json", "r").stdout)
+    assert {pair["name"]: pair["max_ns"] for pair in profile["pairs"]} == dict.fromkeys(kept, 100)
+    assert profile["dropped"] == 3 - len(kept)
+
+
+def test_single_losses_on_two_cpus_add_up():
+    items = [begin(5, "a:x", span_id=1), end(100, "a:x", span_id=1)]
+    assert spans({0: items, 1: [Loss(0, 20, 1)], 2: [Loss(1, 9, 1)]}) == {"a:x": (0, 2, None)}
 
 
 def test_a_kernel_loss_breaks_no_program_span():

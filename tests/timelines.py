@@ -10,7 +10,8 @@ OTHER_BOOT = "99999999-2222-3333-4444-555555555555"
 WALL = 1_700_000_000 * 10**9  # 2023-11-14T22:13:20Z
 
 Event = namedtuple("Event", "ts name fields tid kind span_id")
-Loss = namedtuple("Loss", "ts until count reason", defaults=["full"])
+Loss = namedtuple("Loss", "ts until count reason suspect", defaults=["full", 0])
+NO_SUSPECT = 2**32 - 1
 REASONS = ["unknown", "full", "overwritten", "too_big", "no_ring", "damaged"]
 
 
@@ -74,11 +75,11 @@ def encode(value):
 def ctf_stream(cpu, items, types, per_packet):
     packets, run, lost = [], [], 0
 
-    def packet(first, last, body=b"", reason=0):
+    def packet(first, last, body=b"", reason=0, suspect=0):
         bits = 8 * (60 + len(body))
         header = struct.pack("<IIQ", 0xC1FC1FC1, 0, cpu + 1)
         context = struct.pack("<5Qi", first, last, bits, bits + 8 * 48, lost, cpu)
-        packets.append(header + context + body + struct.pack("<32xQQ", reason, last))
+        packets.append(header + context + body + struct.pack("<32xIIQ", reason, suspect, last))
 
     def flush():
         if run:
@@ -90,7 +91,7 @@ def ctf_stream(cpu, items, types, per_packet):
             flush()
             packet(item.ts, item.ts)
             lost += item.count
-            packet(item.ts, item.until, reason=REASONS.index(item.reason))
+            packet(item.ts, item.until, reason=REASONS.index(item.reason), suspect=item.suspect)
             continue
         type_id = types.setdefault(declaration(item), len(types))
         span_id = b"" if item.span_id is None else struct.pack("<Q", item.span_id)

@@ -52,12 +52,12 @@ class Profiler::Engine {
     for (const Event& event : events) {
       if (event.type->kind == Kind::lost) {
         count(event.loss());
-        break_pairs(event.stream(), std::max(latest_, event.loss().until));
+        break_all_pairs(event.stream(), std::max(latest_, event.loss().until));
         continue;
       }
       ++ledger_.profile().events;
       if (rules_.get(event.type, [&] { return make_rule(event); }).is_used) {
-        break_pairs(event.stream(), latest_);
+        break_all_pairs(event.stream(), latest_);
       }
     }
   }
@@ -189,7 +189,7 @@ class Profiler::Engine {
     if (kind == Kind::lost) [[unlikely]] {
       --ledger_.profile().events;
       count(event.loss());
-      return break_pairs(event.stream(), event.loss().until);
+      return break_pairs(event);
     }
     const bool wanted = is_wanted(event);
     if (!rule.hooks.empty()) add_hooked(event, rule, wanted, nullptr);
@@ -212,11 +212,17 @@ class Profiler::Engine {
     ++profile.gaps;
   }
 
-  [[gnu::noinline]] void break_pairs(const Stream& stream, std::int64_t until) {
+  // As a loss of unknown size does.
+  void break_all_pairs(const Stream& stream, std::int64_t until) {
     Loss loss;
     loss.stream = &stream;
     loss.until = until;
-    const Event event = make_loss_event(until, loss);
+    break_pairs(make_loss_event(until, loss));
+  }
+
+  [[gnu::noinline]] void break_pairs(const Event& event) {
+    const Stream& stream = event.stream();
+    const std::int64_t until = event.loss().until;
     spans_.add({&event, 1}, true, ended_);
     for (HookPairer& hook : hooks_) hook.lose(stream.cpu, until);
     if (stream.domain != Domain::kernel) return;

@@ -24,6 +24,7 @@ std::vector<LossTracker::Found> LossTracker::enter(const PacketHead& head) {
     if (discarded) discarded->from = head.clock;
     if (std::optional<Found>& noted = discarded ? discarded : missing) {
       noted->reason = head.note->reason;
+      noted->suspect = head.note->suspect;
       if (head.note->until != 0) noted->until = head.note->until;
     }
   }

@@ -19,6 +19,7 @@ class LossTracker {
     LossReason reason = LossReason::unknown;
     std::uint64_t packets = 0;
     bool has_times = true;
+    std::uint32_t suspect = 0;
   };
 
   explicit LossTracker(bool from_recorder) : from_recorder_(from_recorder) {}

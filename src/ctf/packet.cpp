@@ -23,9 +23,10 @@ bool is_foreign(const Decoder& decoder, const Metadata& metadata) {
 void read_loss_note(PacketHead& head, Bytes rest) {
   if (head.size > rest.size() || head.size - head.content_end / 8 < kLossNoteBytes) return;
   const std::uint8_t* note = &rest[head.size - kLossNoteBytes];
-  const auto reason = load<std::uint64_t>(note, std::endian::little);
+  const auto reason = load<std::uint32_t>(note, std::endian::little);
   head.note = {reason < kLossReasons ? static_cast<LossReason>(reason) : LossReason::unknown,
-               load<std::uint64_t>(note + sizeof reason, std::endian::little)};
+               load<std::uint32_t>(note + 4, std::endian::little),
+               load<std::uint64_t>(note + 8, std::endian::little)};
 }
 
 void set_sizes(PacketHead& head, std::uint64_t bits_left) {

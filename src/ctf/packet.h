@@ -9,10 +9,11 @@
 
 namespace weft::ctf {
 
-// A packet in which weft tells of a loss ends with padding that holds this, in two 64-bit numbers.
+// A packet in which weft tells of a loss ends with padding that holds this, in 32, 32 and 64 bits.
 // Other readers skip padding, while they warn of unknown header fields.
 struct LossNote {
   LossReason reason = LossReason::unknown;
+  std::uint32_t suspect = 0;  // see event/suspect.h
   std::uint64_t until = 0;
 };
 inline constexpr std::size_t kLossNoteBytes = 16;

@@ -46,7 +46,7 @@ class StreamReader final : public Source {
     std::size_t count = 0;
     while (count < limit && (!pending_.empty() || events_ || next_packet())) {
       if (!pending_.empty()) {
-        batch.events[count++] = make_loss_event(pending_.front().first, *pending_.front().second);
+        batch.events[count++] = pending_.front().first;
         storage->push_back(std::move(pending_.front().second));
         pending_.pop_front();
       } else if (events_) {
@@ -221,13 +221,15 @@ class StreamReader final : public Source {
 
   void add_loss(const LossTracker::Found& found) {
     last_ts_ = std::max(last_ts_, scale_(found.from));
-    pending_.emplace_back(last_ts_,
-                          std::make_shared<const Loss>(Loss{{&stream_},
-                                                            found.count,
-                                                            found.reason,
-                                                            std::max(last_ts_, scale_(found.until)),
-                                                            found.packets,
-                                                            found.has_times}));
+    auto loss = std::make_shared<const Loss>(Loss{{&stream_},
+                                                  found.count,
+                                                  found.reason,
+                                                  std::max(last_ts_, scale_(found.until)),
+                                                  found.packets,
+                                                  found.has_times});
+    Event event = make_loss_event(last_ts_, *loss);
+    event.detail = found.suspect;
+    pending_.emplace_back(event, std::move(loss));
   }
 
   const TracePlan& plan_;
@@ -248,7 +250,7 @@ class StreamReader final : public Source {
   PacketHead head_;
   std::shared_ptr<const PacketView> packet_;
   std::optional<EventReader> events_;
-  std::deque<std::pair<std::int64_t, std::shared_ptr<const Loss>>> pending_;
+  std::deque<std::pair<Event, std::shared_ptr<const Loss>>> pending_;
   std::uint64_t clock_ = 0;
   std::int64_t last_ts_ = INT64_MIN;
   bool warned_ = false;

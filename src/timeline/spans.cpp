@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "event/suspect.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -28,20 +29,70 @@ void SpanPairer::drop(const Open& open) {
   dropped_ += open.wanted;
 }
 
-void SpanPairer::give_up_all(TraceState& state) {
+void SpanPairer::drop_stack(TraceState& state, Stack& stack) {
+  for (const Open& open : stack.opens) drop(open);
+  state.open_count -= stack.opens.size();
+  stack.opens.clear();
+}
+
+void SpanPairer::drop_stacks(TraceState& state) {
   for (Stack* stack : state.used_stacks) {
-    for (const Open& open : stack->opens) drop(open);
-    stack->opens.clear();
+    drop_stack(state, *stack);
     stack->listed = false;
   }
   state.used_stacks.clear();
-  for (const auto& [identity, open] : state.by_id) drop(open);
-  // clear() would sweep a large table at every loss.
-  if (!state.by_id.empty()) state.by_id = OpenById();
-  state.open_count = 0;
 }
 
-void SpanPairer::begin_by_id(const Event& event, const Rule& rule, const Open& open) {
+void SpanPairer::drop_by_id(TraceState& state) {
+  for (const auto& [identity, open] : state.by_id) drop(open);
+  state.open_count -= state.by_id.size();
+  // clear() would sweep a large table at every loss.
+  if (!state.by_id.empty()) state.by_id = OpenById();
+}
+
+void SpanPairer::give_up_all(TraceState& state) {
+  drop_stacks(state);
+  drop_by_id(state);
+}
+
+// No span lives through more than two calls, so their cost is that of the begins.
+void SpanPairer::lose_by_id(TraceState& state, const Event& event) {
+  const Loss& loss = event.loss();
+  // The count of a damaged run is only a guess.
+  if (loss.count != 1 || loss.reason == LossReason::damaged || event.ts < state.one_lost_until) {
+    state.two_lost_until = std::max(state.two_lost_until, loss.until);
+    drop_by_id(state);
+  }
+  state.one_lost_until = std::max(state.one_lost_until, loss.until);
+  for (auto place = state.by_id.begin(); place != state.by_id.end();) {
+    if (place->second.met_loss) {
+      drop(place->second);
+      --state.open_count;
+      place = state.by_id.erase(place);
+    } else {
+      (place++)->second.met_loss = true;
+    }
+  }
+}
+
+void SpanPairer::lose(const Event& event) {
+  const std::uint32_t suspect = suspect_of(event);
+  if (suspect == kNoSuspect) return;
+  TraceState& state = state_of(event.stream().trace->index);
+  lose_by_id(state, event);
+  if (suspect == kAnySuspect) {
+    drop_stacks(state);
+    state.lost_until = std::max(state.lost_until, event.loss().until);
+    return;
+  }
+  Stack& stack = state.stack_of(suspect);
+  drop_stack(state, stack);
+  stack.lost_until = std::max(stack.lost_until, event.loss().until);
+}
+
+void SpanPairer::begin_by_id(const Event& event, const Rule& rule, Open open) {
+  if (event.ts < rule.state->two_lost_until) return drop(open);
+  open.met_loss = event.ts < rule.state->one_lost_until;
   OpenById& by_id = rule.state->by_id;
   const Identity identity = identity_of(event, rule);
   if (const auto place = by_id.find(identity); place != by_id.end()) {
@@ -84,10 +135,10 @@ bool SpanPairer::unwind_to(const Rule& rule, Stack& stack) {
 
 inline void SpanPairer::begin(const Event& event, const Rule& rule, const Open& open) {
   TraceState& state = *rule.state;
-  if (event.ts < state.lost_until) return drop(open);
   if (state.open_count == kMostOpen) give_up_all(state);
   if (rule.id != nullptr) return begin_by_id(event, rule, open);
   Stack& stack = state.stack_of(event.tid);
+  if (event.ts < std::max(state.lost_until, stack.lost_until)) return drop(open);
   if (!std::exchange(stack.listed, true)) state.used_stacks.push_back(&stack);
   stack.opens.push_back(open);
   ++state.open_count;
@@ -111,9 +162,7 @@ void SpanPairer::add(std::span<const Event> events, bool wanted, std::vector<Spa
     const Kind kind = event.type->kind;
     if (kind == Kind::instant || kind == Kind::counter) continue;
     if (kind == Kind::lost) {
-      TraceState& state = state_of(event.stream().trace->index);
-      give_up_all(state);
-      state.lost_until = std::max(state.lost_until, event.loss().until);
+      lose(event);
       continue;
     }
     const Rule& rule = rules_.get(event.type, [this, &event] { return make_rule(event); });

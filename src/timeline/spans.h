@@ -24,7 +24,9 @@ struct Span {
 // Pairs begins with ends: scoped spans by thread and nesting, others by process, name and id.
 //
 // A lost end followed by a lost begin would make two spans look like one. Threads move between a
-// trace's streams, so no span is paired that overlaps any loss in its trace.
+// trace's streams, so a loss in any of them counts. A scoped span does not survive a loss that may
+// be its thread's: one lost begin, nested in it, would lend it the wrong end. A span with an id
+// survives one lost event, since it takes two to confuse it.
 class SpanPairer {
  public:
   // With more open in one trace, those are given up, so that memory stays bounded.
@@ -59,12 +61,14 @@ class SpanPairer {
   struct Open {
     std::int64_t begin;
     std::uint32_t tag;
-    std::uint32_t name : 31;
+    std::uint32_t name : 30;
     std::uint32_t wanted : 1;
+    std::uint32_t met_loss : 1 = 0;  // only with an id
   };
   struct Stack {
     std::vector<Open> opens;
-    bool listed = false;  // in TraceState::used_stacks
+    bool listed = false;                  // in TraceState::used_stacks
+    std::int64_t lost_until = INT64_MIN;  // of the losses that are known to be this thread's
   };
   struct Identity {
     std::uint64_t process;
@@ -83,7 +87,10 @@ class SpanPairer {
     std::vector<Stack*> used_stacks;
     OpenById by_id;
     std::size_t open_count = 0;
-    std::int64_t lost_until = INT64_MIN;
+    // Until when the gaps last in which these may be missing:
+    std::int64_t lost_until = INT64_MIN;      // any thread's scoped spans
+    std::int64_t one_lost_until = INT64_MIN;  // one begin or end with an id
+    std::int64_t two_lost_until = INT64_MIN;  // two or more
 
     Stack& stack_of(std::uint32_t tid) {
       return stacks.get(tid, [] { return Stack(); });
@@ -94,12 +101,17 @@ class SpanPairer {
   TraceState& state_of(std::uint32_t trace);
   Identity identity_of(const Event& event, const Rule& rule);
   void begin(const Event& event, const Rule& rule, const Open& open);
-  void begin_by_id(const Event& event, const Rule& rule, const Open& open);
+  void begin_by_id(const Event& event, const Rule& rule, Open open);
   bool end(const Event& event, const Rule& rule, Open& open);
   bool end_by_id(const Event& event, const Rule& rule, Open& open);
   bool unwind_to(const Rule& rule, Stack& stack);
   void give_up(const Open& open) { names_[open.name].unmatched += open.wanted; }
   void drop(const Open& open);
+  void lose(const Event& event);
+  void lose_by_id(TraceState& state, const Event& event);
+  void drop_stack(TraceState& state, Stack& stack);
+  void drop_stacks(TraceState& state);
+  void drop_by_id(TraceState& state);
   void give_up_all(TraceState& state);
 
   ThreadDirectory& directory_;
