@@ -148,3 +148,23 @@ def test_filters_select_what_trace_cmds_do(text):
     write_dat("k.dat", [items + [note(4000, 9, 3)]], {7: "io"})
     expected = run("trace-cmd", "report", "-F", text, "k.dat").stdout
     assert weft("report", "-F", text, "k.dat").stdout == expected
+
+
+@pytest.mark.parametrize(
+    "condition, advice",
+    [
+        ('n == "1"', "Leave out the quotes"),
+        ('n > 0 && !(real ~ "1*")', "Leave out the quotes"),
+        ('CPU == "0"', "Leave out the quotes"),
+        ("text == 1", "Put the value in quotes"),
+        ("COMM == 1", "Put the value in quotes"),
+        ("list == 1", "neither a number nor text"),
+        ('n == 1 && text == "1" && COMM != "x" && CPU == 0 && real > 0', None),
+        ('either == 1 || either == "1"', None),
+    ],
+)
+def test_a_constant_of_the_wrong_type_gets_a_warning(condition, advice):
+    first = event(0, "a:x", n=1, text="1", real=1.5, list=[1], either=1)
+    write_recording("typed", {0: [first, event(1, "a:x", either="1")]})
+    warning = weft("report", "-F", f"a:x: {condition}", "typed").stderr
+    assert advice in warning if advice else warning == ""

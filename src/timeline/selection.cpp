@@ -15,6 +15,57 @@ std::string suggestion(std::string_view typed, const std::vector<std::string>& n
   return nearest ? fmt::format("; did you mean {}?", *nearest) : "";
 }
 
+// Whether Predicate can tell one value of `field` from another by such a constant.
+bool fits(const Field& field, bool is_text, const Trace& trace) {
+  switch (field.type) {
+    case Value::Type::text:
+      return is_text;
+    case Value::Type::pointer:
+    case Value::Type::unsigned_integer:
+      // An address is compared by its symbol.
+      return !is_text || (trace.format == Trace::Format::dat && field.width >= 4);
+    case Value::Type::boolean:
+    case Value::Type::signed_integer:
+    case Value::Type::real32:
+    case Value::Type::real64:
+      return !is_text;
+    default:
+      return false;
+  }
+}
+
+// A comparison of a number with a string would hide every event without a word.
+void check_types(const Condition& condition, const Filter& filter, const Timeline& timeline,
+                 Problems& problems) {
+  for (const Condition& operand : condition.operands) {
+    check_types(operand, filter, timeline, problems);
+  }
+  if (condition.field.empty()) return;
+  const bool is_text = condition.constant == Condition::Constant::text;
+  const Field common{.type = condition.field == kCommField ? Value::Type::text
+                                                           : Value::Type::signed_integer};
+  const bool is_common = condition.field == kCommField || condition.field == kCpuField ||
+                         condition.field == kThreadField;
+  const Field* misfit = nullptr;
+  for (const Part& part : timeline.parts) {
+    if (filter.input && filter.input != part.input) continue;
+    for (const EventType* type : part.trace->types()) {
+      const Field* field = type->find_field(condition.field);
+      if (field == nullptr && is_common) field = &common;
+      if (field == nullptr || !filter.selects(type->name)) continue;
+      if (fits(*field, is_text, *part.trace)) return;
+      misfit = field;
+    }
+  }
+  if (misfit == nullptr) return;
+  const bool is_whole = misfit->type != Value::Type::compound &&
+                        misfit->type != Value::Type::bytes && misfit->type != Value::Type::null;
+  problems.warn(fmt::format("in \"{}\", the field \"{}\" is {}", filter.text, condition.field,
+                            !is_whole ? "neither a number nor text, so no comparison with it holds"
+                            : is_text ? "a number and equals no string\nLeave out the quotes."
+                                      : "text and equals no number\nPut the value in quotes."));
+}
+
 void check_filter(const Filter& filter, const Timeline& timeline, Problems& problems) {
   std::vector<std::string> names = {loss_type().name};
   std::vector<std::string> fields = {std::string(kCpuField), std::string(kCommField),
@@ -39,6 +90,7 @@ void check_filter(const Filter& filter, const Timeline& timeline, Problems& prob
     problems.warn(fmt::format("no event that \"{}\" selects has a field \"{}\"{}", filter.text,
                               field, suggestion(field, fields)));
   }
+  check_types(filter.condition, filter, timeline, problems);
 }
 
 }  // namespace
