@@ -15,6 +15,7 @@ from ctf_files import (
     write_trace,
 )
 from support import needs, stats, weft
+from timelines import write_recording
 
 DAMAGED = {"count": None, "reason": "damaged"}
 PACKET_BYTES = 256
@@ -186,3 +187,29 @@ def test_babeltrace_reads_an_export_of_backward_time():
     weft("export", "--format", "ctf", "-o", "out", "trace")
     assert times("out") == [5, 7, 8, 9, 10]
     assert_same_as_babeltrace("out")
+
+
+def write_index(trace, name, offsets):
+    (trace / "index").mkdir(exist_ok=True)
+    entries = b"".join(struct.pack(">Q48x", offset) for offset in offsets)
+    (trace / f"index/{name}.idx").write_bytes(struct.pack(">4I", 0xC1F1DCC1, 1, 0, 56) + entries)
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2, 3])
+def test_the_index_shows_a_cut_between_packets(kept):
+    trace = write_trace(metadata("u32 n;"), s=three_packets()[: kept * PACKET_BYTES])
+    write_index(trace, "s", [0, 256, 512])
+    if kept == 3:
+        assert complaint(status=0) == ""
+    else:
+        assert (
+            f"s ends at byte {kept * 256}, but its index lists a packet at byte 512" in complaint()
+        )
+        assert stats("trace", status=3)["events"] == 3 * kept
+
+
+def test_the_index_shows_a_missing_file():
+    write_index(write_trace(metadata("u32 n;"), s=three_packets()), "gone", [0])
+    assert "trace/gone is missing" in complaint(status=0)
+    write_index(write_recording("r", {0: []}) / "user", "cpu1_0", [0])
+    assert "r/user/cpu1_0 is missing" in weft("stats", "r", status=3).stderr

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "ctf/packet_index.h"
 
 namespace weft::ctf {
 namespace {
@@ -65,6 +66,7 @@ void CtfTrace::find_streams(const std::vector<std::string>& directories) {
   std::map<std::pair<const StreamPlan*, std::uint64_t>, std::size_t> by_id;
   std::uint64_t unnamed = 0;
   for (const std::string& directory : directories) {
+    report_missing_packets(directory, metadata().from_recorder(), problems_);
     for (StreamFile& file : list_stream_files(directory)) {
       StreamFiles stream;
       stream.plan = &plan_.streams().front();

@@ -2,53 +2,29 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "ctf/packet_index.h"
 
 namespace weft::ctf {
 namespace {
 
-constexpr std::uint32_t kIndexMagic = 0xC1F1DCC1;
-constexpr std::size_t kIndexHeaderBytes = 16;
-constexpr std::size_t kShortestIndexEntry = 56;
-constexpr std::size_t kIndexBeginTime = 24;
 constexpr int kUnwrittenCounts = 2;  // in a row
 
 bool begins_before(const std::optional<PacketHead>& head, std::uint64_t time) {
   return head && head->whole_begin_time().value_or(time) < time;
 }
 
-std::optional<MappedFile> open_index(const std::string& path) {
-  const std::size_t name = path.rfind('/') + 1;
-  const std::string index_path = path.substr(0, name) + "index/" + path.substr(name) + ".idx";
-  if (!path_exists(index_path)) return std::nullopt;
-  try {
-    return MappedFile(index_path);
-  } catch (const SystemError&) {
-    return std::nullopt;
-  }
-}
-
 // The index is only a hint: the packet that it names is checked. Returns 0 if it is of no use.
-std::uint64_t search_index(const PacketFile& packets, std::uint64_t time, Bytes index) {
-  const auto word = [&](std::size_t at) {
-    return load<std::uint32_t>(&index[at], std::endian::big);
-  };
-  if (index.size() < kIndexHeaderBytes || word(0) != kIndexMagic || word(4) != 1) return 0;
-  const std::size_t entry_size = word(12);
-  if (entry_size < kShortestIndexEntry) return 0;
-  const auto field = [&](std::size_t entry, std::size_t at) {
-    return load<std::uint64_t>(&index[kIndexHeaderBytes + entry * entry_size + at],
-                               std::endian::big);
-  };
+std::uint64_t search_index(const PacketFile& packets, std::uint64_t time,
+                           const PacketIndex& index) {
   std::size_t low = 0;
-  for (std::size_t high = (index.size() - kIndexHeaderBytes) / entry_size; high - low > 1;) {
+  for (std::size_t high = index.size(); high - low > 1;) {
     const std::size_t middle = low + (high - low) / 2;
-    (field(middle, kIndexBeginTime) < time ? low : high) = middle;
+    (index.begin_time(middle) < time ? low : high) = middle;
   }
   if (low == 0) return 0;
-  const std::optional<PacketHead> head = packets.try_read(field(low, 0));
-  return head && begins_before(head, time) && head->clock == field(low, kIndexBeginTime)
-             ? head->offset
-             : 0;
+  const std::optional<PacketHead> head = packets.try_read(index.offset(low));
+  return head && begins_before(head, time) && head->clock == index.begin_time(low) ? head->offset
+                                                                                   : 0;
 }
 
 // Most files have packets of one size, so a guess lands on one; else its magic number is sought.
@@ -105,8 +81,8 @@ std::optional<PacketHead> find_packet_before(const PacketFile& packets, std::uin
                                              const std::string& path) {
   std::optional<PacketHead> found = packets.try_read(0);
   if (!found || !begins_before(found, time)) return found;
-  const std::optional<MappedFile> index = open_index(path);
-  std::uint64_t offset = index ? search_index(packets, time, index->bytes()) : 0;
+  const std::optional<PacketIndex> index = PacketIndex::of(path);
+  std::uint64_t offset = index ? search_index(packets, time, *index) : 0;
   if (offset == 0) offset = bisect(packets, *found, time);
   for (auto head = packets.try_read(offset); head && begins_before(head, time);
        head = packets.try_read(head->offset + head->size)) {

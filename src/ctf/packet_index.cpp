@@ -1,0 +1,87 @@
+#include "ctf/packet_index.h"
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+namespace weft::ctf {
+namespace {
+
+constexpr std::string_view kSuffix = ".idx";
+constexpr std::uint32_t kMagic = 0xC1F1DCC1;
+constexpr std::size_t kVersionAt = 4;
+constexpr std::size_t kEntrySizeAt = 12;
+constexpr std::size_t kHeaderBytes = 16;
+constexpr std::size_t kShortestEntry = 56;
+constexpr std::size_t kBeginTimeAt = 24;
+
+}  // namespace
+
+std::optional<PacketIndex> PacketIndex::of(const std::string& stream_path) {
+  const std::size_t name = stream_path.rfind('/') + 1;
+  const std::string path =
+      fmt::format("{}index/{}{}", stream_path.substr(0, name), stream_path.substr(name), kSuffix);
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  try {
+    PacketIndex index(path);
+    if (index.file_.bytes().size() >= kHeaderBytes && index.word(0) == kMagic &&
+        index.word(kVersionAt) == 1 && index.word(kEntrySizeAt) >= kShortestEntry &&
+        index.size() != 0) {
+      return index;
+    }
+    return std::nullopt;
+  } catch (const SystemError&) {
+    return std::nullopt;
+  }
+}
+
+std::size_t PacketIndex::size() const {
+  return (file_.bytes().size() - kHeaderBytes) / word(kEntrySizeAt);
+}
+
+std::uint64_t PacketIndex::offset(std::size_t packet) const {
+  return field(packet, 0);
+}
+
+std::uint64_t PacketIndex::begin_time(std::size_t packet) const {
+  return field(packet, kBeginTimeAt);
+}
+
+std::uint32_t PacketIndex::word(std::size_t at) const {
+  return load<std::uint32_t>(&file_.bytes()[at], std::endian::big);
+}
+
+std::uint64_t PacketIndex::field(std::size_t packet, std::size_t at) const {
+  return load<std::uint64_t>(&file_.bytes()[kHeaderBytes + packet * word(kEntrySizeAt) + at],
+                             std::endian::big);
+}
+
+void report_missing_packets(const std::string& directory, bool in_recording, Problems& problems) {
+  for (const std::string& name : list_directory(directory + "/index")) {
+    if (!name.ends_with(kSuffix)) continue;
+    const std::string path = directory + "/" + name.substr(0, name.size() - kSuffix.size());
+    // The file first: a writer that removes both takes the index away before it.
+    struct stat status {};
+    const bool exists = ::stat(path.c_str(), &status) == 0;
+    const std::optional<PacketIndex> index = PacketIndex::of(path);
+    if (!index) continue;
+    if (!exists) {
+      const std::string message = fmt::format(
+          "{} is missing, though it has an index\nIts events are not counted as lost.", path);
+      in_recording ? problems.damaged(message) : problems.warn(message);
+      continue;
+    }
+    // And again after the index, since a tracer that is running adds to the file first.
+    const std::uint64_t last = index->offset(index->size() - 1);
+    if (::stat(path.c_str(), &status) != 0 || last < static_cast<std::uint64_t>(status.st_size)) {
+      continue;
+    }
+    problems.damaged(
+        fmt::format("{} ends at byte {}, but its index lists a packet at byte {}\n"
+                    "The file was cut short; every whole event in it was read.",
+                    path, status.st_size, last));
+  }
+}
+
+}  // namespace weft::ctf
