@@ -302,3 +302,12 @@ def test_dump_describes_a_recording():
     text = weft("dump", "r").stdout
     for fact in ("server", "tick 1000", "a:b>5ms", "from 0.000000500 on", "r/user"):
         assert fact in text
+
+
+def test_no_part_of_a_recording_is_left_out_in_silence():
+    recording = write_recording("runs/1", {0: [event(0, "a:b")]})
+    write_dat("runs/1/kernel.dat", [[note(1, 7)]])
+    assert "runs/1 is a recording, and only its program events" in weft("report", "runs").stderr
+    assert weft("report", "runs/1/user").stderr == ""
+    (recording / "weft.json").unlink()
+    assert "runs/1/kernel.dat is not read" in weft("report", "runs/1").stderr

@@ -90,13 +90,32 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
   }
 }
 
+// Found in a tree, a recording's program events are plain CTF, and the rest of it is not seen.
+void warn_of_recording_within(const Input& input, const Trace& trace, Problems& problems) {
+  if (trace.path.size() <= input.path.size() || !trace.path.ends_with(kUserDirectory)) return;
+  const std::string recording = trace.path.substr(0, trace.path.rfind('/'));
+  if (is_recording(recording)) {
+    problems.warn(
+        fmt::format("{} is a recording, and only its program events are read from {}\n"
+                    "Name the recording itself to read all of it.",
+                    recording, input.path));
+  } else if (path_exists(recording + kKernelFile)) {
+    problems.warn(fmt::format("{0}{1} is not read, since {0} has no {2}\nName that file too.",
+                              recording, kKernelFile, kManifestFile + 1));
+  }
+}
+
 void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
   Input& input = timeline.inputs[index];
   while (input.path.size() > 1 && input.path.ends_with('/')) input.path.pop_back();
   input.name = input.path.substr(input.path.rfind('/') + 1);
   if (is_recording(input.path)) return add_recording(timeline, index, problems);
   if (is_directory(input.path) || input.name == "metadata") {
-    return add_ctf(timeline, index, input.path, problems);
+    add_ctf(timeline, index, input.path, problems);
+    for (const Part& part : timeline.parts) {
+      if (part.input == index) warn_of_recording_within(input, *part.trace, problems);
+    }
+    return;
   }
   if (dat::looks_like_dat(input.path)) {
     return add_part(timeline, index, dat::open_trace(input.path, problems));
