@@ -34,7 +34,7 @@ def record(directory: Path, *command: Word, block: bool = False) -> Recorded:
     """Records the events bench:*, but bench:off, with the vtid context and 32 MiB a CPU."""
     # Root's daemon uses fixed paths, so it gets its own; any other user's follows LTTNG_HOME.
     private = ["unshare", "--mount", "--ipc", "--net"] if os.geteuid() == 0 else []
-    arguments = ["--inside", directory, "block" if block else "discard", *command]
+    arguments: list[Word] = ["--inside", directory, "block" if block else "discard", *command]
     result = run(*private, sys.executable, __file__, *arguments, keep_output=True)
     return Recorded(**json.loads(result.output))
 
@@ -69,7 +69,7 @@ def _record_inside(directory: str, block: bool, command: list[str]) -> Recorded:
         blocking = ["--blocking-timeout=inf"] if block else []
         _lttng("enable-channel", "-u", "--subbuf-size=1M", "--num-subbuf=32", *blocking, "ring")
         _lttng("add-context", "-u", "-c", "ring", "-t", "vtid")
-        _lttng("enable-event", "-u", "-c", "ring", "bench:*", "--exclude", "bench:off")
+        _lttng("enable-event", "-u", "-c", "ring", "bench:ints,bench:text,bench:begin,bench:end")
         _lttng("start")
         run(WRITER, "rate", 0, 0)  # The first program has the buffers allocated.
         before = _daemon_cpu_seconds(daemon.pid)

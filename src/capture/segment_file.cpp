@@ -106,10 +106,7 @@ bool SegmentFile::is_locked(int byte) const {
 
 void SegmentFile::close() const {
   header().generation = layout_.token + 2;
-  for (const std::uint32_t ring : rings_in_use()) {
-    std::atomic<std::uint32_t>& awaited = view(ring).ring->awaited;
-    if (awaited.exchange(0) != 0) ring::futex_wake(awaited);
-  }
+  for (const std::uint32_t ring : rings_in_use()) view(ring).ring->wake_writers();
 }
 
 void SegmentFile::remove() const {

@@ -176,10 +176,10 @@ class Delivery {
   bool wait_for_room(const ring::View& view, std::uint64_t sequence) const {
     if (!may_block()) return false;
     // The recorder stores `consumed` and then reads `awaited`; this does the opposite.
-    view.ring->awaited.store(1);
+    const std::uint32_t round = view.ring->awaited.fetch_or(1) | 1;
     if (sequence - view.ring->consumed.load() >= view.subbuffers) {
       session_.header().ring_doorbell();
-      ring::futex_wait(view.ring->awaited, 1, 50);
+      ring::futex_wait(view.ring->awaited, round, 50);
     }
     return true;
   }

@@ -32,8 +32,8 @@ bool sealed;
 
 byte cells[SUBBUFFERS * ROOM]; /* a whole event is its number in the ring, from 1 */
 byte events_before[2 * SUBBUFFERS], end_count[2 * SUBBUFFERS];
-byte lost, consumed;
-bool awaited, recorder_dead;
+byte lost, consumed, awaited;
+bool recorder_dead;
 
 /* What only the checker sees. */
 bool in_sequence;
@@ -61,13 +61,13 @@ inline begin_sequence() {
 }
 
 proctype writer(byte to_write) {
-  byte seen_sequence, seen_events, before;
+  byte seen_sequence, seen_events, before, round;
   bool seen_sealed;
 again:
   atomic {
     if
     :: to_write == 0 -> goto gone
-    :: else -> seen_sequence = sequence; seen_events = events; seen_sealed = sealed; before = 0
+    :: else -> seen_sequence = sequence; seen_events = events; seen_sealed = sealed; before = 0; round = 0
     fi
   }
   if
@@ -94,11 +94,11 @@ again:
     :: MODE != OVERWRITE && IS_FULL(seen_sequence + 1) ->
       if
       :: MODE == BLOCK && (!recorder_dead || BUG == IGNORES_DEAD_RECORDER) ->
-        awaited = true;
+        atomic { awaited = awaited | 1; round = awaited }
         if
         /* The futex's timeout serves only to notice the death: no wake-up may depend on it. */
         :: IS_FULL(seen_sequence + 1) || BUG == SLEEPS_WITHOUT_LOOKING ->
-          !awaited || recorder_dead && BUG != IGNORES_DEAD_RECORDER
+          awaited != round || recorder_dead && BUG != IGNORES_DEAD_RECORDER
         :: else
         fi
       :: else -> atomic { lost++; finished++; to_write-- }
@@ -167,7 +167,7 @@ again:
       copy[0] = 0; copy[1] = 0; i = 0; until = 0; before = 0
     }
     if
-    :: MODE != OVERWRITE && ends -> consumed = at_sequence; awaited = false
+    :: MODE != OVERWRITE && ends -> consumed = at_sequence; awaited = awaited + awaited % 2
     :: !ends -> break
     :: else
     fi

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "ring/futex.h"
 #include "ring/ring.h"
 
 // The reader's side of the protocol in ring.h. The traced program can store anything in the ring,
@@ -144,10 +143,7 @@ class Reader {
     if (ring.consumed.load(std::memory_order_relaxed) != position_.sequence) {
       ring.consumed.store(position_.sequence);
     }
-    if (ring.awaited.load() != 0) {
-      ring.awaited.store(0);
-      futex_wake(ring.awaited);
-    }
+    ring.wake_writers();
   }
 
  private:

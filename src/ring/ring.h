@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ring/futex.h"
+
 // A ring is a circle of sub-buffers in shared memory, with one writer at a time and one reader.
 //
 // Sub-buffers are numbered by a sequence that never wraps; number n lies in slot n % count. One
@@ -60,7 +62,15 @@ struct Ring {
 
   // Stored by the reader.
   alignas(64) std::atomic<std::uint64_t> consumed;  // sub-buffers before this one may be reused
-  std::atomic<std::uint32_t> awaited;               // a futex: 1 while writers wait for room
+  // A futex, odd while writers wait for room. It counts up, so that a writer about to sleep notices
+  // a wake-up that has passed, even if another has made it odd again.
+  std::atomic<std::uint32_t> awaited;
+
+  void wake_writers() {
+    if (awaited.load() % 2 == 0) return;
+    awaited.fetch_add(1);
+    futex_wake(awaited);
+  }
 };
 static_assert(sizeof(Boundary) == 40 && sizeof(Ring) == 128, "shared layout: bump kLayoutVersion");
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);

@@ -1,0 +1,47 @@
+"""Checks that each folder of src/ includes only the folders that it builds on."""
+
+import re
+import sys
+from pathlib import Path
+
+# What each folder builds on directly. It may also include what those build on.
+BUILDS_ON = {
+    "base": [],
+    "ring": [],
+    "probe": ["ring"],
+    "clock": ["base"],
+    "event": ["base"],
+    "kevent": ["event"],
+    "ctf": ["event", "clock"],
+    "dat": ["event", "clock", "kevent"],
+    "recording": ["clock"],
+    "ftrace": ["base"],
+    "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
+    "timeline": ["ctf", "dat", "recording"],
+    "analysis": ["timeline"],
+    "output": ["timeline"],
+    "cli": ["capture", "analysis", "output"],
+}
+
+
+def reachable(folder: str) -> set[str]:
+    return {folder}.union(*(reachable(lower) for lower in BUILDS_ON[folder]))
+
+
+def violations(source: Path) -> list[str]:
+    found = []
+    for path in sorted(source.glob("*/**/*.[hc]*")):
+        folder = path.relative_to(source).parts[0]
+        if folder not in BUILDS_ON:
+            found.append(f"{path}: the folder {folder} is not in {Path(__file__).name}")
+            continue
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            match = re.match(r'\s*#\s*include\s*["<]([\w.]+)/', line)
+            if match and match[1] in {*BUILDS_ON, ".."} - reachable(folder):
+                found.append(f"{path}:{number}: {folder} does not build on {match[1]}")
+    return found
+
+
+if __name__ == "__main__":
+    problems = violations(Path(sys.argv[1] if len(sys.argv) > 1 else "src"))
+    sys.exit("\n".join(problems) or None)

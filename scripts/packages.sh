@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# The Debian packages that weft needs, and how the scripts install the missing ones.
+
+# shellcheck disable=SC2034 # The scripts that read this file use them.
+build_packages=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev
+  libtracefs-dev libtraceevent-dev libelf-dev libzstd-dev zlib1g-dev libseccomp-dev)
+# shellcheck disable=SC2034
+test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
+  trace-cmd valgrind spin binutils zstd util-linux procps liblttng-ust-dev
+  qemu-system-x86 busybox-static cpio kmod xz-utils)
+# shellcheck disable=SC2034
+lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
+# shellcheck disable=SC2034
+bench_packages=(lttng-tools)
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_missing() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get. Make sure that it has the like of: $*" >&2
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | head -n 1)" = installed ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} != 0 ] || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Lets checkouts in different places share one compiler cache.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
