@@ -34,7 +34,7 @@ def median_run(runs: list[dict[str, Any]]) -> dict[str, Any]:
 def with_weft(kind: str, threads: int, *options: Word) -> dict[str, Any]:
     runs = []
     for _ in range(3):
-        result = record("-x", "bench:off", *options, "--", WRITER, kind, threads, ROUNDS)
+        result = record("-q", "-x", "bench:off", *options, "--", WRITER, kind, threads, ROUNDS)
         figures = json.loads(result.output)
         recorder_seconds = result.cpu_seconds - figures["process_cpu_s"]
         figures["recorder_cpu_ns"] = recorder_seconds * 1e9 / figures["events"]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # What each folder builds on directly. It may also include what those build on.
-BUILDS_ON = {
+BUILDS_ON: dict[str, list[str]] = {
     "base": [],
     "ring": [],
     "probe": ["ring"],

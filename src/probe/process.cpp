@@ -1,6 +1,7 @@
 #include "probe/process.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -165,10 +166,11 @@ Process* make_process() {
   const std::size_t page = whole_pages(1);
   static_assert(sizeof(Process) <= 4096 && sizeof(Volatile) <= 4096);
   std::uint8_t* pages = map_anonymous(3 * page, PROT_READ | PROT_WRITE);
-  if (pages == nullptr || madvise(pages + 2 * page, page, MADV_WIPEONFORK) != 0) return nullptr;
+  if (pages == nullptr) return nullptr;
   auto* self = reinterpret_cast<Process*>(pages + page);
   self->magic = kProcessMagic;
   self->wiped = reinterpret_cast<Volatile*>(pages + 2 * page);
+  self->kernel_wipes = madvise(self->wiped, page, MADV_WIPEONFORK) == 0;
   if (map_control_file(pages)) self->control = reinterpret_cast<const ring::ControlPage*>(pages);
   return self;
 }
@@ -184,6 +186,11 @@ void start() {
       if (const char* path = getenv(ring::kSegmentVariable)) join(path, false);
     }
     if (process != nullptr) current_epoch = &process->wiped->epoch;
+    // Sandboxes and emulators may lack MADV_WIPEONFORK. A handler sees all but a raw clone.
+    if (process != nullptr && !process->kernel_wipes) {
+      pthread_atfork(nullptr, nullptr,
+                     [] { std::memset(static_cast<void*>(process->wiped), 0, sizeof(Volatile)); });
+    }
   }
   stage.store(Stage::started);
 }

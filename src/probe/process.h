@@ -64,6 +64,7 @@ struct Process {
   std::uint64_t magic;
   const ring::ControlPage* control;  // or null
   Volatile* wiped;
+  bool kernel_wipes;
   std::atomic<Session*> session;
   std::atomic<std::uint64_t> serial;
   std::atomic<std::uint64_t> control_generation;  // the last at which no request was for us

@@ -58,15 +58,25 @@ std::uint32_t process_word(const Session& session) {
   return word;
 }
 
+// A few are tried, because a writer that was killed may have left one claimed for good.
+ring::ThreadNote* claim_note(const Session& session) {
+  auto* notes = reinterpret_cast<ring::ThreadNote*>(session.base + session.layout.notes_offset);
+  for (int tries = 0; tries < 4; ++tries) {
+    const std::uint32_t number = session.header().next_note.fetch_add(1);
+    if (number % 1024 == 1023) session.header().ring_doorbell();
+    ring::ThreadNote& note = notes[number % session.layout.note_count];
+    std::uint32_t state = ring::ThreadNote::free;
+    if (note.state.compare_exchange_strong(state, ring::ThreadNote::claimed)) return &note;
+  }
+  return nullptr;
+}
+
 // Fails only if the recorder has left a whole table of notes unread.
 bool post_note(const Session& session, std::uint32_t thread, const char* name) {
   ring::Header& header = session.header();
-  const std::uint32_t count = session.layout.note_count;
-  const std::uint32_t number = header.next_note.fetch_add(1);
-  auto& note = reinterpret_cast<ring::ThreadNote*>(session.base +
-                                                   session.layout.notes_offset)[number % count];
-  std::uint32_t state = ring::ThreadNote::free;
-  if (!note.state.compare_exchange_strong(state, ring::ThreadNote::claimed)) return false;
+  ring::ThreadNote* claimed = claim_note(session);
+  if (claimed == nullptr) return false;
+  ring::ThreadNote& note = *claimed;
   note.thread = thread;
   note.time = session.now();
   note.vpid = ring::vtid_in(process_word(session));
@@ -75,7 +85,7 @@ bool post_note(const Session& session, std::uint32_t thread, const char* name) {
   note.state.store(ring::ThreadNote::ready, std::memory_order_release);
   header.ready_notes.fetch_add(1);
   // The recorder can learn a thread's id outside its namespace only while the thread lives.
-  if (number % 1024 == 1023 || ring::namespace_in(thread) != 0) header.ring_doorbell();
+  if (ring::namespace_in(thread) != 0) header.ring_doorbell();
   return true;
 }
 
