@@ -132,6 +132,7 @@ def write_recording(
     clock = {"name": "mono", "mult": mult, "shift": shift, "anchor": 0, "anchor_wall_ns": wall}
     usual = {"version": 1, "finished": True, "command": ["server"], "host": "db1", "boot_id": boot}
     usual.update(cpu_count=2, clock=clock, when_full="discard", events=0, lost={})
+    usual.update(has_programs=streams is not None)
     (path / "weft.json").write_text(json.dumps({**usual, **manifest}))
     return path
 

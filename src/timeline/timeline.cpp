@@ -82,6 +82,8 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
       add_ctf(timeline, index, user, problems);
       if (input.manifest) timeline.parts.back().threads = read_intact_threads(input.path, problems);
     });
+  } else if (input.manifest && input.manifest->finished && input.manifest->has_programs) {
+    problems.damaged(fmt::format("{} is missing or empty\nThe program events were there.", user));
   }
   if (timeline.parts.size() == first_part && input.manifest && input.manifest->events != 0) {
     problems.damaged(
