@@ -20,6 +20,10 @@ bool is_dat_file(const std::string& path) {
   return std::string_view(start, sizeof start) == kMagic;
 }
 
+[[noreturn]] void fail_in_use(const std::string& path) {
+  fail("another weft is recording into {}\nChoose another name with -o.", path);
+}
+
 void check_replaceable(const std::string& path, bool plain_dat) {
   struct stat status {};
   if (::lstat(path.c_str(), &status) != 0) return;
@@ -29,12 +33,19 @@ void check_replaceable(const std::string& path, bool plain_dat) {
   if (plain_dat ? S_ISREG(status.st_mode) && is_dat_file(path)
                 : S_ISDIR(status.st_mode) && (is_recording(path) || unused)) {
     if (plain_dat || try_lock_recording(path)) return;
-    fail("another weft is recording into {}\nChoose another name with -o.", path);
+    fail_in_use(path);
   }
   fail(
       "{} exists and is not {}\nweft replaces nothing else. Move it, or choose another name with "
       "-o.",
       path, plain_dat ? "a trace.dat" : "a recording");
+}
+
+bool is_own_empty_directory(const std::string& path) {
+  struct stat status {};
+  return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+         status.st_uid == ::geteuid() && ::access(path.c_str(), R_OK | W_OK | X_OK) == 0 &&
+         list_directory(path).empty();
 }
 
 std::string hidden_twin(const std::string& path, std::string_view suffix) {
@@ -86,10 +97,15 @@ OutputPlace::OutputPlace(const std::string& path) : path_(std::filesystem::absol
     remove_tree(directory_);
   }
   try {
-    move_earlier_aside();
-    if (::mkdir(directory_.c_str(), 0777) != 0) fail_errno("cannot create {}", directory_);
-    created_ = true;
+    // It may be a mount point, or have been made private.
+    reused_ = is_own_empty_directory(path_);
+    if (!reused_) {
+      move_earlier_aside();
+      if (::mkdir(directory_.c_str(), 0777) != 0) fail_errno("cannot create {}", directory_);
+      created_ = true;
+    }
     lock_ = try_lock_recording(directory_);
+    if (reused_ && !lock_) fail_in_use(path_);
   } catch (const SystemError& error) {
     put_back();
     fail("{}\nChoose a place that you can write to with -o.", error.what());
@@ -110,6 +126,10 @@ void OutputPlace::move_earlier_aside() {
 
 void OutputPlace::put_back() noexcept {
   if (created_) remove_quietly(directory_);
+  if (reused_ && lock_) {
+    for (const std::string& name : list_directory(directory_))
+      remove_quietly(fmt::format("{}/{}", directory_, name));
+  }
   if (moved_) ::rename((path_ + ".old").c_str(), path_.c_str());
   if (!doomed_.empty()) ::rename(doomed_.c_str(), (path_ + ".old").c_str());
 }

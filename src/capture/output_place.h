@@ -30,6 +30,7 @@ class OutputPlace {
   std::string directory_;
   std::string doomed_;  // what was PATH.old
   bool moved_ = false;
+  bool reused_ = false;  // an empty directory was there
   bool created_ = false;
   bool kept_ = false;
   std::optional<File> lock_;
