@@ -118,13 +118,15 @@ void Subjects::end_now() {
 }
 
 bool Subjects::has_ended() {
+  // A command that ended by itself keeps its status, however late the recorder looks.
+  if (child_ && child_->status()) return true;
   const std::int64_t now = monotonic_ns();
   if (now >= duration_ends_) {
     duration_ends_ = kNever;
     ended_by_weft_ = true;
     ask_to_end(SIGTERM, true, kGrace);
   }
-  if (child_) return child_->status().has_value() || now >= give_up_at_;
+  if (child_) return now >= give_up_at_;
   return give_up_at_ != kNever || (attachment_ && attachment_->all_ended());
 }
 
@@ -133,6 +135,11 @@ int Subjects::conclude(std::vector<std::string>& remarks) {
   if (!child_->status()) {
     remarks.push_back(fmt::format("{} (pid {}) did not end when told to, and runs on unrecorded",
                                   options_.command[0], child_->pid()));
+  } else if (!attachment_ && asked_at_ == kNever && segment_->has_programs()) {
+    remarks.push_back(
+        fmt::format("{} has ended, but a traced process that it started runs on unrecorded\nKeep "
+                    "that process in the foreground, or record it with --attach.",
+                    options_.command[0]));
   }
   return ended_by_weft_ ? 0 : child_->status().value_or(128 + ending_signal_);
 }
