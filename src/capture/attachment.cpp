@@ -226,7 +226,7 @@ void Attachment::check_not_recorded(pid_t pid, const std::string& segment_name) 
   } catch (const Error&) {
     return;
   }
-  if (segment->header().generation != segment->layout().token) return;
+  if (!segment->is_open()) return;
   const std::string who = pid != 0 ? fmt::format("process {}", pid) : "every process of this user";
   if (!segment->try_lock()) {
     fail("{} is already being recorded, into {}\nA process is in one recording at a time.", who,

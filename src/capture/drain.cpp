@@ -35,14 +35,22 @@ Drain::Lane& Drain::lane_of(std::uint32_t ring) {
   const ring::View view = segment_.view(ring);
   const std::optional<PacketNote> last = sink_.last_note(id);
   ring::Position position = last ? last->ring_position() : ring::Position{};
-  // A killed recorder had released sub-buffers only after it had dealt with them.
+  std::uint64_t unwritten = 0;
+  // Writers may have reused what a killed recorder released, even if its disk had failed.
   const std::uint64_t consumed = view.ring->consumed.load();
   if (!overwrites_ && consumed > position.sequence && consumed >> 62 == 0) {
     const ring::Boundary& before = view.boundary(view.start_of(consumed - 1));
-    position = {consumed, 0, before.events_before + ring::Cursor{before.end}.events(),
-                std::max(position.lost, before.lost_before.load())};
+    const ring::Position released{consumed, 0,
+                                  before.events_before + ring::Cursor{before.end}.events(),
+                                  std::max(position.lost, before.lost_before.load())};
+    if (last || !sink_.has_removed_packets())
+      unwritten = released.events - position.events + released.lost - position.lost;
+    position = released;
   }
-  const Lane lane{id, {view, segment_.layout().when_full, position}, last ? last->end_time : 0};
+  const Lane lane{.id = id,
+                  .reader = {view, segment_.layout().when_full, position},
+                  .time = last ? last->end_time : 0,
+                  .unwritten = unwritten};
   return lanes_.emplace(ring, lane).first->second;
 }
 
@@ -104,7 +112,8 @@ bool Drain::read_one_run(Lane& lane) {
     run = lane.reader.read(lane.head, buffer_.data());
   }
   if (run) write_run(lane, *run);
-  if (!overwrites_) lane.reader.release();
+  // Nobody writes to a closed segment, and a `recover` that fails must find it all there again.
+  if (!overwrites_ && segment_.is_open()) lane.reader.release();
   return run.has_value();
 }
 
@@ -125,7 +134,8 @@ void Drain::write_run(Lane& lane, const ring::Run& run) {
 
   if (sound && !packets_.empty()) time = packets_[0].begin;
   write_loss(lane, LossReason::overwritten, run.overwritten, time, run.start);
-  write_loss(lane, overwrites_ ? LossReason::damaged : LossReason::full, run.lost, time, run.start);
+  write_loss(lane, overwrites_ ? LossReason::damaged : LossReason::full,
+             run.lost + std::exchange(lane.unwritten, 0), time, run.start);
   write_loss(lane, LossReason::damaged, run.follows_damage, time, run.start);
   if (!sound) {
     lane.adrift = true;
@@ -165,7 +175,8 @@ void Drain::write_loss(Lane& lane, LossReason reason, std::uint64_t count, std::
 }
 
 void Drain::write_last_losses(Lane& lane) {
-  const std::uint64_t count = lane.reader.take_last_losses(lane.head);
+  const std::uint64_t count =
+      lane.reader.take_last_losses(lane.head) + std::exchange(lane.unwritten, 0);
   const std::uint64_t until = segment_.view(lane.id.ring).ring->lost_at.load();
   write_loss(lane, overwrites_ ? LossReason::damaged : LossReason::full, count, until,
              lane.reader.position());
@@ -188,6 +199,10 @@ void Drain::write_no_ring_losses() {
 
 void Drain::note_damage() {
   write_stray_loss(LossReason::damaged, 1, 0);
+}
+
+void Drain::note_missing_process() {
+  write_stray_loss(LossReason::no_ring, 0, 0);
 }
 
 void Drain::write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until) {

@@ -37,13 +37,16 @@ class Drain {
 
   // Counts one event as damaged, for damage outside the rings.
   void note_damage();
+  // Marks a loss of unknown size.
+  void note_missing_process();
 
  private:
   struct Lane {
     RingId id;
     ring::Reader reader;
-    std::uint64_t time = 0;  // of the last packet's end; 0 before the first
-    bool adrift = false;     // after damage, times are unknown until the next sub-buffer
+    std::uint64_t time = 0;       // of the last packet's end; 0 before the first
+    bool adrift = false;          // after damage, times are unknown until the next sub-buffer
+    std::uint64_t unwritten = 0;  // events that an earlier recorder read, and its disk refused
     ring::Head head{};
   };
 

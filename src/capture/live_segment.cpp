@@ -20,6 +20,7 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
                             std::size_t ring_cpus) {
   const std::uint64_t least = least_ring_memory(ring_cpus);
   const std::uint64_t room = free_bytes(place.directory);
+  const std::uint64_t available = available_memory();
   const auto fits = [&](std::uint64_t memory) {
     return memory < room && plan_rings(memory, ring_cpus).size <= room;
   };
@@ -36,9 +37,10 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
           "MiB more), or {}.",
           format_size(memory), ring::kSharedDirectory, format_size(room), more_room);
     }
-    if (const std::uint64_t available = available_memory(); memory > available) {
+    if (memory > available) {
       fail(
-          "--memory {} is more than the {} of memory that this machine has available\nAsk for "
+          "--memory {} is more than the {} of memory that this machine or container has "
+          "available\nAsk for "
           "less.",
           format_size(memory), format_size(available));
     }
@@ -46,16 +48,18 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
   }
   // Half is left for the program, and for other recordings.
   const std::uint64_t wanted = default_ring_memory(place.cpus.size());
-  const std::uint64_t memory = std::min(wanted, std::min(room, available_memory()) / 2);
-  if (memory < least || !fits(memory)) {
-    fail("{} has only {} free, too little for weft's rings\nFree some of it, or {}.",
-         ring::kSharedDirectory, format_size(room), more_room);
-  }
+  const std::uint64_t memory = std::min(wanted, std::min(room, available) / 2);
+  const std::string shortage =
+      room <= available
+          ? fmt::format("{} has only {} free", ring::kSharedDirectory, format_size(room))
+          : fmt::format("this machine or container has only {} of memory available",
+                        format_size(available));
+  const std::string remedy = room <= available ? more_room : "give it more memory";
+  if (memory < least || !fits(memory))
+    fail("{}, too little for weft's rings\nFree some of it, or {}.", shortage, remedy);
   if (memory < wanted) {
-    tell_user(
-        fmt::format("{} has only {} free, so the rings get {} and not {}\nIf events are lost, {}.",
-                    ring::kSharedDirectory, format_size(std::min(room, available_memory())),
-                    format_size(memory), format_size(wanted), more_room));
+    tell_user(fmt::format("{}, so the rings get {} and not {}\nIf events are lost, {}.", shortage,
+                          format_size(memory), format_size(wanted), remedy));
   }
   return memory;
 }
@@ -109,7 +113,7 @@ LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
 
 LiveSegment::~LiveSegment() {
   file_->close();
-  file_->remove();
+  if (!left_) file_->remove();
 }
 
 // A writer's read fault then maps sixteen pages at once, and finds them already cleared.

@@ -27,11 +27,15 @@ class LiveSegment {
   const SegmentFile* operator->() const { return file_.get(); }
   std::uint64_t ring_memory() const { return memory_; }
 
+  // Leaves the segment in memory, as a killed recorder would.
+  void leave_for_recovery() { left_ = true; }
+
   // Maps the pages of busy rings ahead of their writers, a little at a time. True if more remains.
   bool warm_up();
 
  private:
   std::uint64_t memory_ = 0;
+  bool left_ = false;
   std::unique_ptr<SegmentFile> file_;
   std::vector<std::uint32_t> warmed_;  // bytes, by ring
 };

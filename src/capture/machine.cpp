@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -18,6 +19,37 @@
 extern "C" const unsigned __rseq_size __attribute__((weak));
 
 namespace weft {
+namespace {
+
+// The least limit in `file` of a cgroup and its ancestors. Usage is mostly page cache, which gives
+// way, so it is not subtracted.
+std::uint64_t least_limit(const std::string& root, std::string_view group, std::string_view file) {
+  std::uint64_t least = UINT64_MAX;
+  for (;; group = group.substr(0, group.rfind('/'))) {
+    const std::string text = try_read_file(fmt::format("{}{}/{}", root, group, file)).value_or("");
+    if (const std::uint64_t limit = std::strtoull(text.c_str(), nullptr, 10); limit != 0)
+      least = std::min(least, limit);
+    if (!group.starts_with('/')) return least;
+  }
+}
+
+// The rings are charged to the recorder's cgroup, and passing its limit wakes the OOM killer.
+std::uint64_t cgroup_memory_limit() {
+  const std::string groups = try_read_file("/proc/self/cgroup").value_or("");
+  std::uint64_t least = UINT64_MAX;
+  for (const std::string_view line : split(groups, '\n')) {
+    const std::vector<std::string_view> parts = split(line, ':');
+    if (parts.size() != 3) continue;
+    if (parts[1].empty())
+      least = std::min(least, least_limit("/sys/fs/cgroup", parts[2], "memory.max"));
+    if (parts[1] == "memory")
+      least =
+          std::min(least, least_limit("/sys/fs/cgroup/memory", parts[2], "memory.limit_in_bytes"));
+  }
+  return least;
+}
+
+}  // namespace
 
 std::string host_name() {
   utsname names{};
@@ -77,7 +109,8 @@ std::uint64_t free_bytes(const std::string& directory) {
 std::uint64_t available_memory() {
   const long kilobytes =
       status_number(try_read_file("/proc/meminfo").value_or(""), "MemAvailable", 0);
-  return kilobytes < 0 ? UINT64_MAX : static_cast<std::uint64_t>(kilobytes) * 1024;
+  return std::min(cgroup_memory_limit(),
+                  kilobytes < 0 ? UINT64_MAX : static_cast<std::uint64_t>(kilobytes) * 1024);
 }
 
 std::int64_t monotonic_ns() {

@@ -24,6 +24,7 @@ long status_number(const std::string& status, const std::string& key, int column
 
 bool has_rseq();
 std::uint64_t free_bytes(const std::string& directory);
+// What the machine has available, or the limit of this process's cgroup if that is less.
 std::uint64_t available_memory();
 std::int64_t monotonic_ns();
 

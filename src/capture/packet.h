@@ -84,6 +84,8 @@ class PacketSink {
   virtual void append(RingId ring, const PacketContent& packet) = 0;
   // The ring's last packet, if it has one from an earlier Drain.
   virtual std::optional<PacketNote> last_note(RingId) const { return std::nullopt; }
+  // True if it has counted the packets of a ring that it has no last_note of.
+  virtual bool has_removed_packets() const { return false; }
 };
 
 }  // namespace weft

@@ -30,7 +30,9 @@ std::uint64_t streams_share(std::uint64_t max_size) {
   return max_size - max_size / 16;
 }
 
+// For events that stay in the rings: those that the disk refused must not be counted as lost.
 Totals finish_or_throw(UserTrace& trace) {
+  if (trace.failure()) throw Error(*trace.failure());
   const Totals totals = trace.finish();
   if (trace.failure()) throw Error(*trace.failure());
   return totals;
@@ -95,19 +97,22 @@ Totals ProgramCapture::write_history(const std::string& directory, const Manifes
 Totals ProgramCapture::finish() {
   const ring::Header& header = segment_.header();
   // A program whose copy of either is wrong stops recording, or never starts.
-  const bool spoiled = header.generation != segment_.layout().token ||
+  const bool spoiled = !segment_.is_open() ||
                        std::memcmp(&header.layout, &segment_.layout(), sizeof header.layout) != 0;
   segment_.close();
   log_threads(false);
-  if (!trace_) {
+  const bool only_in_memory = !trace_;
+  if (only_in_memory) {
+    ::unlink((directory_ + kBallastFile).c_str());
     replace_threads(directory_, threads_.recent());
     trace_.emplace(directory_, manifest_, streams_share(max_size_));
     drain_.emplace(drain_into(*trace_));
   }
   drain_->run(Drain::Reach::final);
   if (spoiled) drain_->note_damage();
+  if (misses_a_process()) drain_->note_missing_process();
   ::unlink((directory_ + kBallastFile).c_str());
-  return trace_->finish();
+  return only_in_memory ? finish_or_throw(*trace_) : trace_->finish();
 }
 
 Totals recover_program_events(const SegmentFile* segment, const std::string& directory,

@@ -115,6 +115,7 @@ class Recorder {
     } catch (const Error& error) {
       shelf_.abandon();
       tell_user(fmt::format("save {} failed: {}", save->number, error.what()));
+      ++failed_saves_;
       schedule_.done(*save, false);
     }
   }
@@ -154,11 +155,26 @@ class Recorder {
       write_finished_manifest(output_.directory(), manifest_, result_.totals);
     }
     subjects_.account().give(output_.path());
+    if (failed_saves_ != 0)
+      result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
     result_.command_status = subjects_.conclude(result_.remarks);
   }
 
+  Totals write_last_events() {
+    try {
+      return program_->finish();
+    } catch (const Error& error) {
+      segment_.leave_for_recovery();
+      fail(
+          "{}\nThe history is still in memory. Make room, or move the recording to another disk, "
+          "and then run `weft recover {}`.",
+          error.what(), options_.output);
+    }
+  }
+
   void finish_programs() {
-    const Totals totals = program_->finish();
+    const Totals totals = write_last_events();
+    result_.lost_uncounted = program_->misses_a_process();
     result_.totals += totals;
     result_.remarks = remarks_on_selection(options_, *segment_, program_->catalog(), totals);
     if (program_->failure()) return;
@@ -197,6 +213,7 @@ class Recorder {
   std::int64_t next_flush_ = 0;
   std::int64_t clock_baseline_ = kFlushInterval;
   bool warming_ = false;
+  std::uint64_t failed_saves_ = 0;
   RecordResult result_;
 };
 

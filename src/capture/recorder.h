@@ -11,7 +11,8 @@ namespace weft {
 
 struct RecordResult {
   int command_status = 0;
-  bool failed = false;  // the recording lacks events because weft could not write them
+  bool lost_uncounted = false;  // events are missing that `totals` knows nothing of
+  bool failed = false;          // the recording lacks events because weft could not write them
   Totals totals;
   std::uint32_t saves = 0;
   std::uint64_t merged_triggers = 0;

@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::int64_t kMillisecond = 1'000'000;
 constexpr std::int64_t kAfterTrigger = 100 * kMillisecond;
-// Once kMostSaves have been made, a storm of triggers must not keep the disk busy.
+// Once kMostSaves have been made, or one has failed, a storm of triggers must not keep the disk
+// busy.
 constexpr std::int64_t kBetweenLateSaves = 10'000 * kMillisecond;
 
 }  // namespace
@@ -37,7 +38,7 @@ void SaveSchedule::request(const char* trigger, std::uint64_t count, bool by_per
     pending_->merged += count;
   } else {
     pending_ = {saves_ + 1, trigger, count - 1};
-    not_before_ = saves_ < kMostSaves ? now : saved_at_ + kBetweenLateSaves;
+    not_before_ = saves_ < kMostSaves && !last_failed_ ? now : saved_at_ + kBetweenLateSaves;
     deadline_ = now + kAfterTrigger;
     sequences_at_trigger_.clear();
     for (const std::uint32_t ring : segment_.rings_in_use())
@@ -75,6 +76,7 @@ std::optional<SaveSchedule::Save> SaveSchedule::due(bool last) {
 
 void SaveSchedule::done(const Save& save, bool succeeded) {
   if (succeeded) saves_ = save.number;
+  last_failed_ = !succeeded;
   saved_at_ = monotonic_ns();
   ring::Header& header = segment_.header();
   header.last_save = succeeded ? save.number : 0;

@@ -45,6 +45,7 @@ class SaveSchedule {
   std::uint32_t span_requests_ = 0;
   std::uint32_t command_requests_ = 0;
   std::uint32_t saves_ = 0;
+  bool last_failed_ = false;
   std::int64_t saved_at_ = 0;
   std::optional<Save> pending_;
   std::int64_t not_before_ = 0;

@@ -45,6 +45,7 @@ class SegmentFile {
   // Takes the recorder's lock; false if a live process has it.
   bool try_lock() const;
   bool has_recorder() const { return is_locked(ring::kRecorderLockByte); }
+  bool is_open() const { return header().generation == layout_.token; }
   bool has_programs() const { return is_locked(ring::kProgramLockByte); }
 
   // Programs stop writing, and blocked ones go on.

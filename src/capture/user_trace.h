@@ -23,6 +23,7 @@ class UserTrace final : public PacketSink {
   void describe(const Catalog& catalog) override;
   void append(RingId id, const PacketContent& packet) override;
   std::optional<PacketNote> last_note(RingId id) const override;
+  bool has_removed_packets() const override { return overwritten_.lost != 0; }
 
   void write_metadata();
   // Records that an unknown number of events is missing after those that are here.

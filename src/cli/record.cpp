@@ -23,7 +23,8 @@ class Record : public Command {
       print_summary(result, wanted.output);
       return result.failed
                  ? kRecordFailure
-                 : arguments_.exit_status(result.command_status, result.totals.all_lost() != 0);
+                 : arguments_.exit_status(result.command_status,
+                                          result.totals.all_lost() != 0 || result.lost_uncounted);
     } catch (const LaunchError& error) {
       tell_user(error.what());
       return error.status;
