@@ -19,6 +19,7 @@ from recordings import (
     record_script,
     recorded_session,
     segment_of,
+    total,
     wait_until,
 )
 from support import WEFT, events, weft
@@ -28,6 +29,13 @@ FLIGHT = ["--when-full", "overwrite", "--memory", "256K"]
 
 def saves():
     return sorted(int(path.name) for path in Path("trace.weft/saves").glob("*"))
+
+
+def list_quietly(directory):
+    try:
+        return [name for name in os.listdir(directory) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []
 
 
 def manifest(number):
@@ -123,6 +131,41 @@ def test_a_writer_that_overtakes_the_copy_tears_nothing(buffers, rounds):
         assert set(losses(lines)) <= {"overwritten"}
         # A torn copy would mix two laps, and n would jump back.
         check_ticks(lines, len(numbers(lines)) + sum(losses(lines).values()))
+
+
+def test_a_save_does_not_pause_the_program():
+    draft = Path("trace.weft/.save/user")
+
+    def stop_inside_a_save():
+        """True if the recorder is now stopped, with a part of the rings written."""
+        saves_before = saves()
+        session.process.send_signal(signal.SIGUSR1)
+        while saves() == saves_before and len(list_quietly(draft)) < 2:
+            assert session.process.poll() is None
+        session.process.send_signal(signal.SIGSTOP)
+        os.waitpid(session.process.pid, os.WUNTRACED)
+        if len(list_quietly(draft)) >= 2 and not (draft / "index").exists():
+            return True
+        session.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: saves() != saves_before, "the save")
+        return False
+
+    with recorded_session("--when-full", "overwrite", "--memory", "32M") as session:
+        session.do(f"cpu {CPUS[0]}", "tick 1000000")
+        wait_until(stop_inside_a_save, "a save to be caught halfway")
+        session.do("tick 2000000")  # more than a lap of the ring
+        session.process.send_signal(signal.SIGCONT)
+        session.finish()
+    assert total() == 3_000_000 and total(f"trace.weft/saves/{saves()[-1]}") >= 1_000_000
+
+
+def test_triggers_do_not_hammer_a_disk_that_failed():
+    with recorded_session(*FLIGHT) as session:
+        Path("trace.weft/saves").touch()
+        session.do(*6 * ["save 1", "sleep 120"])
+        summary = session.finish()
+    # The first trigger, and the rest merged at the end.
+    assert 1 <= summary.count("save 1 failed") <= 2 and "of the saves failed" in summary
 
 
 def test_save_says_why_it_cannot():

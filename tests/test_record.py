@@ -16,9 +16,11 @@ from recordings import (
     EMIT,
     NO_RSEQ,
     SCRIPTED,
+    Session,
     babeltrace_counts,
     check_ticks,
     check_with_babeltrace,
+    compile_program,
     in_private_mounts,
     losses,
     needs_babeltrace,
@@ -163,6 +165,82 @@ def test_times_agree_with_the_wall(clock):
     assert before < wall < after - end["ts"]
 
 
+# Every wall clock jumps by STEP seconds once the file "stepped" exists.
+STEPPING_CLOCK = """
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t id, struct timespec* now) {
+  const long result = syscall(SYS_clock_gettime, id, now);
+  const int wall = id == CLOCK_REALTIME || id == CLOCK_REALTIME_COARSE || id == CLOCK_TAI;
+  if (wall && access("stepped", F_OK) == 0) now->tv_sec += STEP;
+  return (int)result;
+}
+int gettimeofday(struct timeval* out, void* zone) {
+  struct timespec now;
+  (void)zone;
+  clock_gettime(CLOCK_REALTIME, &now);
+  *out = (struct timeval){now.tv_sec, now.tv_nsec / 1000};
+  return 0;
+}
+time_t time(time_t* out) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return out ? *out = now.tv_sec : now.tv_sec;
+}
+"""
+
+
+@not_sanitized
+@pytest.mark.parametrize(
+    "step, options", [(3600, []), (-3600, ["-C", "mono"]), (-3600, ["--when-full", "overwrite"])]
+)
+def test_a_step_of_the_wall_clock_changes_no_order_and_no_duration(step, options):
+    compile_program("gcc", STEPPING_CLOCK, f"-DSTEP={step}", "-shared", "-fPIC", output="step.so")
+    stepping = ["env", f"LD_PRELOAD={Path('step.so').resolve()}"]
+    before = time.time_ns()
+    with Session(*stepping, WEFT, "record", "--duration", "600s", *options, SCRIPTED) as session:
+        session.do("tick 5")
+        Path("stepped").touch()
+        session.do("span 150", "tick 5")
+        session.finish()
+    after = time.time_ns()
+    assert abs(int(run(*stepping, "date", "+%s").stdout) - time.time() - step) < 600
+
+    lines = events("--wall")
+    assert numbers(lines[:5]) + numbers(lines[7:]) == list(range(10))
+    assert lines[6]["ts"] - lines[5]["ts"] > 149_900_000 and lines[-1]["ts"] < after - before
+    assert before < int(run("date", "-d", lines[-1]["wall"], "+%s%N").stdout) < after
+
+
+@needs_root
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+def test_two_allowed_cpus_of_256_share_all_the_memory():
+    Path("cpus").write_text("0-255\n")
+    fake = 'for f in possible present; do mount -B cpus /sys/devices/system/cpu/$f; done; exec "$@"'
+    machine = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-ec",
+        fake,
+        "-",
+        "taskset",
+        "-c",
+        "%d,%d" % (*CPUS[:2],),
+    ]
+    with Session(*machine, WEFT, "record", "--strict", "--memory", "8M", SCRIPTED) as session:
+        assert segment_of().stat().st_size < (8 + 3) << 20
+        # Nothing is drained, so each CPU's ring must hold 3 MB.
+        session.process.send_signal(signal.SIGSTOP)
+        session.do(f"cpu {CPUS[0]}", "tick 190000", f"cpu {CPUS[1]}", "tick 190000")
+        session.process.send_signal(signal.SIGCONT)
+        session.finish()
+    assert json.loads(Path("trace.weft/weft.json").read_text())["cpu_count"] == 256
+    assert [stats("--cpu", cpu)["events"] for cpu in CPUS[:2]] == [190000, 190000]
+
+
 @needs_root
 def test_an_untrusted_tsc_gives_mono_and_a_note():
     sources = "/sys/devices/system/clocksource/clocksource0"
@@ -239,6 +317,59 @@ def test_duration_ends_the_command():
     emitted = int(record("--duration", "1s", EMIT, 1, 0, 5000).stdout)
     assert total() == emitted > 0
     record("--duration", "20ms", "sleep", "100")
+
+
+def test_a_command_that_failed_before_the_duration_passed_keeps_its_status():
+    with recorded_session("--duration", "1s") as session:
+        session.process.send_signal(signal.SIGSTOP)
+        session.start("exit 7")
+        time.sleep(1.1)
+        session.process.send_signal(signal.SIGCONT)
+        session.finish(status=7)
+
+
+def test_a_traced_process_that_outlives_the_command_is_reported():
+    os.mkfifo("input")
+    daemon = f"{SCRIPTED} <>input >answer 2>&1 & echo tick 1 >input;"
+    summary = record("-q", "sh", "-c", daemon + "until [ -s answer ]; do sleep 0.01; done").stderr
+    Path("input").write_text("exit 0\n")
+    assert "runs on unrecorded" in summary and total() == 1
+    assert record("-q", "sh", "-c", f"{EMIT} 1 1 & wait").stderr == ""
+
+
+@not_sanitized
+@needs_babeltrace
+def test_a_process_that_cannot_map_the_rings_is_a_loss_of_unknown_size():
+    both = f"{EMIT} 1 3; prlimit --as=30000000 {EMIT} 1 5"
+    assert "ulimit -v" in record("--strict", "--memory", "32M", "sh", "-c", both, status=4).stderr
+    lost = [line["fields"] for line in events("--strict", status=4) if line["kind"] == "lost"]
+    assert lost == [{"count": None, "reason": "no_ring"}] and babeltrace_counts() == 3
+
+
+def test_an_empty_directory_is_used_as_it_is():
+    Path("private").mkdir(0o700)
+    record("-o", "private", "./absent", status=127)
+    assert list(Path("private").iterdir()) == []
+    record("-o", "private", EMIT, 1, 3)
+    assert total("private") == 3 and Path("private").stat().st_mode & 0o777 == 0o700
+
+
+@needs_root
+def test_a_mount_point_as_the_output():
+    script = "mkdir volume; mount -t tmpfs disk volume; $WEFT record -o volume $BIN/emit 1 3;"
+    in_private_mounts(script + "cp -r volume trace.weft")
+    assert total() == 3
+
+
+@needs_root
+def test_the_rings_keep_within_the_memory_limit_of_a_container():
+    limit = (
+        "mount -t tmpfs fake /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory; echo 33554432 |"
+        "tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes; $WEFT record "
+    )
+    result = in_private_mounts(limit + "sh -c 'stat -c %s $WEFT_SEGMENT'")
+    assert int(result.stdout) < 20 << 20 and "only 32.0 MiB of memory" in result.stderr
+    assert "container" in in_private_mounts(limit + "--memory 40M true", status=125).stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,5 +1,6 @@
 """A recorder that is killed or stopped, and a program that spoils the shared memory."""
 
+import contextlib
 import mmap
 import random
 import shutil
@@ -12,6 +13,8 @@ import pytest
 from recordings import (
     CPUS,
     EMIT,
+    SCRIPTED,
+    Session,
     babeltrace_counts,
     check_ticks,
     check_with_babeltrace,
@@ -24,7 +27,7 @@ from recordings import (
     total,
     wait_until,
 )
-from support import WEFT, events, run, stats, weft
+from support import WEFT, events, needs_root, run, stats, weft
 
 
 def kill_recorder(session):
@@ -138,6 +141,53 @@ def test_rings_that_are_gone_become_a_loss_of_unknown_size():
     assert "discarded 1 packet" in run("babeltrace2", "trace.weft").stderr
 
 
+@contextlib.contextmanager
+def small_disk():
+    """Yields a 1 MB directory, and a function that enlarges it."""
+    Path("disk").mkdir()
+    script = f"mount -t tmpfs -o size=1M disk disk; exec {SCRIPTED}"
+    with Session("unshare", "--mount", "sh", "-ec", script) as holder:
+        enlarge = ["nsenter", "-m", "-t", holder.pid, "mount", "-o", "remount,size=64M"]
+        yield Path(f"/proc/{holder.pid}/cwd/disk"), lambda: run(*enlarge, Path("disk").resolve())
+
+
+@needs_root
+@needs_babeltrace
+def test_recover_counts_what_a_full_disk_had_refused():
+    with small_disk() as (disk, enlarge):
+        with recorded_session("-o", disk / "t", "--when-full", "block", "--memory", "1M") as s:
+            s.do(f"cpu {CPUS[0]}", "tick 200000")
+            kill_recorder(s)
+        enlarge()
+        weft("recover", disk / "t")
+        assert total(disk / "t") == 200_000
+        shutil.copytree(disk / "t", "trace.weft")
+    assert babeltrace_counts() == stats()["events"] < 200_000
+
+
+@needs_root
+def test_a_recover_that_fills_the_disk_can_be_repeated():
+    with small_disk() as (disk, enlarge):
+        with recorded_session("-o", disk / "t") as session:
+            kill_recorder(session)
+            session.do("tick 200000")
+        assert "No space left" in weft("recover", disk / "t", status=1).stderr
+        enlarge()
+        assert "200,000 events, 0 lost" in weft("recover", disk / "t").stderr
+        assert stats("--strict", disk / "t")["events"] == 200_000
+
+
+@needs_root
+def test_a_flight_recorder_keeps_its_history_when_the_disk_is_full():
+    with small_disk() as (disk, enlarge):
+        with recorded_session("-o", disk / "t", "--when-full", "overwrite") as session:
+            session.do("tick 200000")
+            assert "weft recover" in session.finish(status=125)
+        enlarge()
+        weft("recover", disk / "t")
+        assert stats("--strict", disk / "t")["events"] == 200_000
+
+
 def scribble(path, chance):
     """Random bytes, mostly over what is in use: there they do the most harm."""
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
@@ -167,5 +217,5 @@ def test_scribbling_cannot_crash_the_recorder_or_make_the_trace_invalid(seeds):
             s.finish()
         counts = stats()
         assert babeltrace_counts() == counts["events"], seed
-        damaged += "damaged" in losses(events())
+        damaged += any(line["fields"].get("reason") == "damaged" for line in events())
     assert damaged > 0
