@@ -1,4 +1,4 @@
-#include "output/profile.h"
+#include "cli/profile_output.h"
 
 #include <sys/utsname.h>
 

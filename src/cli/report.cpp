@@ -2,9 +2,9 @@
 #include "base/error.h"
 #include "base/workers.h"
 #include "cli/profile_options.h"
+#include "cli/profile_output.h"
 #include "cli/reading.h"
 #include "output/printer.h"
-#include "output/profile.h"
 #include "output/table.h"
 
 namespace weft::cli {

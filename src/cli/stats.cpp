@@ -1,5 +1,5 @@
 #include "cli/reading.h"
-#include "output/summary.h"
+#include "cli/trace_summary.h"
 
 namespace weft::cli {
 namespace {

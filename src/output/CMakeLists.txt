@@ -1,1 +1,1 @@
-weft_module(output USES timeline analysis)
+weft_module(output USES timeline)

@@ -1,4 +1,4 @@
-#include "output/profile.h"
+#include "cli/profile_output.h"
 
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 #include "output/table.h"
 #include "output/times.h"
 
-namespace weft {
+namespace weft::cli {
 namespace {
 
 using Entry = Profile::Entry;
@@ -276,4 +276,4 @@ std::string profile_as_json(const Profile& profile) {
                             [&](const Entry* entry) { return entry_as_json(*entry, profile); }));
 }
 
-}  // namespace weft
+}  // namespace weft::cli

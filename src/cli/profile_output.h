@@ -6,7 +6,7 @@
 #include "analysis/profile.h"
 
 // A profile's texts, safe for a terminal. `timed` is false if its times are bare counts.
-namespace weft {
+namespace weft::cli {
 
 // All tasks together, and then each with its stacks.
 std::string profile_as_text(const Profile& profile, bool timed);
@@ -16,4 +16,4 @@ std::string profile_as_screen(const Profile& profile, std::size_t lines);
 
 std::string profile_as_json(const Profile& profile);
 
-}  // namespace weft
+}  // namespace weft::cli

@@ -5,7 +5,7 @@
 #include "analysis/stats.h"
 
 // Whole answers, safe for a terminal.
-namespace weft {
+namespace weft::cli {
 
 std::string stats_as_text(const Stats& stats, const Timeline& timeline);
 std::string stats_as_json(const Stats& stats, const Timeline& timeline);
@@ -13,4 +13,4 @@ std::string stats_as_json(const Stats& stats, const Timeline& timeline);
 // Every input's structure and clocks, and how they were put on one timeline.
 std::string describe(const Timeline& timeline);
 
-}  // namespace weft
+}  // namespace weft::cli

@@ -1,4 +1,4 @@
-#include "output/summary.h"
+#include "cli/trace_summary.h"
 
 #include <fmt/core.h>
 
@@ -10,7 +10,7 @@
 #include "output/times.h"
 #include "timeline/placement.h"
 
-namespace weft {
+namespace weft::cli {
 namespace {
 
 std::string whole_from_note(const Input& input) {
@@ -181,4 +181,4 @@ std::string describe(const Timeline& timeline) {
   return std::string(text.view());
 }
 
-}  // namespace weft
+}  // namespace weft::cli
