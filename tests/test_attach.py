@@ -75,6 +75,9 @@ def test_refusals_name_the_cause():
     assert "has no weft in it" in refusal(os.getpid())
     assert "there is no process" in refusal(2**22 + 1)
     assert "neither a pid nor all" in refusal("server")
+    with subprocess.Popen([EMIT, "1", "1"], stdout=subprocess.DEVNULL) as zombie:
+        os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+        assert "has ended" in refusal(zombie.pid)
     with recorded_session() as launched:
         assert f"already being recorded, into {Path.cwd()}/trace.weft" in refusal(launched.pid)
         launched.finish()

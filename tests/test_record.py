@@ -268,6 +268,7 @@ def test_globs():
         (["-u", "test:work", SCRIPTED], "the program never reached test:work"),
         (["-x", "*", EMIT, 1, 1], "left out every tracepoint"),
         (["true"], "true has no tracepoints"),
+        (["env", "-u", "WEFT_SEGMENT", EMIT, 1, 1], "without $WEFT_SEGMENT"),
         ([SCRIPTED], "reached no tracepoint"),
     ],
 )
@@ -311,6 +312,17 @@ def test_the_command_inherits_what_weft_did():
     show = ["sh", "-c", 'grep -E "Sig(Blk|Ign)" /proc/self/status; ls /proc/self/fd; echo "$@"']
     words = ["-", "-o", "--", "[a,b]", "", "--help"]
     assert record(*show, *words).stdout == run(*show, *words).stdout
+
+
+def test_a_message_to_a_closed_stderr_spoils_nothing():
+    command = f"kill -USR1 $PPID; sleep 0.1; {EMIT} 1 5; test ! -e /proc/self/fd/2"
+    run("sh", "-c", 'exec "$@" <&- 2>&-', "-", WEFT, "record", "--strict", "sh", "-c", command)
+    assert numbers(events()) == list(range(5))
+
+
+def test_a_recording_that_is_moved_away_is_not_blamed_on_the_disk():
+    errors = record("sh", "-c", f"mv trace.weft moved; {EMIT} 1 5", status=125).stderr
+    assert "moved or removed" in errors and "space" not in errors
 
 
 def test_duration_ends_the_command():

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import os
 import random
 import shutil
 import signal
@@ -139,6 +140,20 @@ def test_rings_that_are_gone_become_a_loss_of_unknown_size():
         {"count": None, "reason": "damaged"}
     ]
     assert "discarded 1 packet" in run("babeltrace2", "trace.weft").stderr
+
+
+def test_a_copy_of_a_running_recording_is_finished_without_its_rings():
+    with recorded_session() as session:
+        session.do("tick 3")
+        wait_until(lambda: stats(status=3)["events"] == 3, "the flush")
+        session.process.send_signal(signal.SIGSTOP)
+        os.waitpid(session.process.pid, os.WUNTRACED)
+        shutil.copytree("trace.weft", "copy")
+        session.process.send_signal(signal.SIGCONT)
+        assert "is a copy of" in weft("recover", "copy").stderr
+        session.do("tick 2")
+        session.finish()
+    assert (numbers(events("copy")), total()) == ([0, 1, 2], 5)
 
 
 @contextlib.contextmanager

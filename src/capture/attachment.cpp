@@ -137,6 +137,8 @@ void Attachment::add_process(pid_t pid) {
       "process {} ({})", pid, trim(try_read_file(fmt::format("/proc/{}/comm", pid)).value_or("")));
   const std::optional<std::string> maps = try_read_file(fmt::format("/proc/{}/maps", pid));
   if (!maps) fail("--attach: you may not inspect {}\nAttach as its user, or as root.", name);
+  if (status->find("\nState:\tZ") != std::string::npos && status_number(*status, "Threads") == 1)
+    fail("--attach: {} has ended", name);
   const Mappings mappings = find_mappings(*maps);
   if (mappings.control_files.empty() && mappings.lost_control_file) {
     fail(

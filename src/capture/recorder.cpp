@@ -97,6 +97,11 @@ class Recorder {
     std::optional<std::string> failure = program_ ? program_->failure() : std::nullopt;
     if (!failure && kernel_) failure = kernel_->failure();
     if (!failure || std::exchange(result_.failed, true)) return;
+    if (!is_directory(output_.directory())) {
+      return tell_user(
+          fmt::format("{} was moved or removed while it was being recorded\nLater events are lost.",
+                      options_.output));
+    }
     tell_user(
         fmt::format("{}\nWhat was written is kept, and later events are counted as lost. Free some "
                     "space, record elsewhere with -o, or set --max-size.",

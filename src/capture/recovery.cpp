@@ -44,6 +44,8 @@ std::unique_ptr<SegmentFile> take_over_segment(const std::string& directory,
       const std::string& path = path_exists(manifest.segment) ? manifest.segment : retired;
       std::unique_ptr<SegmentFile> segment = SegmentFile::open(path);
       if (!segment->try_lock()) {
+        if (segment->is_open() && (segment->header().recorder & FUTEX_OWNER_DIED) == 0)
+          fail("this is a copy of {}, which is still being recorded", segment->recording());
         ::usleep(10'000);
       } else if (path_exists(path)) {
         segment->close();

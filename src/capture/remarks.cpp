@@ -73,8 +73,9 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   }
   return fmt::format(
       "no program events: {} has no tracepoints, and started no program that has\nAdd some from "
-      "<weft/trace.h>, and link with libweft.",
-      options.command[0]);
+      "<weft/trace.h>, and link with libweft.\nA program that is started as another user, or "
+      "without ${}, is not recorded.",
+      options.command[0], ring::kSegmentVariable);
 }
 
 std::string memory_option(std::uint64_t bytes) {

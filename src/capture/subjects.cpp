@@ -1,5 +1,8 @@
 #include "capture/subjects.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "capture/machine.h"
@@ -12,6 +15,17 @@ std::string_view name_of(ring::WhenFull mode) {
   return mode == ring::WhenFull::discard ? "discard"
          : mode == ring::WhenFull::block ? "block"
                                          : "overwrite";
+}
+
+// Otherwise a message could be written into the segment. Writes to these fail, and the command
+// still finds them closed.
+std::vector<Fd> fill_closed_standard_descriptors() {
+  std::vector<Fd> placeholders;
+  for (;;) {
+    Fd fd(::open("/", O_PATH | O_CLOEXEC));
+    if (!fd || fd.get() > STDERR_FILENO) return placeholders;
+    placeholders.push_back(std::move(fd));
+  }
 }
 
 Manifest first_manifest(const RecordOptions& options) {
@@ -33,6 +47,7 @@ Manifest first_manifest(const RecordOptions& options) {
 Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
     : options_(options),
       hasty_grace_(hasty_grace),
+      placeholders_(fill_closed_standard_descriptors()),
       account_(Account::find(options.user)),
       attachment_(options.attaches() ? std::make_unique<Attachment>(options, account_) : nullptr),
       manifest_(first_manifest(options)),

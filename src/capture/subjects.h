@@ -58,6 +58,7 @@ class Subjects {
 
   const RecordOptions& options_;
   const std::int64_t hasty_grace_;
+  const std::vector<Fd> placeholders_;  // first, so that no other file becomes stderr
   const Signals signals_;
   const Account account_;
   const std::unique_ptr<Attachment> attachment_;
