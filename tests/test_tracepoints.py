@@ -10,12 +10,13 @@ from recordings import (
     STATIC,
     check_with_babeltrace,
     compile_program,
+    losses,
     named,
     needs_babeltrace,
     record,
     record_script,
 )
-from support import BIN, BUILD, ROOT, events, needs, not_sanitized, run, weft
+from support import BIN, BUILD, ROOT, events, needs, not_sanitized, run, stats, weft
 
 C_EVENTS = [
     ("instant", "c:empty", {}),
@@ -251,3 +252,25 @@ def test_installed_files_serve_pkg_config_and_cmake():
     for program in ("./by_pkg_config", "out/by_weft", "out/by_static"):
         run(prefix / "bin/weft", "record", program, status=EVALUATED_ONCE)
         assert content(events()) == C_EVENTS
+
+
+@not_sanitized
+def test_an_event_too_big_costs_only_the_spans_that_it_may_belong_to():
+    source = """#include <string>
+    #include <thread>
+    int main() {
+      const std::string big(70000, 'x');
+      {
+        WEFT_SPAN("t:kept");
+        WEFT_EVENT("t:instant", (text, big));
+        std::thread([&] { WEFT_SPAN("t:kept", (text, big)); }).join();
+      }
+      WEFT_SPAN("t:nested");
+      { WEFT_SPAN("t:nested", (text, big)); }
+    }
+    """
+    compile_program("g++", source, *STATIC)
+    record("./program")
+    assert losses(events()) == {"too_big": 3}
+    found = {name: (s["count"], s["unmatched"]) for name, s in stats()["spans"].items()}
+    assert found == {"t:kept": (1, 1), "t:nested": (0, 3)}

@@ -38,6 +38,7 @@ class LivePrograms::Ring final : public LiveSource {
       if (!next.bytes) {
         give_loss(batch, feed_.clock_.at(content.begin), feed_.clock_.at(content.end),
                   content.reason, content.lost != 0 ? std::optional(content.lost) : std::nullopt);
+        batch.events[0].detail = content.suspect;
         return true;
       }
       open_ = feed_.trace_->read_packet(stream, std::move(next.bytes), next.size(),

@@ -37,7 +37,8 @@ struct PacketNote {
   std::uint64_t ring_lost = 0;
   std::uint32_t ring_offset = 0;
   std::uint32_t event_count = 0;
-  std::uint64_t loss_reason = 0;
+  std::uint32_t loss_reason = 0;
+  std::uint32_t loss_suspect = 0;
   std::uint64_t end_time = 0;
 
   ring::Position ring_position() const {
@@ -56,6 +57,7 @@ struct PacketContent {
   std::uint32_t events = 0;
   std::uint64_t lost = 0;
   LossReason reason = LossReason::unknown;
+  std::uint32_t suspect = 0;  // see event/suspect.h
   ring::Position read_up_to;
 
   Totals totals() const {

@@ -1,6 +1,7 @@
 #include "capture/run_check.h"
 
 #include "base/bytes.h"
+#include "event/suspect.h"
 #include "ring/event_header.h"
 
 namespace weft {
@@ -75,8 +76,11 @@ Verdict check_run(const ring::Run& run, const std::uint8_t* data, const Catalog&
         .begin = now,
         .end = now,
         .lost = 1,
-        .reason = marker.id == ring::kTooBigId ? LossReason::too_big : LossReason::unknown};
-    if (!packets.empty() && packets.back().lost != 0 && packets.back().reason == loss.reason) {
+        .reason = marker.id == ring::kTooBigId ? LossReason::too_big : LossReason::unknown,
+        .suspect = load<std::uint32_t>(data + at - sizeof(std::uint32_t))};
+    static_assert(ring::kNoSpanThread == kNoSuspect);
+    if (!packets.empty() && packets.back().lost != 0 && packets.back().reason == loss.reason &&
+        packets.back().suspect == loss.suspect) {
       loss.begin = packets.back().begin;
       loss.lost += packets.back().lost;
       packets.pop_back();

@@ -80,6 +80,7 @@ StreamFile::StreamFile(std::string path, const PacketHeader& identity, const Pac
   last_.packet_seq_num = 0;
   note_.event_count = 0;
   note_.loss_reason = 0;
+  note_.loss_suspect = 0;
   note_.end_time = time;
 
   const std::string hidden = beside(path_, ".", ".new");
@@ -132,8 +133,8 @@ void StreamFile::append(const PacketContent& packet) {
   const ring::Position& position = packet.read_up_to;
   const PacketNote note{position.sequence, position.events,
                         position.lost,     position.offset,
-                        packet.events,     static_cast<std::uint64_t>(packet.reason),
-                        packet.end};
+                        packet.events,     static_cast<std::uint32_t>(packet.reason),
+                        packet.suspect,    packet.end};
 
   const File file(path_, O_WRONLY | O_NOFOLLOW);
   file.write_at(tail_ + kHeaderSize, {packet.data, packet.size});

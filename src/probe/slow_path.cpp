@@ -17,8 +17,12 @@ constexpr std::size_t kMostFields = ring::Descriptions::kMostFields;
 // Sees one event into a ring, or into a count of losses.
 class Delivery {
  public:
-  Delivery(const SessionUse& session, Thread& thread, const ring::Record& record)
-      : session_(*session), epoch_(session.epoch()), thread_(thread), record_(record) {
+  Delivery(const SessionUse& session, Thread& thread, const ring::Record& record, char kind)
+      : session_(*session),
+        epoch_(session.epoch()),
+        thread_(thread),
+        record_(record),
+        is_of_span_(kind == 'b' || kind == 'e' || kind == 'B' || kind == 'E') {
     if (record.id == ring::kUndescribedId) replace_by_marker(ring::kUndescribedId);
     if (record.payload_size > ring::kLargestPayload) replace_by_marker(ring::kTooBigId);
   }
@@ -47,7 +51,9 @@ class Delivery {
   // A debugger's single steps abort every sequence.
   bool uses_rseq() const { return interruptions_ < 32 && rseq_cpu() >= 0; }
 
-  void replace_by_marker(std::uint32_t id) { record_ = {id, record_.thread, nullptr, 0, 0}; }
+  void replace_by_marker(std::uint32_t id) {
+    record_ = {id, is_of_span_ ? record_.thread : ring::kNoSpanThread, nullptr, 0, 0};
+  }
 
   const Lane* cpu_lane() const {
     const auto cpu = static_cast<std::uint32_t>(rseq_cpu());
@@ -198,6 +204,7 @@ class Delivery {
   const std::uint64_t epoch_;
   Thread& thread_;
   ring::Record record_;
+  const bool is_of_span_;
   int interruptions_ = 0;
   int ring_waits_ = 0;
 };
@@ -245,7 +252,7 @@ std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, P
   const ring::Record record{id_of(*session, site, kind, more_text, fields, empties), thread.word,
                             fields.begin, static_cast<std::size_t>(fields.end - fields.begin),
                             size};
-  return Delivery(session, thread, record).run();
+  return Delivery(session, thread, record, kind).run();
 }
 
 void request_save(std::atomic<std::uint32_t> ring::Header::*requests) {

@@ -25,6 +25,8 @@ inline constexpr std::size_t kLargestPayload = 64 << 10;
 // and reaches the disk as a loss.
 inline constexpr std::uint32_t kTooBigId = 0xffff;
 inline constexpr std::uint32_t kUndescribedId = 0xfffe;
+// In such an event's header, in place of the thread: what was lost was no begin or end of a span.
+inline constexpr std::uint32_t kNoSpanThread = UINT32_MAX;
 
 // The header's last 32 bits. Thread ids have at most 22, which leaves room for kBusy.
 constexpr std::uint32_t thread_word(std::uint32_t pid_namespace, std::uint32_t vtid) {
