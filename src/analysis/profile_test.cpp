@@ -57,7 +57,7 @@ class Profiling : public testing::Test {
   const Timeline timeline_ = one_trace();
   const Stream stream_{timeline_.parts[0].trace.get(), 0};
   const Packet packet_{&stream_};
-  const Selection selection_;
+  const Selection selection_{};
   ThreadDirectory directory_{timeline_};
   Profiler profiler_{timeline_, directory_, selection_, {{parse_hook("put,n/got,n")}}};
 };
