@@ -37,8 +37,6 @@ def inputs_by_source(build: Path) -> dict[Path, set[Path]]:
 
 def main(build: Path) -> int:
     inputs = inputs_by_source(build)
-    # Without huge pages, a third of its time goes to page faults.
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     setup = output_of("clang-tidy", "--version").encode() + digest(ROOT / ".clang-tidy")
     commands = json.loads((build / "compile_commands.json").read_text())
     CLEAN.mkdir(parents=True, exist_ok=True)
