@@ -262,6 +262,11 @@ def test_one_damaged_file_hides_no_event(recording, name):
     assert name in result.stderr
 
 
+def test_a_recording_that_lacks_its_kernel_events_is_status_3():
+    write_recording("r", has_kernel=True)
+    assert "r/kernel.dat is missing" in weft("report", "r", status=3).stderr
+
+
 def test_a_recording_that_lacks_its_program_events_is_status_3():
     write_recording("r", has_programs=True)
     write_dat("r/kernel.dat", [[note(1, 7)]])

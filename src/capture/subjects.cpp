@@ -38,6 +38,7 @@ Manifest first_manifest(const RecordOptions& options) {
           .cpu_count = possible_cpu_count(),
           .clock = start_clock(options.clock),
           .has_programs = options.records_programs(),
+          .has_kernel = options.kernel.wanted(),
           .when_full = std::string(name_of(options.program.when_full)),
           .max_size = max_size};
 }

@@ -153,9 +153,7 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
         wanted_.output);
   }
   if (!wanted_.records_programs() && (!wanted_.kernel.wanted() || selects_programs)) {
-    fail_usage(
-        "no program to record\nGive a command, as in `weft record -- ./server`, or --attach "
-        "PID.");
+    fail_usage("no program to record\nGive a command after --, or --attach PID.");
   }
   settle_clock();
   return wanted_;

@@ -31,6 +31,7 @@ Manifest read_fields(const Json& json) {
                     .cpu_count = json.at("cpu_count"),
                     .clock = read_clock(json.at("clock")),
                     .has_programs = json.value("has_programs", true),
+                    .has_kernel = json.value("has_kernel", false),
                     .when_full = json.at("when_full"),
                     .max_size = json.value("max_size", std::uint64_t{0}),
                     .segment = json.value("segment", ""),
@@ -81,6 +82,7 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
                  {"anchor_wall_ns", clock.anchor_wall_ns},
                  {"anchor_mono_ns", clock.anchor_mono_ns}}},
                {"has_programs", manifest.has_programs},
+               {"has_kernel", manifest.has_kernel},
                {"when_full", manifest.when_full},
                {"events", manifest.events},
                {"lost", manifest.lost}};

@@ -41,6 +41,7 @@ struct Manifest {
   std::uint32_t cpu_count = 0;
   RecordingClock clock;
   bool has_programs = false;  // it was asked for program events
+  bool has_kernel = false;
   std::string when_full;
   std::uint64_t max_size = 0;  // 0 for no limit
 

@@ -75,6 +75,8 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
   const std::string kernel = input.path + kKernelFile;
   if (path_exists(kernel)) {
     salvage([&] { add_part(timeline, index, dat::open_trace(kernel, problems)); });
+  } else if (input.manifest && input.manifest->finished && input.manifest->has_kernel) {
+    problems.damaged(fmt::format("{} is missing\nThe kernel's events were there.", kernel));
   }
   const std::string user = input.path + kUserDirectory;
   if (!list_directory(user).empty()) {
