@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "capture/kernel_losses.h"
 #include "capture/kernel_reader.h"
 #include "ftrace/cpu_buffer.h"
-#include "ftrace/losses.h"
 
 namespace weft {
 namespace {
@@ -137,7 +137,7 @@ class KernelDrain::Cpu {
   ftrace::CpuBuffer buffer_;
   KernelSpool::Stream* stream_;
   std::uint64_t ring_subbuffers_;
-  ftrace::LossLedger ledger_;
+  LossLedger ledger_;
   bool knows_overruns_;        // false if an earlier reader may have seen some of the gaps
   std::uint64_t spooled_ = 0;  // events that the stream holds, or counts as lost
 };

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ftrace/losses.h"
+#include "capture/kernel_losses.h"
 
 namespace weft {
 
@@ -40,7 +40,7 @@ void SpoolReader::mark_removed_events() {
   const Bytes first = Bytes(piece_).first(layout_.size);
   const std::uint64_t lost = kevent::RecordCursor(first, layout_).lost().value_or(0);
   std::vector<std::uint8_t> marked;
-  ftrace::append_after_loss(marked, first, std::exchange(removed_, 0) + lost, layout_);
+  append_after_loss(marked, first, std::exchange(removed_, 0) + lost, layout_);
   marked.insert(marked.end(), piece_.begin() + layout_.size, piece_.end());
   piece_ = std::move(marked);
 }

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "capture/kernel_losses.h"
 #include "capture/kernel_setup.h"
 #include "capture/live_feed.h"
 #include "ftrace/cpu_buffer.h"
-#include "ftrace/losses.h"
 #include "kevent/call_tracker.h"
 
 namespace weft {
@@ -49,7 +49,7 @@ class LiveKernelCpu final : public LiveSource {
   const LiveClock& clock_;
   const kevent::SubbufferLayout layout_;
   std::optional<ftrace::CpuBuffer> buffer_;
-  ftrace::LossLedger ledger_;
+  LossLedger ledger_;
   std::uint64_t refused_ = 0;
   std::vector<std::uint8_t> fetched_;
   std::deque<std::shared_ptr<const Block>> queue_;

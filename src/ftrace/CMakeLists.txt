@@ -1,2 +1,2 @@
 pkg_check_modules(tracefs REQUIRED IMPORTED_TARGET libtracefs)
-weft_module(ftrace USES kevent LIBRARIES PkgConfig::tracefs)
+weft_module(ftrace USES base LIBRARIES PkgConfig::tracefs)

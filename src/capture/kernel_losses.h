@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "kevent/subbuffer.h"
 
-namespace weft::ftrace {
+namespace weft {
 
 // Appends the records of `subbuffer` to `out`, as sub-buffers that say `count` events were lost
 // before them. It takes two where the count needs the room.
@@ -38,4 +38,4 @@ class LossLedger {
   std::uint64_t missing_ = 0;
 };
 
-}  // namespace weft::ftrace
+}  // namespace weft

@@ -1,9 +1,9 @@
-#include "ftrace/losses.h"
+#include "capture/kernel_losses.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace weft::ftrace {
+namespace weft {
 namespace {
 
 void append(std::vector<std::uint8_t>& out, Bytes bytes) {
@@ -73,4 +73,4 @@ std::vector<std::uint8_t> LossLedger::settle(Bytes subbuffers, std::uint64_t ove
   return out;
 }
 
-}  // namespace weft::ftrace
+}  // namespace weft
