@@ -32,13 +32,10 @@ std::optional<Scale> perf_tsc_scale() {
   const std::size_t size = ::sysconf(_SC_PAGESIZE);
   void* mapping = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, event.get(), 0);
   if (mapping == MAP_FAILED) return std::nullopt;
-  const auto* page = static_cast<const perf_event_mmap_page*>(mapping);
-  Scale scale{page->cap_user_time != 0 ? page->time_mult : 0, page->time_shift};
+  const std::optional<Scale> scale =
+      tsc_scale_in(*static_cast<const perf_event_mmap_page*>(mapping));
   ::munmap(mapping, size);
-
-  // trace-cmd keeps the multiplier in a signed 32-bit variable.
-  if (scale.mult > INT32_MAX && scale.shift > 0) scale = {scale.mult / 2, scale.shift - 1};
-  return scale.mult != 0 ? std::optional(scale) : std::nullopt;
+  return scale;
 }
 
 // A CPU's statistics tell the time, to a microsecond. The quickest of several readings counts.
@@ -63,6 +60,14 @@ KernelClock anchored(const ftrace::Instance& instance) {
 }
 
 }  // namespace
+
+std::optional<Scale> tsc_scale_in(const perf_event_mmap_page& page) {
+  if (page.cap_user_time == 0 || page.time_mult == 0) return std::nullopt;
+  const Scale scale{page.time_mult, page.time_shift};
+  // trace-cmd keeps the multiplier in a signed 32-bit variable.
+  if (scale.mult > INT32_MAX && scale.shift > 0) return Scale{scale.mult / 2, scale.shift - 1};
+  return scale;
+}
 
 KernelClock KernelClock::of(const ftrace::Instance& instance) {
   const std::string name = instance.setting("trace_clock");

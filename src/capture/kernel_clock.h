@@ -1,11 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ftrace/instance.h"
 #include "recording/manifest.h"
 
+struct perf_event_mmap_page;
+
 namespace weft {
+
+// The TSC's scale on a perf event's first page, if the kernel gives one.
+std::optional<Scale> tsc_scale_in(const perf_event_mmap_page& page);
 
 // What the kernel knows about its trace clock, and a program could only estimate.
 struct KernelClock {
