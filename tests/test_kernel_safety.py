@@ -3,9 +3,11 @@
 The `vm` fixture compares tracefs before and after each test.
 """
 
+from pathlib import Path
+
 import pytest
-from support import needs, not_sanitized
-from vm.traces import SEEKS, check_accounted_for, numbers
+from support import events, needs, not_sanitized, run
+from vm.traces import SEEKS, check_accounted_for, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
 pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
@@ -109,23 +111,36 @@ def test_a_kill_in_a_flood_loses_nothing_silently(vm):
             weft recover run$run
         done"""
     )
-    for run in range(1, 5):
-        assert check_accounted_for(vm.read(f"run{run}"), 60000) > 0
+    for number in range(1, 5):
+        assert check_accounted_for(vm.read(f"run{number}"), 60000) > 0
+
+
+def check_cut_short(recording):
+    """CPU 0 has the first seeks, and each CPU of both buffers ends in a loss of unknown size."""
+    lines = events(recording)
+    found = seeks(lines)
+    assert len(found) > 900 and numbers(found) == list(range(len(found)))
+    losses = [line for line in lines if line["kind"] == "lost"]
+    assert {loss["fields"]["count"] for loss in losses} == {None}
+    assert [loss["ts"] for loss in losses if loss["cpu"] == 0] == [0, found[-1]["ts"]]
+    assert [loss["ts"] for loss in losses if loss["cpu"] == 1] == [0, 0]
+    theirs = run("trace-cmd", "report", "-i", recording / "kernel.dat").stdout
+    assert theirs.count("sys_enter_lseek") == len(found)
 
 
 def test_the_next_run_cleans_up_after_a_kill(vm):
     result = vm.sh(
         f"""
         begin {TOP_LEVEL} -s 1000
-        taskset 1 kernel_workload seek 1000; sleep 0.5
+        taskset 1 kernel_workload seek 1000
+        until_true 'find trace.weft -name "buffer0-cpu0.*" -size +39k | grep -q .'
         kill -KILL $recorder; finish || true
         weft record -q -o next.dat {SEEKS} -- true
         [ -z "$(ls $T/instances)" ]
         weft recover trace.weft"""
     )
     assert "had not reached the disk" in result.stderr
-    found = numbers(vm.read())
-    assert len(found) > 900 and found == list(range(len(found)))
+    check_cut_short(vm.guest.fetch("trace.weft", Path.cwd()))
 
 
 def test_a_full_disk_is_reported(vm):
@@ -138,10 +153,26 @@ def test_a_full_disk_is_reported(vm):
     assert "No space left on device" in result.stderr
 
 
+def test_events_that_a_full_disk_refused_are_a_loss_in_the_file(vm):
+    result = vm.sh(
+        f"""
+        mkdir small; mount -t tmpfs -o size=1M small small; trap 'umount small' EXIT
+        begin -o small/t.dat {SEEKS} 2> errors
+        taskset 1 kernel_workload seek 30000
+        until_true 'grep -q "No space" errors'
+        mount -o remount,size=16M small
+        finish || [ $? = 125 ]
+        cp small/t.dat .; cat errors"""
+    )
+    kept = check_accounted_for(vm.read("t.dat"), 30000)
+    assert f"{kept:,} events, {30000 - kept:,} lost" in result.stdout
+
+
 @pytest.mark.parametrize(
     "options, message",
     [
         ("-e sched_swich", "sched_switch?"),
+        ("-B ../up", "cannot be the name"),
         (
             "-e sched_switch -f 'prev_pdi == 1'",
             "prev_pdi == 1\n           ^\n  parse_error: Field not",

@@ -91,7 +91,9 @@ struct KernelCapture::State {
       pollers.record_failure(error.what());
     }
     KernelEnding last = ending();
-    if (pollers.failure()) last.unread = drain->unspooled();
+    if (pollers.failure()) {
+      last.cpu_stats = drain->cpu_stats_after_failure(KernelSpool::list(plan.spool_directory));
+    }
     try {
       save_ending(plan.spool_directory, last);
     } catch (const SystemError& error) {
@@ -163,9 +165,10 @@ std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_d
     state->finish();
   } else {
     tell_user(
-        "the kernel's buffers are gone, after a reboot or a later recording\n"
-        "The last kernel events, which had not reached the disk, are missing.");
-    state->take_stock({});
+        "the kernel's buffers are gone, after a reboot, a full disk or a later recording\n"
+        "The last kernel events, which had not reached the disk, are missing, and marked as a loss "
+        "of unknown size.");
+    state->take_stock({.is_cut_short = true});
   }
   return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
 }

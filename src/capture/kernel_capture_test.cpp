@@ -103,6 +103,30 @@ TEST_F(Spool, ABusyStreamUsesTheBudgetThatAQuietOneLeaves) {
   EXPECT_EQ(kept("busy", 200), 28);
 }
 
+TEST_F(Spool, RemovedEventsAreALossThoughNoneFollows) {
+  KernelSpool spool(directory_, 0, 1);
+  KernelSpool::Stream& stream = spool.add_stream("a", layout_.size, layout_.size);
+  write(stream, 0);
+  stream.tail(1);
+  EXPECT_EQ(kept("a", 1), 0);
+}
+
+TEST_F(Spool, AStreamThatWasCutShortEndsInALossOfUnknownSize) {
+  KernelSpool spool(directory_, 0, 1);
+  KernelSpool::Stream& stream = spool.add_stream("busy", 0, layout_.size);
+  for (std::uint64_t number = 0; number < 10; ++number) write(stream, number);
+  for (const auto& [name, time] : {std::pair("busy", 9), std::pair("quiet", 3)}) {
+    SpoolReader reader(KernelSpool::list(directory_)[name], layout_);
+    reader.start_at(3);
+    reader.mark_cut_short();
+    std::vector<std::uint64_t> gaps;
+    reader.for_each([&](auto cursor) {
+      if (cursor.follows_loss() && !cursor.lost()) gaps.push_back(cursor.time());
+    });
+    EXPECT_THAT(gaps, ElementsAre(time));
+  }
+}
+
 TEST_F(Spool, ALaterRunGoesOnAfterATornSubbuffer) {
   {
     KernelSpool killed(directory_, 0, 1);

@@ -67,7 +67,6 @@ void KernelCensus::add(SpoolReader cpu) {
       count(record);
     }
   });
-  totals_.overwritten += cpu.unplaced_loss();
 }
 
 void KernelCensus::count(const kevent::Record& record) {

@@ -73,9 +73,7 @@ class KernelDrain::Cpu {
   const ftrace::CpuBuffer& buffer() const { return buffer_; }
 
   void resume(const KernelSpool::Listing& listing) {
-    if (const auto found = listing.find(name_); found != listing.end()) {
-      spooled_ = events_to_end_of(found->second.back(), layout_);
-    }
+    spooled_ = events_on_disk(listing);
     const ftrace::CpuStats stats = buffer_.stats();
     const std::uint64_t gone = stats.read + stats.overrun;
     ledger_.resume(stats.overrun, gone - std::min(gone, spooled_));
@@ -110,13 +108,19 @@ class KernelDrain::Cpu {
     }
   }
 
-  std::uint64_t unspooled() const {
+  // Part of the write that failed may be on disk, so spooled_ will not do.
+  std::uint64_t unspooled(const KernelSpool::Listing& listing) const {
     const ftrace::CpuStats stats = buffer_.stats();
     const std::uint64_t taken = stats.read + stats.overrun + stats.entries;
-    return taken - std::min(taken, spooled_);
+    return taken - std::min(taken, events_on_disk(listing));
   }
 
  private:
+  std::uint64_t events_on_disk(const KernelSpool::Listing& listing) const {
+    const auto found = listing.find(name_);
+    return found == listing.end() ? 0 : events_to_end_of(found->second.back(), layout_);
+  }
+
   bool needs_counts(const ftrace::CpuStats& stats) const {
     return knows_overruns_ && ledger_.owes(stats.overrun);
   }
@@ -200,10 +204,15 @@ std::vector<std::string> KernelDrain::cpu_stats() const {
   return texts;
 }
 
-std::uint64_t KernelDrain::unspooled() const {
-  std::uint64_t count = 0;
-  for (const Cpu& cpu : cpus_) count += cpu.unspooled();
-  return count;
+std::vector<std::string> KernelDrain::cpu_stats_after_failure(
+    const KernelSpool::Listing& listing) const {
+  std::vector<std::string> texts;
+  texts.reserve(cpus_.size());
+  for (const Cpu& cpu : cpus_) {
+    texts.push_back(
+        fmt::format("{}dropped events: {}\n", cpu.buffer().stats_text(), cpu.unspooled(listing)));
+  }
+  return texts;
 }
 
 }  // namespace weft

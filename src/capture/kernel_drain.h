@@ -27,8 +27,9 @@ class KernelDrain {
   void drain_all();
 
   std::vector<std::string> cpu_stats() const;
-  // Events that the kernel took and the spool knows nothing of.
-  std::uint64_t unspooled() const;
+  // Each has a second "dropped events" line, for those that did not reach the disk. Readers add up
+  // such lines, and show the sum as a loss at the CPU's end.
+  std::vector<std::string> cpu_stats_after_failure(const KernelSpool::Listing& listing) const;
 
  private:
   class Cpu;

@@ -115,12 +115,14 @@ std::vector<dat::Option> KernelFile::options(const RecordingClock& clock, Ticks 
   return options;
 }
 
-std::vector<dat::BufferContents> KernelFile::buffers() const {
+std::vector<dat::BufferContents> KernelFile::buffers(Ticks origin) const {
   std::vector<dat::BufferContents> buffers;
   for (const KernelSetup::Buffer& buffer : setup_.buffers) {
     dat::BufferContents contents{buffer.name, setup_.clock, buffer.layout().size};
     for (unsigned cpu = 0; cpu < setup_.cpu_count; ++cpu) {
       const auto reader = std::make_shared<SpoolReader>(reader_of(buffers.size(), cpu));
+      reader->start_at(static_cast<std::uint64_t>(origin));
+      if (ending_.is_cut_short) reader->mark_cut_short();
       contents.cpus.push_back({cpu, [reader] { return reader->next(); }});
     }
     buffers.push_back(std::move(contents));
@@ -139,7 +141,7 @@ KernelTotals KernelFile::write(const std::string& path, const RecordingClock& cl
                          .printk_formats = census_.printk_formats(),
                          .saved_cmdlines = command_lines(tasks),
                          .options = options(clock, origin),
-                         .buffers = buffers()};
+                         .buffers = buffers(origin)};
   contents.options.push_back({dat::kTaskTableOption, dat::encode_task_table(tasks)});
   const bool compress = setup_.file.compress && setup_.file.version != 6;
   dat::write_trace(
@@ -147,7 +149,6 @@ KernelTotals KernelFile::write(const std::string& path, const RecordingClock& cl
       {setup_.file.version, compress ? dat::Compression::zstd : dat::Compression::none});
 
   KernelTotals totals = census_.totals();
-  totals.dropped = ending_.unread;
   for (const std::string& text : ending_.cpu_stats) {
     totals.dropped += ftrace::CpuStats::parse(text).dropped;
   }

@@ -24,7 +24,7 @@ class KernelFile {
   std::vector<dat::TaskName> task_records(Wanted wanted) const;
   std::vector<dat::TaskName> needed_tasks() const;
   std::vector<dat::Option> options(const RecordingClock& clock, Ticks origin) const;
-  std::vector<dat::BufferContents> buffers() const;
+  std::vector<dat::BufferContents> buffers(Ticks origin) const;
 
   const KernelSetup& setup_;
   KernelEnding ending_;

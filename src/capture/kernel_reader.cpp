@@ -30,10 +30,27 @@ Bytes SpoolReader::next() {
     piece_.resize(size - size % layout_.size);
     if (piece_.empty()) continue;
     if (removed_ != 0) mark_removed_events();
+    note_last_time();
     return piece_;
   }
   piece_ = std::vector<std::uint8_t>();
-  return {};
+  if (removed_ != 0) add_final_loss(std::exchange(removed_, 0));
+  if (std::exchange(is_cut_short_, false)) add_final_loss(std::nullopt);
+  return piece_;
+}
+
+void SpoolReader::note_last_time() {
+  kevent::RecordCursor cursor(Bytes(piece_).last(layout_.size), layout_);
+  for (kevent::Record record; cursor.next(record);) last_time_ = record.time;
+}
+
+// Only a sub-buffer can mark a loss, so this one has no records.
+void SpoolReader::add_final_loss(std::optional<std::uint64_t> count) {
+  kevent::SubbufferBuilder builder(layout_);
+  builder.mark_loss(count);
+  builder.set_time(last_time_);
+  const Bytes subbuffer = builder.finish();
+  piece_.insert(piece_.end(), subbuffer.begin(), subbuffer.end());
 }
 
 void SpoolReader::mark_removed_events() {
@@ -53,7 +70,7 @@ std::uint64_t events_to_end_of(const KernelSpool::Segment& segment,
     count += cursor.lost().value_or(0);
     for (kevent::Record record; cursor.next(record);) ++count;
   });
-  return count + reader.unplaced_loss();
+  return count;
 }
 
 }  // namespace weft

@@ -28,15 +28,21 @@ class SpoolReader {
     }
   }
 
-  // At the end: removed events that no sub-buffer followed.
-  std::uint64_t unplaced_loss() const { return removed_; }
+  // For a loss in a stream that has no event to give it a time.
+  void start_at(std::uint64_t time) { last_time_ = time; }
+  // Has the stream end with a loss of unknown size.
+  void mark_cut_short() { is_cut_short_ = true; }
 
  private:
   void mark_removed_events();
+  void note_last_time();
+  void add_final_loss(std::optional<std::uint64_t> count);
 
   std::vector<KernelSpool::Segment> segments_;
   kevent::SubbufferLayout layout_;
   std::uint64_t removed_;
+  std::uint64_t last_time_ = 0;
+  bool is_cut_short_ = false;
   std::size_t next_segment_ = 0;
   std::optional<File> file_;
   std::uint64_t offset_ = 0;

@@ -129,7 +129,7 @@ std::optional<KernelSetup> load_setup(const std::string& spool) {
 
 void save_ending(const std::string& spool, const KernelEnding& ending) {
   dat::Encoder out;
-  out.put(ending.unread).put<std::uint32_t>(ending.cpu_stats.size());
+  out.put<std::uint32_t>(ending.cpu_stats.size());
   for (const std::string& text : ending.cpu_stats) out.c_string(text);
   replace_file(spool + kEndingFile, out.raw(dat::encode_task_table(ending.living)).bytes);
 }
@@ -139,7 +139,7 @@ std::optional<KernelEnding> load_ending(const std::string& spool) {
   const std::optional<std::string> content = try_read_file(path);
   if (!content) return std::nullopt;
   ByteReader in(bytes_of(*content), std::endian::native, path);
-  KernelEnding ending{.unread = in.read<std::uint64_t>()};
+  KernelEnding ending;
   for (auto count = in.read<std::uint32_t>(); count != 0; --count) {
     ending.cpu_stats.emplace_back(in.c_string());
   }

@@ -51,7 +51,7 @@ struct KernelSetup {
 struct KernelEnding {
   std::vector<std::string> cpu_stats;  // each CPU of the first buffer, then of the next
   std::vector<dat::TaskName> living;
-  std::uint64_t unread = 0;  // events that a failure kept from the spool
+  bool is_cut_short = false;  // the buffers were gone before they were read; never saved
 };
 
 inline constexpr const char* kTaskStream = "tasks";

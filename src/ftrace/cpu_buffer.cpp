@@ -16,13 +16,16 @@ std::string cpu_file(unsigned cpu, const char* file) {
   return fmt::format("per_cpu/cpu{}/{}", cpu, file);
 }
 
-// 0 if this kernel lacks the line.
+// The sum of the lines with this label.
 std::uint64_t counter(std::string_view text, std::string_view label) {
-  std::size_t at = text.find(label);
-  while (at != text.npos && at != 0 && text[at - 1] != '\n') at = text.find(label, at + 1);
-  std::uint64_t value = 0;
-  if (at != text.npos) std::from_chars(text.begin() + at + label.size(), text.end(), value);
-  return value;
+  std::uint64_t sum = 0;
+  for (std::size_t at = text.find(label); at != text.npos; at = text.find(label, at + 1)) {
+    if (at != 0 && text[at - 1] != '\n') continue;
+    std::uint64_t value = 0;
+    std::from_chars(text.begin() + at + label.size(), text.end(), value);
+    sum += value;
+  }
+  return sum;
 }
 
 std::size_t bytes_taken(ssize_t result, const File& from) {
