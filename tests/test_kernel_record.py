@@ -21,7 +21,7 @@ def test_overruns_are_losses_with_the_kernels_counts(vm):
             kill -STOP $recorder
             taskset 1 kernel_workload seek 5000 $first
             kill -CONT $recorder
-            sleep 0.5
+            until_true 'grep -Eq "^entries: .?.$" $T/instances/*.events/per_cpu/cpu0/stats'
         done
         awk '/^overrun/ {{ print $2 }}' $T/instances/*.events/per_cpu/cpu0/stats
         finish"""
@@ -218,7 +218,7 @@ def test_a_second_save_has_the_history_that_the_first_took(vm):
 def test_a_size_limit_keeps_the_newest_and_counts_the_rest(vm, limit, size):
     result = vm.sh(
         f"""weft record {limit} --compression none -b 8000 -s 1000 {SEEKS} -- sh -c '
-            taskset 1 kernel_workload seek 150000; sleep 0.5; du -bs trace.weft'"""
+            taskset 1 kernel_workload seek 150000; sleep 0.5; du -bs trace.weft || true'"""
     )
     assert int(result.stdout.split()[0]) < size + (64 << 10)
     assert size / 8 < check_accounted_for(vm.read(), 150000) * 44 < size

@@ -38,10 +38,12 @@ def streaming(*arguments, **options):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
 
+        started = time.monotonic()
         watchdog = threading.Timer(PATIENCE, kill)
         watchdog.start()
         try:
             yield process
+            assert time.monotonic() - started < PATIENCE, "it ended only because it was killed"
         finally:
             watchdog.cancel()
             kill()
@@ -249,10 +251,11 @@ def test_memory_is_flat_and_names_stay_right_while_names_come_and_go():
 def test_a_closed_pipe_ends_it_and_its_command(rate):
     with streaming(WORKLOAD, "quiet", "user", rate) as process:
         process.stdin.write("1\n")
-        command = next_event(process)["pid"]
+        next_event(process)
         process.stdout.close()
         assert process.wait() == 0
-        assert not Path(f"/proc/{command}").exists()
+        # The command holds this pipe for as long as it lives.
+        assert "weft:" in process.stderr.read()
 
 
 def test_ctrl_c_ends_it_after_the_last_events():
@@ -260,6 +263,8 @@ def test_ctrl_c_ends_it_after_the_last_events():
     with streaming("sh", "-c", script) as process:
         assert next_event(process)["name"] == "live:flood"
         process.send_signal(signal.SIGINT)
+        process.wait()
+        process.stdin.close()
         lines = rest(process)
         # On a very slow machine the command is not waited for.
         if "did not end when told to" not in process.stderr.read():
