@@ -14,6 +14,9 @@
 namespace weft {
 namespace {
 
+using namespace std::string_view_literals;
+constexpr std::string_view kOwner = "weft\0"sv;
+
 using ElfHandle = std::unique_ptr<Elf, decltype(&elf_end)>;
 
 std::string_view kind_name(char letter) {
@@ -63,8 +66,7 @@ void add_notes(Elf* elf, const std::string& path, std::set<SiteNote>& sites) {
     std::size_t name = 0;
     std::size_t content = 0;
     for (std::size_t at = 0; (at = gelf_getnote(data, at, &note, &name, &content)) != 0;) {
-      if (note.n_type == 1 &&
-          std::string_view(bytes + name, note.n_namesz) == std::string_view("weft", 5)) {
+      if (note.n_type == 1 && std::string_view(bytes + name, note.n_namesz) == kOwner) {
         add_note({bytes + content, note.n_descsz}, sites);
       }
     }

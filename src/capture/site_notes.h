@@ -1,7 +1,7 @@
 #pragma once
 
-#include <compare>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace weft {
@@ -14,7 +14,10 @@ struct SiteNote {
   std::string kind;
   std::vector<std::string> fields;
 
-  auto operator<=>(const SiteNote&) const = default;
+  bool operator<(const SiteNote& other) const {
+    return std::tie(name, file, line, kind, fields) <
+           std::tie(other.name, other.file, other.line, other.kind, other.fields);
+  }
 };
 
 // The tracepoints of an executable, library, object file or archive, sorted by name. Throws if it

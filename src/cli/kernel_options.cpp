@@ -88,7 +88,7 @@ void add_buffer(KernelOptions& all, Text name) {
 
 void add_event_options(Declarer& to) {
   const auto excluding = std::make_shared<bool>(false);
-  to.add("--kernel", "", "Record the scheduler and interrupts: what `weft why` needs",
+  to.add("--kernel", "", "Record the scheduler and interrupts",
          [](auto& all, auto&, Text) { add_scheduler_events(all.ftrace.buffers.front()); });
   to.add("-e", "EVENT", "Record a kernel event: SYSTEM:EVENT, either part, a glob, or all",
          [excluding](auto&, auto& buffer, Text pattern) {
