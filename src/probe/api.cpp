@@ -42,7 +42,7 @@ char kind_of(const weft_site_& site) {
 
 using namespace weft::probe;
 
-int weft_resolve_(weft_site_* site, const char* text) {
+WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
   const ErrnoKeeper keeper;
   const Standing standing = follow_recorders();
   if (!standing.settled) return 0;
@@ -54,8 +54,8 @@ int weft_resolve_(weft_site_* site, const char* text) {
   return on;
 }
 
-uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
-                           uint64_t types) {
+WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
+                                     uint64_t types) {
   if (size > 16) __builtin_unreachable();
   const std::uint64_t time = try_fast_path(known_id(*site, 0), SmallFields{low, high}, size);
   if (time != 0) [[likely]]
@@ -63,8 +63,8 @@ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t
   return write_small_slowly(site, low, high, size, types);
 }
 
-uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count, size_t size,
-                     uint32_t empties) {
+WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
+                               size_t size, uint32_t empties) {
   const Pieces fields{pieces, pieces + count};
   const std::uint64_t time = try_fast_path(known_id(*site, empties), fields, size);
   if (time != 0) [[likely]]
@@ -72,7 +72,7 @@ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count, 
   return write_slowly(*site, kind_of(*site), "", fields, size, empties);
 }
 
-void weft_end_span_(weft_span_site_* site, uint64_t began) {
+WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
   if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
   std::uint64_t ended = try_fast_path(known_id(site->end, 0), SmallFields{}, 0);
   if (ended == 0) [[unlikely]]
@@ -83,7 +83,7 @@ void weft_end_span_(weft_span_site_* site, uint64_t began) {
   }
 }
 
-void weft_printf_(weft_site_* site, const char* format, ...) {
+WEFT_API_ void weft_printf_(weft_site_* site, const char* format, ...) {
   weft_piece_ pieces[weft::ring::Descriptions::kMostFields];
   weft_draft_ draft{.pieces = pieces};
   va_list arguments;
@@ -98,6 +98,6 @@ void weft_printf_(weft_site_* site, const char* format, ...) {
   }
 }
 
-void weft_save(void) {
+WEFT_API_ void weft_save(void) {
   request_save(&weft::ring::Header::program_requests);
 }
