@@ -25,7 +25,8 @@ int main(void) {
   WEFT_BEGIN("ctf:job", 9, (name, "x"));
   WEFT_END("ctf:job", 9);
   BOTH("plain %%");
-  BOTH("%hhd %hu %ld %zx %c %p", 300, 70000, -5L, sizeof(int), 'c', (void*)0x10);
+  BOTH("%hhd %hu %ld %zx %c %p", (signed char)300, (unsigned short)70000, -5L, sizeof(int), 'c',
+       (void*)0x10);
   BOTH("%-*.*s|%+08.2f|%Lg", 6, 2, "text", 1.5, 2.5L);
   BOTH("%2$s %1$03d", 4, "second");
   errno = ENOENT;

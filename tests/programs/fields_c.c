@@ -64,7 +64,7 @@ int main(void) {
   errno = ENOENT;
   WEFT_PRINTF("retry %d of %s: %5.2f%% %#lx %c \"%.*s\"\t%zu", -3, "db1", 99.5, 255L, 'x', 3,
               unterminated, (size_t)7);
-  WEFT_PRINTF("%2$s %1$hhd %3$Lg: %m", 257, "then", 2.5L);
+  WEFT_PRINTF("%2$s %1$hhd %3$Lg: %m", (signed char)1, "then", 2.5L);
   WEFT_PRINTF("plain");
   return errno == ENOENT ? 10 * evaluations : 1;
 }
