@@ -16,11 +16,16 @@ if(lttng_FOUND AND NOT WEFT_SANITIZE)
   target_link_libraries(bench_write_lttng PRIVATE PkgConfig::lttng Threads::Threads)
 endif()
 
-# One tracepoint, linked three ways, for the cost of starting.
-foreach(way shared static none)
+# One tracepoint, linked four ways, for the cost of starting.
+foreach(way shared static none empty)
   add_executable(bench_start_${way} start.c)
 endforeach()
 target_link_libraries(bench_start_shared PRIVATE weft::weft)
 target_link_libraries(bench_start_static PRIVATE weft::static)
-target_compile_definitions(bench_start_none PRIVATE WEFT_DISABLE)
-target_include_directories(bench_start_none PRIVATE ${PROJECT_SOURCE_DIR}/include)
+# What loading any shared library costs: this one has nothing that runs.
+add_library(bench_empty SHARED start.c)
+target_link_libraries(bench_start_empty PRIVATE -Wl,--no-as-needed bench_empty)
+foreach(target bench_start_none bench_start_empty bench_empty)
+  target_compile_definitions(${target} PRIVATE WEFT_DISABLE)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+endforeach()

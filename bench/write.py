@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from harness import cpu_seconds_of, medians, run, scratch_directory
 
 WRITER = BIN / "bench_write"
 ROUNDS = 300
+LONG = 2400
 MIB = 1 << 20
 
 
@@ -28,13 +30,16 @@ def totals() -> tuple[int, int]:
 
 
 def median_run(runs: list[dict[str, Any]]) -> dict[str, Any]:
-    return sorted(runs, key=lambda figures: float(figures["ratio"]))[len(runs) // 2]
+    runs.sort(key=lambda figures: float(figures["ratio"]))
+    return runs[len(runs) // 2] | {"spread": f"{runs[0]['ratio']:.2f} to {runs[-1]['ratio']:.2f}"}
 
 
-def with_weft(kind: str, threads: int, *options: Word) -> dict[str, Any]:
+def with_weft(
+    kind: str, threads: int, *options: Word, rounds: int = ROUNDS, times: int = 7
+) -> dict[str, Any]:
     runs = []
-    for _ in range(3):
-        result = record("-q", "-x", "bench:off", *options, "--", WRITER, kind, threads, ROUNDS)
+    for _ in range(times):
+        result = record("-q", "-x", "bench:off", *options, "--", WRITER, kind, threads, rounds)
         figures = json.loads(result.output)
         recorder_seconds = result.cpu_seconds - figures["process_cpu_s"]
         figures["recorder_cpu_ns"] = recorder_seconds * 1e9 / figures["events"]
@@ -55,9 +60,9 @@ def with_attach() -> dict[str, Any]:
     return figures
 
 
-def with_lttng(kind: str, threads: int) -> dict[str, Any]:
+def with_lttng(kind: str, threads: int, rounds: int = ROUNDS // 3) -> dict[str, Any]:
     shutil.rmtree("lttng", ignore_errors=True)
-    recorded = lttng.record(Path("lttng").resolve(), lttng.WRITER, kind, threads, ROUNDS // 3)
+    recorded = lttng.record(Path("lttng").resolve(), lttng.WRITER, kind, threads, rounds)
     if recorded.lost != 0:
         raise RuntimeError("LTTng lost events")
     figures: dict[str, Any] = json.loads(recorded.output)
@@ -66,7 +71,8 @@ def with_lttng(kind: str, threads: int) -> dict[str, Any]:
 
 
 def against_floor(figures: dict[str, Any]) -> str:
-    return f"{figures['ns']:.1f} ns, {figures['ratio']:.2f} × the floor"
+    spread = f" (runs: {figures['spread']})" if "spread" in figures else ""
+    return f"{figures['ns']:.1f} ns, {figures['ratio']:.2f} × the floor{spread}"
 
 
 def event_row(
@@ -102,12 +108,14 @@ def event_costs() -> None:
     for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):
         table.row(name, f"{ours[key]:.0f} ns; LTTng {theirs[key]:.0f} ns")
 
-    ours, theirs = plain[1, "per-cpu"]
+    # Long runs, so that starting and ending a recording do not count against each event.
+    ours, theirs = with_weft("ints", 1, rounds=LONG, times=3), with_lttng("ints", 1, LONG // 3)
     cpu, their_cpu = (each["writer_cpu_ns"] + each["recorder_cpu_ns"] for each in (ours, theirs))
     split = f"{ours['writer_cpu_ns']:.1f} + {ours['recorder_cpu_ns']:.1f} ns"
     result = f"{split}, {cpu / their_cpu:.2f} × LTTng's {their_cpu:.0f} ns"
     table.row("Writer's plus recorder's CPU", result, "0.2 ×", cpu <= their_cpu / 5)
 
+    ours = plain[1, "per-cpu"][0]
     overwrite = ["--when-full", "overwrite"]
     for name, figures, usual in (
         ("Two ints, flight recorder", with_weft("ints", 1, *overwrite), ours),
@@ -131,7 +139,7 @@ def sustained(table: Table) -> None:
     table.row("10 M events/s for 10 s", f"{lost} lost in {seconds:.1f} s", "0 lost", lost == 0)
     size = sum(path.stat().st_size for path in Path("trace.weft").rglob("*")) / events
     table.row("Size of an event", f"{size:.2f} bytes", "16", size < 16.1)
-    extra = result.peak_bytes / MIB - 72
+    extra = result.peak_bytes / MIB - 54
     table.row("Recorder's memory, less --memory", f"{extra:.0f} MiB", "32 MB", extra <= 32)
     record(BIN / "emit", 2000, 1000)
     table.row("2,000 threads of 1,000 events", f"{totals()[1]} lost", "0 lost", totals()[1] == 0)
@@ -155,15 +163,15 @@ def starting(table: Table) -> None:
         result = f"{(full - empty) * 1e3:.0f} ms more than an empty file"
         table.row(f"Compiling the header with {compiler}", result, "50 ms", full - empty < 0.05)
 
-    for way in ("static", "shared"):
-        linked, bare = medians(
-            1501,
-            lambda: run(BIN / f"bench_start_{way}").seconds,
-            lambda: run(BIN / "bench_start_none").seconds,
-        )
-        added = (linked - bare) * 1e6
-        result = f"{added:.0f} µs more than {bare * 1e6:.0f} µs"
-        table.row(f"A program's start, {way} libweft", result, "100 µs more", added < 100)
+    def start_of(way: str) -> Callable[[], float]:
+        return lambda: run(BIN / f"bench_start_{way}").seconds * 1e6
+
+    bare, *others = medians(1501, *map(start_of, ("none", "static", "shared", "empty")))
+    static, shared, empty = (each - bare for each in others)
+    result = f"{static:.0f} µs more than {bare:.0f} µs"
+    table.row("A program's start, static libweft", result, "100 µs more", static < 100)
+    result = f"{shared:.0f} µs more, where an empty shared library adds {empty:.0f} µs"
+    table.row("A program's start, shared libweft", result, "100 µs more", shared < 100)
 
 
 def flight_recorder(table: Table) -> None:

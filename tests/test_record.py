@@ -100,8 +100,11 @@ def test_events_that_find_no_ring_are_counted():
 @pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
 @pytest.mark.parametrize("threads, each", [(2000, 1000), (10000, 10)])
 def test_many_threads_lose_nothing(buffers, threads, each):
-    blocking = ["--when-full", "block"] if buffers == "per-thread" else []
-    record("--strict", "--buffers", buffers, *blocking, EMIT, threads, each)
+    # Either way nothing depends on how soon the recorder gets a CPU.
+    room = (
+        ["--when-full", "block"] if buffers == "per-thread" else ["--memory", f"{40 * len(CPUS)}M"]
+    )
+    record("--strict", "--buffers", buffers, *room, EMIT, threads, each)
     assert stats()["events"] == threads * each
     assert len(Path("trace.weft/threads.jsonl").read_text().splitlines()) == threads + 1
 

@@ -48,7 +48,7 @@ void plan_pool(ring::Layout& layout, const std::uint64_t memory) {
 }  // namespace
 
 std::uint64_t default_ring_memory(std::size_t cpus) {
-  return 36 * kMiB * std::clamp<std::uint64_t>(cpus, 2, 8);
+  return 27 * kMiB * std::clamp<std::uint64_t>(cpus, 2, 8);
 }
 
 std::uint64_t least_ring_memory(std::size_t cpus) {

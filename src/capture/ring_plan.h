@@ -7,7 +7,8 @@
 
 namespace weft {
 
-// Enough for each CPU to write flat out while the recorder is kept off the CPU for a while.
+// Enough for each CPU to write 10 M events a second while the recorder is kept off the CPU for
+// 150 ms. More would slow every start, since all of it is allocated first.
 std::uint64_t default_ring_memory(std::size_t cpus);
 std::uint64_t least_ring_memory(std::size_t cpus);
 

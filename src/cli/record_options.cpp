@@ -105,7 +105,7 @@ void RecordArguments::add_buffer_options(Command& command) {
          when_full_ = static_cast<ring::WhenFull>(choose(mode, {"discard", "block", "overwrite"}));
        }});
   command.options.push_back({"--memory", "SIZE",
-                             "For all the program rings (default 36M a CPU, from 72M to 288M)",
+                             "For all the program rings (default 27M a CPU, from 54M to 216M)",
                              [this](Text size) { wanted_.program.memory = parse_size(size); }});
   command.options.push_back(
       {"--max-size", "SIZE", "For the disk; the oldest events go first", [this](Text size) {

@@ -15,7 +15,8 @@ set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 set_target_properties(weft_static PROPERTIES EXPORT_NAME static)
 # nodelete: a plug-in may come and go, but the process stays in its recording.
 # now: lazy binding in a signal handler could overflow a small stack.
-target_link_options(weft PRIVATE LINKER:-z,nodelete,-z,now,--as-needed)
+# noseparate-code: two mappings fewer at every program's start.
+target_link_options(weft PRIVATE LINKER:-z,nodelete,-z,now,-z,noseparate-code,--as-needed)
 foreach(library weft weft_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME weft LINKER_LANGUAGE C
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -19,6 +19,9 @@ char kind_of(const weft_site_& site) {
 [[gnu::noinline]] std::uint64_t write_small_slowly(weft_site_* site, std::uint64_t low,
                                                    std::uint64_t high, std::size_t size,
                                                    std::uint64_t types) {
+  if (const std::uint64_t time =
+          try_by_system_clock(known_id(*site, 0), SmallFields{low, high}, size))
+    return time;
   weft_piece_ pieces[8];
   weft_draft_ draft{.pieces = pieces};
   for (unsigned __int128 rest = static_cast<unsigned __int128>(high) << 64 | low; types != 0;
@@ -31,7 +34,18 @@ char kind_of(const weft_site_& site) {
   return write_slowly(*site, kind_of(*site), "", {pieces, pieces + draft.count}, size);
 }
 
+[[gnu::noinline]] std::uint64_t write_pieces_slowly(weft_site_* site, const weft_piece_* pieces,
+                                                    std::size_t count, std::size_t size,
+                                                    std::uint32_t empties,
+                                                    const char* format = "") {
+  const Pieces fields{pieces, pieces + count};
+  const std::uint64_t time = try_by_system_clock(known_id(*site, empties), fields, size);
+  return time != 0 ? time : write_slowly(*site, kind_of(*site), format, fields, size, empties);
+}
+
 [[gnu::noinline]] std::uint64_t end_span_slowly(weft_span_site_& site) {
+  if (const std::uint64_t time = try_by_system_clock(known_id(site.end, 0), SmallFields{}, 0))
+    return time;
   __atomic_store_n(&site.end.text, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED),
                    __ATOMIC_RELAXED);
   return write_slowly(site.end, 'e', "", {}, 0);
@@ -57,7 +71,7 @@ WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
 WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                      uint64_t types) {
   if (size > 16) __builtin_unreachable();
-  const std::uint64_t time = try_fast_path(known_id(*site, 0), SmallFields{low, high}, size);
+  const std::uint64_t time = try_by_cycles(known_id(*site, 0), SmallFields{low, high}, size);
   if (time != 0) [[likely]]
     return time;
   return write_small_slowly(site, low, high, size, types);
@@ -66,15 +80,15 @@ WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t hi
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
                                size_t size, uint32_t empties) {
   const Pieces fields{pieces, pieces + count};
-  const std::uint64_t time = try_fast_path(known_id(*site, empties), fields, size);
+  const std::uint64_t time = try_by_cycles(known_id(*site, empties), fields, size);
   if (time != 0) [[likely]]
     return time;
-  return write_slowly(*site, kind_of(*site), "", fields, size, empties);
+  return write_pieces_slowly(site, pieces, count, size, empties);
 }
 
 WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
   if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
-  std::uint64_t ended = try_fast_path(known_id(site->end, 0), SmallFields{}, 0);
+  std::uint64_t ended = try_by_cycles(known_id(site->end, 0), SmallFields{}, 0);
   if (ended == 0) [[unlikely]]
     ended = end_span_slowly(*site);
   if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)
@@ -93,8 +107,8 @@ WEFT_API_ void weft_printf_(weft_site_* site, const char* format, ...) {
   // Too many arguments: an event that is too big is counted, where a shortened one would mislead.
   const std::size_t size = captured ? draft.size : weft::ring::kLargestPayload + 1;
   const Pieces fields{pieces, pieces + draft.count};
-  if (try_fast_path(known_id(*site, draft.empties), fields, size) == 0) {
-    write_slowly(*site, 'p', format, fields, size, draft.empties);
+  if (try_by_cycles(known_id(*site, draft.empties), fields, size) == 0) {
+    write_pieces_slowly(site, pieces, draft.count, size, draft.empties, format);
   }
 }
 

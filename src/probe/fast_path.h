@@ -1,5 +1,6 @@
 #pragma once
 
+#include "probe/cycles_path.h"
 #include "probe/rseq.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
@@ -9,10 +10,15 @@ namespace weft::probe {
 // ring::try_append for the usual case alone: a described event, a thread with rseq that is where it
 // was last time, a recent event before it, and room in the sub-buffer. Returns the event's time, or
 // 0 with nothing changed.
-template <bool kCycles, class Fields>
-[[gnu::always_inline]] inline std::uint64_t write_quickly(const Lane& lane, std::uint64_t epoch,
-                                                          std::uint64_t site_id, Fields fields,
-                                                          std::size_t size) {
+template <class Fields>
+std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::size_t size) {
+  // The epoch is read first, and the commit checks it, so it vouches for all that is read later.
+  const std::uint64_t epoch = this_thread.epoch;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const Lane* const current = this_thread.lane;
+  if (current == nullptr || current->clock == ring::kCycleCounter || size > ring::kLargestPayload)
+    return 0;
+  const Lane& lane = *current;
   const ring::View& view = lane.view;
   ring::Ring& ring = *view.ring;
   const std::uint64_t id = site_id - lane.first_id;
@@ -20,7 +26,7 @@ template <bool kCycles, class Fields>
   if (!view.fits(cursor, ring::kWideHeaderSize + size) || !view.holds(cursor)) [[unlikely]]
     return 0;
 
-  const std::uint64_t time = kCycles ? ring::read_cycles() : ring::read_clock(lane.clock);
+  const std::uint64_t time = ring::read_clock(lane.clock);
   if (!ring::time_is_near(time, ring.last_time.load(std::memory_order_relaxed))) [[unlikely]]
     return 0;
   const std::uint32_t thread = this_thread.word;
@@ -46,26 +52,15 @@ template <bool kCycles, class Fields>
   return time;
 }
 
-// Apart, so that the cycle counter's path has no call to save registers for.
+// The same for the TSC. It makes no call, so its caller has few registers to save.
 template <class Fields>
-[[gnu::noinline]] std::uint64_t write_by_system_clock(const Lane& lane, std::uint64_t epoch,
-                                                      std::uint64_t site_id, Fields fields,
-                                                      std::size_t size) {
-  return write_quickly<false>(lane, epoch, site_id, fields, size);
-}
-
-template <class Fields>
-[[gnu::always_inline]] inline std::uint64_t try_fast_path(std::uint64_t site_id, Fields fields,
+[[gnu::always_inline]] inline std::uint64_t try_by_cycles(std::uint64_t site_id, Fields fields,
                                                           std::size_t size) {
-  // The epoch is read first, and the commit checks it, so it vouches for all that is read later.
-  const std::uint64_t epoch = this_thread.epoch;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
   const Lane* lane = this_thread.lane;
-  if (lane == nullptr || size > ring::kLargestPayload) [[unlikely]]
+  if (lane == nullptr || lane->clock != ring::kCycleCounter || size > ring::kLargestPayload)
+      [[unlikely]]
     return 0;
-  if (lane->clock != ring::kCycleCounter) [[unlikely]]
-    return write_by_system_clock(*lane, epoch, site_id, fields, size);
-  return write_quickly<true>(*lane, epoch, site_id, fields, size);
+  return write_by_cycles(lane, site_id, fields, size);
 }
 
 }  // namespace weft::probe

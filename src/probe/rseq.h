@@ -62,12 +62,23 @@ struct ShortHeader {
 // clang-format off
 // The descriptor is cleared afterwards: left set, it would point into a plug-in that may be
 // unloaded, and the kernel would kill the program. 0x53053053 is the signature that glibc registers.
-#define WEFT_RSEQ(stores)                             \
+// A sequence runs from label 1 to label 2, and is aborted to label 4.
+#define WEFT_RSEQ_DESCRIPTOR                          \
   ".pushsection .data.rel.ro.weft_rseq, \"aw?\"\n"    \
   ".balign 32\n"                                      \
   "3: .long 0, 0\n"                                   \
   ".quad 1f, 2f - 1f, 4f\n"                           \
-  ".popsection\n"                                     \
+  ".popsection\n"
+
+#define WEFT_RSEQ_ABORT(handler)                      \
+  ".pushsection .text.unlikely.weft_rseq, \"ax?\"\n"  \
+  ".byte 0x0f, 0xb9, 0x3d\n"                          \
+  ".long 0x53053053\n"                                \
+  "4: " handler                                       \
+  ".popsection\n"
+
+#define WEFT_RSEQ(stores)                             \
+  WEFT_RSEQ_DESCRIPTOR                                \
   "lea 3b(%%rip), %%rax\n"                            \
   "mov %%rax, %%fs:8(%[rseq])\n"                      \
   "1: mov %[guard_value], %%eax\n"                    \
@@ -84,12 +95,7 @@ struct ShortHeader {
   "mov %[next], %%rax\n"                              \
   "mov %%rax, (%[commit])\n"                          \
   "2: movq $0, %%fs:8(%[rseq])\n"                     \
-  ".pushsection .text.unlikely.weft_rseq, \"ax?\"\n"  \
-  ".byte 0x0f, 0xb9, 0x3d\n"                          \
-  ".long 0x53053053\n"                                \
-  "4: movq $0, %%fs:8(%[rseq])\n"                     \
-  "jmp %l[aborted]\n"                                 \
-  ".popsection\n"
+  WEFT_RSEQ_ABORT("movq $0, %%fs:8(%[rseq])\n" "jmp %l[aborted]\n")
 
 #define WEFT_RSEQ_INPUTS                                                                    \
   [rseq] "r"(rseq_offset), [guard] "r"(claim.guard), [guard_value] "rm"(claim.guard_value), \
