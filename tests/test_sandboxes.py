@@ -1,8 +1,8 @@
-"""Kernels that lack something libweft would use."""
+"""Programs in sandboxes and under sanitizers."""
 
 from pathlib import Path
 
-from recordings import AWKWARD, compile_program, named, record
+from recordings import AWKWARD, NO_RSEQ, SHARED, compile_program, named, record, total
 from support import events, not_sanitized
 
 NO_WIPE_ON_FORK = """
@@ -22,3 +22,11 @@ def test_a_forked_child_is_itself_without_wipe_on_fork():
     marks = named(events(), "test:mark")
     assert [mark["pid"] for mark in marks] == [mark["fields"]["pid"] for mark in marks]
     assert len({mark["pid"] for mark in marks}) == 2
+
+
+@not_sanitized
+def test_a_program_under_thread_sanitizer_gets_no_report():
+    compile_program("gcc", "emit.c", "-fsanitize=thread", *SHARED)
+    fixed_addresses = ["setarch", "--addr-no-randomize"]
+    record("--memory", "64K", *NO_RSEQ, *fixed_addresses, "./program", 8, 2000)
+    assert total() == 16000

@@ -26,6 +26,11 @@ constinit std::uint64_t never_on = 0;
 
 }  // namespace
 
+// Present in a program that is built with ThreadSanitizer. It would see this library's calls of
+// memcpy on the shared memory, but not the atomics that order them, and report races that are none.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+
 constinit const std::uint64_t* weft_generation_ = &ask_again;
 
 namespace weft::probe {
@@ -255,6 +260,7 @@ Standing follow_recorders() {
 }
 
 SessionUse::SessionUse() {
+  if (AnnotateIgnoreWritesBegin != nullptr) AnnotateIgnoreWritesBegin("", 0);
   if (process == nullptr) return;
   Volatile& wiped = *process->wiped;
   for (;;) {
@@ -275,6 +281,7 @@ SessionUse::SessionUse() {
 }
 
 SessionUse::~SessionUse() {
+  if (AnnotateIgnoreWritesEnd != nullptr) AnnotateIgnoreWritesEnd("", 0);
   if (users_ != nullptr) users_->fetch_sub(1);
 }
 
