@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from recordings import AWKWARD, NO_RSEQ, SHARED, compile_program, named, record, total
+from recordings import AWKWARD, SHARED, compile_program, named, record, total
 from support import events, not_sanitized
 
 NO_WIPE_ON_FORK = """
@@ -26,7 +26,17 @@ def test_a_forked_child_is_itself_without_wipe_on_fork():
 
 @not_sanitized
 def test_a_program_under_thread_sanitizer_gets_no_report():
-    compile_program("gcc", "emit.c", "-fsanitize=thread", *SHARED)
-    fixed_addresses = ["setarch", "--addr-no-randomize"]
-    record("--memory", "64K", *NO_RSEQ, *fixed_addresses, "./program", 8, 2000)
-    assert total() == 16000
+    # The second site finds the description that the first wrote, and only libweft orders the two.
+    source = """#include <pthread.h>
+    #include <unistd.h>
+    static void* later(void* none) { usleep(100000); WEFT_EVENT("a:twice"); return none; }
+    int main(void) {
+      pthread_t thread;
+      pthread_create(&thread, NULL, later, NULL);
+      WEFT_EVENT("a:twice");
+      return pthread_join(thread, NULL);
+    }
+    """
+    compile_program("gcc", source, "-fsanitize=thread", *SHARED)
+    record("setarch", "--addr-no-randomize", "./program")
+    assert total() == 2
