@@ -60,9 +60,9 @@ def with_attach() -> dict[str, Any]:
     return figures
 
 
-def with_lttng(kind: str, threads: int, rounds: int = ROUNDS // 3) -> dict[str, Any]:
+def with_lttng(kind: str, threads: int) -> dict[str, Any]:
     shutil.rmtree("lttng", ignore_errors=True)
-    recorded = lttng.record(Path("lttng").resolve(), lttng.WRITER, kind, threads, rounds)
+    recorded = lttng.record(Path("lttng").resolve(), lttng.WRITER, kind, threads, ROUNDS // 3)
     if recorded.lost != 0:
         raise RuntimeError("LTTng lost events")
     figures: dict[str, Any] = json.loads(recorded.output)
@@ -108,8 +108,8 @@ def event_costs() -> None:
     for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):
         table.row(name, f"{ours[key]:.0f} ns; LTTng {theirs[key]:.0f} ns")
 
-    # Long runs, so that starting and ending a recording do not count against each event.
-    ours, theirs = with_weft("ints", 1, rounds=LONG, times=3), with_lttng("ints", 1, LONG // 3)
+    # LTTng's figure leaves out setting up its buffers. Long runs make weft's set-up count for little.
+    ours, theirs = with_weft("ints", 1, rounds=LONG, times=3), plain[1, "per-cpu"][1]
     cpu, their_cpu = (each["writer_cpu_ns"] + each["recorder_cpu_ns"] for each in (ours, theirs))
     split = f"{ours['writer_cpu_ns']:.1f} + {ours['recorder_cpu_ns']:.1f} ns"
     result = f"{split}, {cpu / their_cpu:.2f} × LTTng's {their_cpu:.0f} ns"

@@ -12,20 +12,26 @@
 namespace weft::probe {
 namespace {
 
+// Keeps the compiler from holding the parts in general registers, which it would have to save.
+[[gnu::always_inline]] inline SmallFields in_vector_register(SmallFields value) {
+#if defined(__x86_64__)
+  asm volatile("" : "+x"(value));
+#endif
+  return value;
+}
+
 char kind_of(const weft_site_& site) {
   return __atomic_load_n(&site.text, __ATOMIC_RELAXED)[0];
 }
 
-[[gnu::noinline]] std::uint64_t write_small_slowly(weft_site_* site, std::uint64_t low,
-                                                   std::uint64_t high, std::size_t size,
-                                                   std::uint64_t types) {
-  if (const std::uint64_t time =
-          try_by_system_clock(known_id(*site, 0), SmallFields{low, high}, size))
-    return time;
+[[gnu::noinline]] std::uint64_t write_small_slowly(weft_site_* site, SmallFields fields,
+                                                   std::size_t size, SmallFields parked_types) {
+  std::uint64_t types = parked_types[0];
+  if (const std::uint64_t time = try_by_system_clock(known_id(*site, 0), fields, size)) return time;
   weft_piece_ pieces[8];
   weft_draft_ draft{.pieces = pieces};
-  for (unsigned __int128 rest = static_cast<unsigned __int128>(high) << 64 | low; types != 0;
-       types >>= 8) {
+  for (unsigned __int128 rest = static_cast<unsigned __int128>(fields[1]) << 64 | fields[0];
+       types != 0; types >>= 8) {
     const int type = static_cast<int>(types & 0xff);
     weft_add_piece_(&draft, type, static_cast<std::uint64_t>(rest), weft_size_of_(type), nullptr,
                     0);
@@ -71,10 +77,12 @@ WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
 WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                      uint64_t types) {
   if (size > 16) __builtin_unreachable();
-  const std::uint64_t time = try_by_cycles(known_id(*site, 0), SmallFields{low, high}, size);
+  const SmallFields fields = in_vector_register(SmallFields{low, high});
+  const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
+  const std::uint64_t time = try_by_cycles(site->id, fields, size);
   if (time != 0) [[likely]]
     return time;
-  return write_small_slowly(site, low, high, size, types);
+  return write_small_slowly(site, fields, size, parked_types);
 }
 
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
@@ -88,7 +96,7 @@ WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size
 
 WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
   if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
-  std::uint64_t ended = try_by_cycles(known_id(site->end, 0), SmallFields{}, 0);
+  std::uint64_t ended = try_by_cycles(site->end.id, SmallFields{}, 0);
   if (ended == 0) [[unlikely]]
     ended = end_span_slowly(*site);
   if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)

@@ -82,7 +82,7 @@ static_assert(offsetof(ring::Ring, commit) == 0 && ring::kCompactHeaderSize == 8
 #define WEFT_CYCLES_INPUTS                                                    \
   [rseq] "m"(rseq_offset), [epoch] "m"(current_epoch), [size] "r"(size),      \
   [thread] "m"(this_thread.word), [thread_epoch] "m"(this_thread.epoch),      \
-  [site_id] "rm"(site_id), [most_ids] "i"(ring::Descriptions::kMostIds),      \
+  [site_id] "m"(site_id),  [most_ids] "i"(ring::Descriptions::kMostIds),      \
   [compact_ids] "i"(ring::kCompactIds), [wide_form] "i"(ring::kWideIdForm),   \
   [time_bits] "i"(ring::kTimeBits),                                           \
   [room] "i"(ring::kWideHeaderSize + ring::kSlack),                           \
@@ -95,19 +95,20 @@ static_assert(offsetof(ring::Ring, commit) == 0 && ring::kCompactHeaderSize == 8
   [lane_cpu] "i"(offsetof(Lane, cpu)),                                        \
   [lane_first_id] "i"(offsetof(Lane, first_id))
 
-[[gnu::always_inline]] inline std::uint64_t write_by_cycles(const Lane* lane, std::uint64_t site_id,
+[[gnu::always_inline]] inline std::uint64_t write_by_cycles(const Lane* lane,
+                                                            const std::uint64_t& site_id,
                                                             SmallFields fields, std::size_t size) {
   std::uint64_t time, control, cursor, to;
-  asm volatile(WEFT_CYCLES_SEQUENCE("movq %[low], 8(%[to])\n"
-                                    "movq %[high], 16(%[to])\n")
+  asm volatile(WEFT_CYCLES_SEQUENCE("movups %[fields], 8(%[to])\n")
       : "=&d"(time), [lane] "+&r"(lane), [ring] "=&r"(control), [cursor] "=&r"(cursor),
         [to] "=&r"(to)
-      : WEFT_CYCLES_INPUTS, [low] "re"(fields.low), [high] "re"(fields.high)
+      : WEFT_CYCLES_INPUTS, [fields] "x"(fields)
       : "rax", "cc", "memory");
   return time;
 }
 
-[[gnu::always_inline]] inline std::uint64_t write_by_cycles(const Lane* lane, std::uint64_t site_id,
+[[gnu::always_inline]] inline std::uint64_t write_by_cycles(const Lane* lane,
+                                                            const std::uint64_t& site_id,
                                                             Pieces fields, std::size_t size) {
   std::uint64_t time, control, cursor, to;
   asm volatile(WEFT_CYCLES_SEQUENCE("add $8, %%rdi\n"

@@ -54,8 +54,8 @@ std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::siz
 
 // The same for the TSC. It makes no call, so its caller has few registers to save.
 template <class Fields>
-[[gnu::always_inline]] inline std::uint64_t try_by_cycles(std::uint64_t site_id, Fields fields,
-                                                          std::size_t size) {
+[[gnu::always_inline]] inline std::uint64_t try_by_cycles(const std::uint64_t& site_id,
+                                                          Fields fields, std::size_t size) {
   const Lane* lane = this_thread.lane;
   if (lane == nullptr || lane->clock != ring::kCycleCounter || size > ring::kLargestPayload)
       [[unlikely]]

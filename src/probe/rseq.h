@@ -21,9 +21,8 @@ struct Claim {
   std::uint64_t time;  // must not be below Ring::floor
 };
 
-struct SmallFields {
-  std::uint64_t low, high;
-};
+// Up to 16 bytes of fields. As a vector, they leave the general registers to the sequence.
+using SmallFields [[gnu::vector_size(16)]] = std::uint64_t;
 
 struct Pieces {
   const weft_piece_* begin;
@@ -162,11 +161,10 @@ template <std::size_t kHeaderSize>
                                                 std::uint8_t* to, ShortHeader header,
                                                 SmallFields fields) {
   asm volatile goto(WEFT_RSEQ(WEFT_STORE_HEADER("%[to]")
-                              "mov %[low], %c[size](%[to])\n"
-                              "mov %[high], %c[size]+8(%[to])\n")
+                              "movups %[fields], %c[size](%[to])\n")
       :
       : WEFT_RSEQ_INPUTS, [to] "r"(to), [size] "i"(kHeaderSize), [first] "rm"(header.first),
-        [thread] "rm"(header.thread), [low] "r"(fields.low), [high] "r"(fields.high)
+        [thread] "rm"(header.thread), [fields] "x"(fields)
       : "rax", "cc", "memory"
       : aborted);
   return true;
