@@ -43,10 +43,15 @@ def with_weft(
         figures = json.loads(result.output)
         recorder_seconds = result.cpu_seconds - figures["process_cpu_s"]
         figures["recorder_cpu_ns"] = recorder_seconds * 1e9 / figures["events"]
-        if "overwrite" not in options and totals()[1] != 0:
-            raise RuntimeError("events were lost, so the figure would flatter weft")
-        runs.append(figures)
-    return median_run(runs)
+        # A lost event is cheap, so a run that has any would flatter weft.
+        if "overwrite" in options or totals()[1] == 0:
+            runs.append(figures)
+    if len(runs) <= times / 2:
+        raise RuntimeError("most runs lost events")
+    median = median_run(runs)
+    if len(runs) < times:
+        median["spread"] += f"; {times - len(runs)} of {times} lost events, and are left out"
+    return median
 
 
 def with_attach() -> dict[str, Any]:
