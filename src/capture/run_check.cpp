@@ -38,6 +38,12 @@ PacketContent take_events(const std::uint8_t* data, std::size_t& offset, std::si
     skip_sequences(shape, data, at, end);
     time = header.time;
     ++events;
+    if (header.id >= ring::kCompactIds || !shape.sequences.empty()) continue;
+    // More of the same: the next event's place no longer waits for a look-up of its size.
+    const std::size_t size = ring::kCompactHeaderSize + shape.fixed;
+    for (; at < end && ring::has_compact_id(data + at, header.id); at += size, ++events) {
+      time = ring::decode_header(data + at, time).time;
+    }
   }
   packet.size = static_cast<std::uint32_t>(at - offset);
   packet.events = events;

@@ -69,6 +69,10 @@ struct EventHeader {
   std::uint64_t time;
 };
 
+inline bool has_compact_id(const std::uint8_t* at, std::uint32_t id) {
+  return (*at & 31U) == id;
+}
+
 // Reads up to kFullHeaderSize bytes.
 inline EventHeader decode_header(const std::uint8_t* at, std::uint64_t previous) {
   std::uint32_t first;
