@@ -113,7 +113,7 @@ def event_costs() -> None:
     for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):
         table.row(name, f"{ours[key]:.0f} ns; LTTng {theirs[key]:.0f} ns")
 
-    # LTTng's figure leaves out setting up its buffers. Long runs make weft's set-up count for little.
+    # LTTng's figure leaves out its set-up. Long runs make weft's count for little.
     ours, theirs = with_weft("ints", 1, rounds=LONG, times=3), plain[1, "per-cpu"][1]
     cpu, their_cpu = (each["writer_cpu_ns"] + each["recorder_cpu_ns"] for each in (ours, theirs))
     split = f"{ours['writer_cpu_ns']:.1f} + {ours['recorder_cpu_ns']:.1f} ns"
