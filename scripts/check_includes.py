@@ -17,10 +17,12 @@ BUILDS_ON: dict[str, list[str]] = {
     "recording": ["clock"],
     "ftrace": ["base"],
     "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
+    "remote": ["capture"],
     "timeline": ["ctf", "dat", "recording"],
     "analysis": ["timeline"],
     "output": ["timeline"],
-    "cli": ["capture", "analysis", "output"],
+    "view": ["analysis", "output"],
+    "cli": ["remote", "view"],
 }
 
 
