@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import shlex
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -81,6 +82,18 @@ class Session:
             answer = self.process.stdout.readline()
             assert answer.startswith("done"), self.process.stderr.read()
         return int(answer.split()[1])
+
+    def pause(self):
+        """Returns once the process has stopped: a signal takes a moment to arrive."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def finish(self, status=0):
         _, errors = self.process.communicate(timeout=60)

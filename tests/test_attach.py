@@ -89,8 +89,7 @@ def test_refusals_name_the_cause():
 
 def test_a_process_is_taken_over_from_a_killed_recorder():
     with recorded_session("-o", "first") as session:
-        session.process.kill()
-        session.process.wait()
+        session.kill()
         session.do("tick 3")
         recorder = attach(session, session.pid)
         session.do("tick 2")

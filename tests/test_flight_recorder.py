@@ -72,9 +72,9 @@ def test_a_crash_leaves_the_history_as_the_recording():
 
 def test_weft_save_merges_triggers_and_is_served_at_exit():
     with recorded_session(*FLIGHT) as session:
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.do("tick 3", "save 5", "tick 2")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         assert "4 further triggers" in session.finish()
     assert saves() == [1] and manifest(1)["merged_triggers"] == 4
     assert numbers(events("trace.weft/saves/1")) == list(range(5))
@@ -142,11 +142,10 @@ def test_a_save_does_not_pause_the_program():
         session.process.send_signal(signal.SIGUSR1)
         while saves() == saves_before and len(list_quietly(draft)) < 2:
             assert session.process.poll() is None
-        session.process.send_signal(signal.SIGSTOP)
-        os.waitpid(session.process.pid, os.WUNTRACED)
+        session.pause()
         if len(list_quietly(draft)) >= 2 and not (draft / "index").exists():
             return True
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         wait_until(lambda: saves() != saves_before, "the save")
         return False
 
@@ -154,7 +153,7 @@ def test_a_save_does_not_pause_the_program():
         session.do(f"cpu {CPUS[0]}", "tick 1000000")
         wait_until(stop_inside_a_save, "a save to be caught halfway")
         session.do("tick 2000000")  # more than a lap of the ring
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         session.finish()
     assert total() == 3_000_000 and total(f"trace.weft/saves/{saves()[-1]}") >= 1_000_000
 
@@ -175,6 +174,6 @@ def test_save_says_why_it_cannot():
         session.finish()
     assert "is finished" in weft("save", status=1).stderr
     with recorded_session(*FLIGHT) as session:
-        os.kill(session.process.pid, signal.SIGKILL)
+        session.kill()
         assert "weft recover" in weft("save", status=1).stderr
     weft("recover")

@@ -54,9 +54,9 @@ def test_recorded_plus_lost_is_emitted(mode, rings):
 def test_a_loss_shows_where_it_happened(buffers):
     with recorded_session("--memory", "128K", "--buffers", buffers, "--strict") as session:
         session.do(f"cpu {CPUS[0]}")
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.do("tick 200000")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         wait_until(lambda: stats(status=3)["events"] > 0, "the drain")
         session.do("sleep 200", "tick 10")
         summary = session.finish(status=4)
@@ -72,9 +72,9 @@ def test_a_loss_shows_where_it_happened(buffers):
     assert "--when-full block" in summary
     memory = re.search(r"--memory (\w+) would have held them", summary)[1]
     with recorded_session("--memory", memory, "--buffers", buffers, "--strict") as session:
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.do("tick 200000")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         session.finish()
 
 
@@ -236,9 +236,9 @@ def test_two_allowed_cpus_of_256_share_all_the_memory():
     with Session(*machine, WEFT, "record", "--strict", "--memory", "8M", SCRIPTED) as session:
         assert segment_of().stat().st_size < (8 + 3) << 20
         # Nothing is drained, so each CPU's ring must hold 3 MB.
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.do(f"cpu {CPUS[0]}", "tick 190000", f"cpu {CPUS[1]}", "tick 190000")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         session.finish()
     assert json.loads(Path("trace.weft/weft.json").read_text())["cpu_count"] == 256
     assert [stats("--cpu", cpu)["events"] for cpu in CPUS[:2]] == [190000, 190000]
@@ -336,10 +336,10 @@ def test_duration_ends_the_command():
 
 def test_a_command_that_failed_before_the_duration_passed_keeps_its_status():
     with recorded_session("--duration", "1s") as session:
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.start("exit 7")
         time.sleep(1.1)
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         session.finish(status=7)
 
 

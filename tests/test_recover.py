@@ -2,7 +2,6 @@
 
 import contextlib
 import mmap
-import os
 import random
 import shutil
 import signal
@@ -31,11 +30,6 @@ from recordings import (
 from support import WEFT, events, needs_root, run, stats, weft
 
 
-def kill_recorder(session):
-    session.process.kill()
-    session.process.wait()
-
-
 @needs_babeltrace
 @pytest.mark.parametrize("mode", ["discard", "block", "overwrite"])
 @pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
@@ -44,7 +38,7 @@ def test_recover_adds_what_was_still_in_memory(mode, buffers):
         segment = segment_of()
         session.do("tick 20000", "sleep 150", "tick 5")
         assert "still being recorded" in weft("recover", status=1).stderr
-        kill_recorder(session)
+        session.kill()
         session.do("name 2", "span 0", "tick 5")
         assert "weft recover" in weft("report", status=3).stderr
         assert "20,012 events, 0 lost" in weft("recover").stderr
@@ -81,9 +75,9 @@ def test_a_recorder_killed_at_any_moment(kills):
 @pytest.mark.parametrize("mode", ["discard", "overwrite"])
 def test_a_stopped_recorder_stalls_nobody(mode):
     with recorded_session("--when-full", mode, "--memory", "256K") as session:
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.do("tick 1000000", "save 1")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         session.finish()
     check_ticks(events(), 1_000_000)
 
@@ -91,7 +85,7 @@ def test_a_stopped_recorder_stalls_nobody(mode):
 @pytest.mark.parametrize("then", [signal.SIGCONT, signal.SIGKILL])
 def test_blocked_writers_sleep_until_the_recorder_drains_or_dies(then):
     with recorded_session("--when-full", "block", "--memory", "256K") as session:
-        session.process.send_signal(signal.SIGSTOP)
+        session.pause()
         session.start("tick 50000")
         waiting = Path(f"/proc/{session.pid}/syscall")
         wait_until(lambda: waiting.read_text().split()[0] == "202", "the futex")
@@ -109,7 +103,7 @@ def test_the_next_recorder_moves_stale_rings_out_of_memory():
     for name in ("kept", "removed"):
         with recorded_session("-o", name, "--when-full", "overwrite") as session:
             segments.append(segment_of(name))
-            kill_recorder(session)
+            session.kill()
             session.do("tick 7")
             assert f"weft recover {Path(name).resolve()}" in weft("doctor").stdout
             record("true")
@@ -130,7 +124,7 @@ def test_rings_that_are_gone_become_a_loss_of_unknown_size():
     with recorded_session() as session:
         session.do("tick 3")
         wait_until(lambda: stats(status=3)["events"] == 3, "the flush")
-        kill_recorder(session)
+        session.kill()
         for path in segment_of().parent.glob(segment_of().name + "*"):
             path.unlink()
     assert "is gone" in weft("recover").stderr
@@ -146,10 +140,9 @@ def test_a_copy_of_a_running_recording_is_finished_without_its_rings():
     with recorded_session() as session:
         session.do("tick 3")
         wait_until(lambda: stats(status=3)["events"] == 3, "the flush")
-        session.process.send_signal(signal.SIGSTOP)
-        os.waitpid(session.process.pid, os.WUNTRACED)
+        session.pause()
         shutil.copytree("trace.weft", "copy")
-        session.process.send_signal(signal.SIGCONT)
+        session.resume()
         assert "is a copy of" in weft("recover", "copy").stderr
         session.do("tick 2")
         session.finish()
@@ -172,7 +165,7 @@ def test_recover_counts_what_a_full_disk_had_refused():
     with small_disk() as (disk, enlarge):
         with recorded_session("-o", disk / "t", "--when-full", "block", "--memory", "1M") as s:
             s.do(f"cpu {CPUS[0]}", "tick 200000")
-            kill_recorder(s)
+            s.kill()
         enlarge()
         weft("recover", disk / "t")
         assert total(disk / "t") == 200_000
@@ -184,7 +177,7 @@ def test_recover_counts_what_a_full_disk_had_refused():
 def test_a_recover_that_fills_the_disk_can_be_repeated():
     with small_disk() as (disk, enlarge):
         with recorded_session("-o", disk / "t") as session:
-            kill_recorder(session)
+            session.kill()
             session.do("tick 200000")
         assert "No space left" in weft("recover", disk / "t", status=1).stderr
         enlarge()

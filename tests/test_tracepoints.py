@@ -13,6 +13,7 @@ from recordings import (
     losses,
     named,
     needs_babeltrace,
+    numbers,
     record,
     record_script,
 )
@@ -201,9 +202,10 @@ def test_the_largest_event_and_one_too_big(buffers):
     script = "tick 1 text 65534 text 65535 text 300000 tick 1"
     assert "over 64 KiB" in record_script(script, "--buffers", buffers).stderr
     lines = check_with_babeltrace()
-    assert [line["kind"] for line in lines] == ["instant", "instant", "lost", "instant"]
-    assert lines[1]["fields"] == {"text": "x" * 65534}
-    assert lines[2]["fields"] == {"count": 2, "reason": "too_big"}
+    # A flush, or a move to another CPU, may part the two losses.
+    first, largest, *lost, last = lines
+    assert (numbers([first, last]), largest["fields"]) == ([0, 1], {"text": "x" * 65534})
+    assert {line["kind"] for line in lost} == {"lost"} and losses(lost) == {"too_big": 2}
 
 
 @not_sanitized
