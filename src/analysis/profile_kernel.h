@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/profile_ledger.h"
-#include "analysis/profile_rules.h"
+#include "timeline/kernel_rules.h"
 
 namespace weft::profiling {
 

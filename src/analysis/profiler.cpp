@@ -9,7 +9,6 @@ namespace weft {
 using profiling::HookPairer;
 using profiling::KernelPairer;
 using profiling::kNoStack;
-using profiling::Meaning;
 using profiling::Start;
 
 class Profiler::Engine {
@@ -102,7 +101,7 @@ class Profiler::Engine {
     const Part& part = timeline_.part_of(stream);
     return *kernels_.get(&part, [&] {
       return std::make_unique<KernelPairer>(
-          part, profiling::kernel_of(*part.trace, {.machine = machine_}), directory_, ledger_);
+          part, weft::kernel_of(*part.trace, {.machine = machine_}), directory_, ledger_);
     });
   }
 

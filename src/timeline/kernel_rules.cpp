@@ -1,4 +1,4 @@
-#include "analysis/profile_rules.h"
+#include "timeline/kernel_rules.h"
 
 #include <seccomp.h>
 
@@ -10,7 +10,7 @@
 #include "ctf/ctf_trace.h"
 #include "dat/reader.h"
 
-namespace weft::profiling {
+namespace weft {
 namespace {
 
 bool take_prefix(std::string_view& text, std::string_view prefix) {
@@ -51,6 +51,7 @@ EventMeaning scheduler_meaning(const EventType& type, std::string_view name) {
                                                        : Meaning::none;
   EventMeaning found = keyed(meaning, find_either(type, "pid", "tid"), type.find_field("comm"));
   found.state = type.find_field("success");
+  found.target_cpu = type.find_field("target_cpu");
   return found;
 }
 
@@ -117,6 +118,12 @@ EventMeaning meaning_of(const EventType& type) {
   if (name == "funcgraph_entry") return keyed(Meaning::call_entry, type.find_field("func"));
   if (name == "funcgraph_exit") return keyed(Meaning::call_exit, type.find_field("func"));
   if (name == "kernel_stack") return keyed(Meaning::stack, type.find_field("caller"));
+  if (name == "kvm_entry" || name == "kvm_x86_entry") {
+    return {.meaning = Meaning::guest_entry, .key = type.find_field("vcpu_id")};
+  }
+  if (name == "kvm_exit" || name == "kvm_x86_exit") {
+    return {.meaning = Meaning::guest_exit, .key = type.find_field("vcpu_id")};
+  }
   const EventMeaning call = syscall_meaning(type, system, name);
   return call.meaning != Meaning::none ? call : interrupt_meaning(type, system, name);
 }
@@ -165,4 +172,4 @@ std::string softirq_name(std::uint64_t vector) {
   return vector < kNames.size() ? kNames.at(vector) : std::to_string(vector);
 }
 
-}  // namespace weft::profiling
+}  // namespace weft

@@ -6,8 +6,8 @@
 
 #include "event/trace.h"
 
-// What kernel events mean to a profile, whether ftrace, LTTng or perf recorded them.
-namespace weft::profiling {
+// What kernel events mean, whether ftrace, LTTng or perf recorded them.
+namespace weft {
 
 enum class Meaning : std::uint8_t {
   none,
@@ -29,18 +29,21 @@ enum class Meaning : std::uint8_t {
   call_entry,
   call_exit,
   stack,
+  guest_entry,  // a vCPU's thread runs its guest
+  guest_exit,
 };
 
 // Every field that a meaning needs is there.
 struct EventMeaning {
   Meaning meaning = Meaning::none;
   std::string name;  // of a system call or a vector
-  // The number of a call, an irq or a softirq; a function; a stack; the task that wakes or leaves.
+  // The number of a call, an irq a softirq or a vCPU; a function; a stack; the task that wakes or leaves.
   const Field* key = nullptr;
   const Field* text = nullptr;   // that irq's or task's name
   const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
   const Field* next = nullptr;
   const Field* next_comm = nullptr;
+  const Field* target_cpu = nullptr;  // of a wake-up
 };
 
 EventMeaning meaning_of(const EventType& type);
@@ -66,4 +69,4 @@ LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
 std::string syscall_name(std::uint32_t number, const KernelFacts& kernel);
 std::string softirq_name(std::uint64_t vector);
 
-}  // namespace weft::profiling
+}  // namespace weft
