@@ -29,6 +29,12 @@ const FieldClass* find_preferred(const std::vector<Member>& members,
   return nullptr;
 }
 
+Value::Type element_type(const FieldClass& type) {
+  if (type.meaning == FieldClass::Meaning::wrapper && !type.children.empty())
+    return element_type(type.children.back());
+  return type.kind == FieldClass::Kind::array ? value_type(type.element()) : Value::Type::null;
+}
+
 Value read_place(const BodyLayout::Place& place, const BodyLayout::Runs& runs,
                  std::string& scratch) {
   const FieldClass& type = *place.type;
@@ -107,6 +113,7 @@ void EventPlan::add_field(const Member& member, Field::Role role, std::string_vi
               .hex = type.base == 16 || type.kind == FieldClass::Kind::bit_array,
               .order = type.byte_order(),
               .index = static_cast<std::uint32_t>(fields.size())};
+  if (field.type == Value::Type::compound) field.element = element_type(type);
   // An export writes -1 for a process that is not known.
   const bool may_be_null = role == Field::Role::pid && field_name == "pid";
   if (member.place != nullptr && member.place->run == 0 && type.kind == FieldClass::Kind::integer &&

@@ -36,6 +36,7 @@ struct Field {
   std::uint32_t index = 0;  // its place in EventType::fields
   // Optional, where `width` is 0: this many bytes at `offset` alone decide the value.
   std::uint32_t extent = 0;
+  Value::Type element = Value::Type::null;  // of a compound that is an array, if that is fixed
 };
 
 // How trace-cmd's report was asked to print a kernel event.

@@ -38,6 +38,9 @@ KernelEvent::KernelEvent(std::string system, Format format, const Kernel& kernel
     field.order = kernel.abi.order;
     field.offset = stored.offset;
     field.index = place;
+    const bool is_stack = is_ftrace("kernel_stack") || is_ftrace("user_stack");
+    if (field.type == Type::compound)
+      field.element = is_stack ? Type::pointer : type_of_number(stored);
   }
 }
 
@@ -94,13 +97,12 @@ void KernelEvent::visit_field(const Event& event, const Field& field, FieldVisit
   if (field.type != Type::compound) return EventType::visit_field(event, field, visitor);
   const FormatField& stored = format_.fields[field.index];
   const Bytes bytes = elements_of(stored, record_of(event));
-  const bool is_stack = is_ftrace("kernel_stack") || is_ftrace("user_stack");
   FormatField element{.size = stored.element_size,
                       .is_signed = stored.is_signed && !stored.is_pointer};
   visitor.begin_array(field.name);
   for (; element.offset + element.size <= bytes.size(); element.offset += element.size) {
-    visitor.scalar("", {is_stack ? Type::pointer : type_of_number(stored),
-                        static_cast<std::uint64_t>(element.number(bytes, kernel_.abi.order))});
+    visitor.scalar(
+        "", {field.element, static_cast<std::uint64_t>(element.number(bytes, kernel_.abi.order))});
   }
   visitor.end_array();
 }

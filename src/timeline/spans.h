@@ -44,6 +44,9 @@ class SpanPairer {
   void add(std::span<const Event> events, bool wanted, std::vector<Span>& spans,
            std::uint32_t tag = 0);
 
+  // From now on, appends to `tags` the tag of every begin that is given up.
+  void list_abandoned_in(std::vector<std::uint32_t>& tags) { abandoned_ = &tags; }
+
   // Counts what is still open as unmatched.
   void finish();
 
@@ -105,7 +108,10 @@ class SpanPairer {
   bool end(const Event& event, const Rule& rule, Open& open);
   bool end_by_id(const Event& event, const Rule& rule, Open& open);
   bool unwind_to(const Rule& rule, Stack& stack);
-  void give_up(const Open& open) { names_[open.name].unmatched += open.wanted; }
+  void give_up(const Open& open) {
+    names_[open.name].unmatched += open.wanted;
+    if (abandoned_ != nullptr) abandoned_->push_back(open.tag);
+  }
   void drop(const Open& open);
   void lose(const Event& event);
   void lose_by_id(TraceState& state, const Event& event);
@@ -121,6 +127,7 @@ class SpanPairer {
   std::vector<Name> names_;
   std::map<std::string, std::uint32_t> name_places_;
   std::uint64_t dropped_ = 0;
+  std::vector<std::uint32_t>* abandoned_ = nullptr;
   std::string scratch_;
 };
 
