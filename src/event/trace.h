@@ -12,6 +12,8 @@
 
 namespace weft {
 
+struct ShiftTable;
+
 // What a trace says about its clock. Its "own time" is the time that its own tool prints.
 struct ClockInfo {
   std::string name;            // as ftrace names clocks where one fits: "mono", "x86-tsc", "local"
@@ -38,6 +40,8 @@ struct TimeOptions {
   bool raw = false;  // the stored values, with nothing applied
   std::optional<Rescale> rescale;
   std::int64_t offset = 0;  // added last
+  // With `rescale`: replaces the trace's own shift table. It must outlive the sources.
+  const ShiftTable* shift = nullptr;
 };
 
 // One opened CTF trace or trace.dat file.

@@ -18,6 +18,8 @@ inline constexpr const char* kManifestFile = "/weft.json";
 inline constexpr const char* kUserDirectory = "/user";
 inline constexpr const char* kThreadsFile = "/threads.jsonl";
 inline constexpr const char* kKernelFile = "/kernel.dat";
+inline constexpr const char* kPeersFile = "/peers.json";
+inline constexpr const char* kPeersDirectory = "/peers";
 inline constexpr const char* kSavesDirectory = "/saves";
 
 // The one clock that all of a machine's events are stamped with.

@@ -10,6 +10,7 @@
 #include "event/trace.h"
 #include "recording/manifest.h"
 #include "recording/threads.h"
+#include "timeline/machine.h"
 
 namespace weft {
 
@@ -31,7 +32,8 @@ struct Input {
 struct Part {
   std::unique_ptr<Trace> trace;
   std::size_t input = 0;
-  std::string host;  // empty if unknown
+  std::size_t machine = 0;
+  std::string host;  // its machine's name; empty if unknown
   TimeOptions time;
   bool in_nanoseconds = true;           // false if its times are bare counts
   std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
@@ -52,9 +54,12 @@ struct TimelineOptions {
 struct Timeline {
   std::vector<Input> inputs;
   std::vector<Part> parts;  // by Trace::index, in the order that breaks ties
+  std::vector<Machine> machines{1};
 
   const Part& part_of(const Stream& stream) const { return parts[stream.trace->index]; }
   const Input& input_of(const Part& part) const { return inputs[part.input]; }
+  const Machine& machine_of(const Part& part) const { return machines[part.machine]; }
+  const Machine& machine_of(const Stream& stream) const { return machine_of(part_of(stream)); }
   bool has_recording() const;
   std::int64_t time_of(Ticks ticks, const Part& part) const;
 
