@@ -399,6 +399,12 @@ def test_a_signal_is_passed_on_and_the_recording_finished(number):
     assert not list(segment.parent.glob(segment.name + "*"))
 
 
+def test_sigusr2_for_the_whole_group_reaches_the_command_alone():
+    script = f"trap '{EMIT} 1 5' USR2; kill -USR2 0"
+    record("sh", "-c", script, start_new_session=True)
+    assert total() == 5
+
+
 def test_an_earlier_recording_moves_aside_and_nothing_else_does():
     for count in (1, 2, 3):
         record(EMIT, 1, count)

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace weft {
 
@@ -97,8 +98,7 @@ std::optional<std::string> try_read_file(const std::string& path) {
 }
 
 void replace_file(const std::string& path, std::string_view content) {
-  const std::size_t name = path.rfind('/') + 1;
-  const std::string hidden = path.substr(0, name) + "." + path.substr(name) + ".new";
+  const std::string hidden = beside(path, ".", ".new");
   ::unlink(hidden.c_str());
   try {
     File(hidden, O_WRONLY | O_CREAT | O_EXCL).write(bytes_of(content));

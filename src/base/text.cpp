@@ -6,6 +6,8 @@
 #include <cctype>
 #include <numeric>
 
+#include "base/control_characters.h"
+
 namespace weft {
 namespace {
 
@@ -65,10 +67,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const auto lead = static_cast<unsigned char>(text[0]);
     const std::size_t length = utf8_length(text);
-    const bool control =
-        (lead < 0x20 && lead != '\t') || lead == 0x7f ||
-        (length == 2 && lead == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0);
-    if (length == 0 || control) {
+    if (length == 0 || (lead != '\t' && is_control(code_point(text.substr(0, length))))) {
       result += fmt::format("\\x{:02x}", lead);
       text.remove_prefix(1);
     } else {

@@ -14,9 +14,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "ring/counter.h"
+#include "ring/rseq_area.h"
 #include "ring/segment.h"
-
-extern "C" const unsigned __rseq_size __attribute__((weak));
 
 namespace weft {
 namespace {
@@ -96,7 +95,7 @@ long status_number(const std::string& status, const std::string& key, int column
 }
 
 bool has_rseq() {
-  return ring::kHasRseq && &__rseq_size != nullptr && __rseq_size != 0;
+  return ring::find_rseq_area() != 0;
 }
 
 std::uint64_t free_bytes(const std::string& directory) {

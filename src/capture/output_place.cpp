@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "recording/manifest.h"
 
 namespace weft {
@@ -46,11 +47,6 @@ bool is_own_empty_directory(const std::string& path) {
   return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
          status.st_uid == ::geteuid() && ::access(path.c_str(), R_OK | W_OK | X_OK) == 0 &&
          list_directory(path).empty();
-}
-
-std::string hidden_twin(const std::string& path, std::string_view suffix) {
-  const std::size_t name = path.rfind('/') + 1;
-  return fmt::format("{}.{}{}", path.substr(0, name), path.substr(name), suffix);
 }
 
 }  // namespace
@@ -115,7 +111,7 @@ OutputPlace::OutputPlace(const std::string& path) : path_(std::filesystem::absol
 void OutputPlace::move_earlier_aside() {
   if (!path_exists(path_) || ::rmdir(path_.c_str()) == 0) return;
   if (path_exists(path_ + ".old")) {
-    const std::string doomed = hidden_twin(path_, ".older");
+    const std::string doomed = beside(path_, ".", ".older");
     remove_tree(doomed);
     rename_file(path_ + ".old", doomed);
     doomed_ = doomed;

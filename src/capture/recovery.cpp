@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "capture/account.h"
 #include "capture/finishing.h"
 #include "capture/machine.h"
@@ -25,7 +26,7 @@ Manifest manifest_of(const std::string& output) {
 
 // weft.json may have been edited, and recovery removes the file that it names.
 void check_names_a_segment(const Manifest& manifest) {
-  if (!manifest.segment.substr(manifest.segment.rfind('/') + 1).starts_with(ring::kSegmentPrefix)) {
+  if (!last_component(manifest.segment).starts_with(ring::kSegmentPrefix)) {
     fail("weft.json names no rings");
   }
 }

@@ -16,6 +16,11 @@ struct flock lock_on(int byte) {
 
 }  // namespace
 
+bool try_recorder_lock(const File& segment) {
+  struct flock lock = lock_on(ring::kRecorderLockByte);
+  return ::fcntl(segment.fd(), F_OFD_SETLK, &lock) == 0;
+}
+
 std::string segment_name(std::uint64_t token) {
   return fmt::format("{}{:016x}", ring::kSegmentPrefix, token);
 }
@@ -95,8 +100,7 @@ void SegmentFile::set_recording(const std::string& directory) const {
 }
 
 bool SegmentFile::try_lock() const {
-  struct flock lock = lock_on(ring::kRecorderLockByte);
-  return ::fcntl(file_.fd(), F_OFD_SETLK, &lock) == 0;
+  return try_recorder_lock(file_);
 }
 
 bool SegmentFile::is_locked(int byte) const {

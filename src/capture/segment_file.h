@@ -63,6 +63,9 @@ class SegmentFile {
   std::vector<int> cpus_;
 };
 
+// False if a live process has it. It needs no valid header, and lasts while the file is open.
+bool try_recorder_lock(const File& segment);
+
 std::string segment_name(std::uint64_t token);
 
 }  // namespace weft

@@ -19,6 +19,8 @@ Signals::Signals() {
   // Blocked, these become errors of the call that caused them.
   sigset_t blocked = handled;
   for (const int number : {SIGPIPE, SIGXFSZ}) ::sigaddset(&blocked, number);
+  // Servers give it a meaning, and it may be sent to the whole process group.
+  ::sigaddset(&blocked, SIGUSR2);
   ::sigprocmask(SIG_BLOCK, &blocked, &inherited_mask_);
 
   // With SIGCHLD ignored, the kernel would throw the command's status away.

@@ -49,13 +49,11 @@ bool is_abandoned_stub(const std::string& path, const struct stat& status) {
   // A recorder locks its segment at once, and fills in the header within seconds.
   if (std::time(nullptr) - status.st_ctime < 1) return false;
   const File file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-  struct flock lock = {
-      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = ring::kRecorderLockByte, .l_len = 1};
   ring::Layout layout{};
   file.read_at(0, &layout, sizeof layout);
   const bool from_later_release =
       layout.magic == ring::kSegmentMagic && layout.version > ring::kLayoutVersion;
-  return !from_later_release && ::fcntl(file.fd(), F_OFD_SETLK, &lock) == 0;
+  return !from_later_release && try_recorder_lock(file);
 }
 
 void sweep_segment(const std::string& path) {

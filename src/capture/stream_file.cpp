@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 
 namespace weft {
 namespace {
@@ -37,11 +38,6 @@ void write_seam(const File& file, const PacketHeader& header, const PacketNote& 
   } seam{std::bit_cast<decltype(seam.note)>(note),
          empty_after(header, header.timestamp_end, capacity - next)};
   file.write_at(next - sizeof note, raw_bytes(seam));
-}
-
-std::string beside(const std::string& path, std::string_view prefix, std::string_view suffix) {
-  const std::size_t name = path.rfind('/') + 1;
-  return fmt::format("{}{}{}{}", path.substr(0, name), prefix, path.substr(name), suffix);
 }
 
 // Calls visit(offset, header) for each packet before `end`.

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace weft::ctf {
 namespace {
@@ -18,9 +19,7 @@ constexpr std::size_t kBeginTimeAt = 24;
 }  // namespace
 
 std::optional<PacketIndex> PacketIndex::of(const std::string& stream_path) {
-  const std::size_t name = stream_path.rfind('/') + 1;
-  const std::string path =
-      fmt::format("{}index/{}{}", stream_path.substr(0, name), stream_path.substr(name), kSuffix);
+  const std::string path = beside(stream_path, "index/", kSuffix);
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   try {

@@ -1,6 +1,7 @@
 #include "output/escape.h"
 
 #include "base/bytes.h"
+#include "base/control_characters.h"
 #include "base/text.h"
 
 namespace weft {
@@ -38,8 +39,7 @@ std::size_t plain_length(std::string_view text) {
 // The length of the printable character beyond ASCII that `text` starts with, or 0.
 std::size_t wide_length(std::string_view text) {
   const std::size_t length = utf8_length(text);
-  const bool is_c1 = length == 2 && text[0] == '\xc2' && static_cast<std::uint8_t>(text[1]) < 0xa0;
-  return length < 2 || is_c1 ? 0 : length;
+  return length < 2 || is_control(code_point(text.substr(0, length))) ? 0 : length;
 }
 
 // `escape` gets the text from a character that cannot stay, and returns how much it took.
@@ -105,9 +105,11 @@ void append_json_string(TextBuffer& out, std::string_view text) {
     if (rest[0] == '"' || rest[0] == '\\') {
       out.append('\\');
       out.append(rest[0]);
+    } else if (length == 1) {
+      append_escape(out, rest[0], "\\u00");
     } else {
-      // A C1 character's second byte is its code.
-      append_escape(out, rest[length - 1], "\\u00");
+      out.append("\\u");
+      out.commit(put_hex(out.reserve(kNumberRoom), code_point(rest.substr(0, length)), 4));
     }
     return length;
   });

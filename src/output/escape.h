@@ -6,7 +6,7 @@
 
 #include "base/text_buffer.h"
 
-// Text from a trace, made safe. Control characters are C0, DEL and C1.
+// Text from a trace, made safe. base/control_characters.h says what a control character is.
 namespace weft {
 
 // Control characters and bad UTF-8 become \n, \t, \r or \xNN.

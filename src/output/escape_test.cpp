@@ -27,6 +27,13 @@ TEST(Escape, KeepsPrintableUtf8) {
   EXPECT_EQ(json_string("é\xc2\x9b\x1b\"\xff"), R"("é\u009b\u001b\"�")");
 }
 
+TEST(Escape, ShowsWhatWouldReorderALine) {
+  const std::string reversing = {'a', '\xe2', '\x80', '\xae', 'b'};
+  EXPECT_EQ(escaped(reversing), R"(a\xe2\x80\xaeb)");
+  EXPECT_EQ(printable(reversing), R"(a\xe2\x80\xaeb)");
+  EXPECT_EQ(json_string(reversing), "\"a\\u202eb\"");
+}
+
 TEST(Escape, LeavesNothingForATerminalToObey) {
   EXPECT_TRUE(rc::check([](const std::string& text) {
     TextBuffer out;
