@@ -53,25 +53,33 @@ class Guest:
     It has no network. Scripts run as root in bash, in /scratch, which is in the guest's memory.
     """
 
-    def __init__(self, version: str, cpus: int = 2, possible_cpus: int = 0, memory_mb: int = 1024):
+    def __init__(
+        self,
+        version: str,
+        cpus: int = 2,
+        possible_cpus: int = 0,
+        memory_mb: int = 1024,
+        parallel: bool = False,
+    ):
+        """With `parallel`, the CPUs run at once, and all but the first start offline."""
         kernel = prepare(version)
         self.version = version
         self._directory = Path(tempfile.mkdtemp(prefix="weft-guest-"))
         self._share = self._directory / "share"
         self._share.mkdir()
         self._console = self._directory / "console"
-        initrd = self._directory / "initrd"
+        initrd = self._share / "initrd"  # where a guest inside this one can boot from it too
         initrd.write_bytes(initramfs(kernel, self._directory / "root"))
         options = [
             # With a thread for each CPU, the emulator now and then faults while the kernel
             # patches its own code, as it does for every tracepoint.
-            ("-accel", "tcg,thread=single"),
+            ("-accel", "tcg,thread=multi" if parallel else "tcg,thread=single"),
             ("-cpu", "max"),
             ("-smp", f"{cpus},maxcpus={max(cpus, possible_cpus)}"),
             ("-m", str(memory_mb)),
             ("-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
             ("-kernel", str(kernel.image), "-initrd", str(initrd)),
-            ("-append", " ".join(KERNEL_ARGUMENTS)),
+            ("-append", " ".join(KERNEL_ARGUMENTS + ["maxcpus=1"] * parallel)),
             ("-serial", f"file:{self._console}", "-serial", "stdio"),
             (
                 "-virtfs",

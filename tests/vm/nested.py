@@ -1,0 +1,161 @@
+"""A KVM guest inside the emulated one, which is then its host. The `nested` fixture.
+
+A boot is costly, and ctest gives each test file a process. So every test that needs the fixture
+is in tests/test_nested.py, or is imported there.
+"""
+
+import shlex
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from . import Guest, GuestFailed, Result, Unavailable
+from .fixtures import PRELUDE
+from .guest import KERNEL_ARGUMENTS
+from .kernels import QEMU, prepare
+
+VERSION = "6.12"
+CID = 3
+NAME = "inner"
+CPUS = 2
+ATTEMPTS = 3
+SCRIPT_SECONDS = 400
+
+# A nested guest hangs unless the emulator's CPUs run at once, and then the emulator may fault
+# while a kernel patches its own code. A tracepoint with two users needs no patch for a third, so
+# two idle instances take the likely ones before the second CPU starts.
+START_SECOND_CPU = """
+for idle in $T/instances/idle{1,2}; do
+    mkdir $idle
+    echo 0 > $idle/tracing_on
+    echo 4 > $idle/buffer_size_kb
+    for events in $idle/events/{sched,task,irq,irq_vectors,ipi,kvm/kvm_e{ntry,xit}}; do
+        if [ -e $events ]; then echo 1 > $events/enable; fi
+    done
+done
+echo 1 > /sys/devices/system/cpu/cpu1/online
+"""
+
+FUNCTIONS = f"""
+N=/run/nested
+CID={CID}
+# Runs a script in the guest as it would run here, and passes on its output and status.
+in_guest() {{
+    local status
+    {{ cat $N/prelude; echo "$1"; }} > $N/share/script
+    echo > $N/io.in
+    read -r -t {SCRIPT_SECONDS} status < $N/io.out
+    cat $N/share/out
+    cat $N/share/err >&2
+    return $status
+}}
+# Starts weft's or trace-cmd's agent in the guest, and returns once it listens.
+start_agent() {{
+    in_guest "stop_agent; stdbuf -oL $1 agent > /run/agent.log 2>&1 & echo \\$! > /run/agent.pid
+        until_true 'grep -qi listening /run/agent.log'"
+}}
+"""
+
+GUEST_FUNCTIONS = """
+stop_agent() {
+    [ -e /run/agent.pid ] || return 0
+    local agent=$(< /run/agent.pid)
+    rm /run/agent.pid /run/agent.log
+    kill $agent 2> /dev/null || true
+    until_true "! grep -qs '^State:.[^Z]' /proc/$agent/status"
+}
+"""
+
+
+def boot_script() -> str:
+    qemu = [
+        *(QEMU, "-enable-kvm", "-cpu", "host", "-smp", str(CPUS), "-m", "400"),
+        *("-name", f"guest={NAME}", "-device", f"vhost-vsock-pci,guest-cid={CID}"),
+        *("-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
+        *("-kernel", str(prepare(VERSION).image), "-initrd", "/share/initrd"),
+        *("-append", " ".join([*KERNEL_ARGUMENTS, "maxcpus=1"])),
+        *("-serial", "file:/run/nested/console", "-serial", "pipe:/run/nested/io"),
+        *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
+        *("-virtfs", "local,path=/run/nested/share,mount_tag=share,security_model=none"),
+    ]
+    return f"""
+        mount -t debugfs none /sys/kernel/debug
+        modprobe -a kvm_amd vhost_vsock
+        mkdir -p $N/share
+        mkfifo $N/io.in $N/io.out
+        echo {shlex.quote(PRELUDE + GUEST_FUNCTIONS)} > $N/prelude
+        # KVM patches code when its first guest starts.
+        setsid {shlex.join(qemu)} -daemonize -pidfile $N/pid
+        until_true "ls /sys/kernel/debug/kvm/*/vcpu{CPUS - 1} &> /dev/null"
+        {START_SECOND_CPU}
+        read -r -t {SCRIPT_SECONDS} < $N/io.out
+        in_guest 'modprobe vmw_vsock_virtio_transport; {START_SECOND_CPU}'
+    """
+
+
+class Nested:
+    """Boots when first used, and again if the emulator failed."""
+
+    def __init__(self) -> None:
+        self._host: Guest | None = None
+
+    def close(self) -> None:
+        if self._host:
+            self._host.close()
+        self._host = None
+
+    def sh(self, script: str, fetch: tuple[str, ...] = (), into: Path = Path()) -> Result:
+        """Runs a script on the host, in an empty /scratch, and copies the files `fetch` here.
+
+        The script has `in_guest`, `start_agent`, $CID, and all that `Machine.sh` gives. It must
+        rely on no earlier script: if either kernel crashes or hangs, it runs again on a new boot.
+        """
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                return self._attempt(script, fetch, into.resolve())
+            except GuestFailed as failure:
+                self.close()
+                if attempt == ATTEMPTS:
+                    raise
+                warnings.warn(f"booting again: {failure}")
+        raise AssertionError("unreachable")
+
+    def _attempt(self, script: str, fetch: tuple[str, ...], into: Path) -> Result:
+        host = self._host or self._boot()
+        result = self._run("rm -rf /scratch/*\n" + script)
+        if result.status != 0:
+            # The read drops the answer to an `in_guest` that the script did not wait for.
+            self._check(self._run("read -r -t 1 < $N/io.out || true; in_guest true", 100))
+            log = self._run("cat $N/console; in_guest 'cat /run/agent.log'", 100).stdout
+            raise AssertionError(f"status {result.status}\n{result.stdout}{result.stderr}{log}")
+        for name in fetch:
+            host.fetch(name, into)
+        return result
+
+    def _boot(self) -> Guest:
+        try:
+            self._host = Guest(VERSION, CPUS, memory_mb=1536, parallel=True)
+        except Unavailable as reason:
+            pytest.skip(f"no Linux {VERSION} guest: {reason}")
+        self._check(self._run(boot_script()))
+        return self._host
+
+    def _run(self, script: str, seconds: int = SCRIPT_SECONDS) -> Result:
+        """The limit is kept inside the host, so that a script's own hang is not the emulator's."""
+        assert self._host
+        whole = shlex.quote(PRELUDE + FUNCTIONS + script)
+        return self._host.run(f"timeout -k 5 {seconds} bash -c {whole}", timeout=seconds + 60)
+
+    def _check(self, result: Result) -> None:
+        if result.status != 0:
+            console = self._run("tail -c 4000 $N/console", 30).stdout
+            raise GuestFailed(f"the nested guest does not answer: {result}\n{console}")
+
+
+@pytest.fixture(scope="session", name="nested")
+def nested_fixture() -> Iterator[Nested]:
+    nested = Nested()
+    yield nested
+    nested.close()
