@@ -40,7 +40,7 @@ struct TimeOptions {
   bool raw = false;  // the stored values, with nothing applied
   std::optional<Rescale> rescale;
   std::int64_t offset = 0;  // added last
-  // With `rescale`: replaces the trace's own shift table. It must outlive the sources.
+  // Replaces the trace's own shift table. It must outlive the sources.
   const ShiftTable* shift = nullptr;
 };
 

@@ -24,8 +24,7 @@ struct ClockPoint {
 // How a peer's times were put on its recorder's clock.
 struct PeerClock {
   std::string protocol;  // empty if the file does not say
-  std::shared_ptr<const ShiftTable> table;
-  // As the table's lists and samples: one list for each CPU, or one for all.
+  // As the shift table's lists and samples: one list for each CPU, or one for all.
   std::vector<std::vector<ClockPoint>> cpus;
   // How fast the bound grows before the first point and after the last.
   double wander_ppm = 0;
@@ -42,6 +41,7 @@ struct Machine {
   std::optional<std::size_t> recorder;  // among the timeline's machines, if it is there
   // If it is a guest of `recorder`: the thread there that runs each of its CPUs, or kNoThread.
   std::vector<std::int32_t> vcpu_threads;
+  std::shared_ptr<const ShiftTable> shift;  // measured, or else guessed
   std::optional<PeerClock> clock;
   // Why it has no `clock`. Every output must flag such a peer: its place in time is a guess.
   std::string unsynchronised;
