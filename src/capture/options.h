@@ -31,6 +31,20 @@ struct ProgramOptions {
   std::optional<std::uint64_t> memory;
 };
 
+// A guest or another host to record too, and what to record there.
+struct PeerOptions {
+  std::string address;        // of -A
+  std::string via;            // or else the command of --via
+  std::string name;           // empty: the guest's name, else its host name
+  std::string clock;          // empty: the recorder's, if the peer can trust it
+  std::vector<pid_t> attach;  // empty: whatever runs there, which may be nothing
+  ProgramOptions program;
+  KernelOptions kernel;
+
+  // As the user gave it.
+  std::string title() const { return via.empty() ? "-A " + address : "--via '" + via + "'"; }
+};
+
 struct RecordOptions {
   std::string output = "trace.weft";
   std::vector<std::string> command;
@@ -42,6 +56,13 @@ struct RecordOptions {
   std::uint64_t max_size = 0;  // 0 for no limit
   ProgramOptions program;
   KernelOptions kernel;
+
+  std::string name;  // of this machine; empty: its host name
+  std::vector<PeerOptions> peers;
+  // Between rounds of clock probes: 0 for only the first and the last, and negative for none.
+  std::optional<std::int64_t> tsync_interval_ms;
+  // An agent's --attach all, for which no process need be running yet.
+  bool attach_any = false;
 
   bool attaches() const { return attach_all || !attach.empty(); }
   bool is_flight_recorder() const { return program.when_full == ring::WhenFull::overwrite; }

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+
+#include "base/file.h"
+
+namespace weft::remote {
+
+using Timeout = std::chrono::milliseconds;
+
+// A stream of bytes in both directions: a socket, or two pipes. One thread may read while another
+// writes. Failures are Errors that speak of the other end as "it".
+class Link {
+ public:
+  explicit Link(Fd socket);
+  Link(Fd in, Fd out);
+
+  // Returns 0 if nothing came in time. Throws at the end of the stream.
+  std::size_t read_some(std::span<std::uint8_t> into, Timeout timeout) const;
+  // Throws if the other end takes nothing for `timeout`.
+  void write(std::initializer_list<Bytes> pieces, Timeout timeout) const;
+
+  // From any thread: makes every wait throw, now and later.
+  void interrupt() const;
+
+ private:
+  bool wait_for(int fd, short events, Timeout timeout) const;
+
+  Fd in_;
+  Fd out_;
+  Fd interruption_;
+};
+
+}  // namespace weft::remote
