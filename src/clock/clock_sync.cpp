@@ -1,0 +1,138 @@
+#include "clock/clock_sync.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace weft {
+namespace {
+
+using Samples = std::vector<ShiftSample>;
+
+// Enough for a day of a 5 GHz counter against nanoseconds. Beyond it only weft reads the times
+// correctly, which is better than a table without limit.
+constexpr double kMaxAddedSamples = 1 << 18;
+
+std::uint64_t ticks_between(PeerTicks from, PeerTicks to) {
+  return static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
+}
+
+__int128 offset_change(const ShiftSample& a, const ShiftSample& b) {
+  return __int128{b.offset} - a.offset;
+}
+
+// trace-cmd multiplies a segment's length by its change of offset, in 63 bits. One is kept spare.
+double cuts_needed(const ShiftSample& a, const ShiftSample& b) {
+  const double product = static_cast<double>(ticks_between(a.time, b.time)) *
+                         std::abs(static_cast<double>(offset_change(a, b)));
+  return std::floor(std::sqrt(product / 0x1p62));
+}
+
+ShiftSample sample_between(const ShiftSample& a, const ShiftSample& b, std::uint64_t elapsed) {
+  const long double share = static_cast<long double>(elapsed) / ticks_between(a.time, b.time);
+  const auto change = static_cast<__int128>(std::round(share * offset_change(a, b)));
+  return {PeerTicks{static_cast<std::uint64_t>(a.time) + elapsed},
+          static_cast<std::int64_t>(a.offset + change)};
+}
+
+Samples starting_at(Samples samples, PeerTicks from, bool interpolate) {
+  std::size_t first = 0;
+  while (first + 2 < samples.size() && samples[first + 1].time <= from) ++first;
+  samples.erase(samples.begin(), samples.begin() + first);
+  if (interpolate && samples.size() > 1 && samples[0].time < from && from < samples[1].time) {
+    samples[0] = sample_between(samples[0], samples[1], ticks_between(samples[0].time, from));
+  }
+  return samples;
+}
+
+Samples subdivided(const Samples& samples) {
+  double wanted = 0;
+  for (std::size_t i = 1; i < samples.size(); ++i) {
+    wanted += cuts_needed(samples[i - 1], samples[i]);
+  }
+  const double granted = wanted > kMaxAddedSamples ? kMaxAddedSamples / wanted : 1;
+  Samples result;
+  for (const ShiftSample& b : samples) {
+    if (!result.empty()) {
+      const ShiftSample a = result.back();
+      const std::uint64_t length = ticks_between(a.time, b.time);
+      const std::uint64_t pieces =
+          std::min(length, static_cast<std::uint64_t>(cuts_needed(a, b) * granted) + 1);
+      for (std::uint64_t piece = 1; piece < pieces; ++piece) {
+        result.push_back(sample_between(a, b, __int128{length} * piece / pieces));
+      }
+    }
+    result.push_back(b);
+  }
+  return result;
+}
+
+// Adds samples that change no time, or none by more than a tick.
+void lengthen(Samples& samples, std::size_t size, bool interpolate) {
+  if (samples.empty()) samples.emplace_back();
+  if (samples.size() >= size) return;
+  const ShiftSample last = samples.back();
+  const ShiftSample previous = samples[samples.size() - std::min<std::size_t>(samples.size(), 2)];
+  if (!interpolate || samples.size() == 1) {
+    samples.back().offset = previous.offset;
+    while (samples.size() < size) {
+      samples.push_back(
+          {PeerTicks{static_cast<std::uint64_t>(samples.back().time) + 1}, previous.offset});
+    }
+    return;
+  }
+  // They crowd at the start of the last segment, whose slope also serves all later times.
+  samples.pop_back();
+  for (std::uint64_t tick = 1; samples.size() + 1 < size; ++tick) {
+    samples.push_back(sample_between(previous, last,
+                                     std::min(tick, ticks_between(previous.time, last.time) - 1)));
+  }
+  samples.push_back(last);
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> ErrorBound::at(PeerTicks time) const {
+  if (points.empty()) return std::nullopt;
+  const auto later = std::ranges::upper_bound(points, time, {}, &ErrorPoint::time);
+  const bool is_early = later == points.begin();
+  const ErrorPoint& point = is_early ? *later : later[-1];
+  std::uint64_t error = std::min<std::uint64_t>(point.error_ns, INT64_MAX);
+  if (is_early || later == points.end()) {
+    const auto outside =
+        is_early ? ticks_between(time, point.time) : ticks_between(point.time, time);
+    const double gained = std::ceil(growth * static_cast<double>(outside));
+    if (gained > 0) error += static_cast<std::uint64_t>(std::min(gained, 0x1p63));
+  }
+  return std::min<std::uint64_t>(error, INT64_MAX);
+}
+
+const ErrorBound* ClockSync::error_for(std::uint32_t cpu) const {
+  const std::size_t list = table.is_shared ? 0 : cpu;
+  return list < errors.size() && !errors[list].points.empty() ? &errors[list] : nullptr;
+}
+
+std::uint64_t ClockSync::worst_error_ns() const {
+  std::uint64_t worst = 0;
+  for (const ErrorBound& bound : errors) {
+    for (const ErrorPoint& point : bound.points) worst = std::max(worst, point.error_ns);
+  }
+  return worst;
+}
+
+ShiftTable portable_table(const ShiftTable& table, std::uint32_t cpu_count, PeerTicks from) {
+  const bool interpolate = (table.flags & ShiftTable::kInterpolate) != 0;
+  ShiftTable result{.peer_id = table.peer_id, .flags = table.flags};
+  std::size_t longest = 1;
+  for (const Samples& samples : table.cpus) {
+    const Samples kept = starting_at(samples, from, interpolate);
+    result.cpus.push_back(interpolate ? subdivided(kept) : kept);
+    longest = std::max(longest, result.cpus.back().size());
+  }
+  const Samples others = table.is_shared && !result.cpus.empty() ? result.cpus[0] : Samples{};
+  if (result.cpus.size() < cpu_count) result.cpus.resize(cpu_count, others);
+  // When trace-cmd rewrites a file, it gives every list the length of the last.
+  for (Samples& samples : result.cpus) lengthen(samples, longest, interpolate);
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace weft::sync {
+
+// Carries whole messages, of at most kMaxMessage bytes, in order. One thread at a time uses it.
+// Both calls throw an Error once the connection is over.
+//
+// A message's delay becomes error, so it should overtake bulk data, and take the same path in both
+// directions.
+class Channel {
+ public:
+  static constexpr std::size_t kMaxMessage = 1024;
+
+  virtual ~Channel() = default;
+  virtual void send(std::string_view message) = 0;
+  // Nothing if the time passes first.
+  virtual std::optional<std::string> receive(std::chrono::nanoseconds timeout) = 0;
+};
+
+}  // namespace weft::sync

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "clock/clock_sync.h"
+#include "remote/sync/channel.h"
+#include "remote/sync/trace_clock.h"
+
+// Synchronisation between two wefts: negotiation, and rounds of probes through the recording.
+namespace weft::sync {
+
+inline constexpr std::chrono::milliseconds kDefaultInterval{250};
+
+struct SessionOptions {
+  // Between rounds. With 0 there are only the first and the last; if negative, none.
+  std::chrono::milliseconds interval = kDefaultInterval;
+  std::string kvm_directory;  // from find_kvm_directory(), if the peer is a guest of this machine
+  std::chrono::milliseconds timeout{5000};  // for an answer in the first round and the last
+};
+
+// The recorder's side. No call throws because of the peer: the result says what went wrong.
+class Session {
+ public:
+  // Negotiates and makes the first round, then goes on in a thread of its own. Construct it before
+  // the peer starts tracing. `channel` outlives it.
+  Session(Channel& channel, std::unique_ptr<TraceClock> clock, SessionOptions options);
+  ~Session();
+
+  // The estimate so far, which also serves later times. Any thread may ask.
+  ClockSync estimate() const;
+  // Rises whenever the estimate changes.
+  std::uint64_t rounds() const;
+  // Makes the last round and releases the peer. Call it once the peer has stopped tracing.
+  ClockSync finish();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+// The agent's side, for a thread of its own, which it may move between CPUs. Returns when the
+// recorder finishes or the channel ends, and does not throw.
+void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count);
+
+}  // namespace weft::sync
