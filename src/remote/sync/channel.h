@@ -8,7 +8,7 @@
 namespace weft::sync {
 
 // Carries whole messages, of at most kMaxMessage bytes, in order. One thread at a time uses it.
-// Both calls throw an Error once the connection is over.
+// Calls throw an Error once the connection is over.
 //
 // A message's delay becomes error, so it should overtake bulk data, and take the same path in both
 // directions.
@@ -20,6 +20,12 @@ class Channel {
   virtual void send(std::string_view message) = 0;
   // Nothing if the time passes first.
   virtual std::optional<std::string> receive(std::chrono::nanoseconds timeout) = 0;
+
+  // How long the message that receive() last returned had been on this machine by then. The time
+  // is taken off the round trip, so it must not be overstated.
+  virtual std::chrono::nanoseconds time_queued() const { return {}; }
+  // Brackets a burst of probes, during which the other side should send no bulk data.
+  virtual void hold_bulk(bool /*hold*/) {}
 };
 
 }  // namespace weft::sync
