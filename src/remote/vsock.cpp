@@ -1,0 +1,94 @@
+#include "remote/vsock.h"
+
+// linux/vm_sockets.h needs sys/socket.h first.
+// clang-format off
+#include <sys/socket.h>
+#include <linux/vm_sockets.h>
+// clang-format on
+#include <poll.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+namespace weft::remote {
+namespace {
+
+Fd open_socket() {
+  Fd socket(::socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket && errno == EAFNOSUPPORT) {
+    fail(
+        "this kernel has no vsock\n"
+        "Load vhost_vsock on a host, or vmw_vsock_virtio_transport in a guest.");
+  }
+  if (!socket) fail_errno("cannot open a vsock");
+  return socket;
+}
+
+sockaddr* generic(sockaddr_vm& address) {
+  return reinterpret_cast<sockaddr*>(&address);
+}
+
+// Returns 0, or why it failed.
+int connect_within(const Fd& socket, sockaddr_vm address, Timeout timeout, int cancel) {
+  // The kernel's own limit is 2 s, which a busy guest can miss.
+  const timeval limit{timeout.count() / 1000 + 1, 0};
+  ::setsockopt(socket.get(), AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &limit, sizeof limit);
+  if (::connect(socket.get(), generic(address), sizeof address) == 0) return 0;
+  if (errno != EINPROGRESS) return errno;
+  pollfd watched[] = {{socket.get(), POLLOUT, 0}, {cancel, POLLIN, 0}};
+  if (TEMP_FAILURE_RETRY(::poll(watched, 2, static_cast<int>(timeout.count()))) <= 0)
+    return ETIMEDOUT;
+  int code = ECANCELED;
+  socklen_t size = sizeof code;
+  if (watched[1].revents == 0) ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
+  return code;
+}
+
+}  // namespace
+
+Fd connect_vsock(std::uint32_t cid, std::uint32_t port, Timeout timeout, int cancel) {
+  Fd socket = open_socket();
+  const sockaddr_vm address{.svm_family = AF_VSOCK, .svm_port = port, .svm_cid = cid};
+  const int code = connect_within(socket, address, timeout, cancel);
+  if (code == 0) return socket;
+  if (code == ECONNRESET)
+    fail("nothing listens on vsock port {} of CID {}\nRun `weft agent` there.", port, cid);
+  if (code == ENODEV || code == EHOSTUNREACH) {
+    fail("no guest has CID {}\nWith QEMU, give it one: -device vhost-vsock-pci,guest-cid={}", cid,
+         cid);
+  }
+  throw SystemError(code, fmt::format("cannot connect to vsock port {} of CID {}", port, cid));
+}
+
+Fd listen_on_vsock(std::uint32_t port) {
+  Fd socket = open_socket();
+  sockaddr_vm address{.svm_family = AF_VSOCK,
+                      .svm_port = port == 0 ? VMADDR_PORT_ANY : port,
+                      .svm_cid = VMADDR_CID_ANY};
+  if (::bind(socket.get(), generic(address), sizeof address) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    fail_errno("cannot listen on vsock port {}", port);
+  }
+  return socket;
+}
+
+Fd accept_from_host(const Fd& listener) {
+  sockaddr_vm from{};
+  socklen_t size = sizeof from;
+  Fd socket(::accept4(listener.get(), generic(from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!socket || from.svm_cid == VMADDR_CID_HOST || from.svm_cid == VMADDR_CID_LOCAL) return socket;
+  tell_user(fmt::format("refused a connection from CID {}: this agent serves only its host",
+                        from.svm_cid));
+  return {};
+}
+
+std::uint32_t vsock_port_of(const Fd& socket) {
+  sockaddr_vm address{};
+  socklen_t size = sizeof address;
+  if (::getsockname(socket.get(), generic(address), &size) != 0)
+    fail_errno("cannot tell the port of a vsock");
+  return address.svm_port;
+}
+
+}  // namespace weft::remote
