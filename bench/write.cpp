@@ -45,7 +45,9 @@ std::uint64_t cycles() {
 #if defined(__x86_64__)
   return __builtin_ia32_rdtsc();
 #else
-  return Clock::now().time_since_epoch().count();
+  std::uint64_t ticks = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
 #endif
 }
 

@@ -53,20 +53,26 @@ bool tsc_is_invariant() {
 
 }  // namespace
 
-std::optional<std::string> tsc_objection() {
-  if (!ring::kHasCycleCounter) return "this processor has no TSC";
+std::optional<std::string> counter_objection() {
+  constexpr bool kIsTsc = kCounterClock == kTscClock;
+  const std::string_view counter = kIsTsc ? "the TSC" : "the generic timer";
   const std::string sources = "/sys/devices/system/clocksource/clocksource0/";
   const std::optional<std::string> current = try_read_file(sources + "current_clocksource");
-  if (!current) return "/sys does not say whether the kernel trusts the TSC";
-  if (trim(*current) == "tsc") return std::nullopt;
+  if (!current) return fmt::format("/sys does not say whether the kernel trusts {}", counter);
+  if (trim(*current) == (kIsTsc ? "tsc" : "arch_sys_counter")) return std::nullopt;
   // A guest may prefer its host's clock. The kernel stops offering a TSC that it finds unstable.
   const std::string offered = " " + try_read_file(sources + "available_clocksource").value_or("");
   if (offered.find(" tsc ") != std::string::npos && tsc_is_invariant()) return std::nullopt;
-  return fmt::format("the kernel does not trust the TSC, and keeps time with {}", trim(*current));
+  return fmt::format("the kernel does not trust {}, and keeps time with {}", counter,
+                     trim(*current));
+}
+
+std::string readable_clocks() {
+  return fmt::format("{}, mono, mono_raw, boot or tai", kCounterClock);
 }
 
 std::optional<std::int32_t> clock_id_of(const std::string& name) {
-  if (name == kTscClock && ring::kHasCycleCounter) return ring::kCycleCounter;
+  if (name == kCounterClock) return ring::kCycleCounter;
   if (name == "mono") return CLOCK_MONOTONIC;
   if (name == "mono_raw") return CLOCK_MONOTONIC_RAW;
   if (name == "boot") return CLOCK_BOOTTIME;
@@ -74,11 +80,13 @@ std::optional<std::int32_t> clock_id_of(const std::string& name) {
   return std::nullopt;
 }
 
-RecordingClock start_clock(const std::string& name) {
+RecordingClock start_clock(const std::string& name, bool programs_only) {
   RecordingClock clock{.name = name};
   if (name.empty()) {
-    clock.note = tsc_objection().value_or("");
-    clock.name = clock.note.empty() ? kTscClock : "mono";
+    clock.note = programs_only || kCounterClock == kTscClock
+                     ? counter_objection().value_or("")
+                     : "the kernel cannot stamp events with the generic timer";
+    clock.name = clock.note.empty() ? kCounterClock : "mono";
   }
   const std::int32_t id = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
   const Reading start = read_together(id, CLOCK_MONOTONIC);

@@ -36,7 +36,7 @@ Manifest first_manifest(const RecordOptions& options) {
           .host = host_name(),
           .boot_id = boot_id(),
           .cpu_count = possible_cpu_count(),
-          .clock = start_clock(options.clock),
+          .clock = start_clock(options.clock, !options.kernel.wanted() && options.peers.empty()),
           .has_programs = options.records_programs(),
           .has_kernel = options.kernel.wanted(),
           .when_full = std::string(name_of(options.program.when_full)),

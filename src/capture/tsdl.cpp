@@ -1,5 +1,7 @@
 #include "capture/tsdl.h"
 
+#include <algorithm>
+
 #include <weft/detail/abi.h>
 
 #include <cstdlib>
@@ -173,9 +175,8 @@ std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest, bool with
   const __int128 zero =
       clock.anchor_wall_ns * frequency / 1'000'000'000 - static_cast<std::uint64_t>(clock.anchor);
   const __int128 offset = (zero % frequency + frequency) % frequency;
-  const std::string name = clock.name == "mono"      ? "monotonic"
-                           : clock.name == "x86-tsc" ? "x86_tsc"
-                                                     : clock.name;
+  std::string name = clock.name == "mono" ? "monotonic" : clock.name;
+  std::replace(name.begin(), name.end(), '-', '_');
 
   return std::string(kTypes) +
          fmt::format(kTraceAndClock, fmt::arg("uuid", uuid_text(trace)),

@@ -27,19 +27,19 @@ std::uint64_t default_segment_size() {
 }
 
 Finding check_clock() {
-  if (const std::optional<std::string> objection = tsc_objection()) {
+  if (const std::optional<std::string> objection = counter_objection()) {
     return {Finding::worth_knowing, fmt::format("mono, because {}", *objection),
             "Events cost about twice as much. In a guest, ask for an invariant TSC (QEMU: -cpu "
             "host,+invtsc)."};
   }
-  return {Finding::fine, fmt::format("the TSC, at {:.3f} GHz",
-                                     static_cast<double>(start_clock("").scale.frequency()) / 1e9)};
+  const auto hertz = static_cast<double>(start_clock("", true).scale.frequency());
+  return {Finding::fine, fmt::format("{}, at {:.0f} MHz", kCounterClock, hertz / 1e6)};
 }
 
 Finding check_rseq() {
   if (has_rseq()) return {Finding::fine, "available, so rings are per CPU"};
   return {Finding::worth_knowing, "not available, so each thread takes a ring from the pool",
-          "Per-CPU rings need x86-64, Linux 4.18, glibc 2.35, and no glibc.pthread.rseq=0 in "
+          "Per-CPU rings need Linux 4.18, glibc 2.35, and no glibc.pthread.rseq=0 in "
           "GLIBC_TUNABLES."};
 }
 

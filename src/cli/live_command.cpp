@@ -22,8 +22,8 @@ void check_clock(const std::string& clock) {
   if (!clock.empty() && !clock_id_of(clock)) {
     fail_usage(
         "-C {}: weft must read the clock itself to put live events in order\n"
-        "Use x86-tsc, mono, mono_raw, boot or tai.",
-        clock);
+        "Use {}.",
+        clock, readable_clocks());
   }
 }
 

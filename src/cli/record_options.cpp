@@ -87,8 +87,7 @@ void RecordArguments::add_selection_options(Command& command) {
          if (wanted_.duration_ns == 0) fail_usage("the time must be above zero");
        }});
   command.options.push_back(
-      {"-C", "CLOCK",
-       "x86-tsc, mono, mono_raw, boot or tai (default: the TSC if it can be trusted)",
+      {"-C", "CLOCK", readable_clocks() + " (default: the first, if it can be trusted)",
        [this](Text name) {
          wanted_.clock = name == "tsc" || name == "tsc2nsec" ? kTscClock : name;
        }});
@@ -168,11 +167,11 @@ void RecordArguments::settle_clock() {
   }
   if (!clock.empty() && wanted_.records_programs() && !clock_id_of(clock)) {
     fail_usage(
-        "-C {}: programs cannot read such a clock\nUse x86-tsc, mono, mono_raw, boot or tai; for "
-        "kernel events alone, add -o NAME.dat.",
-        clock);
+        "-C {}: programs cannot read such a clock\nUse {}; for kernel events alone, add -o "
+        "NAME.dat.",
+        clock, readable_clocks());
   }
-  if (const auto objection = clock == kTscClock ? tsc_objection() : std::nullopt) {
+  if (const auto objection = clock == kCounterClock ? counter_objection() : std::nullopt) {
     tell_user(fmt::format("{}, so times may be wrong\n-C mono is safe.", *objection));
   }
 }

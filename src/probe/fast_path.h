@@ -1,22 +1,27 @@
 #pragma once
 
-#include "probe/cycles_path.h"
 #include "probe/rseq.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
+
+#if defined(__x86_64__)
+#include "probe/tsc_path.h"
+#endif
 
 namespace weft::probe {
 
 // ring::try_append for the usual case alone: a described event, a thread with rseq that is where it
 // was last time, a recent event before it, and room in the sub-buffer. Returns the event's time, or
 // 0 with nothing changed.
-template <class Fields>
-std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::size_t size) {
+template <bool kByCycles, class Fields>
+[[gnu::always_inline]] inline std::uint64_t try_usual_case(std::uint64_t site_id, Fields fields,
+                                                           std::size_t size) {
   // The epoch is read first, and the commit checks it, so it vouches for all that is read later.
   const std::uint64_t epoch = this_thread.epoch;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const Lane* const current = this_thread.lane;
-  if (current == nullptr || current->clock == ring::kCycleCounter || size > ring::kLargestPayload)
+  if (current == nullptr || (current->clock == ring::kCycleCounter) != kByCycles ||
+      size > ring::kLargestPayload)
     return 0;
   const Lane& lane = *current;
   const ring::View& view = lane.view;
@@ -26,7 +31,7 @@ std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::siz
   if (!view.fits(cursor, ring::kWideHeaderSize + size) || !view.holds(cursor)) [[unlikely]]
     return 0;
 
-  const std::uint64_t time = ring::read_clock(lane.clock);
+  const std::uint64_t time = kByCycles ? ring::read_cycles() : ring::read_clock(lane.clock);
   if (!ring::time_is_near(time, ring.last_time.load(std::memory_order_relaxed))) [[unlikely]]
     return 0;
   const std::uint32_t thread = this_thread.word;
@@ -52,15 +57,24 @@ std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::siz
   return time;
 }
 
-// The same for the TSC. It makes no call, so its caller has few registers to save.
+template <class Fields>
+std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::size_t size) {
+  return try_usual_case<false>(site_id, fields, size);
+}
+
+// It makes no call, so its caller has few registers to save.
 template <class Fields>
 [[gnu::always_inline]] inline std::uint64_t try_by_cycles(const std::uint64_t& site_id,
                                                           Fields fields, std::size_t size) {
+#if defined(__x86_64__)
   const Lane* lane = this_thread.lane;
   if (lane == nullptr || lane->clock != ring::kCycleCounter || size > ring::kLargestPayload)
       [[unlikely]]
     return 0;
   return write_by_cycles(lane, site_id, fields, size);
+#else
+  return try_usual_case<true>(__atomic_load_n(&site_id, __ATOMIC_RELAXED), fields, size);
+#endif
 }
 
 }  // namespace weft::probe

@@ -6,25 +6,21 @@
 
 namespace weft::ring {
 
-// A clockid_t, or this for the processor's cycle counter.
+// A clockid_t, or this for the processor's own counter: the TSC, or arm64's generic timer.
 inline constexpr std::int32_t kCycleCounter = -1;
-
-#if defined(__x86_64__)
-inline constexpr bool kHasCycleCounter = true;
 
 // Unfenced: a fence would double an event's cost.
 inline std::uint64_t read_cycles() {
+#if defined(__x86_64__)
   std::uint64_t low, high;
   asm volatile("rdtsc" : "=a"(low), "=d"(high) : : "memory");
   return high << 32 | low;
-}
 #else
-inline constexpr bool kHasCycleCounter = false;
-
-inline std::uint64_t read_cycles() {
-  __builtin_trap();
-}
+  std::uint64_t ticks;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
+  return ticks;
 #endif
+}
 
 inline std::uint64_t read_clock(std::int32_t clock) {
   if (clock == kCycleCounter) [[likely]]

@@ -33,13 +33,6 @@ inline constexpr char kPidSocketSuffix[] = ".pids";
 inline constexpr int kRecorderLockByte = 0;
 inline constexpr int kProgramLockByte = 1;
 
-// Whether libweft has restartable sequences for this processor.
-#if defined(__x86_64__)
-inline constexpr bool kHasRseq = true;
-#else
-inline constexpr bool kHasRseq = false;
-#endif
-
 inline constexpr std::uint32_t kMostCpus = 8192;
 inline constexpr std::uint32_t kMostNamespaces = 256;
 

@@ -96,6 +96,8 @@ Step try_append(const View& view, WhenFull when_full, const Record& record, Cloc
                 start)) {
       return {Step::interrupted};
     }
+    // A reader that sees the new lap's bytes must also see that it was overtaken.
+    std::atomic_thread_fence(std::memory_order_release);
     step = {Step::opened, time, next};
   } else {
     std::uint8_t header[kFullHeaderSize];

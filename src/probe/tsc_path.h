@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probe/rseq.h"
+#include "probe/rseq_x86_64.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
 
@@ -9,7 +9,6 @@
 // what counts when the core's other hyperthread is busy.
 namespace weft::probe {
 
-#if defined(__x86_64__)
 static_assert(offsetof(ring::Ring, commit) == 0 && ring::kCompactHeaderSize == 8);
 
 // clang-format off
@@ -122,12 +121,5 @@ static_assert(offsetof(ring::Ring, commit) == 0 && ring::kCompactHeaderSize == 8
   return time;
 }
 // clang-format on
-
-#else
-template <class Fields>
-std::uint64_t write_by_cycles(const Lane*, std::uint64_t, Fields, std::size_t) {
-  return 0;
-}
-#endif
 
 }  // namespace weft::probe
