@@ -176,3 +176,25 @@ def total(recording="trace.weft", **options):
     """Recorded plus lost."""
     counts = stats(recording, **options)
     return counts["events"] + counts["lost"]
+
+
+def check_victims(output, kills):
+    """The recording has all that killed_writers says, in `output`, its processes wrote."""
+    *victims, (healthy, healthy_count) = [map(int, x.split()) for x in output.splitlines()]
+    finished = dict(victims)
+    written = dict.fromkeys(finished, 0)
+    lines = events()
+    letters = "abcdefghijklmnopqrstuvwxyz" * 3
+    for line in named(lines, "test:victim"):
+        n = written[line["pid"]]
+        assert line["fields"] == {
+            "n": n,
+            "text": letters[n % 26 :][: n % 50],
+            "check": 2**32 - 1 - n,
+        }
+        written[line["pid"]] += 1
+    assert len(finished) == kills and losses(lines) == {}
+    # One may have been killed between its commit and its own count.
+    assert all(written[pid] - count in (0, 1) for pid, count in finished.items())
+    assert numbers(lines) == list(range(healthy_count))
+    assert {line["pid"] for line in named(lines, "test:tick")} == {healthy}

@@ -14,6 +14,7 @@ from recordings import (
     STATIC,
     Session,
     check_ticks,
+    check_victims,
     check_with_babeltrace,
     compile_program,
     losses,
@@ -191,21 +192,4 @@ def test_two_pid_namespaces_stay_two_processes():
 @pytest.mark.parametrize("way", ["per-cpu", "per-thread", "no-rseq"])
 def test_killed_writers_leave_no_torn_event_and_no_hole(kills, way):
     result = record("--when-full", "block", *WAYS[way], BIN / "killed_writers", kills)
-    *victims, (healthy, healthy_count) = [map(int, x.split()) for x in result.stdout.splitlines()]
-    finished = dict(victims)
-    written = dict.fromkeys(finished, 0)
-    lines = events()
-    letters = "abcdefghijklmnopqrstuvwxyz" * 3
-    for line in named(lines, "test:victim"):
-        n = written[line["pid"]]
-        assert line["fields"] == {
-            "n": n,
-            "text": letters[n % 26 :][: n % 50],
-            "check": 2**32 - 1 - n,
-        }
-        written[line["pid"]] += 1
-    assert len(finished) == kills and losses(lines) == {}
-    # One may have been killed between its commit and its own count.
-    assert all(written[pid] - count in (0, 1) for pid, count in finished.items())
-    assert numbers(lines) == list(range(healthy_count))
-    assert {line["pid"] for line in named(lines, "test:tick")} == {healthy}
+    check_victims(result.stdout, kills)

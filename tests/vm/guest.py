@@ -9,11 +9,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .kernels import QEMU, Kernel, busybox, prepare, tool
+from .kernels import Kernel, prepare, tool
 
 BOOT_SECONDS = 300
 KERNEL_ARGUMENTS = [
-    "console=ttyS0 quiet panic=-1 oops=panic reboot=t",
+    "quiet panic=-1 oops=panic reboot=t",
     # These save time under emulation, and keep the TSC as the clock source.
     "mitigations=off cryptomgr.notests no_timer_check tsc=reliable",
 ]
@@ -33,7 +33,7 @@ class Result:
 def initramfs(kernel: Kernel, root: Path) -> bytes:
     (root / "bin").mkdir(parents=True)
     (root / "modules").mkdir()
-    shutil.copy(busybox(), root / "bin/busybox")
+    shutil.copy(kernel.busybox, root / "bin/busybox")
     shutil.copyfile(Path(__file__).with_name("init"), root / "init")
     (root / "init").chmod(0o755)
     (root / "kernel-modules").symlink_to(kernel.modules)
@@ -55,15 +55,15 @@ class Guest:
 
     def __init__(
         self,
-        version: str,
+        kernel: str | Kernel,
         cpus: int = 2,
         possible_cpus: int = 0,
         memory_mb: int = 1024,
         parallel: bool = False,
     ):
         """With `parallel`, the CPUs run at once, and all but the first start offline."""
-        kernel = prepare(version)
-        self.version = version
+        kernel = prepare(kernel) if isinstance(kernel, str) else kernel
+        self.version = kernel.modules.name
         self._directory = Path(tempfile.mkdtemp(prefix="weft-guest-"))
         self._share = self._directory / "share"
         self._share.mkdir()
@@ -74,21 +74,21 @@ class Guest:
             # With a thread for each CPU, the emulator now and then faults while the kernel
             # patches its own code, as it does for every tracepoint.
             ("-accel", "tcg,thread=multi" if parallel else "tcg,thread=single"),
-            ("-cpu", "max"),
+            kernel.machine(self._console),
             ("-smp", f"{cpus},maxcpus={max(cpus, possible_cpus)}"),
             ("-m", str(memory_mb)),
             ("-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
             ("-kernel", str(kernel.image), "-initrd", str(initrd)),
-            ("-append", " ".join(KERNEL_ARGUMENTS + ["maxcpus=1"] * parallel)),
-            ("-serial", f"file:{self._console}", "-serial", "stdio"),
+            ("-append", " ".join([kernel.console, *KERNEL_ARGUMENTS] + ["maxcpus=1"] * parallel)),
             (
                 "-virtfs",
-                "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+                f"local,path={kernel.root},mount_tag=host,security_model=none,"
+                "readonly=on,multidevs=remap",
             ),
             ("-virtfs", f"local,path={self._share},mount_tag=share,security_model=none"),
         ]
         self._qemu = subprocess.Popen(
-            [QEMU, *(word for option in options for word in option)],
+            [kernel.emulator, *(word for option in options for word in option)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -118,6 +118,15 @@ class Guest:
         status = int(self._answer(timeout))
         streams = [(self._share / name).read_text(errors="replace") for name in ("out", "err")]
         return Result(status, *streams)
+
+    def put(self, *paths: Path) -> None:
+        """Copies files or trees into /scratch."""
+        for path in paths:
+            copy = shutil.copytree if path.is_dir() else shutil.copy
+            copy(path, self._share / "put")
+            result = self.run(f"cp -r /share/put {shlex.quote(path.name)} && rm -r /share/put")
+            if result.status != 0:
+                raise OSError(result.stderr)
 
     def fetch(self, name: str, into: Path) -> Path:
         """Copies a file or a tree out of /scratch."""

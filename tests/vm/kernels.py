@@ -33,7 +33,24 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Kernel:
+    """An unpacked kernel package, and the machine that runs it."""
+
     directory: Path
+
+    emulator = QEMU
+    console = "console=ttyS0"
+
+    def machine(self, console: Path) -> tuple[str, ...]:
+        """QEMU's options for the processor, the console, and a second serial port on stdio."""
+        return ("-cpu", "max", "-serial", f"file:{console}", "-serial", "stdio")
+
+    @property
+    def root(self) -> Path:
+        return Path("/")
+
+    @property
+    def busybox(self) -> Path:
+        return Path(busybox())
 
     @property
     def image(self) -> Path:
