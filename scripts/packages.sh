@@ -1,15 +1,22 @@
 # shellcheck shell=bash
 # The Debian packages that weft needs, and how the scripts install the missing ones.
 
+library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libtraceevent-dev
+  libelf-dev libzstd-dev zlib1g-dev libseccomp-dev libprotozero-dev libcpp-httplib-dev)
 # shellcheck disable=SC2034 # The scripts that read this file use them.
-build_packages=(g++ cmake ninja-build pkg-config libcli11-dev libfmt-dev nlohmann-json3-dev
-  libtracefs-dev libtraceevent-dev libelf-dev libzstd-dev zlib1g-dev libseccomp-dev)
+build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd valgrind spin binutils zstd util-linux procps liblttng-ust-dev
   qemu-system-x86 busybox-static cpio kmod xz-utils)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
+# shellcheck disable=SC2034
+package_test_packages=(git file dpkg-dev man-db zsh bash-completion)
+# shellcheck disable=SC2034
+sanitizer_packages=(libclang-rt-dev llvm)
+# shellcheck disable=SC2034
+arm64_packages=(g++-aarch64-linux-gnu qemu-system-arm mmdebstrap)
 # shellcheck disable=SC2034
 bench_packages=(lttng-tools)
 

@@ -6,8 +6,12 @@ file(GLOB folders RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*
 list(TRANSFORM folders REPLACE "(.*)/CMakeLists.txt" "weft_\\1")
 list(REMOVE_ITEM folders weft_cli weft_probe)
 
-add_executable(weft_cli ${sources})
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(weft_commands OBJECT ${sources})
+target_link_libraries(weft_commands PUBLIC ${folders} PRIVATE CLI11::CLI11)
+target_compile_definitions(weft_commands PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+
+add_executable(weft_cli main.cpp)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
-target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(weft_cli PRIVATE ${folders} CLI11::CLI11)
+target_link_libraries(weft_cli PRIVATE weft_commands)
 install(TARGETS weft_cli)

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstdio>
 #include <new>
 
@@ -8,20 +7,11 @@
 #include "cli/parser.h"
 
 namespace weft::cli {
-
-std::vector<CommandEntry>& all_commands() {
-  static std::vector<CommandEntry> commands;
-  return commands;
-}
-
 namespace {
 
 void print_overview(std::FILE* to) {
-  std::vector<CommandEntry> commands = all_commands();
-  std::sort(commands.begin(), commands.end(),
-            [](const CommandEntry& a, const CommandEntry& b) { return a.rank < b.rank; });
   fmt::print(to, "Usage: weft COMMAND [OPTIONS]\n\n");
-  for (const CommandEntry& entry : commands) {
+  for (const CommandEntry& entry : all_commands()) {
     fmt::print(to, "  {:<9}{}\n", entry.name, entry.make()->summary);
   }
   fmt::print(to, "\n`weft COMMAND --help` lists a command's options.\n");

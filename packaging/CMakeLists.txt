@@ -1,0 +1,31 @@
+# Man pages and completions are written from the commands' own declarations, so they cannot drift.
+if(NOT CMAKE_CROSSCOMPILING AND NOT WEFT_SANITIZE)
+  add_executable(weft_manual main.cpp man_pages.cpp completions.cpp)
+  target_include_directories(weft_manual PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(weft_manual PRIVATE weft_commands)
+  set(written ${CMAKE_CURRENT_BINARY_DIR})
+  add_custom_command(OUTPUT man1/weft.1 COMMAND weft_manual ${written} DEPENDS weft_manual)
+  add_custom_target(weft_manual_files ALL DEPENDS man1/weft.1)
+
+  install(DIRECTORY ${written}/man1 TYPE MAN)
+  install(FILES ${written}/weft.bash RENAME weft
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  # Debian's zsh looks in vendor-completions under /usr, and in site-functions under /usr/local.
+  foreach(place vendor-completions site-functions)
+    install(FILES ${written}/weft.zsh RENAME _weft DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${place})
+  endforeach()
+endif()
+install(FILES ../README.md TYPE DOC)
+install(DIRECTORY ../docs TYPE DOC)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The weft project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "tracer for programs, the kernel, guests and other hosts")
+set(CPACK_PACKAGE_DESCRIPTION "weft records them on one timeline, and says where the time went.
+It reads and writes CTF and trace.dat. This package also has libweft and its header.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+include(CPack)
