@@ -32,21 +32,23 @@ class GuestTscLog {
   explicit GuestTscLog(double host_hertz) : host_hertz_(host_hertz) {}
 
   // `vcpus` were read between the two times. Returns whether any has changed. Throws an Error if
-  // one changes too often.
+  // one changes too often. Where a reading of the guest's may belong to either side of a change,
+  // the error is the size of the change.
   bool add(Ticks before, const std::vector<GuestTsc>& vcpus, Ticks after);
   // All but the protocol's name.
   ClockSync result() const;
 
-  // A setting, and the host times between which it may have been in force.
+  // A setting, the host times between which it was seen, and those between which it may have held.
   struct Epoch {
     GuestTsc tsc;
+    Ticks first_seen{};
+    Ticks last_seen{};
     Ticks from{};
     Ticks to{};
   };
 
  private:
   double host_hertz_;
-  Ticks last_before_{};
   std::vector<std::vector<Epoch>> vcpus_;
 };
 

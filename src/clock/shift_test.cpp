@@ -4,17 +4,13 @@
 #include <cmath>
 
 #include "clock/shift_codec.h"
+#include "clock/shift_testing.h"
 #include "clock/time_pipeline.h"
 
 namespace weft {
 namespace {
 
 constexpr std::uint64_t kDay = 86'400'000'000'000;
-
-template <class Integer>
-Integer between(Integer low, Integer high) {
-  return *rc::gen::resize(100, rc::gen::inRange<Integer>(low, high));
-}
 
 std::int64_t shifted(CpuShift& shift, std::uint64_t time) {
   return static_cast<std::int64_t>(shift.to_recorder(PeerTicks{time}));

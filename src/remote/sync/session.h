@@ -32,6 +32,8 @@ class Session {
   ClockSync estimate() const;
   // Rises whenever the estimate changes.
   std::uint64_t rounds() const;
+  // Makes a round, so that the bound covers the time until now. Any thread may ask.
+  void round_now();
   // Makes the last round and releases the peer. Call it once the peer has stopped tracing.
   ClockSync finish();
 

@@ -1,0 +1,62 @@
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "remote/sync/messages.h"
+#include "remote/sync/protocol.h"
+#include "remote/sync/session.h"
+
+namespace weft::sync {
+namespace {
+
+// If the CPU is offline or forbidden, the thread stays, and its answer says where.
+void move_to_cpu(std::uint32_t cpu) {
+  std::array<cpu_set_t, Description::kMaxCpus / CPU_SETSIZE> set{};
+  CPU_SET_S(cpu, sizeof set, set.data());
+  ::sched_setaffinity(0, sizeof set, set.data());
+}
+
+ProbeMessage answer_probe(ProbeMessage probe, const Channel& channel, TraceClock& clock) {
+  probe.queued_ns = channel.time_queued().count();
+  if (probe.cpu != ProbeMessage::kAnyCpu && static_cast<int>(probe.cpu) != ::sched_getcpu()) {
+    move_to_cpu(probe.cpu);
+  }
+  int cpu = 0;
+  do {
+    cpu = ::sched_getcpu();
+    probe.time = clock.now();
+  } while (cpu != ::sched_getcpu());
+  probe.cpu = std::max(cpu, 0);
+  return probe;
+}
+
+}  // namespace
+
+void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count) {
+  const auto answer = [&](Kind kind, const std::string& question) {
+    const std::vector<std::string> offer = decode_description(question).protocols;
+    channel.send(encode(kind, {clock.name(), clock.hertz(), cpu_count, clock.is_per_cpu(),
+                               agreed_protocols(offer, kGuest, clock.name())}));
+  };
+  try {
+    for (;;) {
+      // Rounds may be any time apart. It is for the connection to notice a lost recorder.
+      const std::optional<std::string> message = channel.receive(std::chrono::minutes{1});
+      if (!message) continue;
+      if (is_kind(*message, Kind::kProbe)) {
+        channel.send(encode(answer_probe(decode_probe(*message), channel, clock)));
+      } else if (is_kind(*message, Kind::kGreeting)) {
+        answer(Kind::kGreeting, *message);
+      } else if (is_kind(*message, Kind::kFarewell)) {
+        answer(Kind::kFarewell, *message);
+        return;
+      }
+    }
+  } catch (const Error&) {
+    // The recorder misses its answers, and tells the user.
+  }
+}
+
+}  // namespace weft::sync

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "clock/probe.h"
+#include "remote/sync/channel.h"
+#include "remote/sync/messages.h"
+#include "remote/sync/trace_clock.h"
+
+namespace weft::sync {
+
+// Puts questions to the agent. Calls throw an Error if the channel ends or an answer is nonsense.
+class Prober {
+ public:
+  Prober(Channel& channel, TraceClock& clock, std::chrono::nanoseconds timeout)
+      : channel_(channel), clock_(clock), timeout_(timeout) {}
+
+  // Throws if there is no answer.
+  Description exchange(Kind kind, const Description& own);
+  // A burst of probes, on each of the peer's CPUs if they have clocks of their own. It ends early
+  // if an answer does not come, or at a request to stop.
+  std::vector<Probe> round(const Description& peer, const std::stop_token& stop = {});
+
+ private:
+  using Deadline = std::chrono::steady_clock::time_point;
+
+  std::optional<std::string> await(Kind kind, Deadline deadline, const std::stop_token& stop);
+  bool probe_at_once(std::uint32_t first_cpu, std::uint32_t count, const std::stop_token& stop,
+                     std::vector<Probe>& probes);
+
+  Channel& channel_;
+  TraceClock& clock_;
+  std::chrono::nanoseconds timeout_;
+  double ticks_per_ns_ = 0;
+  std::uint64_t next_number_ = 0;
+  std::chrono::nanoseconds quickest_ = std::chrono::nanoseconds::max();
+};
+
+}  // namespace weft::sync
