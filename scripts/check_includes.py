@@ -14,7 +14,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "kevent": ["event"],
     "ctf": ["event", "clock"],
     "dat": ["event", "clock", "kevent"],
-    "recording": ["clock"],
+    "recording": ["clock", "event"],
     "ftrace": ["base"],
     "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
     "remote": ["capture"],

@@ -88,8 +88,9 @@ struct Profile {
   std::uint64_t dropped = 0;  // starts that were given up, because their end may be missing
   // Times that a CPU left a task that it was not seen to run, with no loss to explain it.
   std::uint64_t missing_switches = 0;
-  bool too_many_entries = false;  // later ones are charged to no particular task
-  bool too_many_stacks = false;   // later ones are left out
+  std::vector<std::string> unsynchronised;  // the names of such peers
+  bool too_many_entries = false;            // later ones are charged to no particular task
+  bool too_many_stacks = false;             // later ones are left out
 };
 
 }  // namespace weft

@@ -24,6 +24,7 @@ class Profiler::Engine {
         machine_(options.machine),
         sieve_(timeline, selection),
         spans_(directory) {
+    ledger_.profile().unsynchronised = names_of_unsynchronised(timeline.machines);
     for (const Hook& hook : options.hooks) {
       const auto is_same = [&](const HookPairer& other) { return other.hook().text == hook.text; };
       if (std::none_of(hooks_.begin(), hooks_.end(), is_same)) hooks_.emplace_back(hook, ledger_);

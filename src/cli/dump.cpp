@@ -1,3 +1,4 @@
+#include "cli/peer_summary.h"
 #include "cli/reading.h"
 #include "cli/trace_summary.h"
 
@@ -9,16 +10,23 @@ class Dump final : public ReadingCommand {
   Dump() {
     summary = "Show a trace's structure, options and clocks";
     example = "weft dump guest.dat";
+    options.push_back(
+        choice_option("--format", "json gives the peers' clocks alone, with every sample",
+                      {"text", "json"}, [this](std::size_t choice) { as_json_ = choice == 1; }));
   }
 
  private:
   bool read(const Reading& reading) override {
-    const std::string text = describe(reading.timeline);
+    const std::string text =
+        as_json_ ? peers_as_json(reading.timeline, reading.progress)
+                 : describe(reading.timeline) + peers_as_text(reading.timeline, reading.progress);
     reading.console.hide_progress();
     reading.console.start_pager();
     reading.console.write(text);
     return false;
   }
+
+  bool as_json_ = false;
 };
 
 const Registration<Dump> registration("dump", 41);

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/units.h"
+#include "cli/peer_summary.h"
 #include "output/escape.h"
 #include "output/table.h"
 #include "output/times.h"
@@ -129,7 +130,7 @@ std::string headline(const Profile& profile) {
   }
   if (profile.too_many_entries) text += "There are too many tasks; later ones are (any task).\n";
   if (profile.too_many_stacks) text += "There are too many stacks; later ones are left out.\n";
-  return text;
+  return text + unsynchronised_as_text(profile.unsynchronised);
 }
 
 std::string all_tasks_table(const Profile& profile, bool timed) {
@@ -269,9 +270,10 @@ std::string profile_as_screen(const Profile& profile, std::size_t lines) {
 }
 
 std::string profile_as_json(const Profile& profile) {
-  return fmt::format(R"({{"events":{},"lost":{},"gaps":{},"dropped":{},"pairs":[{}]}})"
+  return fmt::format(R"({{"events":{},"lost":{},"gaps":{},"dropped":{},{}"pairs":[{}]}})"
                      "\n",
                      profile.events, profile.lost, profile.gaps, profile.dropped,
+                     unsynchronised_as_json(profile.unsynchronised),
                      joined(by_task(profile), ",",
                             [&](const Entry* entry) { return entry_as_json(*entry, profile); }));
 }

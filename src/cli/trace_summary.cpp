@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "cli/peer_summary.h"
 #include "output/escape.h"
 #include "output/table.h"
 #include "output/times.h"
@@ -13,11 +14,28 @@
 namespace weft::cli {
 namespace {
 
-std::string whole_from_note(const Input& input) {
-  if (!input.manifest || !input.manifest->whole_from) return "";
+std::string whole_from_note(std::string_view name, std::int64_t ts) {
   return fmt::format("Older events of {} were overwritten; no stream lacks any from {} on.\n",
-                     escaped(input.name),
-                     format_time(input.time_of(*input.manifest->whole_from), true));
+                     escaped(name), format_time(ts, true));
+}
+
+// Of each recording and each peer that had events overwritten.
+std::map<std::string, std::int64_t> whole_from_times(const Timeline& timeline) {
+  std::map<std::string, std::int64_t> times;
+  const auto add = [&](const std::string& name, std::int64_t ts) {
+    std::int64_t& latest = times.try_emplace(name, ts).first->second;
+    latest = std::max(latest, ts);
+  };
+  for (const Input& input : timeline.inputs) {
+    if (input.manifest && input.manifest->whole_from)
+      add(input.name, input.time_of(*input.manifest->whole_from));
+  }
+  for (const Part& part : timeline.parts) {
+    const Machine& peer = timeline.machine_of(part);
+    if (peer.manifest && peer.manifest->whole_from)
+      add(peer.name, timeline.time_of(*peer.manifest->whole_from, part));
+  }
+  return times;
 }
 
 std::string headline(const Stats& stats, const Timeline& timeline) {
@@ -33,8 +51,8 @@ std::string headline(const Stats& stats, const Timeline& timeline) {
   text += fmt::format(", {} lost", stats.losses.empty() ? "none" : format_count(stats.lost));
   if (uncounted != 0) text += fmt::format(", and {} of unknown size", counted(uncounted, "gap"));
   text += '\n';
-  for (const Input& input : timeline.inputs) text += whole_from_note(input);
-  return text;
+  for (const auto& [name, ts] : whole_from_times(timeline)) text += whole_from_note(name, ts);
+  return text + unsynchronised_as_text(names_of_unsynchronised(timeline.machines));
 }
 
 std::string event_table(const Stats& stats) {
@@ -74,6 +92,7 @@ std::string loss_table(const Stats& stats, const Timeline& timeline) {
   for (const auto& [place, losses] : stats.losses) {
     const Part& part = timeline.parts[place.part];
     std::string where = timeline.inputs.size() > 1 ? timeline.input_of(part).name + " " : "";
+    if (timeline.machine_of(part).is_peer) where += part.host + " ";
     where += name_of(place.domain);
     if (!place.instance.empty()) where += " " + place.instance;
     if (place.cpu != kNoCpu) where += fmt::format(" CPU {}", place.cpu);
@@ -133,7 +152,8 @@ std::string describe_recording(const Input& input) {
   if (manifest.merged_triggers != 0) {
     line("", "and " + counted(manifest.merged_triggers, "further request"));
   }
-  return text + whole_from_note(input) + "\n";
+  if (manifest.whole_from) text += whole_from_note(input.name, input.time_of(*manifest.whole_from));
+  return text + "\n";
 }
 
 }  // namespace
@@ -146,12 +166,10 @@ std::string stats_as_text(const Stats& stats, const Timeline& timeline) {
 std::string stats_as_json(const Stats& stats, const Timeline& timeline) {
   std::string text = fmt::format(R"({{"events":{},"lost":{},)", stats.events, stats.lost);
   std::optional<std::int64_t> whole_from;
-  for (const Input& input : timeline.inputs) {
-    if (!input.manifest || !input.manifest->whole_from) continue;
-    whole_from =
-        std::max(whole_from.value_or(INT64_MIN), input.time_of(*input.manifest->whole_from));
-  }
+  for (const auto& [name, ts] : whole_from_times(timeline))
+    whole_from = std::max(whole_from.value_or(INT64_MIN), ts);
   if (whole_from) text += fmt::format(R"("whole_from":{},)", *whole_from);
+  text += unsynchronised_as_json(names_of_unsynchronised(timeline.machines));
   text += R"("by_name":{)" + joined(stats.by_name, ",", [](const auto& count) {
             return fmt::format("{}:{}", json_string(count.first), count.second);
           });

@@ -34,7 +34,7 @@ class StreamReader final : public Source {
       : plan_(plan),
         stream_(stream),
         problems_(problems),
-        scale_(stream.plan->frequency, stream.plan->zero, time),
+        scale_(stream.plan->frequency, stream.plan->zero, time, stream.cpu),
         losses_(plan.metadata().from_recorder()) {
     for (const StreamFile& file : stream.files) bytes_total_ += file.size;
   }

@@ -24,11 +24,13 @@ std::optional<std::int64_t> clock_offset(const ClockClass& clock) {
   return static_cast<std::int64_t>(ns);
 }
 
-TimeScale::TimeScale(std::uint64_t frequency, std::int64_t zero, const TimeOptions& options)
+TimeScale::TimeScale(std::uint64_t frequency, std::int64_t zero, const TimeOptions& options,
+                     std::int32_t cpu)
     : frequency_(frequency), offset_(options.raw ? 0 : options.offset) {
   if (options.raw) return;
   if (options.rescale) {
-    mode_ = Mode::multiply;
+    if (options.shift != nullptr) peer_ = options.shift->for_cpu(cpu == kNoCpu ? 0 : cpu);
+    mode_ = peer_.is_identity() ? Mode::multiply : Mode::shift;
     origin_ = options.rescale->origin;
     mult_ = static_cast<std::int64_t>(options.rescale->mult);
     shift_ = options.rescale->shift;

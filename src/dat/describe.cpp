@@ -100,6 +100,8 @@ class Description {
       case OptionId::tsc2nsec:
         if (in.remaining() < 16) break;
         return add_conversion(in);
+      case OptionId::superseded:
+        return;
       case OptionId::guest:
         return add_guest(decode_guest(file_, option));
       case OptionId::time_shift:

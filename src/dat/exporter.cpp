@@ -14,10 +14,11 @@
 namespace weft::dat {
 namespace {
 
-// The writer makes these anew.
+// The writer makes these anew, or nothing needs them.
 bool is_structural(const StoredOption& option) {
   const OptionId id = option.id;
-  return id == OptionId::buffer || (id == OptionId::cpu_count && option.payload.size() == 4) ||
+  return id == OptionId::buffer || id == OptionId::superseded ||
+         (id == OptionId::cpu_count && option.payload.size() == 4) ||
          (id >= OptionId::strings && id <= OptionId::btf_file) || id == OptionId::modules_file;
 }
 
@@ -77,8 +78,9 @@ class Exporter::Spool {
       fail("{}: an event of {} bytes fits no sub-buffer", path_, event.size);
   }
 
-  void finish() {
+  void finish(const std::function<void(std::vector<Option>&)>& edit_options) {
     Contents contents = metadata();
+    if (edit_options) edit_options(contents.options);
     for (const Buffer& buffer : trace_.file().buffers)
       contents.buffers.push_back(contents_of(buffer));
     try {
@@ -238,8 +240,8 @@ void Exporter::add(const Event& event) {
   spool_->add(event);
 }
 
-void Exporter::finish() {
-  spool_->finish();
+void Exporter::finish(const std::function<void(std::vector<Option>&)>& edit_options) {
+  spool_->finish(edit_options);
 }
 
 }  // namespace weft::dat

@@ -20,7 +20,7 @@ class Exporter {
   void add(const Event& event);
 
   // Writes the file. Until then nothing at `path` is touched.
-  void finish();
+  void finish(const std::function<void(std::vector<Option>&)>& edit_options = {});
 
  private:
   class Spool;

@@ -82,7 +82,8 @@ void FileClock::apply(const Container& file, const StoredOption& option) {
 
 TimePipeline FileClock::pipeline(std::uint32_t cpu, const TimeOptions& options) const {
   if (options.raw) return {};
-  const CpuShift cpu_shift = shift ? shift->for_cpu(cpu) : CpuShift();
+  const ShiftTable* table = options.shift == nullptr && shift ? &*shift : options.shift;
+  const CpuShift cpu_shift = table != nullptr ? table->for_cpu(cpu) : CpuShift();
   if (const auto& rescale = options.rescale) {
     return {cpu_shift, Ticks{rescale->origin}, {rescale->mult, rescale->shift}, options.offset};
   }

@@ -16,18 +16,6 @@ struct HeaderTexts {
   std::string event;
 };
 
-// A GUEST option.
-struct Guest {
-  struct Cpu {
-    std::uint32_t number;
-    std::int32_t host_thread;
-  };
-
-  std::string name;
-  std::uint64_t trace_id = 0;
-  std::vector<Cpu> cpus;
-};
-
 // Unlike the others, it throws an Error at damage.
 Guest decode_guest(const Container& file, const StoredOption& option);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,7 +43,9 @@ enum class OptionId : std::uint16_t {
   origin_offset = 0x7700,  // the part of OFFSET that stands in for TSC2NSEC's offset
   task_table = 0x7701,     // not text: see task_table.h
   boot_id = 0x7702,
-  tgids = 0x7703,  // lines of "TID TGID", as in saved_tgids
+  tgids = 0x7703,       // lines of "TID TGID", as in saved_tgids
+  peer = 0x7704,        // in a peer's file: how it was synchronised, as in a recording's peers.json
+  superseded = 0x7705,  // was an option that a later one replaces
 };
 
 // As the man pages spell it; empty for an id that weft does not know.
@@ -53,11 +56,22 @@ struct Option {
   std::string payload;  // in the file's byte order
 };
 
-// The functions below are for a file in this machine's byte order.
+// A GUEST option.
+struct Guest {
+  struct Cpu {
+    std::uint32_t number;
+    std::int32_t host_thread;
+  };
+
+  std::string name;
+  std::uint64_t trace_id = 0;
+  std::vector<Cpu> cpus;
+};
 
 // For cpu_stat, uname, hook, version, proc_maps, boot_id and tgids.
 Option text_option(OptionId id, std::string_view text);
-Option trace_id_option(std::uint64_t id);
+Option trace_id_option(std::uint64_t id, std::endian order = std::endian::native);
+Option guest_option(const Guest& guest, std::endian order);
 // `to_wall` is Unix time less the converted time, in ns. The file keeps whole microseconds, and
 // every reader then prints Unix times.
 Option date_option(std::int64_t to_wall);
@@ -65,6 +79,7 @@ Option date_option(std::int64_t to_wall);
 // Makes times count nanoseconds from `origin`: a TSC2NSEC, and the OFFSET that gives the same
 // times, to 1 ns, in trace-cmd, which ignores TSC2NSEC's offset. For a clock that counts
 // nanoseconds already, pass Scale{}.
-std::vector<Option> origin_options(Scale scale, Ticks origin);
+std::vector<Option> origin_options(Scale scale, Ticks origin,
+                                   std::endian order = std::endian::native);
 
 }  // namespace weft::dat

@@ -140,15 +140,29 @@ std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& t
 }
 
 void DatTrace::link_guest(const DatTrace& guest) {
-  for (const StoredOption& option : file_.options) {
-    if (option.id != OptionId::guest) continue;
-    file_.attempt("That guest's symbols are not shown.", [&] {
-      const Guest listed = decode_guest(file_, option);
-      if (listed.trace_id != guest.clock.trace_id) return;
-      for (const Guest::Cpu& cpu : listed.cpus)
-        catalog_.kernel().guests[cpu.host_thread] = &guest.catalog_.kernel();
-    });
+  for (const Guest& listed : guests_of(*this)) {
+    if (listed.trace_id != guest.clock.trace_id) continue;
+    for (const Guest::Cpu& cpu : listed.cpus)
+      catalog_.kernel().guests[cpu.host_thread] = &guest.catalog_.kernel();
   }
+}
+
+std::vector<Guest> guests_of(const Trace& trace) {
+  std::vector<Guest> guests;
+  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
+  if (dat == nullptr) return guests;
+  const Container& file = dat->file();
+  for (const StoredOption& option : file.options) {
+    if (option.id != OptionId::guest) continue;
+    file.attempt("That guest's threads are not known, and its symbols are not shown.",
+                 [&] { guests.push_back(decode_guest(file, option)); });
+  }
+  return guests;
+}
+
+const ShiftTable* shift_table_of(const Trace& trace) {
+  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
+  return dat != nullptr && dat->file_clock().shift ? &*dat->file_clock().shift : nullptr;
 }
 
 void link_guest(Trace& host, const Trace& guest) {

@@ -28,11 +28,13 @@ class BabeltracePrinter final : public Printer {
     const Part* part;
     bool has_times;
     std::int64_t to_wall;
+    bool is_synchronised;
   };
 
   StreamStyle style_of(const Stream& stream) const {
     const Part& part = timeline_.part_of(stream);
-    return {&part, part.trace->clock.has_times, part.to_wall.value_or(0)};
+    return {&part, part.trace->clock.has_times, part.to_wall.value_or(0),
+            timeline_.machine_of(part).is_synchronised()};
   }
   std::string warning_of(const Event& event, const StreamStyle& stream);
   void print_time(std::int64_t time, std::optional<std::int64_t> delta, TextBuffer& out);
@@ -128,6 +130,7 @@ void BabeltracePrinter::print(const Chunk& chunk, Printed& printed) {
                     out);
     }
     if (options_.terminal) make_safe_for_terminal(out, begin);
+    if (!stream.is_synchronised) out.append(" (not synchronised)");
     if (chunk.late) out.append(kLateMark);
     out.append('\n');
   }

@@ -9,12 +9,16 @@ namespace weft {
 namespace {
 
 const Part& only_dat(const Timeline& timeline) {
-  const auto is_dat = [](const Part& part) { return part.trace->format == Trace::Format::dat; };
+  // A recording stands for its recorder's file.
+  const auto is_dat = [&](const Part& part) {
+    return part.trace->format == Trace::Format::dat &&
+           !(timeline.machine_of(part).is_peer && timeline.input_of(part).manifest);
+  };
   const auto count = std::count_if(timeline.parts.begin(), timeline.parts.end(), is_dat);
   if (count == 1) return *std::find_if(timeline.parts.begin(), timeline.parts.end(), is_dat);
   fail(
       "--format dat writes the events of one trace.dat, and the inputs have {}\n"
-      "--format ctf takes any inputs.",
+      "--format ctf takes any inputs. For a peer's events, name its peers/NAME/kernel.dat.",
       count == 0 ? "none" : std::to_string(count));
 }
 

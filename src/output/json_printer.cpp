@@ -21,6 +21,7 @@ class JsonPrinter final : public Printer {
     Snippet keys;
     bool has_times;
     std::optional<std::int64_t> to_wall;
+    const Machine* peer;  // null for the recorder's own streams
   };
   struct TypeStyle {
     Snippet keys;
@@ -31,7 +32,7 @@ class JsonPrinter final : public Printer {
   StreamStyle style_of(const Stream& stream) const;
   static TypeStyle style_of(const EventType& type);
   static std::string keys_of(const Thread& thread);
-  char* put_times(char* at, std::int64_t ts, const StreamStyle& stream);
+  char* put_times(char* at, const Event& event, const StreamStyle& stream);
 
   const Timeline& timeline_;
   const bool wants_wall_;
@@ -48,7 +49,10 @@ JsonPrinter::StreamStyle JsonPrinter::style_of(const Stream& stream) const {
   if (!part.host.empty()) keys = fmt::format(R"("host":{},)", json_string(part.host));
   keys += fmt::format(R"("source":"{}")", name_of(stream.domain));
   if (stream.cpu != kNoCpu) keys += fmt::format(R"(,"cpu":{})", stream.cpu);
-  return {Snippet(keys), part.trace->clock.has_times, wants_wall_ ? part.to_wall : std::nullopt};
+  const Machine& machine = timeline_.machine_of(part);
+  if (!machine.is_synchronised()) keys += R"(,"unsynchronised":true)";
+  return {Snippet(keys), part.trace->clock.has_times, wants_wall_ ? part.to_wall : std::nullopt,
+          machine.is_peer ? &machine : nullptr};
 }
 
 JsonPrinter::TypeStyle JsonPrinter::style_of(const EventType& type) {
@@ -72,8 +76,13 @@ std::string JsonPrinter::keys_of(const Thread& thread) {
   return keys;
 }
 
-inline char* JsonPrinter::put_times(char* at, std::int64_t ts, const StreamStyle& stream) {
+inline char* JsonPrinter::put_times(char* at, const Event& event, const StreamStyle& stream) {
+  const std::int64_t ts = event.ts;
   at = put_signed(put_text(at, R"("ts":)"), ts);
+  if (stream.peer != nullptr) {
+    if (const auto error = stream.peer->error_ns(ts, event.stream().cpu))
+      at = put_signed(put_text(at, R"(,"error_ns":)"), *error);
+  }
   if (stream.to_wall) {
     at = wall_.put(put_text(at, R"(,"wall":")"), wrapping_sum(ts, *stream.to_wall));
     *at++ = '"';
@@ -83,7 +92,7 @@ inline char* JsonPrinter::put_times(char* at, std::int64_t ts, const StreamStyle
 }
 
 void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
-  constexpr std::size_t kTimesRoom = 2 * kNumberRoom + CalendarClock::kRoom;
+  constexpr std::size_t kTimesRoom = 4 * kNumberRoom + CalendarClock::kRoom;
   TextBuffer& out = printed.lines;
   const Thread* const* authors = chunk.authors.data();
   for (const Event& event : chunk.events) {
@@ -94,7 +103,7 @@ void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
     const Snippet& thread = threads_.get(author, [author] { return Snippet(keys_of(*author)); });
     char* at = out.reserve(kTimesRoom + stream.keys.room() + thread.room() + type.keys.room());
     *at++ = '{';
-    if (stream.has_times) at = put_times(at, event.ts, stream);
+    if (stream.has_times) at = put_times(at, event, stream);
     out.commit(type.keys.put(thread.put(stream.keys.put(at))));
     if (type.span_id != nullptr) {
       out.append_unsigned(event.type->read(event, *type.span_id, scratch_).bits);

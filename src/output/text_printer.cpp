@@ -16,13 +16,31 @@ std::string right_aligned(std::string_view text, std::size_t width) {
   return std::string(width - std::min(width, text.size()), ' ').append(text);
 }
 
+// What a part's lines begin with. A trace.dat that is given as such goes by its file's name, as
+// in trace-cmd.
+std::string source_name(const Timeline& timeline, const Part& part) {
+  const Machine& machine = timeline.machine_of(part);
+  const Input& input = timeline.input_of(part);
+  if (machine.is_peer && (input.manifest || !machine.is_synchronised())) return machine.label();
+  if (timeline.inputs.size() > 1) return input.name;
+  return input.manifest && timeline.machines.size() > 1 ? part.host : "";
+}
+
+std::string instance_name(const Timeline& timeline, const Part& part, const std::string& instance) {
+  const bool is_recordings_peer =
+      timeline.machine_of(part).is_peer && timeline.input_of(part).manifest;
+  return is_recordings_peer ? source_name(timeline, part) + "/" + instance : instance;
+}
+
 std::size_t prefix_width(const Timeline& timeline) {
   std::size_t width = 0;
   for (const Input& input : timeline.inputs) {
     if (timeline.inputs.size() > 1) width = std::max(width, input.name.size());
   }
   for (const Part& part : timeline.parts) {
-    for (const std::string& name : part.trace->instances) width = std::max(width, name.size());
+    width = std::max(width, source_name(timeline, part).size());
+    for (const std::string& name : part.trace->instances)
+      width = std::max(width, instance_name(timeline, part, name).size());
   }
   return width;
 }
@@ -111,8 +129,9 @@ void TextPrinter::print_heading(Printed& out) {
 }
 
 std::string TextPrinter::prefix_of(const Stream& stream) const {
-  const bool by_input = stream.instance.empty() && timeline_.inputs.size() > 1;
-  return prefix(by_input ? timeline_.input_of(timeline_.part_of(stream)).name : stream.instance);
+  const Part& part = timeline_.part_of(stream);
+  return prefix(stream.instance.empty() ? source_name(timeline_, part)
+                                        : instance_name(timeline_, part, stream.instance));
 }
 
 TextPrinter::TypeStyle TextPrinter::style_of(const Event& event) const {

@@ -1,2 +1,2 @@
 find_package(nlohmann_json REQUIRED)
-weft_module(recording USES clock LIBRARIES nlohmann_json::nlohmann_json)
+weft_module(recording USES clock event LIBRARIES nlohmann_json::nlohmann_json)

@@ -4,22 +4,29 @@
 #include <cmath>
 
 namespace weft {
-namespace {
 
-double distance(std::int64_t from, std::int64_t to) {
-  return static_cast<double>(static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from));
+std::optional<std::int64_t> ErrorSteps::at(std::int64_t ts) const {
+  if (steps.empty()) return std::nullopt;
+  const auto grown = [this](const Step& step, std::uint64_t earlier, std::uint64_t later) {
+    const double gain = std::ceil(growth * static_cast<double>(later - earlier));
+    const bool fits = gain + static_cast<double>(step.error_ns) < 9e18;
+    return fits ? step.error_ns + static_cast<std::int64_t>(gain) : INT64_MAX;
+  };
+  const auto next = std::partition_point(steps.begin(), steps.end(),
+                                         [ts](const Step& step) { return step.from <= ts; });
+  if (next == steps.begin()) return grown(*next, ts, next->from);
+  return next == steps.end() ? grown(next[-1], next[-1].from, ts) : next[-1].error_ns;
 }
-
-std::int64_t rounded_up(double ns) {
-  return static_cast<std::int64_t>(std::ceil(std::min(ns, 9e18)));
-}
-
-}  // namespace
 
 const std::vector<ClockPoint>& PeerClock::points_of(std::int32_t cpu) const {
   static const std::vector<ClockPoint> none;
   if (cpus.empty()) return none;
   return cpus[static_cast<std::size_t>(cpu) < cpus.size() ? cpu : 0];
+}
+
+const ErrorSteps* PeerClock::errors_of(std::int32_t cpu) const {
+  const std::size_t list = cpu == kNoCpu || errors.size() == 1 ? 0 : cpu;
+  return list < errors.size() && !errors[list].steps.empty() ? &errors[list] : nullptr;
 }
 
 std::int32_t Machine::thread_of_vcpu(std::int32_t cpu) const {
@@ -33,26 +40,20 @@ std::int32_t Machine::vcpu_of_thread(std::int32_t tid) const {
 }
 
 std::optional<std::int64_t> Machine::error_ns(std::int64_t ts, std::int32_t cpu) const {
-  if (!clock) return std::nullopt;
-  const std::vector<ClockPoint>& points = clock->points_of(cpu);
-  if (points.empty() || !points.front().error_ns) return std::nullopt;
-  const auto error_at = [](const ClockPoint& point) {
-    return static_cast<double>(point.error_ns.value_or(0));
-  };
-  const auto later = std::partition_point(points.begin(), points.end(),
-                                          [ts](const ClockPoint& point) { return point.ts <= ts; });
-  const double wander = clock->wander_ppm / 1e6;
-  if (later == points.begin())
-    return rounded_up(error_at(*later) + wander * distance(ts, later->ts));
-  const ClockPoint& earlier = later[-1];
-  const double elapsed = distance(earlier.ts, ts);
-  if (later == points.end()) return rounded_up(error_at(earlier) + wander * elapsed);
-  return rounded_up(error_at(earlier) + (error_at(*later) - error_at(earlier)) * elapsed /
-                                            distance(earlier.ts, later->ts));
+  const ErrorSteps* errors = clock ? clock->errors_of(cpu) : nullptr;
+  return errors != nullptr ? errors->at(ts) : std::nullopt;
 }
 
 std::string Machine::label() const {
   return is_synchronised() ? name : name + " (not synchronised)";
+}
+
+std::vector<std::string> names_of_unsynchronised(const std::vector<Machine>& machines) {
+  std::vector<std::string> names;
+  for (const Machine& machine : machines) {
+    if (!machine.is_synchronised()) names.push_back(machine.name);
+  }
+  return names;
 }
 
 }  // namespace weft

@@ -11,6 +11,7 @@
 
 namespace weft {
 
+struct ClockSync;
 struct ShiftTable;
 
 // One measurement of a peer's clock against its recorder's.
@@ -21,20 +22,36 @@ struct ClockPoint {
   std::optional<std::int64_t> error_ns;  // trace-cmd's files state none
 };
 
+// The bound on a peer's times, along the timeline.
+struct ErrorSteps {
+  struct Step {
+    std::int64_t from = 0;  // it holds until the next
+    std::int64_t error_ns = 0;
+  };
+
+  std::vector<Step> steps;
+  double growth = 0;  // for each nanosecond before the first step or after the last
+
+  std::optional<std::int64_t> at(std::int64_t ts) const;
+};
+
 // How a peer's times were put on its recorder's clock.
 struct PeerClock {
   std::string protocol;  // empty if the file does not say
-  // As the shift table's lists and samples: one list for each CPU, or one for all.
+  std::shared_ptr<const ClockSync> sync;
+  // Both as the lists of its table: one for each CPU, or one for all. Empty with raw times.
   std::vector<std::vector<ClockPoint>> cpus;
-  // How fast the bound grows before the first point and after the last.
-  double wander_ppm = 0;
+  std::vector<ErrorSteps> errors;
 
   const std::vector<ClockPoint>& points_of(std::int32_t cpu) const;
+  // Null if no bound is known.
+  const ErrorSteps* errors_of(std::int32_t cpu) const;
 };
 
 // A computer, real or virtual. Thread ids and CPU numbers mean something only within one.
 struct Machine {
   std::string name;  // --name, else the host name; empty if unknown
+  std::string boot_id;
 
   // The rest is set only for a peer: a guest or another host that was recorded from a machine.
   bool is_peer = false;
@@ -58,5 +75,7 @@ struct Machine {
   // For people: its name, followed by " (not synchronised)" if so. Not yet escaped.
   std::string label() const;
 };
+
+std::vector<std::string> names_of_unsynchronised(const std::vector<Machine>& machines);
 
 }  // namespace weft

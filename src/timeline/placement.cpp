@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "recording/origin.h"
+
 namespace weft {
 namespace {
 
@@ -45,7 +47,6 @@ class Placer {
   void place_recordings();
   void place_beside_recordings(Part& part);
   void place_beside(const Part& reference, Part& part);
-  const Part* shift_target(const Part& part) const;
 
   void warn_wall(const Clock& clock, const Clock& reference) {
     problems_.warn(
@@ -71,16 +72,6 @@ class Placer {
   std::vector<Recording> recordings_;  // once placed, the earliest is first
   std::int64_t origin_wall_ = 0;       // the Unix time of the timeline's 0
 };
-
-// The part whose clock `part` is put on by its shift table.
-const Part* Placer::shift_target(const Part& part) const {
-  const std::uint64_t id = part.trace->clock.shifted_to;
-  if (id == 0) return nullptr;
-  for (const Part& other : timeline_.parts) {
-    if (&other != &part && other.trace->clock.trace_id == id) return &other;
-  }
-  return nullptr;
-}
 
 void Placer::place_recordings() {
   // Recordings of one boot and clock share the earliest one's origin, scale and anchor.
@@ -148,27 +139,36 @@ void Placer::place_beside_recordings(Part& part) {
 void Placer::place_around_recordings() {
   for (Input& input : timeline_.inputs) {
     if (!input.manifest) continue;
-    std::optional<std::int64_t> first;
+    OriginFinder finder(input.manifest->clock);
     for (const Part& part : timeline_.parts) {
       if (&timeline_.input_of(part) != &input) continue;
-      first = earlier(first, peek_first_time(*part.trace, {.raw = true}));
+      if (const auto& shift = timeline_.machine_of(part).shift) {
+        finder.add_peers(*part.trace, *shift);
+      } else {
+        finder.add_own(*part.trace);
+      }
     }
-    recordings_.push_back({&input, first});
+    const std::optional<Ticks> first = finder.origin();
+    recordings_.push_back(
+        {&input, first ? std::optional(static_cast<std::int64_t>(*first)) : std::nullopt});
   }
   place_recordings();
   for (Part& part : timeline_.parts) {
     const Input& input = timeline_.input_of(part);
     if (input.manifest) {
+      const auto& shift = timeline_.machine_of(part).shift;
       part.time = input.time;
+      part.time.shift = shift ? shift.get() : &no_shift();
       part.to_wall = origin_wall_;
-    } else if (shift_target(part) == nullptr) {
+    } else if (shift_target(timeline_, part) == nullptr) {
       place_beside_recordings(part);
     }
   }
   for (Part& part : timeline_.parts) {
-    const Part* target = shift_target(part);
+    const Part* target = shift_target(timeline_, part);
     if (target == nullptr || timeline_.input_of(part).manifest) continue;
     part.time = target->time;
+    part.time.shift = nullptr;
     part.to_wall = target->to_wall;
     part.in_nanoseconds = target->in_nanoseconds;
   }
@@ -206,7 +206,9 @@ void Placer::place_foreign_traces() {
   for (Part& part : timeline_.parts) {
     part.in_nanoseconds = part.trace->clock.in_nanoseconds;
     part.to_wall = part.trace->clock.to_wall;
-    if (shift_target(part) != nullptr || !part.trace->clock.has_times) continue;
+    if (shift_target(timeline_, part) != nullptr || !part.trace->clock.has_times) continue;
+    // It has been warned of, and its file holds the best guess that there is.
+    if (!timeline_.machine_of(part).is_synchronised()) continue;
     if (reference == nullptr) {
       reference = &part;
     } else {
@@ -214,7 +216,7 @@ void Placer::place_foreign_traces() {
     }
   }
   for (Part& part : timeline_.parts) {
-    if (const Part* target = shift_target(part)) part.time = target->time;
+    if (const Part* target = shift_target(timeline_, part)) part.time = target->time;
   }
 }
 
@@ -237,14 +239,18 @@ void move_input(Timeline& timeline, std::size_t index, std::int64_t by, bool wal
 
 }  // namespace
 
-std::optional<std::int64_t> peek_first_time(const Trace& trace, const TimeOptions& time) {
-  std::optional<std::int64_t> first;
-  for (std::unique_ptr<Source>& owned : trace.open_sources(time)) {
-    const std::unique_ptr<Source> source = std::move(owned);
-    Batch batch;
-    if (source->read(batch, 1)) first = earlier(first, batch.events.front().ts);
+const ShiftTable& no_shift() {
+  static const ShiftTable empty;
+  return empty;
+}
+
+const Part* shift_target(const Timeline& timeline, const Part& part) {
+  const std::uint64_t id = part.trace->clock.shifted_to;
+  if (id == 0) return nullptr;
+  for (const Part& other : timeline.parts) {
+    if (&other != &part && other.trace->clock.trace_id == id) return &other;
   }
-  return first;
+  return nullptr;
 }
 
 void place_on_one_clock(Timeline& timeline, const TimelineOptions& options, Problems& problems) {
@@ -259,6 +265,7 @@ void place_on_one_clock(Timeline& timeline, const TimelineOptions& options, Prob
   if (timeline.has_recording()) {
     placer.place_around_recordings();
     if (options.ctf_clock && timeline.parts.size() == 1 &&
+        !timeline.machine_of(timeline.parts[0]).is_peer &&
         timeline.parts[0].trace->format == Trace::Format::ctf) {
       use_ctf_clock(timeline.parts[0]);
     }

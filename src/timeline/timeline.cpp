@@ -9,6 +9,8 @@
 #include "ctf/reader.h"
 #include "dat/reader.h"
 #include "dat/task_table.h"
+#include "recording/origin.h"
+#include "timeline/machines.h"
 #include "timeline/namespaces.h"
 #include "timeline/placement.h"
 
@@ -24,18 +26,26 @@ std::string default_input() {
       "Name a recording, a CTF directory or a trace.dat, or make one with `weft record`.");
 }
 
-void add_part(Timeline& timeline, std::size_t input_index, std::unique_ptr<Trace> trace) {
+void add_part(Timeline& timeline, std::size_t input_index, std::unique_ptr<Trace> trace,
+              std::size_t machine = kNoMachine) {
   Input& input = timeline.inputs[input_index];
-  input.cpu_count = std::max(input.cpu_count, trace->cpu_count);
   trace->index = static_cast<std::uint32_t>(timeline.parts.size());
   Part& part = timeline.parts.emplace_back();
   part.input = input_index;
-  part.host = input.manifest ? input.manifest->host : trace->host;
+  part.machine = machine;
+  if (machine != kNoMachine && timeline.machines[machine].is_peer) {
+    part.host = timeline.machines[machine].name;
+  } else {
+    part.host = input.manifest ? input.manifest->host : trace->host;
+    input.cpu_count = std::max(input.cpu_count, trace->cpu_count);
+  }
   part.trace = std::move(trace);
 }
 
-void add_ctf(Timeline& timeline, std::size_t input, const std::string& path, Problems& problems) {
-  for (auto& trace : ctf::open_traces(path, problems)) add_part(timeline, input, std::move(trace));
+void add_ctf(Timeline& timeline, std::size_t input, const std::string& path, Problems& problems,
+             std::size_t machine = kNoMachine) {
+  for (auto& trace : ctf::open_traces(path, problems))
+    add_part(timeline, input, std::move(trace), machine);
 }
 
 std::vector<ThreadRecord> read_intact_threads(const std::string& directory, Problems& problems) {
@@ -46,6 +56,85 @@ std::vector<ThreadRecord> read_intact_threads(const std::string& directory, Prob
                                  directory, kThreadsFile, bad_lines));
   }
   return threads;
+}
+
+// One unreadable piece of a recording must not hide the others.
+template <class Open>
+void salvage(Problems& problems, Open open) {
+  try {
+    open();
+  } catch (const Error& error) {
+    problems.damaged(error.what());
+  }
+}
+
+// The traces of one machine of a recording, which lie in `directory`.
+void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
+                const std::string& directory, const std::optional<Manifest>& manifest,
+                Problems& problems) {
+  const bool is_finished = manifest && manifest->finished;
+  const std::size_t first_part = timeline.parts.size();
+  const std::string kernel = directory + kKernelFile;
+  if (path_exists(kernel)) {
+    salvage(problems,
+            [&] { add_part(timeline, index, dat::open_trace(kernel, problems), machine); });
+  } else if (is_finished && manifest->has_kernel) {
+    problems.damaged(fmt::format("{} is missing\nThe kernel's events were there.", kernel));
+  }
+  const std::string user = directory + kUserDirectory;
+  if (!list_directory(user).empty()) {
+    salvage(problems, [&] {
+      add_ctf(timeline, index, user, problems, machine);
+      if (timeline.inputs[index].manifest)
+        timeline.parts.back().threads = read_intact_threads(directory, problems);
+    });
+  } else if (is_finished && manifest->has_programs) {
+    problems.damaged(fmt::format("{} is missing or empty\nThe program events were there.", user));
+  }
+  if (timeline.parts.size() == first_part && manifest && manifest->events != 0) {
+    problems.damaged(
+        fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", directory,
+                    manifest->events));
+  }
+}
+
+// Those of peers.json, and then any other that has a directory.
+std::vector<PeerRecord> list_peers(const Input& input, Problems& problems) {
+  std::vector<PeerRecord> peers;
+  if (input.manifest) salvage(problems, [&] { peers = read_peers(input.path); });
+  for (const std::string& name : list_directory(input.path + kPeersDirectory)) {
+    if (is_directory(peer_directory(input.path, name)) &&
+        std::ranges::find(peers, name, &PeerRecord::name) == peers.end()) {
+      peers.push_back({name, {.note = "the recording holds no measurement of its clock"}});
+    }
+  }
+  return peers;
+}
+
+void add_peer(Timeline& timeline, std::size_t index, std::size_t recorder, PeerRecord record,
+              Problems& problems) {
+  const Input& input = timeline.inputs[index];
+  const std::string directory = peer_directory(input.path, record.name);
+  Machine& peer = timeline.machines.emplace_back(machine_of_peer(std::move(record)));
+  peer.recorder = recorder;
+  if (is_recording(directory)) salvage(problems, [&] { peer.manifest = read_manifest(directory); });
+  if (peer.manifest) peer.boot_id = peer.manifest->boot_id;
+  if (!peer.ended_early.empty()) {
+    problems.damaged(fmt::format("{} ended early: {}\nIts later events are missing from {}.",
+                                 peer.name, peer.ended_early, input.path));
+  } else if (!is_directory(directory)) {
+    problems.damaged(fmt::format("{} is missing\nThe events of that peer were there.", directory));
+  }
+  const std::size_t first_part = timeline.parts.size();
+  add_traces(timeline, index, timeline.machines.size() - 1, directory, peer.manifest, problems);
+  std::vector<const Trace*> traces;
+  for (std::size_t part = first_part; part < timeline.parts.size(); ++part)
+    traces.push_back(timeline.parts[part].trace.get());
+  if (!traces.empty()) warn_of_unsynchronised(peer, problems);
+  if (peer.shift || !input.manifest) return;
+  const RecordingClock& clock = input.manifest->clock;
+  peer.shift = std::make_shared<const ShiftTable>(
+      guessed_shift(peer.manifest ? peer.manifest->clock : assumed_clock(traces, clock), clock));
 }
 
 void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
@@ -63,35 +152,12 @@ void add_recording(Timeline& timeline, std::size_t index, Problems& problems) {
         "What is on disk was read. If the recorder is gone, `weft recover {0}` adds the rest.",
         input.path));
   }
-  // One unreadable half must not hide the other.
-  const auto salvage = [&](auto&& open) {
-    try {
-      open();
-    } catch (const Error& error) {
-      problems.damaged(error.what());
-    }
-  };
-  const std::size_t first_part = timeline.parts.size();
-  const std::string kernel = input.path + kKernelFile;
-  if (path_exists(kernel)) {
-    salvage([&] { add_part(timeline, index, dat::open_trace(kernel, problems)); });
-  } else if (input.manifest && input.manifest->finished && input.manifest->has_kernel) {
-    problems.damaged(fmt::format("{} is missing\nThe kernel's events were there.", kernel));
-  }
-  const std::string user = input.path + kUserDirectory;
-  if (!list_directory(user).empty()) {
-    salvage([&] {
-      add_ctf(timeline, index, user, problems);
-      if (input.manifest) timeline.parts.back().threads = read_intact_threads(input.path, problems);
-    });
-  } else if (input.manifest && input.manifest->finished && input.manifest->has_programs) {
-    problems.damaged(fmt::format("{} is missing or empty\nThe program events were there.", user));
-  }
-  if (timeline.parts.size() == first_part && input.manifest && input.manifest->events != 0) {
-    problems.damaged(
-        fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", input.path,
-                    input.manifest->events));
-  }
+  const std::size_t machine =
+      input.manifest ? find_or_add_machine(timeline, input.manifest->host, input.manifest->boot_id)
+                     : find_or_add_machine(timeline, "", "");
+  add_traces(timeline, index, machine, input.path, input.manifest, problems);
+  for (PeerRecord& record : list_peers(input, problems))
+    add_peer(timeline, index, machine, std::move(record), problems);
 }
 
 // Found in a tree, a recording's program events are plain CTF, and the rest of it is not seen.
@@ -155,7 +221,10 @@ std::int64_t Input::time_of(Ticks ticks) const {
 
 std::int64_t Timeline::time_of(Ticks ticks, const Part& part) const {
   const auto raw = static_cast<std::uint64_t>(ticks);
-  if (input_of(part).manifest) return input_of(part).time_of(ticks);
+  if (input_of(part).manifest) {
+    if (part.time.shift != nullptr) ticks = part.time.shift->for_cpu(0).to_recorder(PeerTicks{raw});
+    return input_of(part).time_of(ticks);
+  }
   return part.trace->time_of(raw, part.time).value_or(static_cast<std::int64_t>(raw));
 }
 
@@ -173,7 +242,7 @@ std::optional<std::int64_t> Timeline::first_time() const {
 Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options,
                        Problems& problems) {
   if (inputs.empty()) inputs.push_back({.path = default_input()});
-  Timeline timeline{.inputs = std::move(inputs)};
+  Timeline timeline{.inputs = std::move(inputs), .machines = {}};
   for (std::size_t index = 0; index < timeline.inputs.size(); ++index) {
     add_input(timeline, index, problems);
   }
@@ -183,7 +252,9 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
         dat::link_guest(*host.trace, *guest.trace);
     }
   }
+  assign_machines(timeline, problems);
   place_on_one_clock(timeline, options, problems);
+  lay_out_peer_clocks(timeline);
   for (Part& part : timeline.parts) {
     if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
   }
@@ -191,7 +262,7 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   for (std::size_t index = 1; index < timeline.parts.size(); ++index) {
     const Part& kernel = timeline.parts[index - 1];
     Part& user = timeline.parts[index];
-    if (kernel.input == user.input && is_dat(kernel)) {
+    if (kernel.input == user.input && kernel.machine == user.machine && is_dat(kernel)) {
       find_outer_tids(timeline, kernel, user);
     }
   }

@@ -234,8 +234,11 @@ std::string TraceWriter::write_env() const {
   std::string text = "env {\n";
   if (source_ != nullptr) {
     for (const EnvEntry& entry : source_->metadata().env) {
-      if (!entry.key.starts_with("weft_"))
+      if (entry.key == "hostname" && !input_.host.empty()) {
+        text += env_line(entry.key, quote(input_.host));
+      } else if (!entry.key.starts_with("weft_")) {
         text += env_line(entry.key, entry.is_integer ? entry.value : quote(entry.value));
+      }
     }
     if (!input_.host.empty()) text += env_line("weft_host", quote(input_.host));
   } else {
