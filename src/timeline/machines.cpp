@@ -85,8 +85,9 @@ class Assigner {
         part.machine = find_or_add_machine(timeline_, part.host, part.trace->clock.boot_id);
         continue;
       }
-      warn_of_unsynchronised(*peer, problems_);
       part.host = peer->name;
+      if (peer->name.empty()) peer->name = timeline_.input_of(part).name;
+      warn_of_unsynchronised(*peer, problems_);
       part.machine = timeline_.machines.size();
       timeline_.machines.push_back(std::move(*peer));
       hosts.emplace_back(part.machine,
