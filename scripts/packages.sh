@@ -8,7 +8,7 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd valgrind spin binutils zstd util-linux procps liblttng-ust-dev
-  qemu-system-x86 busybox-static cpio kmod xz-utils)
+  qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034
@@ -39,6 +39,13 @@ install_missing() {
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# What checks and tests the page of `weft view`; building needs none of it. A Node.js from
+# elsewhere brings its own npm, and conflicts with Debian's.
+install_page_tools() {
+  command -v npm >/dev/null || install_missing nodejs npm
+  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci
 }
 
 # Lets checkouts in different places share one compiler cache.

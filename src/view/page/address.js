@@ -1,0 +1,100 @@
+// Keeps the view in the address, after the #, and restores it from there.
+
+import { ask } from "./api.js";
+import { choosing, select, setRange } from "./selection.js";
+import { announce, on, state } from "./state.js";
+
+/** @import {Interval} from "./state.js" */
+
+/** Browsers limit how often a page may change its address. */
+const WRITE_DELAY_MS = 200;
+
+let writeTimer = 0;
+/** The address's selection, until the part of the trace that holds it has been read. */
+let awaitedSelection = "";
+
+/** @param {Interval} interval */
+function intervalText({ from, to }) {
+  return `${Math.round(from)}_${Math.round(to)}`;
+}
+
+/** @param {string | null} text */
+function parseInterval(text) {
+  const [from, to] = (text ?? "").split("_").map(Number);
+  return Math.abs(from) < 2 ** 63 && to < 2 ** 63 && from < to ? { from, to } : null;
+}
+
+function selectionText() {
+  if (!state.selected) return awaitedSelection;
+  const { track, lane, row, begin, duration } = state.selected;
+  return [lane, row, begin + Math.floor(duration / 2), state.tracks.get(track)?.key].join("_");
+}
+
+function fragment() {
+  const { zoom, anchor, range } = state;
+  const entries = [
+    ["view", zoom ? intervalText(zoom) : ""],
+    ["top", anchor ? `${anchor.offset}_${anchor.key}` : ""],
+    ["select", selectionText()],
+    ["range", range ? intervalText(range) : ""],
+    ["search", state.filter],
+    ["tracks", state.trackFilter],
+    ["span", state.spanName],
+    ...[...state.pinned].map((key) => ["pin", key]),
+    ...[...state.collapsed].map((key) => ["collapse", key]),
+  ];
+  return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
+}
+
+function write() {
+  clearTimeout(writeTimer);
+  writeTimer = 0;
+  history.replaceState(null, "", fragment());
+}
+
+async function restoreSelection() {
+  const [, lane, row, time, key] = /^([a-z]+)_(\d+)_(\d+)_(.*)$/s.exec(awaitedSelection) ?? [];
+  if (!key || !(state.status.done || state.status.built > Number(time))) return;
+  const track = [...state.tracks.values()].find((one) => one.key === key);
+  const isThere =
+    lane === "losses" || track?.lanes.some((one) => one.kind === lane && one.row === Number(row));
+  if (!track || !isThere) return;
+  const { item } = await ask(
+    "item",
+    { track: track.id, lane, row, time, tolerance: 0 },
+    choosing.restart(),
+  );
+  if (state.status.done || item?.unfinished === false) select(item);
+}
+
+function read() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  const [, offset, key] = /^(\d+)_(.*)$/s.exec(parameters.get("top") ?? "") ?? [];
+  state.zoom = parseInterval(parameters.get("view"));
+  state.anchor = key ? { key, offset: Number(offset) } : null;
+  state.filter = parameters.get("search") ?? "";
+  state.trackFilter = parameters.get("tracks") ?? "";
+  state.spanName = parameters.get("span") ?? "";
+  state.pinned = new Set(parameters.getAll("pin"));
+  state.collapsed = new Set(parameters.getAll("collapse"));
+  select(null);
+  setRange(parseInterval(parameters.get("range")));
+  for (const topic of /** @type {const} */ (["tracks", "view", "search", "span"])) announce(topic);
+  awaitedSelection = parameters.get("select") ?? "";
+  restoreSelection();
+}
+
+/** Needs the first status, which tells how times are written. */
+export function startAddress() {
+  on(["selection"], () => (awaitedSelection = ""));
+  on(["status"], restoreSelection);
+  on(["view", "tracks", "selection", "range", "search", "span"], () => {
+    writeTimer ||= setTimeout(write, WRITE_DELAY_MS);
+  });
+  on(["jump"], () => {
+    write();
+    history.pushState(null, "", fragment());
+  });
+  window.addEventListener("hashchange", read);
+  read();
+}

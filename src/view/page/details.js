@@ -1,0 +1,146 @@
+// The panel that tells all about the selected item and the measured range.
+
+import { colourOf } from "./colours.js";
+import { button, byId, element, hint, swatch } from "./dom.js";
+import { stateColour } from "./draw_lanes.js";
+import {
+  absolute,
+  counted,
+  duration,
+  exactDuration,
+  fieldValue,
+  timestamp,
+  trackName,
+  visible,
+} from "./format.js";
+import { revealTrack } from "./layout.js";
+import { legendItems } from "./legend.js";
+import { on, state } from "./state.js";
+
+/** @import {Child} from "./dom.js" */
+/** @import {Interval} from "./state.js" */
+/** @import {Item, TraceEvent} from "./types.js" */
+/** @typedef {[string, Child | undefined]} Fact */
+
+const MOST_WAKERS = 4;
+
+/**
+ * @param {string} className
+ * @param {Fact[]} facts Those without a value are left out.
+ */
+function list(className, facts) {
+  const entries = facts.flatMap(([name, value]) =>
+    value === undefined ? [] : [element("dt", "", name), element("dd", "", value)],
+  );
+  return entries.length > 0 ? element("dl", className, ...entries) : "";
+}
+
+/** @param {number} id */
+function trackLink(id) {
+  return button("link", () => revealTrack(id), trackName(state.tracks.get(id)));
+}
+
+/**
+ * @param {TraceEvent} event
+ * @param {Item} item
+ */
+function fieldsOf(event, item) {
+  /** @type {Fact[]} */
+  const facts = Object.entries(event.fields).map(([name, value]) => [
+    visible(name),
+    fieldValue(value),
+  ]);
+  if (event.kind === "begin") facts.unshift(["span_id", event.span_id]);
+  const isNamed =
+    item.lane === "losses" ||
+    (event.name === item.name && (item.lane !== "marks" || item.events.length === 1));
+  if (!isNamed) facts.unshift(["Event", visible(event.name)]);
+  return list("fields", facts);
+}
+
+/**
+ * Who woke the selected thread, and whom it woke.
+ * @param {number} thread
+ * @returns {Fact[]}
+ */
+function wakeupFacts(thread) {
+  const links = (/** @type {number[]} */ ids) => {
+    const distinct = [...new Set(ids)];
+    if (distinct.length === 0) return undefined;
+    const listed = distinct
+      .slice(0, MOST_WAKERS)
+      .flatMap((id) => [", ", trackLink(id)])
+      .slice(1);
+    const others = distinct.length - MOST_WAKERS;
+    return element("span", "", ...listed, others > 0 ? ` and ${others} more` : "");
+  };
+  return [
+    ["Woken by", links(state.wakeups.filter(({ to }) => to === thread).map(({ from }) => from))],
+    ["Woke", links(state.wakeups.filter(({ from }) => from === thread).map(({ to }) => to))],
+    [
+      "Arrows",
+      state.wakeupsTruncated
+        ? `Only the first ${counted(state.wakeups.length, "wake-up")}`
+        : undefined,
+    ],
+  ];
+}
+
+/** @param {Item} item */
+function describeItem(item) {
+  const { lane, name } = item;
+  const event = item.events.at(0);
+  const hasLength = lane !== "marks" && lane !== "counter";
+  const length = item.unfinished
+    ? `At least ${duration(item.duration)}: its end is not known`
+    : exactDuration(item.duration);
+  const thread = item.thread ?? item.track;
+  const colour =
+    lane === "losses" ? "var(--loss)" : lane === "state" ? stateColour(name) : colourOf(name);
+  const host = event?.host === undefined ? "" : ` of ${visible(event.host)}`;
+  return [
+    element("h3", "", swatch(colour), lane === "losses" ? "Events were lost" : visible(name)),
+    list("facts", [
+      [hasLength ? "Start" : "Time", timestamp(absolute(item.begin))],
+      ["Clock error", event?.error_ns && `± ${duration(Number(event.error_ns))}`],
+      ["Duration", hasLength ? length : undefined],
+      [state.tracks.get(thread)?.kind === "thread" ? "Thread" : "Track", trackLink(thread)],
+      ["CPU", event?.cpu && event.cpu + host],
+      ...wakeupFacts(thread),
+    ]),
+    ...item.events.map((one) => fieldsOf(one, item)),
+  ];
+}
+
+/** @param {Interval} range */
+function describeRange({ from, to }) {
+  return [
+    element("h3", "", "Range"),
+    list("range", [
+      ["Length", exactDuration(to - from)],
+      ["From", timestamp(absolute(from))],
+      ["To", timestamp(absolute(to))],
+    ]),
+  ];
+}
+
+function showDetails() {
+  const parts = [
+    ...(state.range ? describeRange(state.range) : []),
+    ...(state.selected ? describeItem(state.selected) : []),
+  ];
+  if (parts.length === 0) {
+    parts.push(
+      hint(
+        "Click anything on the timeline for its fields. Shift+drag measures a range, W and S zoom, and ? lists the keys.",
+      ),
+      element("ul", "legend", ...legendItems()),
+    );
+  }
+  byId("details").replaceChildren(...parts);
+}
+
+export function startDetails() {
+  on(["selection", "wakeups", "range"], showDetails);
+  showDetails();
+}

@@ -1,0 +1,127 @@
+// Draws what lies above the tracks and changes more often: selection, arrows, range and hover.
+
+import { theme } from "./colours.js";
+import { blankCanvas } from "./dom.js";
+import { trackName } from "./format.js";
+import { hitAt } from "./hit.js";
+import { BEGIN, DURATION } from "./items.js";
+import { layout, nearestRow, yOf } from "./layout.js";
+import { state } from "./state.js";
+import { clamp, xOf } from "./viewport.js";
+
+/** @import {Row} from "./layout.js" */
+/** @import {LaneKind, Wakeup} from "./types.js" */
+
+/** More arrows than this would bury the tracks under their captions. */
+const MOST_CAPTIONS = 6;
+
+/** @param {number} time */
+function xNearScreen(time) {
+  return clamp(xOf(time), -1000, state.width + 1000);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Row} row
+ * @param {{kind: LaneKind, laneRow: number, begin: number, duration: number}} item
+ */
+function outline(context, row, { kind, laneRow, begin, duration }) {
+  const band = row.bands.find((one) => one.kind === kind && one.row === laneRow);
+  const { top, height } = band ?? { top: 1, height: row.height - 3 };
+  const [left, right] = [Math.floor(xNearScreen(begin)), Math.floor(xNearScreen(begin + duration))];
+  const spread = right - left < 4 ? 4 : 0;
+  context.save();
+  if (!row.fixed) {
+    context.beginPath();
+    context.rect(0, layout.fixedHeight, state.width, state.height);
+    context.clip();
+  }
+  context.strokeRect(left - spread, yOf(row) + top, right - left + 2 * spread, height);
+  context.restore();
+}
+
+/**
+ * Where an arrow meets a track: at the screen's edge if the track is beyond it.
+ * @param {number} id
+ */
+function arrowEnd(id) {
+  const row = nearestRow(id);
+  const band = row?.bands.at(0);
+  const y = row ? yOf(row) + (band ? band.top + band.height / 2 : row.height / 2) : state.height;
+  const clamped = clamp(y, row?.fixed ? 0 : layout.fixedHeight + 2, state.height - 2);
+  return { y: clamped, isShown: clamped === y && row?.track.id === id };
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Wakeup} wakeup
+ */
+function drawArrow(context, { time, from, to, runs_at }) {
+  const [start, end] = [arrowEnd(from), arrowEnd(to)];
+  const [x1, x2] = [xNearScreen(time), xNearScreen(runs_at ?? time)];
+  // It leaves the waker at once, and follows the woken thread for as long as that waits for a CPU.
+  const angle = x2 - x1 > 14 ? 0 : Math.atan2(end.y - start.y, x2 - x1);
+  const arrow = new Path2D();
+  arrow.moveTo(x1, start.y);
+  if (angle === 0) arrow.bezierCurveTo(x1, end.y, x1, end.y, x2, end.y);
+  else arrow.lineTo(x2, end.y);
+  const tips = new Path2D();
+  tips.arc(x1, start.y, 3, 0, 2 * Math.PI);
+  tips.moveTo(x2, end.y);
+  for (const turn of [-0.45, 0.45])
+    tips.lineTo(x2 - 9 * Math.cos(angle + turn), end.y - 9 * Math.sin(angle + turn));
+  for (const [colour, width] of /** @type {const} */ ([
+    ["page", 3.5],
+    ["text", 1.5],
+  ])) {
+    context.fillStyle = context.strokeStyle = theme(colour);
+    context.lineWidth = width;
+    context.stroke(arrow);
+    context.fill(tips);
+  }
+
+  if (state.wakeups.length > MOST_CAPTIONS) return;
+  if (!start.isShown) caption(context, trackName(state.tracks.get(from)), x1, start.y);
+  else if (!end.isShown) caption(context, trackName(state.tracks.get(to)), x2, end.y);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} text
+ * @param {number} x
+ * @param {number} near
+ */
+function caption(context, text, x, near) {
+  const y = clamp(near, 9, state.height - 9);
+  context.fillStyle = theme("text");
+  context.fillRect(x + 7, y - 8, context.measureText(text).width + 8, 16);
+  context.fillStyle = theme("page");
+  context.fillText(text, x + 11, y + 0.5);
+}
+
+export function drawOverlay() {
+  const context = blankCanvas("overlay", state.width, state.height);
+  context.font = `11px ${theme("sans")}`;
+  if (state.range) {
+    const [left, right] = [state.range.from, state.range.to].map((time) =>
+      Math.floor(xNearScreen(time)),
+    );
+    context.fillStyle = theme("accent-wash");
+    context.fillRect(left, 0, right - left, state.height);
+    context.fillStyle = theme("accent");
+    for (const x of [left, right]) context.fillRect(x, 0, 1, state.height);
+  }
+
+  const hit = state.pointer && hitAt(state.pointer);
+  context.strokeStyle = theme("text");
+  context.lineWidth = 1;
+  if (hit)
+    outline(context, hit.row, { ...hit, begin: hit.item[BEGIN], duration: hit.item[DURATION] });
+
+  const { selected } = state;
+  const row = selected && nearestRow(selected.track);
+  context.lineWidth = 2;
+  if (selected && row)
+    outline(context, row, { ...selected, kind: selected.lane, laneRow: selected.row });
+  for (const wakeup of state.wakeups) drawArrow(context, wakeup);
+}
