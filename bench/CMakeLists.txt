@@ -8,6 +8,7 @@ foreach(source IN LISTS sources)
   add_executable(bench_${name} ${source})
   target_link_libraries(bench_${name} PRIVATE weft::weft Threads::Threads)
 endforeach()
+target_link_libraries(bench_sync PRIVATE weft_remote)
 
 if(lttng_FOUND AND NOT WEFT_SANITIZE)
   add_executable(bench_write_lttng write.cpp)
