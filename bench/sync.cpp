@@ -19,9 +19,10 @@ int main(int argc, char** argv) {
   // Moving to another CPU means waking a halted vCPU.
   guest.work_ns = guest.description.is_per_cpu ? 200'000 : 5'000;
 
-  const char* clock = weft::tsc_objection() ? "mono" : weft::kTscClock;
+  const std::string clock = weft::start_clock("").name;
   const std::int64_t start = weft::monotonic_ns();
-  const weft::ClockSync sync = weft::sync::Session(guest, weft::sync::open_trace_clock(clock), {}).finish();
+  const weft::ClockSync sync =
+      weft::sync::Session(guest, weft::sync::open_trace_clock(clock), {}).finish();
   fmt::print("{}\n", static_cast<double>(weft::monotonic_ns() - start) / 1e9);
   return sync.error_for(guest.description.cpus - 1) != nullptr ? 0 : 1;
 }

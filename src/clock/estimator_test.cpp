@@ -39,11 +39,11 @@ struct World {
     return (peer_start + t * (1 + drift) + swing + since) * rates.peer_hertz;
   }
 
-  // Returns the time at which the last round ended.
-  RealTicks run(ClockEstimator& estimator, RealTicks seconds, RealTicks interval = 0.25L) {
+  void run(ClockEstimator& estimator, RealTicks seconds, RealTicks interval = 0.25L) {
     std::exponential_distribution<double> noise;
     RealTicks t = 0;
     for (RealTicks pause = 0.016L;; pause = std::min(2 * pause, interval)) {
+      const bool is_last = t >= seconds;
       std::vector<Probe> round;
       for (int i = 0; i < probes && !silence.contains(t); ++i) {
         const RealTicks arrival = t + outward + jitter * noise(random);
@@ -53,8 +53,8 @@ struct World {
         t = back;
       }
       estimator.add_round(round);
-      if (t >= seconds) return t;
-      t = std::min(t + pause, seconds);
+      if (is_last) return;
+      t = std::max(t, std::min(t + pause, seconds));
     }
   }
 
@@ -191,6 +191,11 @@ TEST(ClockEstimator, ReportsAStepAndKeepsItOutOfTheDriftAndTheOtherTimes) {
   }
 }
 
+TEST(ClockEstimator, TheLastRoundKeepsItsOwnErrorAfterAStep) {
+  World world{.event_time = 4.99L, .step = 0.1L, .homeward = 2000 * kMicro};
+  EXPECT_EQ(world.violation(world.sync(5), 5, 6), "");
+}
+
 TEST(ClockEstimator, RoundsBehindBulkDataSpoilNeitherEstimateNorBound) {
   World world{.congestion = {5, 6}};
   const ClockSync sync = world.sync(12);
@@ -221,7 +226,8 @@ TEST(ClockEstimator, ADayFitsInBoundedMemoryAndInTraceCmdsArithmetic) {
   for (int t = 7; t < kDay; t += 997) {
     EXPECT_LT(world.bound_ns(sync, t), 250'000) << t;
     const std::uint64_t time = world.peer(t);
-    EXPECT_LE(apart(shifted_in_64_bits(portable, 0, time), shifted_exactly(sync.table, 0, time)), 2U);
+    EXPECT_LE(apart(shifted_in_64_bits(portable, 0, time), shifted_exactly(sync.table, 0, time)),
+              2U);
   }
 }
 

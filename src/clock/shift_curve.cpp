@@ -11,7 +11,8 @@ std::int64_t saturated(RealTicks value) {
 
 RealRange TimeBand::at(RealTicks peer_time) const {
   const RealTicks share = peer.width() > 0 ? (peer_time - peer.low) / peer.width() : 0;
-  return {first.low + share * (last.low - first.low), first.high + share * (last.high - first.high)};
+  return {first.low + share * (last.low - first.low),
+          first.high + share * (last.high - first.high)};
 }
 
 RealTicks ShiftCurve::on_line(const Corner& a, const Corner& b, RealTicks peer) {
@@ -35,7 +36,7 @@ void ShiftCurve::cover(const TimeBand& band) {
     cover_piece(piece, band, false);
     if (corners_[piece].peer <= band.peer.low) break;
   }
-  if (band.peer.high > corners_.back().peer) open_bands_.push_back(band);
+  if (band.peer.high >= corners_.back().peer) open_bands_.push_back(band);
 }
 
 void ShiftCurve::close(RealTicks length, RealTicks slope) {
@@ -94,7 +95,8 @@ std::vector<ShiftSample> ShiftCurve::samples() const {
   std::vector<ShiftSample> samples;
   samples.reserve(corners_.size());
   for (const Corner& corner : corners_) {
-    samples.push_back({PeerTicks(saturated(corner.peer)), saturated(corner.recorder - corner.peer)});
+    samples.push_back(
+        {PeerTicks(saturated(corner.peer)), saturated(corner.recorder - corner.peer)});
   }
   return samples;
 }

@@ -19,13 +19,15 @@ namespace weft::sync {
 namespace {
 
 bool tscs_may_disagree() {
-  return ring::kHasCycleCounter && tsc_objection().has_value();
+  return kCounterClock == kTscClock && counter_objection().has_value();
 }
 
 // The processor may otherwise read its counter early or late.
 void finish_earlier_instructions() {
 #if defined(__x86_64__)
   asm volatile("lfence" : : : "memory");
+#else
+  asm volatile("isb" : : : "memory");
 #endif
 }
 
