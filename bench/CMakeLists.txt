@@ -17,6 +17,13 @@ if(lttng_FOUND AND NOT WEFT_SANITIZE)
   target_link_libraries(bench_write_lttng PRIVATE PkgConfig::lttng Threads::Threads)
 endif()
 
+find_package(Tracy CONFIG QUIET)
+if(Tracy_FOUND AND NOT WEFT_SANITIZE)
+  add_executable(bench_write_tracy write.cpp)
+  target_compile_definitions(bench_write_tracy PRIVATE WITH_TRACY)
+  target_link_libraries(bench_write_tracy PRIVATE Tracy::TracyClient Threads::Threads)
+endif()
+
 # One tracepoint, linked four ways, for the cost of starting.
 foreach(way shared static none empty)
   add_executable(bench_start_${way} start.c)

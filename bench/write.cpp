@@ -26,6 +26,15 @@
 #define SPAN(a)                          \
   lttng_ust_tracepoint(bench, begin, a); \
   lttng_ust_tracepoint(bench, end)
+#elif defined(WITH_TRACY)
+// Tracy has no event with fields. These are its cheapest ways to carry the same values.
+#include <tracy/Tracy.hpp>
+#define INTS(a, b) TracyPlot("ints", std::int64_t{a} << 32 | (b))
+#define TEXT(a, string) TracyMessageC(string, std::strlen(string), a)
+#define OFF(a, b) static_cast<void>(a)
+#define SPAN(a)        \
+  ZoneScopedN("span"); \
+  ZoneValue(a)
 #else
 #include <weft/trace.h>
 #define INTS(x, y) WEFT_EVENT("bench:ints", (a, x), (b, y))
@@ -95,7 +104,8 @@ class Floor {
 
 struct Samples {
   std::vector<double> ns, floor_ns, ratios, single_ns;
-  double cpu_ns = 0;
+  double cpu_ns = 0;         // in events
+  double thread_cpu_ns = 0;  // in all
 };
 
 class Writer {
@@ -176,6 +186,7 @@ void run_rounds(std::string_view kind, int threads, int rounds) {
         samples.ratios.push_back(samples.ns.back() / samples.floor_ns.back());
         usleep(500);  // With every CPU writing, the recorder needs a turn.
       }
+      samples.thread_cpu_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
     });
   }
   writers.clear();
@@ -183,12 +194,17 @@ void run_rounds(std::string_view kind, int threads, int rounds) {
       *std::max_element(all.begin(), all.end(), [](const Samples& a, const Samples& b) {
         return quantile(a.ratios, 0.5) < quantile(b.ratios, 0.5);
       });
+  double tracer_threads_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns(CLOCK_THREAD_CPUTIME_ID);
+  for (const Samples& samples : all) tracer_threads_ns -= samples.thread_cpu_ns;
   std::printf(
-      R"({"ns":%f,"floor_ns":%f,"ratio":%f,"p999_ns":%f,"writer_cpu_ns":%f,"events":%ld,"process_cpu_s":%f})"
+      R"({"ns":%f,"floor_ns":%f,"ratio":%f,"p999_ns":%f,"writer_cpu_ns":%f,"events":%ld,"process_cpu_s":%f,)"
+      R"("tracer_threads_cpu_s":%f})"
       "\n",
       quantile(slowest.ns, 0.5), quantile(slowest.floor_ns, 0.5), quantile(slowest.ratios, 0.5),
       quantile(slowest.single_ns, 0.999), slowest.cpu_ns / rounds / kRound,
-      long{threads} * rounds * kRound, cpu_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
+      long{threads} * rounds * kRound, cpu_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9,
+      tracer_threads_ns / 1e9);
+  std::fflush(stdout);
 }
 
 void run_at_rate(long per_second, long events) {

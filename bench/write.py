@@ -1,4 +1,4 @@
-"""What recording costs the program and the machine, beside the floor and LTTng-UST."""
+"""What recording costs the program and the machine, beside the floor, LTTng-UST and Tracy."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import lttng
+import tracy
 from harness import BIN, ROOT, WEFT, Run, Table, Word
 from harness import cpu_seconds_of, medians, run, scratch_directory
 
@@ -87,6 +88,21 @@ def event_row(
     table.row(name, result, f"{most} × the floor", ours["ratio"] <= most)
 
 
+def tracy_rows(table: Table, our_cpu: float) -> None:
+    if not tracy.WRITER.exists():
+        return table.row("Tracy", "not installed: bench/run takes it from conda-forge")
+    for kind, name in (("ints", "a plot"), ("text", "a message"), ("span", "a zone with a value")):
+        figures = median_run([tracy.measure(kind, ROUNDS) for _ in range(5)])
+        table.row(f"Tracy, {name}", against_floor(figures))
+    theirs = median_run([tracy.measure("ints", LONG) for _ in range(3)])
+    sending = theirs["tracer_threads_cpu_s"] * 1e9 / theirs["events"]
+    ratio = our_cpu / (theirs["writer_cpu_ns"] + sending)
+    result = f"{ratio:.2f} × Tracy's {theirs['writer_cpu_ns']:.1f} + {sending:.1f} ns"
+    table.row(
+        "Writer's plus recorder's CPU, against Tracy's client", result, "under 1 ×", ratio < 1
+    )
+
+
 def event_costs() -> None:
     table = Table("An event's cost")
     plain = {}
@@ -119,6 +135,7 @@ def event_costs() -> None:
     split = f"{ours['writer_cpu_ns']:.1f} + {ours['recorder_cpu_ns']:.1f} ns"
     result = f"{split}, {cpu / their_cpu:.2f} × LTTng's {their_cpu:.0f} ns"
     table.row("Writer's plus recorder's CPU", result, "0.2 ×", cpu <= their_cpu / 5)
+    tracy_rows(table, cpu)
 
     ours = plain[1, "per-cpu"][0]
     overwrite = ["--when-full", "overwrite"]

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from fields import C_EVENTS, CXX_EVENTS, EVALUATED_ONCE, content
 from recordings import (
     AWKWARD,
     SHARED,
@@ -18,69 +19,6 @@ from recordings import (
     record_script,
 )
 from support import BIN, BUILD, ROOT, events, needs, not_sanitized, run, stats, weft
-
-C_EVENTS = [
-    ("instant", "c:empty", {}),
-    ("instant", "c:signed", {"a": -(2**7), "b": -(2**15), "c": -(2**31), "d": -(2**63)}),
-    ("instant", "c:unsigned", {"a": 255, "b": 65535, "c": 2**32 - 1, "d": 2**64 - 1}),
-    ("instant", "c:other", dict(yes=True, f=1.5, d=-0.1, nan="NaN", p="0x1234", colour=1)),
-    ("instant", "c:bits", {"small": 5, "negative": -3}),
-    (
-        "instant",
-        "c:text",
-        dict(literal="hello", null=None, empty="", word="(null)", temporary="temp")
-        | dict(bytes="0001ff", none=""),
-    ),
-    ("instant", "c:names", dict(size=1, errno=2, struct=3, a=4, a_2=5, _a=6, vtid=7, id=8)),
-    ("instant", "c:sixteen", dict(zip("abcdefghijklmnop", range(1, 17)))),
-    ("instant", "c:once", {"value": 31}),
-    ("counter", "c:count", {"value": -7}),
-    ("counter", "c:load", {"value": 0.25}),
-    ("begin", "c:query", {"table": "users"}),
-    ("end", "c:query", {}),
-    ("begin", "c:scope", {"early": 1}),
-    ("end", "c:scope", {}),
-    ("begin", "c:scope", {"early": 0}),
-    ("begin", "c:inner", {}),
-    ("end", "c:inner", {}),
-    ("end", "c:scope", {}),
-    ("instant", "weft:printf", {"msg": 'retry -3 of db1: 99.50% 0xff x "abc"\t7'}),
-    ("instant", "weft:printf", {"msg": "then 1 2.5: No such file or directory"}),
-    ("instant", "weft:printf", {"msg": "plain"}),
-]
-CXX_EVENTS = [
-    (
-        "instant",
-        "cxx:text",
-        dict(string="along enough to be on the heap", view="view", array="abc"),
-    ),
-    ("instant", "cxx:awkward", dict(nul="a\0b", bad="\ufffd\ufffd", empty="", marker="(null)\0")),
-    (
-        "instant",
-        "cxx:time",
-        dict(ms=3 * 10**6, hours=-36 * 10**11, fraction=1500, third=333333333),
-    ),
-    (
-        "instant",
-        "cxx:ranges",
-        dict(vector=[1, -2, 3], array=[7, 8], plain=[0.5, 2], none=[], bytes=[9]),
-    ),
-    ("instant", "cxx:small", dict(level=-2, constant=5, bits=6, yes=True, null="0x0")),
-    ("instant", "cxx:commas", {"size": 2, "odd": 2}),
-    ("instant", "cxx:order", {"first": 1, "second": 2}),
-    ("instant", "cxx:generic", {"value": 1}),
-    ("instant", "cxx:generic", {"value": "one"}),
-    ("begin", "cxx:throws", {}),
-    ("end", "cxx:throws", {}),
-    ("counter", "cxx:caught", {"value": 1}),
-    ("begin", "cxx:handoff", {}),
-    ("end", "cxx:handoff", {}),
-]
-EVALUATED_ONCE = 10  # fields_c's exit status
-
-
-def content(lines):
-    return [(line["kind"], line["name"], line["fields"]) for line in lines]
 
 
 @needs_babeltrace
@@ -230,30 +168,6 @@ def test_list_reads_tracepoints_without_running():
     assert "not an ELF" in weft("list", __file__, status=1).stderr
     Path("cut").write_bytes((BIN / "kv_server").read_bytes()[:5000])
     assert "cut short" in weft("list", "cut", status=1).stderr
-
-
-@pytest.mark.slow
-@not_sanitized
-def test_installed_files_serve_pkg_config_and_cmake():
-    prefix = Path("prefix").resolve()
-    run("cmake", "--install", BUILD, "--prefix", prefix)
-    source = ROOT / "tests/programs/fields_c.c"
-    libraries = next(prefix.rglob("libweft.a")).parent
-    paths = os.environ | {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig"}
-    flags = run("pkg-config", "--cflags", "--libs", "weft", env=paths).stdout.split()
-    run("gcc", source, *flags, f"-Wl,-rpath,{libraries}", "-o", "by_pkg_config")
-    Path("CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(user C)\nfind_package(weft REQUIRED)\n"
-        + "".join(
-            f"add_executable(by_{kind} {source})\ntarget_link_libraries(by_{kind} weft::{kind})\n"
-            for kind in ("weft", "static")
-        )
-    )
-    run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", "out")
-    for program in ("./by_pkg_config", "out/by_weft", "out/by_static"):
-        run(prefix / "bin/weft", "record", program, status=EVALUATED_ONCE)
-        assert content(events()) == C_EVENTS
 
 
 @not_sanitized

@@ -4,15 +4,23 @@ import json
 from pathlib import Path
 
 import pytest
+from fields import C_EVENTS, EVALUATED_ONCE, content
 from recordings import check_ticks, check_victims, check_with_babeltrace, losses, named, numbers
 from support import BIN, ROOT, events, weft
-from test_tracepoints import C_EVENTS, EVALUATED_ONCE, content
 from vm import Guest
 from vm.arm64 import Arm64Kernel
 from vm.traces import check_agreement
 
 CROSS = ROOT / "build/arm64"
-PROGRAMS = ["weft", "emit", "fields_c", "fields_cxx", "awkward", "killed_writers", "kernel_workload"]
+PROGRAMS = [
+    "weft",
+    "emit",
+    "fields_c",
+    "fields_cxx",
+    "awkward",
+    "killed_writers",
+    "kernel_workload",
+]
 WAYS = {"per-cpu": "", "per-thread": "--buffers per-thread", "mono": "-C mono"}
 
 pytestmark = pytest.mark.skipif(not CROSS.exists(), reason="run scripts/test arm64")
@@ -106,7 +114,9 @@ def test_kernel_events_share_a_clock_with_the_program(guest):
     lines = events()
     for tick in named(lines, "test:tick"):
         switches = named(lines[: lines.index(tick)], "sched:sched_switch")
-        assert [x for x in switches if x["cpu"] == tick["cpu"]][-1]["fields"]["next_pid"] == tick["tid"]
+        assert [x for x in switches if x["cpu"] == tick["cpu"]][-1]["fields"]["next_pid"] == tick[
+            "tid"
+        ]
     assert numbers(lines) == [0, 1, 2]
 
 
