@@ -1,4 +1,4 @@
-"""weft as others get it: installed, from its .deb, from a clone, and inside their CMake projects."""
+"""weft as others get it: installed, from its .deb, from a clone, and in their CMake projects."""
 
 import os
 import re

@@ -1,6 +1,5 @@
 """<weft/trace.h>: what compiles, and what each field type records."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,7 @@ from recordings import (
     record,
     record_script,
 )
-from support import BIN, BUILD, ROOT, events, needs, not_sanitized, run, stats, weft
+from support import BIN, BUILD, events, needs, not_sanitized, run, stats, weft
 
 
 @needs_babeltrace
