@@ -61,8 +61,8 @@ def test_man_pages_have_every_option():
 
 def test_bash_completes():
     def complete(*words):
-        script = 'source "$0"; COMP_WORDS=(weft "$@"); COMP_CWORD=$#; _weft; echo "${COMPREPLY[@]}"'
-        return run("bash", "-c", script, WRITTEN / "weft.bash", *words).stdout.split()
+        script = '. "$0"; COMP_WORDS=(weft "$@"); COMP_CWORD=$#; _weft; echo - "${COMPREPLY[@]}"'
+        return run("bash", "-c", script, WRITTEN / "weft.bash", *words).stdout.split()[1:]
 
     assert complete("rec") == ["record", "recover"]
     assert complete("record", "--when-full", "") == ["discard", "block", "overwrite"]
