@@ -8,6 +8,7 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd valgrind spin binutils zstd util-linux procps liblttng-ust-dev
+  openssh-server openssh-client iproute2
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)

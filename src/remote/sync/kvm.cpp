@@ -79,17 +79,6 @@ class Kvm final : public Protocol {
 
 }  // namespace
 
-std::string find_kvm_directory(pid_t vmm, const std::string& debugfs) {
-  for (const std::string& name : list_directory(debugfs + "/kvm")) {
-    std::string directory = fmt::format("{}/kvm/{}", debugfs, name);
-    // A process may keep a VM without vCPUs, made only to ask what KVM can do.
-    if (name.starts_with(fmt::format("{}-", vmm)) && is_directory(directory + "/vcpu0")) {
-      return directory;
-    }
-  }
-  return {};
-}
-
 std::vector<GuestTsc> read_guest_tscs(const std::string& kvm_directory) {
   std::vector<unsigned> ids;
   for (const std::string_view name : list_directory(kvm_directory)) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,9 +9,6 @@
 
 // The `kvm` protocol: the host reads from KVM's debugfs how each vCPU's TSC follows its own.
 namespace weft::sync {
-
-// The directory of the VM that a process runs; empty if there is none or it cannot be read.
-std::string find_kvm_directory(pid_t vmm, const std::string& debugfs = "/sys/kernel/debug");
 
 // In the order of the vCPUs' ids, which is that of the guest's CPUs. Throws an Error.
 std::vector<GuestTsc> read_guest_tscs(const std::string& kvm_directory);

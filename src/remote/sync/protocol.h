@@ -22,7 +22,7 @@ struct Pairing {
   ClockRates rates;
   std::uint32_t peer_cpus = 1;
   bool is_per_cpu = false;     // the peer's CPUs may disagree about the time
-  std::string kvm_directory;   // from find_kvm_directory(); empty unless the peer is a guest
+  std::string kvm_directory;   // in debugfs; empty unless the peer is a guest
   std::function<Ticks()> now;  // reads the recorder's clock
 
   Role role() const { return kvm_directory.empty() ? kClient : kHost; }

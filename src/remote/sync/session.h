@@ -16,7 +16,7 @@ inline constexpr std::chrono::milliseconds kDefaultInterval{250};
 struct SessionOptions {
   // Between rounds. With 0 there are only the first and the last; if negative, none.
   std::chrono::milliseconds interval = kDefaultInterval;
-  std::string kvm_directory;  // from find_kvm_directory(), if the peer is a guest of this machine
+  std::string kvm_directory;                // in debugfs, if the peer is a guest of this machine
   std::chrono::milliseconds timeout{5000};  // for an answer in the first round and the last
 };
 

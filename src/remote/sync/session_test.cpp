@@ -54,10 +54,11 @@ class SocketChannel final : public Channel {
   Fd socket_;
 };
 
-// A copy of KVM's part of debugfs, with one VM, of process 41.
+// A copy of KVM's part of debugfs, with one VM.
 class Debugfs {
  public:
-  Debugfs() : root(std::filesystem::temp_directory_path() / fmt::format("weft-{}", random_token())) {}
+  Debugfs()
+      : root(std::filesystem::temp_directory_path() / fmt::format("weft-{}", random_token())) {}
   ~Debugfs() { remove_tree(root); }
 
   void set(int id, const GuestTsc& tsc) const {
@@ -76,7 +77,8 @@ class Debugfs {
 void expect_within_bound(const ClockSync& sync, std::uint32_t cpu, std::uint64_t peer,
                          std::int64_t truth) {
   ASSERT_NE(sync.error_for(cpu), nullptr) << sync.note;
-  const auto shifted = static_cast<std::int64_t>(sync.table.for_cpu(cpu).to_recorder(PeerTicks{peer}));
+  const auto shifted =
+      static_cast<std::int64_t>(sync.table.for_cpu(cpu).to_recorder(PeerTicks{peer}));
   EXPECT_LE(std::abs(shifted - truth), sync.error_for(cpu)->at(PeerTicks{peer}).value_or(0));
 }
 
@@ -95,8 +97,6 @@ TEST(KvmFiles, AreReadInTheOrderOfTheIdsAndUnityIsNoScaling) {
   debugfs.set(10, scaled);
   debugfs.set(2, {7, 1ULL << 32, 32});
   debugfs.set(0, {INT64_MIN});
-  EXPECT_EQ(find_kvm_directory(41, debugfs.root), debugfs.vm());
-  EXPECT_EQ(find_kvm_directory(4, debugfs.root), "");
   EXPECT_THAT(read_guest_tscs(debugfs.vm()), ElementsAre(GuestTsc{INT64_MIN}, GuestTsc{7}, scaled));
   debugfs.set(2, {7, 0, 32});
   EXPECT_THROW(read_guest_tscs(debugfs.vm()), Error);
@@ -126,7 +126,9 @@ TEST(Session, MeasuresEachCpuThatHasAClockOfItsOwn) {
   peer.description.cpus = 40;
   peer.description.is_per_cpu = true;
   peer.one_way_ns = 1'000'000;
-  peer.read_clock = [](std::uint32_t cpu, std::int64_t time) { return time + cpu * 1'000'000'000LL; };
+  peer.read_clock = [](std::uint32_t cpu, std::int64_t time) {
+    return time + cpu * 1'000'000'000LL;
+  };
   Session session(peer, open_trace_clock("mono"), kPatient);
   const std::int64_t truth = monotonic_ns();
   const ClockSync sync = session.finish();
