@@ -7,11 +7,28 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
+#include "base/mapped_pages.h"
 #include "base/path.h"
 
 namespace weft {
+namespace {
+
+// The size of each MappedFile, by its address.
+struct Mappings {
+  std::mutex mutex;
+  std::map<void*, std::size_t> sizes;
+};
+
+Mappings& mappings() {
+  static auto* const all = new Mappings;  // outlives every static MappedFile
+  return *all;
+}
+
+}  // namespace
 
 Fd::~Fd() {
   if (fd_ >= 0) ::close(fd_);
@@ -70,10 +87,24 @@ MappedFile::MappedFile(const std::string& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.fd(), 0);
   if (address == MAP_FAILED) fail_errno("cannot map {}", path);
   bytes_ = {static_cast<const std::uint8_t*>(address), size};
+  const std::lock_guard lock(mappings().mutex);
+  mappings().sizes.emplace(address, size);
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+  if (bytes_.empty()) return;
+  void* address = const_cast<std::uint8_t*>(bytes_.data());
+  {
+    const std::lock_guard lock(mappings().mutex);
+    mappings().sizes.erase(address);
+  }
+  ::munmap(address, bytes_.size());
+}
+
+void release_mapped_pages() {
+  // Under the lock, no address here can have come to mean other memory.
+  const std::lock_guard lock(mappings().mutex);
+  for (const auto& [address, size] : mappings().sizes) ::madvise(address, size, MADV_DONTNEED);
 }
 
 std::string read_file(const std::string& path) {

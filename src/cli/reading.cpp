@@ -67,7 +67,10 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   prepare();
   Progress progress;
   Console console;
-  Problems problems([&](const std::string& message) { console.tell(message); });
+  Problems problems([&](const std::string& message) {
+    console.tell(message);
+    note_problem(message);
+  });
   const Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
   select_times(timeline);
   selection_.check(timeline, problems);

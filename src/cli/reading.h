@@ -37,6 +37,8 @@ class ReadingCommand : public Command {
 
   // Called when the options are parsed, before anything is opened.
   virtual void prepare() {}
+  // Sees each warning and each report of damage, on any thread.
+  virtual void note_problem(const std::string& /*message*/) {}
   // Does the work, and returns whether it met a loss.
   virtual bool read(const Reading& reading) = 0;
 

@@ -1,0 +1,187 @@
+#include <charconv>
+
+#include "output/escape.h"
+#include "view/answers.h"
+#include "view/inspect.h"
+
+namespace weft::view {
+namespace {
+
+void write_found(const Catalog& catalog, const std::optional<Found>& found, JsonWriter& out) {
+  out.key("item");
+  if (!found) {
+    out.raw("null");
+    return;
+  }
+  const Lane& lane = catalog.lanes[found->lane];
+  const Track& track = catalog.tracks[lane.track];
+  const Item& item = found->item;
+  const bool is_unlisted = lane.kind == LaneKind::losses && track.key.number == kNoCpu;
+  out.open('{').member("track", is_unlisted ? machine_of(catalog, lane.track) : lane.track);
+  out.member("lane", name_of(lane.kind)).member("row", lane.row);
+  out.member("begin", item.begin).member("duration", item.duration());
+  out.member("unfinished", item.unfinished != 0);
+  if (lane.kind == LaneKind::running) {
+    out.member("name", title_of(catalog.tracks[item.name])).member("thread", TrackId{item.name});
+  } else {
+    out.member("name", catalog.names[lane.kind == LaneKind::counter ? track.key.name : item.name]);
+    if (track.key.kind == TrackKind::thread) out.member("thread", lane.track);
+  }
+  out.key("events").open('[');
+  for (const std::string& event : found->events) out.with_quoted_numbers(event);
+  out.close(']').close('}');
+}
+
+std::vector<LaneId> lanes_named_by(const Request& request, const Catalog& catalog) {
+  const TrackId track = track_named_by(request, catalog);
+  const std::string& kind = request.text("lane");
+  const bool is_loss = kind == name_of(LaneKind::losses);
+  const std::int64_t row = is_loss ? 0 : request.number("row");
+  const TrackKey& key = catalog.tracks[track].key;
+  std::vector<LaneId> lanes;
+  for (LaneId id = 1; id < catalog.lanes.size(); ++id) {
+    const Lane& lane = catalog.lanes[id];
+    if (name_of(lane.kind) != kind) continue;
+    const bool is_on_machine = catalog.tracks[lane.track].key.machine == key.machine;
+    if (is_loss ? lane.track == track || (key.kind != TrackKind::cpu && is_on_machine)
+                : lane.track == track && lane.row == row) {
+      lanes.push_back(id);
+    }
+  }
+  if (lanes.empty() && !is_loss) throw Refusal(Status::not_found, "the track has no such lane");
+  return lanes;
+}
+
+Cursor cursor_named_by(const Request& request, bool forwards) {
+  if (!request.query.contains("cursor")) {
+    return {request.number("time"), forwards ? -1 : INT64_MAX};
+  }
+  const std::string_view text = request.text("cursor");
+  Cursor cursor{-1, -1};
+  const char* dot = std::from_chars(text.begin(), text.end(), cursor.time).ptr;
+  if (dot == text.end() || *dot != '.' ||
+      std::from_chars(dot + 1, text.end(), cursor.rank).ptr != text.end() || cursor.time < 0 ||
+      cursor.rank < 0) {
+    fail_usage("the cursor is not one that a search gave");
+  }
+  return cursor;
+}
+
+// The page has names as JSON gave them, with bad UTF-8 replaced.
+std::optional<std::size_t> span_named_by(const Request& request, const SpanTable& table) {
+  const std::string wanted = json_string(request.text("name"));
+  for (std::size_t index = 0; index < table.names().size(); ++index) {
+    if (json_string(table.names()[index].text) == wanted) return index;
+  }
+  return std::nullopt;
+}
+
+std::optional<Found> find_named_span(const Question& question, const Model& model) {
+  const Request& request = question.request;
+  const Time begin = request.number("begin");
+  const Time duration = request.number("duration");
+  const std::optional<std::size_t> name = span_named_by(request, model.spans);
+  if (!name || begin < 0) return std::nullopt;
+  return find_span(model, model.spans.names()[*name].text, begin, duration, question.progress);
+}
+
+// The table may list a span before the summary has it.
+Builder::Lease lease_with_span(const Question& question) {
+  const Request& request = question.request;
+  return question.builder.lease_past(request.number("begin") + request.number("duration"),
+                                     question.progress);
+}
+
+}  // namespace
+
+void answer_item(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease model = question.builder.lease();
+  const std::vector<LaneId> lanes = lanes_named_by(request, model->catalog);
+  const Time time = request.number("time");
+  const Time tolerance = request.number("tolerance", 0, kLatest);
+  write_found(model->catalog, find_item(*model, lanes, time, tolerance, question.progress),
+              question.out);
+}
+
+void answer_wakeups(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease model = question.builder.lease();
+  const Wakeups wakeups = find_wakeups(*model, track_named_by(request, model->catalog),
+                                       request.number("from"), request.number("to"),
+                                       question.progress);
+  JsonWriter& out = question.out.key("wakeups").open('[');
+  for (const Wakeup& wakeup : wakeups.list) {
+    out.open('{').member("time", wakeup.time).member("from", wakeup.waker);
+    out.member("to", wakeup.woken).member("runs_at", wakeup.runs_at).close('}');
+  }
+  out.close(']').member("truncated", wakeups.is_truncated);
+}
+
+void answer_search(const Question& question) {
+  const Request& request = question.request;
+  const std::string& direction = request.text("direction");
+  const bool forwards = direction == "next";
+  if (!forwards && direction != "previous") fail_usage("the direction must be next or previous");
+  const Cursor start = cursor_named_by(request, forwards);
+  const Selection wanted{.filters = {parse_filter(request.text("filter"))}};
+
+  JsonWriter& out = question.out.key("warnings").open('[');
+  Problems problems([&](const std::string& warning) { out.value(warning); });
+  const Timeline& timeline = question.builder.lease()->timeline;
+  wanted.check(timeline, problems);
+  out.close(']').key("hit");
+
+  const auto hit = search(question.builder, wanted.filters[0], start, forwards, question.progress);
+  if (!hit) {
+    out.raw("null");
+    return;
+  }
+  out.open('{').member("time", hit->cursor.time);
+  out.member("cursor", fmt::format("{}.{}", hit->cursor.time, hit->cursor.rank));
+  out.key("event").with_quoted_numbers(hit->event);
+  write_found(question.builder.lease()->catalog, hit->found, out);
+  out.close('}');
+}
+
+void answer_spans(const Question& question) {
+  const Builder::Lease model = question.builder.lease();
+  JsonWriter& out = question.out.key("spans").open('[');
+  for (std::size_t index = 0; index < model->spans.names().size(); ++index) {
+    const SpanPairer::Name& name = model->spans.names()[index];
+    const Histogram& durations = model->spans.rows()[index].durations;
+    if (durations.count() == 0 && name.unmatched == 0) continue;
+    out.open('{').member("name", name.text).member("count", durations.count());
+    out.member("unmatched", name.unmatched).member("total_ns", durations.total());
+    if (durations.count() != 0) {
+      out.member("p50_ns", durations.percentile(50)).member("p90_ns", durations.percentile(90));
+      out.member("p99_ns", durations.percentile(99)).member("max_ns", durations.max());
+    }
+    out.close('}');
+  }
+  out.close(']');
+}
+
+void answer_histogram(const Question& question) {
+  const Builder::Lease model = question.builder.lease();
+  const std::optional<std::size_t> name = span_named_by(question.request, model->spans);
+  if (!name) throw Refusal(Status::not_found, "no span has that name");
+  const std::vector<SpanTable::Bucket>& buckets = model->spans.rows()[*name].buckets;
+  JsonWriter& out = question.out.key("buckets").open('[');
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    const SpanTable::Bucket& bucket = buckets[index];
+    if (bucket.count == 0) continue;
+    out.open('{').member("from_ns", SpanTable::floor_of(index));
+    out.member("to_ns", SpanTable::floor_of(index + 1)).member("count", bucket.count);
+    out.key("slowest").open('{').member("begin", model->time_of(bucket.slowest.begin));
+    out.member("duration", bucket.slowest.duration).close('}').close('}');
+  }
+  out.close(']');
+}
+
+void answer_span(const Question& question) {
+  const Builder::Lease model = lease_with_span(question);
+  write_found(model->catalog, find_named_span(question, *model), question.out);
+}
+
+}  // namespace weft::view

@@ -1,0 +1,200 @@
+#include <array>
+
+#include "timeline/placement.h"
+#include "view/answers.h"
+
+namespace weft::view {
+namespace {
+
+constexpr std::array<std::string_view, 6> kTrackKinds = {"cpu",    "counter", "async",
+                                                         "thread", "process", "machine"};
+
+// The tracks that have something to show, as a tree.
+class TrackList {
+ public:
+  TrackList(const Model& model, JsonWriter& out)
+      : model_(model), catalog_(model.catalog), out_(out), children_(catalog_.tracks.size()) {
+    for (TrackId id = 1; id < catalog_.tracks.size(); ++id) {
+      if (shows_something(catalog_.tracks[id])) adopt(id);
+    }
+  }
+
+  void write_children(TrackId parent) {
+    std::vector<TrackId>& children = children_[parent];
+    const auto order = [&](TrackId id) {
+      const TrackKey& key = catalog_.tracks[id].key;
+      return std::tie(key.kind, key.machine, catalog_.names[key.name], key.number, key.scope);
+    };
+    std::sort(children.begin(), children.end(),
+              [&](TrackId a, TrackId b) { return order(a) < order(b); });
+    for (const TrackId child : children) {
+      write(child, parent);
+      write_children(child);
+    }
+  }
+
+ private:
+  bool shows_something(const Track& track) const {
+    // A peer that recorded nothing still has a clock.
+    if (track.key.kind == TrackKind::machine) return machine(track).is_peer;
+    for (std::size_t kind = 0; kind < kLaneKinds; ++kind) {
+      if (track.lanes[kind].empty()) continue;
+      if (static_cast<LaneKind>(kind) != LaneKind::losses || track.key.number != kNoCpu) return true;
+    }
+    return false;
+  }
+
+  const Machine& machine(const Track& track) const {
+    return model_.timeline.machines[track.key.machine];
+  }
+
+  TrackId parent_of(TrackId id) const {
+    const Track& track = catalog_.tracks[id];
+    if (track.key.kind != TrackKind::machine) {
+      return track.process != kNowhere ? track.process : machine_of(catalog_, id);
+    }
+    // Two files that each call the other their guest must not hide each other.
+    const Machine& own = machine(track);
+    if (!own.is_guest() || model_.timeline.machines[*own.recorder].is_guest()) return kNowhere;
+    return catalog_.find(TrackKey{.machine = static_cast<std::uint32_t>(*own.recorder)});
+  }
+
+  void adopt(TrackId id) {
+    for (; id != kNowhere && !listed_[id]; id = parent_of(id)) {
+      listed_[id] = true;
+      children_[parent_of(id)].push_back(id);
+    }
+  }
+
+  // A process goes by its main thread's name, or else by its first one's.
+  std::string process_name(TrackId process) const {
+    const TrackKey& key = catalog_.tracks[process].key;
+    const Track& main = catalog_.tracks[catalog_.find({TrackKind::thread, key.machine, key.number})];
+    std::string name = main.comm;
+    for (const TrackId child : children_[process]) {
+      if (name.empty()) name = catalog_.tracks[child].comm;
+    }
+    return name.empty() ? "process" : name;
+  }
+
+  void write_peer(const Machine& peer) {
+    out_.key("peer").open('{').member("guest", peer.is_guest());
+    out_.member("synchronised", peer.is_synchronised());
+    if (!peer.is_synchronised()) out_.member("reason", peer.unsynchronised);
+    if (!peer.ended_early.empty()) out_.member("ended_early", peer.ended_early);
+    std::size_t samples = 0;
+    if (peer.clock) {
+      std::optional<std::int64_t> error;
+      for (const std::vector<ClockPoint>& points : peer.clock->cpus) {
+        samples = std::max(samples, points.size());
+        for (const ClockPoint& point : points) error = std::max(error, point.error_ns);
+      }
+      out_.member("error_ns", error);
+      if (!peer.clock->protocol.empty()) out_.member("method", peer.clock->protocol);
+    }
+    out_.member("samples", samples).close('}');
+  }
+
+  void write_particulars(TrackId id, const Track& track) {
+    const std::int32_t number = track.key.number;
+    switch (track.key.kind) {
+      case TrackKind::machine:
+        out_.member("name", machine(track).name.empty() ? "machine" : machine(track).name);
+        if (machine(track).is_peer) write_peer(machine(track));
+        return;
+      case TrackKind::cpu:
+        out_.member("name", number == kNoCpu ? "events" : fmt::format("CPU {}", number));
+        if (number != kNoCpu) out_.member("cpu", number);
+        break;
+      case TrackKind::process:
+        out_.member("name", process_name(id)).member("pid", number);
+        break;
+      case TrackKind::thread:
+        out_.member("name", title_of(track)).member("has_spans", track.rows(LaneKind::spans) != 0);
+        if (number != kNoThread) out_.member("tid", number);
+        break;
+      case TrackKind::counter:
+        if (track.least <= track.most) out_.member("min", track.least).member("max", track.most);
+        [[fallthrough]];
+      case TrackKind::async:
+        out_.member("name", catalog_.names[track.key.name]);
+    }
+    if (track.process != kNowhere) out_.member("pid", catalog_.tracks[track.process].key.number);
+    out_.member("machine", machine_of(catalog_, id));
+  }
+
+  void write(TrackId id, TrackId parent) {
+    const Track& track = catalog_.tracks[id];
+    const TrackKey& key = track.key;
+    const std::string_view kind = kTrackKinds.at(static_cast<std::size_t>(key.kind));
+    std::string text = fmt::format("{}.{}{}", key.machine, kind, key.number);
+    if (key.scope != 0) text += fmt::format(".{}", key.scope);
+    if (key.name != kNowhere) text += "." + catalog_.names[key.name];
+    out_.open('{').member("id", id).member("key", text).member("kind", kind).key("parent");
+    parent == kNowhere ? out_.raw("null") : out_.value(parent);
+    write_particulars(id, track);
+    out_.key("lanes").open('[');
+    for (const std::vector<LaneId>& rows : track.lanes) {
+      for (const LaneId row : rows) {
+        const Lane& lane = catalog_.lanes[row];
+        if (row == kNowhere || lane.kind == LaneKind::losses) continue;
+        out_.open('{').member("kind", name_of(lane.kind)).member("row", lane.row).close('}');
+      }
+    }
+    out_.close(']').close('}');
+  }
+
+  const Model& model_;
+  const Catalog& catalog_;
+  JsonWriter& out_;
+  std::vector<std::vector<TrackId>> children_;  // kNowhere's are the roots
+  std::vector<bool> listed_ = std::vector<bool>(children_.size());
+};
+
+}  // namespace
+
+std::string_view name_of(LaneKind kind) {
+  constexpr std::array<std::string_view, kLaneKinds> kNames = {
+      "running", "irq", "state", "spans", "counter", "marks", "losses"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string title_of(const Track& thread) {
+  return thread.comm.empty() ? "thread" : thread.comm;
+}
+
+TrackId track_named_by(const Request& request, const Catalog& catalog) {
+  return request.number("track", 1, std::ssize(catalog.tracks) - 1);
+}
+
+TrackId machine_of(const Catalog& catalog, TrackId track) {
+  return catalog.find(TrackKey{.machine = catalog.tracks[track].key.machine});
+}
+
+void answer_tracks(const Question& question) {
+  const Builder::Lease model = question.builder.lease();
+  question.out.member("version", model->catalog.version).key("tracks").open('[');
+  TrackList(*model, question.out).write_children(kNowhere);
+  question.out.close(']');
+}
+
+void answer_sync(const Question& question) {
+  constexpr std::size_t kMostSamples = 2000;
+  const Builder::Lease model = question.builder.lease();
+  const Track& track = model->catalog.tracks[track_named_by(question.request, model->catalog)];
+  const Machine& machine = model->timeline.machines[track.key.machine];
+  JsonWriter& out = question.out.key("samples").open('[');
+  if (machine.clock && !machine.clock->cpus.empty()) {
+    const std::vector<ClockPoint>& points = machine.clock->cpus.front();
+    const std::size_t step = (points.size() + kMostSamples - 1) / kMostSamples;
+    for (std::size_t index = 0; index < points.size(); index += step) {
+      const ClockPoint& point = points[index];
+      // Samples may be older than the first event.
+      out.open('{').member("time", wrapping_difference(point.ts, model->origin));
+      out.member("offset_ns", point.moved_ns).member("error_ns", point.error_ns).close('}');
+    }
+  }
+  out.close(']');
+}
+
+}  // namespace weft::view

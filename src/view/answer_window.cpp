@@ -1,0 +1,167 @@
+#include <charconv>
+#include <set>
+
+#include "base/text.h"
+#include "view/answers.h"
+#include "view/replay.h"
+
+namespace weft::view {
+namespace {
+
+constexpr std::size_t kMostTracks = 256;
+constexpr std::int64_t kMostPixels = 8192;
+// Of all lanes together. Past it, pixels are taken to be wider.
+constexpr std::int64_t kMostPixelsInAll = 1 << 19;
+
+std::set<TrackId> tracks_named_by(const Request& request, const Catalog& catalog) {
+  std::set<TrackId> tracks;
+  if (request.text("tracks").empty()) return tracks;
+  for (const std::string_view word : split(request.text("tracks"), ',')) {
+    TrackId track = kNowhere;
+    if (std::from_chars(word.begin(), word.end(), track).ptr != word.end() || track == kNowhere ||
+        track >= catalog.tracks.size()) {
+      fail_usage("there is no track \"{}\"", word);
+    }
+    tracks.insert(track);
+  }
+  if (tracks.size() > kMostTracks) fail_usage("a window may have {} tracks at most", kMostTracks);
+  return tracks;
+}
+
+// With the losses of their machines.
+std::vector<LaneId> lanes_of(const std::set<TrackId>& tracks, const Catalog& catalog) {
+  std::set<std::uint32_t> machines;
+  for (const TrackId track : tracks) machines.insert(catalog.tracks[track].key.machine);
+  std::vector<LaneId> lanes;
+  for (LaneId id = 1; id < catalog.lanes.size(); ++id) {
+    const Lane& lane = catalog.lanes[id];
+    if (lane.kind == LaneKind::losses ? machines.contains(catalog.tracks[lane.track].key.machine)
+                                      : tracks.contains(lane.track)) {
+      lanes.push_back(id);
+    }
+  }
+  return lanes;
+}
+
+class WindowWriter {
+ public:
+  WindowWriter(const Catalog& catalog, JsonWriter& out)
+      : catalog_(catalog),
+        out_(out),
+        names_(catalog.names.size()),
+        threads_(catalog.tracks.size()) {}
+
+  void write_lanes(const Window& window) {
+    out_.key("lanes").open('[');
+    for (const Drawing& drawing : window.drawings) {
+      const Lane& lane = catalog_.lanes[drawing.lane];
+      if (lane.kind == LaneKind::losses) continue;
+      out_.open('{').member("track", lane.track).member("kind", name_of(lane.kind));
+      out_.member("row", lane.row);
+      write_items(lane.kind, drawing.items);
+      out_.close('}');
+    }
+    out_.close(']');
+  }
+
+  // A CPU may have many streams: one for each ftrace instance, or for each thread's ring.
+  void write_losses(const Window& window) {
+    std::map<std::pair<TrackId, Domain>, std::vector<Item>> places;
+    for (const Drawing& drawing : window.drawings) {
+      const Lane& lane = catalog_.lanes[drawing.lane];
+      if (lane.kind != LaneKind::losses || drawing.items.empty()) continue;
+      std::vector<Item>& items = places[{lane.track, lane.stream->domain}];
+      items.insert(items.end(), drawing.items.begin(), drawing.items.end());
+    }
+    out_.key("losses").open('[');
+    for (auto& [place, items] : places) {
+      std::stable_sort(items.begin(), items.end(),
+                       [](const Item& a, const Item& b) { return a.begin < b.begin; });
+      Coalescer merged(LaneKind::losses, window.pixel);
+      for (const Item& item : items) merged.add(item);
+      out_.open('{').member("machine", machine_of(catalog_, place.first));
+      const std::int32_t cpu = catalog_.tracks[place.first].key.number;
+      if (cpu != kNoCpu) out_.member("cpu", cpu);
+      out_.member("source", name_of(place.second));
+      write_items(LaneKind::losses, merged.items);
+      out_.close('}');
+    }
+    out_.close(']');
+  }
+
+  // Those that the items have used.
+  void write_names() {
+    out_.key("names").open('{');
+    for (NameId name = 1; name < names_.size(); ++name) {
+      if (names_[name]) out_.member(std::to_string(name), catalog_.names[name]);
+    }
+    out_.close('}').key("threads").open('{');
+    for (TrackId id = 1; id < threads_.size(); ++id) {
+      if (!threads_[id]) continue;
+      out_.key(std::to_string(id)).open('{').member("name", title_of(catalog_.tracks[id]));
+      out_.member("tid", catalog_.tracks[id].key.number).close('}');
+    }
+    out_.close('}');
+  }
+
+ private:
+  void write_items(LaneKind kind, std::span<const Item> items) {
+    out_.key("items").open('[');
+    for (const Item& item : items) {
+      (kind == LaneKind::running ? threads_ : names_)[item.name] = true;
+      out_.value(item.begin).value(item.duration()).value(item.count).value(NameId{item.name});
+      if (kind == LaneKind::counter || kind == LaneKind::losses) {
+        out_.value(item.amount).value(item.most);
+      } else if (kind == LaneKind::marks) {
+        out_.raw("0,0");
+      } else {
+        write_share(kind, item);
+        out_.value(unsigned{item.unfinished});
+      }
+    }
+    out_.close(']');
+  }
+
+  void write_share(LaneKind kind, const Item& item) {
+    if (item.count == 1 || item.duration() == 0) {
+      out_.value(kind != LaneKind::state || item.name == kRunning ? 1 : 0);
+      return;
+    }
+    const double percent = std::ceil(100 * item.amount / static_cast<double>(item.duration()));
+    out_.value(std::min(percent, 100.0) / 100);
+  }
+
+  const Catalog& catalog_;
+  JsonWriter& out_;
+  std::vector<bool> names_;
+  std::vector<bool> threads_;
+};
+
+}  // namespace
+
+void answer_window(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease model = question.builder.lease();
+  const std::vector<LaneId> lanes =
+      lanes_of(tracks_named_by(request, model->catalog), model->catalog);
+  Window window{request.number("from"), request.number("to")};
+  if (window.from > window.to) fail_usage("from is later than to");
+  const std::int64_t pixels = std::min(request.number("pixels", 1, kMostPixels),
+                                       kMostPixelsInAll / (std::ssize(lanes) + 1) + 1);
+  window.pixel = (window.to - window.from) / pixels + 1;
+  // The builder waits for this reading, so patience has to wait for the builder.
+  const bool is_patient =
+      request.query.contains("patient") && request.number("patient", 0, 1) == 1 && model->done;
+  window.reading = is_patient ? model->limits.patient_reading : model->limits.quick_reading;
+  window.draw(*model, lanes, question.progress);
+
+  JsonWriter& out = question.out;
+  out.member("from", window.from).member("to", window.to).member("built", model->summary.end());
+  out.member("coarse", window.is_coarse);
+  WindowWriter writer(model->catalog, out);
+  writer.write_lanes(window);
+  writer.write_losses(window);
+  writer.write_names();
+}
+
+}  // namespace weft::view

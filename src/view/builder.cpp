@@ -1,0 +1,156 @@
+#include "view/builder.h"
+
+#include <chrono>
+
+namespace weft::view {
+namespace {
+
+std::int64_t last_time_of(const Event& event) {
+  return event.type->kind == Kind::lost ? std::max(event.ts, event.loss().until) : event.ts;
+}
+
+// From the end of each stream, so that the page can show the whole range at once. It gives up on
+// streams that cannot seek.
+Time peek_end(const Model& model) {
+  constexpr std::size_t kBatchSize = 1024;
+  constexpr std::chrono::milliseconds kPatience(500);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  std::int64_t last = INT64_MIN;
+  Progress unused;
+  for (std::unique_ptr<Source>& source : open_streams(model.timeline, unused)) {
+    if (std::chrono::steady_clock::now() > deadline) break;
+    source->seek(model.selection.to);
+    for (Batch batch; std::chrono::steady_clock::now() < deadline && source->read(batch, kBatchSize);) {
+      last = std::max(last, last_time_of(batch.events.back()));
+      if (batch.events.back().ts > model.selection.to) break;
+    }
+    source.reset();
+  }
+  return model.time_of(std::min(last, model.selection.to));
+}
+
+// Cuts the events into segments, and adds those to the model.
+class Segmenter {
+ public:
+  explicit Segmenter(Model& model)
+      : model_(model),
+        lanes_(model.catalog, 0),
+        arranger_(model.timeline, model.catalog, &model.catalog, lanes_, 0, {}),
+        enough_(model.limits.segment_events) {}
+
+  void add(const Feed& feed) {
+    const std::vector<Event>& events = feed.chunk.events;
+    for (std::size_t index = 0; index < events.size(); ++index) {
+      const Event& event = events[index];
+      const Time time = model_.time_of(event.ts);
+      if (time > now_ && segment_.events >= enough_) end_segment(time);
+      now_ = std::max(now_, time);
+      ++segment_.events;
+      const bool wanted = feed.is_wanted(index);
+      if (event.type->kind == Kind::lost) [[unlikely]] {
+        add_loss(event, wanted);
+      } else {
+        arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
+        model_.events += wanted ? 1 : 0;
+      }
+      if (feed.hides_events()) model_.spans.add({&event, 1}, wanted);
+    }
+    if (!feed.hides_events()) model_.spans.add(events, true);
+    last_ = std::max(last_, now_);
+    model_.end = std::max(model_.end, last_);
+  }
+
+  void finish() {
+    model_.end = last_;
+    lanes_.cut(last_, [](const Lane&, const Open&) { return true; });
+    end_segment(last_ + 1);
+    model_.spans.finish();
+  }
+
+ private:
+  void add_loss(const Event& event, bool wanted) {
+    const Time until = std::max(now_, model_.loss_end(event));
+    arranger_.add_loss(event, now_, until);
+    last_ = std::max(last_, until);
+    if (!wanted) return;
+    ++model_.gaps;
+    model_.lost += std::min(event.loss().count.value_or(0), UINT64_MAX - model_.lost);
+  }
+
+  void end_segment(Time end) {
+    const std::size_t bridges_before = model_.summary.bridge_count();
+    segment_.end = end;
+    model_.summary.add(std::move(segment_), lanes_);
+    segment_ = {.begin = end, .carry = arranger_.carry};
+    // Bridges are never dropped. Where there are many, segments grow so that they stay few.
+    constexpr std::uint64_t kUsualBridges = 1 << 10;
+    constexpr std::uint64_t kBridgesToDouble = 1 << 19;
+    const std::uint64_t bridges = model_.summary.bridge_count();
+    const std::uint64_t share = std::max(bridges - bridges_before, kUsualBridges);
+    enough_ = model_.limits.segment_events * share / kUsualBridges << bridges / kBridgesToDouble;
+  }
+
+  Model& model_;
+  Lanes lanes_;
+  Arranger arranger_;
+  Segment segment_;
+  std::uint64_t enough_;  // events for a segment
+  Time now_ = 0;          // never runs backwards, though a stream's times may
+  Time last_ = 0;
+};
+
+}  // namespace
+
+Builder::Builder(const Timeline& timeline, const Selection& selection, const Limits& limits)
+    : model_(timeline, selection, limits), thread_([this] { run(); }) {}
+
+Builder::~Builder() {
+  progress_.cancelled = true;
+  thread_.join();
+}
+
+void Builder::read_all() {
+  const Time end = peek_end(model_);
+  Feed feed(model_.timeline, model_.selection, progress_);
+  std::unique_lock lock(mutex_);
+  model_.end = end;
+  Segmenter segmenter(model_);
+  lock.unlock();
+  while (feed.read()) {
+    lock.lock();
+    segmenter.add(feed);
+    lock.unlock();
+    grown_.notify_all();
+  }
+  lock.lock();
+  segmenter.finish();
+  model_.done = true;
+}
+
+void Builder::run() {
+  const PageTrimmer::Reading reading(trimmer_);
+  try {
+    read_all();
+  } catch (const std::exception& error) {
+    const std::lock_guard lock(mutex_);
+    model_.error = error.what();
+    model_.done = true;
+  }
+  grown_.notify_all();
+}
+
+Builder::Lease Builder::lease_past(Time time, const Progress& progress) const {
+  constexpr std::chrono::milliseconds kCancelCheck(50);
+  Lease lease(*this);
+  while (!model_.done && model_.summary.end() <= time && !progress.cancelled) {
+    grown_.wait_for(lease.lock_, kCancelCheck);
+  }
+  return lease;
+}
+
+double Builder::progress() const {
+  const auto total = static_cast<double>(progress_.total);
+  return total == 0 ? 0 : std::min(static_cast<double>(progress_.done) / total, 1.0);
+}
+
+}  // namespace weft::view

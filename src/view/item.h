@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/bytes.h"
+
+// What the page draws. A track is a machine, a CPU, a thread or the like. It has lanes, and a lane
+// is a row of items that do not overlap.
+namespace weft::view {
+
+// Nanoseconds since the first event, so that a browser's doubles hold them exactly.
+using Time = std::int64_t;
+inline constexpr Time kLatest = Time{1} << 61;
+
+using TrackId = std::uint32_t;
+using LaneId = std::uint32_t;
+using NameId = std::uint32_t;
+// Track, lane and name 0 stand for any that is not known. They are never shown.
+inline constexpr std::uint32_t kNowhere = 0;
+
+// In the order in which a track shows them.
+enum class LaneKind : std::uint8_t { running, irq, state, spans, counter, marks, losses };
+inline constexpr std::size_t kLaneKinds = 7;
+
+// One thing on a lane, or `count` things that are too close to tell apart.
+struct Item {
+  Time begin = 0;
+  Time end = 0;
+  std::uint32_t count = 1;
+  NameId name : 31 = kNowhere;  // the dominant one; on a `running` lane, a thread's track
+  std::uint32_t unfinished : 1 = 0;
+  // The time that was busy, the events that were lost, or a counter's least value.
+  double amount = 0;
+  double most = 0;  // of a counter
+
+  Time duration() const { return end - begin; }
+};
+
+// Appends items in the order of their begins, and merges those that fit in `grain` together.
+class Coalescer {
+ public:
+  Coalescer(LaneKind kind, Time grain) : kind_(kind), grain_(grain) {}
+
+  void add(const Item& item) {
+    if (item.end >= limit_) {
+      items.push_back(item);
+      limit_ = item.begin + grain_;
+      votes_ = weight_of(item);
+      return;
+    }
+    Item& into = items.back();
+    into.end = std::max(into.end, item.end);
+    into.count += item.count;
+    into.unfinished = 0;
+    if (kind_ == LaneKind::counter) {
+      into.amount = std::fmin(into.amount, item.amount);
+      into.most = std::fmax(into.most, item.most);
+      return;
+    }
+    into.amount += item.amount;
+    // Boyer and Moore's vote: a name that has the majority wins.
+    votes_ += into.name == item.name ? weight_of(item) : -weight_of(item);
+    if (votes_ < 0) {
+      into.name = item.name;
+      votes_ = -votes_;
+    }
+  }
+
+  std::vector<Item> items;
+
+ private:
+  std::int64_t weight_of(const Item& item) const {
+    return kind_ == LaneKind::marks ? item.count : item.duration();
+  }
+
+  LaneKind kind_;
+  Time grain_;
+  Time limit_ = -1;
+  std::int64_t votes_ = 0;
+};
+
+// About eight bytes an item. Only the busy time of a merged item is rounded.
+void pack_items(LaneKind kind, std::span<const Item> items, std::vector<std::uint8_t>& bytes);
+void unpack_items(LaneKind kind, Bytes bytes, std::vector<Item>& items);
+
+}  // namespace weft::view

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/text_buffer.h"
+
+namespace weft::view {
+
+// Writes JSON piece by piece, and minds the commas.
+class JsonWriter {
+ public:
+  JsonWriter& open(char bracket);
+  JsonWriter& close(char bracket);
+  JsonWriter& key(std::string_view name);
+
+  JsonWriter& value(std::string_view text);
+  JsonWriter& value(const char* text) { return value(std::string_view(text)); }
+  JsonWriter& value(bool flag) { return raw(flag ? "true" : "false"); }
+  // Null unless it is finite.
+  JsonWriter& value(double number);
+  template <std::integral Number>
+  JsonWriter& value(Number number) {
+    separate();
+    std::signed_integral<Number> ? out_.append_signed(number) : out_.append_unsigned(number);
+    return *this;
+  }
+  JsonWriter& raw(std::string_view json);
+  // With every number in quotes, or only those of one key: a browser would round the large ones.
+  JsonWriter& with_quoted_numbers(std::string_view json, std::string_view only_key = {});
+
+  template <class Content>
+  JsonWriter& member(std::string_view name, const Content& content) {
+    return key(name).value(content);
+  }
+  template <class Content>
+  JsonWriter& member(std::string_view name, const std::optional<Content>& content) {
+    return content ? member(name, *content) : *this;
+  }
+
+  std::string text() const { return std::string(out_.view()); }
+
+ private:
+  void separate() {
+    if (follows_value_) out_.append(',');
+    follows_value_ = true;
+  }
+
+  TextBuffer out_;
+  bool follows_value_ = false;
+};
+
+}  // namespace weft::view

@@ -1,0 +1,84 @@
+#include "view/routes.h"
+
+#include <array>
+
+#include "view/answers.h"
+#include "view/page_files.h"
+
+namespace weft::view {
+namespace {
+
+struct Route {
+  std::string_view path;
+  void (*answer)(const Question&);
+};
+constexpr std::array kRoutes = {
+    Route{"api/tracks", answer_tracks},       Route{"api/window", answer_window},
+    Route{"api/item", answer_item},           Route{"api/wakeups", answer_wakeups},
+    Route{"api/search", answer_search},       Route{"api/spans", answer_spans},
+    Route{"api/histogram", answer_histogram}, Route{"api/span", answer_span},
+    Route{"api/sync", answer_sync},
+};
+
+std::string_view type_of(std::string_view name) {
+  if (name.ends_with(".html")) return "text/html; charset=utf-8";
+  if (name.ends_with(".css")) return "text/css; charset=utf-8";
+  return name.ends_with(".svg") ? "image/svg+xml" : "text/javascript; charset=utf-8";
+}
+
+Response serve_file(std::string_view path) {
+  const std::string_view name = path.empty() ? "index.html" : path;
+  for (const PageFile& file : page_files()) {
+    if (file.name == name) return {.type = type_of(name), .body = std::string(file.content)};
+  }
+  throw Refusal(Status::not_found, "there is nothing at this address");
+}
+
+}  // namespace
+
+void ProblemLog::add(const std::string& message) {
+  constexpr std::size_t kMostMessages = 100;
+  const std::lock_guard lock(mutex_);
+  if (messages_.size() < kMostMessages) messages_.push_back(message);
+}
+
+std::vector<std::string> ProblemLog::messages() const {
+  const std::lock_guard lock(mutex_);
+  return messages_;
+}
+
+void Routes::write_status(JsonWriter& out) const {
+  const Builder::Lease model = builder_.lease();
+  const std::vector<Part>& parts = model->timeline.parts;
+  std::string title;
+  for (const Input& input : model->timeline.inputs) title += (title.empty() ? "" : ", ") + input.name;
+  out.member("title", title).member("origin", std::to_string(model->origin));
+  out.member("end", model->end).member("built", model->summary.end()).member("done", model->done);
+  out.member("progress", model->done ? 1.0 : builder_.progress());
+  out.member("events", model->events).member("lost", model->lost).member("gaps", model->gaps);
+  out.member("in_nanoseconds", std::all_of(parts.begin(), parts.end(),
+                                           [](const Part& part) { return part.in_nanoseconds; }));
+  out.member("tracks_version", model->catalog.version).member("damaged", problems_.saw_damage());
+  if (!model->error.empty()) out.member("error", model->error);
+  out.key("problems").open('[');
+  for (const std::string& text : log_.messages()) out.open('{').member("text", text).close('}');
+  out.close(']');
+}
+
+Response Routes::operator()(const Request& request, Progress& progress) const {
+  JsonWriter out;
+  out.open('{');
+  const auto* const route = std::find_if(kRoutes.begin(), kRoutes.end(),
+                                         [&](const Route& one) { return one.path == request.path; });
+  if (route != kRoutes.end()) {
+    const PageTrimmer::Reading reading(builder_.trimmer());
+    route->answer({builder_, request, progress, out});
+  } else if (request.path == "api/status") {
+    write_status(out);
+  } else {
+    return serve_file(request.path);
+  }
+  return {.body = out.close('}').text()};
+}
+
+}  // namespace weft::view
