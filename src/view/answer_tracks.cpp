@@ -7,7 +7,7 @@ namespace weft::view {
 namespace {
 
 constexpr std::array<std::string_view, 6> kTrackKinds = {"cpu",    "counter", "async",
-                                                         "thread", "process", "machine"};
+                                                         "process", "thread", "machine"};
 
 // The tracks that have something to show, as a tree.
 class TrackList {
@@ -15,7 +15,12 @@ class TrackList {
   TrackList(const Model& model, JsonWriter& out)
       : model_(model), catalog_(model.catalog), out_(out), children_(catalog_.tracks.size()) {
     for (TrackId id = 1; id < catalog_.tracks.size(); ++id) {
-      if (shows_something(catalog_.tracks[id])) adopt(id);
+      const Track& track = catalog_.tracks[id];
+      if (shows_something(track)) adopt(id);
+      if (track.own_events != 0 || track.key.name != kNowhere) {
+        is_program_[id] = true;
+        is_program_[track.process] = true;
+      }
     }
   }
 
@@ -23,7 +28,7 @@ class TrackList {
     std::vector<TrackId>& children = children_[parent];
     const auto order = [&](TrackId id) {
       const TrackKey& key = catalog_.tracks[id].key;
-      return std::tie(key.kind, key.machine, catalog_.names[key.name], key.number, key.scope);
+      return std::tuple(rank_of(id), key.kind, key.machine, std::string_view(catalog_.names[key.name]), key.number, key.scope);
     };
     std::sort(children.begin(), children.end(),
               [&](TrackId a, TrackId b) { return order(a) < order(b); });
@@ -34,6 +39,12 @@ class TrackList {
   }
 
  private:
+  // CPUs, what has program events, guests, and only then the kernel's many other threads.
+  int rank_of(TrackId id) const {
+    const TrackKind kind = catalog_.tracks[id].key.kind;
+    return kind == TrackKind::cpu ? 0 : kind == TrackKind::machine ? 2 : is_program_[id] ? 1 : 3;
+  }
+
   bool shows_something(const Track& track) const {
     // A peer that recorded nothing still has a clock.
     if (track.key.kind == TrackKind::machine) return machine(track).is_peer;
@@ -149,6 +160,7 @@ class TrackList {
   JsonWriter& out_;
   std::vector<std::vector<TrackId>> children_;  // kNowhere's are the roots
   std::vector<bool> listed_ = std::vector<bool>(children_.size());
+  std::vector<bool> is_program_ = listed_;
 };
 
 }  // namespace

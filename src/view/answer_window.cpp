@@ -164,4 +164,11 @@ void answer_window(const Question& question) {
   writer.write_names();
 }
 
+void answer_density(const Question& question) {
+  const Builder::Lease model = question.builder.lease();
+  question.out.member("step", model->density.step()).key("counts").open('[');
+  for (const std::uint64_t count : model->density.counts(model->end)) question.out.value(count);
+  question.out.close(']');
+}
+
 }  // namespace weft::view

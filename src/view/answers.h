@@ -18,6 +18,7 @@ void answer_tracks(const Question& question);
 void answer_sync(const Question& question);
 
 void answer_window(const Question& question);
+void answer_density(const Question& question);
 
 void answer_item(const Question& question);
 void answer_wakeups(const Question& question);

@@ -51,7 +51,10 @@ class Segmenter {
         add_loss(event, wanted);
       } else {
         arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
-        model_.events += wanted ? 1 : 0;
+        if (wanted) {
+++model_.events;
+model_.density.add(now_);
+}
       }
       if (feed.hides_events()) model_.spans.add({&event, 1}, wanted);
     }

@@ -11,8 +11,8 @@
 
 namespace weft::view {
 
-// In the order in which siblings are shown.
-enum class TrackKind : std::uint8_t { cpu, counter, async, thread, process, machine };
+// In the order in which like siblings are shown.
+enum class TrackKind : std::uint8_t { cpu, counter, async, process, thread, machine };
 
 // What makes a track the same one in every reading of the trace.
 struct TrackKey {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "timeline/reader.h"
+#include "view/density.h"
 #include "view/span_table.h"
 #include "view/summary.h"
 
@@ -41,6 +42,7 @@ struct Model {
   Catalog catalog;
   Summary summary;
   SpanTable spans;
+  Density density;
   Time end = 0;  // of the last event or loss
   std::uint64_t events = 0;
   std::uint64_t lost = 0;

@@ -17,7 +17,7 @@ constexpr std::array kRoutes = {
     Route{"api/item", answer_item},           Route{"api/wakeups", answer_wakeups},
     Route{"api/search", answer_search},       Route{"api/spans", answer_spans},
     Route{"api/histogram", answer_histogram}, Route{"api/span", answer_span},
-    Route{"api/sync", answer_sync},
+    Route{"api/sync", answer_sync}, Route{"api/density", answer_density},
 };
 
 std::string_view type_of(std::string_view name) {
