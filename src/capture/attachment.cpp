@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/attach_any.h"
 #include "capture/machine.h"
 #include "capture/stale_segments.h"
 
@@ -91,8 +92,10 @@ void edit_requests(const File& page, const std::function<void(Requests&)>& edit)
 }  // namespace
 
 Attachment::Attachment(const RecordOptions& options, const Account& account) {
-  if (options.attach_all) {
-    add_all(account.uid);
+  if (options.attach_any) {
+    add_all(choose_user_to_attach(account.uid, left_out_), true);
+  } else if (options.attach_all) {
+    add_all(account.uid, false);
   } else {
     for (const pid_t pid : options.attach) add_process(pid);
   }
@@ -189,7 +192,7 @@ void Attachment::add_process(pid_t pid) {
   targets_.push_back({pid, Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)))});
 }
 
-void Attachment::add_all(uid_t uid) {
+void Attachment::add_all(uid_t uid, bool may_be_none) {
   uid_ = uid;
   public_directory_ = ring::kSharedDirectory;
   for (const std::string& entry : list_directory("/proc")) {
@@ -206,9 +209,12 @@ void Attachment::add_all(uid_t uid) {
       for (const std::string& segment : mappings.segments) check_not_recorded(pid, segment);
       for (const std::string& path : mappings.control_files) open_page(path).requests.assign(1, {});
     } catch (const Error& error) {
-      tell_user(fmt::format("left out: {}", error.what()));
+      left_out_.push_back(fmt::format("left out: {}", error.what()));
+      if (!may_be_none) tell_user(left_out_.back());
     }
   }
+  if (const auto page = may_be_none ? make_control_page(uid) : std::nullopt)
+    open_page(*page).requests.assign(1, {});
   if (pages_.empty())
     fail("--attach all: no running process of user {} has weft in it and is free to record", uid);
   for (const Page& page : pages_) {

@@ -31,6 +31,8 @@ class Attachment {
 
   // Never, for --attach all.
   bool all_ended() const;
+  // For an agent, whose messages the user may not see.
+  const std::vector<std::string>& left_out() const { return left_out_; }
 
  private:
   struct Target {
@@ -44,7 +46,7 @@ class Attachment {
   };
 
   void add_process(pid_t pid);
-  void add_all(uid_t uid);
+  void add_all(uid_t uid, bool may_be_none);
   Page& open_page(const std::string& path);
   void check_not_recorded(pid_t pid, const std::string& segment_name) const;
 
@@ -53,6 +55,7 @@ class Attachment {
   uid_t uid_ = 0;
   std::vector<Target> targets_;
   std::vector<Page> pages_;
+  std::vector<std::string> left_out_;
   std::uint64_t token_ = 0;
 };
 

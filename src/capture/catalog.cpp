@@ -110,6 +110,8 @@ std::optional<Description> parse(const RawEntry& entry) {
   return description;
 }
 
+}  // namespace
+
 Catalog::Shape shape_of(const Description& description) {
   Catalog::Shape shape{.known = true};
   for (const Description::Field& field : description.fields) {
@@ -123,7 +125,25 @@ Catalog::Shape shape_of(const Description& description) {
   return shape;
 }
 
-}  // namespace
+bool is_valid(const Description& description) {
+  const bool is_printf = description.kind == 'p';
+  const bool has_span_id = description.kind == 'B' || description.kind == 'E';
+  const std::vector<Description::Field>& fields = description.fields;
+  if (std::string_view("ibecpBE").find(description.kind) == std::string_view::npos ||
+      description.name != (is_printf ? "weft:printf" : valid_name(description.name)) ||
+      fields.size() > Descriptions::kMostFields) {
+    return false;
+  }
+  if ((is_printf || has_span_id) &&
+      (fields.empty() || fields[0].type != (is_printf ? WEFT_U8_ : WEFT_U64_))) {
+    return false;
+  }
+  std::vector<Description::Field> distinct = fields;
+  make_distinct(distinct);
+  return std::equal(fields.begin(), fields.end(), distinct.begin(), [](const auto& a, const auto& b) {
+    return a.name == b.name && a.type > 0 && element_size(a.type) != 0;
+  });
+}
 
 bool is_sequence(int type) {
   return type >= WEFT_CSTRING_;

@@ -25,6 +25,9 @@ struct Description {
 std::uint32_t element_size(int type);
 bool is_sequence(int type);
 
+// Whether a Catalog could have made it.
+bool is_valid(const Description& description);
+
 // The recorder's own copy of the segment's descriptions.
 class Catalog {
  public:
@@ -60,5 +63,7 @@ class Catalog {
   std::map<std::uint32_t, Description> descriptions_;
   std::vector<std::string> invalid_names_;
 };
+
+Catalog::Shape shape_of(const Description& description);
 
 }  // namespace weft

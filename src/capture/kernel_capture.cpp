@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "capture/kernel_drain.h"
 #include "capture/kernel_file.h"
+#include "capture/kernel_relay.h"
 #include "capture/kernel_task_log.h"
 #include "ftrace/session.h"
 
@@ -21,18 +22,6 @@ ftrace::Session::Plan session_plan(const KernelOptions& options, const KernelCap
   return {.clock = plan.clock,
           .top_level = options.top_level,
           .wake_percent = options.interval_us == 0 ? 1 : kWakePercent};
-}
-
-// A save empties the kernel's buffer. The spool keeps what it took for as long as the buffer
-// would have, and longer.
-std::vector<std::uint64_t> limits_for_each_cpu(const KernelSetup& setup, std::uint64_t max_kb,
-                                               bool flight_recorder) {
-  std::vector<std::uint64_t> limits;
-  for (const KernelSetup::Buffer& buffer : setup.buffers) {
-    const std::uint64_t history = flight_recorder ? 2 * ring_bytes(buffer.instance) : 0;
-    limits.push_back(max_kb != 0 ? max_kb * 1024 : history);
-  }
-  return limits;
 }
 
 // For buffers that no TaskWatch followed. ftrace has the names, and /proc the processes.
@@ -58,24 +47,40 @@ struct KernelCapture::State {
   std::optional<ftrace::Session> session;
   std::unique_ptr<ftrace::Changes> adopted;
   std::unique_ptr<KernelSpool> spool;
+  std::unique_ptr<KernelRelay> relay;
   std::unique_ptr<KernelDrain> drain;
   std::unique_ptr<TaskLog> tasks;
   ftrace::Pollers pollers;
   std::unique_ptr<KernelFile> file;
 
   void open_buffers() {
+    TaskLog::Keeper keep_tasks = plan.sink != nullptr ? open_relay() : open_spool();
+    if (setup.task_instance.empty()) return;
+    tasks = std::make_unique<TaskLog>(ftrace::Instance(setup.task_instance), std::move(keep_tasks),
+                                      plan.flight_recorder);
+  }
+
+  TaskLog::Keeper open_spool() {
     const std::size_t cpus = std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L);
     spool = std::make_unique<KernelSpool>(plan.spool_directory, plan.disk_budget,
                                           cpus * setup.buffers.size() + 1);
-    const auto limits = limits_for_each_cpu(setup, options.max_kb_per_cpu, plan.flight_recorder);
+    std::vector<std::uint64_t> limits;
+    limits.reserve(setup.buffers.size());
+    for (const KernelSetup::Buffer& buffer : setup.buffers)
+      limits.push_back(limit_for_cpu(options, plan.flight_recorder, ring_bytes(buffer.instance)));
     drain = std::make_unique<KernelDrain>(setup, *spool, limits);
-    if (setup.task_instance.empty()) return;
-    // A quiet CPU's events reach far back, so names are kept generously.
-    constexpr std::uint64_t kLeastForNames = 8 << 20;
-    const std::uint64_t limit = limits[0] == 0 ? 0 : std::max(cpus * limits[0], kLeastForNames);
-    tasks =
-        std::make_unique<TaskLog>(ftrace::Instance(setup.task_instance),
-                                  spool->add_stream(kTaskStream, limit, 1), plan.flight_recorder);
+    KernelSpool::Stream& stream =
+        spool->add_stream(kTaskStream, limit_for_tasks(limits[0], cpus), 1);
+    return [&stream](auto records) { spool_tasks(stream, records); };
+  }
+
+  TaskLog::Keeper open_relay() {
+    for (KernelSetup::Buffer& buffer : setup.buffers)
+      buffer.ring_bytes = ring_bytes(buffer.instance);
+    relay = std::make_unique<KernelRelay>(setup, *plan.sink);
+    if (plan.is_live) relay->pass_all_symbols(options.ftrace);
+    drain = std::make_unique<KernelDrain>(setup, *relay);
+    return [this](auto records) { relay->pass(records); };
   }
 
   KernelEnding ending() const {
@@ -91,11 +96,11 @@ struct KernelCapture::State {
       pollers.record_failure(error.what());
     }
     KernelEnding last = ending();
-    if (pollers.failure()) {
+    if (pollers.failure() && spool) {
       last.cpu_stats = drain->cpu_stats_after_failure(KernelSpool::list(plan.spool_directory));
     }
     try {
-      save_ending(plan.spool_directory, last);
+      if (spool) save_ending(plan.spool_directory, last);
     } catch (const SystemError& error) {
       pollers.record_failure(error.what());
     }
@@ -107,6 +112,7 @@ struct KernelCapture::State {
   }
 
   void take_stock(KernelEnding last) {
+    if (relay) return relay->pass(last);
     file = std::make_unique<KernelFile>(setup, plan.spool_directory, std::move(last));
   }
 
@@ -127,7 +133,7 @@ KernelCapture::KernelCapture(std::unique_ptr<State> state) : state_(std::move(st
 KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
     : state_(new State{options, plan}) {
   ftrace::tracing_directory();
-  begin_spool(plan.spool_directory);
+  if (plan.sink == nullptr) begin_spool(plan.spool_directory);
   ftrace::Session& session = state_->session.emplace(options.ftrace, session_plan(options, plan));
   std::vector<KernelSetup::Buffer> buffers;
   for (const ftrace::Session::Buffer& buffer : session.buffers()) {
@@ -136,7 +142,7 @@ KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
   KernelSetup& setup = state_->setup = KernelSetup::describe(std::move(buffers), options.file);
   setup.run_id = session.changes().id();
   setup.task_instance = TaskWatch::create_instance(session.changes(), setup.clock).name();
-  save_setup(plan.spool_directory, setup);
+  if (plan.sink == nullptr) save_setup(plan.spool_directory, setup);
   if (!ftrace::in_first_pid_namespace()) {
     tell_user(
         "weft is inside a pid namespace, so kernel and program events number tasks differently");
@@ -170,6 +176,16 @@ std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_d
         "of unknown size.");
     state->take_stock({.is_cut_short = true});
   }
+  return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
+}
+
+std::unique_ptr<KernelCapture> KernelCapture::of_peer(KernelSetup setup,
+                                                      const std::string& spool_directory,
+                                                      KernelEnding ending) {
+  setup.is_of_peer = true;
+  std::unique_ptr<State> state(
+      new State{.plan = {.spool_directory = spool_directory}, .setup = std::move(setup)});
+  state->take_stock(std::move(ending));
   return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
 }
 
@@ -226,6 +242,12 @@ void KernelCapture::snapshot() {
   state_->take_stock(state_->ending());
 }
 
+void KernelCapture::flush() {
+  state_->drain->drain_all();
+  state_->tasks->flush();
+  state_->relay->pass_symbols();
+}
+
 void KernelCapture::stop() {
   if (!state_->session) return;
   if (!state_->drain) state_->open_buffers();
@@ -242,6 +264,14 @@ KernelTotals KernelCapture::write(const std::string& path, const RecordingClock&
                                   Ticks origin) const {
   if (!state_->file) fail("cannot write {}: the kernel's buffers were not read", path);
   return state_->file->write(path, clock, origin);
+}
+
+// A save empties the kernel's buffer. The spool keeps what it took for as long as the buffer
+// would have, and longer.
+std::uint64_t limit_for_cpu(const KernelOptions& options, bool flight_recorder,
+                            std::uint64_t ring_bytes) {
+  if (options.max_kb_per_cpu != 0) return options.max_kb_per_cpu * 1024;
+  return flight_recorder ? 2 * ring_bytes : 0;
 }
 
 }  // namespace weft

@@ -14,6 +14,10 @@
 
 namespace weft {
 
+class KernelSink;
+struct KernelEnding;
+struct KernelSetup;
+
 struct KernelTotals {
   std::uint64_t events = 0;
   std::uint64_t overwritten = 0;  // in the kernel's buffer, or on disk to keep to a size
@@ -33,6 +37,9 @@ class KernelCapture {
     std::uint64_t disk_budget = 0;  // 0 for no limit
     // Where events wait for write(). It is created if absent; the caller removes it.
     std::string spool_directory;
+    // If set, it gets the events as they come, there is no spool, and nothing can be written.
+    KernelSink* sink = nullptr;
+    bool is_live = false;  // the sink gets all the symbols first, if it may need any
   };
 
   // Checks and sets up everything, with tracing still off.
@@ -43,6 +50,11 @@ class KernelCapture {
   // Takes over from a killed recorder, and returns a stopped capture. Null if the directory holds
   // no kernel events.
   static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory);
+
+  // A stopped capture of what a peer has delivered to a spool.
+  static std::unique_ptr<KernelCapture> of_peer(KernelSetup setup,
+                                                const std::string& spool_directory,
+                                                KernelEnding ending);
 
   // Takes the events that `weft start` left in some buffers, and returns a
   // stopped capture. Their settings stay.
@@ -61,6 +73,8 @@ class KernelCapture {
   std::optional<std::string> failure() const;
   // For a flight recorder: fetches the history so far, and keeps it for later saves too.
   void snapshot();
+  // With a sink: gives it all that the buffers hold now.
+  void flush();
   void stop();
 
   // These two describe the last snapshot() or stop().
@@ -73,5 +87,9 @@ class KernelCapture {
 
   std::unique_ptr<State> state_;
 };
+
+// The most to keep on disk of one CPU's events; 0 for no limit.
+std::uint64_t limit_for_cpu(const KernelOptions& options, bool flight_recorder,
+                            std::uint64_t ring_bytes);
 
 }  // namespace weft

@@ -30,7 +30,8 @@ bool holds_addresses(const kevent::Format& format, std::string_view system) {
 }  // namespace
 
 KernelCensus::KernelCensus(const KernelSetup& setup)
-    : is_this_boot_(setup.is_this_boot()),
+    : setup_(setup),
+      is_this_boot_(setup.is_this_boot()),
       all_formats_(setup.file.all_formats),
       types_(kIdCount),
       tasks_(kTidCount) {
@@ -69,6 +70,13 @@ void KernelCensus::add(SpoolReader cpu) {
   });
 }
 
+void KernelCensus::add(Bytes subbuffers, const kevent::SubbufferLayout& layout) {
+  for (; subbuffers.size() >= layout.size; subbuffers = subbuffers.subspan(layout.size)) {
+    kevent::RecordCursor cursor(subbuffers.first(layout.size), layout);
+    for (kevent::Record record; cursor.next(record);) count(record);
+  }
+}
+
 void KernelCensus::count(const kevent::Record& record) {
   ++totals_.events;
   lowest_ = std::min(lowest_, record.time);
@@ -91,7 +99,7 @@ KernelCensus::Type& KernelCensus::first_of_type(std::uint16_t id) {
   if (!types_[id]) types_[id] = std::make_unique<Type>();
   Type& type = *types_[id];
   type.seen = true;
-  if (type.holds_addresses && !symbols_ && is_this_boot_) load_symbols();
+  if (type.holds_addresses && !symbols_) load_symbols();
   return type;
 }
 
@@ -112,6 +120,10 @@ void KernelCensus::find_format(std::uint16_t id) {
 }
 
 void KernelCensus::load_symbols() {
+  if (!is_this_boot_) {
+    symbols_ = std::make_unique<ftrace::SymbolSieve>(setup_.kallsyms, setup_.printk_formats);
+    return;
+  }
   symbols_ = std::make_unique<ftrace::SymbolSieve>(
       try_read_file("/proc/kallsyms").value_or(""),
       try_read_file(ftrace::Instance().path("printk_formats")).value_or(""));
@@ -124,6 +136,12 @@ void KernelCensus::load_symbols() {
 
 std::optional<Ticks> KernelCensus::lowest_timestamp() const {
   return totals_.events == 0 ? std::nullopt : std::optional(Ticks{lowest_});
+}
+
+bool KernelCensus::has_events_with_addresses() const {
+  return std::any_of(types_.begin(), types_.end(), [](const std::unique_ptr<Type>& type) {
+    return type && type->holds_addresses && type->format.system != "ftrace";
+  });
 }
 
 // An enabled event that never came keeps its format: that it did not happen is part of the trace.

@@ -18,9 +18,12 @@ namespace weft {
 // need. A trace.dat with only those is small and quick to write.
 class KernelCensus {
  public:
+  // `setup` must outlive it.
   explicit KernelCensus(const KernelSetup& setup);
 
   void add(SpoolReader cpu);
+  // For events that go to no spool: learns only what they need.
+  void add(Bytes subbuffers, const kevent::SubbufferLayout& layout);
 
   const KernelTotals& totals() const { return totals_; }
   std::optional<Ticks> lowest_timestamp() const;
@@ -28,6 +31,8 @@ class KernelCensus {
     return static_cast<std::size_t>(tid) < tasks_.size() && tasks_[tid];
   }
 
+  // Among the setup's, ftrace's own aside.
+  bool has_events_with_addresses() const;
   std::vector<dat::EventSystem> systems() const;
   std::string kallsyms() const { return symbols_ ? symbols_->kallsyms() : ""; }
   std::string printk_formats() const { return symbols_ ? symbols_->printk_formats() : ""; }
@@ -46,6 +51,7 @@ class KernelCensus {
   void load_symbols();
   void count(const kevent::Record& record);
 
+  const KernelSetup& setup_;
   bool is_this_boot_;
   bool all_formats_;
   std::vector<std::unique_ptr<Type>> types_;  // by id

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "capture/kernel_losses.h"
 #include "capture/kernel_reader.h"
+#include "capture/kernel_relay.h"
 #include "ftrace/cpu_buffer.h"
 
 namespace weft {
@@ -60,15 +61,19 @@ class Pipe {
 
 class KernelDrain::Cpu {
  public:
-  Cpu(const KernelSetup::Buffer& buffer, unsigned cpu, std::string name, KernelSpool& spool,
-      std::uint64_t limit, std::uint64_t ring_size)
+  Cpu(const KernelSetup::Buffer& buffer, unsigned cpu, std::string name, std::uint64_t ring_size)
       : name_(std::move(name)),
         layout_(buffer.layout()),
         buffer_(buffer.instance, cpu, layout_.size),
-        stream_(&spool.add_stream(name_, limit, layout_.size)),
         ring_subbuffers_(ring_size / (layout_.size - layout_.data_offset) + 3),
         ledger_(layout_),
         knows_overruns_(buffer_.stats().read == 0) {}
+
+  // One of these two comes first.
+  void spool_in(KernelSpool& spool, std::uint64_t limit) {
+    stream_ = &spool.add_stream(name_, limit, layout_.size);
+  }
+  void relay_to(std::function<void(Bytes)> relay) { relay_ = std::move(relay); }
 
   const ftrace::CpuBuffer& buffer() const { return buffer_; }
 
@@ -82,11 +87,11 @@ class KernelDrain::Cpu {
 
   // Returns the number of sub-buffers moved.
   std::size_t move_full(const Pipe& pipe) {
-    const std::size_t size =
-        buffer_.splice(pipe.in(), std::min<std::uint64_t>(kBatchBytes, stream_->room()));
+    const std::uint64_t room = relay_ ? kBatchBytes : stream_->room();
+    const std::size_t size = buffer_.splice(pipe.in(), std::min<std::uint64_t>(kBatchBytes, room));
     if (size == 0) return 0;
     const ftrace::CpuStats stats = buffer_.stats();
-    if (needs_counts(stats)) {
+    if (relay_ || needs_counts(stats)) {
       write(pipe.take(size), stats);
     } else {
       pipe.move_to(stream_->tail(spooled_), size);
@@ -127,6 +132,7 @@ class KernelDrain::Cpu {
 
   void write(std::vector<std::uint8_t> subbuffers, const ftrace::CpuStats& stats) {
     if (needs_counts(stats)) subbuffers = ledger_.settle(subbuffers, stats.overrun);
+    if (relay_) return relay_(subbuffers);
     stream_->tail(spooled_).write(subbuffers);
     wrote(subbuffers.size(), stats);
   }
@@ -139,7 +145,8 @@ class KernelDrain::Cpu {
   std::string name_;
   kevent::SubbufferLayout layout_;
   ftrace::CpuBuffer buffer_;
-  KernelSpool::Stream* stream_;
+  KernelSpool::Stream* stream_ = nullptr;
+  std::function<void(Bytes)> relay_;
   std::uint64_t ring_subbuffers_;
   LossLedger ledger_;
   bool knows_overruns_;        // false if an earlier reader may have seen some of the gaps
@@ -160,8 +167,17 @@ KernelDrain::KernelDrain(const KernelSetup& setup, KernelSpool& spool,
   for (std::size_t index = 0; index < setup.buffers.size(); ++index) {
     const std::uint64_t ring_size = ring_bytes(setup.buffers[index].instance);
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
-      cpus_.emplace_back(setup.buffers[index], cpu, KernelSetup::stream_name(index, cpu), spool,
-                         limits[index], ring_size);
+      cpus_.emplace_back(setup.buffers[index], cpu, KernelSetup::stream_name(index, cpu), ring_size).spool_in(spool, limits[index]);
+    }
+  }
+}
+
+KernelDrain::KernelDrain(const KernelSetup& setup, KernelRelay& relay) : is_relayed_(true) {
+  ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
+  for (std::uint32_t index = 0; index < setup.buffers.size(); ++index) {
+    const KernelSetup::Buffer& buffer = setup.buffers[index];
+    for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
+      cpus_.emplace_back(buffer, cpu, "", buffer.ring_bytes).relay_to([&relay, index, cpu](Bytes subbuffers) { relay.pass(index, cpu, subbuffers); });
     }
   }
 }
@@ -173,7 +189,7 @@ void KernelDrain::resume(const KernelSpool::Listing& listing) {
 }
 
 void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& options) {
-  const std::size_t threads = std::clamp(::sysconf(_SC_NPROCESSORS_ONLN), 1L, kMostThreads);
+  const std::size_t threads = is_relayed_ ? 1 : std::clamp(::sysconf(_SC_NPROCESSORS_ONLN), 1L, kMostThreads);
   for (std::size_t first = 0; first < std::min(threads, cpus_.size()); ++first) {
     ftrace::Pollers::Job job{.priority = options.priority};
     if (const std::uint64_t us = options.interval_us.value_or(0); us != 0) {
@@ -183,6 +199,8 @@ void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& o
       job.fds.push_back(cpus_[i].buffer().fd());
     }
     job.work = [this, first, threads, pipe = std::make_shared<Pipe>()] {
+      std::unique_lock lock(relaying_, std::defer_lock);
+      if (is_relayed_) lock.lock();
       std::size_t moved = 0;
       for (std::size_t i = first; i < cpus_.size(); i += threads)
         moved += cpus_[i].move_full(*pipe);
@@ -193,6 +211,7 @@ void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& o
 }
 
 void KernelDrain::drain_all() {
+  const std::lock_guard lock(relaying_);
   const Pipe pipe;
   for (Cpu& cpu : cpus_) cpu.move_all(pipe);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -11,11 +12,14 @@
 
 namespace weft {
 
-// Moves every CPU's sub-buffers from the kernel to a spool.
+class KernelRelay;
+
+// Moves every CPU's sub-buffers from the kernel to a spool or a relay.
 class KernelDrain {
  public:
   // `limits` has, for each buffer, the most bytes to keep of one CPU; 0 or absent for no limit.
   KernelDrain(const KernelSetup& setup, KernelSpool& spool, std::vector<std::uint64_t> limits = {});
+  KernelDrain(const KernelSetup& setup, KernelRelay& relay);
   ~KernelDrain();
 
   // Goes on from where a killed recorder's spool ends. Tracing must be off.
@@ -23,7 +27,8 @@ class KernelDrain {
 
   // Moves full sub-buffers as they come, until `pollers` stops.
   void keep_draining(ftrace::Pollers& pollers, const KernelOptions& options);
-  // Moves all that is there now, part-filled sub-buffers too. Not while the pollers run.
+  // Moves all that is there now, part-filled sub-buffers too. While the pollers run, only
+  // with a relay.
   void drain_all();
 
   std::vector<std::string> cpu_stats() const;
@@ -34,6 +39,8 @@ class KernelDrain {
  private:
   class Cpu;
   std::vector<Cpu> cpus_;
+  bool is_relayed_ = false;
+  std::mutex relaying_;
 };
 
 // The size of one CPU's part of a buffer.

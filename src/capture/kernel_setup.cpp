@@ -17,6 +17,8 @@ const char* const kSetupFile = "/kernel-setup";
 const char* const kEndingFile = "/kernel-ending";
 constexpr std::uint32_t kSpoolVersion = 1;
 constexpr std::uint32_t kMostCpus = 1 << 16;
+constexpr std::uint32_t kMostBuffers = 1 << 10;
+constexpr std::uint32_t kMostFormats = 1 << 16;
 
 std::vector<KernelSetup::Format> read_formats(const KernelSetup& setup) {
   const ftrace::Instance top;
@@ -67,7 +69,7 @@ KernelSetup KernelSetup::describe(std::vector<Buffer> buffers, const KernelFileO
 }
 
 bool KernelSetup::is_this_boot() const {
-  return boot_id == weft::boot_id();
+  return !is_of_peer && boot_id == weft::boot_id();
 }
 
 std::string KernelSetup::stream_name(std::size_t buffer, unsigned cpu) {
@@ -83,7 +85,7 @@ bool is_kernel_spool(const std::string& spool) {
   return path_exists(spool + kSetupFile);
 }
 
-void save_setup(const std::string& spool, const KernelSetup& setup) {
+std::string encode_setup(const KernelSetup& setup) {
   dat::Encoder out;
   out.put(kSpoolVersion).c_string(setup.run_id).c_string(setup.task_instance);
   out.c_string(setup.boot_id).c_string(setup.uname).c_string(setup.clock);
@@ -101,16 +103,24 @@ void save_setup(const std::string& spool, const KernelSetup& setup) {
   for (const KernelSetup::Format& format : setup.formats) {
     out.c_string(format.system).c_string(format.text);
   }
-  replace_file(spool + kSetupFile, out.bytes);
+  return out.bytes;
+}
+
+void save_setup(const std::string& spool, const KernelSetup& setup) {
+  replace_file(spool + kSetupFile, encode_setup(setup));
 }
 
 std::optional<KernelSetup> load_setup(const std::string& spool) {
   const std::string path = spool + kSetupFile;
   const std::string content = read_file(path);
   if (content.empty()) return std::nullopt;
-  ByteReader in(bytes_of(content), std::endian::native, path);
+  return decode_setup(bytes_of(content), path);
+}
+
+KernelSetup decode_setup(Bytes bytes, std::string_view where) {
+  ByteReader in(bytes, std::endian::native, where);
   if (in.read<std::uint32_t>() != kSpoolVersion) {
-    fail("{} is from another release of weft\nRecover it with that release.", path);
+    fail("{} is from another release of weft\nRecover it with that release.", where);
   }
   const auto text = [&in] { return std::string(in.c_string()); };
   const auto flag = [&in] { return in.read<std::uint8_t>() != 0; };
@@ -119,28 +129,42 @@ std::optional<KernelSetup> load_setup(const std::string& spool) {
   setup.calibration = {{in.read<std::uint64_t>(), in.read<std::uint32_t>()},
                        Ticks{in.read<std::uint64_t>()},
                        in.read<std::int64_t>()};
-  for (auto count = in.read<std::uint32_t>(); count != 0; --count) {
+  const auto buffers = in.read<std::uint32_t>();
+  if (buffers > kMostBuffers) fail("{} is damaged", where);
+  for (auto count = buffers; count != 0; --count) {
     setup.buffers.push_back({text(), ftrace::Instance(text()), text()});
   }
-  while (in.remaining() != 0) setup.formats.push_back({text(), text()});
-  if (setup.buffers.empty() || setup.cpu_count > kMostCpus) fail("{} is damaged", path);
+  while (in.remaining() != 0 && setup.formats.size() < kMostFormats)
+    setup.formats.push_back({text(), text()});
+  if (setup.buffers.empty() || setup.cpu_count > kMostCpus || in.remaining() != 0)
+    fail("{} is damaged", where);
   return setup;
 }
 
-void save_ending(const std::string& spool, const KernelEnding& ending) {
+std::string encode_ending(const KernelEnding& ending) {
   dat::Encoder out;
   out.put<std::uint32_t>(ending.cpu_stats.size());
   for (const std::string& text : ending.cpu_stats) out.c_string(text);
-  replace_file(spool + kEndingFile, out.raw(dat::encode_task_table(ending.living)).bytes);
+  return out.raw(dat::encode_task_table(ending.living)).bytes;
+}
+
+void save_ending(const std::string& spool, const KernelEnding& ending) {
+  replace_file(spool + kEndingFile, encode_ending(ending));
 }
 
 std::optional<KernelEnding> load_ending(const std::string& spool) {
   const std::string path = spool + kEndingFile;
   const std::optional<std::string> content = try_read_file(path);
   if (!content) return std::nullopt;
-  ByteReader in(bytes_of(*content), std::endian::native, path);
+  return decode_ending(bytes_of(*content), path);
+}
+
+KernelEnding decode_ending(Bytes bytes, std::string_view where) {
+  ByteReader in(bytes, std::endian::native, where);
   KernelEnding ending;
-  for (auto count = in.read<std::uint32_t>(); count != 0; --count) {
+  const auto cpus = in.read<std::uint32_t>();
+  if (cpus > 16 * kMostCpus) fail("{} is damaged", where);
+  for (auto count = cpus; count != 0; --count) {
     ending.cpu_stats.emplace_back(in.c_string());
   }
   ending.living = dat::decode_task_table(as_text(in.take(in.remaining())));

@@ -20,6 +20,7 @@ struct KernelSetup {
     std::string name;  // in the trace.dat
     ftrace::Instance instance;
     std::string header_page;
+    std::uint64_t ring_bytes = 0;  // of one CPU; known only to a KernelSink
 
     kevent::SubbufferLayout layout() const { return kevent::SubbufferLayout::parse(header_page); }
   };
@@ -40,6 +41,11 @@ struct KernelSetup {
   std::vector<Buffer> buffers;
   std::vector<Format> formats;  // of ftrace's own events, and of those enabled
 
+  // A peer's symbols come with its events, and nothing is looked up in this machine's kernel.
+  bool is_of_peer = false;
+  std::string kallsyms;
+  std::string printk_formats;
+
   // Reads the rest from the running kernel, given each buffer's name and instance.
   static KernelSetup describe(std::vector<Buffer> buffers, const KernelFileOptions& file);
 
@@ -55,6 +61,12 @@ struct KernelEnding {
 };
 
 inline constexpr const char* kTaskStream = "tasks";
+
+// The decoders throw an Error that speaks of `where`.
+std::string encode_setup(const KernelSetup& setup);
+KernelSetup decode_setup(Bytes bytes, std::string_view where);
+std::string encode_ending(const KernelEnding& ending);
+KernelEnding decode_ending(Bytes bytes, std::string_view where);
 
 // An empty setup says only that tracefs may have been touched.
 void begin_spool(const std::string& spool);

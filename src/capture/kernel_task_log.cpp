@@ -5,8 +5,8 @@
 
 namespace weft {
 
-TaskLog::TaskLog(const ftrace::Instance& instance, KernelSpool::Stream& stream, bool defer)
-    : watch_(instance), stream_(stream), defer_(defer) {}
+TaskLog::TaskLog(const ftrace::Instance& instance, Keeper keep, bool defer)
+    : watch_(instance), keep_(std::move(keep)), defer_(defer) {}
 
 void TaskLog::begin() {
   const std::lock_guard lock(mutex_);
@@ -52,9 +52,7 @@ bool TaskLog::update() {
 
 void TaskLog::write_pending() {
   if (pending_.empty()) return;
-  const std::string bytes = dat::encode_task_table(std::vector(pending_.begin(), pending_.end()));
-  stream_.tail(0).write(bytes_of(bytes));
-  stream_.grew(bytes.size());
+  keep_(std::vector(pending_.begin(), pending_.end()));
   pending_.clear();
 }
 
@@ -65,6 +63,18 @@ std::vector<dat::TaskName> TaskLog::living() {
   }
   if (!ftrace::in_first_pid_namespace()) watch_.table().found(saved_task_names());
   return watch_.table().living();
+}
+
+void spool_tasks(KernelSpool::Stream& stream, std::span<const dat::TaskName> tasks) {
+  const std::string bytes = dat::encode_task_table(tasks);
+  stream.tail(0).write(bytes_of(bytes));
+  stream.grew(bytes.size());
+}
+
+std::uint64_t limit_for_tasks(std::uint64_t limit_for_cpu, std::size_t cpus) {
+  // A quiet CPU's events reach far back, so names are kept generously.
+  constexpr std::uint64_t kLeastForNames = 8 << 20;
+  return limit_for_cpu == 0 ? 0 : std::max(cpus * limit_for_cpu, kLeastForNames);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <vector>
 
@@ -10,11 +11,13 @@
 
 namespace weft {
 
-// Keeps a TaskWatch's records in a spool. Any thread may call it.
+// Keeps a TaskWatch's records in a spool, or passes them on. Any thread may call it.
 class TaskLog {
  public:
+  using Keeper = std::function<void(std::span<const dat::TaskName>)>;
+
   // With `defer`, as in a flight recorder, the latest records stay in memory until flush().
-  TaskLog(const ftrace::Instance& instance, KernelSpool::Stream& stream, bool defer);
+  TaskLog(const ftrace::Instance& instance, Keeper keep, bool defer);
 
   // Learns of the tasks that are there already, so the instance must be tracing by now.
   void begin();
@@ -32,9 +35,14 @@ class TaskLog {
 
   std::mutex mutex_;
   TaskWatch watch_;
-  KernelSpool::Stream& stream_;
+  Keeper keep_;
   bool defer_;
   std::deque<dat::TaskName> pending_;
 };
+
+void spool_tasks(KernelSpool::Stream& stream, std::span<const dat::TaskName> tasks);
+
+// The most to keep on disk of the tasks' names, given that of each CPU's events; 0 for no limit.
+std::uint64_t limit_for_tasks(std::uint64_t limit_for_cpu, std::size_t cpus);
 
 }  // namespace weft

@@ -68,6 +68,7 @@ struct RecordOptions {
   bool is_flight_recorder() const { return program.when_full == ring::WhenFull::overwrite; }
   bool writes_plain_dat() const { return is_dat_name(output); }
   bool records_programs() const { return !writes_plain_dat() && (attaches() || !command.empty()); }
+  bool records_this_machine() const { return records_programs() || kernel.wanted(); }
 };
 
 }  // namespace weft

@@ -11,13 +11,11 @@
 #include "capture/kernel_sink.h"
 #include "capture/options.h"
 #include "capture/packet.h"
-#include "clock/shift_table.h"
+#include "clock/clock_sync.h"
 #include "recording/manifest.h"
 #include "recording/threads.h"
 
 namespace weft {
-
-struct SyncResult;
 
 // What a peer delivers. Times are raw, on the peer's clock. Calls come one at a time, from any
 // thread. A sink throws Error at data that makes no sense, which ends that peer.
@@ -84,7 +82,7 @@ class Peer {
   virtual void abandon() = 0;
 
   // From the probes so far.
-  virtual SyncResult sync() const = 0;
+  virtual ClockSync sync() const = 0;
   // For a guest of this machine: the thread of each vCPU. Empty if unknown.
   virtual std::vector<std::int32_t> vcpu_threads() const = 0;
 };

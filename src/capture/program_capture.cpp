@@ -25,11 +25,6 @@ std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
   return segment.layout().when_full == ring::WhenFull::overwrite ? kMostRecords : 0;
 }
 
-// The rest is for threads.jsonl.
-std::uint64_t streams_share(std::uint64_t max_size) {
-  return max_size - max_size / 16;
-}
-
 // For events that stay in the rings: those that the disk refused must not be counted as lost.
 Totals finish_or_throw(UserTrace& trace) {
   if (trace.failure()) throw Error(*trace.failure());

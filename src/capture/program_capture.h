@@ -9,6 +9,11 @@
 
 namespace weft {
 
+// The part of a budget for program events that their streams get. The rest is for threads.jsonl.
+inline std::uint64_t streams_share(std::uint64_t max_size) {
+  return max_size - max_size / 16;
+}
+
 // The program events' side of a recording.
 class ProgramCapture {
  public:

@@ -5,8 +5,10 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "capture/finishing.h"
+#include "capture/join_peers.h"
 #include "capture/machine.h"
 #include "capture/output_place.h"
+#include "capture/peer_set.h"
 #include "capture/program_capture.h"
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
@@ -23,7 +25,7 @@ constexpr std::int64_t kNever = INT64_MAX;
 
 class Recorder {
  public:
-  explicit Recorder(const RecordOptions& options)
+  Recorder(const RecordOptions& options, const PeerMaker& make_peer)
       : options_(options),
         subjects_(options),
         manifest_(subjects_.manifest()),
@@ -43,14 +45,16 @@ class Recorder {
                       KernelCapture::Plan{manifest_.clock.name, options.is_flight_recorder(), share,
                                           directory + kKernelSpool});
     }
+    if (!options.peers.empty()) peers_.emplace(options, manifest_, directory, make_peer, pause());
   }
 
   RecordResult run() {
     if (kernel_) kernel_->start(subjects_.command_pid());
+    if (peers_) peers_->start(pause());
     subjects_.start();
     output_.keep();
     next_flush_ = monotonic_ns() + kFlushInterval;
-    while (!subjects_.has_ended()) {
+    while (!has_ended()) {
       work();
       wait();
     }
@@ -59,12 +63,27 @@ class Recorder {
   }
 
  private:
+  bool has_ended() {
+    return subjects_.has_ended() || (!options_.records_this_machine() && peers_ && peers_->all_ended());
+  }
+
+  // Waits for peers until a signal comes that is no echo of an earlier one.
+  PeerSet::Pause pause(bool for_save = false) {
+    return [this, for_save, last = subjects_.last_interrupted_at()] {
+      sleep(kMillisecond);
+      // The first signal during a save only ends the recording.
+      const std::int64_t allowed = for_save && last == 0 ? subjects_.interrupted_at().value_or(0) : last;
+      return subjects_.last_interrupted_at() <= allowed + Subjects::kEcho;
+    };
+  }
+
   void work() {
     const std::int64_t now = monotonic_ns();
     const bool flush = now >= next_flush_;
     if (flush) next_flush_ = now + kFlushInterval;
     warming_ = segment_.warm_up();
     if (program_) program_->service(flush);
+    if (peers_) peers_->service();
     if (options_.is_flight_recorder()) {
       save_if_due(false);
     } else if (now - manifest_.clock.anchor_mono_ns >= clock_baseline_) {
@@ -77,9 +96,12 @@ class Recorder {
   void wait() {
     const std::int64_t ns =
         std::min(next_flush_ - monotonic_ns(), schedule_.wait_ns().value_or(kNever));
+    sleep(warming_ ? 0 : ns);
+  }
+
+  void sleep(std::int64_t ns) {
     std::vector<pollfd> nothing_else;
-    if (subjects_.wait(warming_ ? 0 : ns, nothing_else).asked_to_save)
-      schedule_.request_by_signal();
+    if (subjects_.wait(ns, nothing_else).asked_to_save) schedule_.request_by_signal();
   }
 
   // Keeps the times of an unfinished recording good, should the recorder be killed.
@@ -110,6 +132,8 @@ class Recorder {
 
   void save_if_due(bool last) {
     schedule_.collect();
+    for (const std::string& trigger : peers_ ? peers_->take_triggers() : std::vector<std::string>())
+      schedule_.request_by_peer(trigger);
     const std::optional<SaveSchedule::Save> save = schedule_.due(last);
     if (!save) return;
     try {
@@ -118,6 +142,7 @@ class Recorder {
       result_.merged_triggers += save->merged;
       schedule_.done(*save, true);
     } catch (const Error& error) {
+      if (peers_) peers_->finish_save(pause(true));
       shelf_.abandon();
       tell_user(fmt::format("save {} failed: {}", save->number, error.what()));
       ++failed_saves_;
@@ -133,6 +158,7 @@ class Recorder {
     manifest.trigger = save.trigger;
     manifest.merged_triggers = save.merged;
     const std::string draft = shelf_.begin();
+    if (peers_) peers_->ask_for_save(draft, save.number);
     // The program's rings go first: they are overwritten soonest.
     Totals totals = program_ ? program_->write_history(draft, manifest) : Totals{};
     if (kernel_) {
@@ -141,6 +167,10 @@ class Recorder {
           write_kernel_events(*kernel_, options_.writes_plain_dat() ? draft : draft + kKernelFile,
                               manifest.clock, totals);
     }
+    if (peers_) {
+      for (const std::string& remark : join_peers(draft, manifest.clock, peers_->finish_save(pause(true))))
+        tell_user(remark);
+    }
     if (!options_.writes_plain_dat()) write_finished_manifest(draft, manifest, totals);
     subjects_.account().give(draft);
     shelf_.finish(save.number);
@@ -148,21 +178,44 @@ class Recorder {
 
   void finish() {
     if (options_.is_flight_recorder()) save_if_due(true);
+    if (peers_) stop_peers(*peers_);
     if (kernel_) kernel_->stop();
     refine_clock(manifest_.clock);
     if (kernel_) kernel_->calibrate(manifest_.clock);
     if (program_) finish_programs();
     if (kernel_) finish_kernel();
     report_failure();
+    if (peers_) finish_peers(*peers_);
     if (options_.writes_plain_dat()) {
       remove_tree(output_.directory());
     } else {
       write_finished_manifest(output_.directory(), manifest_, result_.totals);
     }
+    for (const PeerSummary& peer : result_.peers) result_.totals += peer.totals;
     subjects_.account().give(output_.path());
     if (failed_saves_ != 0)
       result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
     result_.command_status = subjects_.conclude(result_.remarks);
+  }
+
+  // The host's kernel events should span a guest's, to show when its vCPUs ran.
+  void stop_peers(PeerSet& peers) {
+    peers.ask_to_stop();
+    const auto is_guest = [](const PeerOptions& peer) { return peer.via.empty(); };
+    if (!kernel_ || std::none_of(options_.peers.begin(), options_.peers.end(), is_guest)) return;
+    const std::int64_t until = monotonic_ns() + (options_.is_flight_recorder() ? 500 : 5000) * kMillisecond;
+    while (!peers.all_ended() && monotonic_ns() < until) {
+      if (program_) program_->service(false);
+      sleep(kMillisecond);
+    }
+  }
+
+  void finish_peers(PeerSet& peers) {
+    result_.peers = peers.finish(pause());
+    result_.failed |= peers.has_failed_to_write();
+    for (const PeerSummary& peer : result_.peers) result_.lost_uncounted |= !peer.record.ended_early.empty();
+    for (std::string& remark : join_summaries(output_.directory(), manifest_.clock, result_.peers))
+      result_.remarks.push_back(std::move(remark));
   }
 
   Totals write_last_events() {
@@ -214,6 +267,7 @@ class Recorder {
   SaveShelf shelf_;
   std::optional<ProgramCapture> program_;
   std::optional<KernelCapture> kernel_;
+  std::optional<PeerSet> peers_;
 
   std::int64_t next_flush_ = 0;
   std::int64_t clock_baseline_ = kFlushInterval;
@@ -224,8 +278,8 @@ class Recorder {
 
 }  // namespace
 
-RecordResult record(const RecordOptions& options) {
-  return Recorder(options).run();
+RecordResult record(const RecordOptions& options, const PeerMaker& make_peer) {
+  return Recorder(options, make_peer).run();
 }
 
 }  // namespace weft

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "capture/options.h"
+#include "capture/peer.h"
+#include "capture/peer_summary.h"
 #include "capture/totals.h"
 
 namespace weft {
@@ -13,7 +14,8 @@ struct RecordResult {
   int command_status = 0;
   bool lost_uncounted = false;  // events are missing that `totals` knows nothing of
   bool failed = false;          // the recording lacks events because weft could not write them
-  Totals totals;
+  Totals totals;  // of all the machines
+  std::vector<PeerSummary> peers;
   std::uint32_t saves = 0;
   std::uint64_t merged_triggers = 0;
   std::vector<std::string> remarks;
@@ -21,6 +23,6 @@ struct RecordResult {
 
 // Records until the command or the attached processes end, the duration passes, or a signal comes.
 // Throws LaunchError if the command cannot be run.
-RecordResult record(const RecordOptions& options);
+RecordResult record(const RecordOptions& options, const PeerMaker& make_peer);
 
 }  // namespace weft

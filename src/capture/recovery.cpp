@@ -8,6 +8,7 @@
 #include "capture/finishing.h"
 #include "capture/machine.h"
 #include "capture/output_place.h"
+#include "capture/peer_set.h"
 #include "capture/program_capture.h"
 #include "capture/recording_clock.h"
 #include "capture/save_shelf.h"
@@ -134,8 +135,11 @@ std::optional<Recovery> recover_recording(const std::string& output) {
         write_kernel_events(*kernel, is_dat_name(output) ? output : directory + kKernelFile,
                             manifest.clock, recovery.totals);
   }
+  recovery.peers = recover_peers(directory);
+  if (!recovery.peers.empty()) recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);
 
   if (!is_dat_name(output)) write_finished_manifest(directory, manifest, recovery.totals);
+  for (const PeerSummary& peer : recovery.peers) recovery.totals += peer.totals;
   remove_tree(is_dat_name(output) ? directory : directory + kKernelSpool);
   if (segment) segment->remove();
   remove_tree(directory + kRetiredSegmentFile);

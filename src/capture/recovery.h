@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "capture/peer_summary.h"
 #include "capture/totals.h"
 
 // What other weft commands do to a recording that is not finished.
@@ -13,7 +14,9 @@ namespace weft {
 std::string save_recording(const std::string& output);
 
 struct Recovery {
-  Totals totals;
+  Totals totals;  // of all the machines
+  std::vector<PeerSummary> peers;
+  std::vector<std::string> remarks;
   // Why the rings could not be read, so that only what was on disk is in the recording.
   std::optional<std::string> without_rings;
 };

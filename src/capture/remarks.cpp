@@ -59,6 +59,8 @@ std::string remark_on_glob(std::string_view option, const std::string& glob,
 
 std::string why_no_events(const RecordOptions& options, const ring::Header& header,
                           bool reached_any, bool has_sites) {
+  if (options.attach_any && header.joins == 0)
+    return "no program events: no program there reached a tracepoint";
   if (options.attaches() && header.joins == 0)
     return "no program events: the attached processes reached no tracepoint";
   if (header.joins != 0) {
@@ -100,8 +102,8 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   for (const std::string& glob : options.program.excludes) check("-x", glob);
   for (const SaveOn& save_on : options.program.save_on) check("--save-on", save_on.span);
 
-  // Someone who records the kernel may well run a command without tracepoints.
-  const bool expected_some = !options.kernel.wanted() || options.attaches() || header.joins != 0;
+  // Someone who records the kernel or a peer may well run a command without tracepoints.
+  const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) || (options.attaches() && !options.attach_any) || header.joins != 0;
   const bool empty = totals.events == 0 && totals.all_lost() == 0 && expected_some;
   if (empty || !unmatched.empty()) {
     std::vector<std::string> names = catalog.names_reached();

@@ -19,9 +19,9 @@ void skip_sequences(const Catalog::Shape& shape, const std::uint8_t* data, std::
 
 // Takes events up to the run's end, or up to one that is no described event in order.
 PacketContent take_events(const std::uint8_t* data, std::size_t& offset, std::size_t end,
-                          const Catalog& catalog, std::uint64_t& last_time) {
-  const Catalog::Shape* shapes = catalog.shapes().data();
-  const std::size_t shape_count = catalog.shapes().size();
+                          const std::vector<Catalog::Shape>& by_id, std::uint64_t& last_time) {
+  const Catalog::Shape* shapes = by_id.data();
+  const std::size_t shape_count = by_id.size();
   PacketContent packet{.begin = ring::decode_header(data + offset, last_time).time,
                        .data = data + offset};
   std::size_t at = offset;
@@ -68,7 +68,7 @@ Verdict check_run(const ring::Run& run, const std::uint8_t* data, const Catalog&
     packets.push_back(packet);
   };
   while (at < run.size) {
-    const PacketContent events = take_events(data, at, run.size, catalog, now);
+    const PacketContent events = take_events(data, at, run.size, catalog.shapes(), now);
     if (events.events != 0) add(events, events.events);
     if (at >= run.size) break;
 
@@ -96,6 +96,15 @@ Verdict check_run(const ring::Run& run, const std::uint8_t* data, const Catalog&
   if (at != run.size || records != run.events || now > latest) return Verdict::damaged;
   time = now;
   return Verdict::sound;
+}
+
+bool holds_its_events(const PacketContent& packet, const std::vector<Catalog::Shape>& shapes) {
+  if (packet.size == 0) return packet.events == 0;
+  std::size_t at = 0;
+  std::uint64_t time = packet.begin;
+  const PacketContent found = take_events(packet.data, at, packet.size, shapes, time);
+  return at == packet.size && found.events == packet.events && found.begin == packet.begin &&
+         found.end == packet.end;
 }
 
 }  // namespace weft

@@ -19,4 +19,8 @@ enum class Verdict : std::uint8_t { sound, unknown_id, damaged };
 Verdict check_run(const ring::Run& run, const std::uint8_t* data, const Catalog& catalog,
                   std::uint64_t& time, std::uint64_t latest, std::vector<PacketContent>& packets);
 
+// The same walk for a packet from elsewhere: whether its events are as many, as long and as late as
+// it says. Its data needs kRunSlack too.
+bool holds_its_events(const PacketContent& packet, const std::vector<Catalog::Shape>& shapes);
+
 }  // namespace weft

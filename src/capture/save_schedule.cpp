@@ -20,6 +20,11 @@ void SaveSchedule::request_by_signal() {
   request("SIGUSR1", 1, true);
 }
 
+void SaveSchedule::request_by_peer(const std::string& trigger) {
+  request(trigger, 1, false);
+  deadline_ = monotonic_ns();
+}
+
 void SaveSchedule::collect() {
   const auto take = [](const std::atomic<std::uint32_t>& counter, std::uint32_t& seen) {
     const std::uint32_t now = counter.load();
@@ -31,7 +36,7 @@ void SaveSchedule::collect() {
   request("weft save", take(header.command_requests, command_requests_), true);
 }
 
-void SaveSchedule::request(const char* trigger, std::uint64_t count, bool by_person) {
+void SaveSchedule::request(const std::string& trigger, std::uint64_t count, bool by_person) {
   if (count == 0) return;
   const std::int64_t now = monotonic_ns();
   if (pending_) {

@@ -25,6 +25,8 @@ class SaveSchedule {
   explicit SaveSchedule(const SegmentFile& segment) : segment_(segment) {}
 
   void request_by_signal();
+  // The peer has already waited for what follows its trigger.
+  void request_by_peer(const std::string& trigger);
   // Takes the requests that programs and the save command have left in the segment.
   void collect();
 
@@ -36,7 +38,7 @@ class SaveSchedule {
   void done(const Save& save, bool succeeded);
 
  private:
-  void request(const char* trigger, std::uint64_t count, bool by_person);
+  void request(const std::string& trigger, std::uint64_t count, bool by_person);
   std::uint64_t sequence_of(std::uint32_t ring) const;
   bool history_is_at_risk() const;
 

@@ -29,11 +29,11 @@ std::vector<Fd> fill_closed_standard_descriptors() {
 }
 
 Manifest first_manifest(const RecordOptions& options) {
-  // A flight recorder's saves and its final recording share the budget.
-  const std::uint64_t max_size =
-      options.is_flight_recorder() ? options.max_size / 2 : options.max_size;
+  // A flight recorder's saves and its final recording share the budget, as do the machines.
+  const std::uint64_t machines = std::max<std::uint64_t>(1, options.peers.size() + options.records_this_machine());
+  const std::uint64_t max_size = options.max_size / (options.is_flight_recorder() ? 2 : 1) / machines;
   return {.command = options.command,
-          .host = host_name(),
+          .host = options.name.empty() ? host_name() : options.name,
           .boot_id = boot_id(),
           .cpu_count = possible_cpu_count(),
           .clock = start_clock(options.clock, !options.kernel.wanted() && options.peers.empty()),
@@ -107,7 +107,8 @@ Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
     } else if (signal->number == SIGUSR1) {
       tell_user("SIGUSR1 saves only a flight recorder (--when-full overwrite)");
     } else if (signal->number != SIGCHLD) {
-      interrupted_at_ = interrupted_at_.value_or(monotonic_ns());
+      last_interrupted_at_ = monotonic_ns();
+      interrupted_at_ = interrupted_at_.value_or(last_interrupted_at_);
       ask_to_end(signal->number, !signal->from_terminal, hasty_grace_);
     }
   }
@@ -116,8 +117,6 @@ Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
 
 // The command's last events are worth waiting for, unless the user asks twice.
 void Subjects::ask_to_end(int signal, bool pass_on, std::int64_t grace) {
-  // timeout(1) and service managers send one signal to the process and another to its group.
-  constexpr std::int64_t kEcho = 200'000'000;
   if (child_ && pass_on) child_->signal(signal);
   const std::int64_t now = monotonic_ns();
   const bool asked_before = asked_at_ != kNever;

@@ -21,6 +21,8 @@ class Subjects {
  public:
   // How long a command that was told to end is still traced.
   static constexpr std::int64_t kGrace = 5'000'000'000;
+  // timeout(1) and service managers send one signal to the process and another to its group.
+  static constexpr std::int64_t kEcho = 200'000'000;
 
   struct Woken {
     bool by_doorbell = false;
@@ -37,6 +39,10 @@ class Subjects {
   std::string public_segment_path() const;
   pid_t command_pid() const { return child_ ? child_->pid() : 0; }
 
+  // Why some running processes are not attached to.
+  std::vector<std::string> left_out() const {
+ return attachment_ ? attachment_->left_out() : std::vector<std::string>(); }
+
   void start();
   // Sleeps for at most `ns`, until the doorbell, a signal or one of `more`. Handles the signals.
   Woken wait(std::int64_t ns, std::vector<pollfd>& more);
@@ -45,6 +51,8 @@ class Subjects {
   bool has_ended();
   // When the first signal to end came, in monotonic_ns().
   std::optional<std::int64_t> interrupted_at() const { return interrupted_at_; }
+  // The same for the latest, or 0.
+  std::int64_t last_interrupted_at() const { return last_interrupted_at_; }
 
   // Once it has ended: the status to exit with. Adds a remark if the command runs on.
   int conclude(std::vector<std::string>& remarks);
@@ -71,6 +79,7 @@ class Subjects {
   std::int64_t asked_at_ = kNever;
   std::int64_t give_up_at_ = kNever;
   std::optional<std::int64_t> interrupted_at_;
+  std::int64_t last_interrupted_at_ = 0;
   int ending_signal_ = 0;
   bool ended_by_weft_ = false;
 };

@@ -79,11 +79,15 @@ void UserTrace::adopt(const std::string& name) {
 }
 
 void UserTrace::describe(const Catalog& catalog) {
-  const bool needs_namespaces = !with_namespaces_ && catalog.has_other_namespaces();
-  if (described_ == catalog.descriptions().size() && !needs_namespaces) return;
-  described_ = catalog.descriptions().size();
+  describe(catalog.descriptions(), catalog.has_other_namespaces());
+}
+
+void UserTrace::describe(const std::map<std::uint32_t, Description>& descriptions, bool has_other_namespaces) {
+  const bool needs_namespaces = !with_namespaces_ && has_other_namespaces;
+  if (described_ == descriptions.size() && !needs_namespaces) return;
+  described_ = descriptions.size();
   with_namespaces_ |= needs_namespaces;
-  for (const auto& [id, description] : catalog.descriptions()) {
+  for (const auto& [id, description] : descriptions) {
     if (!events_.contains(id)) events_[id] = tsdl_event(id, description);
   }
   try {

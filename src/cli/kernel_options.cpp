@@ -15,15 +15,6 @@ using Text = const std::string&;
 constexpr std::uint64_t kLargestPid = 1 << 22;
 constexpr std::uint64_t kLargestKb = std::uint64_t{1} << 32;
 
-std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint64_t most) {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || number < least || number > most) {
-    fail_usage("\"{}\" is not a whole number from {} to {}", text, least, most);
-  }
-  return number;
-}
-
 std::string parse_cpu_mask(std::string_view text) {
   if (text == "-1") return "";
   std::string mask(text.starts_with("0x") ? text.substr(2) : text);
@@ -174,6 +165,15 @@ void check_buffer(const BufferSettings& buffer) {
 }
 
 }  // namespace
+
+std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || number < least || number > most) {
+    fail_usage("\"{}\" is not a whole number from {} to {}", text, least, most);
+  }
+  return number;
+}
 
 void add_kernel_file_options(Command& command, KernelFileOptions& options) {
   command.options.push_back({"--date", "", "Have a trace.dat show wall-clock times",

@@ -5,6 +5,9 @@
 
 namespace weft::cli {
 
+// Throws UsageError unless it is a whole number in that range.
+std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint64_t most);
+
 // Appends the kernel options of `record`, and refuses trace-cmd's other ones.
 // `options` must live as long as `command`.
 void add_kernel_options(Command& command, KernelOptions& options);

@@ -5,6 +5,7 @@
 #include "capture/save_shelf.h"
 #include "cli/record_options.h"
 #include "cli/summary.h"
+#include "remote/dial.h"
 
 namespace weft::cli {
 namespace {
@@ -19,7 +20,7 @@ class Record : public Command {
   int run(const std::vector<std::string>& command_line) override {
     const RecordOptions& wanted = arguments_.settle(command_line);
     try {
-      const RecordResult result = record(wanted);
+      const RecordResult result = record(wanted, remote::make_peer);
       print_summary(result, wanted.output);
       return result.failed
                  ? kRecordFailure
@@ -33,8 +34,10 @@ class Record : public Command {
 
  private:
   void print_summary(const RecordResult& result, const std::string& output) const {
-    if (arguments_.quiet && result.remarks.empty() && !result.failed) return;
-    std::string text = summarize(result.totals, output);
+    if (arguments_.quiet && result.remarks.empty() && !result.failed &&
+        std::none_of(result.peers.begin(), result.peers.end(), needs_attention))
+      return;
+    std::string text = summarize(result.totals, output) + summarize_peers(result.peers);
     if (result.saves != 0) {
       text += fmt::format("\n{} save{}, with {} further trigger{} merged in; the last is {}",
                           result.saves, result.saves == 1 ? "" : "s",

@@ -65,6 +65,7 @@ RecordArguments::RecordArguments(Command& command) {
   command.options.push_back({"-q,--quiet", "", "Print no summary unless something is wrong",
                              [this](Text) { quiet = true; }});
   add_kernel_options(command, wanted_.kernel);
+  peers_ = std::make_unique<PeerArguments>(command, wanted_);
 }
 
 void RecordArguments::add_selection_options(Command& command) {
@@ -133,14 +134,15 @@ void RecordArguments::add_pids(Text list) {
 
 const RecordOptions& RecordArguments::settle(const std::vector<std::string>& command_line) {
   wanted_.command = command_line;
+  peers_->settle();
   ProgramOptions& program = wanted_.program;
-  program.when_full = when_full_.value_or(program.save_on.empty() ? ring::WhenFull::discard
-                                                                  : ring::WhenFull::overwrite);
-  if (!program.save_on.empty() && !wanted_.is_flight_recorder())
+  bool saves = !program.save_on.empty();
+  for (const PeerOptions& peer : wanted_.peers) saves |= !peer.program.save_on.empty();
+  program.when_full =
+      when_full_.value_or(saves ? ring::WhenFull::overwrite : ring::WhenFull::discard);
+  if (saves && !wanted_.is_flight_recorder())
     fail_usage("--save-on needs --when-full overwrite, and implies it");
-  if (wanted_.attach_all && !wanted_.attach.empty())
-    fail_usage("--attach takes either pids or all");
-  check_kernel_options(wanted_.kernel, !wanted_.command.empty());
+  settle_events();
 
   const bool selects_programs =
       !program.includes.empty() || !program.excludes.empty() || !program.save_on.empty();
@@ -151,20 +153,34 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
         "or --kernel; for program events use another name.",
         wanted_.output);
   }
-  if (!wanted_.records_programs() && (!wanted_.kernel.wanted() || selects_programs)) {
-    fail_usage("no program to record\nGive a command after --, or --attach PID.");
+  const bool has_other_events = wanted_.kernel.wanted() || !wanted_.peers.empty();
+  if (!wanted_.records_programs() && (!has_other_events || selects_programs)) {
+    fail_usage("no program to record\nGive a command after --, or --attach PID.{}",
+               wanted_.peers.empty() ? "" : " A peer's options go after its -A or --via.");
   }
   settle_clock();
   return wanted_;
 }
 
-void RecordArguments::settle_clock() {
+const RecordOptions& RecordArguments::settle_for_peer() {
+  settle_events();
+  return wanted_;
+}
+
+void RecordArguments::settle_events() {
+  if (wanted_.attach_all && !wanted_.attach.empty())
+    fail_usage("--attach takes either pids or all");
+  check_kernel_options(wanted_.kernel, !wanted_.command.empty());
   std::string& clock = wanted_.clock;
   if (wanted_.kernel.tsc2nsec) {
     if (!clock.empty() && clock != kTscClock)
       fail_usage("--tsc2nsec needs the clock {}, not {}", kTscClock, clock);
     clock = kTscClock;
   }
+}
+
+void RecordArguments::settle_clock() {
+  const std::string& clock = wanted_.clock;
   if (!clock.empty() && wanted_.records_programs() && !clock_id_of(clock)) {
     fail_usage(
         "-C {}: programs cannot read such a clock\nUse {}; for kernel events alone, add -o "

@@ -6,6 +6,7 @@
 
 #include "capture/options.h"
 #include "cli/command.h"
+#include "cli/peer_options.h"
 
 namespace weft::cli {
 
@@ -21,6 +22,8 @@ class RecordArguments {
   RecordOptions& unsettled() { return wanted_; }
   // After parsing: checks them against each other. Throws UsageError.
   const RecordOptions& settle(const std::vector<std::string>& command_line);
+  // The same, for the options that followed -A or --via.
+  const RecordOptions& settle_for_peer();
 
   int exit_status(int command_status, bool lost_events) const {
     return strict && lost_events ? 4 : command_status;
@@ -33,10 +36,12 @@ class RecordArguments {
   void add_selection_options(Command& command);
   void add_buffer_options(Command& command);
   void add_pids(const std::string& list);
+  void settle_events();
   void settle_clock();
 
   RecordOptions wanted_;
   std::optional<ring::WhenFull> when_full_;
+  std::unique_ptr<PeerArguments> peers_;
 };
 
 }  // namespace weft::cli

@@ -23,7 +23,8 @@ class Recover : public Command {
       tell_user(fmt::format("{} is finished already", output));
       return 0;
     }
-    std::string text = summarize(recovery->totals, output);
+    std::string text = summarize(recovery->totals, output) + summarize_peers(recovery->peers);
+    for (const std::string& remark : recovery->remarks) text += "\n" + remark;
     if (recovery->without_rings) {
       text += fmt::format(
           "\n{}\nSo the events that were still in memory are missing, and marked as a loss of "

@@ -23,6 +23,33 @@ std::string summarize(const Totals& totals, const std::string& output) {
   return fmt::format("{}, {} in {}", count_events(totals), format_size(tree_size(output)), output);
 }
 
+std::string summarize_peers(const std::vector<PeerSummary>& peers) {
+  std::string text;
+  for (const auto& [record, totals, remarks] : peers) {
+    const ClockSync& sync = record.sync;
+    text += fmt::format("\n{}: {}; ", record.name, count_events(totals));
+    if (!sync.is_synchronised()) {
+      text += "not synchronised";
+    } else if (const std::uint64_t error = sync.worst_error_ns(); error != 0) {
+      text += fmt::format("times within {} ({})", format_duration(static_cast<std::int64_t>(error)),
+                          sync.protocol);
+    } else {
+      text += fmt::format("synchronised by {}", sync.protocol);
+    }
+    if (!sync.note.empty()) text += ": " + sync.note;
+    if (!record.ended_early.empty())
+      text += fmt::format("\n{} ended early: {}\nWhat it had sent by then is kept.", record.name,
+                          record.ended_early);
+    for (const std::string& remark : remarks) text += fmt::format("\n{}: {}", record.name, remark);
+  }
+  return text;
+}
+
+bool needs_attention(const PeerSummary& peer) {
+  return !peer.remarks.empty() || !peer.record.ended_early.empty() ||
+         !peer.record.sync.is_synchronised();
+}
+
 std::string next_step(const std::string& output) {
   if (output == RecordOptions{}.output) return "Next: weft stats, or weft report";
   const bool plain = output.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos;

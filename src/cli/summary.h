@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "capture/peer_summary.h"
 #include "capture/totals.h"
 
 namespace weft::cli {
@@ -13,5 +14,9 @@ std::string summarize(const Totals& totals, const std::string& output);
 
 // The command to try on a recording.
 std::string next_step(const std::string& output);
+
+// Further lines: each peer's events, how its clock compares, and what went wrong.
+std::string summarize_peers(const std::vector<PeerSummary>& peers);
+bool needs_attention(const PeerSummary& peer);
 
 }  // namespace weft::cli

@@ -1,0 +1,229 @@
+#include "capture/peer_set.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "capture/join_peers.h"
+#include "capture/machine.h"
+#include "capture/peer_plan.h"
+#include "capture/peer_store.h"
+
+namespace weft {
+namespace {
+
+// A peer's files may be beyond saving, and that must cost nobody else's.
+template <class Finish>
+void finish_into(PeerSummary& summary, Finish finish) {
+  try {
+    summary.totals = finish();
+    summary.totals.lowest = summary.totals.whole_from = std::nullopt;
+  } catch (const std::exception& error) {
+    summary.record.ended_early = fmt::format("its files could not be finished: {}", error.what());
+  }
+}
+
+}  // namespace
+
+struct PeerSet::Member {
+  PeerOptions options;
+  std::unique_ptr<Peer> peer;
+  PeerIdentity identity;
+  std::string name;
+  std::unique_ptr<PeerStore> store;
+  bool is_saving = false;
+  bool failure_was_told = false;
+
+  std::thread thread;
+  std::string failure;  // the thread's, until it sets is_idle
+  std::atomic<bool> is_idle = true;
+
+  ~Member() {
+    if (!is_idle) peer->abandon();
+    if (thread.joinable()) thread.join();
+  }
+
+  void launch(std::function<void()> work) {
+    if (thread.joinable()) thread.join();
+    is_idle = false;
+    thread = std::thread([this, work = std::move(work)] {
+      try {
+        work();
+      } catch (const std::exception& error) {
+        failure = error.what();
+      }
+      is_idle = true;
+    });
+  }
+
+  bool has_failed() const { return is_idle && !failure.empty(); }
+
+  PeerRecord record() const {
+    return {name, peer->sync(), peer->vcpu_threads(), has_failed() ? failure : ""};
+  }
+};
+
+PeerSet::PeerSet(const RecordOptions& options, const Manifest& host, std::string directory,
+                 const PeerMaker& make_peer, const Pause& pause)
+    : directory_(std::move(directory)) {
+  for (const PeerPlan& plan : plan_peers(options, host.clock)) {
+    Member& member = *members_.emplace_back(new Member{plan.options, make_peer(plan)});
+    member.launch([&member] { member.identity = member.peer->connect(); });
+  }
+  wait_for([](const Member&) { return false; }, [&] { throw_first_failure(); return pause(); });
+  throw_first_failure();
+
+  std::vector<PeerIdentity> identities;
+  for (const auto& member : members_) identities.push_back(member->identity);
+  const std::vector<std::string> names = name_peers(host.host, options.peers, identities);
+  make_directory(directory_ + kPeersDirectory);
+  for (std::size_t i = 0; i < members_.size(); ++i) {
+    Member& member = *members_[i];
+    Manifest machine = member.identity.machine;
+    machine.host = member.name = names[i];
+    machine.when_full = host.when_full;
+    machine.max_size = host.max_size;
+    member.store = std::make_unique<PeerStore>(peer_directory(directory_, member.name), machine, member.options);
+  }
+}
+
+PeerSet::~PeerSet() {
+  for (const auto& member : members_) {
+    if (!member->is_idle) member->peer->abandon();
+  }
+}
+
+void PeerSet::wait_for(const std::function<bool(const Member&)>& is_ready, const Pause& pause) {
+  for (bool is_patient = true; const auto& member : members_) {
+    while (!member->is_idle && !is_ready(*member)) {
+      is_patient = pause() && is_patient;
+      if (!is_patient) member->peer->abandon();
+    }
+  }
+}
+
+void PeerSet::throw_first_failure() const {
+  for (const auto& member : members_) {
+    if (member->has_failed() && !(member->store && member->store->has_started()))
+      fail("{}: {}", member->options.title(), member->failure);
+  }
+}
+
+void PeerSet::start(const Pause& pause) {
+  for (const auto& member : members_)
+    member->launch([&it = *member] { it.peer->run(*it.store); });
+  wait_for([](const Member& member) { return member.store->has_started(); }, pause);
+  throw_first_failure();
+  write_list();
+}
+
+void PeerSet::service() {
+  for (const auto& member : members_) {
+    if (!member->has_failed() || std::exchange(member->failure_was_told, true)) continue;
+    tell_user(fmt::format("{} is no longer recorded: {}", member->name, member->failure));
+    next_list_at_ = 0;
+  }
+  if (monotonic_ns() >= next_list_at_) write_list();
+}
+
+void PeerSet::write_list() {
+  // The list grows with the recording, and must take no more than a hundredth of the time.
+  constexpr std::int64_t kShortestPause = 1'000'000'000;
+  const std::int64_t began = monotonic_ns();
+  std::vector<PeerRecord> records;
+  for (const auto& member : members_) records.push_back(member->record());
+  try {
+    write_peers(directory_, records);
+  } catch (const SystemError&) {
+    // A full disk is reported when it costs an event.
+  }
+  next_list_at_ = began + std::max(kShortestPause, 100 * (monotonic_ns() - began));
+}
+
+std::vector<std::string> PeerSet::take_triggers() {
+  std::vector<std::string> triggers;
+  for (const auto& member : members_) {
+    for (const std::string& trigger : member->store->take_triggers())
+      triggers.push_back(fmt::format("{} on {}", trigger, member->name));
+  }
+  return triggers;
+}
+
+bool PeerSet::all_ended() const {
+  return std::all_of(members_.begin(), members_.end(), [](const auto& it) { return it->is_idle.load(); });
+}
+
+void PeerSet::ask_for_save(const std::string& draft, std::uint32_t number) {
+  make_directory(draft + kPeersDirectory);
+  for (const auto& member : members_) {
+    if (member->is_idle) continue;
+    member->store->begin_save(peer_directory(draft, member->name), number);
+    member->is_saving = true;
+    member->peer->ask_for_history();
+  }
+}
+
+std::vector<PeerRecord> PeerSet::finish_save(const Pause& pause) {
+  wait_for([](const Member& it) { return !it.is_saving || it.store->has_history(); }, pause);
+  std::vector<PeerRecord> records;
+  for (const auto& member : members_) {
+    PeerSummary summary{member->record()};
+    if (std::exchange(member->is_saving, false)) {
+      if (member->store->has_history()) summary.record.ended_early.clear();
+      finish_into(summary, [&] { return member->store->end_save(); });
+      member->store->drop_save();
+    } else if (summary.record.ended_early.empty()) {
+      summary.record.ended_early = "it had ended before this save";
+    }
+    records.push_back(std::move(summary.record));
+  }
+  return records;
+}
+
+void PeerSet::ask_to_stop() {
+  for (const auto& member : members_) member->peer->stop();
+}
+
+std::vector<PeerSummary> PeerSet::finish(const Pause& pause) {
+  wait_for([](const Member&) { return false; }, pause);
+  std::vector<PeerSummary> summaries;
+  for (const auto& member : members_) {
+    PeerStore& store = *member->store;
+    PeerSummary summary{.record = member->record(), .remarks = store.remarks()};
+    finish_into(summary, [&] { return store.finish(!member->has_failed()); });
+    if (const std::optional<std::string> failure = store.disk_failure()) {
+      summary.remarks.push_back(*failure + "\nLater events are counted as lost.");
+      has_failed_to_write_ = true;
+    }
+    summaries.push_back(std::move(summary));
+  }
+  return summaries;
+}
+
+std::vector<PeerSummary> recover_peers(const std::string& directory) {
+  std::vector<PeerRecord> records = read_peers(directory);
+  std::vector<PeerSummary> summaries;
+  for (const std::string& name : list_directory(directory + kPeersDirectory)) {
+    const std::string place = peer_directory(directory, name);
+    if (name != peer_name_from(name) || !is_recording(place)) continue;
+    const auto listed = std::find_if(records.begin(), records.end(),
+                                     [&](const PeerRecord& record) { return record.name == name; });
+    PeerSummary summary{listed != records.end() ? *listed : PeerRecord{name}};
+    finish_into(summary, [&] {
+      if (summary.record.ended_early.empty() && !read_manifest(place).finished)
+        summary.record.ended_early = "its recorder was killed";
+      return recover_peer(place);
+    });
+    summaries.push_back(std::move(summary));
+  }
+  return summaries;
+}
+
+std::vector<std::string> join_summaries(const std::string& directory, const RecordingClock& clock,
+                                        const std::vector<PeerSummary>& peers) {
+  std::vector<PeerRecord> records;
+  records.reserve(peers.size());
+  for (const PeerSummary& peer : peers) records.push_back(peer.record);
+  return join_peers(directory, clock, records);
+}
+
+}  // namespace weft

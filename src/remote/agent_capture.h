@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "capture/drain.h"
+#include "capture/kernel_capture.h"
+#include "capture/peer.h"
+#include "capture/save_schedule.h"
+#include "capture/subjects.h"
+#include "capture/thread_log.h"
+#include "remote/request.h"
+
+namespace weft::remote {
+
+// What an agent traces on its own machine. All of it goes to a sink as it comes, and nothing to the
+// disk. The machine is as it was once this is destroyed.
+class AgentCapture final : private PacketSink {
+ public:
+  // Sets everything up, with tracing off. Throws an Error if this machine cannot do what is asked.
+  AgentCapture(const Request& request, PeerSink& sink);
+
+  const Manifest& machine() { return subjects_->manifest(); }
+
+  void start();
+  // Sends what is due, and then sleeps until more is, or until `wake` is readable.
+  void work(int wake);
+  // Whether the attached processes have ended, or a signal has come.
+  bool has_ended();
+  bool was_interrupted() const { return subjects_->interrupted_at().has_value(); }
+  void send_history();
+  void finish();
+
+ private:
+  void attach(const Request& request);
+  void flush();
+  void send_clock();
+  void send_programs(Drain::Reach reach);
+  std::unique_ptr<Drain> new_drain();
+
+  void describe(const Catalog& catalog) override;
+  void append(RingId ring, const PacketContent& packet) override;
+
+  PeerSink& sink_;
+  const bool is_live_;
+  RecordOptions options_;
+  std::vector<std::string> remarks_;
+  std::unique_ptr<Subjects> subjects_;
+  std::unique_ptr<SaveSchedule> schedule_;
+  std::unique_ptr<Catalog> catalog_;
+  std::unique_ptr<ThreadLog> threads_;
+  std::unique_ptr<Drain> drain_;  // unless it is a flight recorder
+  std::optional<KernelCapture> kernel_;
+
+  std::set<std::uint32_t> described_;
+  bool told_of_namespaces_ = false;
+  Totals totals_;
+  std::uint64_t bytes_ = 0;
+  std::int64_t next_flush_ = 0;
+  std::int64_t clock_baseline_ = 0;
+  Ticks last_flush_{};
+};
+
+}  // namespace weft::remote

@@ -1,0 +1,92 @@
+#include "remote/dial.h"
+
+#include <sys/eventfd.h>
+
+#include <mutex>
+
+#include "remote/via.h"
+#include "remote/weft_peer.h"
+
+namespace weft::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Timeout kForConnecting = 10s;
+constexpr Timeout kForGreeting = 20s;
+constexpr Timeout kForPassword = 2min;
+
+// Which kind of peer it is shows only once it has been reached.
+class DialledPeer final : public Peer {
+ public:
+  explicit DialledPeer(PeerPlan plan) : plan_(std::move(plan)), cancel_(::eventfd(0, EFD_CLOEXEC)) {}
+
+  PeerIdentity connect() override {
+    return plan_.options.via.empty() ? connect_to_address() : connect_via_command();
+  }
+
+  void run(PeerSink& sink) override { reached_->run(sink); }
+  void ask_for_history() override { reached_->ask_for_history(); }
+  void stop() override { reached_->stop(); }
+  ClockSync sync() const override { return reached_->sync(); }
+  std::vector<std::int32_t> vcpu_threads() const override { return reached_->vcpu_threads(); }
+
+  void abandon() override {
+    const std::lock_guard lock(mutex_);
+    is_abandoned_ = true;
+    ::eventfd_write(cancel_.get(), 1);
+    if (reached_) reached_->abandon();
+  }
+
+ private:
+  PeerIdentity connect_with(std::unique_ptr<Peer> peer) {
+    {
+      const std::lock_guard lock(mutex_);
+      reached_ = std::move(peer);
+      if (is_abandoned_) reached_->abandon();
+    }
+    return reached_->connect();
+  }
+
+  PeerIdentity connect_to_address() {
+    const Address address = find_peer(plan_.options.address);
+    Fd socket;
+    try {
+      socket = connect_to(address, address.port, kForConnecting, cancel_.get());
+    } catch (const SystemError& error) {
+      fail("{}\nStart `weft agent{}` there.", error.what(), address.cid ? "" : " -N THIS-HOST");
+    }
+    try {
+      return connect_with(make_weft_peer(plan_, Link(std::move(socket)), address, kForGreeting));
+    } catch (const NoAgent& error) {
+      fail("{}\nAn agent serves only the machine that its -N names, or else its host.", error.what());
+    }
+  }
+
+  PeerIdentity connect_via_command() {
+    command_ = std::make_unique<ViaCommand>(plan_.options.via);
+    try {
+      return connect_with(make_weft_peer(plan_, command_->take_link(), {}, command_->has_terminal() ? kForPassword : kForGreeting));
+    } catch (const NoAgent& error) {
+      const std::optional<int> status = command_->wait_for_status(1s);
+      fail("{}\n`{} weft agent --stdio` must run weft there, and pass its input and output on "
+           "unchanged: with no terminal, and with -i for docker.",
+           status ? fmt::format("the command ended with status {}", *status) : error.what(), plan_.options.via);
+    }
+  }
+
+  const PeerPlan plan_;
+  const Fd cancel_;
+  std::mutex mutex_;
+  bool is_abandoned_ = false;
+  std::unique_ptr<ViaCommand> command_;  // outlives the link
+  std::unique_ptr<Peer> reached_;
+};
+
+}  // namespace
+
+std::unique_ptr<Peer> make_peer(const PeerPlan& plan) {
+  return std::make_unique<DialledPeer>(plan);
+}
+
+}  // namespace weft::remote

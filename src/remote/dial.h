@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/peer.h"
+
+namespace weft::remote {
+
+// The PeerMaker for -A and --via.
+std::unique_ptr<Peer> make_peer(const PeerPlan& plan);
+
+}  // namespace weft::remote

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "capture/peer.h"
+#include "remote/address.h"
+#include "remote/link.h"
+
+namespace weft::remote {
+
+// A weft agent at the other end of `link`, which has carried nothing of weft's protocol yet.
+// `address` tells whether it is a guest of this machine.
+std::unique_ptr<Peer> make_weft_peer(const PeerPlan& plan, Link link, const Address& address = {},
+                                     Timeout for_greeting = std::chrono::seconds(20));
+
+// What Peer::connect() throws if the other end went away without a greeting.
+class NoAgent : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace weft::remote
