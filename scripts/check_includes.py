@@ -19,7 +19,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
     "remote": ["capture"],
     "timeline": ["ctf", "dat", "recording"],
-    "analysis": ["timeline"],
+    "analysis": ["output"],
     "output": ["timeline"],
     "view": ["analysis", "output"],
     "cli": ["remote", "view"],

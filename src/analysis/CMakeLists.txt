@@ -1,1 +1,1 @@
-weft_module(analysis USES timeline)
+weft_module(analysis USES output)

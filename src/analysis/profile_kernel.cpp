@@ -24,6 +24,7 @@ decltype(KernelPairer::Rule::step) KernelPairer::step_for(Meaning meaning) {
     case Meaning::none:
     case Meaning::stack:
     case Meaning::call_entry:
+    case Meaning::migration:
     case Meaning::guest_entry:
     case Meaning::guest_exit:
       return nullptr;

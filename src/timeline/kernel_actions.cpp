@@ -19,6 +19,8 @@ What what_for(Meaning meaning) {
       return What::wakeup;
     case Meaning::wakeup_new:
       return What::wakeup_new;
+    case Meaning::migration:
+      return What::migration;
     case Meaning::irq_entry:
     case Meaning::vector_entry:
       return What::irq_entry;
@@ -62,7 +64,7 @@ std::uint32_t KernelDecoder::add_name(std::string name) {
 }
 
 KernelDecoder::Rule KernelDecoder::make_rule(const EventType& type) {
-  Rule rule{meaning_of(type), What::none, KernelAction::kNoNumber};
+  Rule rule{meaning_of(type), What::none, type.find_field("perf_cpu"), KernelAction::kNoNumber};
   rule.what = what_for(rule.meaning);
   if (rule.meaning == Meaning::syscall_entry) rule.number = kFirstNamedCall + add_name(rule.name);
   if (rule.meaning == Meaning::vector_entry) rule.number = add_name(rule.name);
@@ -118,7 +120,7 @@ const KernelAction& KernelDecoder::decode(const Event& event) {
   Cpu& cpu = cpu_of(event.stream());
   if (event.type->kind == Kind::lost) cpu.current = kNoThread;
   action_ = {.what = rule.what,
-           .cpu = event.stream().cpu,
+           .cpu = rule.cpu != nullptr ? id(event, *rule.cpu) : event.stream().cpu,
 .lane = cpu.lane,
            .tid = event.tid != kNoThread ? event.tid : cpu.current,
            .number = rule.number};
@@ -130,6 +132,7 @@ const KernelAction& KernelDecoder::decode(const Event& event) {
     case Meaning::waking:
     case Meaning::wakeup:
     case Meaning::wakeup_new:
+    case Meaning::migration:
       decode_wakeup(event, rule);
       break;
     case Meaning::irq_entry:

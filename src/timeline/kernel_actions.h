@@ -19,6 +19,7 @@ struct KernelAction {
     waking,         // `tid` starts to wake `target`; it runs in the waker
     wakeup,         // `target` is runnable; it may run on the target's CPU, in any thread
     wakeup_new,     // likewise, for a new thread
+    migration,      // `target` moves to `target_cpu`
     irq_entry,      // `number`: see KernelDecoder::irq_name
     irq_exit,       //
     softirq_entry,  // `number`: see softirq_name
@@ -61,6 +62,7 @@ class KernelDecoder {
  private:
   struct Rule : EventMeaning {
     KernelAction::What what;
+    const Field* cpu;      // perf says it in each event
     std::uint32_t number;  // where the event's name decides it
   };
   struct Cpu {

@@ -48,10 +48,10 @@ EventMeaning scheduler_meaning(const EventType& type, std::string_view name) {
   const Meaning meaning = name == "sched_waking"       ? Meaning::waking
                           : name == "sched_wakeup"     ? Meaning::wakeup
                           : name == "sched_wakeup_new" ? Meaning::wakeup_new
-                                                       : Meaning::none;
+: name == "sched_migrate_task" ? Meaning::migration : Meaning::none;
   EventMeaning found = keyed(meaning, find_either(type, "pid", "tid"), type.find_field("comm"));
   found.state = type.find_field("success");
-  found.target_cpu = type.find_field("target_cpu");
+  found.target_cpu = find_either(type, "target_cpu", "dest_cpu");
   return found;
 }
 

@@ -19,6 +19,7 @@ enum class Meaning : std::uint8_t {
   waking,
   wakeup,
   wakeup_new,
+  migration,
   irq_entry,
   irq_exit,
   vector_entry,  // an interrupt that has no handler in the irq system, such as the local timer
@@ -43,7 +44,7 @@ struct EventMeaning {
   const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
   const Field* next = nullptr;
   const Field* next_comm = nullptr;
-  const Field* target_cpu = nullptr;  // of a wake-up
+  const Field* target_cpu = nullptr;  // of a wake-up or a migration
 };
 
 EventMeaning meaning_of(const EventType& type);

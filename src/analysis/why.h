@@ -1,0 +1,162 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "timeline/selected_source.h"
+
+// Where the time of one span, or of one thread in a range, went. Text from a trace is not escaped.
+namespace weft {
+
+// What to explain.
+struct Subject {
+  std::uint32_t part = 0;        // that has the span's begin; for a range, any of the machine's
+  std::int32_t tid = kNoThread;  // that begin's Event::tid; for a range, as the kernel numbers it
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::string name;  // of the span; empty for a range
+};
+
+// An instant goes to the first that applies.
+enum class Share : std::uint8_t { unknown, stolen, interrupted, running, runnable, blocked };
+inline constexpr std::array kShares = {Share::unknown, Share::stolen,   Share::interrupted,
+                                       Share::running, Share::runnable, Share::blocked};
+std::string_view name_of(Share share);
+
+// What had the CPU instead of a thread, what woke it, or why that is unknown.
+enum class Agent : std::uint8_t {
+  none,
+  thread,
+  irq,
+  softirq,
+  idle,        // its CPU had nothing else to do, and was slow to wake
+  hypervisor,  // its vCPU had the host's core, but had left the guest
+  host_wait,   // its vCPU's thread was blocked
+  lost,        // events were lost
+  missing,     // events contradict each other, so some were not recorded
+};
+
+struct Who {
+  std::string host;
+  std::string comm;  // or an interrupt's name
+  std::int32_t tid = 0;
+
+  bool operator==(const Who&) const = default;
+};
+
+// All the spans with one name and one parent.
+struct SpanTime {
+  std::string name;
+  std::uint32_t depth = 0;
+  std::uint64_t count = 0;
+  std::int64_t ns = 0;
+  bool has_id = false;  // so it may overlap its siblings
+
+  // Of the longest.
+  Subject longest;  // `name` is empty if its begin was not read
+  bool has_ended = false;
+  std::string fields;  // as `report` prints them; only where an answer shows them
+};
+// Each is followed by its children, the largest first.
+using SpanTree = std::vector<SpanTime>;
+
+// The deepest span that holds most of the largest outermost one. Null if there is no span.
+const SpanTime* main_span(const SpanTree& spans);
+
+struct Account;
+
+// All the time that a thread spent in one way.
+struct Item {
+  Share share = Share::unknown;
+  Agent agent = Agent::none;
+  Who who;  // the agent
+  std::string syscall;
+  bool is_uninterruptible = false;
+  std::int64_t ns = 0;
+  std::uint64_t count = 0;
+  // What the agent did in this time. Small items are not followed.
+  std::shared_ptr<const Account> agents_account;
+};
+
+// One thread's time, in the subject or while it held up another thread.
+struct Account {
+  Who who;
+  std::int64_t ns = 0;
+  std::vector<Item> items;  // the largest first; they add up to `ns`
+  SpanTree spans;
+
+  std::int64_t total(Share share) const;
+};
+
+// The far end of a chain of items.
+struct Cause {
+  enum class Kind : std::uint8_t { preempted, woken, irq, stolen };
+
+  Kind kind = Kind::woken;
+  Who who;
+  std::int64_t ns = 0;
+  std::string syscall;       // that the subject blocked in
+  std::string span;          // that `who` was mostly in
+  std::vector<Who> through;  // the wakers in between, from the subject on
+};
+std::string_view name_of(Cause::Kind kind);
+
+// The largest first.
+std::vector<Cause> root_causes(const Account& account);
+
+// Another thread's spans during the subject.
+struct Bystander {
+  Who who;
+  SpanTree spans;
+  // Its main span looks like what the subject waited for: the subject's has another name, and ended
+  // this much later.
+  std::optional<std::int64_t> ended_before;
+};
+
+struct Explanation;
+
+// The other spans of the subject's name.
+struct Population {
+  std::uint64_t count = 0;
+  std::int64_t p99_ns = 0;
+  std::shared_ptr<const Explanation> median;
+};
+
+// What the trace lacks, which limits the answer.
+struct Lacks {
+  bool scheduler = false;
+  bool thread = false;  // there are scheduler events, but none that names the thread
+  bool wakeups = false;
+  bool syscalls = false;
+  bool host = false;   // the thread is in a guest whose host cannot be consulted
+  bool spans = false;  // program events were lost meanwhile
+};
+
+struct Explanation {
+  Subject subject;
+  Who who;
+  std::string fields;       // as `report` prints them
+  std::string json_fields;  // without the braces
+  bool in_nanoseconds = true;
+  bool is_unsynchronised = false;
+
+  // Of the thread that ended the span, which for one with an id may be another than `who`.
+  Account account;
+  std::vector<Cause> causes;
+  std::vector<Bystander> meanwhile;  // the likeliest culprit first
+  std::optional<Population> population;
+  Lacks lacks;
+  bool saw_loss = false;
+
+  std::int64_t duration() const { return subject.end - subject.begin; }
+};
+
+// Reads only the events in and around the subject, in memory that does not grow with their number.
+// Several threads may call it at once.
+Explanation explain(const Timeline& timeline, const Subject& subject, Progress& progress);
+
+}  // namespace weft

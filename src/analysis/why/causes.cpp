@@ -1,0 +1,100 @@
+// What follows from an account: its totals, its main span, and the roots of its chains.
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "analysis/why.h"
+
+namespace weft {
+namespace {
+
+// What held up a waker is a cause of its own if it is at least such a part of the wait. Less than
+// that, and the waker's own sleeps and interrupts, stay the waker's.
+constexpr std::int64_t kPartOfWait = 5;
+
+std::optional<Cause::Kind> kind_of(const Item& item) {
+  if (item.share == Share::stolen) return Cause::Kind::stolen;
+  if (item.agent == Agent::irq || item.agent == Agent::softirq) return Cause::Kind::irq;
+  if (item.agent != Agent::thread) return std::nullopt;
+  return item.share == Share::blocked ? Cause::Kind::woken : Cause::Kind::preempted;
+}
+
+// `chain` has what lies between the subject and this item.
+void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vector<Cause>& roots) {
+  Cause own{kind, item.who, item.ns, chain.syscall, "", chain.through};
+  if (item.agent == Agent::idle) own.who.comm = "<idle>";
+  const Account* account = item.agents_account.get();
+  if (account != nullptr) {
+    const SpanTime* span = main_span(account->spans);
+    if (span != nullptr && span->ns >= account->ns / kPartOfWait) own.span = span->name;
+  }
+  if (account != nullptr && kind == Cause::Kind::woken) {
+    Cause longer = chain;
+    longer.through.push_back(item.who);
+    for (const Item& inner : account->items) {
+      const std::optional<Cause::Kind> inner_kind = kind_of(inner);
+      if (!inner_kind || inner_kind == Cause::Kind::irq || inner.ns < item.ns / kPartOfWait) continue;
+      own.ns -= inner.ns;
+      add_roots(inner, *inner_kind, longer, roots);
+    }
+  }
+  if (own.ns > 0) roots.push_back(std::move(own));
+}
+
+}  // namespace
+
+std::string_view name_of(Share share) {
+  constexpr std::array kNames = {"unknown", "stolen",   "interrupted",
+                                 "running", "runnable", "blocked"};
+  return kNames.at(static_cast<std::size_t>(share));
+}
+
+std::string_view name_of(Cause::Kind kind) {
+  constexpr std::array kNames = {"preempted", "woken", "irq", "stolen"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::int64_t Account::total(Share share) const {
+  std::int64_t sum = 0;
+  for (const Item& item : items) sum += item.share == share ? item.ns : 0;
+  return sum;
+}
+
+const SpanTime* main_span(const SpanTree& spans) {
+  if (spans.empty()) return nullptr;
+  std::size_t main = 0;
+  while (main + 1 < spans.size() && spans[main + 1].depth > spans[main].depth &&
+         spans[main + 1].ns > spans[0].ns / 2) {
+    ++main;
+  }
+  return &spans[main];
+}
+
+std::vector<Cause> root_causes(const Account& account) {
+  std::vector<Cause> roots;
+  for (const Item& item : account.items) {
+    if (const auto kind = kind_of(item)) add_roots(item, *kind, {.syscall = item.syscall}, roots);
+  }
+  const auto is_larger = [](const Cause& a, const Cause& b) { return a.ns > b.ns; };
+  // The largest chain to a root stands for all. An interrupt that ends a sleep stays apart from one
+  // that takes the CPU.
+  std::stable_sort(roots.begin(), roots.end(), is_larger);
+  std::vector<Cause> causes;
+  std::map<std::tuple<Cause::Kind, std::string, std::int32_t, std::string>, std::size_t> places;
+  for (Cause& root : roots) {
+    const std::string detail =
+        root.kind == Cause::Kind::irq ? root.who.comm + '\0' + root.syscall : "";
+    const auto [place, is_new] =
+        places.try_emplace({root.kind, root.who.host, root.who.tid, detail}, causes.size());
+    if (is_new) {
+      causes.push_back(std::move(root));
+    } else {
+      causes[place->second].ns += root.ns;
+    }
+  }
+  std::stable_sort(causes.begin(), causes.end(), is_larger);
+  return causes;
+}
+
+}  // namespace weft

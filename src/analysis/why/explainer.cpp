@@ -1,0 +1,140 @@
+#include "analysis/why/explainer.h"
+
+#include <algorithm>
+
+#include "analysis/why/window.h"
+#include "base/error.h"
+
+namespace weft {
+namespace why {
+namespace {
+
+// An item is followed if it is at least such a part of the subject, and of its own account.
+constexpr std::int64_t kPartOfSubject = 20;
+constexpr std::int64_t kPartOfAccount = 5;
+// Each thread in a lock's queue is one more account.
+constexpr unsigned kMostAccounts = 128;
+constexpr std::uint64_t kLeastEventLimit = 20'000'000;
+
+// Whoever holds what the subject waits for is in another span than the subject, for most of the
+// wait, and is done about when the wait ends.
+std::optional<std::int64_t> ended_before(const Explanation& waiter, const SpanTime& span) {
+  const SpanTree& own = waiter.account.spans;
+  const SpanTime* wait = main_span(own);
+  if (wait != nullptr && (wait->ns < waiter.duration() / 2 || !wait->has_ended)) wait = nullptr;
+  const std::int64_t ns = wait != nullptr ? wait->ns : waiter.duration();
+  const auto is_same = [&](const SpanTime& other) { return other.name == span.name; };
+  if (!span.has_ended || span.ns < ns / 2 || span.name == waiter.subject.name ||
+      std::any_of(own.begin(), own.end(), is_same)) {
+    return std::nullopt;
+  }
+  const std::int64_t gap =
+      (wait != nullptr ? wait->longest.end : waiter.subject.end) - span.longest.end;
+  return gap >= -ns / 10 && gap <= ns / 2 ? std::optional(gap) : std::nullopt;
+}
+
+void rank_bystanders(Explanation& explanation) {
+  for (Bystander& other : explanation.meanwhile) {
+    other.ended_before = ended_before(explanation, *main_span(other.spans));
+  }
+  const auto rank = [](const Bystander& other) {
+    return std::pair(other.ended_before.has_value(), main_span(other.spans)->ns);
+  };
+  std::stable_sort(explanation.meanwhile.begin(), explanation.meanwhile.end(),
+                   [&](const Bystander& a, const Bystander& b) { return rank(a) > rank(b); });
+}
+
+}  // namespace
+
+void Explainer::read_main_fields(SpanTree& spans) {
+  if (spans.empty()) return;
+  SpanTime& span = spans[main_span(spans) - spans.data()];
+  if (span.count != 1 || span.longest.name.empty()) return;
+  const std::optional<SpanEvents> events = read_span(
+      accountant_.timeline(), span.longest, accountant_.directory(), accountant_.progress());
+  if (events) span.fields = events->fields;
+}
+
+void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
+  for (std::size_t i = 0; i < answer.account.items.size(); ++i) {
+    Item& item = answer.account.items[i];
+    const Question question = std::move(answer.follow_ups[i]);
+    if (item.ns < least_ns || (depth != 0 && item.ns < answer.account.ns / kPartOfAccount)) break;
+    if (accounts_left_ == 0 || accountant_.events_read() > event_limit_) break;
+    // A preemptor was running, so only its spans can add to the answer.
+    const bool is_waker = item.share == Share::blocked;
+    if (question.ranges.empty() || (!is_waker && !accountant_.has_programs(question.machine))) {
+      continue;
+    }
+    --accounts_left_;
+    Answer next = accountant_.answer(question);
+    read_main_fields(next.account.spans);
+    if (is_waker) follow(next, least_ns, depth + 1);
+    answer.saw_loss = answer.saw_loss || next.saw_loss;
+    if (item.who.comm.empty()) item.who.comm = next.account.who.comm;
+    item.agents_account = std::make_shared<Account>(std::move(next.account));
+  }
+}
+
+Explanation Explainer::explain(const Subject& subject, Depth depth) {
+  const Timeline& timeline = accountant_.timeline();
+  if (std::int64_t duration = 0; subject.part >= timeline.parts.size() ||
+                                 __builtin_sub_overflow(subject.end, subject.begin, &duration) ||
+                                 duration < 0) {
+    fail("there is no range of times from {} to {}", subject.begin, subject.end);
+  }
+  const Part& part = timeline.parts[subject.part];
+  const Machine& machine = timeline.machine_of(part);
+  Explanation explanation{.subject = subject,
+                          .in_nanoseconds = part.in_nanoseconds,
+                          .is_unsynchronised = !machine.is_synchronised()};
+  Question question{.machine = part.machine,
+                    .tid = subject.tid,
+                    .ranges = {subject.begin, subject.end},
+                    .wants_bystanders = depth == Depth::full,
+                    .is_patient = subject.name.empty()};
+  std::optional<SpanEvents> events;
+  if (!subject.name.empty()) {
+    events = read_span(timeline, subject, accountant_.directory(), accountant_.progress());
+    if (!events) fail("no {} begins at {} in thread {}", subject.name, subject.begin, subject.tid);
+    question.tid = events->ender->shown_tid();
+    question.has_kernel_tid = events->ender->tid != kNoThread;
+    question.parent = events->has_id ? nullptr : &subject;
+  }
+
+  const std::uint64_t read_before = accountant_.events_read();
+  Answer answer = accountant_.answer(question);
+  if (depth == Depth::full) {
+    const std::uint64_t read = accountant_.events_read();
+    accounts_left_ = kMostAccounts;
+    event_limit_ = read + std::max(kLeastEventLimit, 3 * (read - read_before));
+    follow(answer, std::max<std::int64_t>(explanation.duration() / kPartOfSubject, 1), 0);
+    read_main_fields(answer.account.spans);
+  }
+  explanation.account = std::move(answer.account);
+  explanation.who = explanation.account.who;
+  if (events) {
+    if (!events->ender->comm.empty()) explanation.account.who.comm = events->ender->comm;
+    const Thread& beginner = *events->beginner;
+    explanation.who = beginner.shown_tid() == question.tid
+                          ? explanation.account.who
+                          : Who{machine.name, beginner.comm, beginner.shown_tid()};
+    explanation.fields = std::move(events->fields);
+    explanation.json_fields = std::move(events->json_fields);
+  }
+  explanation.causes = root_causes(explanation.account);
+  explanation.meanwhile = std::move(answer.bystanders);
+  rank_bystanders(explanation);
+  if (!explanation.meanwhile.empty()) read_main_fields(explanation.meanwhile[0].spans);
+  explanation.lacks = answer.lacks;
+  explanation.saw_loss = answer.saw_loss;
+  return explanation;
+}
+
+}  // namespace why
+
+Explanation explain(const Timeline& timeline, const Subject& subject, Progress& progress) {
+  return why::Explainer(timeline, progress).explain(subject, why::Explainer::Depth::full);
+}
+
+}  // namespace weft

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace weft::why {
+
+// Stretches of time, in order and apart.
+class Ranges {
+ public:
+  Ranges() = default;
+  Ranges(std::int64_t begin, std::int64_t end) { append(begin, end); }
+
+  // `begin` must not be before end().
+  void append(std::int64_t begin, std::int64_t end) {
+    if (begin >= end) return;
+    if (!empty() && ranges_.back().end == begin) {
+      ranges_.back().end = end;
+    } else {
+      ranges_.push_back({begin, end, total_});
+    }
+    total_ += end - begin;
+  }
+
+  // Adds what `other` has between two times.
+  void append(const Ranges& other, std::int64_t begin, std::int64_t end) {
+    for (auto range = other.first_after(begin); range != other.ranges_.end() && range->begin < end;
+         ++range) {
+      append(std::max(begin, range->begin), std::min(end, range->end));
+    }
+  }
+
+  bool empty() const { return ranges_.empty(); }
+  std::size_t size() const { return ranges_.size(); }
+  std::int64_t begin() const { return ranges_.front().begin; }
+  std::int64_t end() const { return ranges_.back().end; }
+  std::int64_t total() const { return total_; }
+
+  std::int64_t total_between(std::int64_t begin, std::int64_t end) const {
+    return begin < end ? total_before(end) - total_before(begin) : 0;
+  }
+
+ private:
+  struct Range {
+    std::int64_t begin;
+    std::int64_t end;
+    std::int64_t earlier_total;
+  };
+
+  std::vector<Range>::const_iterator first_after(std::int64_t ts) const {
+    return std::partition_point(ranges_.begin(), ranges_.end(),
+                                [ts](const Range& range) { return range.end <= ts; });
+  }
+
+  std::int64_t total_before(std::int64_t ts) const {
+    const auto range = first_after(ts);
+    if (range == ranges_.end()) return total_;
+    return range->earlier_total + (ts > range->begin ? ts - range->begin : 0);
+  }
+
+  std::vector<Range> ranges_;
+  std::int64_t total_ = 0;
+};
+
+}  // namespace weft::why

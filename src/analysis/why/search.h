@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/why.h"
+
+// Finding what to explain, in a whole trace.
+namespace weft::why {
+
+struct ThreadChoice {
+  std::string host;  // empty for any
+  std::int32_t tid = kNoThread;
+};
+
+struct SpanChoice {
+  std::string name;  // empty for any
+  std::optional<ThreadChoice> thread;
+  std::size_t top = 1;
+};
+
+struct Slowest {
+  std::vector<Explanation> explanations;  // the slowest first
+  std::uint64_t unpaired = 0;             // begins and ends that were wanted, and had no partner
+  bool saw_loss = false;
+};
+
+// The names of the spans that the traces describe, whether or not any occurred.
+std::vector<std::string> span_names(const Timeline& timeline);
+
+// A span counts if its begin is selected and its end is within the selection's times.
+Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
+                        const SpanChoice& choice, Progress& progress);
+
+// The thread's range within the selection's times. Where those are open, it goes from the thread's
+// first event to its last. Gives nothing if no event names the thread.
+std::optional<Subject> find_thread(const Timeline& timeline, const Selection& selection,
+                                   const ThreadChoice& choice, Progress& progress);
+
+}  // namespace weft::why

@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <charconv>
+
+#include "analysis/why/search.h"
+#include "analysis/why_text.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/reading.h"
+#include "output/table.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr std::int32_t kMostSpans = 10'000;
+
+std::optional<std::int32_t> parse_positive(std::string_view text) {
+  std::int32_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool is_whole = error == std::errc() && end == text.data() + text.size();
+  return is_whole && value > 0 ? std::optional(value) : std::nullopt;
+}
+
+why::ThreadChoice parse_thread(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  const std::optional<std::int32_t> tid = parse_positive(text.substr(colon + 1));
+  if (!tid) fail_usage("\"{}\" is not a thread's number, as in 812 or guest1:812", text);
+  return {std::string(colon == std::string_view::npos ? "" : text.substr(0, colon)), *tid};
+}
+
+// Refuses a name that is not among `known`, and says what would do.
+void check_name(const std::string& typed, std::string_view noun, const std::vector<std::string>& known) {
+  constexpr std::size_t kMostListed = 10;
+  if (typed.empty() || std::find(known.begin(), known.end(), typed) != known.end()) return;
+  if (const auto nearest = nearest_name(typed, known)) {
+    fail_usage("no {} is named \"{}\"\nDid you mean {}?", noun, typed, *nearest);
+  }
+  const std::span<const std::string> listed(known.data(), std::min(known.size(), kMostListed));
+  fail_usage("no {} is named \"{}\"\nThe trace has {}{}.", noun, typed,
+             known.empty() ? "none with a name" : joined(listed, ", ", [](const std::string& name) { return name; }),
+             listed.size() < known.size() ? ", and more" : "");
+}
+
+class WhyCommand final : public ReadingCommand {
+ public:
+  WhyCommand() {
+    summary = "Say why the slowest spans were slow, or where a thread's time went";
+    example = "weft why --span http:request --top 5 trace.weft";
+    options.push_back({"--span", "NAME", "Only spans of this name. Default: any",
+                       [this](const std::string& name) { choice_.name = name; }});
+    options.push_back({"--top", "N", "Explain the N slowest. Default: 1", [this](const std::string& text) {
+                         const std::optional<std::int32_t> top = parse_positive(text);
+                         if (!top || *top > kMostSpans) {
+                           fail_usage("\"{}\" is not a number from 1 to {}", text, kMostSpans);
+                         }
+                         choice_.top = *top;
+                         has_top_ = true;
+                       }});
+    options.push_back({"--tid", "[HOST:]TID",
+                       "Explain this thread between --from and --to; with --span or --top, its spans",
+                       [this](const std::string& text) { choice_.thread = parse_thread(text); }});
+    options.push_back(choice_option("--format", "Default: text", {"text", "json"},
+                                    [this](std::size_t choice) { as_json_ = choice == 1; }));
+    add_selection_options();
+  }
+
+ private:
+  bool wants_range() const { return choice_.thread && choice_.name.empty() && !has_top_; }
+
+  void prepare() override {
+    if (wants_range() && (!selection_.filters.empty() || !selection_.cpus.ranges.empty())) {
+      fail_usage("--filter and --cpu choose among spans, and a thread's time takes every event\n"
+                 "Leave them out, or add --span NAME.");
+    }
+  }
+
+  why::Slowest explain_thread(const Reading& reading) const {
+    const std::int32_t tid = choice_.thread->tid;
+    const std::optional<Subject> subject =
+        why::find_thread(reading.timeline, reading.selection, *choice_.thread, reading.progress);
+    if (!subject) {
+      fail("no scheduler event or span names thread {}\n`weft report --profile` lists the threads.", tid);
+    }
+    if (subject->begin > subject->end) fail("thread {} has no event in that range of times", tid);
+    Explanation explanation = explain(reading.timeline, *subject, reading.progress);
+    const bool saw_loss = explanation.saw_loss;
+    return {.explanations = {std::move(explanation)}, .saw_loss = saw_loss};
+  }
+
+  why::Slowest explain_spans(const Reading& reading) const {
+    const std::vector<std::string> names = why::span_names(reading.timeline);
+    if (names.empty()) {
+      fail("the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
+           "--from and --to.\n`weft report --profile` lists the threads.");
+    }
+    check_name(choice_.name, "span", names);
+    why::Slowest slowest =
+        why::explain_slowest(reading.timeline, reading.selection, choice_, reading.progress);
+    if (slowest.explanations.empty()) {
+      fail("no {} that was selected has both its begin and its end\n`weft stats` counts the spans.",
+           choice_.name.empty() ? "span" : choice_.name);
+    }
+    return slowest;
+  }
+
+  bool read(const Reading& reading) override {
+    std::vector<std::string> hosts;
+    for (const Machine& machine : reading.timeline.machines) {
+      if (!machine.name.empty()) hosts.push_back(machine.name);
+    }
+    if (choice_.thread) check_name(choice_.thread->host, "machine", hosts);
+    const why::Slowest slowest = wants_range() ? explain_thread(reading) : explain_spans(reading);
+    reading.console.hide_progress();
+    if (as_json_) {
+      for (const Explanation& explanation : slowest.explanations) {
+        if (!reading.console.write(explanation_as_json(explanation) + "\n")) break;
+      }
+      if (!slowest.explanations[0].in_nanoseconds) {
+        reading.console.tell("the trace's clock has no known rate, so all times count its ticks");
+      }
+    } else {
+      reading.console.write(explanations_as_text(slowest.explanations));
+    }
+    if (slowest.saw_loss && slowest.unpaired != 0) {
+      reading.console.tell(fmt::format(
+          "events were lost, and {} no partner\nA slower span may be among them; `weft stats` shows the losses.",
+          slowest.unpaired == 1 ? "1 begin or end has" : format_count(slowest.unpaired) + " begins or ends have"));
+    }
+    return slowest.saw_loss;
+  }
+
+  why::SpanChoice choice_;
+  bool has_top_ = false;
+  bool as_json_ = false;
+};
+
+const Registration<WhyCommand> registration("why", 22);
+
+}  // namespace
+}  // namespace weft::cli
