@@ -27,13 +27,14 @@ std::string parse_cpu_mask(std::string_view text) {
   return mask;
 }
 
-// The events that `why` needs. Interrupts that bypass the irq system differ by architecture.
+// The events that `why` needs. Interrupts that bypass the irq system differ by architecture, and
+// only a host has KVM's.
 void add_scheduler_events(BufferSettings& buffer) {
   std::vector<ftrace::EventRequest> events{{.pattern = "sched:sched_switch"}};
   for (const char* pattern : {"sched:sched_waking", "sched:sched_wakeup", "sched:sched_wakeup_new",
-                              "sched:sched_process_fork", "sched:sched_process_exec",
+                              "sched:sched_migrate_task", "sched:sched_process_fork", "sched:sched_process_exec",
                               "sched:sched_process_exit", "irq:irq_handler_e*", "irq:softirq_e*",
-                              "irq_vectors:*_entry", "irq_vectors:*_exit", "ipi:ipi_e*"}) {
+                              "irq_vectors:*_entry", "irq_vectors:*_exit", "ipi:ipi_e*", "raw_syscalls:*", "kvm:kvm_entry", "kvm:kvm_exit"}) {
     events.push_back({.pattern = pattern, .optional = true});
   }
   // In front, so that a later -f still means the user's own last -e.
@@ -79,7 +80,7 @@ void add_buffer(KernelOptions& all, Text name) {
 
 void add_event_options(Declarer& to) {
   const auto excluding = std::make_shared<bool>(false);
-  to.add("--kernel", "", "Record the scheduler and interrupts",
+  to.add("--kernel", "", "Record the scheduler, interrupts and system calls: what `weft why` needs",
          [](auto& all, auto&, Text) { add_scheduler_events(all.ftrace.buffers.front()); });
   to.add("-e", "EVENT", "Record a kernel event: SYSTEM:EVENT, either part, a glob, or all",
          [excluding](auto&, auto& buffer, Text pattern) {

@@ -35,7 +35,7 @@ class ProfileCommand final : public LiveCommand {
  public:
   ProfileCommand() {
     summary = "Show where the time goes, live: spans, system calls, scheduling and interrupts";
-    example = "weft profile --kernel -e raw_syscalls -- ./server";
+    example = "weft profile --kernel -- ./server";
     std::erase(refused_options, "-H");
     options.push_back(hook_option(profile_.hooks));
     options.push_back(choice_option("--format", "Default: text, which a terminal shows as it grows",
@@ -112,7 +112,7 @@ class ProfileCommand final : public LiveCommand {
     if (!has_kernel_ && !is_quiet()) {
       tell(
           "no kernel events were asked for, so this profile is of the program's own\n"
-          "As root, --kernel adds scheduling and interrupts, and -e raw_syscalls system calls.");
+          "As root, --kernel adds scheduling, interrupts and system calls.");
     }
     return 0;
   }

@@ -1,10 +1,20 @@
 #include "cli/summary.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/units.h"
 #include "capture/output_place.h"
+#include "recording/manifest.h"
 
 namespace weft::cli {
+namespace {
+
+bool has_spans(const std::string& recording) {
+  const std::string metadata = try_read_file(recording + kUserDirectory + "/metadata").value_or("");
+  return metadata.find("\"weft:begin") != std::string::npos;
+}
+
+}  // namespace
 
 std::string count_events(const Totals& totals) {
   std::string reasons;
@@ -51,12 +61,12 @@ bool needs_attention(const PeerSummary& peer) {
 }
 
 std::string next_step(const std::string& output) {
-  if (output == RecordOptions{}.output) return "Next: weft stats, or weft report";
   const bool plain = output.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos;
   std::string word;
   for (const char c : output) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return fmt::format("Next: weft stats {0}{1}{0}, or weft report {0}{1}{0}", plain ? "" : "'",
-                     word);
+  const std::string operand =
+      output == RecordOptions{}.output ? "" : fmt::format(" {0}{1}{0}", plain ? "" : "'", word);
+  return fmt::format("Next: weft stats{}, or weft {}{}", operand, has_spans(output) ? "why" : "report", operand);
 }
 
 }  // namespace weft::cli

@@ -40,7 +40,27 @@ bool holds_events(const Instance& instance) {
 // Draining causes few of these, and a gap in them would misstate what a CPU was doing.
 bool describes_scheduling(const std::string& event) {
   const std::string_view system = system_of(event);
-  return system == "sched" || system == "task" || system == "ipi" || system.starts_with("irq");
+  return system == "sched" || system == "task" || system == "ipi" || system == "kvm" || system.starts_with("irq");
+}
+
+// Hides threads from system calls alone, which keeps the scheduler's events whole. Returns false if
+// that is not enough, or cannot be done.
+bool hide_system_calls(Changes& changes, const Instance& instance, const EventSelection& events,
+                       const std::vector<pid_t>& threads) {
+  constexpr std::size_t kLongestFilter = 4000;
+  std::string filter;
+  for (const pid_t tid : threads) filter += fmt::format("{}common_pid!={}", filter.empty() ? "" : "&&", tid);
+  std::vector<std::string> files;
+  for (const std::string& event : events.enabled) {
+    if (describes_scheduling(event)) continue;
+    files.push_back(event_file(event, "filter"));
+    if (system_of(event) != "raw_syscalls" || filter.size() > kLongestFilter ||
+        trim(instance.read(files.back())) != "none") {
+      return false;
+    }
+  }
+  for (const std::string& file : files) changes.set(instance, file, filter);
+  return true;
 }
 
 }  // namespace
@@ -152,7 +172,7 @@ void Session::hide_own_threads() {
     if (traces_functions(settings) && instance.has("set_ftrace_notrace_pid")) {
       set_pids(instance, "set_ftrace_notrace_pid", threads);
     }
-    if (!std::all_of(events.enabled.begin(), events.enabled.end(), describes_scheduling) &&
+    if (!hide_system_calls(changes_, instance, events, threads) &&
         instance.has("set_event_notrace_pid")) {
       set_pids(instance, "set_event_notrace_pid", threads);
     }
