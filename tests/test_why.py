@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from peer_builder import add_peer, measured, unmeasured
 from support import SAMPLES, events, needs_samples, weft
 from timelines import begin, end
 from why_support import (
@@ -32,7 +33,7 @@ def kernel_fixture():
 
 
 def request(kernel, *other_events):
-    kernel.record(*REQUEST, *other_events)
+    kernel.with_program(*REQUEST, *other_events)
     (answer,) = why("--span", "http:request")
     return answer
 
@@ -58,7 +59,9 @@ def test_every_instant_has_one_share_and_the_lock_holder_is_named(kernel):
         {"kind": "irq", "host": "db1", "comm": "local_timer", "tid": 0, "ns": MS // 2},
     ]
     text = said()
-    assert "blocked 31.0 ms in futex, woken by compactor-8, which spent 30.0 ms in db:compact" in text
+    assert (
+        "blocked 31.0 ms in futex, woken by compactor-8, which spent 30.0 ms in db:compact" in text
+    )
     assert "entries=3" in text and "--kernel" not in text
 
 
@@ -69,7 +72,7 @@ def test_a_chain_gives_each_thread_its_own_part(kernel):
     kernel.wake(32, 1, 9, on=2)
     kernel.resume(32, 2, 9)
     kernel.wake(42, 2, 7, on=0)
-    kernel.resume(42, 0, 7)
+    kernel.resume(43, 0, 7)
     answer = request(kernel, *compaction(2, 32))
     assert causes(answer, MS) == [("woken", "compactor", 20), ("woken", "middle", 10)]
     assert [link["tid"] for link in answer["causes"][0]["through"]] == [9]
@@ -98,7 +101,7 @@ def test_a_holder_that_is_preempted_passes_the_blame_on(kernel):
     kernel.run(12, 1, 10)
     kernel.run(47, 1, 8, ASLEEP)
     kernel.wake(48, 1, 7, on=0)
-    kernel.resume(48, 0, 7)
+    kernel.resume(49, 0, 7)
     answer = request(kernel, begin(11, "batch:sort", tid=10), end(47, "batch:sort", tid=10))
     assert causes(answer, MS) == [("preempted", "hog", 35), ("woken", "compactor", 3)]
     assert answer["causes"][0]["span"] == "batch:sort"
@@ -113,7 +116,7 @@ def test_a_holder_that_waits_for_the_disk_keeps_the_blame(kernel):
     kernel.at(46, 1, "irq_handler_exit", 24, flags=HARD_IRQ)
     kernel.resume(46, 1, 8)
     kernel.wake(48, 1, 7, on=0)
-    kernel.resume(48, 0, 7)
+    kernel.resume(49, 0, 7)
     assert causes(request(kernel), MS) == [("woken", "compactor", 38)]
     assert "blocked 35.0 ms in fsync (uninterruptible), woken by interrupt 24 nvme0" in said()
 
@@ -137,7 +140,7 @@ def test_a_packet_over_loopback_is_its_senders(kernel, from_device, waker):
     kernel.at(40, 1, "softirq_entry", 3)
     kernel.wake(40, 1, 7, on=0, flags=SOFT_IRQ)
     kernel.at(40, 1, "softirq_exit", 3)
-    kernel.resume(40, 0, 7)
+    kernel.resume(41, 0, 7)
     assert [cause[1:] for cause in causes(request(kernel), MS)] == [(waker, 30)]
 
 
@@ -149,7 +152,7 @@ def test_many_short_waits_are_followed_together(kernel):
         kernel.wake(ms + 0.75, 1, 9, on=2)
         kernel.resume(ms + 0.75, 2, 9)
         kernel.wake(ms + 0.875, 2, 7, on=0)
-        kernel.resume(ms + 0.875, 0, 7)
+        kernel.resume(ms + 0.9, 0, 7)
     assert causes(request(kernel), MS) == [("woken", "compactor", 30), ("woken", "middle", 5)]
 
 
@@ -172,7 +175,7 @@ def test_a_span_that_changes_threads_is_its_enders_time(kernel):
     kernel.block(2, 1, "futex")
     kernel.wake(30, 0, 8, on=1)
     kernel.resume(30, 1, 8)
-    kernel.record(begin(10, "job:run", span_id=1), end(50, "job:run", tid=8, span_id=1))
+    kernel.with_program(begin(10, "job:run", span_id=1), end(50, "job:run", tid=8, span_id=1))
     (answer,) = why()
     assert (answer["tid"], answer["end_tid"]) == (7, 8)
     assert shares(answer, MS) == {"running": 20, "blocked": 20}
@@ -211,7 +214,7 @@ def test_a_switch_that_was_not_recorded_is_not_guessed_over(kernel):
 
 
 def test_time_after_the_kernels_last_event_is_unknown(kernel):
-    kernel.record(begin(990, "http:request"), end(1020, "http:request"))
+    kernel.with_program(begin(990, "http:request"), end(1020, "http:request"))
     assert shares(why()[0], MS) == {"running": 10, "unknown": 20}
 
 
@@ -226,7 +229,7 @@ def test_entries_without_exits_are_not_believed(kernel):
 
 def test_a_thread_that_the_kernel_never_names_is_unknown(kernel):
     kernel.names[11] = "stranger"
-    kernel.record(begin(10, "http:request", tid=11), end(50, "http:request", tid=11))
+    kernel.with_program(begin(10, "http:request", tid=11), end(50, "http:request", tid=11))
     assert shares(why()[0], MS) == {"unknown": 40}
     assert "names the thread" in said()
 
@@ -238,9 +241,55 @@ def test_what_began_long_before_the_window_is_still_known(kernel):
         kernel.at(9 + step / 4000, 2, "done", 0)
     kernel.block(12, 0, "futex")
     kernel.wake(43, 1, 7, on=0)
-    kernel.resume(43, 0, 7)
+    kernel.resume(44, 0, 7)
     (cause,) = request(kernel, *compaction(1, 44))["causes"]
     assert (cause["comm"], cause["span"], cause["ns"]) == ("compactor", "db:compact", 31 * MS)
+
+
+def under_a_host(kernel, sync):
+    """`kernel` becomes a guest, whose CPU 0 loses its core from 15 to 35 ms."""
+    host = Kernel({900: "vcpu0", 901: "vcpu1", 66: "backup"})
+    for cpu in (0, 1):
+        host.run(0.5, cpu, 900 + cpu)
+        host.at(0.5, cpu, "kvm_entry", cpu)
+    host.at(14, 0, "kvm_exit", 0)
+    host.run(15, 0, 66)
+    host.run(35, 0, 900)
+    host.at(36, 0, "kvm_entry", 0)
+    host.with_program()
+    kernel.finish()
+    streams = {0: [item._replace(ts=item.ts * MS) for item in REQUEST]}
+    add_peer("trace.weft", "vm", streams, kernel, sync=sync, vcpu_threads=[900, 901])
+
+
+def test_the_host_task_that_had_the_core_is_named(kernel):
+    kernel.tick(13, 37, 0)
+    under_a_host(kernel, measured([(0, 0)]))
+    (answer,) = why()
+    assert shares(answer, MS) == {"stolen": 20, "interrupted": 4, "running": 16}
+    stolen = {"kind": "stolen", "host": "db1", "comm": "backup", "tid": 66, "ns": 20 * MS}
+    assert answer["host"] == "vm" and answer["causes"][0] == stolen
+    assert "stalled 20.0 ms, its vCPU's core stolen by backup-66 on db1" in said()
+
+
+def test_a_chain_leads_out_of_the_guest():
+    kernel = Kernel(NAMES)
+    kernel.run(1, 0, 8)
+    kernel.run(1, 1, 7)
+    kernel.block(12, 1, "futex")
+    kernel.wake(37, 0, 7, on=1)
+    kernel.resume(37, 1, 7)
+    under_a_host(kernel, measured([(0, 0)]))
+    (answer,) = why()
+    assert shares(answer, MS) == {"running": 15, "blocked": 25}
+    assert causes(answer, MS) == [("stolen", "backup", 20), ("woken", "compactor", 5)]
+
+
+def test_a_host_on_another_clock_is_not_consulted(kernel):
+    under_a_host(kernel, unmeasured())
+    (answer,) = why()
+    assert shares(answer, MS) == {"running": 40} and answer["unsynchronised"]
+    assert "stolen time is counted with the rest" in said()
 
 
 def test_a_thread_and_a_range_in_a_plain_file(kernel):
@@ -303,7 +352,12 @@ def longest_sleep(lines):
 @needs_samples
 @pytest.mark.parametrize(
     "sample",
-    ["recorded/sched-v6.dat", "dat/trappy-trace.dat", "ctf1/tc-scp_src", "ctf1/tc-perf-taskset2"],
+    [
+        "recorded/sched-v6.dat",
+        "recorded/sched-v7-zstd.dat",
+        "ctf1/tc-scp_src",
+        "ctf1/tc-perf-taskset2",
+    ],
 )
 def test_other_tools_traces(sample):
     path = SAMPLES / sample

@@ -29,8 +29,12 @@ def requests():
     """Five take from 100 to 140 ns, and then one takes 900."""
     for number in range(5):
         start = number * 200
-        yield span(start, start + 100 + 10 * number, "a:req", span(start, start + 5, "a:lock"), n=number)
-    gets = [span(start, start + 20, "a:get", span(start, start + 5, "a:io")) for start in (1820, 1850)]
+        yield span(
+            start, start + 100 + 10 * number, "a:req", span(start, start + 5, "a:lock"), n=number
+        )
+    gets = [
+        span(start, start + 20, "a:get", span(start, start + 5, "a:io")) for start in (1820, 1850)
+    ]
     yield span(1000, 1900, "a:req", span(1010, 1810, "a:lock"), *gets, n=5)
 
 
@@ -44,7 +48,11 @@ def test_the_slowest_come_first_and_are_compared_with_a_median_one():
     ]
     slowest = answers[0]
     assert shares(slowest) == {"unknown": 900} and slowest["causes"] == []
-    assert flat(slowest["children"]) == {"a:lock": (1, 800), "a:get": (2, 40), "a:get > a:io": (2, 10)}
+    assert flat(slowest["children"]) == {
+        "a:lock": (1, 800),
+        "a:get": (2, 40),
+        "a:get > a:io": (2, 10),
+    }
     median = slowest["median"]
     assert (median["duration_ns"], median["fields"]) == (120, {"n": 2})
     assert flat(median["children"]) == {"a:lock": (1, 5)}
@@ -111,7 +119,7 @@ def test_a_threads_range_has_its_spans():
 
 
 def test_text_from_the_trace_stays_text():
-    evil = "\x1b[2J\n\""
+    evil = '\x1b[2J\n"'
     spans = span(0, 100, "a:req", path=evil), span(0, 99, "a:other", tid=8, path=evil)
     record(*spans, threads=[thread(7, evil), thread(8, evil)])
     assert "\x1b" not in weft("why", "--top", 2).stdout

@@ -67,7 +67,9 @@ class Kernel(Dat):
 
     def run(self, ms, cpu, tid, leaving=PREEMPTED):
         previous = self.current[cpu]
-        self.at(ms, cpu, "sched_switch", self.comm(previous), previous, leaving, self.comm(tid), tid)
+        self.at(
+            ms, cpu, "sched_switch", self.comm(previous), previous, leaving, self.comm(tid), tid
+        )
         self.current[cpu] = tid
 
     def enter(self, ms, cpu, call):
@@ -102,10 +104,12 @@ class Kernel(Dat):
             self.at(ms, cpu, "done", 0)
         return self.write(path)
 
-    def record(self, *program_events):
+    def with_program(self, *program_events):
         """Writes trace.weft, with program events whose times are in milliseconds too."""
         stream = [item._replace(ts=round(item.ts * MS)) for item in program_events]
         threads = [thread(tid, comm) for tid, comm in self.names.items() if tid]
         stream.sort(key=lambda item: item.ts)
-        path = write_recording("trace.weft", {0: stream}, threads, has_kernel=True)
+        path = write_recording(
+            "trace.weft", {0: stream} if stream else None, threads, has_kernel=True
+        )
         self.finish(path / "kernel.dat")

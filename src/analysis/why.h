@@ -153,6 +153,8 @@ struct Explanation {
   bool saw_loss = false;
 
   std::int64_t duration() const { return subject.end - subject.begin; }
+  // The main span, if it has ended and took most of the time.
+  const SpanTime* longest_wait() const;
 };
 
 // Reads only the events in and around the subject, in memory that does not grow with their number.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "ftrace/configure.h"
 #include "ftrace/cpu_buffer.h"
 #include "ftrace/reset.h"
@@ -40,7 +41,8 @@ bool holds_events(const Instance& instance) {
 // Draining causes few of these, and a gap in them would misstate what a CPU was doing.
 bool describes_scheduling(const std::string& event) {
   const std::string_view system = system_of(event);
-  return system == "sched" || system == "task" || system == "ipi" || system == "kvm" || system.starts_with("irq");
+  return system == "sched" || system == "task" || system == "ipi" || system == "kvm" ||
+         system.starts_with("irq");
 }
 
 // Hides threads from system calls alone, which keeps the scheduler's events whole. Returns false if
@@ -49,7 +51,8 @@ bool hide_system_calls(Changes& changes, const Instance& instance, const EventSe
                        const std::vector<pid_t>& threads) {
   constexpr std::size_t kLongestFilter = 4000;
   std::string filter;
-  for (const pid_t tid : threads) filter += fmt::format("{}common_pid!={}", filter.empty() ? "" : "&&", tid);
+  for (const pid_t tid : threads)
+    filter += fmt::format("{}common_pid!={}", filter.empty() ? "" : "&&", tid);
   std::vector<std::string> files;
   for (const std::string& event : events.enabled) {
     if (describes_scheduling(event)) continue;

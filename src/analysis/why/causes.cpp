@@ -34,7 +34,8 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
     longer.through.push_back(item.who);
     for (const Item& inner : account->items) {
       const std::optional<Cause::Kind> inner_kind = kind_of(inner);
-      if (!inner_kind || inner_kind == Cause::Kind::irq || inner.ns < item.ns / kPartOfWait) continue;
+      if (!inner_kind || inner_kind == Cause::Kind::irq || inner.ns < item.ns / kPartOfWait)
+        continue;
       own.ns -= inner.ns;
       add_roots(inner, *inner_kind, longer, roots);
     }
@@ -69,6 +70,11 @@ const SpanTime* main_span(const SpanTree& spans) {
     ++main;
   }
   return &spans[main];
+}
+
+const SpanTime* Explanation::longest_wait() const {
+  const SpanTime* span = main_span(account.spans);
+  return span != nullptr && span->has_ended && span->ns >= duration() / 2 ? span : nullptr;
 }
 
 std::vector<Cause> root_causes(const Account& account) {

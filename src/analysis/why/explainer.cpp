@@ -20,8 +20,7 @@ constexpr std::uint64_t kLeastEventLimit = 20'000'000;
 // wait, and is done about when the wait ends.
 std::optional<std::int64_t> ended_before(const Explanation& waiter, const SpanTime& span) {
   const SpanTree& own = waiter.account.spans;
-  const SpanTime* wait = main_span(own);
-  if (wait != nullptr && (wait->ns < waiter.duration() / 2 || !wait->has_ended)) wait = nullptr;
+  const SpanTime* wait = waiter.longest_wait();
   const std::int64_t ns = wait != nullptr ? wait->ns : waiter.duration();
   const auto is_same = [&](const SpanTime& other) { return other.name == span.name; };
   if (!span.has_ended || span.ns < ns / 2 || span.name == waiter.subject.name ||

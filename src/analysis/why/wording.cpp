@@ -64,7 +64,8 @@ Queue queue_behind(const Item& item) {
   while (is_woken_by_thread(*queue.head) && queue.head->agents_account != nullptr &&
          !queue.head->agents_account->items.empty()) {
     const Item& next = queue.head->agents_account->items[0];
-    if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3) break;
+    if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3)
+      break;
     queue.between.push_back(std::exchange(queue.head, &next));
   }
   return queue;
@@ -75,7 +76,8 @@ std::string Wording::time(std::int64_t ns) const {
 }
 
 std::string Wording::name(const Who& who) const {
-  std::string text = fmt::format("{}{}", who.comm.empty() ? "thread " : escaped(who.comm) + "-", who.tid);
+  std::string text =
+      fmt::format("{}{}", who.comm.empty() ? "thread " : escaped(who.comm) + "-", who.tid);
   if (who.host != explanation_.who.host && !who.host.empty()) text += " on " + escaped(who.host);
   return text;
 }
@@ -196,17 +198,23 @@ std::string Wording::span_sentence() const {
   }
   if (usual_count == 0) return text + ", which the median one does not have.";
   return text + fmt::format(", against {}{} in the median one.", time(usual_ns),
-                            usual_count == span->count ? "" : fmt::format(" ({})", counted(usual_count, "time")));
+                            usual_count == span->count
+                                ? ""
+                                : fmt::format(" ({})", counted(usual_count, "time")));
 }
 
 std::string Wording::bystander_sentence() const {
   const std::vector<Bystander>& others = explanation_.meanwhile;
   if (others.empty() || !others[0].ended_before) return "";
   const SpanTime& span = *main_span(others[0].spans);
+  const SpanTime* wait = explanation_.longest_wait();
   const std::int64_t gap = *others[0].ended_before;
-  return fmt::format("Meanwhile {} spent {} in {}, which ended {} {} that did.", name(others[0].who),
+  return fmt::format("Meanwhile {} spent {} in {}, which ended {} {} {} did.", name(others[0].who),
                      time(span.ns), escaped(span.name), time(std::abs(gap)),
-                     gap < 0 ? "after" : "before");
+                     gap < 0 ? "after" : "before",
+                     escaped(wait != nullptr                     ? wait->name
+                             : explanation_.subject.name.empty() ? "the range"
+                                                                 : explanation_.subject.name));
 }
 
 std::string Wording::answer() const {
@@ -226,7 +234,9 @@ std::string Wording::answer() const {
   if (shares[0] == Share::unknown) {
     const bool has_span = !sentences.back().empty();
     if (!has_span && is_all_unknown) {
-      sentences.push_back(fmt::format("unknown{}.", unknown_reason(account.items.empty() ? Agent::none : account.items[0].agent)));
+      sentences.push_back(fmt::format(
+          "unknown{}.",
+          unknown_reason(account.items.empty() ? Agent::none : account.items[0].agent)));
     }
     sentences.push_back(bystander_sentence());
   }
