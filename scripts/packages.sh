@@ -8,7 +8,7 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd valgrind spin binutils zstd util-linux procps liblttng-ust-dev
-  openssh-server openssh-client iproute2
+  openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
@@ -47,6 +47,24 @@ install_missing() {
 install_page_tools() {
   command -v npm >/dev/null || install_missing nodejs npm
   [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci
+}
+
+# install_from_conda_forge NAME PROGRAM PACKAGE...: into the cache directory NAME, unless that has
+# PROGRAM. Fails without micromamba.
+install_from_conda_forge() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weft/$1
+  [ ! -x "$prefix/bin/$2" ] || return 0
+  command -v micromamba >/dev/null || return
+  echo "Installing ${*:3} in $prefix" >&2
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "${@:3}" >&2 ||
+    { rm -rf "$prefix" && false; }
+}
+
+# Apache Arrow, where CMake looks for it, and DuckDB for the tests.
+install_parquet() {
+  install_from_conda_forge parquet duckdb 'libparquet>=19' duckdb-cli ||
+    echo "No Apache Arrow, which micromamba would install: weft will not export Parquet." >&2
 }
 
 # Lets checkouts in different places share one compiler cache.

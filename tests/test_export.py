@@ -78,7 +78,7 @@ def test_wrong_usage(kernel, words):
     assert os.listdir() == ["k.dat"]
 
 
-@pytest.mark.parametrize("earlier", ["ctf", "dat"])
+@pytest.mark.parametrize("earlier", ["perfetto", "ctf", "dat"])
 @pytest.mark.parametrize("later", ["ctf", "dat"])
 def test_an_earlier_export_is_replaced(kernel, earlier, later):
     weft("export", "--format", earlier, "-o", "out", kernel)
@@ -87,7 +87,7 @@ def test_an_earlier_export_is_replaced(kernel, earlier, later):
     assert sorted(os.listdir()) == ["k.dat", "out"]
 
 
-@pytest.mark.parametrize("form", ["ctf", "dat"])
+@pytest.mark.parametrize("form", ["perfetto", "ctf", "dat"])
 @pytest.mark.parametrize("output", ["notes", "annotated", "r", "link", "k.dat", "."])
 def test_nothing_else_is_replaced(kernel, recording, form, output):
     Path("notes").write_text("mine")
@@ -98,9 +98,9 @@ def test_nothing_else_is_replaced(kernel, recording, form, output):
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
 
 
-@pytest.mark.parametrize("form", ["ctf", "dat"])
+@pytest.mark.parametrize("form", ["perfetto", "ctf", "dat"])
 def test_a_failed_export_leaves_the_earlier_one(kernel, form):
-    weft("export", "--format", form, "-o", "out", kernel)
+    weft("export", "--format", "dat" if form == "perfetto" else form, "-o", "out", kernel)
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))

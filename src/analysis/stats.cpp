@@ -106,15 +106,6 @@ class SpanTally {
   std::vector<SpanStats> spans_;
 };
 
-bool has_spans(const Timeline& timeline) {
-  for (const Part& part : timeline.parts) {
-    for (const EventType* type : part.trace->types()) {
-      if (type->kind == Kind::begin || type->kind == Kind::end) return true;
-    }
-  }
-  return false;
-}
-
 // Counts need no order, so each thread takes whole streams, the largest first.
 Stats count_streams(const Timeline& timeline, const Selection& selection, Progress& progress) {
   std::vector<std::unique_ptr<Source>> sources = open_streams(timeline, progress);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "cli/reading.h"
+#include "output/parquet/encoder_process.h"
 #include "output/staged_output.h"
 
 namespace weft::cli {
@@ -16,15 +17,18 @@ std::string real_path(const std::string& path) {
   return ::realpath(path.c_str(), resolved) != nullptr ? std::string(resolved) + "/" : "";
 }
 
+enum class Format : std::uint8_t { perfetto, parquet, ctf, dat };
+
 class Export final : public ReadingCommand {
  public:
   Export() {
-    summary = "Write traces, or a part of them, as a new CTF trace or trace.dat";
-    example = "weft export --format dat -o cut.dat --from 12.5 --to 13.5 trace.dat";
-    options.push_back(choice_option(
-        "--format", "What to write", {"ctf", "dat"},
-        [this](std::size_t choice) { format_ = static_cast<Trace::Format>(choice); }));
-    options.push_back({"-o,--output", "PATH", "The new directory or file",
+    summary = "Write traces, or a part of them, for Perfetto, as Parquet, as CTF or as trace.dat";
+    example = "weft export --format perfetto -o trace.pftrace --from 12.5 --to 13.5";
+    options.push_back(
+        choice_option("--format", "What to write", {"perfetto", "parquet", "ctf", "dat"},
+                      [this](std::size_t choice) { format_ = static_cast<Format>(choice); }));
+    options.push_back({"-o,--output", "PATH",
+                       "The new file or directory, or the Parquet data set to add to",
                        [this](const std::string& path) { output_ = path; }});
     add_selection_options();
     options.push_back(
@@ -40,11 +44,12 @@ class Export final : public ReadingCommand {
 
  private:
   void prepare() override {
-    if (!format_) fail_usage("export needs --format ctf or --format dat");
+    if (!format_) fail_usage("export needs --format perfetto, parquet, ctf or dat");
     if (output_.empty()) fail_usage("export needs -o and the name of what it writes");
-    if (format_ != Trace::Format::dat && (version_ || compression_)) {
+    if (format_ != Format::dat && (version_ || compression_)) {
       fail_usage("--file-version and --compression are for --format dat");
     }
+    if (format_ == Format::parquet) parquet::find_encoder();
     if (version_ != 6) return;
     if (!compression_) compression_ = dat::Compression::none;
     if (compression_ != dat::Compression::none) {
@@ -63,24 +68,36 @@ class Export final : public ReadingCommand {
     }
   }
 
+  Exported write_trace(const Reading& reading, const std::string& path) const {
+    const auto& [console, problems, timeline, selection, progress] = reading;
+    if (format_ == Format::perfetto)
+      return export_perfetto(timeline, selection, progress, path, problems);
+    if (format_ == Format::ctf) return export_ctf(timeline, selection, progress, path);
+    return export_dat(timeline, selection, progress, path,
+                      {version_.value_or(7), compression_.value_or(dat::Compression::zstd)},
+                      problems);
+  }
+
+  Exported write(const Reading& reading) const {
+    if (format_ == Format::parquet) {
+      return export_parquet(reading.timeline, reading.selection, reading.progress, output_,
+                            reading.problems);
+    }
+    StagedOutput output(output_, reading.progress.cancelled);
+    const Exported exported = write_trace(reading, output.staged_path());
+    output.commit();
+    return exported;
+  }
+
   bool read(const Reading& reading) override {
     refuse_to_replace_an_input(reading.timeline);
-    StagedOutput output(output_, reading.progress.cancelled);
-    const Exported exported =
-        format_ == Trace::Format::ctf
-            ? export_ctf(reading.timeline, reading.selection, reading.progress,
-                         output.staged_path())
-            : export_dat(reading.timeline, reading.selection, reading.progress,
-                         output.staged_path(),
-                         {version_.value_or(7), compression_.value_or(dat::Compression::zstd)},
-                         reading.problems);
-    output.commit();
+    const Exported exported = write(reading);
     if (exported.events == 0 && !reading.progress.cancelled)
       reading.console.tell(output_ + " has no events: none was selected");
     return exported.has_losses;
   }
 
-  std::optional<Trace::Format> format_;
+  std::optional<Format> format_;
   std::string output_;
   std::optional<int> version_;
   std::optional<dat::Compression> compression_;

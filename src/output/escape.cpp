@@ -122,4 +122,16 @@ std::string json_string(std::string_view text) {
   return std::string(out.view());
 }
 
+std::string_view valid_utf8(std::string_view text, std::string& scratch) {
+  std::size_t at = plain_length<false>(text);
+  if (at == text.size()) return text;
+  scratch.assign(text, 0, at);
+  while (at < text.size()) {
+    const std::size_t length = utf8_length(text.substr(at));
+    scratch += length != 0 ? text.substr(at, length) : "\xef\xbf\xbd";
+    at += length != 0 ? length : 1;
+  }
+  return scratch;
+}
+
 }  // namespace weft

@@ -20,4 +20,7 @@ void make_safe_for_terminal(TextBuffer& out, std::size_t begin);
 void append_json_string(TextBuffer& out, std::string_view text);
 std::string json_string(std::string_view text);
 
+// `text` itself, or else a copy in `scratch` in which bad UTF-8 has become U+FFFD.
+std::string_view valid_utf8(std::string_view text, std::string& scratch);
+
 }  // namespace weft

@@ -27,4 +27,11 @@ Exported export_ctf(const Timeline& timeline, const Selection& selection, Progre
 Exported export_dat(const Timeline& timeline, const Selection& selection, Progress& progress,
                     const std::string& path, dat::Encoding encoding, Problems& problems);
 
+Exported export_perfetto(const Timeline& timeline, const Selection& selection, Progress& progress,
+                         const std::string& path, Problems& problems);
+
+// Adds to the data set in `directory`, and does its own staging.
+Exported export_parquet(const Timeline& timeline, const Selection& selection, Progress& progress,
+                        const std::string& directory, Problems& problems);
+
 }  // namespace weft

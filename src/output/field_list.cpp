@@ -47,28 +47,6 @@ void append_hex_text(TextBuffer& out, const Value& value, Notation notation) {
   if (notation == Notation::json) out.append('"');
 }
 
-void append_value(TextBuffer& out, const Value& value, Notation notation) {
-  switch (value.type) {
-    case Value::Type::signed_integer:
-      return out.append_signed(value.as_signed());
-    case Value::Type::unsigned_integer:
-      return out.append_unsigned(value.bits);
-    case Value::Type::boolean:
-      return out.append(value.bits != 0 ? "true" : "false");
-    case Value::Type::real32:
-    case Value::Type::real64:
-      return append_real(out, value, notation);
-    case Value::Type::pointer:
-    case Value::Type::bytes:
-      return append_hex_text(out, value, notation);
-    case Value::Type::text:
-      return notation == Notation::text ? append_escaped(out, value.text)
-                                        : append_json_string(out, value.text);
-    default:
-      return out.append(notation == Notation::json ? "null" : "(null)");
-  }
-}
-
 class CompoundWriter final : public FieldVisitor {
  public:
   CompoundWriter(TextBuffer& out, Notation notation) : out_(out), notation_(notation) {}
@@ -125,6 +103,35 @@ class CompoundWriter final : public FieldVisitor {
 
 }  // namespace
 
+void append_value(TextBuffer& out, const Value& value, Notation notation) {
+  switch (value.type) {
+    case Value::Type::signed_integer:
+      return out.append_signed(value.as_signed());
+    case Value::Type::unsigned_integer:
+      return out.append_unsigned(value.bits);
+    case Value::Type::boolean:
+      return out.append(value.bits != 0 ? "true" : "false");
+    case Value::Type::real32:
+    case Value::Type::real64:
+      return append_real(out, value, notation);
+    case Value::Type::pointer:
+    case Value::Type::bytes:
+      return append_hex_text(out, value, notation);
+    case Value::Type::text:
+      return notation == Notation::text ? append_escaped(out, value.text)
+                                        : append_json_string(out, value.text);
+    default:
+      return out.append(notation == Notation::json ? "null" : "(null)");
+  }
+}
+
+void append_compound(TextBuffer& out, const Event& event, const Field& field, Notation notation) {
+  const std::size_t before = out.size();
+  CompoundWriter writer(out, notation);
+  event.type->visit_field(event, field, writer);
+  if (out.size() == before) append_value(out, {}, notation);
+}
+
 FieldList::FieldList(const EventType& type, Notation notation, std::string_view opening)
     : notation_(notation) {
   for (const Field& field : type.fields) {
@@ -154,13 +161,7 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
                                               TextBuffer& out) {
   Value value{Value::Type::compound};
   if (field.type != Value::Type::compound) value = event.type->read(event, field, scratch_);
-  if (value.type == Value::Type::compound) {
-    const std::size_t before = out.size();
-    CompoundWriter writer(out, notation_);
-    event.type->visit_field(event, field, writer);
-    if (out.size() == before) append_value(out, {}, notation_);
-    return;
-  }
+  if (value.type == Value::Type::compound) return append_compound(out, event, field, notation_);
   const bool is_signed = value.type == Value::Type::signed_integer;
   if (field.hex && notation_ != Notation::json &&
       (is_signed || value.type == Value::Type::unsigned_integer)) {

@@ -13,6 +13,24 @@ enum class Notation : std::uint8_t {
   babeltrace,  // a = 1, b = [ [0] = 1, [1] = 2 ], c = { x = "y" }
 };
 
+void append_value(TextBuffer& out, const Value& value, Notation notation);
+void append_compound(TextBuffer& out, const Event& event, const Field& field, Notation notation);
+
+// Calls `visit` with each Value of a field that is a flat array.
+template <class Visit>
+void for_each_element(const Event& event, const Field& field, const Visit& visit) {
+  struct Visitor final : FieldVisitor {
+    explicit Visitor(const Visit& function) : call(function) {}
+    void scalar(std::string_view, const Value& value) override { call(value); }
+    void begin_array(std::string_view) override {}
+    void end_array() override {}
+    void begin_structure(std::string_view) override {}
+    void end_structure() override {}
+    const Visit& call;
+  } visitor(visit);
+  event.type->visit_field(event, field, visitor);
+}
+
 // Writes the payload fields of one type's events, for one thread.
 class FieldList {
  public:

@@ -47,6 +47,13 @@ bool starts_as_metadata_does(const std::string& path) {
                      [&](std::string_view known) { return start.starts_with(known); });
 }
 
+bool starts_as_perfetto_export_does(const std::string& path) {
+  constexpr std::string_view kFirstPacket = "\x0a\x07\x50\x01\x68\x01\xb8\x05\x01";
+  std::string start(kFirstPacket.size(), '\0');
+  File(path, O_RDONLY).read_at(0, start.data(), start.size());
+  return start == kFirstPacket;
+}
+
 bool holds_only_ctf(const std::string& directory, bool in_trace) {
   in_trace = in_trace || path_exists(directory + "/metadata");
   for (const std::string& name : list_directory(directory)) {
@@ -66,40 +73,59 @@ bool holds_only_ctf(const std::string& directory, bool in_trace) {
 void check_replaceable(const std::string& path) {
   struct stat status {};
   if (::lstat(path.c_str(), &status) != 0) return;
-  if (S_ISREG(status.st_mode) && (status.st_size == 0 || dat::looks_like_dat(path))) return;
+  if (S_ISREG(status.st_mode) &&
+      (status.st_size == 0 || dat::looks_like_dat(path) || starts_as_perfetto_export_does(path))) {
+    return;
+  }
   if (S_ISDIR(status.st_mode) && holds_only_ctf(path, false)) return;
   fail(
-      "{} exists, and is not just a trace.dat or a CTF trace\n"
+      "{} exists, and is not just a trace.dat, a CTF trace or a Perfetto export\n"
       "It was left alone. Choose another name with -o, or remove it.",
       path);
 }
 
-}  // namespace
-
-StagedOutput::StagedOutput(std::string path, std::atomic<bool>& cancelled)
-    : path_(std::move(path)) {
-  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
-  check_replaceable(path_);
-  workspace_ = path_.substr(0, path_.rfind('/') + 1) + ".weft-export-XXXXXX";
-  cancelled_flag = &cancelled;
-  handle_stop_signals(note_signal);
-  if (::mkdtemp(workspace_.data()) == nullptr) {
-    const int code = errno;
-    handle_stop_signals(SIG_DFL);
-    throw SystemError(code, "cannot create " + path_);
-  }
-  staged_ = workspace_ + "/" + path_.substr(path_.rfind('/') + 1);
+std::string replaceable(std::string path) {
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  check_replaceable(path);
+  return path;
 }
 
-StagedOutput::~StagedOutput() {
-  try {
-    remove_tree(workspace_);
-  } catch (const std::exception& error) {
-    tell_user(error.what());
+}  // namespace
+
+Workspace::Workspace(const std::string& parent, const std::string& output,
+                     std::atomic<bool>& cancelled)
+    : path_(parent + kPrefix + "XXXXXX") {
+  cancelled_flag = &cancelled;
+  handle_stop_signals(note_signal);
+  if (::mkdtemp(path_.data()) == nullptr) {
+    const int code = errno;
+    handle_stop_signals(SIG_DFL);
+    throw SystemError(code, "cannot create " + output);
   }
+}
+
+Workspace::~Workspace() {
+  remove();
   handle_stop_signals(SIG_DFL);
   if (caught_signal != 0) std::raise(caught_signal);
 }
+
+bool Workspace::was_interrupted() {
+  return caught_signal != 0;
+}
+
+void Workspace::remove() const noexcept {
+  try {
+    remove_tree(path_);
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
+}
+
+StagedOutput::StagedOutput(const std::string& path, std::atomic<bool>& cancelled)
+    : path_(replaceable(path)),
+      workspace_(path_.substr(0, path_.rfind('/') + 1), path_, cancelled),
+      staged_(workspace_.path() + "/" + path_.substr(path_.rfind('/') + 1)) {}
 
 void StagedOutput::commit() {
   if (caught_signal != 0) return;

@@ -7,6 +7,15 @@
 
 namespace weft {
 
+bool has_spans(const Timeline& timeline) {
+  for (const Part& part : timeline.parts) {
+    for (const EventType* type : part.trace->types()) {
+      if (type->kind == Kind::begin || type->kind == Kind::end) return true;
+    }
+  }
+  return false;
+}
+
 SpanPairer::Rule SpanPairer::make_rule(const Event& event) {
   const auto [place, is_new] = name_places_.emplace(event.type->name, names_.size());
   if (is_new) names_.push_back({event.type->name});

@@ -21,6 +21,9 @@ struct Span {
   std::int64_t duration;
 };
 
+// Whether any of its event types is a begin or an end.
+bool has_spans(const Timeline& timeline);
+
 // Pairs begins with ends: scoped spans by thread and nesting, others by process, name and id.
 //
 // A lost end followed by a lost begin would make two spans look like one. Threads move between a

@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "output/escape.h"
+#include "output/parquet/data_set.h"
+#include "output/parquet/partition.h"
+#include "output/parquet/rows.h"
+#include "output/span_walk.h"
+
+namespace weft {
+namespace {
+
+using namespace parquet;
+
+constexpr std::size_t kGroupSize = 16 << 20;
+// Of all tables together. Their buffers grow by doubling, so they may reserve twice this.
+constexpr std::size_t kMostHeld = 64 << 20;
+
+// What one input has of one host: one file in each table.
+struct Partition {
+  Partition(DataSet& set, std::string own_file, std::string own_recording)
+      : file(std::move(own_file)),
+        recording(std::move(own_recording)),
+        spans(set.stage(kSpansTable, file), recording),
+        losses(set.stage(kLossesTable, file), recording) {}
+
+  std::string file;
+  std::string recording;
+  // These two are written even without rows, since a query of a table with no files fails.
+  SpanRows spans;
+  LossRows losses;
+  std::map<std::string_view, std::vector<const EventType*>> types;  // by name
+  std::map<std::string_view, EventRows> events;
+};
+
+class ParquetSink final : public SpanSink {
+ public:
+  ParquetSink(const Timeline& timeline, DataSet& set, EncoderProcess& encoder, Problems& problems)
+      : timeline_(timeline), set_(set), encoder_(encoder) {
+    std::vector<Identity> identities;
+    for (std::size_t input = 0; input < timeline.inputs.size(); ++input)
+      identities.push_back(identify(timeline, input));
+    std::map<std::string, std::size_t> inputs_by_file;
+    for (const Part& part : timeline.parts) {
+      const std::string file = file_of(identities[part.input], part.host);
+      const std::size_t first = inputs_by_file.emplace(file, part.input).first->second;
+      if (first == part.input) {
+        partition_of_part_.push_back(&add_part(part, file, identities[part.input].recording));
+        continue;
+      }
+      partition_of_part_.push_back(nullptr);
+      problems.warn(fmt::format("{} is the same recording as {}, and is exported once",
+                                timeline.inputs[part.input].path, timeline.inputs[first].path));
+    }
+  }
+
+  void add(const Event& event, const Thread& author) override {
+    if (event.type->kind == Kind::lost) [[unlikely]] {
+      Partition* partition = partition_of_part_[event.stream().trace->index];
+      if (partition == nullptr) return;
+      partition->losses.add(occasion_of(event), event);
+      return keep_within_memory(partition->losses);
+    }
+    const Route& route = route_of(event);
+    if (route.events == nullptr) return;
+    route.events->add(occasion_of(event), author, event, span_id_of(event, route));
+    keep_within_memory(*route.events);
+  }
+
+  void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
+    if (slot >= open_.size()) open_.resize(slot + 1);
+    const Route& route = route_of(event);
+    open_[slot] = {&route, occasion_of(event), &author, span_id_of(event, route)};
+  }
+
+  void end(std::uint32_t slot, const Event& /*event*/, std::int64_t duration) override {
+    const Open& open = open_[slot];
+    SpanRows* spans = open.route->spans;
+    if (spans == nullptr) return;
+    spans->add(open.occasion, *open.author, open.route->name, duration, open.span_id);
+    keep_within_memory(*spans);
+  }
+
+  void finish() {
+    for (Rows* rows : tables_) rows->table.send(encoder_, true);
+    encoder_.finish();
+  }
+
+ private:
+  // Where one type's events go; nowhere, for an input that was given twice.
+  struct Route {
+    EventRows* events = nullptr;
+    SpanRows* spans = nullptr;
+    const Field* span_id = nullptr;
+    std::string name;
+  };
+  struct Open {
+    const Route* route;
+    Occasion occasion;
+    const Thread* author;
+    std::optional<std::uint64_t> span_id;
+  };
+
+  Partition& add_part(const Part& part, const std::string& file, const std::string& recording) {
+    const auto [place, is_new] = partitions_.try_emplace(file, set_, file, recording);
+    Partition& partition = place->second;
+    if (is_new) {
+      set_.supersede(file);
+      tables_.insert(tables_.end(), {&partition.spans, &partition.losses});
+    }
+    for (const EventType* type : part.trace->types()) partition.types[type->name].push_back(type);
+    return partition;
+  }
+
+  Route make_route(const Event& event) {
+    Partition* partition = partition_of_part_[event.stream().trace->index];
+    if (partition == nullptr) return {};
+    const std::string& name = event.type->name;
+    auto place = partition->events.find(name);
+    if (place == partition->events.end()) {
+      const std::string table = fmt::format("{}/{}", kEventTables, partition_name("name", name));
+      place = partition->events
+                  .try_emplace(name, set_.stage(table, partition->file), partition->recording,
+                               partition->types.at(name))
+                  .first;
+      tables_.push_back(&place->second);
+    }
+    return {&place->second, &partition->spans, event.type->find_field(Field::Role::span_id),
+            std::string(valid_utf8(name, scratch_))};
+  }
+
+  const Route& route_of(const Event& event) {
+    return routes_.get(event.type, [&] { return make_route(event); });
+  }
+
+  Occasion occasion_of(const Event& event) const {
+    const Part& part = timeline_.part_of(event.stream());
+    return {event.ts, &part, &timeline_.machine_of(part), event.stream().cpu};
+  }
+
+  std::optional<std::uint64_t> span_id_of(const Event& event, const Route& route) {
+    if (route.span_id == nullptr) return std::nullopt;
+    return event.type->read(event, *route.span_id, scratch_).bits;
+  }
+
+  void keep_within_memory(Rows& rows) {
+    const std::size_t size = rows.table.size();
+    if (size > rows.held) held_ += size - std::exchange(rows.held, size);
+    if (size >= kGroupSize) rows.table.send(encoder_, false);
+    if (held_ < kMostHeld) return;
+    Rows& largest = **std::max_element(tables_.begin(), tables_.end(),
+                                       [](Rows* a, Rows* b) { return a->held < b->held; });
+    largest.table.send(encoder_, false);
+    largest.table.free_memory();
+    held_ -= std::exchange(largest.held, 0);
+  }
+
+  const Timeline& timeline_;
+  DataSet& set_;
+  EncoderProcess& encoder_;
+  std::map<std::string, Partition> partitions_;  // by file
+  std::vector<Partition*> partition_of_part_;
+  std::vector<Rows*> tables_;
+  FlatMap<Route> routes_;
+  std::deque<Open> open_;
+  std::size_t held_ = 0;
+  std::string scratch_;
+};
+
+}  // namespace
+
+Exported export_parquet(const Timeline& timeline, const Selection& selection, Progress& progress,
+                        const std::string& directory, Problems& problems) {
+  DataSet set(directory, progress.cancelled);
+  EncoderProcess encoder(directory);
+  ParquetSink sink(timeline, set, encoder, problems);
+  const Exported exported = walk_spans(timeline, selection, progress, sink);
+  if (progress.cancelled) return exported;
+  sink.finish();
+  set.commit();
+  return exported;
+}
+
+}  // namespace weft

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <numeric>
+
+#include "output/perfetto/machine_writer.h"
+#include "output/span_walk.h"
+#include "output/times.h"
+#include "timeline/placement.h"
+
+namespace weft {
+namespace {
+
+using perfetto::MachineWriter;
+
+std::optional<std::int64_t> wall_at_zero(const Timeline& timeline, std::int64_t shift) {
+  for (const Part& part : timeline.parts) {
+    if (!part.to_wall) continue;
+    if (const std::int64_t wall = wrapping_difference(*part.to_wall, shift); wall >= 0) return wall;
+  }
+  return std::nullopt;
+}
+
+class PerfettoSink final : public SpanSink {
+ public:
+  PerfettoSink(const Timeline& timeline, const std::string& path, std::int64_t shift)
+      : timeline_(timeline), file_(path, shift), writers_(timeline.machines.size()) {
+    // The first to be written is Perfetto's host.
+    std::vector<std::size_t> order(writers_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_partition(order.begin(), order.end(),
+                          [&](std::size_t machine) { return !timeline.machines[machine].is_peer; });
+    for (std::uint32_t id = 0; id < order.size(); ++id) {
+      writers_[order[id]] = std::make_unique<MachineWriter>(file_, timeline, order[id], id,
+                                                            wall_at_zero(timeline, shift));
+    }
+  }
+
+  void add(const Event& event, const Thread& author) override {
+    writer_of(event).add(event, author);
+  }
+  void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
+    if (slot >= open_.size()) open_.resize(slot + 1);
+    MachineWriter& writer = writer_of(event);
+    open_[slot] = {&writer, &writer.begin(event, author)};
+  }
+  void end(std::uint32_t slot, const Event& event, std::int64_t /*duration*/) override {
+    open_[slot].writer->end(*open_[slot].track, event);
+  }
+  void abandon(std::uint32_t slot, std::int64_t ts) override {
+    open_[slot].writer->abandon(*open_[slot].track, ts);
+  }
+  void end_without_begin(const Event& event, const Thread& author) override {
+    writer_of(event).end_without_begin(event, author);
+  }
+
+  void finish() {
+    for (const auto& writer : writers_) writer->finish();
+    file_.flush();
+  }
+
+ private:
+  struct Open {
+    MachineWriter* writer;
+    perfetto::Track* track;
+  };
+
+  MachineWriter& writer_of(const Event& event) {
+    return *writers_[timeline_.part_of(event.stream()).machine];
+  }
+
+  const Timeline& timeline_;
+  perfetto::TraceFile file_;
+  std::vector<std::unique_ptr<MachineWriter>> writers_;
+  std::vector<Open> open_;
+};
+
+}  // namespace
+
+Exported export_perfetto(const Timeline& timeline, const Selection& selection, Progress& progress,
+                         const std::string& path, Problems& problems) {
+  const std::int64_t first = std::max(timeline.first_time().value_or(0), selection.from);
+  const std::int64_t shift = -std::clamp<std::int64_t>(first, -INT64_MAX, 0);
+  if (shift != 0) {
+    problems.warn(fmt::format("Perfetto has no negative times, so all are {} s later than in weft",
+                              format_time(shift, true)));
+  }
+  PerfettoSink sink(timeline, path, shift);
+  const Exported exported = walk_spans(timeline, selection, progress, sink);
+  sink.finish();
+  return exported;
+}
+
+}  // namespace weft

@@ -1,0 +1,259 @@
+// weft-parquet: turns the row groups that `weft export` sends into Parquet files. See messages.h.
+
+#include <arrow/io/file.h>
+#include <parquet/column_writer.h>
+#include <parquet/exception.h>
+#include <parquet/file_writer.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <stdexcept>
+
+#include "output/parquet/messages.h"
+
+namespace {
+
+using parquet::LogicalType;
+using parquet::Repetition;
+using parquet::schema::GroupNode;
+using parquet::schema::NodePtr;
+using parquet::schema::PrimitiveNode;
+using weft::parquet::ColumnHeader;
+using weft::parquet::ColumnType;
+using weft::parquet::GroupHeader;
+using weft::parquet::Level;
+using weft::parquet::Shape;
+
+struct Column {
+  ColumnHeader header;
+  std::string name;
+  const Level* levels;
+  const std::uint8_t* values;
+};
+
+// Holds a descriptor only while a row group is written, since there may be thousands of tables.
+class TableFile final : public arrow::io::OutputStream {
+ public:
+  explicit TableFile(std::string path) : path_(std::move(path)) {}
+
+  arrow::Status Write(const void* data, std::int64_t size) override {
+    if (file_ == nullptr) {
+      ARROW_ASSIGN_OR_RAISE(file_, arrow::io::FileOutputStream::Open(path_, /*append=*/true));
+    }
+    size_ += size;
+    return file_->Write(data, size);
+  }
+  arrow::Status Close() override {
+    return file_ != nullptr ? std::exchange(file_, nullptr)->Close() : arrow::Status::OK();
+  }
+  arrow::Result<std::int64_t> Tell() const override { return size_; }
+  bool closed() const override { return false; }
+
+ private:
+  std::string path_;
+  std::shared_ptr<arrow::io::FileOutputStream> file_;
+  std::int64_t size_ = 0;
+};
+
+NodePtr value_node(const std::string& name, ColumnType type, Repetition::type repetition) {
+  const auto node = [&](parquet::Type::type physical, std::shared_ptr<const LogicalType> logical) {
+    return PrimitiveNode::Make(name, repetition, std::move(logical), physical);
+  };
+  switch (type) {
+    case ColumnType::int64:
+      return node(parquet::Type::INT64, LogicalType::None());
+    case ColumnType::uint64:
+      return node(parquet::Type::INT64, LogicalType::Int(64, false));
+    case ColumnType::float64:
+      return node(parquet::Type::DOUBLE, LogicalType::None());
+    case ColumnType::float32:
+      return node(parquet::Type::FLOAT, LogicalType::None());
+    case ColumnType::boolean:
+      return node(parquet::Type::BOOLEAN, LogicalType::None());
+    case ColumnType::string:
+      return node(parquet::Type::BYTE_ARRAY, LogicalType::String());
+    case ColumnType::binary:
+      return node(parquet::Type::BYTE_ARRAY, LogicalType::None());
+    case ColumnType::int32:
+      return node(parquet::Type::INT32, LogicalType::None());
+    case ColumnType::timestamp:
+      return node(parquet::Type::INT64,
+                  LogicalType::Timestamp(true, LogicalType::TimeUnit::MICROS));
+  }
+  throw std::runtime_error("a column has an unknown type");
+}
+
+NodePtr column_node(const Column& column) {
+  const ColumnType type = column.header.type;
+  if (column.header.shape != Shape::list)
+    return value_node(column.name, type, Repetition::OPTIONAL);
+  const NodePtr element = value_node("element", type, Repetition::REQUIRED);
+  return GroupNode::Make(column.name, Repetition::OPTIONAL,
+                         {GroupNode::Make("list", Repetition::REPEATED, {element})},
+                         LogicalType::List());
+}
+
+class TableWriter {
+ public:
+  TableWriter(const std::string& path, const std::vector<Column>& columns)
+      : file_(std::make_shared<TableFile>(path)) {
+    parquet::WriterProperties::Builder properties;
+    properties.compression(parquet::Compression::ZSTD)->compression_level(1)->disable_dictionary();
+    properties.disable_write_page_index()->set_size_statistics_level(
+        parquet::SizeStatisticsLevel::None);
+    parquet::schema::NodeVector nodes;
+    for (const Column& column : columns) {
+      nodes.push_back(column_node(column));
+      const ColumnType type = column.header.type;
+      const std::string leaf =
+          column.name + (column.header.shape == Shape::list ? ".list.element" : "");
+      if (type == ColumnType::string || type == ColumnType::binary) {
+        // The range of a text column costs a comparison a row, and seldom rules out a row group.
+        properties.enable_dictionary(leaf)->disable_statistics(leaf);
+      } else if (type != ColumnType::boolean && type != ColumnType::float32 &&
+                 type != ColumnType::float64) {
+        properties.encoding(leaf, parquet::Encoding::DELTA_BINARY_PACKED);
+      }
+    }
+    const NodePtr schema = GroupNode::Make("schema", Repetition::REQUIRED, nodes);
+    writer_ = parquet::ParquetFileWriter::Open(file_, std::static_pointer_cast<GroupNode>(schema),
+                                               properties.build());
+  }
+
+  void write(std::uint64_t rows, const std::vector<Column>& columns) {
+    if (rows != 0) {
+      parquet::RowGroupWriter* group = writer_->AppendRowGroup();
+      for (const Column& column : columns) write_column(*group->NextColumn(), column, rows);
+      group->Close();
+    }
+    PARQUET_THROW_NOT_OK(file_->Close());
+  }
+
+  void finish() {
+    writer_->Close();
+    PARQUET_THROW_NOT_OK(file_->Close());
+  }
+
+ private:
+  static void write_column(parquet::ColumnWriter& writer, const Column& column,
+                           std::uint64_t rows) {
+    switch (writer.type()) {
+      case parquet::Type::BOOLEAN:
+        return write_values<parquet::BooleanType>(writer, column, rows);
+      case parquet::Type::INT32:
+        return write_values<parquet::Int32Type>(writer, column, rows);
+      case parquet::Type::INT64:
+        return write_values<parquet::Int64Type>(writer, column, rows);
+      case parquet::Type::FLOAT:
+        return write_values<parquet::FloatType>(writer, column, rows);
+      case parquet::Type::DOUBLE:
+        return write_values<parquet::DoubleType>(writer, column, rows);
+      default:
+        return write_values<parquet::ByteArrayType>(writer, column, rows);
+    }
+  }
+
+  template <class Value>
+  static Value take(const std::uint8_t*& at) {
+    Value value;
+    if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
+      value.len = take<std::uint32_t>(at);
+      value.ptr = std::exchange(at, at + value.len);
+    } else {
+      std::memcpy(&value, std::exchange(at, at + sizeof value), sizeof value);
+    }
+    return value;
+  }
+
+  // In batches that stay in the cache.
+  template <class Physical>
+  static void write_values(parquet::ColumnWriter& writer, const Column& column,
+                           std::uint64_t rows) {
+    using Value = typename Physical::c_type;
+    constexpr std::size_t kBatch = 1024;
+    constexpr std::int16_t kDefinitionOf[] = {0, 1, 1, 2, 2};  // by Level
+    const Shape shape = column.header.shape;
+    const std::uint64_t slots = shape == Shape::constant ? rows : column.header.levels_size;
+    Value values[kBatch];
+    std::int16_t definitions[kBatch];
+    std::int16_t repetitions[kBatch];
+    const std::uint8_t* at = column.values;
+    if (shape == Shape::constant) {
+      std::fill_n(values, kBatch, take<Value>(at));
+      std::fill_n(definitions, kBatch, 1);
+    }
+    for (std::uint64_t done = 0; done < slots; done += kBatch) {
+      const std::size_t size = std::min<std::uint64_t>(kBatch, slots - done);
+      for (std::size_t i = 0, count = 0; shape != Shape::constant && i < size; ++i) {
+        const Level level = column.levels[done + i];
+        definitions[i] = kDefinitionOf[static_cast<int>(level)];
+        repetitions[i] = level == Level::later_element;
+        if (level != Level::null && level != Level::empty_list) values[count++] = take<Value>(at);
+      }
+      static_cast<parquet::TypedColumnWriter<Physical>&>(writer).WriteBatch(
+          size, definitions, shape == Shape::list ? repetitions : nullptr, values);
+    }
+  }
+
+  std::shared_ptr<TableFile> file_;
+  std::unique_ptr<parquet::ParquetFileWriter> writer_;
+};
+
+void receive(void* into, std::size_t size) {
+  if (std::fread(into, 1, size, stdin) != size) throw std::runtime_error("the input is cut short");
+}
+
+std::string receive_text(std::size_t size) {
+  std::string text(size, '\0');
+  receive(text.data(), size);
+  return text;
+}
+
+// A group is taken whole before it is encoded, so that weft can fill the next meanwhile.
+std::vector<Column> receive_columns(const GroupHeader& group, std::vector<std::uint8_t>& storage) {
+  storage.resize(std::max<std::size_t>(storage.size(), group.data_size));
+  std::uint8_t* at = storage.data();
+  std::vector<Column> columns(group.columns);
+  for (Column& column : columns) {
+    receive(&column.header, sizeof column.header);
+    column.name = receive_text(column.header.name_size);
+    column.levels = reinterpret_cast<const Level*>(at);
+    column.values = at + column.header.levels_size;
+    const std::size_t size = column.header.levels_size + column.header.values_size;
+    receive(std::exchange(at, at + size), size);
+  }
+  return columns;
+}
+
+void encode() {
+  std::map<std::string, TableWriter> tables;
+  std::vector<std::uint8_t> storage;
+  for (GroupHeader group{}; std::fread(&group, sizeof group, 1, stdin) == 1;) {
+    const std::string path = receive_text(group.path_size);
+    const std::vector<Column> columns = receive_columns(group, storage);
+    const auto table = tables.try_emplace(path, path, columns).first;
+    table->second.write(group.rows, columns);
+    if (group.is_last == 0) continue;
+    table->second.finish();
+    tables.erase(table);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 2 || std::strcmp(argv[1], weft::parquet::kProtocol) != 0) {
+    std::fputs("weft-parquet is run by `weft export --format parquet`, of the same release\n",
+               stderr);
+    return 2;
+  }
+  try {
+    encode();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,145 @@
+#include "output/perfetto/cpu_bundles.h"
+
+#include <charconv>
+
+namespace weft::perfetto {
+namespace {
+
+constexpr std::size_t kBundleSize = 32 << 10;
+constexpr std::uint64_t kRunnable = 0;
+
+std::uint64_t plain_state(std::uint64_t stored, LeavingState leaving) {
+  constexpr std::string_view kLetterOfBit = "SDTtXZPI";
+  constexpr std::uint64_t kZombie = 0x20;
+  constexpr std::uint64_t kPreempted = 0x100;
+  if (leaving.state == TaskState::runnable) return stored == 0 ? kRunnable : kPreempted;
+  if (stored == kZombie) return kZombie;
+  const std::size_t bit = kLetterOfBit.find(leaving.letter);
+  return bit < kLetterOfBit.size() ? std::uint64_t{1} << bit : 1;
+}
+
+}  // namespace
+
+bool has_plain_states(const std::string& release) {
+  const char* const end = release.data() + release.size();
+  std::pair version(0, 0);
+  const char* const dot = std::from_chars(release.data(), end, version.first).ptr;
+  if (dot != end) std::from_chars(dot + 1, end, version.second);
+  return version.first == 0 || version >= std::pair(4, 14);
+}
+
+CpuBundles::SwitchFields::SwitchFields(const EventType& type)
+    : state(type.find_field("prev_state")),
+      priority(type.find_field("prev_prio")),
+      next_priority(type.find_field("next_prio")),
+      offset(priority_offset(type)) {}
+
+template <class Fill>
+void CpuBundles::write(std::uint64_t time, std::int32_t tid, Fill fill) {
+  last_time_ = std::max(last_time_, time);
+  Message bundle(events_);
+  Message event(bundle, FtraceEventBundle::event);
+  event.add_uint64(FtraceEvent::timestamp, last_time_);
+  event.add_uint32(FtraceEvent::pid, std::max(tid, 0));
+  fill(event);
+}
+
+void CpuBundles::write_switch(std::uint64_t time, const Task& from, std::uint64_t state,
+                              const Task& to) {
+  write(time, from.tid, [&](Message& event) {
+    Message payload(event, FtraceEvent::sched_switch);
+    add_text(payload, SchedSwitch::prev_comm, from.comm);
+    payload.add_int32(SchedSwitch::prev_pid, from.tid);
+    payload.add_int32(SchedSwitch::prev_prio, from.priority);
+    payload.add_uint64(SchedSwitch::prev_state, state);
+    add_text(payload, SchedSwitch::next_comm, to.comm);
+    payload.add_int32(SchedSwitch::next_pid, to.tid);
+    payload.add_int32(SchedSwitch::next_prio, to.priority);
+  });
+  running_comm_ = to.comm;
+  running_ = {to.tid, to.priority};
+}
+
+void CpuBundles::leave_to_idle(std::uint64_t time) {
+  if (!running_ || running_->tid == 0) return;
+  write_switch(time, {running_->tid, running_->priority, running_comm_}, kRunnable, idle_task());
+}
+
+void CpuBundles::add_switch(const Event& event, const KernelAction& action,
+                            const SwitchFields& fields) {
+  const auto priority = [&](const Field* field) {
+    if (field == nullptr) return Task().priority;
+    return static_cast<std::int32_t>(event.type->read(event, *field, scratch_).bits +
+                                     fields.offset);
+  };
+  const std::uint64_t time = sequence_.file().time_of(event.ts);
+  const Task from{action.tid, priority(fields.priority), action.comm};
+  if (running_ && running_->tid != from.tid) {
+    leave_to_idle(last_time_);
+    if (from.tid != 0) write_switch(time, idle_task(), kRunnable, from);
+  }
+  const std::uint64_t stored = event.type->read(event, *fields.state, scratch_).bits;
+  write_switch(time, from, plain_states_ ? plain_state(stored, action.leaving) : stored,
+               {action.target, priority(fields.next_priority), action.target_comm});
+}
+
+void CpuBundles::note_interrupt(const Event& event, std::uint32_t message) {
+  const auto number = [&](std::string_view name) {
+    return event.type->read(event, *event.type->find_field(name), scratch_).bits;
+  };
+  if (message == FtraceEvent::irq_handler_entry) open_irq_ = number("irq");
+  if (message == FtraceEvent::softirq_entry) open_softirq_ = number("vec");
+  if (message == FtraceEvent::irq_handler_exit) open_irq_.reset();
+  if (message == FtraceEvent::softirq_exit) open_softirq_.reset();
+}
+
+// Otherwise every later interrupt would be drawn inside one whose exit was lost.
+void CpuBundles::end_interrupts(std::uint64_t time) {
+  const auto end = [&](std::optional<std::uint64_t>& open, std::uint32_t message) {
+    if (!open) return;
+    constexpr std::uint32_t kNumber = 1;  // `irq` in one message, and `vec` in the other
+    write(time, running_ ? running_->tid : 0, [&, number = *open](Message& event) {
+      Message(event, message).add_uint64(kNumber, number);
+    });
+    open.reset();
+  };
+  end(open_irq_, FtraceEvent::irq_handler_exit);
+  end(open_softirq_, FtraceEvent::softirq_exit);
+}
+
+void CpuBundles::add(const Event& event, const KernelAction& action, FtracePayload& payload,
+                     const SwitchFields& fields) {
+  const bool is_switch = action.what == KernelAction::What::task_switch;
+  if (is_switch && switching_stream_ == nullptr) switching_stream_ = &event.stream();
+  if (is_switch && (switching_stream_->trace != event.stream().trace ||
+                    switching_stream_->instance == event.stream().instance)) {
+    add_switch(event, action, fields);
+  } else {
+    write(sequence_.file().time_of(event.ts), action.tid,
+          [&](Message& message) { payload.write(event, message); });
+    note_interrupt(event, payload.message());
+  }
+  if (events_.size() >= kBundleSize) flush();
+}
+
+void CpuBundles::lose(const Event& loss) {
+  const std::uint64_t time = sequence_.file().time_of(loss.ts);
+  end_interrupts(time);
+  if (switching_stream_ != nullptr && switching_stream_->instance == loss.stream().instance)
+    leave_to_idle(time);
+  flush();
+  follows_loss_ = true;
+}
+
+void CpuBundles::flush() {
+  if (events_.size() == 0 && !follows_loss_) return;
+  Message bundle(events_);
+  bundle.add_int32(FtraceEventBundle::cpu, cpu_);
+  if (std::exchange(follows_loss_, false)) bundle.add_uint32(FtraceEventBundle::lost_events, 1);
+  sequence_.write_packet([&](Message& packet) {
+    packet.add_message(TracePacket::ftrace_events, events_.view().data(), events_.size());
+  });
+  events_.clear();
+}
+
+}  // namespace weft::perfetto

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "output/perfetto/ftrace_payload.h"
+#include "timeline/kernel_actions.h"
+
+namespace weft::perfetto {
+
+// Whether Perfetto reads this release's task states as one bit for each letter of ps. If the
+// release is not known, weft states kFirstPlainRelease and writes them so.
+bool has_plain_states(const std::string& release);
+inline constexpr const char* kFirstPlainRelease = "4.14.0";
+
+// The kernel events of one CPU, in time order.
+//
+// The importer ends a thread's slice only at a switch from that thread. Where events are missing, a
+// slice would run to the trace's end, so the CPU is switched to the idle task for the gap.
+class CpuBundles {
+ public:
+  CpuBundles(Sequence& sequence, std::int32_t cpu, bool plain_states)
+      : sequence_(sequence), cpu_(cpu), plain_states_(plain_states) {}
+
+  struct SwitchFields {
+    explicit SwitchFields(const EventType& type);
+    const Field* state;
+    const Field* priority;
+    const Field* next_priority;
+    int offset;
+  };
+
+  void add(const Event& event, const KernelAction& action, FtracePayload& payload,
+           const SwitchFields& fields);
+  void lose(const Event& loss);
+  void flush();
+
+ private:
+  struct Task {
+    std::int32_t tid = 0;
+    std::int32_t priority = 120;
+    std::string_view comm;
+  };
+
+  template <class Fill>
+  void write(std::uint64_t time, std::int32_t tid, Fill fill);
+  void add_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
+  void write_switch(std::uint64_t time, const Task& from, std::uint64_t state, const Task& to);
+  void leave_to_idle(std::uint64_t time);
+  void note_interrupt(const Event& event, std::uint32_t message);
+  void end_interrupts(std::uint64_t time);
+  Task idle_task() const { return {.comm = idle_name_}; }
+
+  Sequence& sequence_;
+  const std::int32_t cpu_;
+  const bool plain_states_;
+  const std::string idle_name_ = "swapper/" + std::to_string(cpu_);
+  TextBuffer events_;
+  bool follows_loss_ = false;
+  std::uint64_t last_time_ = 0;
+
+  // Two ftrace instances may both have the switches. Those of the first to show one are followed.
+  const Stream* switching_stream_ = nullptr;
+  std::optional<Task> running_;
+  std::string running_comm_;
+  std::optional<std::uint64_t> open_irq_;
+  std::optional<std::uint64_t> open_softirq_;
+  std::string scratch_;
+};
+
+}  // namespace weft::perfetto

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "output/perfetto/cpu_bundles.h"
+#include "output/perfetto/tracks.h"
+
+namespace weft::perfetto {
+
+// The kernel events of one machine. Perfetto draws nothing for interrupt vectors or for the time
+// that a vCPU spends in its guest, so those get slices of their own as well.
+class KernelWriter {
+ public:
+  KernelWriter(const Timeline& timeline, Sequence& sequence, Tracks& tracks, bool plain_states)
+      : timeline_(timeline), sequence_(sequence), tracks_(tracks), plain_states_(plain_states) {}
+
+  static bool can_write(const Stream& stream) {
+    return stream.domain == Domain::kernel && stream.cpu >= 0 &&
+           stream.cpu < FtraceEventBundle::kMostCpus;
+  }
+
+  // Losses too.
+  void add(const Event& event, const Thread& author);
+  void finish();
+
+ private:
+  struct Style {
+    FtracePayload payload;
+    CpuBundles::SwitchFields switch_fields;
+    Meaning meaning;
+    SliceName vector;
+  };
+  struct Cpu {
+    CpuBundles bundles;
+    Track* vectors = nullptr;
+    Track* vcpu = nullptr;  // whose slice is open
+  };
+  struct Vcpu {
+    Track* track;
+    SliceName name;
+  };
+
+  Style style_of(const EventType& type);
+  Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
+  void write_slices(const Event& event, const KernelAction& action, const Thread& author,
+                    const Style& style, Cpu& cpu);
+  void end_slice(Track* track, std::int64_t ts);
+
+  const Timeline& timeline_;
+  Sequence& sequence_;
+  Tracks& tracks_;
+  const bool plain_states_;
+  FlatMap<std::unique_ptr<KernelDecoder>> decoders_;
+  FlatMap<Style> styles_;
+  FlatMap<Cpu> cpus_;
+  FlatMap<Vcpu> vcpus_;
+  FlatMap<bool> authors_;
+  // Threads of unknown processes, with when they were first seen. Only switches would name them.
+  std::deque<std::pair<Thread, std::int64_t>> orphans_;
+  bool saw_switch_ = false;
+};
+
+}  // namespace weft::perfetto

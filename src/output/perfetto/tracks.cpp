@@ -1,0 +1,129 @@
+#include "output/perfetto/tracks.h"
+
+namespace weft::perfetto {
+
+void Tracks::learn_from(const Part& part) {
+  for (const ThreadRecord& record : part.threads) {
+    if (record.tid == 0) continue;
+    listed_pids_[record.tid] = record.pid;
+    listed_names_[record.tid] = record.comm;
+  }
+  listed_pids_.insert(part.trace->groups.begin(), part.trace->groups.end());
+  listed_names_.insert(part.trace->comms.begin(), part.trace->comms.end());
+}
+
+SliceName Tracks::name_of(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  return {sequence_.intern(InternedData::event_names, text),
+          colon == std::string_view::npos
+              ? 0
+              : sequence_.intern(InternedData::event_categories, text.substr(0, colon))};
+}
+
+Track& Tracks::make(std::string_view name, const Track* parent, bool is_counter) {
+  Track& track = others_.emplace_back(Track{sequence_.file().new_uuid()});
+  sequence_.write_packet([&](Message& packet) {
+    Message descriptor(packet, TracePacket::track_descriptor);
+    descriptor.add_uint64(TrackDescriptor::uuid, track.uuid);
+    if (parent != nullptr) descriptor.add_uint64(TrackDescriptor::parent_uuid, parent->uuid);
+    add_text(descriptor, TrackDescriptor::name, name);
+    if (is_counter) descriptor.add_message(TrackDescriptor::counter, "", 0);
+  });
+  return track;
+}
+
+Track& Tracks::of_counter(const Thread& thread, const Event& event, SliceName name) {
+  const Place& place = place_of(thread, event.ts);
+  return *counters_.get(place.key_of(name),
+                        [&] { return &make(event.type->name, place.process, true); });
+}
+
+Track& Tracks::take_lane(const Thread& thread, const Event& event, SliceName name) {
+  const Place& place = place_of(thread, event.ts);
+  auto& pool = free_lanes_.get(place.key_of(name), [] { return std::vector<Track*>(); });
+  if (pool.empty()) pool.push_back(&make(event.type->name, place.process));
+  Track& lane = *pool.back();
+  pool.pop_back();
+  lane.pool = &pool;
+  return lane;
+}
+
+std::int32_t Tracks::process_of(const Thread& thread) const {
+  if (thread.pid != kNoThread) return thread.pid;
+  if (thread.tid == kNoThread) return thread.vpid;
+  const auto listed = listed_pids_.find(thread.tid);
+  return listed != listed_pids_.end() ? listed->second : kNoThread;
+}
+
+bool Tracks::introduce(const Thread& thread, std::int64_t ts) {
+  if (process_of(thread) <= 0) return false;
+  place_of(thread, ts);
+  return true;
+}
+
+Tracks::Place Tracks::make_place(const Thread& thread, std::int64_t ts) {
+  if (thread.shown_tid() <= 0) {
+    if (anonymous_ == nullptr) anonymous_ = &make("Events");
+    return {anonymous_, nullptr};
+  }
+  const std::int32_t known_pid = process_of(thread);
+  const std::int32_t pid = known_pid > 0 ? known_pid : thread.shown_tid();
+  const std::uint64_t time = sequence_.file().time_of(ts);
+  Track& process = describe_process(pid, thread, time);
+  return {&describe_thread(pid, thread, time), &process};
+}
+
+// Returns whether the track must be described, or described again.
+bool Tracks::rename(Named& named, const std::string& name) {
+  if (named.track.uuid != 0 && (name.empty() || name == named.name)) return false;
+  if (named.track.uuid == 0) named.track.uuid = sequence_.file().new_uuid();
+  named.name = name;
+  return true;
+}
+
+Track& Tracks::describe_process(std::int32_t pid, const Thread& member, std::uint64_t time) {
+  Named& process = processes_[pid];
+  std::string name = member.comm;
+  if (member.shown_tid() != pid) {
+    if (process.track.uuid != 0) return process.track;
+    if (const auto leader = listed_names_.find(pid); leader != listed_names_.end())
+      name = leader->second;
+  }
+  if (!rename(process, name)) return process.track;
+  // The importer skips a process without a command line.
+  if (name.empty()) name = std::to_string(pid);
+  sequence_.write(TracePacket::process_tree, time, [&](Message& tree) {
+    Message entry(tree, ProcessTree::processes);
+    entry.add_int32(TreeProcess::pid, pid);
+    add_text(entry, TreeProcess::cmdline, name);
+  });
+  sequence_.write(TracePacket::track_descriptor, time, [&](Message& descriptor) {
+    descriptor.add_uint64(TrackDescriptor::uuid, process.track.uuid);
+    Message entry(descriptor, TrackDescriptor::process);
+    entry.add_int32(ProcessDescriptor::pid, pid);
+    add_text(entry, ProcessDescriptor::process_name, name);
+  });
+  return process.track;
+}
+
+Track& Tracks::describe_thread(std::int32_t pid, const Thread& thread, std::uint64_t time) {
+  const std::int32_t tid = thread.shown_tid();
+  Named& named = threads_[{pid, tid}];
+  if (!rename(named, thread.comm)) return named.track;
+  sequence_.write(TracePacket::process_tree, time, [&](Message& tree) {
+    Message entry(tree, ProcessTree::threads);
+    entry.add_int32(TreeThread::tid, tid);
+    if (!thread.comm.empty()) add_text(entry, TreeThread::name, thread.comm);
+    entry.add_int32(TreeThread::tgid, pid);
+  });
+  sequence_.write(TracePacket::track_descriptor, time, [&](Message& descriptor) {
+    descriptor.add_uint64(TrackDescriptor::uuid, named.track.uuid);
+    Message entry(descriptor, TrackDescriptor::thread);
+    entry.add_int32(ThreadDescriptor::pid, pid);
+    entry.add_int32(ThreadDescriptor::tid, tid);
+    if (!thread.comm.empty()) add_text(entry, ThreadDescriptor::thread_name, thread.comm);
+  });
+  return named.track;
+}
+
+}  // namespace weft::perfetto

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "output/export.h"
+#include "timeline/threads.h"
+
+namespace weft {
+
+// Receives the selected events, and what becomes of each selected begin. A `slot` stands for a span
+// while it is open; slots are dense, and used again.
+class SpanSink {
+ public:
+  virtual ~SpanSink() = default;
+
+  // Every selected event, whatever its kind.
+  virtual void add(const Event& event, const Thread& author) = 0;
+
+  virtual void begin(std::uint32_t slot, const Event& event, const Thread& author) = 0;
+  // The end need not be selected itself.
+  virtual void end(std::uint32_t slot, const Event& event, std::int64_t duration) = 0;
+  // From `ts` on, no end can be trusted to be this span's. What is open at the trace's end stays
+  // so.
+  virtual void abandon(std::uint32_t /*slot*/, std::int64_t /*ts*/) {}
+  virtual void end_without_begin(const Event& /*event*/, const Thread& /*author*/) {}
+};
+
+// Reads to the end, and pairs the spans that `stats` pairs.
+Exported walk_spans(const Timeline& timeline, const Selection& selection, Progress& progress,
+                    SpanSink& sink);
+
+}  // namespace weft
