@@ -108,7 +108,7 @@ class Hosts(contextlib.ExitStack):
             "StrictModes": "no",
             "PidFile": "none",
             "LogLevel": "ERROR",
-            "SetEnv": f"PATH={self._path()}",
+            "SetEnv": f"PATH={self._path()} HOME={self.directory}",
         }
         config = self.directory / "sshd_config"
         config.write_text("".join(f"{name} {value}\n" for name, value in settings.items()))

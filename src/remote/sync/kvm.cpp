@@ -58,6 +58,8 @@ class Kvm final : public Protocol {
     return sync;
   }
 
+  bool lives_on_probes() const override { return false; }
+
  private:
   // Fails for the wrong VM, and for an agent in a guest of the guest.
   void check(const Probe& probe, const std::vector<GuestTsc>& vcpus) const {

@@ -26,7 +26,8 @@ constexpr double kSureShare = 0.99;
 
 }  // namespace
 
-std::optional<std::string> Prober::await(Kind kind, Deadline deadline, const std::stop_token& stop) {
+std::optional<std::string> Prober::await(Kind kind, Deadline deadline,
+                                         const std::stop_token& stop) {
   for (;;) {
     const nanoseconds left = deadline - steady_clock::now();
     if (left <= 0ns || stop.stop_requested()) return std::nullopt;
@@ -73,7 +74,8 @@ bool Prober::probe_at_once(std::uint32_t first_cpu, std::uint32_t count,
   return true;
 }
 
-std::vector<Probe> Prober::round(const Description& peer, const std::stop_token& stop) {
+std::vector<Probe> Prober::round(const Description& peer, bool is_thorough,
+                                 const std::stop_token& stop) {
   const std::uint32_t clocks = peer.is_per_cpu ? peer.cpus : 1;
   std::vector<Probe> probes;
   const auto make_pass = [&] {
@@ -89,9 +91,10 @@ std::vector<Probe> Prober::round(const Description& peer, const std::stop_token&
     return true;
   };
 
+  const int most_passes = is_thorough ? kMostPasses : kFewestPasses;
   channel_.hold_bulk(true);
   const auto start = steady_clock::now();
-  for (int passes = 1; make_pass() && passes < kMostPasses; ++passes) {
+  for (int passes = 1; make_pass() && passes < most_passes; ++passes) {
     if (passes < kFewestPasses || steady_clock::now() - start < kRoundTime) continue;
     if (passes >= kPassesOnSlowLink || quickest_ * passes * clocks >= kRoundTimeOnSlowLink) break;
   }

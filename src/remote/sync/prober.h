@@ -22,7 +22,7 @@ class Prober {
   Description exchange(Kind kind, const Description& own);
   // A burst of probes, on each of the peer's CPUs if they have clocks of their own. It ends early
   // if an answer does not come, or at a request to stop.
-  std::vector<Probe> round(const Description& peer, const std::stop_token& stop = {});
+  std::vector<Probe> round(const Description& peer, bool is_thorough, const std::stop_token& stop);
 
  private:
   using Deadline = std::chrono::steady_clock::time_point;

@@ -63,6 +63,11 @@ class SideBySide final : public Protocol {
     return sync;
   }
 
+  bool lives_on_probes() const override {
+    const auto best = std::ranges::find(runners_, "", &Runner::failure);
+    return best != runners_.end() && best->protocol->lives_on_probes();
+  }
+
  private:
   struct Runner {
     std::string_view name;

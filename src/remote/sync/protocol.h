@@ -38,6 +38,8 @@ class Protocol {
   virtual void add_round(std::span<const Probe> probes) = 0;
   // From the rounds so far. It is not synchronised if they were of no use.
   virtual ClockSync result() const = 0;
+  // If not, a few are enough, and the peer is disturbed less.
+  virtual bool lives_on_probes() const { return true; }
 };
 
 struct ProtocolInfo {

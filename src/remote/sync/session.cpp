@@ -29,7 +29,8 @@ class Session::State {
   ClockSync estimate() const {
     const std::lock_guard lock(mutex_);
     ClockSync sync = protocol_ ? protocol_->result() : ClockSync{};
-    if (sync.drift_ppm != 0) sync.drift_ppm = ((1 + sync.drift_ppm / 1e6) * rate_correction_ - 1) * 1e6;
+    if (sync.drift_ppm != 0)
+      sync.drift_ppm = ((1 + sync.drift_ppm / 1e6) * rate_correction_ - 1) * 1e6;
     if (!trouble_.empty()) sync.note += (sync.note.empty() ? "" : "; ") + trouble_;
     return sync;
   }
@@ -89,7 +90,7 @@ class Session::State {
 
   bool make_round(const std::stop_token& stop) {
     return attempt([&] {
-      const std::vector<Probe> probes = prober_.round(peer_, stop);
+      const std::vector<Probe> probes = prober_.round(peer_, protocol_->lives_on_probes(), stop);
       is_answering_ = !probes.empty();
       if (!is_answering_) return;
       const std::lock_guard lock(mutex_);

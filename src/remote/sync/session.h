@@ -16,8 +16,8 @@ inline constexpr std::chrono::milliseconds kDefaultInterval{250};
 struct SessionOptions {
   // Between rounds. With 0 there are only the first and the last; if negative, none.
   std::chrono::milliseconds interval = kDefaultInterval;
-  std::string kvm_directory;                // in debugfs, if the peer is a guest of this machine
-  std::chrono::milliseconds timeout{5000};  // for an answer in the first round and the last
+  std::string kvm_directory;                  // in debugfs, if the peer is a guest of this machine
+  std::chrono::milliseconds timeout{10'000};  // for each answer
 };
 
 // The recorder's side. No call throws because of the peer: the result says what went wrong.

@@ -186,6 +186,14 @@ TEST_F(SessionWithGuest, KvmFollowsAnOffsetThatChangesBeforeTheLastRound) {
   expect_within_bound(sync, 0, late + 2 * kFar, late);
 }
 
+TEST_F(SessionWithGuest, KvmDisturbsTheGuestWithFewProbes) {
+  start({kFar}, {kFar});
+  int answers = 0;
+  guest.meddle = [&](std::string&) { ++answers; };
+  session->round_now();
+  EXPECT_EQ(answers, 2);
+}
+
 TEST_F(SessionWithGuest, FallsBackIfKvmDisagreesWithTheProbes) {
   start({kFar}, {2 * kFar});
   const ClockSync sync = session->finish();
