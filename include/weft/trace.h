@@ -3,8 +3,9 @@
  *   WEFT_SPAN("http:request", (id, r.id), (path, r.path));    ends with the scope
  *   WEFT_EVENT("cache:miss", (key, r.key), (size, r.size));   an instant; zero to 16 fields
  *   WEFT_COUNTER("pool:busy", pool.busy());                   an int64 or a double
- *   WEFT_BEGIN("db:query", r.id, (table, "users"));           WEFT_END("db:query", id) on any
- * thread WEFT_PRINTF("retry %d of %s", attempt, host);             formatted when read
+ *   WEFT_BEGIN("db:query", r.id, (table, "users"));           ends at WEFT_END, on any thread
+ *   WEFT_END("db:query", r.id);
+ *   WEFT_PRINTF("retry %d of %s", attempt, host);             formatted when read
  *
  * A field's expression is evaluated once when the event is on, and not at all when it is off.
  * Tracepoints are async-signal-safe and keep errno. -DWEFT_DISABLE compiles them away.
