@@ -22,6 +22,7 @@ class Profiler::Engine {
                      selection.hidden_flags == 0),
         needs_authors_(selection.needs_authors(timeline)),
         machine_(options.machine),
+        peer_machines_(options.peer_machines),
         sieve_(timeline, selection),
         spans_(directory) {
     ledger_.profile().unsynchronised = names_of_unsynchronised(timeline.machines);
@@ -101,8 +102,10 @@ class Profiler::Engine {
   KernelPairer& kernel_of(const Stream& stream) {
     const Part& part = timeline_.part_of(stream);
     return *kernels_.get(&part, [&] {
+      const auto peer = peer_machines_.find(part.machine);
+      const std::string& machine = peer != peer_machines_.end() ? peer->second : machine_;
       return std::make_unique<KernelPairer>(
-          part, weft::kernel_of(*part.trace, {.machine = machine_}), directory_, ledger_);
+          part, weft::kernel_of(*part.trace, {.machine = machine}), directory_, ledger_);
     });
   }
 
@@ -236,6 +239,7 @@ class Profiler::Engine {
   const bool selects_all_;
   const bool needs_authors_;
   const std::string machine_;
+  const std::map<std::size_t, std::string> peer_machines_;
   Sieve sieve_;
   profiling::Ledger ledger_;
   SpanPairer spans_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@ namespace weft {
 struct ProfileOptions {
   std::vector<Hook> hooks;
   std::string machine;  // as uname gives it, for a trace of kernel events that does not say
+  std::map<std::size_t, std::string> peer_machines;  // in its place, by Part::machine
 };
 
 // Pairs starts with their ends, for files and live alike.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "capture/live_kernel_trace.h"
 
 namespace weft {
 namespace {
@@ -12,41 +13,6 @@ namespace {
 constexpr int kWakePercent = 25;
 constexpr std::int64_t kTaskInterval = 100 * kLiveMillisecond;
 constexpr std::int64_t kMuteTime = 250 * kLiveMillisecond;
-
-// The running kernel's kinds of event, and its symbols.
-class RunningKernel final : public Trace {
- public:
-  explicit RunningKernel(const KernelSetup& setup)
-      : catalog(
-            {}, [] { return try_read_file("/proc/kallsyms").value_or(""); },
-            [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); }) {
-    format = Format::dat;
-    path = "the kernel";
-    clock = {.name = setup.clock, .boot_id = setup.boot_id};
-    cpu_count = setup.cpu_count;
-    for (const KernelSetup::Buffer& buffer : setup.buffers) {
-      if (!buffer.name.empty()) instances.push_back(buffer.name);
-    }
-    for (const auto& [system, text] : setup.formats) {
-      try {
-        catalog.add(system, kevent::parse_format(text));
-      } catch (const Error&) {
-        catalog.add_unreadable(system, text);
-      }
-    }
-  }
-
-  const std::vector<const EventType*>& types() const override { return catalog.types(); }
-  std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
-    return {};
-  }
-  std::string describe() const override { return path; }
-  std::string_view symbol_at(std::uint64_t address) const override {
-    return catalog.kernel().symbols().name_at(address);
-  }
-
-  kevent::Catalog catalog;
-};
 
 KernelSetup describe(const ftrace::Session& session) {
   std::vector<KernelSetup::Buffer> buffers;
@@ -63,11 +29,6 @@ KernelSetup describe(const ftrace::Session& session) {
   return KernelSetup::describe(std::move(buffers), {.all_formats = has_triggers});
 }
 
-ThreadRecord record_of(dat::TaskName task) {
-  return {task.from,           static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid,
-          std::move(task.comm)};
-}
-
 }  // namespace
 
 LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
@@ -81,11 +42,13 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   session_->arm(command);
   session_->hide_own_threads();
   calibration_ = setup.calibration;
-  auto kernel = std::make_unique<RunningKernel>(setup);
+  auto kernel = std::make_unique<LiveKernelTrace>();
+  kernel->learn(setup, [] { return try_read_file("/proc/kallsyms").value_or(""); },
+            [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); });
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
-      new_sources_.push_back(&cpus_.emplace_back(buffer, cpu, *kernel, kernel->catalog, clock));
+      new_sources_.push_back(&cpus_.emplace_back(buffer, cpu, *kernel, kernel->catalog(), clock));
       cpus_.back().rank = static_cast<std::uint32_t>(cpus_.size());
     }
   }

@@ -1,11 +1,9 @@
 #include "capture/live_programs.h"
 
 #include <algorithm>
-#include <cstring>
-#include <deque>
 
+#include "capture/live_packets.h"
 #include "capture/tsdl.h"
-#include "ctf/memory_trace.h"
 
 namespace weft {
 namespace {
@@ -13,61 +11,16 @@ namespace {
 constexpr std::int64_t kGrace = 3 * kLiveMillisecond;
 constexpr std::int64_t kLookInterval = 100 * kLiveMillisecond;
 constexpr std::uint64_t kMostQueuedBytes = 8 << 20;
-constexpr std::size_t kSpareBytes = 128;  // the fast decoder loads past an event's end
 
 }  // namespace
 
-class LivePrograms::Ring final : public LiveSource {
+class LivePrograms::Ring final : public LivePackets {
  public:
-  Ring(LivePrograms& feed, RingId id) : feed_(feed), id_(id) {
-    stream = {feed.trace_, id.cpu};
-    stream.babeltrace_place = "in the live stream";
-    rank = id.ring;
-  }
-
-  bool read(Batch& batch, std::size_t limit) override {
-    while (!open_ || !open_->read(batch, limit)) {
-      open_.reset();
-      while (queue_.empty() && step()) {
-      }
-      if (queue_.empty()) return false;
-      Queued next = std::move(queue_.front());
-      queue_.pop_front();
-      feed_.queued_bytes_ -= next.cost();
-      const PacketContent& content = next.content;
-      if (!next.bytes) {
-        give_loss(batch, feed_.clock_.at(content.begin), feed_.clock_.at(content.end),
-                  content.reason, content.lost != 0 ? std::optional(content.lost) : std::nullopt);
-        batch.events[0].detail = content.suspect;
-        return true;
-      }
-      open_ = feed_.trace_->read_packet(stream, std::move(next.bytes), next.size(),
-                                        feed_.clock_.time_options());
-    }
-    return true;
-  }
-
-  void add(const PacketContent& content) {
-    Queued& queued = queue_.emplace_back(content);
-    feed_.queued_bytes_ += queued.cost();
-    if (content.events == 0) return;
-    const std::uint64_t bits = 8 * (sizeof(PacketHeader) + content.size);
-    const PacketHeader header{.timestamp_begin = content.begin,
-                              .timestamp_end = content.end,
-                              .content_size = bits,
-                              .packet_size = bits,
-                              .cpu_id = id_.cpu};
-    queued.bytes.reset(new std::uint8_t[queued.size()]);
-    std::uint8_t* const events = queued.bytes.get() + sizeof header;
-    std::memcpy(queued.bytes.get(), &header, sizeof header);
-    std::memcpy(events, content.data, content.size);
-    std::memset(events + content.size, 0, kSpareBytes);
-  }
+  Ring(LivePrograms& feed, RingId id)
+      : LivePackets(*feed.trace_, id, feed.clock_, feed.queued_bytes_), feed_(feed), id_(id) {}
 
   // Returns false once it has all that was written before `ticks`.
-  bool read_ahead(std::uint64_t ticks) {
-    return (queue_.empty() || queue_.back().content.end < ticks) && step();
-  }
+  bool read_ahead(std::uint64_t ticks) { return !reaches(ticks) && refill(); }
 
   // The time from which a writer without rseq may still commit, if one is inside a step.
   std::optional<std::int64_t> held_from(std::int64_t now) {
@@ -81,16 +34,7 @@ class LivePrograms::Ring final : public LiveSource {
   }
 
  private:
-  struct Queued {
-    explicit Queued(const PacketContent& of) : content(of) {}
-    std::size_t size() const { return sizeof(PacketHeader) + content.size + kSpareBytes; }
-    std::size_t cost() const { return size() + sizeof *this; }
-
-    PacketContent content;
-    std::shared_ptr<std::uint8_t[]> bytes;  // a whole packet; null for a loss
-  };
-
-  bool step() {
+  bool refill() override {
     if (id_.ring != kNoRing.ring) return feed_.drain_.step(id_.ring);
     feed_.drain_.write_no_ring_losses();
     return false;
@@ -98,8 +42,6 @@ class LivePrograms::Ring final : public LiveSource {
 
   LivePrograms& feed_;
   const RingId id_;
-  std::deque<Queued> queue_;
-  std::unique_ptr<Source> open_;
   std::uint64_t last_time_ = UINT64_MAX;
   std::int64_t heard_at_ = 0;
 };
@@ -140,7 +82,7 @@ void LivePrograms::describe(const Catalog& catalog) {
 }
 
 void LivePrograms::append(RingId ring, const PacketContent& packet) {
-  source_of(ring).add(packet);
+  source_of(ring).add({packet, ring.cpu});
   event_count_ += packet.events;
   byte_count_ += packet.size;
 }

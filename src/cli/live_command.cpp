@@ -58,7 +58,11 @@ void LiveCommand::refuse_what_needs_a_file() {
 int LiveCommand::run(const std::vector<std::string>& arguments) {
   prepare(arguments_.unsettled());
   check_clock(arguments_.unsettled().clock);
-  const RecordOptions& wanted = arguments_.settle(arguments);
+  RecordOptions wanted = arguments_.settle(arguments);
+  for (PeerOptions& peer : wanted.peers) {
+    check_clock(peer.clock);
+    prepare_peer(peer);
+  }
   if (wanted.is_flight_recorder()) {
     fail_usage(
         "--when-full overwrite keeps events for a file, and nothing is saved live\n"

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 
-#include "base/units.h"
 #include "capture/live_kernel.h"
 #include "capture/live_programs.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
 #include "capture/subjects.h"
+#include "cli/live_peers.h"
+#include "cli/live_tally.h"
 #include "cli/live_threads.h"
 #include "cli/live_writer.h"
 #include "timeline/live_reader.h"
@@ -23,6 +24,8 @@ constexpr std::int64_t kTick = 8 * kLiveMillisecond;
 // Together these end a session within a second of Ctrl-C.
 constexpr std::int64_t kGraceForCommand = 500 * kLiveMillisecond;
 constexpr std::int64_t kGraceForConsumer = 700 * kLiveMillisecond;
+// For a silent peer, after Ctrl-C.
+constexpr std::int64_t kGraceForPeers = 3000 * kLiveMillisecond;
 
 std::int64_t tick_of(const KernelOptions& options) {
   const auto asked = static_cast<std::int64_t>(options.interval_us.value_or(0)) * 1000;
@@ -38,11 +41,15 @@ struct LiveSession::State {
 
   void open_feeds();
   void start_clock();
+  void place_parts();
+  LivePeers::Pause pause();
+  void attend_to_peers();
+  // Nothing more will reach any source.
+  bool has_all() const { return stopped_at && (!peers || peers->have_ended()); }
   void begin_round();
   std::int64_t next_round();
   bool attend(std::int64_t ns, int awaited_fd = -1);
   void stop();
-  void count(const Chunk& chunk);
   std::size_t write(LiveWriter& writer, std::string_view text);
   void lose_consumer();
   std::vector<std::string> remarks();
@@ -59,6 +66,7 @@ struct LiveSession::State {
   Timeline timeline;
   std::optional<LiveKernel> kernel;
   std::optional<LivePrograms> programs;
+  std::optional<LivePeers> peers;
   std::vector<LiveFeed*> feeds;  // as the timeline's parts
   std::optional<LiveReader> reader;
   std::optional<LiveThreads> threads;
@@ -70,8 +78,7 @@ struct LiveSession::State {
   bool in_last_round = false;
   bool consumer_has_gone = false;
   bool consumer_is_abandoned = false;
-  LiveResult counts;
-  Totals program_losses;
+  LiveTally tally{timeline};
 };
 
 void LiveSession::State::open_feeds() {
@@ -83,6 +90,16 @@ void LiveSession::State::open_feeds() {
     feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), options.attaches(),
                                       clock, timeline.parts.emplace_back().trace));
   }
+  if (!options.peers.empty())
+    peers.emplace(options, subjects.manifest(), timeline, problems, pause());
+}
+
+LivePeers::Pause LiveSession::State::pause() {
+  return [this] {
+    std::vector<pollfd> nothing_else;
+    subjects.wait(kLiveMillisecond, nothing_else);
+    return !subjects.interrupted_at();
+  };
 }
 
 // As late as can be: the rate is measured over the time of setting up, and cannot change
@@ -94,24 +111,43 @@ void LiveSession::State::start_clock() {
   clock = {manifest.clock, now_on(manifest.clock)};
   timeline.inputs.push_back(
       {.cpu_count = manifest.cpu_count, .manifest = manifest, .time = clock.time_options()});
+  timeline.machines = {{.name = manifest.host}};
+  for (Part& part : timeline.parts) part.host = manifest.host;
+}
+
+void LiveSession::State::place_parts() {
   std::uint32_t index = 0;
   for (Part& part : timeline.parts) {
     part.trace->index = index++;
-    part.host = manifest.host;
     part.time = clock.time_options();
-    part.to_wall = manifest.clock.wall_ns(clock.origin);
+    part.to_wall = clock.clock.wall_ns(clock.origin);
+  }
+}
+
+// After a signal, a peer that is silent is not waited for; after a second one, none is.
+void LiveSession::State::attend_to_peers() {
+  if (!peers) return;
+  peers->collect();
+  if (!stopped_at && !options.records_this_machine() && peers->have_ended()) stop();
+  if (!stopped_at || !subjects.interrupted_at()) return;
+  if (subjects.last_interrupted_at() > *subjects.interrupted_at() + Subjects::kEcho) {
+    peers->give_up_on_silent(kNever);
+  } else if (monotonic_ns() >= *stopped_at + kGraceForPeers) {
+    peers->give_up_on_silent(clock.now() - kGraceForPeers);
   }
 }
 
 void LiveSession::State::begin_round() {
   const bool up_to_date = clock.now() - round_began < 10 * kTick;
+  attend_to_peers();
   round_began = clock.now();
-  in_last_round = stopped_at.has_value();
+  in_last_round = has_all();
   // Also the last round has an end, in case a program goes on writing.
   std::int64_t horizon = round_began + kLongestSilence;
   std::uint64_t part = 0;
   for (LiveFeed* feed : feeds) {
-    if (!in_last_round) horizon = std::min(horizon, feed->watermark());
+    const bool may_grow = !stopped_at || timeline.machine_of(timeline.parts[part]).is_peer;
+    if (may_grow && !in_last_round) horizon = std::min(horizon, feed->watermark());
     for (LiveSource* source : feed->take_sources()) reader->add(*source, part << 32 | source->rank);
     ++part;
   }
@@ -122,7 +158,7 @@ void LiveSession::State::begin_round() {
 
 std::int64_t LiveSession::State::next_round() {
   std::int64_t due = round_began + tick;
-  if (!reader->holds_events()) return due;
+  if (stopped_at || !reader->holds_events()) return due;
   for (LiveFeed* feed : feeds) due = std::min(due, feed->hurry());
   return due;
 }
@@ -146,26 +182,9 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
 
 // Programs first: restoring tracefs takes a while.
 void LiveSession::State::stop() {
+  if (peers) peers->stop();
   std::for_each(feeds.rbegin(), feeds.rend(), [](LiveFeed* feed) { feed->stop(); });
   stopped_at = monotonic_ns();
-}
-
-void LiveSession::State::count(const Chunk& chunk) {
-  std::size_t events = chunk.events.size();
-  const EventType* const lost = &loss_type();
-  for (const Event& event : chunk.events) {
-    if (event.type != lost) [[likely]]
-      continue;
-    const Loss& loss = event.loss();
-    --events;
-    counts.uncounted_gaps += !loss.count;
-    counts.totals.lost_to(loss.reason) += loss.count.value_or(0);
-    if (event.stream().domain == Domain::user) {
-      program_losses.lost_to(loss.reason) += loss.count.value_or(0);
-    }
-  }
-  counts.totals.events += events;
-  if (chunk.late) counts.late += events;
 }
 
 std::size_t LiveSession::State::write(LiveWriter& writer, std::string_view text) {
@@ -200,34 +219,22 @@ std::vector<std::string> LiveSession::State::remarks() {
   const auto add = [&all](const std::vector<std::string>& more) {
     all.insert(all.end(), more.begin(), more.end());
   };
-  const auto plural = [](std::uint64_t count) { return count == 1 ? "" : "s"; };
   if (programs && !consumer_has_gone) {
     const SegmentFile& segment = *subjects.segment();
-    Totals totals = program_losses;
+    Totals totals = tally.program_losses();
     totals.events = programs->event_count();
     add(remarks_on_selection(options, segment, programs->catalog(), totals));
     add(remarks_on_losses(totals, segment.layout(), subjects.segment().ring_memory(),
                           programs->byte_count()));
-    try {
-      if (totals.events != 0) selection.check(timeline, problems);
-    } catch (const UsageError& error) {
-      all.emplace_back(error.what());
-    }
   }
-  if (const std::uint64_t lost = counts.totals.all_lost() - program_losses.all_lost(); lost != 0) {
-    all.push_back(fmt::format(
-        "{} kernel events lost: a buffer was full\nA larger -b would have held them; -f leaves "
-        "some out in the kernel.",
-        format_count(lost)));
+  try {
+    const bool has_seen_types = programs && programs->event_count() != 0;
+    if (!consumer_has_gone && (has_seen_types || peers)) selection.check(timeline, problems);
+  } catch (const UsageError& error) {
+    all.emplace_back(error.what());
   }
-  if (counts.uncounted_gaps != 0) {
-    all.push_back(fmt::format("{} further gap{} of unknown size",
-                              format_count(counts.uncounted_gaps), plural(counts.uncounted_gaps)));
-  }
-  if (counts.late != 0) {
-    all.push_back(fmt::format("{} event{} came late, after later ones", format_count(counts.late),
-                              plural(counts.late)));
-  }
+  if (peers) add(peers->remarks());
+  add(tally.remarks());
   if (threads->missed_some() || (kernel && kernel->missed_names())) {
     all.emplace_back(
         "tasks came and went faster than weft could follow, so some may lack their names");
@@ -241,8 +248,10 @@ LiveSession::LiveSession(const RecordOptions& options, const Selection& selectio
   State& state = *state_;
   state.open_feeds();
   state.start_clock();
+  if (state.peers) state.peers->start(state.clock, state.feeds, state.pause());
+  state.place_parts();
   // Only a program's events can be unknown as yet.
-  if (!state.programs) selection.check(state.timeline, problems);
+  if (!state.programs && !state.peers) selection.check(state.timeline, problems);
   state.reader.emplace(state.timeline, sifts ? selection : state.everything, authors);
   state.threads.emplace(state.timeline, state.feeds, *state.reader);
   if (state.kernel) state.kernel->start();
@@ -266,6 +275,10 @@ void LiveSession::forget_ended_threads(std::function<void()> forgotten) {
   state_->threads->allow_forgetting(std::move(forgotten));
 }
 
+std::map<std::size_t, std::string> LiveSession::peer_architectures() const {
+  return state_->peers ? state_->peers->architectures() : std::map<std::size_t, std::string>();
+}
+
 Problems& LiveSession::problems() {
   return state_->problems;
 }
@@ -278,7 +291,7 @@ bool LiveSession::read(Chunk& chunk, std::int64_t until) {
   State& state = *state_;
   for (bool waited = false; !state.consumer_has_gone; waited = true) {
     if (state.reader->read(chunk)) {
-      state.count(chunk);
+      state.tally.count(chunk);
       if (now() >= state.attended_at + state.tick / 2) state.attend(0);
       return true;
     }
@@ -287,7 +300,7 @@ bool LiveSession::read(Chunk& chunk, std::int64_t until) {
       chunk = {};
       return true;
     }
-    if (!state.stopped_at) state.attend(std::min(state.next_round(), until) - now());
+    if (!state.has_all()) state.attend(std::min(state.next_round(), until) - now());
     state.begin_round();
   }
   while (!state.stopped_at) state.attend(state.tick);
@@ -307,7 +320,7 @@ bool LiveSession::consumer_has_gone() const {
 }
 
 LiveResult LiveSession::result() const {
-  LiveResult result = state_->counts;
+  LiveResult result = state_->tally.counts();
   result.remarks = state_->remarks();
   result.command_status = state_->subjects.conclude(result.remarks);
   return result;

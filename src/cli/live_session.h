@@ -1,24 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "capture/options.h"
-#include "capture/totals.h"
+#include "cli/live_tally.h"
 #include "timeline/reader.h"
 
 namespace weft::cli {
-
-struct LiveResult {
-  int command_status = 0;
-  Totals totals;  // of the events that were read, which are those that passed the filters
-  std::uint64_t late = 0;
-  std::uint64_t uncounted_gaps = 0;  // losses of unknown size
-  std::vector<std::string> remarks;
-};
 
 // A recording that goes to its caller and not to a file. Times count from its start.
 //
@@ -40,6 +33,8 @@ class LiveSession {
   // Keeps memory flat while threads come and go: read() may from now on replace the directory, and
   // then calls `forgotten`. No earlier Thread may be used after that.
   void forget_ended_threads(std::function<void()> forgotten);
+  // As uname gives them, by machine.
+  std::map<std::size_t, std::string> peer_architectures() const;
   Problems& problems();
   std::int64_t now() const;
 

@@ -47,12 +47,15 @@ class ProfileCommand final : public LiveCommand {
   }
 
  private:
-  void prepare(RecordOptions& wanted) override {
-    has_kernel_ = wanted.kernel.wanted();
-    if (!has_kernel_) return;
-    for (const Hook& hook : profile_.hooks) {
-      add_hooked_events(hook, wanted.kernel.ftrace.buffers.front().events);
-    }
+  void prepare(RecordOptions& wanted) override { add_hooks_to(wanted.kernel); }
+
+  void prepare_peer(PeerOptions& peer) override { add_hooks_to(peer.kernel); }
+
+  void add_hooks_to(KernelOptions& kernel) {
+    if (!kernel.wanted()) return;
+    has_kernel_ = true;
+    for (const Hook& hook : profile_.hooks)
+      add_hooked_events(hook, kernel.ftrace.buffers.front().events);
   }
 
   void tell(const std::string& message) override {
@@ -98,6 +101,7 @@ class ProfileCommand final : public LiveCommand {
   }
 
   std::uint64_t watch(LiveSession& session) override {
+    profile_.peer_machines = session.peer_architectures();
     Profiler profiler(session.timeline(), session.directory(), selection_, profile_);
     try {
       follow(session, profiler);

@@ -25,6 +25,10 @@ class StreamCommand final : public LiveCommand {
     if (wanted.kernel.wanted()) authors_ = Authors::learned;
   }
 
+  void prepare_peer(PeerOptions& peer) override {
+    if (peer.kernel.wanted()) authors_ = Authors::learned;
+  }
+
   std::uint64_t watch(LiveSession& session) override {
     const Console console;
     print_.terminal = console.is_terminal();

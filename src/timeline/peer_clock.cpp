@@ -110,4 +110,25 @@ PeerClock peer_clock_of(std::shared_ptr<const ClockSync> sync, const TimeOf& tim
   return clock;
 }
 
+void keep_earlier_bounds(PeerClock& clock, const PeerClock& earlier, std::int64_t from) {
+  constexpr std::ptrdiff_t kMostKept = 1024;
+  for (std::size_t list = 0; list < clock.errors.size(); ++list) {
+    ErrorSteps& errors = clock.errors[list];
+    const ErrorSteps* old = earlier.errors_of(static_cast<std::int32_t>(list));
+    if (old == nullptr || errors.steps.empty()) continue;
+    const auto is_past = [from](const ErrorSteps::Step& step) { return step.from < from; };
+    const auto end = std::ranges::partition_point(old->steps, is_past);
+    std::vector<ErrorSteps::Step> steps(end - std::min(kMostKept, end - old->steps.begin()), end);
+    // The last of those steps stops growing here, and a time held at `from` has either error.
+    const std::int64_t old_error = old->at(from).value_or(0);
+    if (!steps.empty()) steps.back().error_ns = std::max(steps.back().error_ns, old_error);
+    steps.push_back({from, std::max(old_error, errors.at(from).value_or(0))});
+    const std::int64_t next = wrapping_sum(from, 1);
+    steps.push_back({next, errors.at(next).value_or(0)});
+    std::ranges::copy_if(errors.steps, std::back_inserter(steps),
+                         [next](const ErrorSteps::Step& step) { return step.from > next; });
+    errors.steps = std::move(steps);
+  }
+}
+
 }  // namespace weft

@@ -16,4 +16,7 @@ PeerClock peer_clock_of(std::shared_ptr<const ClockSync> sync,
                         const std::function<std::int64_t(Ticks)>& time_of,
                         std::optional<Scale> own_scale = std::nullopt);
 
+// For a live peer: times before `from` were corrected by an earlier estimate, and keep its bounds.
+void keep_earlier_bounds(PeerClock& clock, const PeerClock& earlier, std::int64_t from);
+
 }  // namespace weft

@@ -1,0 +1,40 @@
+#include "capture/live_kernel_trace.h"
+
+#include "base/error.h"
+
+namespace weft {
+
+LiveKernelTrace::LiveKernelTrace() {
+  format = Format::dat;
+  path = "the kernel";
+}
+
+void LiveKernelTrace::learn(const KernelSetup& setup, kevent::Kernel::Loader kallsyms,
+                            kevent::Kernel::Loader printk_formats) {
+  const kevent::Abi abi = setup.buffers.at(0).layout().abi;
+  kevent::Catalog& catalog = catalog_.emplace(abi, std::move(kallsyms), std::move(printk_formats));
+  clock = {.name = setup.clock, .boot_id = setup.boot_id};
+  cpu_count = setup.cpu_count;
+  for (const KernelSetup::Buffer& buffer : setup.buffers) {
+    if (!buffer.name.empty()) instances.push_back(buffer.name);
+  }
+  for (const auto& [system, text] : setup.formats) {
+    try {
+      catalog.add(system, kevent::parse_format(text, abi));
+    } catch (const Error&) {
+      catalog.add_unreadable(system, text);
+    }
+  }
+}
+
+const std::vector<const EventType*>& LiveKernelTrace::types() const {
+  static const std::vector<const EventType*> none;
+  return catalog_ ? catalog_->types() : none;
+}
+
+ThreadRecord record_of(dat::TaskName task) {
+  return {task.from,           static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid,
+          std::move(task.comm)};
+}
+
+}  // namespace weft

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "capture/kernel_setup.h"
+#include "event/trace.h"
+#include "kevent/catalog.h"
+#include "recording/threads.h"
+
+namespace weft {
+
+// A running kernel's kinds of event, and its symbols. It has none until learn().
+class LiveKernelTrace final : public Trace {
+ public:
+  LiveKernelTrace();
+
+  void learn(const KernelSetup& setup, kevent::Kernel::Loader kallsyms,
+             kevent::Kernel::Loader printk_formats);
+  const kevent::Catalog& catalog() const { return catalog_.value(); }
+
+  const std::vector<const EventType*>& types() const override;
+  std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
+    return {};
+  }
+  std::string describe() const override { return path; }
+  std::string_view symbol_at(std::uint64_t address) const override {
+    return catalog_ ? catalog_->kernel().symbols().name_at(address) : "";
+  }
+
+ private:
+  std::optional<kevent::Catalog> catalog_;
+};
+
+ThreadRecord record_of(dat::TaskName task);
+
+}  // namespace weft
