@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+from pathlib import Path
 
 import dat_builder as dat
 import pytest
@@ -252,3 +253,61 @@ def test_the_count_for_a_real_pair_follows_from_trace_cmds_report(protocol):
                 left_at, waiting = ts if name == "kvm_exit" else None, []
     assert peer["windows"]["outside"] == outside and peer["windows"]["checked"] > 100
     assert (outside == 0) == (protocol == "kvm")
+
+
+def joined(recording):
+    """Has weft finish the recording, which is when it writes the files' clock options."""
+    manifest = json.loads((recording / "weft.json").read_text())
+    (recording / "weft.json").write_text(json.dumps({**manifest, "finished": False}))
+    weft("recover", recording)
+    paths = {"db1": recording / "kernel.dat"}
+    paths.update({path.parent.name: path for path in recording.glob("peers/*/kernel.dat")})
+    return [shutil.copy(path, name) for name, path in paths.items()]
+
+
+@needs("trace-cmd")
+@pytest.mark.parametrize(
+    "settings", [{}, {"compression": "zstd"}, {"version": 6}, {"endian": "big"}], ids=str
+)
+def test_trace_cmd_prints_wefts_times_for_a_day_of_drift(settings):
+    start, day = 7 * 10**15, 86_400 * 3 * SECOND
+    recording = write_recording("trace.weft", mult=1431655765, shift=32, has_kernel=True)
+    own = kernel(start + 900, start + day, **settings)
+    own.option(dat.TSC2NSEC, own.pack("IIQ", 5, 0, 17))
+    own.option(dat.OFFSET, "-85")
+    own.write(recording / "kernel.dat")
+    times = [(10**12 + day * n // 7, n % 2) for n in range(8)]
+    offset = start - 10**12
+    drifting = measured([(10**12, offset), (10**12 + day, offset - day // 10_000)], 40)
+    add_peer(recording, "vm", None, kernel(*times, **settings), sync=drifting, vcpu_threads=[9, 8])
+    steps = [[(0, offset + 60), (day // 2, offset + 6000), (2 * day, 0)], [(0, offset + 90)]]
+    stepping = measured(steps, protocol="kvm", per_cpu=True)
+    add_peer(recording, "exact", None, kernel(*times, **settings), sync=stepping)
+    wall = WALL + start // 3
+    add_peer(recording, "far", None, kernel(start // 3, **settings), sync=unmeasured(), wall=wall)
+    before = events()
+    files = joined(recording)
+    assert events() == before and column(before, "ts", "host")[0][0] == 0
+
+    ours = sorted(column(before, "host", "ts"))
+    theirs = sorted((file, ts) for file, _, _, ts, _ in their_times(*files))
+    plain = events(*files)
+    for other in (theirs, sorted((line.get("host", "db1"), line["ts"]) for line in plain)):
+        assert [name for name, _ in other] == [name for name, _ in ours]
+        # The guess for a peer without samples has a rate of limited precision.
+        assert all(abs(a[1] - b[1]) <= (10 if a[0] == "far" else 2) for a, b in zip(ours, other))
+    flags = set(column(plain, "host", "unsynchronised", "error_ns"))
+    assert flags == {(None, None, None), ("vm", None, 40), ("exact", None, 0), ("far", True, None)}
+    options = run("trace-cmd", "dump", "--options", "-i", files[0]).stdout
+    assert options.count("Option GUEST") == 3 and options.count("Option TSC2NSEC") == 1
+
+
+def test_a_peers_file_that_is_cut_short_is_left_as_it_is():
+    recording = write_recording("trace.weft", has_kernel=True)
+    kernel(1000).write(recording / "kernel.dat")
+    directory = add_peer(recording, "vm", None, kernel(10, 20, version=6), sync=measured([(0, 5)]))
+    cut = (directory / "kernel.dat").read_bytes()[:-3000]
+    (directory / "kernel.dat").write_bytes(cut)
+    joined(recording)
+    assert Path("vm").read_bytes() == cut
+    assert [line["ts"] for line in events("db1")] == [985]

@@ -16,6 +16,8 @@ class LiveCommand : public Command {
 
   // Called when the options are parsed, before they are checked. It may add kernel events.
   virtual void prepare(RecordOptions& /*options*/) {}
+  // Likewise for each peer, after its options are checked.
+  virtual void prepare_peer(PeerOptions& /*peer*/) {}
   // Reads the session to its end. Returns how many of the events it read could not be shown.
   virtual std::uint64_t watch(LiveSession& session) = 0;
   // Takes what the session's Problems say.
