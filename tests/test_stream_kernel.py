@@ -142,3 +142,22 @@ def test_every_way_of_ending_restores_tracefs(vm):
 def test_a_mistyped_filter_is_refused_before_tracing(vm):
     result = vm.sh("weft stream -e sched_switch --filter sched_swich", status=125)
     assert "did you mean" in result.stderr
+
+
+def test_a_peers_kernel_events_come_with_their_names_and_symbols(vm):
+    result = vm.sh(
+        f"""
+        {STREAM} --name near {SEEKS} --via env --name far -x '*' {SEEKS} -- \\
+            live_workload processes 20 > all
+        weft stream --via env --name far -x '*' -e hrtimer_start -- sleep 0.1 >&2
+        cat all"""
+    )
+    lines = seeks([json.loads(line) for line in result.stdout.splitlines()])
+    near, far = (
+        {numbers([line])[0]: line for line in lines if line["host"] == host}
+        for host in ("near", "far")
+    )
+    assert sorted(near) == sorted(far) == list(range(20))
+    for n, line in far.items():
+        assert (line["comm"], line["tid"]) == (f"brief{n}", near[n]["tid"]) and "error_ns" in line
+    assert re.search(r"far: +sleep-.*function=hrtimer_wakeup", result.stderr)
