@@ -115,7 +115,7 @@ def test_the_last_events_of_a_peer_come_after_the_command_has_ended():
 def test_a_session_of_peers_alone_ends_with_them():
     with Session(SCRIPTED) as program, streaming(*peer(program)) as process:
         maps = Path(f"/proc/{program.pid}/maps")
-        while "segment" not in maps.read_text():
+        while "weft-rings-" not in maps.read_text():
             assert process.poll() is None
             program.do("tick 1", "sleep 5")
         program.do("text 3")
