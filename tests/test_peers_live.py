@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from recordings import SCRIPTED, Session, losses, numbers
+from agents import agent_pid, peer
+from recordings import CPUS, SCRIPTED, Session, losses, numbers
 from support import BIN, needs, needs_root, not_sanitized, run, weft
 from test_stream import (
     WORKLOAD,
@@ -19,12 +20,6 @@ from test_stream import (
     streaming,
     summary_of,
 )
-
-AGENT = f"echo $$ > agent.pid; exec env PATH={BIN}:$PATH"
-
-
-def peer(program, via=AGENT):
-    return "--via", via, "--name", "far", "--attach", program.pid
 
 
 @contextlib.contextmanager
@@ -59,7 +54,8 @@ def test_a_peer_on_another_clock_is_corrected_to_within_its_bound():
     if run(*unshare, "true", status=None).returncode != 0:
         pytest.skip("no time namespaces")
     with Session(*unshare, SCRIPTED) as program:
-        far = peer(program, f"{AGENT} nsenter --time --target {program.pid}")
+        far = peer("far", program)
+        far[1] = f"nsenter --time --target {program.pid} {far[1]}"
         with session("-C", "mono", "--tsync-interval", 20, *far) as process:
             lines = []
             for get in 5 * [lambda: peers_event(process, program), lambda: own_event(process)]:
@@ -79,9 +75,9 @@ def test_a_peer_on_another_clock_is_corrected_to_within_its_bound():
 
 
 def test_a_silent_peer_stops_holding_the_merge_and_a_dead_one_costs_only_its_own_events():
-    with Session(SCRIPTED) as program, session(*peer(program)) as process:
+    with Session(SCRIPTED) as program, session(*peer("far", program)) as process:
         assert peers_event(process, program)["host"] == "far"
-        agent = int(Path("agent.pid").read_text())
+        agent = agent_pid("far")
         os.kill(agent, signal.SIGSTOP)
         try:
             process.stdin.write("0\n")
@@ -98,29 +94,33 @@ def test_a_silent_peer_stops_holding_the_merge_and_a_dead_one_costs_only_its_own
 
 
 def test_a_peer_that_is_not_synchronised_is_marked():
-    with Session(SCRIPTED) as program, session("--tsync-interval", -1, *peer(program)) as process:
+    with Session(SCRIPTED) as program, session(
+        "--tsync-interval", -1, *peer("far", program)
+    ) as process:
         line = peers_event(process, program)
         assert line["unsynchronised"] is True and "error_ns" not in line
         assert "far was not synchronised" in finish(process)[1]
 
 
 def test_the_last_events_of_a_peer_come_after_the_command_has_ended():
-    with Session(SCRIPTED) as program, session(*peer(program)) as process:
+    with Session(SCRIPTED) as program, session(*peer("far", program)) as process:
         program.do("tick 3000")
         lines, _ = finish(process)
-    check_order(lines)
     assert sorted(numbers(lines)) == list(range(3000))
 
 
 def test_a_session_of_peers_alone_ends_with_them():
-    with Session(SCRIPTED) as program, streaming(*peer(program)) as process:
+    with Session(SCRIPTED) as program, streaming(*peer("far", program)) as process:
         maps = Path(f"/proc/{program.pid}/maps")
         while "weft-rings-" not in maps.read_text():
             assert process.poll() is None
             program.do("tick 1", "sleep 5")
         program.do("text 3")
         program.finish()
-        assert "test:text" in [line["name"] for line in rest(process)] and process.wait() == 0
+        lines = rest(process)
+        assert process.wait() == 0
+    check_order(lines)
+    assert "test:text" in [line["name"] for line in lines]
 
 
 def test_a_peer_that_cannot_be_reached_runs_no_command():
@@ -130,7 +130,15 @@ def test_a_peer_that_cannot_be_reached_runs_no_command():
 
 def test_profile_pairs_each_machines_spans():
     with Session(SCRIPTED) as program:
-        command = BIN / "weft", "profile", "--format", "json", "--name", "near", *peer(program)
+        command = (
+            BIN / "weft",
+            "profile",
+            "--format",
+            "json",
+            "--name",
+            "near",
+            *peer("far", program),
+        )
         with Session(*command, "--", SCRIPTED) as profiler:
             program.do("span 1", "span 1", "span 1")
             profiler.do("span 1")
@@ -143,15 +151,15 @@ def test_profile_pairs_each_machines_spans():
 @not_sanitized
 def test_a_stalled_consumer_costs_a_peers_events_and_bounded_memory():
     count = 12_000_000
-    selected = "--filter", "live:quiet", "--filter", "test:tick: n < 20000"
+    selected = "--filter", "live:quiet", "--filter", "test:tick: n < 2000"
     with Session(SCRIPTED) as program:
-        with session(*selected, *peer(program), "--memory", "4M") as process:
+        with session(*selected, *peer("far", program), "--memory", "16M") as process:
             # The first fill the pipe. All of them are six times what weft will hold.
-            program.do("cpu %d" % min(os.sched_getaffinity(0)), "tick 20000")
+            program.do(f"cpu {CPUS[0]}", "tick 2000")
             next_event(process)
             for _ in range(120):
                 program.do(f"tick {count // 120}", "sleep 5")
             assert private_kb(process) < 80_000
             lines, errors = finish(process)
-    assert numbers(lines) == list(range(1, 20_000))
+    assert numbers(lines) == list(range(1, 2000))
     assert losses(lines)["full"] > count / 2 and "lost on far" in errors

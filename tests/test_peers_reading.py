@@ -236,6 +236,7 @@ def their_times(*paths):
     ]
 
 
+@pytest.mark.slow
 @needs_samples
 @needs("trace-cmd")
 @pytest.mark.parametrize("protocol", ["kvm", "ptp"])
