@@ -221,6 +221,14 @@ void Arranger::add(const Event& event, const Thread& author, Time now, bool want
   stream.last = now;
 }
 
+std::vector<Time> Arranger::last_times() {
+  std::vector<Time> times(timeline_.machines.size());
+  for (const StreamState& stream : streams_.values()) {
+    times[stream.machine] = std::max(times[stream.machine], stream.last);
+  }
+  return times;
+}
+
 LaneId Arranger::loss_lane(const Stream& stream, StreamState& state) {
   return loss_lanes_.get(&stream, [&] {
     const TrackId cpu = cpu_of(stream, state);

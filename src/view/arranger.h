@@ -34,6 +34,9 @@ class Arranger {
   void add(const Event& event, const Thread& author, Time now, bool wanted);
   void add_loss(const Event& event, Time now, Time until);
 
+  // When each machine had its last event.
+  std::vector<Time> last_times();
+
   Carry carry;
 
  private:

@@ -65,7 +65,8 @@ model_.density.add(now_);
 
   void finish() {
     model_.end = last_;
-    lanes_.cut(last_, [](const Lane&, const Open&) { return true; });
+    model_.machine_ends = arranger_.last_times();
+    lanes_.cut_all(model_.machine_ends);
     end_segment(last_ + 1);
     model_.spans.finish();
   }

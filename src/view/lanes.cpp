@@ -86,6 +86,12 @@ void Lanes::cut(Time end, const std::function<bool(const Lane&, const Open&)>& i
   }
 }
 
+void Lanes::cut_all(std::span<const Time> ends) {
+  for (const LaneId lane : maybe_open_) {
+    close(lane, ends[catalog_.tracks[catalog_.lanes[lane].track].key.machine], true);
+  }
+}
+
 void Lanes::end_segment(Time end, const TakeItems& take_items, const TakeBridge& take_bridge) {
   for (const auto& [lane, bridge] : ended_bridges_) take_bridge(lane, bridge);
   ended_bridges_.clear();

@@ -70,6 +70,9 @@ class Lanes {
   // Closes as unfinished the items that `is_cut` picks.
   void cut(Time end, const std::function<bool(const Lane&, const Open&)>& is_cut);
 
+  // Closes every item as unfinished, at the time that `ends` has for its machine.
+  void cut_all(std::span<const Time> ends);
+
   std::size_t lanes_with_items() const { return with_items_.size(); }
   // Hands over what the segment made, lane by ascending lane. A bridge comes when it begins, and
   // again when it ends.

@@ -44,6 +44,7 @@ struct Model {
   SpanTable spans;
   Density density;
   Time end = 0;  // of the last event or loss
+  std::vector<Time> machine_ends;  // of their last events; empty until all is read
   std::uint64_t events = 0;
   std::uint64_t lost = 0;
   std::uint64_t gaps = 0;
