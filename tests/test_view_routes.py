@@ -59,7 +59,10 @@ def test_a_recording_is_drawn_and_clicked_as_report_has_it():
         assert viewer.lane(reads, "spans", 1) == [(45, 70, "io:read")]
         assert viewer.lane(viewer.track(tid=8), "marks") == [(120, 120, "db:query")]
         values = viewer.window([pool])["items"][pool, "counter", 0]
-        assert [(item.begin, item.duration, item.a) for item in values] == [(20, 40, 3), (60, 60, -4)]
+        assert [(item.begin, item.duration, item.a) for item in values] == [
+            (20, 40, 3),
+            (60, 60, -4),
+        ]
         (merged,) = viewer.window([pool], pixels=1)["items"][pool, "counter", 0]
         assert (merged.count, merged.a, merged.b) == (2, -4, 3)
 
@@ -151,7 +154,7 @@ def test_the_scheduler_gives_states_arrows_and_the_answer_of_why():
     kernel.run(30, 1, 0, ON_DISK)
     kernel.tick(40, 41, 1, wakes=8)
     kernel.run(42, 1, 8)
-    kernel.record(begin(5, "http:request"), end(35, "http:request"))
+    kernel.with_program(begin(5, "http:request"), end(35, "http:request"))
 
     def in_ms(items):
         return [(first / MS, last / MS, name) for first, last, name in items]
@@ -169,7 +172,10 @@ def test_the_scheduler_gives_states_arrows_and_the_answer_of_why():
         by_disk = {"time": 20 * MS, "from": disk, "to": web, "runs_at": 23 * MS}
         by_timer = {"time": 40 * MS, "from": cpu, "to": disk, "runs_at": 42 * MS}
         assert viewer.ask("wakeups", track=web, from_=23 * MS, to=50 * MS)["wakeups"] == [by_disk]
-        assert viewer.ask("wakeups", track=disk, from_=0, to=50 * MS)["wakeups"] == [by_disk, by_timer]
+        assert viewer.ask("wakeups", track=disk, from_=0, to=50 * MS)["wakeups"] == [
+            by_disk,
+            by_timer,
+        ]
 
         (bucket,) = viewer.ask("histogram", name="http:request")["buckets"]
         answer = viewer.ask("why", name="http:request", **bucket["slowest"])

@@ -1,5 +1,6 @@
 #include <charconv>
 
+#include "analysis/why_text.h"
 #include "output/escape.h"
 #include "view/answers.h"
 #include "view/inspect.h"
@@ -107,9 +108,9 @@ void answer_item(const Question& question) {
 void answer_wakeups(const Question& question) {
   const Request& request = question.request;
   const Builder::Lease model = question.builder.lease();
-  const Wakeups wakeups = find_wakeups(*model, track_named_by(request, model->catalog),
-                                       request.number("from"), request.number("to"),
-                                       question.progress);
+  const Wakeups wakeups =
+      find_wakeups(*model, track_named_by(request, model->catalog), request.number("from"),
+                   request.number("to"), question.progress);
   JsonWriter& out = question.out.key("wakeups").open('[');
   for (const Wakeup& wakeup : wakeups.list) {
     out.open('{').member("time", wakeup.time).member("from", wakeup.waker);
@@ -182,6 +183,27 @@ void answer_histogram(const Question& question) {
 void answer_span(const Question& question) {
   const Builder::Lease model = lease_with_span(question);
   write_found(model->catalog, find_named_span(question, *model), question.out);
+}
+
+void answer_why(const Question& question) {
+  Subject subject;
+  const Timeline* timeline = nullptr;
+  {
+    const Builder::Lease model = lease_with_span(question);
+    const std::optional<Found> span = find_named_span(question, *model);
+    if (!span || span->item.unfinished) {
+      question.out.key("why").raw("null");
+      return;
+    }
+    const Time begin = span->item.begin;
+    subject = {span->part, span->tid, model->ts_of(begin),
+               model->ts_of(begin + question.request.number("duration", 0, kLatest)),
+               model->catalog.names[span->item.name]};
+    timeline = &model->timeline;
+  }
+  const Explanation explanation = explain(*timeline, subject, question.progress);
+  question.out.key("why").with_quoted_numbers(explanation_as_json(explanation), "ts");
+  question.out.member("text", explanation_as_text(explanation));
 }
 
 }  // namespace weft::view

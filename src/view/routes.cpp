@@ -13,11 +13,17 @@ struct Route {
   void (*answer)(const Question&);
 };
 constexpr std::array kRoutes = {
-    Route{"api/tracks", answer_tracks},       Route{"api/window", answer_window},
-    Route{"api/item", answer_item},           Route{"api/wakeups", answer_wakeups},
-    Route{"api/search", answer_search},       Route{"api/spans", answer_spans},
-    Route{"api/histogram", answer_histogram}, Route{"api/span", answer_span},
-    Route{"api/sync", answer_sync}, Route{"api/density", answer_density},
+    Route{"api/tracks", answer_tracks},
+    Route{"api/window", answer_window},
+    Route{"api/item", answer_item},
+    Route{"api/wakeups", answer_wakeups},
+    Route{"api/search", answer_search},
+    Route{"api/spans", answer_spans},
+    Route{"api/histogram", answer_histogram},
+    Route{"api/span", answer_span},
+    Route{"api/why", answer_why},
+    Route{"api/sync", answer_sync},
+    Route{"api/density", answer_density},
 };
 
 std::string_view type_of(std::string_view name) {
@@ -51,7 +57,8 @@ void Routes::write_status(JsonWriter& out) const {
   const Builder::Lease model = builder_.lease();
   const std::vector<Part>& parts = model->timeline.parts;
   std::string title;
-  for (const Input& input : model->timeline.inputs) title += (title.empty() ? "" : ", ") + input.name;
+  for (const Input& input : model->timeline.inputs)
+    title += (title.empty() ? "" : ", ") + input.name;
   out.member("title", title).member("origin", std::to_string(model->origin));
   out.member("end", model->end).member("built", model->summary.end()).member("done", model->done);
   out.member("progress", model->done ? 1.0 : builder_.progress());
@@ -68,8 +75,8 @@ void Routes::write_status(JsonWriter& out) const {
 Response Routes::operator()(const Request& request, Progress& progress) const {
   JsonWriter out;
   out.open('{');
-  const auto* const route = std::find_if(kRoutes.begin(), kRoutes.end(),
-                                         [&](const Route& one) { return one.path == request.path; });
+  const auto* const route = std::find_if(
+      kRoutes.begin(), kRoutes.end(), [&](const Route& one) { return one.path == request.path; });
   if (route != kRoutes.end()) {
     const PageTrimmer::Reading reading(builder_.trimmer());
     route->answer({builder_, request, progress, out});
