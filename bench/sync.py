@@ -13,10 +13,10 @@ SECONDS = 3
 REPLIES = 600
 LINKS = {"vsock": 100, "a LAN": 1000, "a WAN": 30_000}  # round trips in µs
 
-# The recorder, its agent's port, what it writes, and the part of that with the agent's events.
+# The recorder, its agent's port, its options, and the file with the agent's events.
 RECORDERS = [
-    ("weft", 900, "trace.weft", "trace.weft/peers/*/kernel.dat"),
-    ("trace-cmd", 901, "trace.dat", "trace-*.dat"),
+    ("weft", 900, "-o trace.weft", "trace.weft/peers/*/kernel.dat"),
+    ("trace-cmd", 901, "--notimeout -o trace.dat", "trace-*.dat"),
 ]
 
 
@@ -54,7 +54,9 @@ def between_namespaces(table: Table, rounds: int) -> None:
         )
 
 
-def errors_on_loopback(guest: Any, recorder: str, port: int, output: str, file: str) -> list[float]:
+def errors_on_loopback(
+    guest: Any, recorder: str, port: int, options: str, file: str
+) -> list[float]:
     """Both sides read one clock, so whatever an event is shifted by is error."""
     events = "-C mono -e sched_switch"
     result = guest.run(
@@ -62,7 +64,7 @@ def errors_on_loopback(guest: Any, recorder: str, port: int, output: str, file: 
         stdbuf -oL {recorder} agent -p {port} > agent.log 2>&1 &
         trap "kill $!" EXIT
         until grep -qsi listening agent.log; do sleep 0.1; done
-        {recorder} record -o {output} {events} -A 1:{port} {events} sleep {SECONDS}
+        {recorder} record {options} {events} -A 1:{port} {events} sleep {SECONDS}
         cp {file} peer.dat""",
         timeout=300,
     )

@@ -27,46 +27,52 @@ double cuts_needed(const ShiftSample& a, const ShiftSample& b) {
   return std::floor(std::sqrt(product / 0x1p62));
 }
 
+// Rounds up far enough that no time comes out earlier than without the sample. Otherwise the first
+// event could fall before the origin, where trace-cmd's times wrap around.
 ShiftSample sample_between(const ShiftSample& a, const ShiftSample& b, std::uint64_t elapsed) {
   const long double share = static_cast<long double>(elapsed) / ticks_between(a.time, b.time);
-  const auto change = static_cast<__int128>(std::round(share * offset_change(a, b)));
+  const long double exact = share * offset_change(a, b);
+  // Readers round a falling offset up from half a tick below.
+  const auto change =
+      static_cast<__int128>(std::ceil(exact < 0 ? std::min(exact + 0.5L, 0.L) : exact));
   return {PeerTicks{static_cast<std::uint64_t>(a.time) + elapsed},
           static_cast<std::int64_t>(a.offset + change)};
 }
 
-Samples starting_at(Samples samples, PeerTicks from, bool interpolate) {
-  std::size_t first = 0;
-  while (first + 2 < samples.size() && samples[first + 1].time <= from) ++first;
-  samples.erase(samples.begin(), samples.begin() + first);
-  if (interpolate && samples.size() > 1 && samples[0].time < from && from < samples[1].time) {
-    samples[0] = sample_between(samples[0], samples[1], ticks_between(samples[0].time, from));
-  }
+std::span<const ShiftSample> needed_from(std::span<const ShiftSample> samples, PeerTicks from) {
+  while (samples.size() > 2 && samples[1].time <= from) samples = samples.subspan(1);
   return samples;
 }
 
-Samples subdivided(const Samples& samples) {
+Samples subdivided(std::span<const ShiftSample> samples, PeerTicks from) {
+  // A segment that needs no cuts stays whole, so that it gives the very same times.
+  const auto start_of = [&](const ShiftSample& a, const ShiftSample& b) {
+    const bool is_cut = a.time < from && from < b.time && cuts_needed(a, b) > 0;
+    return is_cut ? sample_between(a, b, ticks_between(a.time, from)) : a;
+  };
   double wanted = 0;
   for (std::size_t i = 1; i < samples.size(); ++i) {
-    wanted += cuts_needed(samples[i - 1], samples[i]);
+    wanted += cuts_needed(start_of(samples[i - 1], samples[i]), samples[i]);
   }
   const double granted = wanted > kMaxAddedSamples ? kMaxAddedSamples / wanted : 1;
   Samples result;
-  for (const ShiftSample& b : samples) {
-    if (!result.empty()) {
-      const ShiftSample a = result.back();
-      const std::uint64_t length = ticks_between(a.time, b.time);
-      const std::uint64_t pieces =
-          std::min(length, static_cast<std::uint64_t>(cuts_needed(a, b) * granted) + 1);
-      for (std::uint64_t piece = 1; piece < pieces; ++piece) {
-        result.push_back(sample_between(a, b, __int128{length} * piece / pieces));
-      }
+  for (std::size_t i = 1; i < samples.size(); ++i) {
+    const ShiftSample& a = samples[i - 1];
+    const ShiftSample& b = samples[i];
+    const ShiftSample start = start_of(a, b);
+    const std::uint64_t skipped = ticks_between(a.time, start.time);
+    const std::uint64_t length = ticks_between(start.time, b.time);
+    const std::uint64_t pieces =
+        std::min(length, static_cast<std::uint64_t>(cuts_needed(start, b) * granted) + 1);
+    for (std::uint64_t piece = 0; piece < pieces; ++piece) {
+      result.push_back(sample_between(a, b, skipped + __int128{length} * piece / pieces));
     }
-    result.push_back(b);
   }
+  if (!samples.empty()) result.push_back(samples.back());
   return result;
 }
 
-// Adds samples that change no time, or none by more than a tick.
+// Adds samples that change no time, or none by more than rounding.
 void lengthen(Samples& samples, std::size_t size, bool interpolate) {
   if (samples.empty()) samples.emplace_back();
   if (samples.size() >= size) return;
@@ -124,8 +130,8 @@ ShiftTable portable_table(const ShiftTable& table, std::uint32_t cpu_count, Peer
   ShiftTable result{.peer_id = table.peer_id, .flags = table.flags};
   std::size_t longest = 1;
   for (const Samples& samples : table.cpus) {
-    const Samples kept = starting_at(samples, from, interpolate);
-    result.cpus.push_back(interpolate ? subdivided(kept) : kept);
+    const std::span<const ShiftSample> kept = needed_from(samples, from);
+    result.cpus.push_back(interpolate ? subdivided(kept, from) : Samples(kept.begin(), kept.end()));
     longest = std::max(longest, result.cpus.back().size());
   }
   const Samples others = table.is_shared && !result.cpus.empty() ? result.cpus[0] : Samples{};

@@ -61,8 +61,8 @@ struct ClockSync {
   bool operator==(const ClockSync&) const = default;
 };
 
-// The same shifts, to within two ticks, in the form that trace-cmd reads correctly: equally long
-// lists for at least `cpu_count` CPUs, with samples so close that its 64-bit products do not
+// The same shifts, or up to two ticks later, in the form that trace-cmd reads correctly: equally
+// long lists for at least `cpu_count` CPUs, with samples so close that its 64-bit products do not
 // overflow. What only concerns times before `from` is left out. `table` has no scalings.
 ShiftTable portable_table(const ShiftTable& table, std::uint32_t cpu_count, PeerTicks from = {});
 

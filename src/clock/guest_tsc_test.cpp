@@ -134,6 +134,20 @@ TEST(GuestTscLog, RefusesATscThatKeepsChanging) {
   EXPECT_THROW(read_at(log, kStart + kDay, {{-1}}), Error);
 }
 
+TEST(PortableTable, NoTimeComesOutEarlierSoNoneFallsBeforeTheOrigin) {
+  EXPECT_TRUE(rc::check([] {
+    const auto length = between<std::int64_t>(kSecond, 100 * kSecond);
+    const ShiftTable table{.flags = ShiftTable::kInterpolate,
+                           .cpus = {{{PeerTicks{kStart}, 0},
+                                     {PeerTicks{kStart + length}, between(-length, 3 * length)}}}};
+    const std::uint64_t first = between(kStart, kStart + length);
+    const ShiftTable portable = portable_table(table, 1, PeerTicks{first});
+    for (const std::uint64_t time : {first, first + 1, between(first, kStart + length)}) {
+      RC_ASSERT(shifted_in_64_bits(portable, 0, time) - shifted_exactly(table, 0, time) <= 2U);
+    }
+  }));
+}
+
 TEST(PortableTable, LeavesOutWhatComesBeforeASave) {
   const ShiftTable table{.flags = ShiftTable::kInterpolate,
                          .cpus = {{{PeerTicks{0}, 0}, {PeerTicks{kDay}, 2 * kDay}}},

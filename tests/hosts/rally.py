@@ -16,7 +16,7 @@ class Rally:
         self.output = hosts.directory / "trace.weft"
         weft, rally = hosts.programs / "weft", hosts.programs / "rally"
         hosts.start(*hosts.far, rally, "serve", FAR_ADDRESS, RALLY_PORT)
-        record: list[Word] = [weft, "record", "-o", self.output, "-C", "mono"]
+        record: list[Word] = [weft, "record", "-q", "-o", self.output, "-C", "mono"]
         peer = ["--via", via, "--name", "far", *peer_options]
         ask: list[Word] = ["--", rally, "ask", hosts.far_address, RALLY_PORT]
         self._recorder = hosts.start(*hosts.near, *record, *peer, *ask)
