@@ -11,6 +11,7 @@ from harness import BIN, ROOT, WEFT, Table, run, scratch_directory
 
 SECONDS = 3
 REPLIES = 600
+FLOOD = f"{BIN}/live_workload flood 1 1000000000 1000000"
 LINKS = {"vsock": 100, "a LAN": 1000, "a WAN": 30_000}  # round trips in µs
 
 # The recorder, its agent's port, its options, and the file with the agent's events.
@@ -36,10 +37,12 @@ def time_added(table: Table) -> None:
 
 def between_namespaces(table: Table, rounds: int) -> None:
     module = importlib.import_module("hosts")
-    for link in "ssh", "pipe":
+    for link, is_flooded in ("a pipe", False), ("ssh", False), ("ssh", True):
         marks = []
         for _ in range(rounds):
             with scratch_directory() as directory, module.Hosts(directory, BIN, 1000) as hosts:
+                if is_flooded:
+                    hosts.start(*hosts.far, "sh", "-c", f"echo ready; exec {FLOOD}")
                 rally = module.Rally(hosts, hosts.via_ssh() if link == "ssh" else hosts.via_pipe())
                 rally.await_replies(REPLIES)
                 marks += [mark for mark in rally.finish() if mark.is_far]
@@ -47,7 +50,8 @@ def between_namespaces(table: Table, rounds: int) -> None:
         error = statistics.median(max(m.ts - m.earliest, m.latest - m.ts) for m in marks) / 1000
         bound = statistics.median(mark.error_ns for mark in marks) / 1000
         table.row(
-            f"Median ptp error between namespaces, through {link}",
+            f"Median ptp error between namespaces, through {link}"
+            + (", beside 1 M events/s" if is_flooded else ""),
             f"{error:.2f} µs, with a bound of {bound:.1f} µs",
             "under 5 µs",
             error < 5,

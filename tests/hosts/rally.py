@@ -49,7 +49,15 @@ class Mark:
 
 def marks_in(recording: Path, hosts: Hosts) -> list[Mark]:
     """In the order of their times."""
-    report = [str(hosts.programs / "weft"), "report", "--format", "json", str(recording)]
+    report = [
+        str(hosts.programs / "weft"),
+        "report",
+        "-F",
+        "rally",
+        "--format",
+        "json",
+        str(recording),
+    ]
     lines = subprocess.run(report, check=True, stdout=subprocess.PIPE, timeout=120).stdout
     marks = []
     unfinished: dict[bool, Mark] = {}
