@@ -1,5 +1,6 @@
 """How well peers' clocks are matched, and how long that takes. Usage: sync.py [ROUNDS]"""
 
+import bisect
 import importlib
 import json
 import statistics
@@ -58,6 +59,12 @@ def between_namespaces(table: Table, rounds: int) -> None:
         )
 
 
+def offset_at(samples: list[dict[str, int]], time: int) -> float:
+    later = bisect.bisect([sample["time"] for sample in samples], time, 1, len(samples) - 1)
+    a, b = samples[later - 1], samples[later]
+    return a["offset"] + (b["offset"] - a["offset"]) * (time - a["time"]) / (b["time"] - a["time"])
+
+
 def errors_on_loopback(
     guest: Any, recorder: str, port: int, options: str, file: str
 ) -> list[float]:
@@ -75,14 +82,13 @@ def errors_on_loopback(
     if result.status != 0:
         raise RuntimeError(f"{recorder} failed:\n{result.stderr}")
     path = guest.fetch("peer.dat", Path.cwd())
-
-    def times(*options: str) -> list[int]:
-        lines = run(WEFT, "report", "--format", "json", *options, path, keep_output=True).output
-        by_cpu = sorted(map(json.loads, lines.splitlines()), key=lambda event: int(event["cpu"]))
-        return [event["ts"] for event in by_cpu]
-
-    shifts = [shifted - raw for shifted, raw in zip(times(), times("--raw-ts"))]
-    return [abs(shift) / 1000 for shift in shifts]
+    clocks = run(WEFT, "dump", "--format", "json", path, keep_output=True).output
+    cpus = json.loads(clocks)["peers"][0]["cpus"]
+    lines = run(WEFT, "report", "--format", "json", "--raw-ts", path, keep_output=True).output
+    return [
+        abs(offset_at(cpus[event["cpu"]]["samples"], event["ts"])) / 1000
+        for event in map(json.loads, lines.splitlines())
+    ]
 
 
 def beside_trace_cmd(table: Table, rounds: int) -> None:
