@@ -312,3 +312,23 @@ def test_a_peers_file_that_is_cut_short_is_left_as_it_is():
     joined(recording)
     assert Path("vm").read_bytes() == cut
     assert [line["ts"] for line in events("db1")] == [985]
+
+
+def test_a_peers_directory_alone_keeps_its_own_clock_and_its_file_exports_with_its_bound():
+    recording = write_recording("trace.weft", has_kernel=True)
+    kernel(1000).write(recording / "kernel.dat")
+    programs = {0: [event(30, "p:e")]}
+    directory = add_peer(recording, "vm", programs, kernel(10, 50), sync=measured([(0, 5000)], 7))
+    joined(recording)
+    assert column(events(directory), "ts", "source") == [
+        (0, "kernel"),
+        (20, "user"),
+        (40, "kernel"),
+    ]
+    weft("export", "--format", "dat", "-o", "own.dat", recording)
+    weft("export", "--format", "dat", "-o", "peer.dat", directory / "kernel.dat")
+    assert column(events("own.dat", "peer.dat"), "ts", "host", "error_ns") == [
+        (0, None, None),
+        (4010, "vm", 7),
+        (4050, "vm", 7),
+    ]

@@ -1,12 +1,12 @@
 #include "capture/peer_set.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "capture/join_peers.h"
 #include "capture/machine.h"
 #include "capture/peer_plan.h"
 #include "capture/peer_store.h"
+#include "capture/peer_thread.h"
 
 namespace weft {
 namespace {
@@ -26,39 +26,18 @@ void finish_into(PeerSummary& summary, Finish finish) {
 
 struct PeerSet::Member {
   PeerOptions options;
-  std::unique_ptr<Peer> peer;
   PeerIdentity identity;
   std::string name;
   std::unique_ptr<PeerStore> store;
   bool is_saving = false;
   bool failure_was_told = false;
+  PeerThread thread;  // last, so that it ends first
 
-  std::thread thread;
-  std::string failure;  // the thread's, until it sets is_idle
-  std::atomic<bool> is_idle = true;
-
-  ~Member() {
-    if (!is_idle) peer->abandon();
-    if (thread.joinable()) thread.join();
-  }
-
-  void launch(std::function<void()> work) {
-    if (thread.joinable()) thread.join();
-    is_idle = false;
-    thread = std::thread([this, work = std::move(work)] {
-      try {
-        work();
-      } catch (const std::exception& error) {
-        failure = error.what();
-      }
-      is_idle = true;
-    });
-  }
-
-  bool has_failed() const { return is_idle && !failure.empty(); }
+  Member(PeerOptions given, std::unique_ptr<Peer> peer)
+      : options(std::move(given)), thread(std::move(peer)) {}
 
   PeerRecord record() const {
-    return {name, peer->sync(), peer->vcpu_threads(), has_failed() ? failure : ""};
+    return {name, thread.peer().sync(), thread.peer().vcpu_threads(), thread.failure()};
   }
 };
 
@@ -66,10 +45,15 @@ PeerSet::PeerSet(const RecordOptions& options, const Manifest& host, std::string
                  const PeerMaker& make_peer, const Pause& pause)
     : directory_(std::move(directory)) {
   for (const PeerPlan& plan : plan_peers(options, host.clock)) {
-    Member& member = *members_.emplace_back(new Member{plan.options, make_peer(plan)});
-    member.launch([&member] { member.identity = member.peer->connect(); });
+    Member& member =
+        *members_.emplace_back(std::make_unique<Member>(plan.options, make_peer(plan)));
+    member.thread.launch([&member](Peer& peer) { member.identity = peer.connect(); });
   }
-  wait_for([](const Member&) { return false; }, [&] { throw_first_failure(); return pause(); });
+  wait_for([](const Member&) { return false; },
+           [&] {
+             throw_first_failure();
+             return pause();
+           });
   throw_first_failure();
 
   std::vector<PeerIdentity> identities;
@@ -82,35 +66,36 @@ PeerSet::PeerSet(const RecordOptions& options, const Manifest& host, std::string
     machine.host = member.name = names[i];
     machine.when_full = host.when_full;
     machine.max_size = host.max_size;
-    member.store = std::make_unique<PeerStore>(peer_directory(directory_, member.name), machine, member.options);
+    member.store = std::make_unique<PeerStore>(peer_directory(directory_, member.name), machine,
+                                               member.options);
   }
 }
 
 PeerSet::~PeerSet() {
   for (const auto& member : members_) {
-    if (!member->is_idle) member->peer->abandon();
+    if (!member->thread.is_idle()) member->thread.peer().abandon();
   }
 }
 
 void PeerSet::wait_for(const std::function<bool(const Member&)>& is_ready, const Pause& pause) {
   for (bool is_patient = true; const auto& member : members_) {
-    while (!member->is_idle && !is_ready(*member)) {
+    while (!member->thread.is_idle() && !is_ready(*member)) {
       is_patient = pause() && is_patient;
-      if (!is_patient) member->peer->abandon();
+      if (!is_patient) member->thread.peer().abandon();
     }
   }
 }
 
 void PeerSet::throw_first_failure() const {
   for (const auto& member : members_) {
-    if (member->has_failed() && !(member->store && member->store->has_started()))
-      fail("{}: {}", member->options.title(), member->failure);
+    if (member->thread.has_failed() && !(member->store && member->store->has_started()))
+      fail("{}: {}", member->options.title(), member->thread.failure());
   }
 }
 
 void PeerSet::start(const Pause& pause) {
   for (const auto& member : members_)
-    member->launch([&it = *member] { it.peer->run(*it.store); });
+    member->thread.launch([&store = *member->store](Peer& peer) { peer.run(store); });
   wait_for([](const Member& member) { return member.store->has_started(); }, pause);
   throw_first_failure();
   write_list();
@@ -118,8 +103,8 @@ void PeerSet::start(const Pause& pause) {
 
 void PeerSet::service() {
   for (const auto& member : members_) {
-    if (!member->has_failed() || std::exchange(member->failure_was_told, true)) continue;
-    tell_user(fmt::format("{} is no longer recorded: {}", member->name, member->failure));
+    if (!member->thread.has_failed() || std::exchange(member->failure_was_told, true)) continue;
+    tell_user(fmt::format("{} is no longer recorded: {}", member->name, member->thread.failure()));
     next_list_at_ = 0;
   }
   if (monotonic_ns() >= next_list_at_) write_list();
@@ -149,16 +134,17 @@ std::vector<std::string> PeerSet::take_triggers() {
 }
 
 bool PeerSet::all_ended() const {
-  return std::all_of(members_.begin(), members_.end(), [](const auto& it) { return it->is_idle.load(); });
+  return std::all_of(members_.begin(), members_.end(),
+                     [](const auto& it) { return it->thread.is_idle(); });
 }
 
 void PeerSet::ask_for_save(const std::string& draft, std::uint32_t number) {
   make_directory(draft + kPeersDirectory);
   for (const auto& member : members_) {
-    if (member->is_idle) continue;
+    if (member->thread.is_idle()) continue;
     member->store->begin_save(peer_directory(draft, member->name), number);
     member->is_saving = true;
-    member->peer->ask_for_history();
+    member->thread.peer().ask_for_history();
   }
 }
 
@@ -180,7 +166,7 @@ std::vector<PeerRecord> PeerSet::finish_save(const Pause& pause) {
 }
 
 void PeerSet::ask_to_stop() {
-  for (const auto& member : members_) member->peer->stop();
+  for (const auto& member : members_) member->thread.peer().stop();
 }
 
 std::vector<PeerSummary> PeerSet::finish(const Pause& pause) {
@@ -189,7 +175,7 @@ std::vector<PeerSummary> PeerSet::finish(const Pause& pause) {
   for (const auto& member : members_) {
     PeerStore& store = *member->store;
     PeerSummary summary{.record = member->record(), .remarks = store.remarks()};
-    finish_into(summary, [&] { return store.finish(!member->has_failed()); });
+    finish_into(summary, [&] { return store.finish(!member->thread.has_failed()); });
     if (const std::optional<std::string> failure = store.disk_failure()) {
       summary.remarks.push_back(*failure + "\nLater events are counted as lost.");
       has_failed_to_write_ = true;
