@@ -41,6 +41,7 @@ LivePeers::LivePeers(const RecordOptions& options, const Manifest& host, Timelin
   }
   wait_for([](Member&) { return false; }, pause);
   std::vector<PeerIdentity> identities;
+  identities.reserve(members_.size());
   for (const auto& member : members_) identities.push_back(member->identity);
   const std::vector<std::string> names = name_peers(host.host, options.peers, identities);
   for (std::size_t i = 0; i < names.size(); ++i) members_[i]->identity.machine.host = names[i];

@@ -21,6 +21,7 @@ struct Edge {
 std::vector<Edge> edges_of(const ErrorBound& bound, std::span<const ShiftSample> samples,
                            CpuShift shift, const TimeOf& time_of) {
   std::vector<PeerTicks> times;
+  times.reserve(bound.points.size() + samples.size());
   for (const ErrorPoint& point : bound.points) times.push_back(point.time);
   for (const ShiftSample& sample : samples) {
     if (sample.time > bound.points.front().time && sample.time < bound.points.back().time)
