@@ -4,6 +4,7 @@ project(weft VERSION 0.1.0 DESCRIPTION "A Linux tracer" LANGUAGES C CXX)
 option(WEFT_TOOL "Build the weft command, and not only libweft" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 cmake_dependent_option(WEFT_TESTS "Build tests and benchmarks" ON WEFT_TOOL OFF)
+option(WEFT_STATIC_AGENT "Also build static/weft, an agent that needs no libraries" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 

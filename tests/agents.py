@@ -23,7 +23,7 @@ def agent_pid(name):
 
 
 def listed_peers(recording="trace.weft"):
-    return {it["name"]: it for it in json.loads(Path(recording, "peers.json").read_text())["peers"]}
+    return {it["name"]: it for it in json.loads(Path(recording, "peers.json").read_text())}
 
 
 def of_host(lines, name):

@@ -12,6 +12,8 @@ namespace {
 constexpr const char* kKallsymsFile = "/kallsyms";
 constexpr const char* kPrintkFormatsFile = "/printk-formats";
 constexpr std::uint64_t kMostSymbolBytes = 64 << 20;
+// Writing the file holds the tasks in memory.
+constexpr std::uint64_t kMostTaskBytes = 128 << 20;
 constexpr std::size_t kMostStreams = 8192;
 constexpr std::uint32_t kSmallestSubbuffer = 1 << 10;
 constexpr std::uint32_t kLargestSubbuffer = 8 << 20;
@@ -33,7 +35,8 @@ void append_to(const std::string& path, std::string_view text) {
 
 }  // namespace
 
-PeerSpool::PeerSpool(std::string directory, KernelOptions options, bool flight_recorder, std::uint64_t budget)
+PeerSpool::PeerSpool(std::string directory, KernelOptions options, bool flight_recorder,
+                     std::uint64_t budget)
     : directory_(std::move(directory)),
       options_(std::move(options)),
       flight_recorder_(flight_recorder),
@@ -62,19 +65,23 @@ void PeerSpool::kernel_setup(const KernelSetup& setup) {
   cpu_count_ = setup.cpu_count;
   cpus_.resize(streams);
   spool_.emplace(directory_, budget_, streams + 1);
-  tasks_ = &spool_->add_stream(kTaskStream, limit_for_tasks(buffers_[0].limit, cpu_count_), 1);
+  const std::uint64_t task_limit = limit_for_tasks(buffers_[0].limit, cpu_count_);
+  tasks_ = &spool_->add_stream(
+      kTaskStream, task_limit != 0 ? std::min(task_limit, kMostTaskBytes) : kMostTaskBytes, 1);
   kernel_symbols(setup.kallsyms, setup.printk_formats);
 }
 
 void PeerSpool::kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) {
-  if (buffer >= buffers_.size() || cpu >= cpu_count_ || subbuffers.size() % buffers_[buffer].layout.size != 0)
+  if (buffer >= buffers_.size() || cpu >= cpu_count_ ||
+      subbuffers.size() % buffers_[buffer].layout.size != 0)
     fail("it sent kernel events that fit none of its buffers");
   const auto& [layout, limit] = buffers_[buffer];
   auto& [stream, events] = cpus_[buffer * cpu_count_ + cpu];
   if (stream == nullptr)
     stream = &spool().add_stream(KernelSetup::stream_name(buffer, cpu), limit, layout.size);
   while (!subbuffers.empty()) {
-    const Bytes piece = subbuffers.first(std::min<std::uint64_t>(subbuffers.size(), stream->room()));
+    const Bytes piece =
+        subbuffers.first(std::min<std::uint64_t>(subbuffers.size(), stream->room()));
     const std::uint64_t count = events_in(piece, layout);
     stream->tail(events).write(piece);
     stream->grew(piece.size());
@@ -103,7 +110,8 @@ void PeerSpool::kernel_ending(const KernelEnding& ending) {
 }
 
 std::unique_ptr<KernelCapture> open_peer_spool(const std::string& directory, bool is_whole) {
-  std::optional<KernelSetup> setup = is_kernel_spool(directory) ? load_setup(directory) : std::nullopt;
+  std::optional<KernelSetup> setup =
+      is_kernel_spool(directory) ? load_setup(directory) : std::nullopt;
   if (!setup) return nullptr;
   setup->kallsyms = try_read_file(directory + kKallsymsFile).value_or("");
   setup->printk_formats = try_read_file(directory + kPrintkFormatsFile).value_or("");

@@ -15,3 +15,7 @@ add_executable(weft_cli main.cpp)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_cli PRIVATE weft_commands)
 install(TARGETS weft_cli)
+
+if(WEFT_STATIC_AGENT)
+  include(${PROJECT_SOURCE_DIR}/cmake/static_agent.cmake)
+endif()
