@@ -332,3 +332,16 @@ def test_a_peers_directory_alone_keeps_its_own_clock_and_its_file_exports_with_i
         (4010, "vm", 7),
         (4050, "vm", 7),
     ]
+
+
+@needs("trace-cmd")
+def test_files_in_wefts_own_layout_are_amended_in_place_and_can_be_again():
+    recording = write_recording("trace.weft", has_kernel=True)
+    directory = add_peer(recording, "vm", sync=measured([(0, 500)]))
+    for place, times in [(recording, [1000]), (directory, [10, 900])]:
+        weft("export", "--format", "dat", "-o", place / "kernel.dat", kernel(*times).write())
+    inode = (directory / "kernel.dat").stat().st_ino
+    for _ in range(2):
+        lines = their_times(*joined(recording))
+        assert [(line[0], line[3]) for line in lines] == [("vm", 0), ("db1", 490), ("vm", 890)]
+    assert (directory / "kernel.dat").stat().st_ino == inode
