@@ -1,12 +1,12 @@
 #include "capture/kernel_file.h"
 
 #include <algorithm>
-#include <map>
 #include <memory>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/kernel_task_table.h"
 #include "ftrace/cpu_buffer.h"
 
 namespace weft {
@@ -27,18 +27,6 @@ void drop_superseded(std::vector<dat::TaskName>& records, Ticks start) {
     kept.push_back(std::move(record));
   }
   records = std::move(kept);
-}
-
-// Each task's last name. One line that trace-cmd cannot parse would hide all that follow.
-std::string command_lines(const std::vector<dat::TaskName>& tasks) {
-  std::map<std::int32_t, std::string> last;
-  for (const dat::TaskName& task : tasks) last[task.tid] = task.comm;
-  std::string text;
-  for (auto& [tid, comm] : last) {
-    std::replace(comm.begin(), comm.end(), '\n', '?');
-    if (comm.find_first_not_of(" \t\v\f\r") != comm.npos) text += fmt::format("{} {}\n", tid, comm);
-  }
-  return text;
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "capture/kernel_task_table.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -95,8 +97,23 @@ std::vector<dat::TaskName> scan_tasks() {
 }
 
 std::vector<dat::TaskName> saved_task_names() {
+  return parse_command_lines(try_read_file(ftrace::Instance().path("saved_cmdlines")).value_or(""));
+}
+
+// One line that trace-cmd cannot parse would hide all that follow.
+std::string command_lines(const std::vector<dat::TaskName>& tasks) {
+  std::map<std::int32_t, std::string> last;
+  for (const dat::TaskName& task : tasks) last[task.tid] = task.comm;
+  std::string text;
+  for (auto& [tid, comm] : last) {
+    std::replace(comm.begin(), comm.end(), '\n', '?');
+    if (comm.find_first_not_of(" \t\v\f\r") != comm.npos) text += fmt::format("{} {}\n", tid, comm);
+  }
+  return text;
+}
+
+std::vector<dat::TaskName> parse_command_lines(const std::string& text) {
   std::vector<dat::TaskName> tasks;
-  const std::string text = try_read_file(ftrace::Instance().path("saved_cmdlines")).value_or("");
   for (const std::string_view line : split(text, '\n')) {
     const std::size_t space = line.find(' ');
     if (space == line.npos || line.ends_with(" <...>")) continue;

@@ -43,6 +43,9 @@ class TaskTable {
 std::vector<dat::TaskName> scan_tasks();
 // The names that ftrace itself remembers.
 std::vector<dat::TaskName> saved_task_names();
+// To and from the text of saved_cmdlines, which has only each task's last name.
+std::string command_lines(const std::vector<dat::TaskName>& tasks);
+std::vector<dat::TaskName> parse_command_lines(const std::string& text);
 // The name in the kernel's events, given that in /proc.
 std::string_view event_comm(std::string_view proc_comm);
 

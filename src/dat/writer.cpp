@@ -110,12 +110,13 @@ class Version6Writer : Writer {
  public:
   Version6Writer(const std::string& path, const Contents& contents) : Writer(path, contents) {}
 
-  void write() {
-    append(file_header("6"));
-    for (const Option& part : metadata()) append(bytes_of(part.payload));
-    append(encoder().put(contents_.cpu_count).c_string("options  "));
-    append(given_options());
+  void write_without_buffers() {
+    write_start();
+    append(encoder().put<std::uint16_t>(0));
+  }
 
+  void write() {
+    write_start();
     const std::vector<BufferContents>& buffers = contents_.buffers;
     const bool has_top = !buffers.empty() && buffers[0].name.empty();
     std::vector<std::uint64_t> pointers(buffers.size());
@@ -136,6 +137,13 @@ class Version6Writer : Writer {
   }
 
  private:
+  void write_start() {
+    append(file_header("6"));
+    for (const Option& part : metadata()) append(bytes_of(part.payload));
+    append(encoder().put(contents_.cpu_count).c_string("options  "));
+    append(given_options());
+  }
+
   void write_buffer(const BufferContents& buffer) {
     if (buffer.latency_text) {
       append(encoder().c_string("latency  "));
@@ -161,7 +169,7 @@ class Version7Writer : Writer {
       : Writer(path, contents), compression_(compression) {}
 
   // The metadata and its options come first, so that a file cut short still has them.
-  void write() {
+  void write(std::span<const BufferContents> buffers) {
     append(file_header("7").c_string(name_of(compression_)).c_string(version_of(compression_)));
     next_options_pointer_ = end_;
     append(encoder().put<std::uint64_t>(0));
@@ -178,7 +186,7 @@ class Version7Writer : Writer {
     add_sections(contents_.extra_sections);
     write_options(options);
 
-    for (const BufferContents& buffer : contents_.buffers) write_buffer(buffer);
+    for (const BufferContents& buffer : buffers) write_buffer(buffer);
     describe(OptionId::strings);
     write_section(OptionId::strings, std::string(strings_), false);
   }
@@ -316,7 +324,16 @@ void write_trace(const std::string& path, const Contents& contents, Encoding enc
   if (encoding.version == 6) {
     Version6Writer(path, contents).write();
   } else {
-    Version7Writer(path, contents, encoding.compression).write();
+    Version7Writer(path, contents, encoding.compression).write(contents.buffers);
+  }
+}
+
+void write_metadata(const std::string& path, const Contents& contents, Encoding encoding) {
+  check(path, contents, encoding);
+  if (encoding.version == 6) {
+    Version6Writer(path, contents).write_without_buffers();
+  } else {
+    Version7Writer(path, contents, encoding.compression).write({});
   }
 }
 

@@ -64,5 +64,7 @@ struct Contents {
 // Creates or replaces `path`. Memory does not grow with the amount of data. Throws an Error, and
 // then leaves what it had written.
 void write_trace(const std::string& path, const Contents& contents, Encoding encoding = {});
+// The beginning of that file, to which trace-cmd's recorder can append the buffers.
+void write_metadata(const std::string& path, const Contents& contents, Encoding encoding);
 
 }  // namespace weft::dat

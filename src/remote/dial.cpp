@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "remote/tracecmd/peer.h"
 #include "remote/via.h"
 #include "remote/weft_peer.h"
 
@@ -19,7 +20,8 @@ constexpr Timeout kForPassword = 2min;
 // Which kind of peer it is shows only once it has been reached.
 class DialledPeer final : public Peer {
  public:
-  explicit DialledPeer(PeerPlan plan) : plan_(std::move(plan)), cancel_(::eventfd(0, EFD_CLOEXEC)) {}
+  explicit DialledPeer(PeerPlan plan)
+      : plan_(std::move(plan)), cancel_(::eventfd(0, EFD_CLOEXEC)) {}
 
   PeerIdentity connect() override {
     return plan_.options.via.empty() ? connect_to_address() : connect_via_command();
@@ -56,22 +58,33 @@ class DialledPeer final : public Peer {
     } catch (const SystemError& error) {
       fail("{}\nStart `weft agent{}` there.", error.what(), address.cid ? "" : " -N THIS-HOST");
     }
+    const tracecmd::Opening opening = tracecmd::opening_for(plan_, address);
+    bool is_weft = false;
     try {
-      return connect_with(make_weft_peer(plan_, Link(std::move(socket)), address, kForGreeting));
-    } catch (const NoAgent& error) {
-      fail("{}\nAn agent serves only the machine that its -N names, or else its host.", error.what());
+      is_weft = tracecmd::reaches_weft(socket, opening, cancel_.get());
+    } catch (const Error& error) {
+      fail(
+          "{}\nAn agent serves only the machine that its -N names, or else its host; and "
+          "trace-cmd's serves one recorder at a time.",
+          error.what());
     }
+    return connect_with(is_weft
+                            ? make_weft_peer(plan_, Link(std::move(socket)), address, kForGreeting)
+                            : tracecmd::make_peer(plan_, address, opening, std::move(socket)));
   }
 
   PeerIdentity connect_via_command() {
     command_ = std::make_unique<ViaCommand>(plan_.options.via);
     try {
-      return connect_with(make_weft_peer(plan_, command_->take_link(), {}, command_->has_terminal() ? kForPassword : kForGreeting));
+      return connect_with(make_weft_peer(plan_, command_->take_link(), {},
+                                         command_->has_terminal() ? kForPassword : kForGreeting));
     } catch (const NoAgent& error) {
       const std::optional<int> status = command_->wait_for_status(1s);
-      fail("{}\n`{} weft agent --stdio` must run weft there, and pass its input and output on "
-           "unchanged: with no terminal, and with -i for docker.",
-           status ? fmt::format("the command ended with status {}", *status) : error.what(), plan_.options.via);
+      fail(
+          "{}\n`{} weft agent --stdio` must run weft there, and pass its input and output on "
+          "unchanged: with no terminal, and with -i for docker.",
+          status ? fmt::format("the command ended with status {}", *status) : error.what(),
+          plan_.options.via);
     }
   }
 

@@ -38,6 +38,9 @@ done
 echo 1 > /sys/devices/system/cpu/cpu1/online
 """
 
+# trace-cmd reads them all several times, which takes most of its time under emulation.
+HIDE_SYMBOLS = "head -n 100 /proc/kallsyms > /run/few; mount --bind /run/few /proc/kallsyms"
+
 FUNCTIONS = f"""
 N=/run/nested
 CID={CID}
@@ -82,6 +85,7 @@ def boot_script() -> str:
     ]
     return f"""
         mount -t debugfs none /sys/kernel/debug
+        {HIDE_SYMBOLS}
         modprobe -a kvm_amd vhost_vsock
         mkdir -p $N/share
         mkfifo $N/io.in $N/io.out
@@ -91,7 +95,7 @@ def boot_script() -> str:
         until_true "ls /sys/kernel/debug/kvm/*/vcpu{CPUS - 1} &> /dev/null"
         {START_SECOND_CPU}
         read -r -t {SCRIPT_SECONDS} < $N/io.out
-        in_guest 'modprobe vmw_vsock_virtio_transport; {START_SECOND_CPU}'
+        in_guest 'modprobe vmw_vsock_virtio_transport; {HIDE_SYMBOLS}; {START_SECOND_CPU}'
     """
 
 
