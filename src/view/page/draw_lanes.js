@@ -177,7 +177,7 @@ function drawStates(context, { kind, items, y, height }) {
 function drawMarks(context, { kind, items, y, height }) {
   const colour = colours(kind);
   const boxes = new Boxes(context);
-  const room = 5 * timePerPixel();
+  const room = 10 * timePerPixel();
   /** @type {[number, number][]} */
   const alone = [];
   eachVisible(items, (at, left, right) => {

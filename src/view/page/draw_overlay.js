@@ -12,9 +12,6 @@ import { clamp, xOf } from "./viewport.js";
 /** @import {Row} from "./layout.js" */
 /** @import {LaneKind, Wakeup} from "./types.js" */
 
-/** More arrows than this would bury the tracks under their captions. */
-const MOST_CAPTIONS = 6;
-
 /** @param {number} time */
 function xNearScreen(time) {
   return clamp(xOf(time), -1000, state.width + 1000);
@@ -79,24 +76,33 @@ function drawArrow(context, { time, from, to, runs_at }) {
     context.stroke(arrow);
     context.fill(tips);
   }
-
-  if (state.wakeups.length > MOST_CAPTIONS) return;
-  if (!start.isShown) caption(context, trackName(state.tracks.get(from)), x1, start.y);
-  else if (!end.isShown) caption(context, trackName(state.tracks.get(to)), x2, end.y);
 }
 
 /**
+ * Names the tracks that arrows come from or go to beyond the screen, as far as there is room.
  * @param {CanvasRenderingContext2D} context
- * @param {string} text
- * @param {number} x
- * @param {number} near
  */
-function caption(context, text, x, near) {
-  const y = clamp(near, 9, state.height - 9);
-  context.fillStyle = theme("text");
-  context.fillRect(x + 7, y - 8, context.measureText(text).width + 8, 16);
-  context.fillStyle = theme("page");
-  context.fillText(text, x + 11, y + 0.5);
+function drawCaptions(context) {
+  /** @type {{x: number, y: number, width: number}[]} */
+  const taken = [];
+  const ends = [
+    ...state.wakeups.map(({ from, time }) => ({ id: from, time })),
+    ...state.wakeups.map(({ to, time, runs_at }) => ({ id: to, time: runs_at ?? time })),
+  ];
+  for (const { id, time } of ends) {
+    const end = arrowEnd(id);
+    if (end.isShown) continue;
+    const text = trackName(state.tracks.get(id));
+    const [x, y] = [xNearScreen(time) + 7, clamp(end.y, 9, state.height - 9)];
+    const width = context.measureText(text).width + 8;
+    if (taken.some((box) => Math.abs(box.y - y) < 16 && x < box.x + box.width && box.x < x + width))
+      continue;
+    taken.push({ x, y, width });
+    context.fillStyle = theme("text");
+    context.fillRect(x, y - 8, width, 16);
+    context.fillStyle = theme("page");
+    context.fillText(text, x + 4, y + 0.5);
+  }
 }
 
 export function drawOverlay() {
@@ -124,4 +130,5 @@ export function drawOverlay() {
   if (selected && row)
     outline(context, row, { ...selected, kind: selected.lane, laneRow: selected.row });
   for (const wakeup of state.wakeups) drawArrow(context, wakeup);
+  drawCaptions(context);
 }

@@ -43,5 +43,9 @@ export function drawSync(context, samples, y, height) {
   }
 
   context.fillStyle = theme("muted");
-  context.fillText(`Clock offset, over ${duration(high - low)}`, 4, y + 10);
+  context.fillText(
+    `Clock offset${high > low ? `, within ${duration(high - low)}` : ""}`,
+    4,
+    y + 10,
+  );
 }

@@ -23,7 +23,7 @@ function note(track) {
   if (track.peer)
     return `${track.peer.guest ? "guest" : "peer"}${track.peer.ended_early ? ", ended early" : ""}`;
   if (track.kind === "process") return `process ${track.pid}`;
-  return String(track.tid ?? (track.kind === "cpu" ? "" : track.kind));
+  return String(track.tid ?? (track.kind === "cpu" || track.kind === track.name ? "" : track.kind));
 }
 
 /**

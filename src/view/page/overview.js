@@ -8,6 +8,7 @@ import { announce, state } from "./state.js";
 import { centreOn, clamp, show, view, wholeTrace } from "./viewport.js";
 
 const HEIGHT = 30;
+const COLUMN = 3;
 const LOSS_PIXELS = 2000;
 
 let density = { step: 1, counts: /** @type {number[]} */ ([]) };
@@ -38,23 +39,32 @@ export async function loadOverview() {
   announce("data");
 }
 
+/** @param {number} x */
+function timeOf(x) {
+  const { from, to } = wholeTrace();
+  return from + clamp(x / state.width, 0, 1) * (to - from);
+}
+
 export function drawOverview() {
   const context = blankCanvas("overview", state.width, HEIGHT);
   const whole = wholeTrace();
   const xOf = (/** @type {number} */ time) =>
     Math.round(((time - whole.from) / (whole.to - whole.from)) * state.width);
 
-  const most = Math.max(1, ...density.counts);
-  context.fillStyle = theme("density");
-  density.counts.forEach((count, index) => {
-    const height = Math.ceil(Math.sqrt(count / most) * (HEIGHT - 8));
-    const left = xOf(index * density.step);
-    context.fillRect(
-      left,
-      HEIGHT - 1 - height,
-      Math.max(1, xOf((index + 1) * density.step) - left),
-      height,
+  // Buckets may be narrower or wider than a column, so a column has the mean of those that it meets.
+  const columns = Array.from({ length: Math.ceil(state.width / COLUMN) }, (_, column) => {
+    const [first, last] = [column, column + 1].map((edge) => timeOf(edge * COLUMN) / density.step);
+    const counts = density.counts.slice(
+      Math.max(0, Math.floor(first)),
+      Math.max(0, Math.ceil(last)),
     );
+    return counts.reduce((sum, count) => sum + count, 0) / Math.max(1, counts.length);
+  });
+  const most = Math.max(...columns) || 1;
+  context.fillStyle = theme("density");
+  columns.forEach((count, column) => {
+    const height = Math.ceil(Math.sqrt(count / most) * (HEIGHT - 8));
+    context.fillRect(column * COLUMN, HEIGHT - 1 - height, COLUMN - 1, height);
   });
   context.fillStyle = theme("loss");
   for (const { begin, duration } of allLosses) {
@@ -74,17 +84,13 @@ export function drawOverview() {
 
 /** A drag moves the view if it starts in it, and else chooses a new one. A click goes there. */
 export function startOverview() {
-  const timeOf = (/** @type {PointerEvent} */ event) => {
-    const { from, to } = wholeTrace();
-    return from + clamp(event.offsetX / state.width, 0, 1) * (to - from);
-  };
   onDrag(byId("overview"), (press) => {
-    const [start, { from, to }] = [timeOf(press), view()];
+    const [start, { from, to }] = [timeOf(press.offsetX), view()];
     const isInView = state.zoom !== null && start >= from && start <= to;
     if (!isInView) centreOn(start);
     return {
       move(event) {
-        const now = timeOf(event);
+        const now = timeOf(event.offsetX);
         if (isInView) centreOn((from + to) / 2 + now - start);
         else if (Math.abs(event.offsetX - press.offsetX) > 3)
           show({ from: Math.min(start, now), to: Math.max(start, now) });

@@ -2,7 +2,7 @@
 
 import { theme } from "./colours.js";
 import { blankCanvas, byId } from "./dom.js";
-import { absolute, exactDuration, timestamp, UNITS } from "./format.js";
+import { absolute, exactDuration, number, timestamp, UNITS } from "./format.js";
 import { state } from "./state.js";
 import { clamp, timePerPixel, view, xOf } from "./viewport.js";
 
@@ -23,11 +23,12 @@ export function ticks() {
   const start = absolute(Math.max(from, 0));
   const base = start - (start % BigInt(Math.max(1000 ** (unit + 1), 10 ** (exponent + 2))));
   const baseTime = Number(base - absolute(0));
-  const suffix = state.status.in_nanoseconds ? ` ${UNITS[unit]}` : "";
   const first = Math.ceil((Math.max(from, 0) - baseTime) / step);
   const marks = Array.from({ length: Math.ceil((to - from) / step) + 1 }, (_, index) => {
     const offset = (first + index) * step;
-    const text = (offset / 1000 ** unit).toFixed(decimals) + suffix;
+    const text = state.status.in_nanoseconds
+      ? `${(offset / 1000 ** unit).toFixed(decimals)} ${UNITS[unit]}`
+      : number(offset);
     return {
       x: Math.floor(xOf(baseTime + offset)),
       text: base === 0n || offset < 0 ? text : `+${text}`,

@@ -93,6 +93,7 @@ function showTable() {
     element("thead", "", element("tr", "", ...COLUMNS.map(heading))),
     element("tbody", "", ...sorted().slice(0, MOST_ROWS).map(makeRow)),
   );
+  byId("panels").classList.toggle("spanless", done && spans.length === 0);
   const none = done ? "This trace has no spans. WEFT_SPAN in a program makes one." : "None so far.";
   byId("spans-body").replaceChildren(spans.length > 0 ? table : hint(none));
   showChosen();
