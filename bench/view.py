@@ -6,6 +6,7 @@ Usage: view.py [MILLIONS_OF_EVENTS [SHAPE...]]
 import contextlib
 import http.client
 import json
+import os
 import random
 import shutil
 import signal
@@ -18,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import WEFT, Table, scratch_directory
+from harness import ROOT, WEFT, Table, scratch_directory
 from view_traces import write_kernel_trace, write_program_trace
 
 PIXELS = 1600
@@ -125,6 +126,19 @@ def measure_moves(table: Table, title: str, viewer: Viewer) -> None:
     table.row(f"{title}: a click", spread(clicks))
 
 
+def measure_page(table: Table, title: str, trace: Path) -> None:
+    """The same in Chromium, which draws without a GPU, from starting the server to the paint."""
+    if not shutil.which("chromium") or not (ROOT / "node_modules/playwright-core").is_dir():
+        table.row(f"{title}: in Chromium", "skipped: needs chromium, and npm ci")
+        return
+    command = ["node", str(ROOT / "bench/view_page.js"), str(trace)]
+    page = json.loads(subprocess.check_output(command, env={**os.environ, "WEFT": str(WEFT)}))
+    first, moves, peak = page["first_picture"], page["moves"], page["peak_bytes"] / 1e6
+    table.row(f"{title}: first picture in Chromium", f"{first:.2f} s", "2 s", first < 2)
+    table.row(f"{title}: a zoom or pan in Chromium", spread(moves), "100 ms", max(moves) < 0.1)
+    table.row(f"{title}: the tab's peak memory", f"{peak:.0f} MB", "300 MB", peak < 300)
+
+
 def main(millions: str = "100", *shapes: str) -> None:
     table = Table("Viewing")
     with scratch_directory():
@@ -136,7 +150,10 @@ def main(millions: str = "100", *shapes: str) -> None:
                 measure_start(table, title, viewer)
                 measure_moves(table, title, viewer)
                 peak = viewer.peak_bytes() / 1e6
-                table.row(f"{title}: the server's peak memory", f"{peak:.0f} MB", "500 MB", peak < 500)
+                table.row(
+                    f"{title}: the server's peak memory", f"{peak:.0f} MB", "500 MB", peak < 500
+                )
+            measure_page(table, title, trace)
             shutil.rmtree(trace)
 
 

@@ -2,8 +2,11 @@
 
 /** @import {Answers} from "./types.js" */
 
+/** A question got no answer, which is no fault of the page. */
+export class Failure extends Error {}
+
 /** The server understood, and said no. */
-export class Refusal extends Error {}
+export class Refusal extends Failure {}
 
 /**
  * @template {keyof Answers} Route
@@ -18,7 +21,7 @@ export async function ask(route, parameters = {}, signal = undefined) {
   );
   const response = await fetch(`api/${route}?${query}`, { signal }).catch((error) => {
     if (wasCancelled(error)) throw error;
-    throw new Error(
+    throw new Failure(
       "weft view does not answer. Is it still running, and the port still forwarded?",
     );
   });

@@ -84,7 +84,9 @@ function markSelected() {
 /** @param {SpanStats | undefined} span */
 export async function showHistogram(span) {
   const signal = asking.restart();
+  byId("histogram").ariaBusy = "true";
   const buckets = span?.count ? (await ask("histogram", { name: span.name }, signal)).buckets : [];
+  byId("histogram").ariaBusy = "false";
   byId("histogram-name").textContent = visible(span?.name ?? "");
   if (!span || buckets.length === 0) {
     byId("histogram-body").replaceChildren(

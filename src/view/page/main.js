@@ -1,7 +1,7 @@
 // Starts the page's parts, follows the server as it reads the trace, and shows what fails.
 
 import { startAddress } from "./address.js";
-import { ask, wasCancelled } from "./api.js";
+import { ask, Failure, wasCancelled } from "./api.js";
 import { startTheme } from "./colours.js";
 import { startDetails } from "./details.js";
 import { byId } from "./dom.js";
@@ -44,7 +44,7 @@ async function refresh() {
   state.status = status;
   if (hasNewTracks) announce("tracks");
   announce("status");
-  if (status.error) throw new Error(status.error);
+  if (status.error) throw new Failure(status.error);
 }
 
 async function follow() {
@@ -52,15 +52,16 @@ async function follow() {
   startAddress();
   for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 2, LONGEST_POLL_MS)) {
     await Promise.all([loadOverview(), loadSpans()]);
-    if (state.status.done) return;
+    if (state.status.done) break;
     await new Promise((resolve) => setTimeout(resolve, pause));
     await refresh();
   }
+  byId("panels").ariaBusy = "false";
 }
 
 // No part catches a request that fails: all such end here.
 window.addEventListener("unhandledrejection", (event) => {
-  if (wasCancelled(event.reason)) event.preventDefault();
+  if (wasCancelled(event.reason) || event.reason instanceof Failure) event.preventDefault();
   showFailure(event.reason);
 });
 window.addEventListener("error", (event) => showFailure(event.error ?? event.message));

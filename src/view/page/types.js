@@ -117,6 +117,8 @@
  * @property {{begin: number, duration: number}} slowest
  */
 
+/** @typedef {{kind: string, host: string, comm: string, tid: number, ns: number, span?: string}} Cause */
+
 /**
  * @typedef {object} Why
  * @property {number} duration_ns
@@ -126,7 +128,7 @@
  * @property {number} running_ns
  * @property {number} runnable_ns
  * @property {number} blocked_ns
- * @property {{kind: string, host?: string, comm?: string, tid?: number, ns: number}[]} causes
+ * @property {Cause[]} causes
  */
 
 /**

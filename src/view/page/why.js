@@ -1,11 +1,11 @@
 // The answer of `weft why` for the selected span.
 
 import { ask, Newest, Refusal } from "./api.js";
-import { byId, element, hint, swatch, tableRow } from "./dom.js";
+import { button, byId, element, hint, swatch, tableRow, typedById } from "./dom.js";
 import { duration, percent, visible } from "./format.js";
 import { on, state } from "./state.js";
 
-/** @import {Why} from "./types.js" */
+/** @import {Cause, Why} from "./types.js" */
 
 const MOST_CAUSES = 8;
 const PARTS = /** @type {const} */ ([
@@ -25,11 +25,17 @@ const CAUSES = new Map([
 
 const asking = new Newest();
 
-/** @param {Why["causes"][number]} cause */
-function causeText({ kind, host, comm, tid }) {
+/** @param {Cause} cause */
+function causeText({ kind, host, comm, tid, span }) {
   const where = host && host !== state.selected?.events.at(0)?.host ? `on ${host}` : "";
   const who = visible([comm, tid, where].filter(Boolean).join(" "));
-  return element("span", "", `${CAUSES.get(kind) ?? kind} `, element("strong", "", who));
+  return element(
+    "span",
+    "",
+    `${CAUSES.get(kind) ?? kind} `,
+    element("strong", "", who),
+    span ? `, in ${visible(span)}` : "",
+  );
 }
 
 /** @param {Why} why */
@@ -68,6 +74,15 @@ function describe(why) {
   ];
 }
 
+/** @param {string} text */
+function wholeAnswer(text) {
+  const open = () => {
+    byId("answer-text").textContent = text;
+    typedById("answer", HTMLDialogElement).showModal();
+  };
+  return button("link", open, "The whole answer of weft why");
+}
+
 async function showWhy() {
   const [signal, span] = [asking.restart(), state.selected];
   const show = (/** @type {Node[]} */ parts) =>
@@ -78,12 +93,14 @@ async function showWhy() {
   }
   show([hint("Asking the scheduler's events…")]);
   try {
-    const { why } = await ask(
+    const { why, text = "" } = await ask(
       "why",
       { name: span.name, begin: span.begin, duration: span.duration },
       signal,
     );
-    show(why ? describe(why) : [hint("weft why has no answer for this span.")]);
+    show(
+      why ? [...describe(why), wholeAnswer(text)] : [hint("weft why has no answer for this span.")],
+    );
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     if (!signal.aborted) show([hint(error.message)]);

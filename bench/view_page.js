@@ -1,0 +1,68 @@
+// The browser's side of view.py: node view_page.js TRACE, with the binary in $WEFT. Prints JSON.
+
+import { readFileSync } from "node:fs";
+import { launchChromium } from "../tests/browser/chromium.js";
+import { serve } from "../tests/browser/weft.js";
+
+const MOVES = 60;
+const SCREEN = { width: 1920, height: 1080 };
+
+/** Runs in the page, and ends with the frame after the first that had an item to draw. */
+async function firstPicture() {
+  const { shown } = await import("./windows.js");
+  while (!shown.window.lanes.some(({ items }) => items.length > 0))
+    await new Promise(requestAnimationFrame);
+  await new Promise(requestAnimationFrame);
+}
+
+/**
+ * Runs in the page. Each move goes to another width, time and scroll position, and takes until the
+ * frame with the server's answer has been painted.
+ */
+async function timeMoves(count) {
+  const { state } = await import("./state.js");
+  const { layout, scrollTo } = await import("./layout.js");
+  const { show } = await import("./viewport.js");
+  const timeline = document.getElementById("timeline");
+  const seconds = [];
+  for (let move = 1; move <= count; ++move) {
+    // Multiples of irrational numbers spread evenly, and are the same in every run.
+    const [depth, along, down] = [2, 3, 5].map((prime) => (move * Math.sqrt(prime)) % 1);
+    const width = state.status.end * 10 ** (-5 * depth);
+    const from = along * (state.status.end - width);
+    const start = performance.now();
+    scrollTo(down * layout.height);
+    show({ from, to: from + width });
+    await new Promise((resolve) => {
+      const observer = new MutationObserver(() => {
+        if (timeline.ariaBusy === "true") return;
+        observer.disconnect();
+        setTimeout(resolve);
+      });
+      observer.observe(timeline, { attributes: true });
+    });
+    seconds.push((performance.now() - start) / 1000);
+  }
+  return seconds;
+}
+
+/** The peak resident memory of the tab's process, with the browser's shared code. */
+async function peakBytes(browser) {
+  const session = await browser.newBrowserCDPSession();
+  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  const peak = ({ id }) =>
+    Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${id}/status`, "utf8"))[1]) * 1024;
+  return Math.max(...processInfo.filter(({ type }) => type === "renderer").map(peak));
+}
+
+const browser = await launchChromium();
+const page = await browser.newPage({ viewport: SCREEN });
+const start = performance.now();
+const server = await serve(process.argv[2]);
+await page.goto(server.url);
+await page.evaluate(firstPicture);
+const first_picture = (performance.now() - start) / 1000;
+await page.waitForSelector('#timeline[aria-busy="false"]', { timeout: 0 });
+const moves = await page.evaluate(timeMoves, MOVES);
+console.log(JSON.stringify({ first_picture, moves, peak_bytes: await peakBytes(browser) }));
+await Promise.all([browser.close(), server.stop()]);
