@@ -21,7 +21,7 @@ from recordings import (
     record_script,
     wait_until,
 )
-from support import BUILD, WEFT, events, needs_root, not_sanitized, run, stats, weft
+from support import BIN, BUILD, WEFT, events, needs_root, not_sanitized, run, stats, weft
 
 STATIC_AGENT = BUILD / "static/weft"
 needs_static_agent = pytest.mark.skipif(
@@ -117,6 +117,21 @@ def test_by_default_a_peers_programs_are_recorded_whenever_they_start():
     lines = events()
     assert numbers(lines) == list(range(5))
     assert {line["host"] for line in lines} == set(listed_peers())
+
+
+@needs_root
+@not_sanitized
+def test_a_root_agent_finds_the_user_who_runs_the_programs():
+    script = """mount -t tmpfs shm /dev/shm; export PATH=$BIN:$PATH; mkfifo in out
+        setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +dac_read_search \\
+            --ambient-caps +dac_read_search scripted < in > out &
+        exec 3> in 4< out
+        echo tick 0 >&3; read answer <&4
+        weft record --via env -- sh -c 'echo tick 2 >&3; read answer <&4'"""
+    run(
+        "unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", f"BIN={BIN}; {script}"
+    )
+    assert numbers(events()) == [0, 1]
 
 
 def test_a_peer_that_dies_costs_only_the_rest_of_its_own_events(program, other):
