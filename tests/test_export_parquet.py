@@ -157,6 +157,19 @@ def test_the_tables_agree_with_stats(seed, selection):
 
 
 @needs_parquet
+def test_each_row_has_its_own_thread_and_cpu():
+    def tid_of(n):
+        return 10 + n * 7 % 300
+
+    streams = {cpu: [event(n, "a:b", tid_of(n)) for n in range(cpu, 3000, 2)] for cpu in (0, 1)}
+    export(write_recording("r", streams, [thread(tid, f"t{tid}") for tid in range(10, 200)]))
+    keys = ("ts", "cpu", "pid", "tid", "vtid", "comm")
+    assert query(f"select {', '.join(keys)} from {events_named('a:b')}") == [
+        {key: line.get(key) for key in keys} for line in events("r")
+    ]
+
+
+@needs_parquet
 def test_exports_add_up_even_at_the_same_time():
     paths = [ticks(f"r{n}", n, host=f"db{n % 2}", wall=WALL + n) for n in range(1, 5)]
     processes = [subprocess.Popen([WEFT, *EXPORT, path]) for path in paths]

@@ -1,4 +1,4 @@
-find_path(WEFT_PROTOZERO protozero/basic_pbf_writer.hpp REQUIRED)
+find_path(WEFT_PROTOZERO protozero/varint.hpp REQUIRED)
 weft_module(output USES timeline)
 target_include_directories(weft_output SYSTEM PRIVATE ${WEFT_PROTOZERO})
 add_subdirectory(parquet/encoder)

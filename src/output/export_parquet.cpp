@@ -2,7 +2,6 @@
 #include <deque>
 #include <map>
 
-#include "output/escape.h"
 #include "output/parquet/data_set.h"
 #include "output/parquet/partition.h"
 #include "output/parquet/rows.h"
@@ -13,9 +12,9 @@ namespace {
 
 using namespace parquet;
 
-constexpr std::size_t kGroupSize = 16 << 20;
+constexpr std::size_t kGroupSize = 8 << 20;
 // Of all tables together. Their buffers grow by doubling, so they may reserve twice this.
-constexpr std::size_t kMostHeld = 64 << 20;
+constexpr std::size_t kMostHeld = 48 << 20;
 
 // What one input has of one host: one file in each table.
 struct Partition {
@@ -59,27 +58,26 @@ class ParquetSink final : public SpanSink {
     if (event.type->kind == Kind::lost) [[unlikely]] {
       Partition* partition = partition_of_part_[event.stream().trace->index];
       if (partition == nullptr) return;
-      partition->losses.add(occasion_of(event), event);
+      partition->losses.add(occasion_of(event, author, nullptr), event.loss());
       return keep_within_memory(partition->losses);
     }
     const Route& route = route_of(event);
     if (route.events == nullptr) return;
-    route.events->add(occasion_of(event), author, event, span_id_of(event, route));
+    route.events->add(occasion_of(event, author, route.span_id), event);
     keep_within_memory(*route.events);
   }
 
   void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
     if (slot >= open_.size()) open_.resize(slot + 1);
     const Route& route = route_of(event);
-    open_[slot] = {&route, occasion_of(event), &author, span_id_of(event, route)};
+    open_[slot] = {route.spans, occasion_of(event, author, route.span_id)};
   }
 
   void end(std::uint32_t slot, const Event& /*event*/, std::int64_t duration) override {
     const Open& open = open_[slot];
-    SpanRows* spans = open.route->spans;
-    if (spans == nullptr) return;
-    spans->add(open.occasion, *open.author, open.route->name, duration, open.span_id);
-    keep_within_memory(*spans);
+    if (open.spans == nullptr) return;
+    open.spans->add(open.occasion, duration);
+    keep_within_memory(*open.spans);
   }
 
   void finish() {
@@ -93,13 +91,10 @@ class ParquetSink final : public SpanSink {
     EventRows* events = nullptr;
     SpanRows* spans = nullptr;
     const Field* span_id = nullptr;
-    std::string name;
   };
   struct Open {
-    const Route* route;
+    SpanRows* spans;
     Occasion occasion;
-    const Thread* author;
-    std::optional<std::uint64_t> span_id;
   };
 
   Partition& add_part(const Part& part, const std::string& file, const std::string& recording) {
@@ -126,22 +121,21 @@ class ParquetSink final : public SpanSink {
                   .first;
       tables_.push_back(&place->second);
     }
-    return {&place->second, &partition->spans, event.type->find_field(Field::Role::span_id),
-            std::string(valid_utf8(name, scratch_))};
+    return {&place->second, &partition->spans, event.type->find_field(Field::Role::span_id)};
   }
 
   const Route& route_of(const Event& event) {
     return routes_.get(event.type, [&] { return make_route(event); });
   }
 
-  Occasion occasion_of(const Event& event) const {
-    const Part& part = timeline_.part_of(event.stream());
-    return {event.ts, &part, &timeline_.machine_of(part), event.stream().cpu};
-  }
-
-  std::optional<std::uint64_t> span_id_of(const Event& event, const Route& route) {
-    if (route.span_id == nullptr) return std::nullopt;
-    return event.type->read(event, *route.span_id, scratch_).bits;
+  Occasion occasion_of(const Event& event, const Thread& author, const Field* span_id) {
+    const Stream& stream = event.stream();
+    const Part& part = timeline_.part_of(stream);
+    const Machine& machine = timeline_.machine_of(part);
+    Occasion occasion{event.ts, &part, &machine, {&stream, event.type, &author}};
+    if (machine.clock) occasion.origin.error_ns = machine.error_ns(event.ts, stream.cpu);
+    if (span_id != nullptr) occasion.span_id = event.type->read(event, *span_id, scratch_).bits;
+    return occasion;
   }
 
   void keep_within_memory(Rows& rows) {

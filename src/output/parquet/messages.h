@@ -5,13 +5,15 @@
 // What weft sends to weft-parquet, the program that holds Apache Arrow. Arrow may need a newer
 // libstdc++ than weft was loaded with, so it cannot be a library of weft's.
 //
-// The input is any number of row groups: a GroupHeader, the file's path, and for each column a
-// ColumnHeader, its name, its levels and its values. All groups of a file have the same columns.
+// The input is any number of row groups: a GroupHeader, the file's path, a 32-bit key for each row,
+// and for each column a ColumnHeader, its name, its levels and its values. All groups of a file
+// have the same columns. Keys count from 0 in each group, and stand for what many rows have in
+// common.
 namespace weft::parquet {
 
 inline constexpr const char* kEncoderName = "weft-parquet";
 // Its one argument. Change it with anything in this file.
-inline constexpr const char* kProtocol = "row-groups-1";
+inline constexpr const char* kProtocol = "row-groups-2";
 
 // Where a field has several types, the first in this order gets the column with its plain name.
 enum class ColumnType : std::uint8_t {
@@ -29,7 +31,7 @@ enum class ColumnType : std::uint8_t {
 enum class Shape : std::uint8_t {
   scalar,
   list,
-  constant,  // one value for all rows, and no levels
+  keyed,  // a scalar for each key
 };
 
 // One byte for each scalar, each list that has no elements, and each element.

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "output/parquet/field_columns.h"
-#include "timeline/threads.h"
 
 // The three kinds of table.
 namespace weft::parquet {
@@ -15,34 +14,39 @@ struct Occasion {
   std::int64_t ts;
   const Part* part;
   const Machine* machine;
-  std::int32_t cpu;
+  Origin origin;
+  std::optional<std::uint64_t> span_id;
 };
 
 // The columns that every table has.
 class Rows {
  public:
-  Rows(std::string path, const std::string& recording);
+  Rows(std::string path, std::string recording);
 
   Table table;
   std::size_t held = 0;  // the largest table.size() since its memory was freed
 
  protected:
-  void add_occasion(const Occasion& occasion);
+  // Ends a row. `describe` adds to the keyed columns of a derived class.
+  template <class Describe>
+  void end_row(const Occasion& occasion, Describe describe);
 
  private:
+  const std::string recording_;
   Column& ts_;
   Column& wall_;
   Column& cpu_;
   Column& error_;
   Column& unsynchronised_;
+  Column& recording_column_;
 };
 
 class AuthoredRows : public Rows {
  public:
-  AuthoredRows(std::string path, const std::string& recording);
+  AuthoredRows(std::string path, std::string recording);
 
  protected:
-  void add_author(const Thread& author);
+  void describe_author(const Thread& author);
 
  private:
   Column& pid_;
@@ -50,31 +54,26 @@ class AuthoredRows : public Rows {
   Column& vpid_;
   Column& vtid_;
   Column& comm_;
-  std::string scratch_;
 };
 
 class EventRows final : public AuthoredRows {
  public:
   // `types` are all that have the table's name.
-  EventRows(std::string path, const std::string& recording,
-            std::span<const EventType* const> types);
+  EventRows(std::string path, std::string recording, std::span<const EventType* const> types);
 
-  void add(const Occasion& occasion, const Thread& author, const Event& event,
-           const std::optional<std::uint64_t>& span_id);
+  void add(const Occasion& occasion, const Event& event);
 
  private:
-  Column* kind_;     // null if all types are of one kind
+  Column& kind_;
   Column* span_id_;  // null if no type has one
   FieldColumns fields_;
 };
 
 class SpanRows final : public AuthoredRows {
  public:
-  SpanRows(std::string path, const std::string& recording);
+  SpanRows(std::string path, std::string recording);
 
-  // `name` is valid UTF-8.
-  void add(const Occasion& begin, const Thread& author, std::string_view name,
-           std::int64_t duration, const std::optional<std::uint64_t>& span_id);
+  void add(const Occasion& begin, std::int64_t duration);
 
  private:
   Column& name_;
@@ -84,9 +83,9 @@ class SpanRows final : public AuthoredRows {
 
 class LossRows final : public Rows {
  public:
-  LossRows(std::string path, const std::string& recording);
+  LossRows(std::string path, std::string recording);
 
-  void add(const Occasion& occasion, const Event& loss);
+  void add(const Occasion& occasion, const Loss& loss);
 
  private:
   Column& until_;

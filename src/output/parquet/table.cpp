@@ -11,11 +11,12 @@ std::string with_name(const Header& header, const std::string& name) {
 }  // namespace
 
 void Table::send(EncoderProcess& encoder, bool is_last) {
-  GroupHeader group{rows_, 0, static_cast<std::uint32_t>(columns_.size()),
+  GroupHeader group{keys_.size(), 0, static_cast<std::uint32_t>(columns_.size()),
                     static_cast<std::uint16_t>(path_.size()), is_last};
   for (const Column& column : columns_)
     group.data_size += column.levels_.size() + column.values_.size();
   encoder.send(with_name(group, path_));
+  encoder.send({reinterpret_cast<const char*>(keys_.data()), keys_.size() * sizeof(std::uint32_t)});
   for (Column& column : columns_) {
     const ColumnHeader header{column.levels_.size(), column.values_.size(),
                               static_cast<std::uint32_t>(column.name_.size()), column.type_,
@@ -24,16 +25,19 @@ void Table::send(EncoderProcess& encoder, bool is_last) {
     encoder.send(column.levels_.view());
     encoder.send(column.values_.view());
     column.levels_.clear();
-    if (column.shape_ != Shape::constant) column.values_.clear();
+    column.values_.clear();
   }
-  rows_ = 0;
+  keys_.clear();
+  known_.clear();
+  key_count_ = 0;
   size_ = 0;
 }
 
 void Table::free_memory() {
+  keys_ = std::vector<std::uint32_t>();
   for (Column& column : columns_) {
     column.levels_ = TextBuffer();
-    if (column.shape_ != Shape::constant) column.values_ = TextBuffer();
+    column.values_ = TextBuffer();
   }
 }
 

@@ -3,10 +3,12 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/text_buffer.h"
 #include "output/parquet/encoder_process.h"
 #include "output/parquet/messages.h"
+#include "timeline/threads.h"
 
 namespace weft::parquet {
 
@@ -21,14 +23,17 @@ class Column {
   ColumnType type() const { return type_; }
   Shape shape() const { return shape_; }
 
-  void add_level(Level level) { levels_.append(static_cast<char>(level)); }
+  void add_level(Level level) {
+    levels_.append(static_cast<char>(level));
+    ++size_;
+  }
   void add_null() { add_level(Level::null); }
 
   template <class Number>
   void add(Number value, Level level = Level::value) {
     add_level(level);
     append(value);
-    if (level != Level::value) size_ += sizeof value + 1;
+    size_ += sizeof value;
   }
   template <class Number>
   void add(const std::optional<Number>& value) {
@@ -36,7 +41,7 @@ class Column {
   }
   // For a string column, it must be UTF-8.
   void add_bytes(std::string_view bytes, Level level = Level::value) {
-    if (shape_ != Shape::constant) add_level(level);
+    add_level(level);
     append(static_cast<std::uint32_t>(bytes.size()));
     values_.append(bytes);
     size_ += bytes.size() + sizeof(std::uint32_t);
@@ -60,7 +65,23 @@ class Column {
   TextBuffer values_;
 };
 
-// The rows of one file that are not yet sent. Each row adds once to every column but the constants.
+// All that decides the keyed columns of a row.
+struct Origin {
+  const Stream* stream = nullptr;
+  const EventType* type = nullptr;
+  const Thread* author = nullptr;
+  std::optional<std::int64_t> error_ns;
+
+  bool operator==(const Origin&) const = default;
+  std::uint64_t hash() const {
+    constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
+    const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+    return ((bits(stream) * kMixer ^ bits(type)) * kMixer ^ bits(author)) * kMixer;
+  }
+};
+
+// The rows of one file that are not yet sent. Each row adds once to every column that is not keyed,
+// and each new key to every one that is.
 class Table {
  public:
   explicit Table(std::string path) : path_(std::move(path)) {}
@@ -70,16 +91,24 @@ class Table {
   Column& add_column(std::string name, ColumnType type, Shape shape = Shape::scalar) {
     return columns_.emplace_back(std::move(name), type, shape, size_);
   }
-  void add_constant(std::string name, std::string_view text) {
-    add_column(std::move(name), ColumnType::string, Shape::constant).add_bytes(text);
+
+  // Returns the key of rows that have this in common, and calls `describe` if it is a new one.
+  template <class Describe>
+  std::uint32_t key_for(const Origin& origin, Describe describe) {
+    if (known_.empty()) known_.resize(std::size_t{1} << kKnownBits);
+    Known& known = known_[origin.hash() >> (64 - kKnownBits)];
+    if (known.origin != origin) [[unlikely]] {
+      known = {origin, key_count_++};
+      describe();
+    }
+    return known.key;
   }
 
-  void end_row() {
-    constexpr std::size_t kMostForANumber = 9;
-    ++rows_;
-    size_ += kMostForANumber * columns_.size();
+  void end_row(std::uint32_t key) {
+    keys_.push_back(key);
+    size_ += sizeof key;
   }
-  // No less than the bytes that the rows take.
+  // The bytes that the rows take.
   std::size_t size() const { return size_; }
 
   // Sends the rows as one group.
@@ -87,9 +116,17 @@ class Table {
   void free_memory();
 
  private:
+  struct Known {
+    Origin origin;
+    std::uint32_t key = 0;
+  };
+  static constexpr unsigned kKnownBits = 7;
+
   std::string path_;
   std::deque<Column> columns_;
-  std::uint64_t rows_ = 0;
+  std::vector<std::uint32_t> keys_;
+  std::vector<Known> known_;  // a cache: an origin that was pushed out just gets another key
+  std::uint32_t key_count_ = 0;
   std::size_t size_ = 0;
 };
 

@@ -10,22 +10,22 @@ namespace {
 void add_value(Message& annotation, const Value& value) {
   switch (value.type) {
     case Value::Type::boolean:
-      return annotation.add_uint32(DebugAnnotation::bool_value, value.bits != 0 ? 1 : 0);
+      return annotation.add_integer(DebugAnnotation::bool_value, value.bits != 0);
     case Value::Type::signed_integer:
-      return annotation.add_int64(DebugAnnotation::int_value, value.as_signed());
+      return annotation.add_integer(DebugAnnotation::int_value, value.as_signed());
     case Value::Type::unsigned_integer:
-      return annotation.add_uint64(DebugAnnotation::uint_value, value.bits);
+      return annotation.add_integer(DebugAnnotation::uint_value, value.bits);
     case Value::Type::pointer:
-      return annotation.add_uint64(DebugAnnotation::pointer_value, value.bits);
+      return annotation.add_integer(DebugAnnotation::pointer_value, value.bits);
     case Value::Type::real32:
     case Value::Type::real64:
       return annotation.add_double(DebugAnnotation::double_value, value.as_real());
     case Value::Type::text:
-      return add_text(annotation, DebugAnnotation::string_value, value.text);
+      return annotation.add_text(DebugAnnotation::string_value, value.text);
     default:
       TextBuffer text;
       append_value(text, value, Notation::text);
-      return add_text(annotation, DebugAnnotation::string_value, text.view());
+      return annotation.add_text(DebugAnnotation::string_value, text.view());
   }
 }
 
@@ -63,7 +63,7 @@ class CompoundAnnotator final : public FieldVisitor {
     level.is_empty = false;
     Message& item = nested_.emplace_back(
         current(), level.is_array ? DebugAnnotation::array_values : DebugAnnotation::dict_entries);
-    if (!level.is_array) add_text(item, DebugAnnotation::name, name);
+    if (!level.is_array) item.add_text(DebugAnnotation::name, name);
     return item;
   }
   void end_item() {
@@ -90,7 +90,7 @@ class CompoundAnnotator final : public FieldVisitor {
 
 void annotate(Message& track_event, std::string_view name, const Value& value) {
   Message annotation(track_event, TrackEvent::debug_annotations);
-  add_text(annotation, DebugAnnotation::name, name);
+  annotation.add_text(DebugAnnotation::name, name);
   add_value(annotation, value);
 }
 
@@ -105,7 +105,7 @@ Annotator::Annotator(const EventType& type, Sequence& sequence) {
 void Annotator::write(const Event& event, Message& track_event) {
   for (const Step& step : steps_) {
     Message annotation(track_event, TrackEvent::debug_annotations);
-    annotation.add_uint32(DebugAnnotation::name_iid, step.name);
+    annotation.add_integer(DebugAnnotation::name_iid, step.name);
     const Value value = event.type->read(event, *step.field, scratch_);
     if (value.type != Value::Type::compound) {
       add_value(annotation, value);

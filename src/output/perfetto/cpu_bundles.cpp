@@ -39,8 +39,8 @@ void CpuBundles::write(std::uint64_t time, std::int32_t tid, Fill fill) {
   last_time_ = std::max(last_time_, time);
   Message bundle(events_);
   Message event(bundle, FtraceEventBundle::event);
-  event.add_uint64(FtraceEvent::timestamp, last_time_);
-  event.add_uint32(FtraceEvent::pid, std::max(tid, 0));
+  event.add_integer(FtraceEvent::timestamp, last_time_);
+  event.add_integer(FtraceEvent::pid, std::max(tid, 0));
   fill(event);
 }
 
@@ -48,13 +48,13 @@ void CpuBundles::write_switch(std::uint64_t time, const Task& from, std::uint64_
                               const Task& to) {
   write(time, from.tid, [&](Message& event) {
     Message payload(event, FtraceEvent::sched_switch);
-    add_text(payload, SchedSwitch::prev_comm, from.comm);
-    payload.add_int32(SchedSwitch::prev_pid, from.tid);
-    payload.add_int32(SchedSwitch::prev_prio, from.priority);
-    payload.add_uint64(SchedSwitch::prev_state, state);
-    add_text(payload, SchedSwitch::next_comm, to.comm);
-    payload.add_int32(SchedSwitch::next_pid, to.tid);
-    payload.add_int32(SchedSwitch::next_prio, to.priority);
+    payload.add_text(SchedSwitch::prev_comm, from.comm);
+    payload.add_integer(SchedSwitch::prev_pid, from.tid);
+    payload.add_integer(SchedSwitch::prev_prio, from.priority);
+    payload.add_integer(SchedSwitch::prev_state, state);
+    payload.add_text(SchedSwitch::next_comm, to.comm);
+    payload.add_integer(SchedSwitch::next_pid, to.tid);
+    payload.add_integer(SchedSwitch::next_prio, to.priority);
   });
   running_comm_ = to.comm;
   running_ = {to.tid, to.priority};
@@ -99,7 +99,7 @@ void CpuBundles::end_interrupts(std::uint64_t time) {
     if (!open) return;
     constexpr std::uint32_t kNumber = 1;  // `irq` in one message, and `vec` in the other
     write(time, running_ ? running_->tid : 0, [&, number = *open](Message& event) {
-      Message(event, message).add_uint64(kNumber, number);
+      Message(event, message).add_integer(kNumber, number);
     });
     open.reset();
   };
@@ -134,11 +134,10 @@ void CpuBundles::lose(const Event& loss) {
 void CpuBundles::flush() {
   if (events_.size() == 0 && !follows_loss_) return;
   Message bundle(events_);
-  bundle.add_int32(FtraceEventBundle::cpu, cpu_);
-  if (std::exchange(follows_loss_, false)) bundle.add_uint32(FtraceEventBundle::lost_events, 1);
-  sequence_.write_packet([&](Message& packet) {
-    packet.add_message(TracePacket::ftrace_events, events_.view().data(), events_.size());
-  });
+  bundle.add_integer(FtraceEventBundle::cpu, cpu_);
+  if (std::exchange(follows_loss_, false)) bundle.add_integer(FtraceEventBundle::lost_events, 1);
+  sequence_.write_packet(
+      [&](Message& packet) { packet.add_bytes(TracePacket::ftrace_events, events_.view()); });
   events_.clear();
 }
 

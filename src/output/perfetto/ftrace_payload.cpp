@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "event/trace.h"
+#include "output/escape.h"
 #include "output/field_list.h"
 
 namespace weft::perfetto {
@@ -58,8 +59,15 @@ int priority_offset(const EventType& type) {
   return std::any_of(type.fields.begin(), type.fields.end(), is_lttngs) ? 100 : 0;
 }
 
-FtracePayload::FtracePayload(const EventType& type)
-    : name_(type.name.substr(type.name.find(':') + 1)) {
+FtracePayload::FtracePayload(const EventType& type) {
+  std::string valid;
+  name_ = valid_utf8(std::string_view(type.name).substr(type.name.find(':') + 1), valid);
+  for (const Field& field : type.fields) {
+    if (field.role != Field::Role::payload) continue;
+    const bool is_code = field.name == "ip" || field.name == "parent_ip" || field.name == "func";
+    generic_steps_.push_back(
+        {&field, std::string(valid_utf8(field.name, valid)), is_code && is_integer(field.type)});
+  }
   const auto* native = std::find_if(std::begin(kNatives), std::end(kNatives),
                                     [&](const Native& known) { return known.name == name_; });
   if (native == std::end(kNatives)) return;
@@ -85,39 +93,36 @@ void FtracePayload::write(const Event& event, Message& ftrace_event) {
   for (const Step& step : steps_) {
     if (step.field->type == Value::Type::compound) {
       for_each_element(event, *step.field,
-                       [&](const Value& value) { payload.add_uint64(step.number, value.bits); });
+                       [&](const Value& value) { payload.add_integer(step.number, value.bits); });
       continue;
     }
     const Value value = event.type->read(event, *step.field, scratch_);
     if (step.field->type == Value::Type::text) {
-      add_text(payload, step.number, value.text);
+      payload.add_text(step.number, value.text);
     } else {
-      payload.add_uint64(step.number, value.bits + step.offset);
+      payload.add_integer(step.number, value.bits + step.offset);
     }
   }
 }
 
 void FtracePayload::write_generic(const Event& event, Message& ftrace_event) {
   Message payload(ftrace_event, FtraceEvent::generic);
-  add_text(payload, GenericEvent::event_name, name_);
-  for (const Field& field : event.type->fields) {
-    if (field.role != Field::Role::payload) continue;
+  payload.add_bytes(GenericEvent::event_name, name_);
+  for (const GenericStep& step : generic_steps_) {
+    const Field& field = *step.field;
     Message entry(payload, GenericEvent::field);
-    add_text(entry, GenericField::name, field.name);
+    entry.add_bytes(GenericField::name, step.name);
     const Value value = event.type->read(event, field, scratch_);
     const std::string_view symbol =
-        is_integer(value.type) &&
-                (field.name == "ip" || field.name == "parent_ip" || field.name == "func")
-            ? event.stream().trace->symbol_at(value.bits)
-            : std::string_view();
+        step.is_code_address ? event.stream().trace->symbol_at(value.bits) : std::string_view();
     if (!symbol.empty()) {
-      add_text(entry, GenericField::str_value, symbol);
+      entry.add_text(GenericField::str_value, symbol);
     } else if (value.type == Value::Type::signed_integer) {
-      entry.add_int64(GenericField::int_value, value.as_signed());
+      entry.add_integer(GenericField::int_value, value.as_signed());
     } else if (is_integer(value.type)) {
-      entry.add_uint64(GenericField::uint_value, value.bits);
+      entry.add_integer(GenericField::uint_value, value.bits);
     } else if (value.type == Value::Type::text) {
-      add_text(entry, GenericField::str_value, value.text);
+      entry.add_text(GenericField::str_value, value.text);
     } else {
       text_.clear();
       if (value.type == Value::Type::compound) {
@@ -125,7 +130,7 @@ void FtracePayload::write_generic(const Event& event, Message& ftrace_event) {
       } else {
         append_value(text_, value, Notation::text);
       }
-      add_text(entry, GenericField::str_value, text_.view());
+      entry.add_text(GenericField::str_value, text_.view());
     }
   }
 }

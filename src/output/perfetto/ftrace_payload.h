@@ -29,7 +29,13 @@ class FtracePayload {
     std::uint32_t number;
     int offset;
   };
+  struct GenericStep {
+    const Field* field;
+    std::string name;
+    bool is_code_address;
+  };
 
+  std::vector<GenericStep> generic_steps_;
   std::uint32_t message_ = FtraceEvent::generic;
   std::vector<Step> steps_;
   std::string name_;

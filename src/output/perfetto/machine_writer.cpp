@@ -46,12 +46,12 @@ void MachineWriter::write_clocks(std::optional<std::int64_t> wall_at_zero) {
     Message snapshot(packet, TracePacket::clock_snapshot);
     const auto add_clock = [&](std::uint32_t id, std::uint64_t reading) {
       Message clock(snapshot, ClockSnapshot::clocks);
-      clock.add_uint32(Clock::clock_id, id);
-      clock.add_uint64(Clock::timestamp, reading);
+      clock.add_integer(Clock::clock_id, id);
+      clock.add_integer(Clock::timestamp, reading);
     };
     add_clock(Clock::kBoottime, 0);
     if (wall_at_zero) add_clock(Clock::kRealtime, *wall_at_zero);
-    snapshot.add_uint32(ClockSnapshot::primary_trace_clock, Clock::kBoottime);
+    snapshot.add_integer(ClockSnapshot::primary_trace_clock, Clock::kBoottime);
   });
 }
 
@@ -60,14 +60,14 @@ void MachineWriter::write_system(std::uint32_t cpu_count) {
     Message info(packet, TracePacket::system_info);
     {
       Message names(info, SystemInfo::utsname);
-      add_text(names, Utsname::sysname, "Linux");
-      if (facts_.release.empty()) add_text(names, Utsname::version, "(release not recorded)");
-      add_text(names, Utsname::release,
-               facts_.release.empty() ? kFirstPlainRelease : facts_.release);
-      if (!facts_.machine.empty()) add_text(names, Utsname::machine, facts_.machine);
+      names.add_text(Utsname::sysname, "Linux");
+      if (facts_.release.empty()) names.add_text(Utsname::version, "(release not recorded)");
+      names.add_text(Utsname::release,
+                     facts_.release.empty() ? kFirstPlainRelease : facts_.release);
+      if (!facts_.machine.empty()) names.add_text(Utsname::machine, facts_.machine);
     }
-    if (cpu_count != 0) info.add_uint32(SystemInfo::num_cpus, cpu_count);
-    if (!machine_.label().empty()) add_text(info, SystemInfo::machine_name, machine_.label());
+    if (cpu_count != 0) info.add_integer(SystemInfo::num_cpus, cpu_count);
+    if (!machine_.label().empty()) info.add_text(SystemInfo::machine_name, machine_.label());
   });
 }
 
@@ -99,7 +99,7 @@ void MachineWriter::write_counter(const Event& event, const Thread& author, cons
     if (value.type == Value::Type::real32 || value.type == Value::Type::real64) {
       message.add_double(TrackEvent::double_counter_value, value.as_real());
     } else {
-      message.add_int64(TrackEvent::counter_value, value.as_signed());
+      message.add_integer(TrackEvent::counter_value, value.as_signed());
     }
   });
 }
@@ -178,7 +178,7 @@ void MachineWriter::write_peer_notes() {
     for (std::size_t cpu = 0; cpu < machine_.clock->errors.size(); ++cpu)
       bound = std::max(bound, machine_.error_ns(ts, static_cast<std::int32_t>(cpu)).value_or(0));
     tracks_.write(track, Type::counter, {}, ts,
-                  [&](Message& message) { message.add_int64(TrackEvent::counter_value, bound); });
+                  [&](Message& message) { message.add_integer(TrackEvent::counter_value, bound); });
   };
   write_bound(first_ts_);
   for (const ErrorSteps::Step& step : machine_.clock->errors_of(kNoCpu)->steps) {

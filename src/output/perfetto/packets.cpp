@@ -2,15 +2,7 @@
 
 #include <fcntl.h>
 
-#include "output/escape.h"
-
 namespace weft::perfetto {
-
-void add_text(Message& message, std::uint32_t field, std::string_view text) {
-  std::string scratch;
-  const std::string_view valid = valid_utf8(text, scratch);
-  message.add_string(field, valid.data(), valid.size());
-}
 
 TraceFile::TraceFile(const std::string& path, std::int64_t shift)
     : file_(path, O_WRONLY | O_CREAT | O_EXCL), shift_(shift) {}
@@ -23,8 +15,8 @@ void TraceFile::flush() {
 // StagedOutput knows an earlier export by the host's first packet.
 Sequence::Sequence(TraceFile& file, std::uint32_t machine) : file_(file), machine_(machine) {
   write_packet([](Message& packet) {
-    packet.add_uint32(TracePacket::sequence_flags, TracePacket::kStateCleared);
-    packet.add_uint32(TracePacket::first_packet_on_sequence, 1);
+    packet.add_integer(TracePacket::sequence_flags, TracePacket::kStateCleared);
+    packet.add_integer(TracePacket::first_packet_on_sequence, 1);
   });
 }
 
@@ -35,11 +27,11 @@ std::uint32_t Sequence::intern(InternedData table, std::string_view text) {
   const auto iid = static_cast<std::uint32_t>(known.size() + 1);
   known.emplace(text, iid);
   write_packet([&](Message& packet) {
-    packet.add_uint32(TracePacket::sequence_flags, TracePacket::kNeedsState);
+    packet.add_integer(TracePacket::sequence_flags, TracePacket::kNeedsState);
     Message data(packet, TracePacket::interned_data);
     Message entry(data, field);
-    entry.add_uint32(InternedString::iid, iid);
-    add_text(entry, InternedString::name, text);
+    entry.add_integer(InternedString::iid, iid);
+    entry.add_text(InternedString::name, text);
   });
   return iid;
 }

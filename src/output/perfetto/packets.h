@@ -1,44 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
-#include <protozero/basic_pbf_writer.hpp>
 #include <string>
 #include <string_view>
 
 #include "base/file.h"
-#include "base/text_buffer.h"
+#include "output/perfetto/message.h"
 #include "output/perfetto/schema.h"
 
-template <>
-struct protozero::buffer_customization<weft::TextBuffer> {
-  using Buffer = weft::TextBuffer;
-
-  static std::size_t size(const Buffer* buffer) noexcept { return buffer->size(); }
-  static void append(Buffer* buffer, const char* data, std::size_t count) {
-    buffer->append(std::string_view(data, count));
-  }
-  static void append_zeros(Buffer* buffer, std::size_t count) { buffer->append(count, '\0'); }
-  static void resize(Buffer* buffer, std::size_t size) { buffer->truncate(size); }
-  static void reserve_additional(Buffer* buffer, std::size_t size) { buffer->reserve(size); }
-  static void erase_range(Buffer* buffer, std::size_t from, std::size_t to) {
-    std::memmove(at_pos(buffer, from), at_pos(buffer, to), buffer->size() - to);
-    buffer->truncate(buffer->size() - (to - from));
-  }
-  static char* at_pos(Buffer* buffer, std::size_t position) {
-    return buffer->reserve(0) - buffer->size() + position;
-  }
-  static void push_back(Buffer* buffer, char byte) { buffer->append(byte); }
-};
-
 namespace weft::perfetto {
-
-// A nested one that stays empty is left out. add_bool() works only on strings in protozero 1.7.
-using Message = protozero::basic_pbf_writer<TextBuffer>;
-
-// Bad UTF-8 becomes U+FFFD.
-void add_text(Message& message, std::uint32_t field, std::string_view text);
 
 // The file, and what is unique within it.
 class TraceFile {
@@ -84,8 +57,8 @@ class Sequence {
   template <class Fill>
   void write_packet(Fill fill) {
     file_.write_packet([&](Message& packet) {
-      packet.add_uint32(TracePacket::trusted_packet_sequence_id, machine_ + 1);
-      if (machine_ != 0) packet.add_uint32(TracePacket::machine_id, machine_);
+      packet.add_integer(TracePacket::trusted_packet_sequence_id, machine_ + 1);
+      if (machine_ != 0) packet.add_integer(TracePacket::machine_id, machine_);
       fill(packet);
     });
   }
@@ -94,9 +67,9 @@ class Sequence {
   template <class Fill>
   void write(std::uint32_t payload, std::uint64_t time, Fill fill) {
     write_packet([&](Message& packet) {
-      packet.add_uint64(TracePacket::timestamp, time);
+      packet.add_integer(TracePacket::timestamp, time);
       if (payload == TracePacket::track_event)
-        packet.add_uint32(TracePacket::sequence_flags, TracePacket::kNeedsState);
+        packet.add_integer(TracePacket::sequence_flags, TracePacket::kNeedsState);
       Message message(packet, payload);
       fill(message);
     });

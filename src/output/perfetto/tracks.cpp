@@ -24,10 +24,10 @@ Track& Tracks::make(std::string_view name, const Track* parent, bool is_counter)
   Track& track = others_.emplace_back(Track{sequence_.file().new_uuid()});
   sequence_.write_packet([&](Message& packet) {
     Message descriptor(packet, TracePacket::track_descriptor);
-    descriptor.add_uint64(TrackDescriptor::uuid, track.uuid);
-    if (parent != nullptr) descriptor.add_uint64(TrackDescriptor::parent_uuid, parent->uuid);
-    add_text(descriptor, TrackDescriptor::name, name);
-    if (is_counter) descriptor.add_message(TrackDescriptor::counter, "", 0);
+    descriptor.add_integer(TrackDescriptor::uuid, track.uuid);
+    if (parent != nullptr) descriptor.add_integer(TrackDescriptor::parent_uuid, parent->uuid);
+    descriptor.add_text(TrackDescriptor::name, name);
+    if (is_counter) descriptor.add_bytes(TrackDescriptor::counter, "");
   });
   return track;
 }
@@ -94,14 +94,14 @@ Track& Tracks::describe_process(std::int32_t pid, const Thread& member, std::uin
   if (name.empty()) name = std::to_string(pid);
   sequence_.write(TracePacket::process_tree, time, [&](Message& tree) {
     Message entry(tree, ProcessTree::processes);
-    entry.add_int32(TreeProcess::pid, pid);
-    add_text(entry, TreeProcess::cmdline, name);
+    entry.add_integer(TreeProcess::pid, pid);
+    entry.add_text(TreeProcess::cmdline, name);
   });
   sequence_.write(TracePacket::track_descriptor, time, [&](Message& descriptor) {
-    descriptor.add_uint64(TrackDescriptor::uuid, process.track.uuid);
+    descriptor.add_integer(TrackDescriptor::uuid, process.track.uuid);
     Message entry(descriptor, TrackDescriptor::process);
-    entry.add_int32(ProcessDescriptor::pid, pid);
-    add_text(entry, ProcessDescriptor::process_name, name);
+    entry.add_integer(ProcessDescriptor::pid, pid);
+    entry.add_text(ProcessDescriptor::process_name, name);
   });
   return process.track;
 }
@@ -112,16 +112,16 @@ Track& Tracks::describe_thread(std::int32_t pid, const Thread& thread, std::uint
   if (!rename(named, thread.comm)) return named.track;
   sequence_.write(TracePacket::process_tree, time, [&](Message& tree) {
     Message entry(tree, ProcessTree::threads);
-    entry.add_int32(TreeThread::tid, tid);
-    if (!thread.comm.empty()) add_text(entry, TreeThread::name, thread.comm);
-    entry.add_int32(TreeThread::tgid, pid);
+    entry.add_integer(TreeThread::tid, tid);
+    if (!thread.comm.empty()) entry.add_text(TreeThread::name, thread.comm);
+    entry.add_integer(TreeThread::tgid, pid);
   });
   sequence_.write(TracePacket::track_descriptor, time, [&](Message& descriptor) {
-    descriptor.add_uint64(TrackDescriptor::uuid, named.track.uuid);
+    descriptor.add_integer(TrackDescriptor::uuid, named.track.uuid);
     Message entry(descriptor, TrackDescriptor::thread);
-    entry.add_int32(ThreadDescriptor::pid, pid);
-    entry.add_int32(ThreadDescriptor::tid, tid);
-    if (!thread.comm.empty()) add_text(entry, ThreadDescriptor::thread_name, thread.comm);
+    entry.add_integer(ThreadDescriptor::pid, pid);
+    entry.add_integer(ThreadDescriptor::tid, tid);
+    if (!thread.comm.empty()) entry.add_text(ThreadDescriptor::thread_name, thread.comm);
   });
   return named.track;
 }

@@ -53,10 +53,10 @@ class Tracks {
     // The importer sorts by time, which in a damaged trace could put an end before its begin.
     track.last_time = std::max(track.last_time, sequence_.file().time_of(ts));
     sequence_.write(TracePacket::track_event, track.last_time, [&](Message& event) {
-      event.add_uint32(TrackEvent::type, static_cast<std::uint32_t>(type));
-      event.add_uint64(TrackEvent::track_uuid, track.uuid);
-      if (name.name != 0) event.add_uint32(TrackEvent::name_iid, name.name);
-      if (name.category != 0) event.add_uint32(TrackEvent::category_iids, name.category);
+      event.add_integer(TrackEvent::type, type);
+      event.add_integer(TrackEvent::track_uuid, track.uuid);
+      if (name.name != 0) event.add_integer(TrackEvent::name_iid, name.name);
+      if (name.category != 0) event.add_integer(TrackEvent::category_iids, name.category);
       fill(event);
     });
     if (type == TrackEvent::Type::slice_begin) ++track.open_slices;

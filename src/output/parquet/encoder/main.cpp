@@ -1,17 +1,15 @@
 // weft-parquet: turns the row groups that `weft export` sends into Parquet files. See messages.h.
 
 #include <arrow/io/file.h>
-#include <parquet/column_writer.h>
 #include <parquet/exception.h>
 #include <parquet/file_writer.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
 #include <map>
 #include <stdexcept>
 
-#include "output/parquet/messages.h"
+#include "output/parquet/encoder/columns.h"
 
 namespace {
 
@@ -20,18 +18,12 @@ using parquet::Repetition;
 using parquet::schema::GroupNode;
 using parquet::schema::NodePtr;
 using parquet::schema::PrimitiveNode;
-using weft::parquet::ColumnHeader;
 using weft::parquet::ColumnType;
 using weft::parquet::GroupHeader;
+using weft::parquet::Keys;
 using weft::parquet::Level;
+using weft::parquet::ReceivedColumn;
 using weft::parquet::Shape;
-
-struct Column {
-  ColumnHeader header;
-  std::string name;
-  const Level* levels;
-  const std::uint8_t* values;
-};
 
 // Holds a descriptor only while a row group is written, since there may be thousands of tables.
 class TableFile final : public arrow::io::OutputStream {
@@ -85,7 +77,7 @@ NodePtr value_node(const std::string& name, ColumnType type, Repetition::type re
   throw std::runtime_error("a column has an unknown type");
 }
 
-NodePtr column_node(const Column& column) {
+NodePtr column_node(const ReceivedColumn& column) {
   const ColumnType type = column.header.type;
   if (column.header.shape != Shape::list)
     return value_node(column.name, type, Repetition::OPTIONAL);
@@ -97,14 +89,14 @@ NodePtr column_node(const Column& column) {
 
 class TableWriter {
  public:
-  TableWriter(const std::string& path, const std::vector<Column>& columns)
+  TableWriter(const std::string& path, const std::vector<ReceivedColumn>& columns)
       : file_(std::make_shared<TableFile>(path)) {
     parquet::WriterProperties::Builder properties;
     properties.compression(parquet::Compression::ZSTD)->compression_level(1)->disable_dictionary();
     properties.disable_write_page_index()->set_size_statistics_level(
         parquet::SizeStatisticsLevel::None);
     parquet::schema::NodeVector nodes;
-    for (const Column& column : columns) {
+    for (const ReceivedColumn& column : columns) {
       nodes.push_back(column_node(column));
       const ColumnType type = column.header.type;
       const std::string leaf =
@@ -122,10 +114,10 @@ class TableWriter {
                                                properties.build());
   }
 
-  void write(std::uint64_t rows, const std::vector<Column>& columns) {
-    if (rows != 0) {
+  void write(const Keys& keys, const std::vector<ReceivedColumn>& columns) {
+    if (!keys.empty()) {
       parquet::RowGroupWriter* group = writer_->AppendRowGroup();
-      for (const Column& column : columns) write_column(*group->NextColumn(), column, rows);
+      for (const ReceivedColumn& column : columns) write_column(*group->NextColumn(), column, keys);
       group->Close();
     }
     PARQUET_THROW_NOT_OK(file_->Close());
@@ -137,66 +129,6 @@ class TableWriter {
   }
 
  private:
-  static void write_column(parquet::ColumnWriter& writer, const Column& column,
-                           std::uint64_t rows) {
-    switch (writer.type()) {
-      case parquet::Type::BOOLEAN:
-        return write_values<parquet::BooleanType>(writer, column, rows);
-      case parquet::Type::INT32:
-        return write_values<parquet::Int32Type>(writer, column, rows);
-      case parquet::Type::INT64:
-        return write_values<parquet::Int64Type>(writer, column, rows);
-      case parquet::Type::FLOAT:
-        return write_values<parquet::FloatType>(writer, column, rows);
-      case parquet::Type::DOUBLE:
-        return write_values<parquet::DoubleType>(writer, column, rows);
-      default:
-        return write_values<parquet::ByteArrayType>(writer, column, rows);
-    }
-  }
-
-  template <class Value>
-  static Value take(const std::uint8_t*& at) {
-    Value value;
-    if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
-      value.len = take<std::uint32_t>(at);
-      value.ptr = std::exchange(at, at + value.len);
-    } else {
-      std::memcpy(&value, std::exchange(at, at + sizeof value), sizeof value);
-    }
-    return value;
-  }
-
-  // In batches that stay in the cache.
-  template <class Physical>
-  static void write_values(parquet::ColumnWriter& writer, const Column& column,
-                           std::uint64_t rows) {
-    using Value = typename Physical::c_type;
-    constexpr std::size_t kBatch = 1024;
-    constexpr std::int16_t kDefinitionOf[] = {0, 1, 1, 2, 2};  // by Level
-    const Shape shape = column.header.shape;
-    const std::uint64_t slots = shape == Shape::constant ? rows : column.header.levels_size;
-    Value values[kBatch];
-    std::int16_t definitions[kBatch];
-    std::int16_t repetitions[kBatch];
-    const std::uint8_t* at = column.values;
-    if (shape == Shape::constant) {
-      std::fill_n(values, kBatch, take<Value>(at));
-      std::fill_n(definitions, kBatch, 1);
-    }
-    for (std::uint64_t done = 0; done < slots; done += kBatch) {
-      const std::size_t size = std::min<std::uint64_t>(kBatch, slots - done);
-      for (std::size_t i = 0, count = 0; shape != Shape::constant && i < size; ++i) {
-        const Level level = column.levels[done + i];
-        definitions[i] = kDefinitionOf[static_cast<int>(level)];
-        repetitions[i] = level == Level::later_element;
-        if (level != Level::null && level != Level::empty_list) values[count++] = take<Value>(at);
-      }
-      static_cast<parquet::TypedColumnWriter<Physical>&>(writer).WriteBatch(
-          size, definitions, shape == Shape::list ? repetitions : nullptr, values);
-    }
-  }
-
   std::shared_ptr<TableFile> file_;
   std::unique_ptr<parquet::ParquetFileWriter> writer_;
 };
@@ -212,11 +144,12 @@ std::string receive_text(std::size_t size) {
 }
 
 // A group is taken whole before it is encoded, so that weft can fill the next meanwhile.
-std::vector<Column> receive_columns(const GroupHeader& group, std::vector<std::uint8_t>& storage) {
+std::vector<ReceivedColumn> receive_columns(const GroupHeader& group,
+                                            std::vector<std::uint8_t>& storage) {
   storage.resize(std::max<std::size_t>(storage.size(), group.data_size));
   std::uint8_t* at = storage.data();
-  std::vector<Column> columns(group.columns);
-  for (Column& column : columns) {
+  std::vector<ReceivedColumn> columns(group.columns);
+  for (ReceivedColumn& column : columns) {
     receive(&column.header, sizeof column.header);
     column.name = receive_text(column.header.name_size);
     column.levels = reinterpret_cast<const Level*>(at);
@@ -230,11 +163,14 @@ std::vector<Column> receive_columns(const GroupHeader& group, std::vector<std::u
 void encode() {
   std::map<std::string, TableWriter> tables;
   std::vector<std::uint8_t> storage;
+  Keys keys;
   for (GroupHeader group{}; std::fread(&group, sizeof group, 1, stdin) == 1;) {
     const std::string path = receive_text(group.path_size);
-    const std::vector<Column> columns = receive_columns(group, storage);
+    keys.resize(group.rows);
+    receive(keys.data(), keys.size() * sizeof(std::uint32_t));
+    const std::vector<ReceivedColumn> columns = receive_columns(group, storage);
     const auto table = tables.try_emplace(path, path, columns).first;
-    table->second.write(group.rows, columns);
+    table->second.write(keys, columns);
     if (group.is_last == 0) continue;
     table->second.finish();
     tables.erase(table);
