@@ -192,10 +192,10 @@ def test_a_recording_counts_once_however_often_it_is_exported():
 @needs_parquet
 def test_another_tool_s_trace_is_known_by_its_content():
     write_dat("k.dat", [[note(10, 7, 1), switch(20, 7, "io", 9, "new")]])
-    write_dat("other.dat", [[note(10, 7, 2)]])
+    write_dat("other.dat", [[note(10, 7, 1), note(20, 7, 2)]])
     export("k.dat", "other.dat")
     export(shutil.copy("k.dat", "copy.dat"))
-    assert counts() == {(None, "test:note"): 2, (None, "sched:sched_switch"): 1}
+    assert counts() == {(None, "test:note"): 3, (None, "sched:sched_switch"): 1}
 
 
 @needs_parquet

@@ -48,21 +48,34 @@ Identity identify_recording(const Manifest& manifest) {
   return {fingerprint.text(), date_of(manifest.clock.anchor_wall_ns)};
 }
 
-// Other tools' traces have no name that lasts, so each stream's size and first event stand for one.
+// Returns the time of the first.
+std::optional<std::int64_t> add_first_events(Source& source, Fingerprint& fingerprint) {
+  // More than one, since firmware may start every run alike. Not all, so that a cut stays quick.
+  std::size_t wanted = 4096;
+  std::optional<std::int64_t> first;
+  for (Batch batch; wanted != 0 && source.read(batch, wanted);) {
+    for (std::size_t i = 0; i < batch.events.size() && wanted != 0; ++i, --wanted) {
+      const Event& event = batch.events[i];
+      if (!first) first = event.ts;
+      fingerprint.add(event.ts);
+      fingerprint.add(event.type->name);
+      fingerprint.add(as_text({event.data, event.size}));
+    }
+  }
+  return first;
+}
+
+// Other tools' traces have no name that lasts, so each stream's size and start stand for one.
 void add_trace(const Trace& trace, Fingerprint& fingerprint, std::optional<std::int64_t>& start) {
   fingerprint.add(trace.host);
   fingerprint.add(trace.clock.boot_id);
   fingerprint.add(trace.clock.trace_id);
-  for (const std::unique_ptr<Source>& source : trace.open_sources({})) {
+  for (std::unique_ptr<Source>& source : trace.open_sources({})) {
     fingerprint.add(source->bytes_total());
-    Batch batch;
-    if (!source->read(batch, 1)) continue;
-    const Event& first = batch.events.front();
-    fingerprint.add(first.ts);
-    fingerprint.add(first.type->name);
-    fingerprint.add(as_text({first.data, first.size}));
-    if (!trace.clock.to_wall) continue;
-    start = std::min(start.value_or(INT64_MAX), wrapping_sum(first.ts, *trace.clock.to_wall));
+    const std::optional<std::int64_t> first = add_first_events(*source, fingerprint);
+    source.reset();
+    if (!first || !trace.clock.to_wall) continue;
+    start = std::min(start.value_or(INT64_MAX), wrapping_sum(*first, *trace.clock.to_wall));
   }
 }
 
