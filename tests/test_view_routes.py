@@ -129,6 +129,19 @@ def test_a_loss_is_a_gap_and_no_span_is_drawn_across_it():
         assert stats()["spans"]["a:span"].items() <= row.items() and row["unmatched"] == 2
 
 
+def test_spans_below_the_last_row_become_marks_and_can_still_be_found():
+    ends = [end(199 - depth, "a:deep") for depth in reversed(range(100))]
+    write_recording("trace.weft", {0: [begin(depth, "a:deep") for depth in range(100)] + ends})
+    with viewing() as viewer:
+        track = viewer.track(tid=7)
+        for row in (0, 63):
+            assert viewer.lane(track, "spans", row) == [(row, 199 - row, "a:deep")]
+        assert [time for time, _, _ in viewer.lane(track, "marks")] == list(range(64, 136))
+        deep = {"name": "a:deep", "begin": 90, "duration": 19}
+        assert viewer.ask("span", **deep)["item"]["lane"] == "marks"
+        assert viewer.ask("why", **deep)["why"]["duration_ns"] == 19
+
+
 def test_damage_is_told_and_the_rest_is_shown():
     write_recording("trace.weft", {0: [event(ts, "a:b", n=ts) for ts in range(120)]})
     stream = "trace.weft/user/cpu0_0"

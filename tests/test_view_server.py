@@ -28,7 +28,8 @@ def viewer(tmp_path_factory):
 def test_it_listens_on_loopback_alone(viewer):
     tables = Path("/proc/net").glob("tcp*")
     rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
-    listening = [row[1] for row in rows if row[3] == "0A" and row[1].endswith(f":{viewer.port:04X}")]
+    own = {os.path.basename(fd.resolve()) for fd in Path(f"/proc/{viewer.pid}/fd").iterdir()}
+    listening = [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
     assert listening == [f"0100007F:{viewer.port:04X}"]
 
 
@@ -172,10 +173,22 @@ def test_bad_parameters_are_refused_and_extreme_ones_are_answered(viewer):
             for value in ["nan", "1x", "%00"] if isinstance(good[key], int) else []:
                 viewer.ask(route, 400, **{**good, key: value})
             others = "&".join(f"{name}={good[name]}" for name in good if name != key)
-            for value in ["", -1, 2**32, 2**63 - 1, -(2**63), "1e300", "-1e300", f"{2**63 - 1}.0"]:
+            for value in [
+                "",
+                -1,
+                2**32,
+                2**63 - 1,
+                -(2**63),
+                "1e300",
+                "-1e300",
+                f"{2**63 - 1}.0",
+            ]:
                 response = viewer.get(f"{viewer.prefix}api/{route}?{others}&{key}={value}")
                 assert response.status in (200, 400, 404), (route, key, value)
-    assert "8192" in viewer.ask("window", 400, tracks=thread, from_=0, to=1, pixels=10**9)["error"]
+    viewer.ask("window", tracks=thread, from_="-1e300", to="1e300", pixels=1)
+    assert (
+        "8192" in viewer.ask("window", 400, tracks=thread, from_=0, to=1, pixels=10**9)["error"]
+    )
     deep = "a:secret: " + "(" * 2000 + "n == 1" + ")" * 2000
     viewer.ask("search", 400, filter=deep, direction="next", time=0)
 

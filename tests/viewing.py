@@ -32,10 +32,17 @@ class Viewer:
         self.connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
 
     def get(self, path, **headers):
-        self.connection.request("GET", path, headers=headers)
-        response = self.connection.getresponse()
-        response.body = response.read()
-        return response
+        for is_last_try in (False, True):
+            try:
+                self.connection.request("GET", path, headers=headers)
+                response = self.connection.getresponse()
+                response.body = response.read()
+                return response
+            except ConnectionError:
+                # The server closes a connection that has long been idle.
+                self.connection.close()
+                if is_last_try:
+                    raise
 
     def ask(self, route, status=200, **query):
         query = urllib.parse.urlencode({key.rstrip("_"): value for key, value in query.items()})
@@ -108,6 +115,7 @@ def viewing(*arguments, status=0, wait=True):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             viewer = Viewer(process.stdout.readline().strip())
+            viewer.pid = process.pid
             with contextlib.closing(viewer.connection):
                 if wait:
                     viewer.wait()

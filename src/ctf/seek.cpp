@@ -101,6 +101,7 @@ std::optional<Landing> land_before(const TracePlan& plan, const StreamFiles& str
     // That packet's losses are the difference from the counters of the one before.
     if (!reaching) return std::nullopt;
     std::optional<Landing> landing = last_before(plan, stream, reaching->head.clock);
+    if (plan.metadata().from_recorder()) return landing;
     // A count of 0 may be one that LTTng left unwritten.
     for (int tries = 0;
          tries < kUnwrittenCounts && landing && landing->head.roles.get(Role::discarded) == 0;

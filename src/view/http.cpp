@@ -104,7 +104,7 @@ const std::string& Request::text(std::string_view name) const {
 }
 
 std::int64_t Request::number(std::string_view name) const {
-  constexpr std::int64_t kLargest = (std::int64_t{1} << 61) + 1;
+  constexpr std::int64_t kLargest = std::int64_t{1} << 60;
   const std::string& digits = text(name);
   if (std::int64_t whole = 0; parse_whole(digits, whole)) {
     return std::clamp(whole, -kLargest, kLargest);
@@ -113,7 +113,7 @@ std::int64_t Request::number(std::string_view name) const {
   if (!parse_whole(digits, real) || !std::isfinite(real)) {
     refuse(fmt::format("the parameter {} is not a number", name));
   }
-  return static_cast<std::int64_t>(std::clamp(std::floor(real), -0x1p61, 0x1p61));
+  return static_cast<std::int64_t>(std::clamp(std::floor(real), -0x1p60, 0x1p60));
 }
 
 std::int64_t Request::number(std::string_view name, std::int64_t least, std::int64_t most) const {
@@ -155,10 +155,9 @@ Response error_response(Status status, std::string_view message) {
 }
 
 std::string format_response(const Response& response, bool is_last) {
-  std::string text =
-      fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}",
-                  static_cast<int>(response.status), phrase_of(response.status), response.type,
-                  response.body.size(), kCommonHeaders);
+  std::string text = fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}",
+                                 static_cast<int>(response.status), phrase_of(response.status),
+                                 response.type, response.body.size(), kCommonHeaders);
   if (!response.location.empty()) text += "Location: " + response.location + "\r\n";
   if (response.status == Status::method_not_allowed) text += "Allow: GET\r\n";
   if (is_last) text += "Connection: close\r\n";

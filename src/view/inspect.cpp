@@ -206,8 +206,9 @@ Wakeups find_wakeups(const Model& model, TrackId thread, Time from, Time to, Pro
 
   Replay replay{.first = model.summary.segment_at(from), .lanes = {&state, 1}, .watch_from = from};
   replay.end = replay.first;
-  for (std::uint64_t events = 0; replay.end < segments.size() && segments[replay.end].begin <= to;) {
-    wakeups.is_truncated = events > 4 * model.limits.quick_reading;
+  for (std::uint64_t events = 0;
+       replay.end < segments.size() && segments[replay.end].begin <= to;) {
+    wakeups.is_truncated = events > model.limits.patient_reading / 16;
     if (wakeups.is_truncated) break;
     events += segments[replay.end++].events;
   }

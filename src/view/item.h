@@ -14,7 +14,7 @@ namespace weft::view {
 
 // Nanoseconds since the first event, so that a browser's doubles hold them exactly.
 using Time = std::int64_t;
-inline constexpr Time kLatest = Time{1} << 61;
+inline constexpr Time kLatest = Time{1} << 60;
 
 using TrackId = std::uint32_t;
 using LaneId = std::uint32_t;
@@ -73,14 +73,14 @@ class Coalescer {
   std::vector<Item> items;
 
  private:
-  std::int64_t weight_of(const Item& item) const {
-    return kind_ == LaneKind::marks ? item.count : item.duration();
+  double weight_of(const Item& item) const {
+    return static_cast<double>(kind_ == LaneKind::marks ? item.count : item.duration());
   }
 
   LaneKind kind_;
   Time grain_;
   Time limit_ = -1;
-  std::int64_t votes_ = 0;
+  double votes_ = 0;
 };
 
 // About eight bytes an item. Only the busy time of a merged item is rounded.

@@ -92,6 +92,15 @@ void Lanes::cut_all(std::span<const Time> ends) {
   }
 }
 
+// Room for items is used again, but each of many threads may have its turn at being the busy one.
+void Lanes::limit_room() {
+  constexpr std::size_t kMostRoom = 1 << 20;
+  std::size_t room = 0;
+  for (const State& state : states_) room += state.items.capacity();
+  if (room <= kMostRoom) return;
+  for (State& state : states_) state.items = std::vector<Item>();
+}
+
 void Lanes::end_segment(Time end, const TakeItems& take_items, const TakeBridge& take_bridge) {
   for (const auto& [lane, bridge] : ended_bridges_) take_bridge(lane, bridge);
   ended_bridges_.clear();
@@ -107,9 +116,9 @@ void Lanes::end_segment(Time end, const TakeItems& take_items, const TakeBridge&
       });
     }
     if (!items.empty()) take_items(lane, items);
-    // The room goes too: each of many threads may have its turn at being the busy one.
-    items = std::vector<Item>();
+    items.clear();
   }
+  limit_room();
   with_items_.clear();
   forget_closed();
   for (const LaneId lane : maybe_open_) {

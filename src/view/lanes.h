@@ -102,6 +102,7 @@ class Lanes {
   }
   void complete(LaneId lane, State& state, const Bridge& whole);
   void forget_closed();
+  void limit_room();
 
   const Catalog& catalog_;
   Time segment_begin_;

@@ -9,12 +9,12 @@
 
 namespace weft::view {
 
-// What trades memory against time. Reading counts in events, at about 30 ns each.
+// What trades memory against time. Reading counts in events.
 struct Limits {
   std::uint64_t segment_events = 1 << 16;
   std::size_t tile_bytes = std::size_t{176} << 20;
-  std::uint64_t quick_reading = 3 << 19;
-  std::uint64_t patient_reading = 1 << 26;
+  std::uint64_t quick_reading = 350'000;  // a screen has room for five segments that are too coarse
+  std::uint64_t patient_reading = 1 << 25;
 };
 
 // All that is known of a timeline so far.
@@ -28,7 +28,9 @@ struct Model {
     return static_cast<Time>(std::min<std::uint64_t>(since, kLatest));
   }
   std::int64_t ts_of(Time time) const;
-  Time loss_end(const Event& loss) const { return time_of(std::min(loss.loss().until, selection.to)); }
+  Time loss_end(const Event& loss) const {
+    return time_of(std::min(loss.loss().until, selection.to));
+  }
   // The user's selection, narrowed to the segments from `first` before `last`.
   Selection selection_of(std::size_t first, std::size_t last) const;
   // Where the items end that are still open.
@@ -43,7 +45,7 @@ struct Model {
   Summary summary;
   SpanTable spans;
   Density density;
-  Time end = 0;  // of the last event or loss
+  Time end = 0;                    // of the last event or loss
   std::vector<Time> machine_ends;  // of their last events; empty until all is read
   std::uint64_t events = 0;
   std::uint64_t lost = 0;

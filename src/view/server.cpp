@@ -39,7 +39,8 @@ bool starts_with_secret(std::string_view text, std::string_view secret) {
 bool receive(int socket, std::string& into, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
   pollfd wanted{socket, POLLIN};
-  if (left <= 0 || TEMP_FAILURE_RETRY(::poll(&wanted, 1, static_cast<int>(left))) != 1) return false;
+  if (left <= 0 || TEMP_FAILURE_RETRY(::poll(&wanted, 1, static_cast<int>(left))) != 1)
+    return false;
   std::array<char, 4096> block;
   const ssize_t got = TEMP_FAILURE_RETRY(::recv(socket, block.data(), block.size(), 0));
   if (got > 0) into.append(block.data(), got);
@@ -159,6 +160,8 @@ void Server::converse(Connection& connection) {
   } catch (const Refusal& refusal) {
     send_all(socket, format_response(error_response(refusal.status, refusal.what()), true));
     linger(socket);
+  } catch (const std::bad_alloc&) {
+    end(connection);
   }
 }
 
@@ -210,7 +213,8 @@ void Server::close_all() {
 void Server::run(Handler handler, int stop, const std::function<bool()>& should_stop) {
   handler_ = std::move(handler);
   for (;;) {
-    std::vector<pollfd> wanted = {{stop, POLLIN}, {listener_.get(), POLLIN}, {ended_.get(), POLLIN}};
+    std::vector<pollfd> wanted = {
+        {stop, POLLIN}, {listener_.get(), POLLIN}, {ended_.get(), POLLIN}};
     const std::size_t first_connection = wanted.size();
     for (const Connection& connection : connections_) {
       wanted.push_back({connection.progress.cancelled ? -1 : connection.socket.get(), POLLRDHUP});
