@@ -100,7 +100,7 @@ def measure_start(table: Table, title: str, viewer: Viewer) -> None:
 
 
 def measure_moves(table: Table, title: str, viewer: Viewer) -> None:
-    """Each power of ten of the width is as likely as another, anywhere in the trace and its list."""
+    """Widths of every order of magnitude, anywhere in time and among tracks."""
     chance = random.Random(1)
     end = viewer.ask("status")["end"]
     tracks = viewer.ask("tracks")["tracks"]

@@ -85,5 +85,7 @@ def write_kernel_trace(path: Path, events: int, threads: int = 200) -> None:
 
     path.mkdir()
     tracer = 'tracer_name = "lttng-modules"; domain = "kernel";'
-    (path / "metadata").write_text(METADATA.replace('tracer_name = "weft";', tracer) + KERNEL_EVENTS)
+    (path / "metadata").write_text(
+        METADATA.replace('tracer_name = "weft";', tracer) + KERNEL_EVENTS
+    )
     write_streams(path, events, lambda cpu: list(turns(cpu)))

@@ -247,7 +247,7 @@ def test_a_long_trace_with_many_threads_is_exact_at_every_zoom():
             stream += [begin(first, "a:span", tid, n=first), end(now, "a:span", tid)]
             spans[tid].append((first, now, "a:span"))
     streams[0].append(end(streams[0][-1].ts + 1, "a:all", 1))
-    write_ctf("ctf", streams, wall=0, per_packet=1000)
+    write_ctf("ctf", streams, wall=0, tracer="weft", per_packet=1000)
 
     with viewing("ctf", wait=False) as viewer:
         # Asked while the summary is being built, from several connections.
