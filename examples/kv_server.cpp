@@ -2,7 +2,7 @@
 // tens of milliseconds. It brings its own clients.
 //
 //   weft record -- kv_server [SECONDS]
-//   weft stats
+//   weft why --span kv:request
 
 #include <pthread.h>
 #include <sys/socket.h>

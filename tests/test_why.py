@@ -4,20 +4,10 @@ import random
 
 import pytest
 from peer_builder import add_peer, measured, unmeasured
+from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
 from support import SAMPLES, events, needs_samples, weft
 from timelines import begin, end
-from why_support import (
-    ASLEEP,
-    HARD_IRQ,
-    MS,
-    ON_DISK,
-    SOFT_IRQ,
-    Kernel,
-    causes,
-    said,
-    shares,
-    why,
-)
+from why_support import causes, said, shares, why
 
 NAMES = {7: "worker", 8: "compactor", 9: "middle", 10: "hog"}
 REQUEST = begin(10, "http:request", id=4), end(50, "http:request")
@@ -92,7 +82,7 @@ def test_a_long_queue_at_a_lock_leads_to_its_holder():
     answer = request(kernel, *compaction(1, 40))
     assert causes(answer, MS)[0] == ("woken", "compactor", 30)
     assert len(answer["causes"][0]["through"]) == 40
-    assert "woken by compactor-8 (through waiter-139 and 39 others), which spent" in said()
+    assert "woken through waiter-139 and 39 others by compactor-8, which spent" in said()
     assert len(weft("why").stdout.split("\n")) < 40
 
 

@@ -10,7 +10,21 @@ from why_support import said, why
 pytest_plugins = ["vm.fixtures"]
 pytestmark = [pytest.mark.vm, not_sanitized]
 
-MILLISECONDS = 400
+
+def undisturbed_run(vm, case):
+    """What the culprit measured, and the answer.
+
+    The emulator itself may be held up, and that is a cause that nobody planted. The workload's own
+    times show it, and then a longer cause is planted, beside which it matters less.
+    """
+    for ms in (400, 400, 800, 800, 800, 800, 800, 800):
+        ran = vm.sh(f"weft record --strict -b 8192 --kernel -- why_workload {case} {ms}")
+        planted = json.loads(ran.stdout)
+        if planted["span_ns"] < 1.08 * ms * 10**6:
+            vm.guest.fetch("trace.weft", Path.cwd())
+            (answer,) = why("--span", "victim:request")
+            return planted, answer
+    pytest.skip("the emulator was held up in every run")
 
 
 @pytest.mark.parametrize(
@@ -24,21 +38,14 @@ MILLISECONDS = 400
     ],
 )
 def test_the_first_cause_is_the_planted_one(vm, case, share, expected):
-    ran = vm.sh(f"weft record --strict -b 8192 --kernel -- why_workload {case} {MILLISECONDS}")
-    planted = json.loads(ran.stdout)
-    trace = vm.guest.fetch("trace.weft", Path.cwd())
-    (answer,) = why("--span", "victim:request", trace)
+    planted, answer = undisturbed_run(vm, case)
     cause = answer["causes"][0]
-    text = said("--span", "victim:request", trace)
+    text = said("--span", "victim:request")
     assert ({"tid": planted["tid"]} | expected).items() <= cause.items(), text
-    assert answer["tid"] == planted["victim"] and answer["unknown_ns"] == 0, text
+    assert cause["ns"] == pytest.approx(planted["ns"], rel=0.1), text
     assert cause["ns"] <= answer[f"{share}_ns"]
+    assert answer["tid"] == planted["victim"] and answer["unknown_ns"] == 0, text
     assert [link["comm"] for link in cause.get("through", [])] == ["middle"] * (case == "chain")
-
-    # The emulator itself may be held up. That lengthens the span outside the culprit's own
-    # measurement, or a sleeper's time after its timer; only then do the bounds part.
-    after_timer = planted["ns"] - MILLISECONDS * 10**6 if case == "sleep" else 0
-    assert 0.9 * (planted["ns"] - after_timer) <= cause["ns"] <= answer["duration_ns"], text
 
 
 def test_the_recorder_hides_its_system_calls_and_not_its_scheduling(vm):

@@ -1,24 +1,10 @@
-"""What the tests of `why` share: running it, and machines whose every event a test dictates."""
+"""Running `why`, and reading its answers."""
 
 import json
 
-from dat_builder import UNAME, Dat, Format, Lost
-from profile_support import FIELDS, WAKE
 from support import weft
-from timelines import thread, write_recording
 
-MS = 10**6
 SHARES = ("unknown", "stolen", "interrupted", "running", "runnable", "blocked")
-ASLEEP, ON_DISK, PREEMPTED, EXITED = 0x1, 0x2, 0x100, 0x20
-HARD_IRQ, SOFT_IRQ = 0x08, 0x10
-CALLS = {"read": 0, "write": 1, "fsync": 74, "futex": 202, "clock_nanosleep": 230}
-EVENTS = FIELDS | {
-    "sched:sched_waking": WAKE + [("int target_cpu", 4)],
-    "sched:sched_wakeup": WAKE + [("int target_cpu", 4)],
-    "sched:sched_migrate_task": WAKE + [("int dest_cpu", 4)],
-    "kvm:kvm_entry": [("unsigned int vcpu_id", 4)],
-    "kvm:kvm_exit": [("unsigned int vcpu_id", 4)],
-}
 
 
 def why(*arguments, **options):
@@ -44,72 +30,3 @@ def shares(answer, unit=1):
 
 def causes(answer, unit=1):
     return [(cause["kind"], cause["comm"], cause["ns"] / unit) for cause in answer["causes"]]
-
-
-class Kernel(Dat):
-    """Times are in milliseconds. Each CPU is idle from 0, and knows who runs on it."""
-
-    def __init__(self, names, cpus=2):
-        formats = [Format(name, id, EVENTS[name], '""') for id, name in enumerate(EVENTS, 10)]
-        super().__init__(formats, cmdlines="", clock="mono", cpu_count=cpus)
-        self.option(UNAME, "Linux db1 6.12.0 x86_64")
-        self.names = {0: "swapper"} | names
-        self.current = [0] * cpus
-        for cpu in range(cpus):
-            self.at(0, cpu, "done", 0)
-
-    def at(self, ms, cpu, name, *values, flags=0):
-        (event,) = (each for each in self.formats if each.name == name)
-        self.add(round(ms * MS), event, *values, cpu=cpu, pid=self.current[cpu], flags=flags)
-
-    def comm(self, tid):
-        return self.names[tid].encode()
-
-    def run(self, ms, cpu, tid, leaving=PREEMPTED):
-        previous = self.current[cpu]
-        self.at(
-            ms, cpu, "sched_switch", self.comm(previous), previous, leaving, self.comm(tid), tid
-        )
-        self.current[cpu] = tid
-
-    def enter(self, ms, cpu, call):
-        self.at(ms, cpu, "sys_enter", CALLS[call])
-
-    def leave(self, ms, cpu):
-        self.at(ms, cpu, "sys_exit", 0)
-
-    def block(self, ms, cpu, call, then=0):
-        self.enter(ms, cpu, call)
-        self.run(ms, cpu, then, ASLEEP)
-
-    def wake(self, ms, cpu, tid, on, flags=0):
-        for name in ("sched_waking", "sched_wakeup"):
-            self.at(ms, cpu, name, self.comm(tid), tid, on, flags=flags)
-
-    def resume(self, ms, cpu, tid, leaving=PREEMPTED):
-        self.run(ms, cpu, tid, leaving)
-        self.leave(ms, cpu)
-
-    def tick(self, ms, until, cpu, wakes=None):
-        self.at(ms, cpu, "local_timer_entry", flags=HARD_IRQ)
-        if wakes:
-            self.wake(ms, cpu, wakes, cpu, HARD_IRQ)
-        self.at(until, cpu, "local_timer_exit", flags=HARD_IRQ)
-
-    def lose(self, cpu):
-        self.put(Lost(5), cpu)
-
-    def finish(self, path="trace.dat", ms=1000):
-        for cpu in range(self.cpu_count):
-            self.at(ms, cpu, "done", 0)
-        return self.write(path)
-
-    def with_program(self, *program_events):
-        """Writes trace.weft, with program events whose times are in milliseconds too."""
-        stream = [item._replace(ts=round(item.ts * MS)) for item in program_events]
-        threads = [thread(tid, comm) for tid, comm in self.names.items() if tid]
-        stream.sort(key=lambda item: item.ts)
-        path = write_recording(
-            "trace.weft", {0: stream} if stream else None, threads, has_kernel=True
-        )
-        self.finish(path / "kernel.dat")

@@ -31,10 +31,11 @@ std::string parse_cpu_mask(std::string_view text) {
 // only a host has KVM's.
 void add_scheduler_events(BufferSettings& buffer) {
   std::vector<ftrace::EventRequest> events{{.pattern = "sched:sched_switch"}};
-  for (const char* pattern : {"sched:sched_waking", "sched:sched_wakeup", "sched:sched_wakeup_new",
-                              "sched:sched_migrate_task", "sched:sched_process_fork", "sched:sched_process_exec",
-                              "sched:sched_process_exit", "irq:irq_handler_e*", "irq:softirq_e*",
-                              "irq_vectors:*_entry", "irq_vectors:*_exit", "ipi:ipi_e*", "raw_syscalls:*", "kvm:kvm_entry", "kvm:kvm_exit"}) {
+  for (const char* pattern :
+       {"sched:sched_waking", "sched:sched_wakeup", "sched:sched_wakeup_new",
+        "sched:sched_migrate_task", "sched:sched_process_fork", "sched:sched_process_exec",
+        "sched:sched_process_exit", "irq:irq_handler_e*", "irq:softirq_e*", "irq_vectors:*_entry",
+        "irq_vectors:*_exit", "ipi:ipi_e*", "raw_syscalls:*", "kvm:kvm_entry", "kvm:kvm_exit"}) {
     events.push_back({.pattern = pattern, .optional = true});
   }
   // In front, so that a later -f still means the user's own last -e.

@@ -66,7 +66,8 @@ std::string next_step(const std::string& output) {
   for (const char c : output) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
   const std::string operand =
       output == RecordOptions{}.output ? "" : fmt::format(" {0}{1}{0}", plain ? "" : "'", word);
-  return fmt::format("Next: weft stats{}, or weft {}{}", operand, has_spans(output) ? "why" : "report", operand);
+  return fmt::format("Next: weft stats{}, or weft {}{}", operand,
+                     has_spans(output) ? "why" : "report", operand);
 }
 
 }  // namespace weft::cli

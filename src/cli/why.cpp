@@ -29,7 +29,8 @@ why::ThreadChoice parse_thread(std::string_view text) {
 }
 
 // Refuses a name that is not among `known`, and says what would do.
-void check_name(const std::string& typed, std::string_view noun, const std::vector<std::string>& known) {
+void check_name(const std::string& typed, std::string_view noun,
+                const std::vector<std::string>& known) {
   constexpr std::size_t kMostListed = 10;
   if (typed.empty() || std::find(known.begin(), known.end(), typed) != known.end()) return;
   if (const auto nearest = nearest_name(typed, known)) {
@@ -37,7 +38,8 @@ void check_name(const std::string& typed, std::string_view noun, const std::vect
   }
   const std::span<const std::string> listed(known.data(), std::min(known.size(), kMostListed));
   fail_usage("no {} is named \"{}\"\nThe trace has {}{}.", noun, typed,
-             known.empty() ? "none with a name" : joined(listed, ", ", [](const std::string& name) { return name; }),
+             known.empty() ? "none with a name"
+                           : joined(listed, ", ", [](const std::string& name) { return name; }),
              listed.size() < known.size() ? ", and more" : "");
 }
 
@@ -48,17 +50,19 @@ class WhyCommand final : public ReadingCommand {
     example = "weft why --span http:request --top 5 trace.weft";
     options.push_back({"--span", "NAME", "Only spans of this name. Default: any",
                        [this](const std::string& name) { choice_.name = name; }});
-    options.push_back({"--top", "N", "Explain the N slowest. Default: 1", [this](const std::string& text) {
-                         const std::optional<std::int32_t> top = parse_positive(text);
-                         if (!top || *top > kMostSpans) {
-                           fail_usage("\"{}\" is not a number from 1 to {}", text, kMostSpans);
-                         }
-                         choice_.top = *top;
-                         has_top_ = true;
-                       }});
-    options.push_back({"--tid", "[HOST:]TID",
-                       "Explain this thread between --from and --to; with --span or --top, its spans",
-                       [this](const std::string& text) { choice_.thread = parse_thread(text); }});
+    options.push_back(
+        {"--top", "N", "Explain the N slowest. Default: 1", [this](const std::string& text) {
+           const std::optional<std::int32_t> top = parse_positive(text);
+           if (!top || *top > kMostSpans) {
+             fail_usage("\"{}\" is not a number from 1 to {}", text, kMostSpans);
+           }
+           choice_.top = *top;
+           has_top_ = true;
+         }});
+    options.push_back(
+        {"--tid", "[HOST:]TID",
+         "Explain this thread between --from and --to; with --span or --top, its spans",
+         [this](const std::string& text) { choice_.thread = parse_thread(text); }});
     options.push_back(choice_option("--format", "Default: text", {"text", "json"},
                                     [this](std::size_t choice) { as_json_ = choice == 1; }));
     add_selection_options();
@@ -69,8 +73,9 @@ class WhyCommand final : public ReadingCommand {
 
   void prepare() override {
     if (wants_range() && (!selection_.filters.empty() || !selection_.cpus.ranges.empty())) {
-      fail_usage("--filter and --cpu choose among spans, and a thread's time takes every event\n"
-                 "Leave them out, or add --span NAME.");
+      fail_usage(
+          "--filter and --cpu choose among spans, and a thread's time takes every event\n"
+          "Leave them out, or add --span NAME.");
     }
   }
 
@@ -79,7 +84,8 @@ class WhyCommand final : public ReadingCommand {
     const std::optional<Subject> subject =
         why::find_thread(reading.timeline, reading.selection, *choice_.thread, reading.progress);
     if (!subject) {
-      fail("no scheduler event or span names thread {}\n`weft report --profile` lists the threads.", tid);
+      fail("no scheduler event or span names thread {}\n`weft report --profile` lists the threads.",
+           tid);
     }
     if (subject->begin > subject->end) fail("thread {} has no event in that range of times", tid);
     Explanation explanation = explain(reading.timeline, *subject, reading.progress);
@@ -90,8 +96,9 @@ class WhyCommand final : public ReadingCommand {
   why::Slowest explain_spans(const Reading& reading) const {
     const std::vector<std::string> names = why::span_names(reading.timeline);
     if (names.empty()) {
-      fail("the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
-           "--from and --to.\n`weft report --profile` lists the threads.");
+      fail(
+          "the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
+          "--from and --to.\n`weft report --profile` lists the threads.");
     }
     check_name(choice_.name, "span", names);
     why::Slowest slowest =
@@ -123,8 +130,10 @@ class WhyCommand final : public ReadingCommand {
     }
     if (slowest.saw_loss && slowest.unpaired != 0) {
       reading.console.tell(fmt::format(
-          "events were lost, and {} no partner\nA slower span may be among them; `weft stats` shows the losses.",
-          slowest.unpaired == 1 ? "1 begin or end has" : format_count(slowest.unpaired) + " begins or ends have"));
+          "events were lost, and {} no partner\nA slower span may be among them; `weft stats` "
+          "shows the losses.",
+          slowest.unpaired == 1 ? "1 begin or end has"
+                                : format_count(slowest.unpaired) + " begins or ends have"));
     }
     return slowest.saw_loss;
   }

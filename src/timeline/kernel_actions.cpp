@@ -54,7 +54,9 @@ std::string_view text_of(const Event& event, const Field* field, std::string& sc
 
 KernelDecoder::KernelDecoder(const Trace& trace) : facts_(kernel_of(trace, {})) {}
 
-What KernelDecoder::what_of(const EventType& type) { return what_for(meaning_of(type).meaning); }
+What KernelDecoder::what_of(const EventType& type) {
+  return what_for(meaning_of(type).meaning);
+}
 
 std::uint32_t KernelDecoder::add_name(std::string name) {
   const auto known = std::find(names_.begin(), names_.end(), name);
@@ -120,10 +122,10 @@ const KernelAction& KernelDecoder::decode(const Event& event) {
   Cpu& cpu = cpu_of(event.stream());
   if (event.type->kind == Kind::lost) cpu.current = kNoThread;
   action_ = {.what = rule.what,
-           .cpu = rule.cpu != nullptr ? id(event, *rule.cpu) : event.stream().cpu,
-.lane = cpu.lane,
-           .tid = event.tid != kNoThread ? event.tid : cpu.current,
-           .number = rule.number};
+             .cpu = rule.cpu != nullptr ? id(event, *rule.cpu) : event.stream().cpu,
+             .lane = cpu.lane,
+             .tid = event.tid != kNoThread ? event.tid : cpu.current,
+             .number = rule.number};
   switch (rule.meaning) {
     case Meaning::task_switch:
       decode_switch(event, rule);

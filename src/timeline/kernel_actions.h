@@ -52,8 +52,8 @@ class KernelDecoder {
   // What the events of a type decode to.
   static KernelAction::What what_of(const EventType& type);
 
-  // Takes any event of the trace, losses too. Every action has its `cpu`, `lane` and `tid`. The result lasts
-  // until the next call.
+  // Takes any event of the trace, losses too. Every action has its `cpu`, `lane` and `tid`. The
+  // result lasts until the next call.
   const KernelAction& decode(const Event& event);
 
   const std::string& irq_name(std::uint32_t number) const { return names_[number]; }  // "24 nvme0"

@@ -45,10 +45,11 @@ EventMeaning scheduler_meaning(const EventType& type, std::string_view name) {
     found.next_comm = type.find_field("next_comm");
     return found.state != nullptr && found.next != nullptr ? found : EventMeaning{};
   }
-  const Meaning meaning = name == "sched_waking"       ? Meaning::waking
-                          : name == "sched_wakeup"     ? Meaning::wakeup
-                          : name == "sched_wakeup_new" ? Meaning::wakeup_new
-: name == "sched_migrate_task" ? Meaning::migration : Meaning::none;
+  const Meaning meaning = name == "sched_waking"         ? Meaning::waking
+                          : name == "sched_wakeup"       ? Meaning::wakeup
+                          : name == "sched_wakeup_new"   ? Meaning::wakeup_new
+                          : name == "sched_migrate_task" ? Meaning::migration
+                                                         : Meaning::none;
   EventMeaning found = keyed(meaning, find_either(type, "pid", "tid"), type.find_field("comm"));
   found.state = type.find_field("success");
   found.target_cpu = find_either(type, "target_cpu", "dest_cpu");

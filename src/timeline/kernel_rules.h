@@ -38,7 +38,8 @@ enum class Meaning : std::uint8_t {
 struct EventMeaning {
   Meaning meaning = Meaning::none;
   std::string name;  // of a system call or a vector
-  // The number of a call, an irq a softirq or a vCPU; a function; a stack; the task that wakes or leaves.
+  // The number of a call, an irq a softirq or a vCPU; a function; a stack; the task that wakes or
+  // leaves.
   const Field* key = nullptr;
   const Field* text = nullptr;   // that irq's or task's name
   const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one

@@ -30,6 +30,24 @@ struct Culprit {
   Duration took{};
 };
 
+Duration span_took{};
+
+// Times the victim's span from outside.
+class Stopwatch {
+ public:
+  Stopwatch() = default;
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() { span_took = Clock::now() - start_; }
+
+ private:
+  const Clock::time_point start_ = Clock::now();
+};
+
+long long nanoseconds(Duration duration) {
+  return std::chrono::nanoseconds(duration).count();
+}
+
 void check(bool succeeded, const char* what) {
   if (succeeded) return;
   std::perror(what);
@@ -91,6 +109,7 @@ std::jthread hold(const char* name, int priority, std::mutex& mutex, std::functi
 }
 
 void wait_for(std::mutex& mutex) {
+  const Stopwatch stopwatch;
   WEFT_SPAN("victim:request");
   const std::lock_guard lock(mutex);
 }
@@ -127,6 +146,7 @@ Culprit cpu_hog(Duration duration) {
   });
   ready.wait();
   {
+    const Stopwatch stopwatch;
     WEFT_SPAN("victim:request");
     go.give();
   }
@@ -135,6 +155,7 @@ Culprit cpu_hog(Duration duration) {
 }
 
 Culprit own_sleep(Duration duration) {
+  const Stopwatch stopwatch;
   WEFT_SPAN("victim:request");
   return doze(duration);
 }
@@ -145,12 +166,15 @@ Culprit slow_pipe(Duration duration) {
   const Signal pipe;
   std::jthread writer([&] {
     become("writer", 10);
+    pipe.give();
     for (int i = 0; i < kPieces; ++i) {
       culprit = {gettid(), culprit.took + doze(duration / kPieces).took};
       pipe.give();
     }
   });
+  pipe.wait();
   {
+    const Stopwatch stopwatch;
     WEFT_SPAN("victim:request");
     for (int i = 0; i < kPieces; ++i) pipe.wait();
   }
@@ -161,7 +185,11 @@ Culprit slow_pipe(Duration duration) {
 // For a host: takes the core from whatever else is on it.
 Culprit lone_hog(Duration duration) {
   become("hog", 40);
-  return spin(duration);
+  // Keeps the process's own start and end well apart from what it measures.
+  std::this_thread::sleep_for(duration / 2);
+  const Culprit culprit = spin(duration);
+  std::this_thread::sleep_for(duration / 2);
+  return culprit;
 }
 
 }  // namespace
@@ -179,6 +207,6 @@ int main(int argc, char** argv) {
   check(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
   become("victim", 30);
   const Culprit culprit = cases.at(argv[1])(std::chrono::milliseconds(std::atoi(argv[2])));
-  std::printf("{\"victim\":%d,\"tid\":%d,\"ns\":%lld}\n", gettid(), culprit.tid,
-              static_cast<long long>(std::chrono::nanoseconds(culprit.took).count()));
+  std::printf("{\"victim\":%d,\"span_ns\":%lld,\"tid\":%d,\"ns\":%lld}\n", gettid(),
+              nanoseconds(span_took), culprit.tid, nanoseconds(culprit.took));
 }

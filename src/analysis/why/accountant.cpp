@@ -93,7 +93,8 @@ class Accountant::Pass {
 
   void add(const Event& event) {
     const Stream& stream = event.stream();
-    const bool is_own = !host_ || accountant_.timeline_.part_of(stream).machine == question_.machine;
+    const bool is_own =
+        !host_ || accountant_.timeline_.part_of(stream).machine == question_.machine;
     if (stream.domain != Domain::kernel) {
       if (is_own) ledger_.add(event);
     } else if (stopwatch_) {
@@ -130,12 +131,13 @@ class Accountant::Pass {
     answer.lacks.spans = ledger_.met_loss();
     for (auto& [thread, spans] : ledger_.finish()) {
       Who who{machine_.name, thread->comm, thread->shown_tid()};
+      if (who.comm.empty()) who = who_is(who.tid, question_.machine, own_);
       if (who.tid != question_.tid) {
         answer.bystanders.push_back({std::move(who), std::move(spans)});
         continue;
       }
       answer.account.spans = std::move(spans);
-      if (!who.comm.empty()) answer.account.who = std::move(who);
+      answer.account.who = std::move(who);
     }
   }
 

@@ -45,7 +45,7 @@ class Accountant {
 
  private:
   struct Traces {
-    std::vector<const Part*> kernels;  // that may have scheduler events
+    std::vector<const Part*> kernels;   // that may have scheduler events
     std::vector<const Part*> programs;  // that have spans
     std::int64_t first = INT64_MAX;     // of all their events
     std::int64_t kernel_first = INT64_MAX;

@@ -20,9 +20,9 @@ std::string spans_at(const SpanTree& spans, std::size_t& next, std::uint32_t dep
   std::string list;
   while (next < spans.size() && spans[next].depth == depth) {
     const SpanTime& span = spans[next++];
-    list += fmt::format(R"({}{{"name":{},"count":{},"ns":{},"children":{}}})",
-                        list.empty() ? "" : ",", json_string(span.name), span.count, span.ns,
-                        spans_at(spans, next, depth + 1));
+    list +=
+        fmt::format(R"({}{{"name":{},"count":{},"ns":{},"children":{}}})", list.empty() ? "" : ",",
+                    json_string(span.name), span.count, span.ns, spans_at(spans, next, depth + 1));
   }
   return "[" + list + "]";
 }
@@ -64,10 +64,9 @@ std::string instance_keys(const Explanation& explanation) {
 
 std::string explanation_as_json(const Explanation& explanation) {
   const std::string& name = explanation.subject.name;
-  std::string text = fmt::format(R"({{"name":{},{},"causes":[{}])",
-                                 name.empty() ? "null" : json_string(name),
-                                 instance_keys(explanation),
-                                 joined(explanation.causes, ",", cause_as_json));
+  std::string text =
+      fmt::format(R"({{"name":{},{},"causes":[{}])", name.empty() ? "null" : json_string(name),
+                  instance_keys(explanation), joined(explanation.causes, ",", cause_as_json));
   const std::span<const Bystander> others(explanation.meanwhile.data(),
                                           std::min(explanation.meanwhile.size(), kMostBystanders));
   const auto show = [](const Bystander& other) {

@@ -24,7 +24,8 @@ std::string percent(std::int64_t part, std::int64_t whole) {
 std::string shown_fields(const std::string& fields) {
   constexpr std::size_t kLongest = 200;
   if (fields.empty()) return "";
-  return fmt::format(" ({}{})", escaped(fields.substr(0, kLongest)), fields.size() > kLongest ? "..." : "");
+  return fmt::format(" ({}{})", escaped(fields.substr(0, kLongest)),
+                     fields.size() > kLongest ? "..." : "");
 }
 
 // The names from the outermost span to each one, which tell a span from its namesakes.
@@ -73,15 +74,18 @@ class Report {
     }
     std::string text = fmt::format("{} took {}", escaped(subject.name), duration);
     if (median_ != nullptr) {
-      text += fmt::format("; of {}, the median took {} and the p99 {}",
-                          format_count(explanation_.population->count),
-                          say_.time(median_->duration()), say_.time(explanation_.population->p99_ns));
+      text +=
+          fmt::format("; of {}, the median took {} and the p99 {}",
+                      format_count(explanation_.population->count), say_.time(median_->duration()),
+                      say_.time(explanation_.population->p99_ns));
     }
     text += fmt::format("\n  this one:    {}\n", place_of(explanation_));
     if (explanation_.account.who.tid != explanation_.who.tid) {
-      text += fmt::format("  ended by:    {}, whose time follows\n", say_.name(explanation_.account.who));
+      text += fmt::format("  ended by:    {}, whose time follows\n",
+                          say_.name(explanation_.account.who));
     }
-    return median_ != nullptr ? text + fmt::format("  median one:  {}\n", place_of(*median_)) : text;
+    return median_ != nullptr ? text + fmt::format("  median one:  {}\n", place_of(*median_))
+                              : text;
   }
 
   std::string line(std::size_t depth, std::int64_t ns, const std::string& text) const {
@@ -102,7 +106,9 @@ class Report {
       std::string activity = say_.activity(*item);
       std::size_t inner = depth + 1;
       if (const Queue queue = queue_behind(*item); queue.between.size() > kLongestQueue) {
-        text += line(depth, item->ns, fmt::format("{}, the last of {} that waited in turn; the first:", activity, queue.between.size()));
+        text += line(depth, item->ns,
+                     fmt::format("{}, the last of {} that waited in turn; the first:", activity,
+                                 queue.between.size()));
         item = queue.head;
         activity = say_.activity(*item);
         ++inner;
@@ -131,7 +137,8 @@ class Report {
     const auto shown = [&](std::int64_t time) { return time == 0 ? "-" : say_.time(time); };
     Row cells = {std::move(label), shown(ns), percent(ns, explanation_.duration())};
     if (median_ != nullptr) {
-      cells.insert(cells.end(), {shown(usual_ns), (ns > usual_ns ? "+" : "") + shown(ns - usual_ns)});
+      cells.insert(cells.end(),
+                   {shown(usual_ns), (ns > usual_ns ? "+" : "") + shown(ns - usual_ns)});
     }
     return cells;
   }
@@ -160,7 +167,8 @@ class Report {
     const SpanTree& usual_spans = median_ != nullptr ? median_->account.spans : none;
     if (spans.empty() && usual_spans.empty()) return "";
     std::map<std::string, const SpanTime*> usual;
-    for (std::size_t i = 0; std::string& path : paths_of(usual_spans)) usual[path] = &usual_spans[i++];
+    for (std::size_t i = 0; std::string & path : paths_of(usual_spans))
+      usual[path] = &usual_spans[i++];
     const auto label = [](const SpanTime& span) {
       return std::string(2 * span.depth, ' ') + escaped(span.name) +
              (span.count > 1 ? " x" + format_count(span.count) : "");
@@ -183,6 +191,9 @@ class Report {
 
   // Threads that were in the same span share a line.
   std::string meanwhile() const {
+    // Beside a cause that is known, what only coincided would distract.
+    const std::vector<Cause>& causes = explanation_.causes;
+    if (!causes.empty() && causes[0].ns > explanation_.duration() / 2) return "";
     std::vector<std::pair<std::string, std::vector<const Bystander*>>> groups;
     for (const Bystander& other : explanation_.meanwhile) {
       if (main_span(other.spans)->ns < explanation_.duration() / 20) continue;
@@ -199,11 +210,11 @@ class Report {
     for (const auto& [path, others] : groups) {
       const SpanTime& span = *main_span(others[0]->spans);
       text += line(0, span.ns,
-                   others.size() == 1
-                       ? fmt::format("{} in {}{}", say_.name(others[0]->who), path, shown_fields(span.fields))
-                       : fmt::format("{} in {}, as {} {}", say_.name(others[0]->who), path,
-                                     others.size() == 2 ? "was" : "were",
-                                     counted(others.size() - 1, "other")));
+                   others.size() == 1 ? fmt::format("{} in {}{}", say_.name(others[0]->who), path,
+                                                    shown_fields(span.fields))
+                                      : fmt::format("{} in {}, as {} {}", say_.name(others[0]->who),
+                                                    path, others.size() == 2 ? "was" : "were",
+                                                    counted(others.size() - 1, "other")));
     }
     return text;
   }
@@ -215,6 +226,8 @@ class Report {
 
 }  // namespace
 
-std::string report(const Explanation& explanation) { return Report(explanation).text(); }
+std::string report(const Explanation& explanation) {
+  return Report(explanation).text();
+}
 
 }  // namespace weft::why

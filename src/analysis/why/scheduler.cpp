@@ -81,7 +81,8 @@ void Scheduler::switch_tasks(const KernelAction& action, Cpu& cpu) {
     next.waker = {};
     if (!std::exchange(next.is_named, true)) next.comm = action.target_comm;
   }
-  cpu = {.number = cpu.number, .current = &next, .gap_until = cpu.gap_until, .previous = action.tid};
+  cpu = {
+      .number = cpu.number, .current = &next, .gap_until = cpu.gap_until, .previous = action.tid};
 }
 
 Scheduler::Actor Scheduler::waker_of(const Event& event, const KernelAction& action,
@@ -107,8 +108,8 @@ Scheduler::Actor Scheduler::waker_of(const Event& event, const KernelAction& act
   return action.tid == 0 ? Actor{Agent::irq, kUnnamed} : Actor{};
 }
 
-// Only `waking` runs in the waker for sure. It may come while the task is still on its way to sleep,
-// and then the `wakeup` that follows ends the sleep.
+// Only `waking` runs in the waker for sure. It may come while the task is still on its way to
+// sleep, and then the `wakeup` that follows ends the sleep.
 void Scheduler::wake(const Event& event, const KernelAction& action, Cpu& cpu) {
   if (action.target <= 0) return;
   seen_.wakeups = true;
@@ -123,7 +124,8 @@ void Scheduler::wake(const Event& event, const KernelAction& action, Cpu& cpu) {
     woken.waker = action.what == What::waking ? waker_of(event, action, cpu) : Actor{};
     return;
   } else if (state != State::runnable) {
-    if (action.what == What::waking || woken.waker.agent == Agent::none || state != State::blocked) {
+    if (action.what == What::waking || woken.waker.agent == Agent::none ||
+        state != State::blocked) {
       woken.waker = waker_of(event, action, cpu);
     }
     change(woken, State::blocked, State::runnable);

@@ -104,7 +104,7 @@ class Scheduler {
   Seen seen_;
   std::uint32_t losses_ = 0;
   std::int64_t now_ = INT64_MIN;
-  std::int64_t gap_until_ = INT64_MIN;      // on any CPU
+  std::int64_t gap_until_ = INT64_MIN;    // on any CPU
   std::int64_t blind_until_ = INT64_MIN;  // on every CPU
   std::string scratch_;
 };

@@ -78,14 +78,13 @@ class Ranking {
   FlatMap<Instance> samples_;
 };
 
-Merge open_part(const Part& part, const Selection& times,
-                 Progress& progress) {
+Merge open_part(const Part& part, const Selection& times, Progress& progress) {
   std::vector<std::unique_ptr<Source>> sources;
-    for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
-      progress.total += source->bytes_total();
-      sources.push_back(
-          std::make_unique<SelectedSource>(std::move(source), times, nullptr, progress));
-    }
+  for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
+    progress.total += source->bytes_total();
+    sources.push_back(
+        std::make_unique<SelectedSource>(std::move(source), times, nullptr, progress));
+  }
   return Merge(std::move(sources));
 }
 
@@ -130,10 +129,10 @@ class Search {
       if (durations.count() < 2) continue;
       const auto [place, is_new] = populations.try_emplace(instance.name);
       if (is_new) {
-        place->second = {durations.count(), static_cast<std::int64_t>(durations.percentile(99)),
-                         std::make_shared<Explanation>(
-                             explainer.explain(subject_of(ranking_.median_of(instance.name)),
-                                               Explainer::Depth::shallow))};
+        place->second = {
+            durations.count(), static_cast<std::int64_t>(durations.percentile(99)),
+            std::make_shared<Explanation>(explainer.explain(
+                subject_of(ranking_.median_of(instance.name)), Explainer::Depth::shallow))};
       }
       explanation.population = place->second;
     }
@@ -152,8 +151,7 @@ class Search {
   }
 
   Subject subject_of(const Instance& instance) const {
-    return {instance.part, instance.tid, instance.begin,
-            instance.begin + instance.duration,
+    return {instance.part, instance.tid, instance.begin, instance.begin + instance.duration,
             pairer_.names()[instance.name].text};
   }
 

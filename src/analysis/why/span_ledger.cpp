@@ -16,7 +16,8 @@ constexpr std::size_t kMostOpen = 4096;
 inline SpanLedger::Stack& SpanLedger::stack_of(const Event& event) {
   const std::uint32_t part = event.stream().trace->index;
   return stacks_.get(std::uint64_t{part} << 32 | static_cast<std::uint32_t>(event.tid), [&] {
-    const bool is_parents = parent_ != nullptr && parent_->part == part && parent_->tid == event.tid;
+    const bool is_parents =
+        parent_ != nullptr && parent_->part == part && parent_->tid == event.tid;
     return Stack{
         .part = part, .tid = event.tid, .stage = is_parents ? Stage::before_parent : Stage::plain};
   });
@@ -108,7 +109,8 @@ void SpanLedger::lose(const Event& event) {
     stack->is_opened = false;
   }
   lost_until_ = std::max(lost_until_, until);
-  met_loss_ = met_loss_ || (!ranges_.empty() && event.ts < ranges_.end() && until >= ranges_.begin());
+  met_loss_ =
+      met_loss_ || (!ranges_.empty() && event.ts < ranges_.end() && until >= ranges_.begin());
 }
 
 void SpanLedger::add(const Event& event) {

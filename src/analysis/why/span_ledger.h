@@ -17,8 +17,8 @@ namespace weft::why {
 // a SpanPairer, it also counts spans that began before its first event or end after its last.
 class SpanLedger {
  public:
-  // Takes the spans of `only`, or else of every thread. Of the thread of `parent`, a scoped span, it
-  // takes just those inside it, and those with an id too. All must outlive the ledger.
+  // Takes the spans of `only`, or else of every thread. Of the thread of `parent`, a scoped span,
+  // it takes just those inside it, and those with an id too. All must outlive the ledger.
   SpanLedger(const Ranges& ranges, ThreadDirectory& directory, std::optional<std::int32_t> only,
              const Subject* parent)
       : ranges_(ranges), directory_(directory), only_(only), parent_(parent) {}

@@ -108,6 +108,8 @@ void Stopwatch::update(std::int64_t now) {
     state_ = state;
     turn_ = task_.turn;
     situation_ = situation();
+  } else if (state_ != State::running && state_ != State::runnable) {
+    return;
   } else if (const Situation next = situation(); next != situation_) {
     hold_until(now);
     situation_ = next;

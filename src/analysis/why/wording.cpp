@@ -90,7 +90,8 @@ std::string Wording::agent(const Item& item) const {
 }
 
 // What follows the name of the state, and its time.
-std::string Wording::manner(const Item& item, const std::string& by) const {
+std::string Wording::manner(const Item& item, const std::string& by,
+                            const std::string& through) const {
   std::string text = item.syscall.empty() ? "" : " in " + escaped(item.syscall);
   switch (item.share) {
     case Share::unknown:
@@ -112,7 +113,7 @@ std::string Wording::manner(const Item& item, const std::string& by) const {
   }
   if (item.is_uninterruptible) text += " (uninterruptible)";
   if (item.count > 1) text += fmt::format(" ({} times)", format_count(item.count));
-  return by.empty() ? text : text + ", woken by " + by;
+  return by.empty() ? text : fmt::format("{}, woken{} by {}", text, through, by);
 }
 
 std::string Wording::activity(const Item& item) const {
@@ -133,14 +134,14 @@ std::string Wording::cause(const Cause& cause) const {
 // "blocked 31 ms in futex, woken by compactor-812, which spent 30 ms in db:compact"
 std::string Wording::story(const Item& item) const {
   const Queue queue = queue_behind(item);
-  std::string by = agent(*queue.head);
+  std::string through;
   if (!queue.between.empty()) {
     const std::size_t more = queue.between.size() - 1;
-    by += fmt::format(" (through {}{})", agent(item),
-                      more == 0 ? "" : " and " + counted(more, "other"));
+    through = fmt::format(" through {}{}", agent(item),
+                          more == 0 ? "" : " and " + counted(more, "other"));
   }
-  return fmt::format("{} {}{}{}", state_of(item), time(item.ns), manner(item, by),
-                     sequel(*queue.head));
+  return fmt::format("{} {}{}{}", state_of(item), time(item.ns),
+                     manner(item, agent(*queue.head), through), sequel(*queue.head));
 }
 
 // What the item's agent was doing.

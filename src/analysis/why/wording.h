@@ -25,7 +25,7 @@ class Wording {
   explicit Wording(const Explanation& explanation) : explanation_(explanation) {}
 
   std::string time(std::int64_t ns) const;
-  std::string name(const Who& who) const;       // "compactor-812", with its host if another's
+  std::string name(const Who& who) const;        // "compactor-812", with its host if another's
   std::string activity(const Item& item) const;  // "blocked in futex, woken by compactor-812"
   std::string cause(const Cause& cause) const;   // "woken by compactor-812 in db:compact"
 
@@ -34,7 +34,8 @@ class Wording {
 
  private:
   std::string agent(const Item& item) const;
-  std::string manner(const Item& item, const std::string& agent) const;
+  std::string manner(const Item& item, const std::string& by,
+                     const std::string& through = "") const;
   std::string story(const Item& item) const;
   std::string sequel(const Item& item) const;
   std::string share_story(Share share) const;
