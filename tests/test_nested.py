@@ -1,6 +1,7 @@
 """A host and its KVM guest on one timeline. One boot serves every test here."""
 
 import pytest
+from nested_why import TestStolenTime  # noqa: F401
 from support import needs, not_sanitized
 
 pytest_plugins = ["vm.nested"]

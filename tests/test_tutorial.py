@@ -1,0 +1,39 @@
+"""The tutorial's changes apply to its program, and give the spans that it shows."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import BUILD, ROOT, not_sanitized, run, weft
+from why_support import why
+
+pytestmark = [pytest.mark.slow, not_sanitized]
+
+
+def apply(change, source):
+    def side(left_out):
+        return "".join(line[1:] for line in change.splitlines(True) if line[0] != left_out)
+
+    assert source.count(side("+")) == 1, change
+    return source.replace(side("+"), side("-"))
+
+
+def build(source, *options):
+    Path("shop.cpp").write_text(source)
+    run("c++", "-std=c++20", "shop.cpp", f"-I{ROOT}/include", *options)
+
+
+def test_following_it():
+    page = (ROOT / "docs/tutorial.md").read_text()
+    *marks, fix = re.findall(r"^```diff\n(.*?)^```", page, re.S | re.M)
+    source = (ROOT / "examples/shop.cpp").read_text()
+    assert "WEFT_" not in source
+    for change in marks:
+        source = apply(change, source)
+    build(apply(fix, source), "-fsyntax-only")
+    build(source, "-o", "shop", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft")
+    weft("record", "--", "./shop")
+    answers = why("--span", "shop:order", "--top", 20)
+    assert {child["name"] for answer in answers for child in answer["children"]} == {"log:append"}
+    others = [other for answer in answers for other in answer["meanwhile"]]
+    assert ("flusher", "log:flush") in {(one["comm"], one["spans"][0]["name"]) for one in others}
