@@ -7,10 +7,11 @@ import random
 
 import pytest
 from peer_builder import add_peer, measured, unmeasured
+from scripted_kernel import ASLEEP, MS, ON_DISK, Kernel
 from support import SAMPLES, events, needs_samples, stats
 from timelines import Event, Loss, begin, end, event, thread, write_ctf, write_recording
 from viewing import Viewer, as_text, viewing
-from why_support import ASLEEP, MS, ON_DISK, Kernel, why
+from why_support import why
 
 
 def counter(ts, name, value, tid=7):
