@@ -25,6 +25,7 @@ endforeach()
 add_executable(weft-parquet main.cpp)
 target_include_directories(weft-parquet PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(weft-parquet SYSTEM PRIVATE ${headers})
-target_link_libraries(weft-parquet PRIVATE ${parquet} ${arrow} $<$<BOOL:${runtime}>:${runtime}>)
+target_link_libraries(weft-parquet PRIVATE Threads::Threads ${parquet} ${arrow}
+  $<$<BOOL:${runtime}>:${runtime}>)
 set_target_properties(weft-parquet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS weft-parquet)

@@ -4,10 +4,14 @@
 #include <parquet/exception.h>
 #include <parquet/file_writer.h>
 
+#include <condition_variable>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <stdexcept>
+#include <thread>
 
 #include "output/parquet/encoder/columns.h"
 
@@ -143,13 +147,27 @@ std::string receive_text(std::size_t size) {
   return text;
 }
 
-// A group is taken whole before it is encoded, so that weft can fill the next meanwhile.
-std::vector<ReceivedColumn> receive_columns(const GroupHeader& group,
-                                            std::vector<std::uint8_t>& storage) {
-  storage.resize(std::max<std::size_t>(storage.size(), group.data_size));
-  std::uint8_t* at = storage.data();
-  std::vector<ReceivedColumn> columns(group.columns);
-  for (ReceivedColumn& column : columns) {
+struct Group {
+  GroupHeader header;
+  std::string path;
+  Keys keys;
+  std::vector<ReceivedColumn> columns;
+  std::vector<std::uint8_t> storage;
+};
+
+// Returns false at the input's end.
+bool receive_group(Group& group) {
+  if (std::fread(&group.header, sizeof group.header, 1, stdin) != 1) return false;
+  group.path = receive_text(group.header.path_size);
+  group.keys.resize(group.header.rows);
+  receive(group.keys.data(), group.keys.size() * sizeof(std::uint32_t));
+  if (group.storage.size() < group.header.data_size) {
+    group.storage = std::vector<std::uint8_t>();
+    group.storage.resize(group.header.data_size);
+  }
+  std::uint8_t* at = group.storage.data();
+  group.columns.resize(group.header.columns);
+  for (ReceivedColumn& column : group.columns) {
     receive(&column.header, sizeof column.header);
     column.name = receive_text(column.header.name_size);
     column.levels = reinterpret_cast<const Level*>(at);
@@ -157,24 +175,66 @@ std::vector<ReceivedColumn> receive_columns(const GroupHeader& group,
     const std::size_t size = column.header.levels_size + column.header.values_size;
     receive(std::exchange(at, at + size), size);
   }
-  return columns;
+  return true;
 }
 
-void encode() {
+[[noreturn]] void give_up(const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  std::_Exit(1);
+}
+
+// Receives on a thread of its own. Tables often fill at about the same time, and weft would
+// otherwise wait for each to be encoded.
+class Inbox {
+ public:
+  // Null at the input's end. The group lasts until the next call.
+  const Group* next() {
+    std::unique_lock lock(mutex_);
+    released_ = handed_out_;
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return ended_ || received_ > handed_out_; });
+    return received_ > handed_out_ ? &groups_[handed_out_++ % kGroups] : nullptr;
+  }
+
+ private:
+  static constexpr std::size_t kGroups = 4;
+
+  void receive_all() try {
+    for (std::unique_lock lock(mutex_); !ended_; changed_.notify_all()) {
+      changed_.wait(lock, [&] { return received_ < released_ + kGroups; });
+      Group& group = groups_[received_ % kGroups];
+      lock.unlock();
+      const bool came = receive_group(group);
+      lock.lock();
+      received_ += came ? 1 : 0;
+      ended_ = !came;
+    }
+  } catch (const std::exception& error) {
+    give_up(error);
+  }
+
+  Group groups_[kGroups];
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t received_ = 0;
+  std::size_t handed_out_ = 0;
+  std::size_t released_ = 0;
+  bool ended_ = false;
+  std::jthread receiver_{[this] { receive_all(); }};
+};
+
+// A failure ends the process here, since the inbox could not be made to stop.
+void encode(Inbox& inbox) try {
   std::map<std::string, TableWriter> tables;
-  std::vector<std::uint8_t> storage;
-  Keys keys;
-  for (GroupHeader group{}; std::fread(&group, sizeof group, 1, stdin) == 1;) {
-    const std::string path = receive_text(group.path_size);
-    keys.resize(group.rows);
-    receive(keys.data(), keys.size() * sizeof(std::uint32_t));
-    const std::vector<ReceivedColumn> columns = receive_columns(group, storage);
-    const auto table = tables.try_emplace(path, path, columns).first;
-    table->second.write(keys, columns);
-    if (group.is_last == 0) continue;
+  while (const Group* group = inbox.next()) {
+    const auto table = tables.try_emplace(group->path, group->path, group->columns).first;
+    table->second.write(group->keys, group->columns);
+    if (group->header.is_last == 0) continue;
     table->second.finish();
     tables.erase(table);
   }
+} catch (const std::exception& error) {
+  give_up(error);
 }
 
 }  // namespace
@@ -186,10 +246,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    encode();
-    return 0;
+    Inbox inbox;
+    encode(inbox);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 1;
+    give_up(error);
   }
 }
