@@ -121,10 +121,11 @@ def test_kernel_events_share_a_clock_with_the_program(guest):
 
 
 def test_recordings_of_both_processors_read_there_as_here(guest):
-    kept = sorted((ROOT / "tests/released").glob("*/*.weft"))
-    guest.put(*kept)
-    assert kept
-    for recording in kept:
-        for command in (["report", "-t"], ["report", "--format", "json"], ["stats"]):
-            there = sh(guest, f"weft {' '.join(command)} {recording.name}").stdout
-            assert there == weft(*command, recording.name, cwd=recording.parent).stdout
+    record(guest, "--kernel bash -c 'fields_cxx; fields_c; true'")
+    weft("record", "-o", "x86.weft", "sh", "-c", f"{BIN}/fields_cxx; {BIN}/fields_c; true")
+    guest.put(Path("x86.weft"))
+    for recording in ("trace.weft", "x86.weft"):
+        for command in ("report -t", "report --format json", "report --format babeltrace", "why"):
+            there = sh(guest, f"TZ=UTC weft {command} {recording}").stdout
+            here = weft(*command.split(), recording, env={"TZ": "UTC"}).stdout
+            assert there == here != ""
