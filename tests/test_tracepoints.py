@@ -153,9 +153,36 @@ def test_a_static_binary():
 
 
 @not_sanitized
+@needs("mold")
+def test_a_program_linked_with_mold_has_per_cpu_rings():
+    compile_program("gcc", "emit.c", "-fuse-ld=mold", *STATIC)
+    record("./program", 1, 5)
+    assert ["cpu" in line for line in events()] == [True] * 5
+
+
+@not_sanitized
+def test_the_library_exports_what_was_released_and_no_more():
+    listed = run("nm", "--dynamic", "--defined-only", BUILD / "lib/libweft.so").stdout
+    assert [" ".join(line.split()[1:]) for line in listed.splitlines()] == [
+        "W prctl",
+        "W pthread_setname_np",
+        "T weft_end_span_",
+        "D weft_generation_",
+        "T weft_printf_",
+        "T weft_resolve_",
+        "T weft_save",
+        "T weft_write_",
+        "T weft_write_small_",
+    ]
+    assert "soname: [libweft.so.0]" in run("readelf", "-d", BUILD / "lib/libweft.so").stdout
+
+
+@not_sanitized
 def test_the_library_needs_libc_alone():
     dynamic = run("readelf", "-d", BUILD / "lib/libweft.so").stdout
-    assert [line.split()[-1] for line in dynamic.split("\n") if "NEEDED" in line] == ["[libc.so.6]"]
+    needed = [line.split()[-1] for line in dynamic.split("\n") if "NEEDED" in line]
+    # The dynamic loader is a part of libc.
+    assert [name for name in needed if not name.startswith("[ld-linux")] == ["[libc.so.6]"]
 
 
 def test_list_reads_tracepoints_without_running():
