@@ -217,7 +217,9 @@ def test_a_kernel_loss_reaches_back_to_the_last_event_and_hides_what_ran():
 def test_peers_show_their_clocks():
     own = {0: [event(0, "a:b"), event(9000, "a:b")]}
     recording = write_recording("trace.weft", own)
-    clock = measured([(100, 50), (5000, 80)], error_ns=25)
+    clock = measured(
+        [(100, 50), (5000, 80)], error_ns=[(100, 25), (2000, 700), (3000, 25), (5000, 25)]
+    )
     add_peer(recording, "vm", {0: [begin(200, "a:open")]}, sync=clock, vcpu_threads=[900])
     add_peer(recording, "far", own, sync=unmeasured("it answered no probe"))
     with viewing() as viewer:
@@ -228,7 +230,8 @@ def test_peers_show_their_clocks():
         assert not tracks[far]["peer"]["synchronised"] and "peer" not in tracks[host]
         samples = viewer.ask("sync", track=vm)["samples"]
         assert [(one["time"], one["offset_ns"]) for one in samples] == [(150, 0), (5080, 30)]
-        assert tracks[vm]["peer"]["error_ns"] == max(one["error_ns"] for one in samples) >= 25
+        assert [one["error_ns"] for one in samples] == [25, 25]
+        assert tracks[vm]["peer"]["error_ns"] == 700
         (line,) = events("-F", "a:open")
         span = viewer.click(viewer.track(machine=vm, tid=7), "spans", line["ts"])
         # Nothing is known of a machine after its last event.

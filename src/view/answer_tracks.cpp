@@ -1,13 +1,14 @@
 #include <array>
 
+#include "clock/clock_sync.h"
 #include "timeline/placement.h"
 #include "view/answers.h"
 
 namespace weft::view {
 namespace {
 
-constexpr std::array<std::string_view, 6> kTrackKinds = {"cpu",    "counter", "async",
-                                                         "process", "thread", "machine"};
+constexpr std::array<std::string_view, 6> kTrackKinds = {"cpu",     "counter", "async",
+                                                         "process", "thread",  "machine"};
 
 // The tracks that have something to show, as a tree.
 class TrackList {
@@ -28,7 +29,8 @@ class TrackList {
     std::vector<TrackId>& children = children_[parent];
     const auto order = [&](TrackId id) {
       const TrackKey& key = catalog_.tracks[id].key;
-      return std::tuple(rank_of(id), key.kind, key.machine, std::string_view(catalog_.names[key.name]), key.number, key.scope);
+      return std::tuple(rank_of(id), key.kind, key.machine,
+                        std::string_view(catalog_.names[key.name]), key.number, key.scope);
     };
     std::sort(children.begin(), children.end(),
               [&](TrackId a, TrackId b) { return order(a) < order(b); });
@@ -50,7 +52,8 @@ class TrackList {
     if (track.key.kind == TrackKind::machine) return machine(track).is_peer;
     for (std::size_t kind = 0; kind < kLaneKinds; ++kind) {
       if (track.lanes[kind].empty()) continue;
-      if (static_cast<LaneKind>(kind) != LaneKind::losses || track.key.number != kNoCpu) return true;
+      if (static_cast<LaneKind>(kind) != LaneKind::losses || track.key.number != kNoCpu)
+        return true;
     }
     return false;
   }
@@ -80,7 +83,8 @@ class TrackList {
   // A process goes by its main thread's name, or else by its first one's.
   std::string process_name(TrackId process) const {
     const TrackKey& key = catalog_.tracks[process].key;
-    const Track& main = catalog_.tracks[catalog_.find({TrackKind::thread, key.machine, key.number})];
+    const Track& main =
+        catalog_.tracks[catalog_.find({TrackKind::thread, key.machine, key.number})];
     std::string name = main.comm;
     for (const TrackId child : children_[process]) {
       if (name.empty()) name = catalog_.tracks[child].comm;
@@ -95,12 +99,13 @@ class TrackList {
     if (!peer.ended_early.empty()) out_.member("ended_early", peer.ended_early);
     std::size_t samples = 0;
     if (peer.clock) {
-      std::optional<std::int64_t> error;
+      bool has_bound = false;
       for (const std::vector<ClockPoint>& points : peer.clock->cpus) {
         samples = std::max(samples, points.size());
-        for (const ClockPoint& point : points) error = std::max(error, point.error_ns);
+        has_bound |= !points.empty() && points.front().error_ns.has_value();
       }
-      out_.member("error_ns", error);
+      // The bound can be larger between the samples than at any of them.
+      if (has_bound) out_.member("error_ns", peer.clock->sync->worst_error_ns());
       if (!peer.clock->protocol.empty()) out_.member("method", peer.clock->protocol);
     }
     out_.member("samples", samples).close('}');
@@ -166,8 +171,8 @@ class TrackList {
 }  // namespace
 
 std::string_view name_of(LaneKind kind) {
-  constexpr std::array<std::string_view, kLaneKinds> kNames = {
-      "running", "irq", "state", "spans", "counter", "marks", "losses"};
+  constexpr std::array<std::string_view, kLaneKinds> kNames = {"running", "irq",   "state", "spans",
+                                                               "counter", "marks", "losses"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
