@@ -83,10 +83,10 @@ def errors_on_loopback(
         raise RuntimeError(f"{recorder} failed:\n{result.stderr}")
     path = guest.fetch("peer.dat", Path.cwd())
     clocks = run(WEFT, "dump", "--format", "json", path, keep_output=True).output
-    cpus = json.loads(clocks)["peers"][0]["cpus"]
+    samples = {own["cpu"]: own["samples"] for own in json.loads(clocks)["peers"][0]["cpus"]}
     lines = run(WEFT, "report", "--format", "json", "--raw-ts", path, keep_output=True).output
     return [
-        abs(offset_at(cpus[event["cpu"]]["samples"], event["ts"])) / 1000
+        abs(offset_at(samples.get(None) or samples[event["cpu"]], event["ts"])) / 1000
         for event in map(json.loads, lines.splitlines())
     ]
 
