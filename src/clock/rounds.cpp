@@ -1,6 +1,7 @@
 #include "clock/rounds.h"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 namespace weft {
@@ -49,23 +50,26 @@ std::pair<std::size_t, std::size_t> stretch_around(const Rounds& rounds, std::si
   return {first, last};
 }
 
-// Least squares, in which a round counts for less the slower it was.
-RealTicks fitted_rate(const Rounds& rounds, std::size_t first, std::size_t last) {
-  RealTicks total = 0, sum_x = 0, sum_y = 0, sum_xx = 0, sum_xy = 0;
-  for (std::size_t i = first; i <= last; ++i) {
-    const Round& round = rounds[i];
-    const RealTicks weight = 1 / (round.recorder.width() * round.recorder.width());
-    const RealTicks x = (round.floor.peer + round.ceiling.peer) / 2 - rounds[first].peer;
-    const RealTicks y =
-        (round.floor.recorder + round.ceiling.recorder) / 2 - rounds[first].recorder.low;
-    total += weight;
-    sum_x += weight * x;
-    sum_y += weight * y;
-    sum_xx += weight * x * x;
-    sum_xy += weight * x * y;
+// The slope of the tightest line past all the floors, or with a `sign` of -1 the ceilings. Delays
+// only ever add, so the quickest probes say more than any mean.
+RealTicks slope_along(const Rounds& rounds, std::size_t first, std::size_t last,
+                      TimePair Round::*edge, int sign) {
+  const RealTicks middle = ((rounds[first].*edge).peer + (rounds[last].*edge).peer) / 2;
+  std::size_t split = first + 1;
+  while (split < last && (rounds[split].*edge).peer < middle) ++split;
+  RealTicks tightest = -0x1p65L;
+  RealTicks best = 0;
+  for (std::size_t i = first; i < split; ++i) {
+    const TimePair a = rounds[i].*edge;
+    for (std::size_t j = split; j <= last; ++j) {
+      const TimePair b = rounds[j].*edge;
+      if (b.peer <= a.peer) continue;
+      const RealTicks slope = (b.recorder - a.recorder) / (b.peer - a.peer);
+      const RealTicks height = sign * (a.recorder + (middle - a.peer) * slope);
+      if (height > tightest) std::tie(tightest, best) = std::pair(height, slope);
+    }
   }
-  const RealTicks spread = total * sum_xx - sum_x * sum_x;
-  return spread > 0 ? (total * sum_xy - sum_x * sum_y) / spread : 0;
+  return best;
 }
 
 }  // namespace
@@ -135,7 +139,9 @@ RealTicks estimate_at(const Rounds& rounds, std::size_t index, RealTicks reach) 
   for (std::size_t count = kRateReach / 2; count > 0; count /= 2) {
     const auto [first, last] = stretch_around(rounds, index, count, reach);
     if (first == last) break;
-    const RealTicks rate = fitted_rate(rounds, first, last);
+    const RealTicks rate = (slope_along(rounds, first, last, &Round::floor, 1) +
+                            slope_along(rounds, first, last, &Round::ceiling, -1)) /
+                           2;
     const auto carried = [&](TimePair pair) {
       return pair.recorder + (own.peer - pair.peer) * rate;
     };

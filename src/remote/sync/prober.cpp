@@ -19,6 +19,8 @@ constexpr nanoseconds kRoundTime = 10ms;
 constexpr int kPassesOnSlowLink = 8;
 constexpr nanoseconds kRoundTimeOnSlowLink = 60ms;
 constexpr int kFewestPasses = 2;
+constexpr int kThoroughPasses = 256;
+constexpr nanoseconds kThoroughTime = 300ms;
 
 constexpr nanoseconds kStopLatency = 50ms;
 // A time in a queue is measured with another clock, which may be slewed.
@@ -74,7 +76,7 @@ bool Prober::probe_at_once(std::uint32_t first_cpu, std::uint32_t count,
   return true;
 }
 
-std::vector<Probe> Prober::round(const Description& peer, bool is_thorough,
+std::vector<Probe> Prober::round(const Description& peer, Effort effort,
                                  const std::stop_token& stop) {
   const std::uint32_t clocks = peer.is_per_cpu ? peer.cpus : 1;
   std::vector<Probe> probes;
@@ -91,12 +93,17 @@ std::vector<Probe> Prober::round(const Description& peer, bool is_thorough,
     return true;
   };
 
-  const int most_passes = is_thorough ? kMostPasses : kFewestPasses;
   channel_.hold_bulk(true);
   const auto start = steady_clock::now();
-  for (int passes = 1; make_pass() && passes < most_passes; ++passes) {
-    if (passes < kFewestPasses || steady_clock::now() - start < kRoundTime) continue;
-    if (passes >= kPassesOnSlowLink || quickest_ * passes * clocks >= kRoundTimeOnSlowLink) break;
+  const auto is_enough = [&](int passes) {
+    const nanoseconds elapsed = steady_clock::now() - start;
+    if (effort == Effort::kCheck) return true;
+    if (effort == Effort::kThorough) return passes >= kThoroughPasses || elapsed >= kThoroughTime;
+    if (elapsed < kRoundTime) return passes >= kMostPasses;
+    return passes >= kPassesOnSlowLink || quickest_ * passes * clocks >= kRoundTimeOnSlowLink;
+  };
+  int passes = 0;
+  while (make_pass() && (++passes < kFewestPasses || !is_enough(passes))) {
   }
   channel_.hold_bulk(false);
   return probes;

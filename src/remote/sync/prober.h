@@ -12,6 +12,12 @@
 
 namespace weft::sync {
 
+enum class Effort {
+  kCheck,     // for a protocol that does not live on probes
+  kUsual,     // while the peer is traced
+  kThorough,  // before and after
+};
+
 // Puts questions to the agent. Calls throw an Error if the channel ends or an answer is nonsense.
 class Prober {
  public:
@@ -22,7 +28,7 @@ class Prober {
   Description exchange(Kind kind, const Description& own);
   // A burst of probes, on each of the peer's CPUs if they have clocks of their own. It ends early
   // if an answer does not come, or at a request to stop.
-  std::vector<Probe> round(const Description& peer, bool is_thorough, const std::stop_token& stop);
+  std::vector<Probe> round(const Description& peer, Effort effort, const std::stop_token& stop);
 
  private:
   using Deadline = std::chrono::steady_clock::time_point;

@@ -21,7 +21,7 @@ class Session::State {
       trouble_ = "synchronisation was turned off";
       return;
     }
-    if (!attempt([&] { negotiate(); }) || !make_round({})) return;
+    if (!attempt([&] { negotiate(); }) || !make_round(Effort::kThorough, {})) return;
     if (options_.interval.count() == 0) return;
     thread_ = std::jthread([this](const std::stop_token& stop) { repeat_rounds(stop); });
   }
@@ -40,13 +40,13 @@ class Session::State {
   // Returns whether there can be more.
   bool round_now(const std::stop_token& stop) {
     const std::lock_guard talk(talk_mutex_);
-    return is_talking_ && make_round(stop);
+    return is_talking_ && make_round(Effort::kUsual, stop);
   }
 
   ClockSync finish() {
     thread_ = {};
     const std::lock_guard talk(talk_mutex_);
-    if (is_talking_ && make_round({})) {
+    if (is_talking_ && make_round(Effort::kThorough, {})) {
       if (is_answering_) {
         say_farewell();
       } else {
@@ -88,9 +88,10 @@ class Session::State {
     protocol_ = start_protocols(peer_.protocols, pairing);
   }
 
-  bool make_round(const std::stop_token& stop) {
+  bool make_round(Effort effort, const std::stop_token& stop) {
     return attempt([&] {
-      const std::vector<Probe> probes = prober_.round(peer_, protocol_->lives_on_probes(), stop);
+      const std::vector<Probe> probes =
+          prober_.round(peer_, protocol_->lives_on_probes() ? effort : Effort::kCheck, stop);
       is_answering_ = !probes.empty();
       if (!is_answering_) return;
       const std::lock_guard lock(mutex_);
