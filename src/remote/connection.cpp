@@ -46,7 +46,8 @@ void Connection::close(const std::string& reason) {
   const std::lock_guard lock(mutex_);
   if (!ending_) ending_ = reason;
   link_.interrupt();
-  for (std::condition_variable* waiters : {&may_write_, &has_mail_, &has_ended_}) waiters->notify_all();
+  for (std::condition_variable* waiters : {&may_write_, &has_mail_, &has_ended_})
+    waiters->notify_all();
 }
 
 std::optional<std::string> Connection::ending() const {
@@ -99,14 +100,15 @@ void Connection::dispatch(const Message& message, Clock::time_point arrived) {
 
 std::optional<std::string> Connection::receive(std::chrono::nanoseconds timeout) {
   std::unique_lock lock(mutex_);
-  has_mail_.wait_for(lock, std::min<std::chrono::nanoseconds>(timeout, 24h), [this] { return !mail_.empty() || ending_; });
+  has_mail_.wait_for(lock, std::min<std::chrono::nanoseconds>(timeout, 24h),
+                     [this] { return !mail_.empty() || ending_; });
   if (mail_.empty()) {
     throw_if_over();
     return std::nullopt;
   }
   SyncMessage message = std::move(mail_.front());
   mail_.pop_front();
-  time_queued_ = Clock::now() - message.arrived;
+  last_arrival_ = message.arrived;
   return std::move(message.bytes);
 }
 
@@ -124,7 +126,8 @@ void Connection::keep_alive() {
   }
 }
 
-void Connection::write_frame(std::unique_lock<std::mutex>& lock, std::initializer_list<Bytes> pieces) {
+void Connection::write_frame(std::unique_lock<std::mutex>& lock,
+                             std::initializer_list<Bytes> pieces) {
   throw_if_over();
   is_writing_ = true;
   lock.unlock();
@@ -167,14 +170,16 @@ void Connection::wait_out_hold(std::unique_lock<std::mutex>& lock) {
 }
 
 void Connection::send_bulk(Kind kind, Bytes head, Bytes body) {
-  if (head.size() + body.size() > kLargestMessage) fail("a message is too long for weft's protocol");
+  if (head.size() + body.size() > kLargestMessage)
+    fail("a message is too long for weft's protocol");
   const std::lock_guard whole_message(bulk_mutex_);
   do {
     const Bytes first = head.first(std::min(head.size(), kLargestFrame));
     const Bytes second = body.first(std::min(body.size(), kLargestFrame - first.size()));
     head = head.subspan(first.size());
     body = body.subspan(second.size());
-    const auto header = encode_frame_header(kind, first.size() + second.size(), !head.empty() || !body.empty());
+    const auto header =
+        encode_frame_header(kind, first.size() + second.size(), !head.empty() || !body.empty());
     std::unique_lock lock(mutex_);
     if (is_held_) wait_out_hold(lock);
     may_write_.wait(lock, [this] { return (!is_writing_ && urgent_senders_ == 0) || ending_; });

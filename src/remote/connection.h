@@ -49,7 +49,7 @@ class Connection final : public sync::Channel {
   void send(std::string_view message) override { send_urgent(Kind::sync, bytes_of(message)); }
   std::optional<std::string> receive(std::chrono::nanoseconds timeout) override;
   void hold_bulk(bool hold) override { send_urgent(hold ? Kind::hold_bulk : Kind::release_bulk); }
-  std::chrono::nanoseconds time_queued() const override { return time_queued_; }
+  std::chrono::nanoseconds time_queued() const override { return Clock::now() - last_arrival_; }
 
  private:
   struct SyncMessage {
@@ -69,7 +69,7 @@ class Connection final : public sync::Channel {
   std::atomic<Timeout> patience_{3 * kLongestSilence};
   std::atomic<bool> was_greeted_ = false;
   std::atomic<std::uint64_t> bytes_received_ = 0;
-  std::chrono::nanoseconds time_queued_{};
+  Clock::time_point last_arrival_;
 
   std::mutex bulk_mutex_;  // held for a whole message
   mutable std::mutex mutex_;

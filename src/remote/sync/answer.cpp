@@ -18,18 +18,22 @@ void move_to_cpu(std::uint32_t cpu) {
   ::sched_setaffinity(0, sizeof set, set.data());
 }
 
-ProbeMessage answer_probe(ProbeMessage probe, const Channel& channel, TraceClock& clock) {
-  probe.queued_ns = channel.time_queued().count();
+// Whatever is done between the two readings of time, or between them and the sending, makes one
+// direction slower than the other.
+void answer_probe(std::string& message, Channel& channel, TraceClock& clock) {
+  ProbeMessage probe = decode_probe(message);
   if (probe.cpu != ProbeMessage::kAnyCpu && static_cast<int>(probe.cpu) != ::sched_getcpu()) {
     move_to_cpu(probe.cpu);
   }
   int cpu = 0;
   do {
     cpu = ::sched_getcpu();
+    probe.queued_ns = channel.time_queued().count();
     probe.time = clock.now();
   } while (cpu != ::sched_getcpu());
   probe.cpu = std::max(cpu, 0);
-  return probe;
+  encode(probe, message);
+  channel.send(message);
 }
 
 }  // namespace
@@ -43,10 +47,10 @@ void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count
   try {
     for (;;) {
       // Rounds may be any time apart. It is for the connection to notice a lost recorder.
-      const std::optional<std::string> message = channel.receive(std::chrono::minutes{1});
+      std::optional<std::string> message = channel.receive(std::chrono::minutes{1});
       if (!message) continue;
       if (is_kind(*message, Kind::kProbe)) {
-        channel.send(encode(answer_probe(decode_probe(*message), channel, clock)));
+        answer_probe(*message, channel, clock);
       } else if (is_kind(*message, Kind::kGreeting)) {
         answer(Kind::kGreeting, *message);
       } else if (is_kind(*message, Kind::kFarewell)) {

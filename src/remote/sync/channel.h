@@ -21,7 +21,7 @@ class Channel {
   // Nothing if the time passes first.
   virtual std::optional<std::string> receive(std::chrono::nanoseconds timeout) = 0;
 
-  // How long the message that receive() last returned had been on this machine by then. The time
+  // How long the message that receive() last returned has been on this machine. The time
   // is taken off the round trip, so it must not be overstated.
   virtual std::chrono::nanoseconds time_queued() const { return {}; }
   // Brackets a burst of probes, during which the other side should send no bulk data.

@@ -33,12 +33,18 @@ std::string encode(Kind kind, const Description& description) {
   return message;
 }
 
+void encode(const ProbeMessage& probe, std::string& message) {
+  char bytes[29] = {static_cast<char>(Kind::kProbe)};
+  store(bytes + 1, probe.number, kOrder);
+  store(bytes + 9, probe.cpu, kOrder);
+  store(bytes + 13, probe.time, kOrder);
+  store(bytes + 21, probe.queued_ns, kOrder);
+  message.assign(bytes, sizeof bytes);
+}
+
 std::string encode(const ProbeMessage& probe) {
-  std::string message(1, static_cast<char>(Kind::kProbe));
-  put(message, probe.number);
-  put(message, probe.cpu);
-  put(message, probe.time);
-  put(message, probe.queued_ns);
+  std::string message;
+  encode(probe, message);
   return message;
 }
 

@@ -39,6 +39,8 @@ inline bool is_kind(std::string_view message, Kind kind) {
 
 std::string encode(Kind kind, const Description& description);
 std::string encode(const ProbeMessage& probe);
+// Reuses the room of `message`, which is quicker.
+void encode(const ProbeMessage& probe, std::string& message);
 
 // These throw an Error at nonsense.
 Description decode_description(std::string_view message);
