@@ -8,7 +8,8 @@ from contextlib import ExitStack
 
 from dat_builder import UNAME, Dat, Format
 
-CLOSE, SEND_DATA, FIN_DATA, NOT_SUPP, TRACE_REQ, TRACE_RESP, CLOSE_RESP, TIME_SYNC = 0, *range(3, 10)
+CLOSE = 0
+SEND_DATA, FIN_DATA, NOT_SUPP, TRACE_REQ, TRACE_RESP, CLOSE_RESP, TIME_SYNC = range(3, 10)
 TICK = Format("demo:tick", 500, [("int n", 4)], '"n=%d", REC->n')
 AHEAD_NS = 1000 * 10**9
 EVENTS = 1000

@@ -1,4 +1,4 @@
-"""The pytest plugin with the `vm` fixture. Only `Machine.sh` runs in the guest."""
+"""The pytest plugin with the `vm` and `nested` fixtures. Only `Machine.sh` runs in the guest."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,25 +7,11 @@ import pytest
 from support import BIN, events
 
 from . import VERSIONS, Guest, Result, Unavailable
+from .nested import Nested
+from .shell import prelude
 from .traces import Line, check_agreement
 
-PRELUDE = f"""
-set -e
-PATH={BIN}:$PATH
-T=/sys/kernel/tracing
-until_true() {{
-    local limit=$((SECONDS + 40))
-    until eval "$1"; do ((SECONDS < limit)); sleep 0.1; done
-}}
-# Records in the background until `finish`. Sets $recorder, and returns once events flow.
-begin() {{
-    rm -f ready done
-    weft record "$@" -- sh -c 'echo $$ > ready; until [ -e done ]; do sleep 0.1; done' &
-    recorder=$!
-    until_true '[ -s ready ]'
-}}
-finish() {{ touch done; wait $recorder; }}
-"""
+PRELUDE = prelude(BIN)
 
 # The main buffer grows to its stated size at anyone's first use of ftrace.
 TRACEFS_STATE = """
@@ -97,3 +83,15 @@ def vm_fixture(booted: Machine) -> Iterator[Machine]:
     if after != before:
         booted.close()
     assert after == before
+
+
+@pytest.fixture(scope="session", name="nested")
+def nested_fixture() -> Iterator[Nested]:
+    """A boot is costly, and ctest gives each test file a process. So every test that needs this
+    is in test_nested.py, or is imported there."""
+    try:
+        nested = Nested(BIN)
+    except Unavailable as reason:
+        pytest.skip(f"no nested guest: {reason}")
+    yield nested
+    nested.close()

@@ -1,20 +1,13 @@
-"""A KVM guest inside the emulated one, which is then its host. The `nested` fixture.
-
-A boot is costly, and ctest gives each test file a process. So every test that needs the fixture
-is in tests/test_nested.py, or is imported there.
-"""
+"""A KVM guest inside the emulated one, which is then its host."""
 
 import shlex
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
-import pytest
-
-from . import Guest, GuestFailed, Result, Unavailable
-from .fixtures import PRELUDE
+from . import Guest, GuestFailed, Result
 from .guest import KERNEL_ARGUMENTS
 from .kernels import QEMU, prepare
+from .shell import prelude
 
 VERSION = "6.12"
 CID = 3
@@ -72,7 +65,7 @@ stop_agent() {
 """
 
 
-def boot_script() -> str:
+def boot_script(guest_prelude: str) -> str:
     qemu = [
         *(QEMU, "-enable-kvm", "-cpu", "host", "-smp", str(CPUS), "-m", "400"),
         *("-name", f"guest={NAME}", "-device", f"vhost-vsock-pci,guest-cid={CID}"),
@@ -89,7 +82,7 @@ def boot_script() -> str:
         modprobe -a kvm_amd vhost_vsock
         mkdir -p $N/share
         mkfifo $N/io.in $N/io.out
-        echo {shlex.quote(PRELUDE + GUEST_FUNCTIONS)} > $N/prelude
+        echo {shlex.quote(guest_prelude + GUEST_FUNCTIONS)} > $N/prelude
         # KVM patches code when its first guest starts.
         setsid {shlex.join(qemu)} -daemonize -pidfile $N/pid
         until_true "ls /sys/kernel/debug/kvm/*/vcpu{CPUS - 1} &> /dev/null"
@@ -102,7 +95,9 @@ def boot_script() -> str:
 class Nested:
     """Boots when first used, and again if the emulator failed."""
 
-    def __init__(self) -> None:
+    def __init__(self, programs: Path) -> None:
+        prepare(VERSION)
+        self._prelude = prelude(programs)
         self._host: Guest | None = None
 
     def close(self) -> None:
@@ -139,27 +134,17 @@ class Nested:
         return result
 
     def _boot(self) -> Guest:
-        try:
-            self._host = Guest(VERSION, CPUS, memory_mb=1536, parallel=True)
-        except Unavailable as reason:
-            pytest.skip(f"no Linux {VERSION} guest: {reason}")
-        self._check(self._run(boot_script()))
+        self._host = Guest(VERSION, CPUS, memory_mb=1536, parallel=True)
+        self._check(self._run(boot_script(self._prelude)))
         return self._host
 
     def _run(self, script: str, seconds: int = SCRIPT_SECONDS) -> Result:
         """The limit is kept inside the host, so that a script's own hang is not the emulator's."""
         assert self._host
-        whole = shlex.quote(PRELUDE + FUNCTIONS + script)
+        whole = shlex.quote(self._prelude + FUNCTIONS + script)
         return self._host.run(f"timeout -k 5 {seconds} bash -c {whole}", timeout=seconds + 60)
 
     def _check(self, result: Result) -> None:
         if result.status != 0:
             console = self._run("tail -c 4000 $N/console", 30).stdout
             raise GuestFailed(f"the nested guest does not answer: {result}\n{console}")
-
-
-@pytest.fixture(scope="session", name="nested")
-def nested_fixture() -> Iterator[Nested]:
-    nested = Nested()
-    yield nested
-    nested.close()
