@@ -1,6 +1,7 @@
 """The cross-built weft in an emulated arm64 kernel. What it records is read here."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -128,4 +129,4 @@ def test_recordings_of_both_processors_read_there_as_here(guest):
         for command in ("report -t", "report --format json", "report --format babeltrace", "why"):
             there = sh(guest, f"TZ=UTC weft {command} {recording}").stdout
             here = weft(*command.split(), recording, env={"TZ": "UTC"}).stdout
-            assert there == here != ""
+            assert there == os.fsencode(here).decode(errors="replace") != ""
