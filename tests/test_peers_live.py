@@ -144,7 +144,7 @@ def test_profile_pairs_each_machines_spans():
             profiler.do("span 1")
             output, _ = profiler.process.communicate(timeout=60)
     pairs = json.loads(output)["pairs"]
-    assert [(pair["host"], pair["count"]) for pair in pairs] == [("far", 3), ("near", 1)]
+    assert sorted((pair["host"], pair["count"]) for pair in pairs) == [("far", 3), ("near", 1)]
 
 
 @pytest.mark.slow

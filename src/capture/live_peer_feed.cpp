@@ -39,16 +39,23 @@ std::vector<ThreadRecord> LivePeerFeed::recent_threads() {
 }
 
 void LivePeerFeed::correct(Batch& batch, const Stream& stream) {
+  // What has arrived is not of the future. After a step of the peer's clock it would seem so, and
+  // would block its stream until then.
+  const std::int64_t now = time_.clock.now();
+  const auto ts_of = [&](std::int64_t raw) {
+    const std::int64_t ts = time_.at(stream.cpu, raw);
+    return ts > now + kLongestSilence ? now : ts;
+  };
   Event& first = batch.events.front();
   if (first.type->kind != Kind::lost) {
-    for (Event& event : batch.events) event.ts = time_.at(stream.cpu, event.ts);
+    for (Event& event : batch.events) event.ts = ts_of(event.ts);
     const auto author = threads_.find(static_cast<std::uint32_t>(first.tid));
     if (author != threads_.end()) author->second.seen = ++sightings_;
     return;
   }
   // A loss is alone in its batch. One before a stream's first event starts with the session.
   const auto corrected = [&](std::int64_t raw) {
-    return raw == 0 ? 0 : std::max<std::int64_t>(0, time_.at(stream.cpu, raw));
+    return raw == 0 ? 0 : std::max<std::int64_t>(0, ts_of(raw));
   };
   auto loss = std::make_shared<Loss>(first.loss());
   first.ts = corrected(first.ts);
