@@ -65,6 +65,28 @@ def test_each_vcpu_has_its_own_offset_and_the_recorders_scale():
     assert column(events(), "ts", "error_ns") == [(0, None), (200, 0), (400, 0), (700, 0), (900, 0)]
 
 
+def test_the_bound_of_an_event_without_a_cpu_covers_every_cpus_clock():
+    lists = [[(0, 400), (5000, 400)], [(0, 800), (2000, 100), (5000, 100)]]
+    sync = measured(lists, 3, "kvm", per_cpu=True)
+    programs = {cpu: [event(1000, "p:e"), event(3000, "p:e")] for cpu in (1, -1)}
+    add_peer(host(0), "vm", programs, sync=sync)
+    assert column(events()[1:], "ts", "cpu", "error_ns") == [
+        (1400, None, 403),
+        (1800, 1, 3),
+        (3100, 1, 3),
+        (3400, None, 303),
+    ]
+    assert dumped()[0]["max_error_ns"] == 3
+
+
+def test_a_peer_that_was_up_before_its_recorder_keeps_its_threads_names_in_order():
+    threads = [thread(7, "before"), thread(7, "after", since=9150)]
+    programs = {0: [event(9100, "p:e"), event(9200, "p:e")]}
+    recording = host(0, mult=1, shift=2)
+    add_peer(recording, "vm", programs, sync=measured([(0, -9000)]), threads=threads)
+    assert column(events()[1:], "ts", "comm") == [(25, "before"), (50, "after")]
+
+
 def test_where_a_step_makes_times_overlap_the_larger_bound_counts():
     sync = measured([(0, 0), (2000, -500), (3000, -500)], [(0, 900), (2000, 5), (3000, 5)], "kvm")
     times = [1900, 2100, 2600]
@@ -210,6 +232,20 @@ def test_dump_gives_the_samples_and_counts_events_outside_their_windows():
         "2 of 5",
     ]:
         assert part in text
+
+
+def test_a_stay_that_another_host_cpu_has_lost_puts_no_event_outside():
+    recording = host(0, has_kernel=True)
+    own = kernel()
+    for entered in (1000, 3000, 5000):
+        run_vcpu(own, 900, entered, entered + 500)
+    own.add(1600, EVENT, 0, 0, cpu=1)
+    own.put(Lost(2), cpu=1)
+    own.add(4000, EVENT, 0, 0, cpu=1)
+    own.write(recording / "kernel.dat")
+    guest = kernel(1200, 2200, 5200)
+    add_peer(recording, "vm", kernel=guest, sync=measured([(0, 0)]), vcpu_threads=[900])
+    assert dumped()[0]["windows"] == {"checked": 2, "outside": 0, "beyond_error": 0, "worst_ns": 0}
 
 
 def test_trace_cmds_guest_is_named_by_its_host_and_flagged_if_it_has_no_samples():

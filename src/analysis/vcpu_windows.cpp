@@ -69,6 +69,42 @@ class Vcpu {
   std::vector<std::int64_t> waiting_;
 };
 
+// A kernel marks a loss where it ends. A vCPU may have run on that CPU unseen since the CPU's last
+// event, so the verdicts given since then are taken back.
+class Verdicts {
+ public:
+  void watch(WindowCheck& check) {
+    checks_.push_back(&check);
+    initial_.checks.push_back(check);
+  }
+
+  void confirm(const Stream& stream) {
+    State& state = by_stream_[&stream];
+    state.number = ++confirmed_;
+    state.checks.clear();
+    for (const WindowCheck* check : checks_) state.checks.push_back(*check);
+  }
+
+  void take_back(const Stream& stream) {
+    const State earlier = by_stream_.try_emplace(&stream, initial_).first->second;
+    for (std::size_t i = 0; i < checks_.size(); ++i) *checks_[i] = earlier.checks[i];
+    for (auto& [other, state] : by_stream_) {
+      if (state.number > earlier.number) state.checks = earlier.checks;
+    }
+  }
+
+ private:
+  struct State {
+    std::uint64_t number = 0;
+    std::vector<WindowCheck> checks;
+  };
+
+  std::vector<WindowCheck*> checks_;
+  State initial_;
+  std::map<const Stream*, State> by_stream_;  // as of each one's last event
+  std::uint64_t confirmed_ = 0;
+};
+
 bool has_kvm_events(const Part& part) {
   const auto has = [&](What what) {
     return std::ranges::any_of(part.trace->types(), [what](const EventType* type) {
@@ -111,6 +147,7 @@ class Checker {
 
     KernelDecoder decoder;
     std::map<std::int32_t, Vcpu*> by_thread;
+    Verdicts verdicts;
   };
 
   void add_guest(std::size_t guest, const Part& part) {
@@ -118,6 +155,7 @@ class Checker {
     WindowCheck& check = checks_[guest].emplace();
     if (machine.error_ns(0)) check.beyond_error = 0;
     Host& host = hosts_.try_emplace(&part, *part.trace).first->second;
+    host.verdicts.watch(check);
     std::vector<Vcpu>& vcpus = vcpus_[guest];
     vcpus.reserve(machine.vcpu_threads.size());
     for (const std::int32_t thread : machine.vcpu_threads) {
@@ -129,11 +167,13 @@ class Checker {
   static void add_to(Host& host, const Event& event) {
     const KernelAction& action = host.decoder.decode(event);
     if (event.type->kind == Kind::lost) {
+      if (event.loss().reason == LossReason::overwritten) host.verdicts.take_back(event.stream());
       for (const auto& [thread, vcpu] : host.by_thread) vcpu->forget_until(event.loss().until);
     } else if (action.what == What::guest_entry || action.what == What::guest_exit) {
       if (const auto vcpu = host.by_thread.find(action.tid); vcpu != host.by_thread.end())
         vcpu->second->add_host_event(action.what, event.ts);
     }
+    host.verdicts.confirm(event.stream());
   }
 
   const Timeline& timeline_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "analysis/vcpu_windows.h"
 #include "base/units.h"
@@ -30,7 +31,7 @@ std::optional<double> drift_ppm(const PeerClock& clock) {
 // The least and the greatest bound, from the first measurement to the last.
 std::optional<std::pair<std::int64_t, std::int64_t>> error_range(const PeerClock& clock) {
   std::optional<std::pair<std::int64_t, std::int64_t>> range;
-  for (const ErrorSteps& errors : clock.errors) {
+  for (const ErrorSteps& errors : std::span(clock.errors).first(clock.cpus.size())) {
     for (const ErrorSteps::Step& step : errors.steps) {
       const auto [least, most] = range.value_or(std::pair(step.error_ns, step.error_ns));
       range = {std::min(least, step.error_ns), std::max(most, step.error_ns)};

@@ -25,8 +25,12 @@ const std::vector<ClockPoint>& PeerClock::points_of(std::int32_t cpu) const {
 }
 
 const ErrorSteps* PeerClock::errors_of(std::int32_t cpu) const {
-  const std::size_t list = cpu == kNoCpu || errors.size() == 1 ? 0 : cpu;
-  return list < errors.size() && !errors[list].steps.empty() ? &errors[list] : nullptr;
+  if (errors.empty()) return nullptr;
+  const std::size_t last = errors.size() - 1;
+  const bool takes_last = cpu == kNoCpu || last == 0;
+  if (!takes_last && static_cast<std::size_t>(cpu) >= last) return nullptr;
+  const ErrorSteps& found = errors[takes_last ? last : cpu];
+  return found.steps.empty() ? nullptr : &found;
 }
 
 std::int32_t Machine::thread_of_vcpu(std::int32_t cpu) const {

@@ -41,7 +41,7 @@ struct PeerClock {
   std::shared_ptr<const ClockSync> sync;
   // Both as the lists of its table: one for each CPU, or one for all. Empty with raw times.
   std::vector<std::vector<ClockPoint>> cpus;
-  std::vector<ErrorSteps> errors;
+  std::vector<ErrorSteps> errors;  // the last is for events without a CPU, and may be an extra one
 
   const std::vector<ClockPoint>& points_of(std::int32_t cpu) const;
   // Null if no bound is known.

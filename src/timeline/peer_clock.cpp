@@ -1,6 +1,8 @@
 #include "timeline/peer_clock.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <set>
 
 #include "timeline/placement.h"
@@ -17,30 +19,77 @@ struct Edge {
   std::int64_t error_ns;
 };
 
-// Between two of the times that are gathered here, the bound is constant and the shift is linear.
-std::vector<Edge> edges_of(const ErrorBound& bound, std::span<const ShiftSample> samples,
-                           CpuShift shift, const TimeOf& time_of) {
-  std::vector<PeerTicks> times;
-  times.reserve(bound.points.size() + samples.size());
-  for (const ErrorPoint& point : bound.points) times.push_back(point.time);
-  for (const ShiftSample& sample : samples) {
-    if (sample.time > bound.points.front().time && sample.time < bound.points.back().time)
-      times.push_back(sample.time);
+// The bound on the times of one list's CPU, when they are shifted by a list that may be another.
+class ShiftedBound {
+ public:
+  ShiftedBound(const ClockSync& sync, std::uint32_t list, std::uint32_t shifted_by,
+               const TimeOf& time_of)
+      : bound_(*sync.error_for(list)),
+        samples_{sync.table.cpus[list], sync.table.cpus[shifted_by]},
+        own_(sync.table.for_cpu(list)),
+        used_(sync.table.for_cpu(shifted_by)),
+        time_of_(time_of) {}
+
+  // From the peer's time `first` on. The last stretch starts at `last`, and does not end.
+  void add_edges(PeerTicks first, PeerTicks last, std::vector<Edge>& edges) {
+    const std::vector<PeerTicks> times = corners(first, last);
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      const bool ends = i + 1 < times.size();
+      const PeerTicks end = ends ? later(times[i + 1], -1) : times[i];
+      const auto [from, to] = std::minmax({ts_of(times[i]), ts_of(end)});
+      const std::int64_t error_ns = std::max(at(times[i]), at(end));
+      edges.push_back({from, true, error_ns});
+      if (ends && to != INT64_MAX) edges.push_back({to + 1, false, error_ns});
+    }
   }
-  std::sort(times.begin(), times.end());
-  times.erase(std::unique(times.begin(), times.end()), times.end());
-  std::vector<Edge> edges;
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    const PeerTicks last =
-        i + 1 < times.size() ? PeerTicks{static_cast<std::uint64_t>(times[i + 1]) - 1} : times[i];
-    const auto [from, to] =
-        std::minmax({time_of(shift.to_recorder(times[i])), time_of(shift.to_recorder(last))});
-    const auto error_ns = static_cast<std::int64_t>(bound.at(times[i]).value_or(0));
-    edges.push_back({from, true, error_ns});
-    if (i + 1 < times.size() && to != INT64_MAX) edges.push_back({to + 1, false, error_ns});
+
+  // For each nanosecond after the peer's time `last`.
+  double growth(PeerTicks last) {
+    constexpr std::int64_t kStretch = std::int64_t{1} << 32;
+    const PeerTicks far = later(last, kStretch);
+    const std::uint64_t parting = distance(misplacement(far), misplacement(last));
+    const std::int64_t ns = wrapping_difference(ts_of(far), ts_of(last));
+    return (bound_.growth * kStretch + static_cast<double>(parting)) /
+           static_cast<double>(std::max<std::int64_t>(ns, 1));
   }
-  return edges;
-}
+
+ private:
+  static PeerTicks later(PeerTicks time, std::int64_t ticks) {
+    return PeerTicks{static_cast<std::uint64_t>(time) + ticks};
+  }
+  static std::uint64_t distance(std::int64_t a, std::int64_t b) {
+    return static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  }
+
+  // Between two of these, the bound and both shifts are linear.
+  std::vector<PeerTicks> corners(PeerTicks first, PeerTicks last) const {
+    std::vector<PeerTicks> times{first, last};
+    for (const ErrorPoint& point : bound_.points) times.push_back(point.time);
+    for (const std::span<const ShiftSample> samples : samples_) {
+      for (const ShiftSample& sample : samples) {
+        if (sample.time > first && sample.time < last) times.push_back(sample.time);
+      }
+    }
+    std::ranges::sort(times);
+    times.erase(std::unique(times.begin(), times.end()), times.end());
+    return times;
+  }
+
+  std::int64_t ts_of(PeerTicks time) { return time_of_(used_.to_recorder(time)); }
+  std::int64_t misplacement(PeerTicks time) {
+    return wrapping_difference(ts_of(time), time_of_(own_.to_recorder(time)));
+  }
+  std::int64_t at(PeerTicks time) {
+    const std::uint64_t error = bound_.at(time).value_or(0) + distance(misplacement(time), 0);
+    return static_cast<std::int64_t>(std::min<std::uint64_t>(error, INT64_MAX));
+  }
+
+  const ErrorBound& bound_;
+  std::array<std::span<const ShiftSample>, 2> samples_;
+  CpuShift own_;
+  CpuShift used_;
+  const TimeOf& time_of_;
+};
 
 // Around a step of the peer's clock, several of its times share a place. The largest bound counts.
 std::vector<ErrorSteps::Step> upper_envelope(std::vector<Edge> edges) {
@@ -56,22 +105,32 @@ std::vector<ErrorSteps::Step> upper_envelope(std::vector<Edge> edges) {
     }
     if (open.empty()) continue;
     if (!steps.empty() && steps.back().from == edge.ts) steps.pop_back();
+    // Only the last step matters if it repeats the one before, since the growth starts there.
+    if (steps.size() > 1 && steps.back().error_ns == steps.end()[-2].error_ns) steps.pop_back();
     steps.push_back({edge.ts, *open.rbegin()});
   }
   return steps;
 }
 
-ErrorSteps steps_of(const ErrorBound& bound, std::span<const ShiftSample> samples, CpuShift shift,
+// For times that are shifted by the first of `lists`, and may have been read on the CPU of any.
+ErrorSteps steps_of(const ClockSync& sync, std::vector<std::uint32_t> lists,
                     const TimeOf& time_of) {
-  if (bound.points.empty()) return {};
-  // The rate of the peer's ticks, far beyond the last point.
-  constexpr std::uint64_t kStretch = std::uint64_t{1} << 32;
-  const PeerTicks last = bound.points.back().time;
-  const std::int64_t ns = wrapping_difference(
-      time_of(shift.to_recorder(PeerTicks{static_cast<std::uint64_t>(last) + kStretch})),
-      time_of(shift.to_recorder(last)));
-  return {upper_envelope(edges_of(bound, samples, shift, time_of)),
-          bound.growth * kStretch / static_cast<double>(std::max<std::int64_t>(ns, 1))};
+  const std::uint32_t shifted_by = lists.front();
+  std::erase_if(lists, [&](std::uint32_t list) { return sync.error_for(list) == nullptr; });
+  PeerTicks first{UINT64_MAX};
+  PeerTicks last{};
+  for (const std::uint32_t list : lists) {
+    first = std::min(first, sync.error_for(list)->points.front().time);
+    last = std::max(last, sync.error_for(list)->points.back().time);
+  }
+  std::vector<Edge> edges;
+  double growth = 0;
+  for (const std::uint32_t list : lists) {
+    ShiftedBound bound(sync, list, shifted_by, time_of);
+    bound.add_edges(first, last, edges);
+    growth = std::max(growth, bound.growth(last));
+  }
+  return {upper_envelope(std::move(edges)), growth};
 }
 
 std::vector<ClockPoint> points_of(std::span<const ShiftSample> samples, const ErrorBound* bound,
@@ -100,13 +159,13 @@ PeerClock peer_clock_of(std::shared_ptr<const ClockSync> sync, const TimeOf& tim
                         std::optional<Scale> own_scale) {
   PeerClock clock{.protocol = sync->protocol};
   const ShiftTable& table = sync->table;
-  for (std::uint32_t list = 0; list < table.cpus.size(); ++list) {
-    const ErrorBound* bound = sync->error_for(list);
-    clock.cpus.push_back(points_of(table.cpus[list], bound, time_of, own_scale));
-    clock.errors.push_back(bound == nullptr
-                               ? ErrorSteps{}
-                               : steps_of(*bound, table.cpus[list], table.for_cpu(list), time_of));
+  std::vector<std::uint32_t> lists(table.cpus.size());
+  std::iota(lists.begin(), lists.end(), 0);
+  for (const std::uint32_t list : lists) {
+    clock.cpus.push_back(points_of(table.cpus[list], sync->error_for(list), time_of, own_scale));
+    clock.errors.push_back(steps_of(*sync, {list}, time_of));
   }
+  if (!table.is_shared && !lists.empty()) clock.errors.push_back(steps_of(*sync, lists, time_of));
   clock.sync = std::move(sync);
   return clock;
 }
@@ -115,7 +174,8 @@ void keep_earlier_bounds(PeerClock& clock, const PeerClock& earlier, std::int64_
   constexpr std::ptrdiff_t kMostKept = 1024;
   for (std::size_t list = 0; list < clock.errors.size(); ++list) {
     ErrorSteps& errors = clock.errors[list];
-    const ErrorSteps* old = earlier.errors_of(static_cast<std::int32_t>(list));
+    const bool is_last = list + 1 == clock.errors.size();
+    const ErrorSteps* old = earlier.errors_of(is_last ? kNoCpu : static_cast<std::int32_t>(list));
     if (old == nullptr || errors.steps.empty()) continue;
     const auto is_past = [from](const ErrorSteps::Step& step) { return step.from < from; };
     const auto end = std::ranges::partition_point(old->steps, is_past);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -220,12 +221,17 @@ std::int64_t Input::time_of(Ticks ticks) const {
 }
 
 std::int64_t Timeline::time_of(Ticks ticks, const Part& part) const {
-  const auto raw = static_cast<std::uint64_t>(ticks);
-  if (input_of(part).manifest) {
-    if (part.time.shift != nullptr) ticks = part.time.shift->for_cpu(0).to_recorder(PeerTicks{raw});
-    return input_of(part).time_of(ticks);
+  TimeOptions unshifted = part.time;
+  const ShiftTable* table = std::exchange(unshifted.shift, &no_shift());
+  if (table == nullptr && !part.time.raw) table = dat::shift_table_of(*part.trace);
+  if (table != nullptr) {
+    // A peer may have been up for longer than its recorder.
+    const Ticks shifted = table->for_cpu(0).to_recorder(static_cast<PeerTicks>(ticks));
+    ticks = static_cast<std::int64_t>(shifted) < 0 ? Ticks{} : shifted;
   }
-  return part.trace->time_of(raw, part.time).value_or(static_cast<std::int64_t>(raw));
+  if (input_of(part).manifest) return input_of(part).time_of(ticks);
+  const auto raw = static_cast<std::uint64_t>(ticks);
+  return part.trace->time_of(raw, unshifted).value_or(static_cast<std::int64_t>(raw));
 }
 
 bool Timeline::has_recording() const {
