@@ -236,6 +236,18 @@ def test_peers_are_machines_on_the_host_s_clock():
     assert "it answered no probe" in flag.args["reason"]
 
 
+def test_the_counter_of_the_bound_is_never_below_any_cpus():
+    write_recording("r", {0: [event(0, "a:host")]})
+    sync = measured([[(0, 0)], [(0, 0)]], protocol="kvm", per_cpu=True)
+    sync["errors"] = [
+        {"growth": 0.5, "points": [(0, 1), (700, 1)]},
+        {"growth": 0, "points": [(0, 1), (300, 80), (400, 1)]},
+    ]
+    add_peer("r", "vm", {0: [event(100, "a:b"), event(901, "a:b")]}, sync=sync)
+    [values] = export("r")[1].counters.values()
+    assert values == [(100, 1), (300, 80), (400, 1), (700, 101), (901, 102)]
+
+
 def test_it_replaces_its_own_file_but_no_other_that_starts_alike():
     write_recording("r", {0: [event(1, "a:b"), event(2, "a:c")]})
     export("r")

@@ -234,6 +234,12 @@ def test_dump_gives_the_samples_and_counts_events_outside_their_windows():
         assert part in text
 
 
+def test_dump_gives_the_clock_of_a_peer_without_events():
+    add_peer(host(1000), "vm", sync=measured([(50, 2000), (90, 2000)], 7))
+    (peer,) = dumped()
+    assert column(peer["cpus"][0]["samples"], "ts", "error_ns") == [(1050, 7), (1090, 7)]
+
+
 def test_a_stay_that_another_host_cpu_has_lost_puts_no_event_outside():
     recording = host(0, has_kernel=True)
     own = kernel()
@@ -337,6 +343,16 @@ def test_trace_cmd_prints_wefts_times_for_a_day_of_drift(settings):
     assert flags == {(None, None, None), ("vm", None, 40), ("exact", None, 0), ("far", True, None)}
     options = run("trace-cmd", "dump", "--options", "-i", files[0]).stdout
     assert options.count("Option GUEST") == 3 and options.count("Option TSC2NSEC") == 1
+
+
+def test_a_damaged_list_of_peers_does_not_stop_a_recovery():
+    recording = write_recording("trace.weft", has_kernel=True)
+    kernel(1000).write(recording / "kernel.dat")
+    add_peer(recording, "vm", None, kernel(2000), sync=measured([(0, 5)]))
+    (recording / "peers.json").write_text("")
+    joined(recording)
+    assert column(events(), "host", "unsynchronised") == [("db1", None), ("vm", True)]
+    assert "peers.json is damaged" in weft("report").stderr
 
 
 def test_a_peers_file_that_is_cut_short_is_left_as_it_is():

@@ -186,14 +186,20 @@ std::vector<PeerSummary> PeerSet::finish(const Pause& pause) {
 }
 
 std::vector<PeerSummary> recover_peers(const std::string& directory) {
-  std::vector<PeerRecord> records = read_peers(directory);
+  std::vector<PeerRecord> records;
+  ClockSync unmeasured{.note = "its recorder was killed before it stored a measurement"};
+  try {
+    records = read_peers(directory);
+  } catch (const Error& error) {
+    unmeasured.note = error.what();
+  }
   std::vector<PeerSummary> summaries;
   for (const std::string& name : list_directory(directory + kPeersDirectory)) {
     const std::string place = peer_directory(directory, name);
     if (name != peer_name_from(name) || !is_recording(place)) continue;
     const auto listed = std::find_if(records.begin(), records.end(),
                                      [&](const PeerRecord& record) { return record.name == name; });
-    PeerSummary summary{listed != records.end() ? *listed : PeerRecord{name}};
+    PeerSummary summary{listed != records.end() ? *listed : PeerRecord{name, unmeasured}};
     finish_into(summary, [&] {
       if (summary.record.ended_early.empty() && !read_manifest(place).finished)
         summary.record.ended_early = "its recorder was killed";

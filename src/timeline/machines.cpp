@@ -156,18 +156,22 @@ void assign_machines(Timeline& timeline, Problems& problems) {
   Assigner(timeline, problems).assign();
 }
 
-void lay_out_peer_clocks(Timeline& timeline) {
+void lay_out_peer_clocks(Timeline& timeline, std::span<const std::size_t> listed_by) {
+  for (std::size_t index = 0; index < listed_by.size(); ++index) {
+    Machine& peer = timeline.machines[index];
+    const Input& input = timeline.inputs[listed_by[index]];
+    if (!peer.clock) continue;
+    const auto time_of = [&](Ticks ticks) { return input.time_of(ticks); };
+    peer.clock = peer_clock_of(peer.clock->sync, time_of, own_scale(peer, input));
+  }
   for (const Part& part : timeline.parts) {
     Machine& peer = timeline.machines[part.machine];
-    if (!peer.clock || !peer.clock->cpus.empty() || part.time.raw) continue;
-    const Input& input = timeline.input_of(part);
+    if (!peer.clock || part.machine < listed_by.size()) continue;
     TimeOptions unshifted = part.time;
     unshifted.shift = &no_shift();
-    const auto time_of = [&](Ticks ticks) {
-      if (input.manifest) return input.time_of(ticks);
+    peer.clock = peer_clock_of(peer.clock->sync, [&](Ticks ticks) {
       return part.trace->time_of(static_cast<std::uint64_t>(ticks), unshifted).value_or(0);
-    };
-    peer.clock = peer_clock_of(peer.clock->sync, time_of, own_scale(peer, input));
+    });
   }
 }
 

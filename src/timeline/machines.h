@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "recording/peers.h"
 #include "timeline/timeline.h"
 
@@ -16,8 +18,9 @@ std::size_t find_or_add_machine(Timeline& timeline, const std::string& name,
 // Gives a machine to every part that has kNoMachine, which are those outside recordings.
 void assign_machines(Timeline& timeline, Problems& problems);
 
-// Once the parts are placed in time.
-void lay_out_peer_clocks(Timeline& timeline);
+// Once the parts are placed in time. `listed_by` has the input of each machine that a recording
+// added, since a peer without events has no part to tell it.
+void lay_out_peer_clocks(Timeline& timeline, std::span<const std::size_t> listed_by);
 
 void warn_of_unsynchronised(const Machine& peer, Problems& problems);
 

@@ -249,8 +249,10 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
                        Problems& problems) {
   if (inputs.empty()) inputs.push_back({.path = default_input()});
   Timeline timeline{.inputs = std::move(inputs), .machines = {}};
+  std::vector<std::size_t> listed_by;
   for (std::size_t index = 0; index < timeline.inputs.size(); ++index) {
     add_input(timeline, index, problems);
+    listed_by.resize(timeline.machines.size(), index);
   }
   for (Part& host : timeline.parts) {
     for (const Part& guest : timeline.parts) {
@@ -260,7 +262,7 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   }
   assign_machines(timeline, problems);
   place_on_one_clock(timeline, options, problems);
-  lay_out_peer_clocks(timeline);
+  if (!options.raw_times) lay_out_peer_clocks(timeline, listed_by);
   for (Part& part : timeline.parts) {
     if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
   }

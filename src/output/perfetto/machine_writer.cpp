@@ -2,10 +2,34 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
+#include <span>
+
 namespace weft::perfetto {
 namespace {
 
 using Type = TrackEvent::Type;
+
+// Of all a peer's CPUs. A counter keeps its value until the next, so each covers its whole stretch.
+std::vector<ErrorSteps::Step> largest_bounds(const Machine& peer, std::int64_t first,
+                                             std::int64_t last) {
+  const auto lists = std::span(peer.clock->errors).first(peer.clock->cpus.size());
+  std::set<std::int64_t> times{first, last};
+  for (const ErrorSteps& errors : lists) {
+    for (const ErrorSteps::Step& step : errors.steps)
+      times.insert(std::clamp(step.from, first, last));
+  }
+  std::vector<ErrorSteps::Step> steps;
+  for (auto next = times.begin(); next != times.end();) {
+    ErrorSteps::Step& step = steps.emplace_back(ErrorSteps::Step{*next++});
+    for (const ErrorSteps& errors : lists) {
+      for (const std::int64_t ts : {step.from, next == times.end() ? last : *next - 1})
+        step.error_ns = std::max(step.error_ns, errors.at(ts).value_or(0));
+    }
+  }
+  return steps;
+}
 
 KernelFacts kernel_of_machine(const Timeline& timeline, std::size_t machine) {
   for (const Part& part : timeline.parts) {
@@ -173,18 +197,11 @@ void MachineWriter::write_peer_notes() {
   }
   if (!machine_.clock || !machine_.error_ns(first_ts_)) return;
   Track& track = tracks_.make(machine_.name + " error_ns", nullptr, true);
-  const auto write_bound = [&](std::int64_t ts) {
-    std::int64_t bound = 0;
-    for (std::size_t cpu = 0; cpu < machine_.clock->errors.size(); ++cpu)
-      bound = std::max(bound, machine_.error_ns(ts, static_cast<std::int32_t>(cpu)).value_or(0));
-    tracks_.write(track, Type::counter, {}, ts,
-                  [&](Message& message) { message.add_integer(TrackEvent::counter_value, bound); });
-  };
-  write_bound(first_ts_);
-  for (const ErrorSteps::Step& step : machine_.clock->errors_of(kNoCpu)->steps) {
-    if (step.from > first_ts_ && step.from < last_ts_) write_bound(step.from);
+  for (const ErrorSteps::Step& step : largest_bounds(machine_, first_ts_, last_ts_)) {
+    tracks_.write(track, Type::counter, {}, step.from, [&](Message& message) {
+      message.add_integer(TrackEvent::counter_value, step.error_ns);
+    });
   }
-  write_bound(last_ts_);
 }
 
 void MachineWriter::finish() {
