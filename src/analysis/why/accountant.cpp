@@ -202,8 +202,11 @@ class Accountant::Pass {
     std::vector<Entry> entries;
     if (!lacks.scheduler && !lacks.thread) {
       entries = kernel_entries();
-      lacks.wakeups = !own_->seen().wakeups;
-      lacks.syscalls = !own_->seen().syscall_exits;
+      const bool has_slept = std::any_of(entries.begin(), entries.end(), [](const Entry& entry) {
+        return entry.item.share == Share::blocked;
+      });
+      lacks.wakeups = has_slept && !own_->seen().wakeups;
+      lacks.syscalls = has_slept && !own_->seen().syscall_exits;
       lacks.host = machine_.is_guest() && !(host_ && host_->seen().switches);
     }
     std::int64_t unknown = answer.account.ns;

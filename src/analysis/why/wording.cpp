@@ -111,8 +111,12 @@ std::string Wording::manner(const Item& item, const std::string& by,
     case Share::blocked:
       break;
   }
-  if (item.is_uninterruptible) text += " (uninterruptible)";
-  if (item.count > 1) text += fmt::format(" ({} times)", format_count(item.count));
+  if (item.count > 1) {
+    text += fmt::format(" ({} times{})", format_count(item.count),
+                        item.is_uninterruptible ? ", uninterruptible" : "");
+  } else if (item.is_uninterruptible) {
+    text += " (uninterruptible)";
+  }
   return by.empty() ? text : fmt::format("{}, woken{} by {}", text, through, by);
 }
 
