@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 from harness import ROOT, WEFT, Table, Word, medians, run, scratch_directory
-from read import private_bytes
 from read_traces import EVENT, HEADER, METADATA, PACKET_NS
 
 sys.path.append(str(ROOT / "tests"))
@@ -164,8 +163,8 @@ def main() -> None:
         write_recording(path, 10 * events)
         check_answer(path)
         for name, words in QUESTIONS.items():
-            peak = private_bytes("why", *words) / MB
-            measure = f"Ten times that size: memory for {name}"
+            peak = run(WEFT, "why", *words).peak_bytes / MB
+            measure = f"Ten times that size: peak resident memory for {name}"
             table.row(measure, f"{peak:.1f} MB", "300 MB", peak < 300)
 
 

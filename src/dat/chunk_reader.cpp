@@ -1,7 +1,9 @@
 #include "dat/chunk_reader.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "base/mapped_pages.h"
 #include "base/units.h"
 #include "dat/limits.h"
 
@@ -17,6 +19,15 @@ constexpr int kMostFalseStarts = 256;
 // How every zstd frame starts, and every zlib stream with the usual window.
 std::string_view magic_of(Compression compression) {
   return compression == Compression::zstd ? "\x28\xb5\x2f\xfd" : "\x78";
+}
+
+// Pages that have been read would stay in the resident set until it held the whole file. One count
+// serves all streams, so that the bound does not grow with their number.
+void count_as_read(std::uint64_t bytes) {
+  constexpr std::uint64_t kReleaseStep = 64 << 20;
+  static std::atomic<std::uint64_t> total = 0;
+  const std::uint64_t before = total.fetch_add(bytes, std::memory_order_relaxed);
+  if (before / kReleaseStep != (before + bytes) / kReleaseStep) release_mapped_pages();
 }
 
 }  // namespace
@@ -35,7 +46,10 @@ ChunkReader::ChunkReader(const Container& file, const Buffer& buffer, const CpuE
 
 ChunkReader::Step ChunkReader::next() {
   if (is_finished_ || end_ == start_) return {};
-  return buffer_.is_compressed ? next_compressed() : next_plain();
+  const std::uint64_t before = at_;
+  Step step = buffer_.is_compressed ? next_compressed() : next_plain();
+  count_as_read(at_ - std::min(at_, before));
+  return step;
 }
 
 ChunkReader::Step ChunkReader::cut_short() {
