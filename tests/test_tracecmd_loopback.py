@@ -77,7 +77,7 @@ def test_trace_cmd_records_wefts_agent(machine, transport, clock, options):
     assert numbers(events(guest)) == list(range(COUNT))
     dump = run("trace-cmd", "dump", "--options", "-i", guest).stdout
     offsets = [int(offset) for offset in re.findall(r"(-?\d+) 1 0 \d+\[offset", dump)]
-    # Two rounds of three CPUs. A probe's round trip bounds its offset, and so does its timeout.
+    # Two rounds for each CPU. Only a round trip bounds an offset, and emulation can make that long.
     assert len(offsets) >= 4 and all(0 < abs(offset) < 10**9 for offset in offsets)
 
 

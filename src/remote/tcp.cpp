@@ -3,13 +3,13 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "base/error.h"
+#include "remote/socket.h"
 
 namespace weft::remote {
 namespace {
@@ -52,19 +52,6 @@ Fd open_socket(const addrinfo& address) {
   return socket;
 }
 
-// Returns 0, or why it failed.
-int connect_within(const Fd& socket, const addrinfo& address, Timeout timeout, int cancel) {
-  if (::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
-  if (errno != EINPROGRESS) return errno;
-  pollfd watched[] = {{socket.get(), POLLOUT, 0}, {cancel, POLLIN, 0}};
-  if (TEMP_FAILURE_RETRY(::poll(watched, 2, static_cast<int>(timeout.count()))) <= 0)
-    return ETIMEDOUT;
-  int code = ECANCELED;
-  socklen_t size = sizeof code;
-  if (watched[1].revents == 0) ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
-  return code;
-}
-
 }  // namespace
 
 Fd connect_tcp(const std::string& host, std::uint16_t port, Timeout timeout, int cancel) {
@@ -72,7 +59,8 @@ Fd connect_tcp(const std::string& host, std::uint16_t port, Timeout timeout, int
   int code = 0;
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
     Fd socket = open_socket(*address);
-    code = socket ? connect_within(socket, *address, timeout, cancel) : errno;
+    code = socket ? connect_within(socket, address->ai_addr, address->ai_addrlen, timeout, cancel)
+                  : errno;
     if (code == 0) return socket;
   }
   throw SystemError(code, fmt::format("cannot connect to port {} of {}", port, host));

@@ -5,11 +5,11 @@
 #include <sys/socket.h>
 #include <linux/vm_sockets.h>
 // clang-format on
-#include <poll.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "remote/socket.h"
 
 namespace weft::remote {
 namespace {
@@ -29,28 +29,15 @@ sockaddr* generic(sockaddr_vm& address) {
   return reinterpret_cast<sockaddr*>(&address);
 }
 
-// Returns 0, or why it failed.
-int connect_within(const Fd& socket, sockaddr_vm address, Timeout timeout, int cancel) {
-  // The kernel's own limit is 2 s, which a busy guest can miss.
-  const timeval limit{timeout.count() / 1000 + 1, 0};
-  ::setsockopt(socket.get(), AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &limit, sizeof limit);
-  if (::connect(socket.get(), generic(address), sizeof address) == 0) return 0;
-  if (errno != EINPROGRESS) return errno;
-  pollfd watched[] = {{socket.get(), POLLOUT, 0}, {cancel, POLLIN, 0}};
-  if (TEMP_FAILURE_RETRY(::poll(watched, 2, static_cast<int>(timeout.count()))) <= 0)
-    return ETIMEDOUT;
-  int code = ECANCELED;
-  socklen_t size = sizeof code;
-  if (watched[1].revents == 0) ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
-  return code;
-}
-
 }  // namespace
 
 Fd connect_vsock(std::uint32_t cid, std::uint32_t port, Timeout timeout, int cancel) {
   Fd socket = open_socket();
-  const sockaddr_vm address{.svm_family = AF_VSOCK, .svm_port = port, .svm_cid = cid};
-  const int code = connect_within(socket, address, timeout, cancel);
+  // The kernel's own limit is 2 s, which a busy guest can miss.
+  const timeval limit{timeout.count() / 1000 + 1, 0};
+  ::setsockopt(socket.get(), AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &limit, sizeof limit);
+  sockaddr_vm address{.svm_family = AF_VSOCK, .svm_port = port, .svm_cid = cid};
+  const int code = connect_within(socket, generic(address), sizeof address, timeout, cancel);
   if (code == 0) return socket;
   if (code == ECONNRESET)
     fail("nothing listens on vsock port {} of CID {}\nRun `weft agent` there.", port, cid);

@@ -122,8 +122,10 @@ class Guest:
     def put(self, *paths: Path) -> None:
         """Copies files or trees into /scratch."""
         for path in paths:
-            copy = shutil.copytree if path.is_dir() else shutil.copy
-            copy(path, self._share / "put")
+            if path.is_dir():
+                shutil.copytree(path, self._share / "put")
+            else:
+                shutil.copy(path, self._share / "put")
             result = self.run(f"cp -r /share/put {shlex.quote(path.name)} && rm -r /share/put")
             if result.status != 0:
                 raise OSError(result.stderr)
