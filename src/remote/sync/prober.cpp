@@ -19,8 +19,9 @@ constexpr nanoseconds kRoundTime = 10ms;
 constexpr int kPassesOnSlowLink = 8;
 constexpr nanoseconds kRoundTimeOnSlowLink = 60ms;
 constexpr int kFewestPasses = 2;
+// Both thorough rounds together keep a user waiting for well under a second.
 constexpr int kThoroughPasses = 256;
-constexpr nanoseconds kThoroughTime = 300ms;
+constexpr nanoseconds kThoroughTime = 200ms;
 
 constexpr nanoseconds kStopLatency = 50ms;
 // A time in a queue is measured with another clock, which may be slewed.
