@@ -136,7 +136,8 @@ def measure_page(table: Table, title: str, trace: Path) -> None:
     first, moves, peak = page["first_picture"], page["moves"], page["peak_bytes"] / 1e6
     table.row(f"{title}: first picture in Chromium", f"{first:.2f} s", "2 s", first < 2)
     table.row(f"{title}: a zoom or pan in Chromium", spread(moves), "100 ms", max(moves) < 0.1)
-    table.row(f"{title}: the tab's peak memory", f"{peak:.0f} MB", "300 MB", peak < 300)
+    result = f"{peak:.0f} MB, of which {page['file_bytes'] / 1e6:.0f} MB are Chromium's shared code"
+    table.row(f"{title}: the tab's peak memory", result, "300 MB", peak < 300)
 
 
 def main(millions: str = "100", *shapes: str) -> None:

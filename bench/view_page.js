@@ -46,13 +46,18 @@ async function timeMoves(count) {
   return seconds;
 }
 
-/** The peak resident memory of the tab's process, with the browser's shared code. */
-async function peakBytes(browser) {
+/** Of the largest renderer: its peak resident bytes, and how many are the browser's mapped files. */
+async function memory(browser) {
   const session = await browser.newBrowserCDPSession();
   const { processInfo } = await session.send("SystemInfo.getProcessInfo");
-  const peak = ({ id }) =>
-    Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${id}/status`, "utf8"))[1]) * 1024;
-  return Math.max(...processInfo.filter(({ type }) => type === "renderer").map(peak));
+  const renderers = processInfo
+    .filter(({ type }) => type === "renderer")
+    .map(({ id }) => {
+      const status = readFileSync(`/proc/${id}/status`, "utf8");
+      const bytes = (key) => Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)[1]) * 1024;
+      return { peak_bytes: bytes("VmHWM"), file_bytes: bytes("RssFile") };
+    });
+  return renderers.sort((a, b) => b.peak_bytes - a.peak_bytes)[0];
 }
 
 const browser = await launchChromium();
@@ -64,5 +69,5 @@ await page.evaluate(firstPicture);
 const first_picture = (performance.now() - start) / 1000;
 await page.waitForSelector('#timeline[aria-busy="false"]', { timeout: 0 });
 const moves = await page.evaluate(timeMoves, MOVES);
-console.log(JSON.stringify({ first_picture, moves, peak_bytes: await peakBytes(browser) }));
+console.log(JSON.stringify({ first_picture, moves, ...(await memory(browser)) }));
 await Promise.all([browser.close(), server.stop()]);

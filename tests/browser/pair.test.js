@@ -57,7 +57,7 @@ describe("a host and its guest", () => {
       assert.ok(causes[index][0].includes(`${comm} ${tid}`));
       assertShows(causes[index][1], ns);
     });
-    await viewer.page.getByRole("button", { name: "The whole answer" }).click();
+    await viewer.page.getByRole("button", { name: "In full" }).click();
     assert.match(await viewer.page.getByRole("dialog").textContent(), /holder/);
   });
 });

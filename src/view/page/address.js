@@ -6,8 +6,8 @@ import { announce, on, state } from "./state.js";
 
 /** @import {Interval} from "./state.js" */
 
-/** Browsers limit how often a page may change its address. */
-const WRITE_DELAY_MS = 200;
+/** A change of address is much work for a browser, so it waits until the view rests. */
+const REST_MS = 300;
 
 let writeTimer = 0;
 /** The address's selection, until the part of the trace that holds it has been read. */
@@ -48,7 +48,6 @@ function fragment() {
 
 function write() {
   clearTimeout(writeTimer);
-  writeTimer = 0;
   history.replaceState(null, "", fragment());
 }
 
@@ -89,7 +88,8 @@ export function startAddress() {
   on(["selection"], () => (awaitedSelection = ""));
   on(["status"], restoreSelection);
   on(["view", "tracks", "selection", "range", "search", "span"], () => {
-    writeTimer ||= setTimeout(write, WRITE_DELAY_MS);
+    clearTimeout(writeTimer);
+    writeTimer = setTimeout(write, REST_MS);
   });
   on(["jump"], () => {
     write();

@@ -12,6 +12,9 @@ import { clamp, xOf } from "./viewport.js";
 /** @import {Row} from "./layout.js" */
 /** @import {LaneKind, Wakeup} from "./types.js" */
 
+/** Set while nothing is drawn. Without a GPU, even clearing a canvas costs a copy of it. */
+let blankSize = "";
+
 /** @param {number} time */
 function xNearScreen(time) {
   return clamp(xOf(time), -1000, state.width + 1000);
@@ -106,6 +109,11 @@ function drawCaptions(context) {
 }
 
 export function drawOverlay() {
+  const hit = state.pointer && hitAt(state.pointer);
+  const earlierBlank = blankSize;
+  blankSize = hit || state.range || state.selected ? "" : `${state.width} ${state.height}`;
+  if (blankSize && blankSize === earlierBlank) return;
+
   const context = blankCanvas("overlay", state.width, state.height);
   context.font = `11px ${theme("sans")}`;
   if (state.range) {
@@ -118,7 +126,6 @@ export function drawOverlay() {
     for (const x of [left, right]) context.fillRect(x, 0, 1, state.height);
   }
 
-  const hit = state.pointer && hitAt(state.pointer);
   context.strokeStyle = theme("text");
   context.lineWidth = 1;
   if (hit)

@@ -34,8 +34,8 @@ function makeBars(name, buckets, scale) {
   return buckets.map((bucket) => {
     const { from_ns, to_ns, count, slowest } = bucket;
     const fill = element("span");
-    fill.style.height = `${8 + (92 * Math.log(count)) / Math.log(most + 1)}%`;
-    fill.style.background = colourOf(name);
+    fill.style.height = `${4 + (96 * Math.log1p(count)) / Math.log1p(most)}%`;
+    fill.style.color = colourOf(name);
     const bar = at(
       button("bar", () => goToSpan(name, slowest), fill),
       scale(from_ns),

@@ -69,6 +69,10 @@ function makeLabel({ track, depth, height, collapsible, fixed }) {
     label.addEventListener("click", () => fold.click());
   }
   label.classList.toggle("group", isGroup(track));
+  label.classList.toggle(
+    "of-guest",
+    state.tracks.get(track.machine ?? -1)?.peer?.guest === true && !fixed,
+  );
   label.classList.toggle("fixed", fixed);
   label.setAttribute("role", "treeitem");
   label.ariaLevel = String(depth + 1);

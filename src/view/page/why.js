@@ -7,7 +7,7 @@ import { on, state } from "./state.js";
 
 /** @import {Cause, Why} from "./types.js" */
 
-const MOST_CAUSES = 8;
+const MOST_CAUSES = 4;
 const PARTS = /** @type {const} */ ([
   ["running", "Running"],
   ["runnable", "Waiting for a CPU"],
@@ -80,7 +80,7 @@ function wholeAnswer(text) {
     byId("answer-text").textContent = text;
     typedById("answer", HTMLDialogElement).showModal();
   };
-  return button("link", open, "The whole answer of weft why");
+  return button("link", open, "In full");
 }
 
 async function showWhy() {
@@ -99,7 +99,7 @@ async function showWhy() {
       signal,
     );
     show(
-      why ? [...describe(why), wholeAnswer(text)] : [hint("weft why has no answer for this span.")],
+      why ? [wholeAnswer(text), ...describe(why)] : [hint("weft why has no answer for this span.")],
     );
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

@@ -13,6 +13,8 @@ import { view } from "./viewport.js";
 
 const MOST_TRACKS = 256;
 const MOST_PIXELS = 8192;
+/** Items closer than this are merged. It halves the data of a crowded screen. */
+const GRAIN_PIXELS = 2;
 const MARGIN_PIXELS = 100;
 const REST_MS = 150;
 
@@ -42,7 +44,7 @@ let asking = false;
 
 function wanted() {
   const { from, to } = view();
-  const pixels = Math.min(Math.ceil(state.width), MOST_PIXELS);
+  const pixels = Math.min(Math.ceil(state.width / GRAIN_PIXELS), MOST_PIXELS);
   return { from: Math.floor(from), to: Math.ceil(to), pixels };
 }
 
@@ -122,5 +124,6 @@ export function lossesOf(track) {
 }
 
 export function startWindows() {
-  on(["view", "layout", "status"], catchUp);
+  // One gesture may change the view in several steps.
+  on(["view", "layout", "status"], () => Promise.resolve().then(catchUp));
 }
