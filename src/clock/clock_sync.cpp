@@ -11,6 +11,7 @@ using Samples = std::vector<ShiftSample>;
 // Enough for a day of a 5 GHz counter against nanoseconds. Beyond it only weft reads the times
 // correctly, which is better than a table without limit.
 constexpr double kMaxAddedSamples = 1 << 18;
+constexpr double kMaxAddedForAllCpus = 1 << 22;
 
 std::uint64_t ticks_between(PeerTicks from, PeerTicks to) {
   return static_cast<std::uint64_t>(to) - static_cast<std::uint64_t>(from);
@@ -44,7 +45,7 @@ std::span<const ShiftSample> needed_from(std::span<const ShiftSample> samples, P
   return samples;
 }
 
-Samples subdivided(std::span<const ShiftSample> samples, PeerTicks from) {
+Samples subdivided(std::span<const ShiftSample> samples, PeerTicks from, double most_added) {
   // A segment that needs no cuts stays whole, so that it gives the very same times.
   const auto start_of = [&](const ShiftSample& a, const ShiftSample& b) {
     const bool is_cut = a.time < from && from < b.time && cuts_needed(a, b) > 0;
@@ -54,7 +55,7 @@ Samples subdivided(std::span<const ShiftSample> samples, PeerTicks from) {
   for (std::size_t i = 1; i < samples.size(); ++i) {
     wanted += cuts_needed(start_of(samples[i - 1], samples[i]), samples[i]);
   }
-  const double granted = wanted > kMaxAddedSamples ? kMaxAddedSamples / wanted : 1;
+  const double granted = wanted > most_added ? most_added / wanted : 1;
   Samples result;
   for (std::size_t i = 1; i < samples.size(); ++i) {
     const ShiftSample& a = samples[i - 1];
@@ -128,10 +129,13 @@ std::uint64_t ClockSync::worst_error_ns() const {
 ShiftTable portable_table(const ShiftTable& table, std::uint32_t cpu_count, PeerTicks from) {
   const bool interpolate = (table.flags & ShiftTable::kInterpolate) != 0;
   ShiftTable result{.peer_id = table.peer_id, .flags = table.flags};
+  const auto lists = static_cast<double>(std::max<std::size_t>({cpu_count, table.cpus.size(), 1}));
+  const double most_added = std::min(kMaxAddedSamples, kMaxAddedForAllCpus / lists);
   std::size_t longest = 1;
   for (const Samples& samples : table.cpus) {
     const std::span<const ShiftSample> kept = needed_from(samples, from);
-    result.cpus.push_back(interpolate ? subdivided(kept, from) : Samples(kept.begin(), kept.end()));
+    result.cpus.push_back(interpolate ? subdivided(kept, from, most_added)
+                                      : Samples(kept.begin(), kept.end()));
     longest = std::max(longest, result.cpus.back().size());
   }
   const Samples others = table.is_shared && !result.cpus.empty() ? result.cpus[0] : Samples{};

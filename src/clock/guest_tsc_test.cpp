@@ -148,6 +148,15 @@ TEST(PortableTable, NoTimeComesOutEarlierSoNoneFallsBeforeTheOrigin) {
   }));
 }
 
+TEST(PortableTable, AWildClockOnManyCpusTakesBoundedMemory) {
+  const ShiftTable table{.flags = ShiftTable::kInterpolate,
+                         .cpus = {{{PeerTicks{0}, 0}, {PeerTicks{kStart}, -std::int64_t{kStart}}}},
+                         .is_shared = true};
+  const ShiftTable portable = portable_table(table, 64);
+  ASSERT_EQ(portable.cpus.size(), 64U);
+  EXPECT_LE(portable.cpus[63].size(), (1U << 22) / 64 + 2);
+}
+
 TEST(PortableTable, LeavesOutWhatComesBeforeASave) {
   const ShiftTable table{.flags = ShiftTable::kInterpolate,
                          .cpus = {{{PeerTicks{0}, 0}, {PeerTicks{kDay}, 2 * kDay}}},
