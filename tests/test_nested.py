@@ -41,7 +41,9 @@ def check_trace_cmd_agrees(inputs):
     """Both print the same lines, at the same times to within a rounding of each clock."""
 
     def lines(result):
-        timed = [without_time(line) for line in result.stdout.split("\n")]
+        # Where no file gives the TSC's rate, times are bare counts.
+        text = re.sub(r"(\[\d+\]) *(\d+)(\d{9}):", r"\1 \2.\3:", result.stdout)
+        timed = [without_time(line) for line in text.split("\n")]
         return sorted((text, time) for time, text in timed if time)
 
     theirs = lines(run("trace-cmd", "report", "-t", *inputs))

@@ -1,6 +1,7 @@
 """A KVM guest inside the emulated one, which is then its host."""
 
 import shlex
+import time
 import warnings
 from pathlib import Path
 
@@ -134,8 +135,13 @@ class Nested:
         return result
 
     def _boot(self) -> Guest:
+        start = time.monotonic()
         self._host = Guest(VERSION, CPUS, memory_mb=1536, parallel=True)
         self._check(self._run(boot_script(self._prelude)))
+        # A kernel that was held up while it measured its TSC would rush through every timeout.
+        uptime = float(self._run("cat /proc/uptime").stdout.split()[0])
+        if uptime > 1.5 * (time.monotonic() - start):
+            raise GuestFailed(f"the emulated clock runs fast: it is at {uptime} s")
         return self._host
 
     def _run(self, script: str, seconds: int = SCRIPT_SECONDS) -> Result:
