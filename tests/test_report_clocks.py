@@ -145,3 +145,16 @@ def test_a_cut_keeps_the_losses_that_reach_into_it():
     found = timeline("r", "--from", "50ns", "--to", "101ns")[0]
     assert found == [("weft:lost", 30), ("a:b", 100), ("a:b", 101)]
     assert [ts for _, ts in timeline("r", "--from", "777ns")[0]] == list(range(777, 1000))
+
+
+def test_a_cut_near_losses_has_what_the_whole_recording_has_there():
+    # The first loss follows packets whose count of losses is 0, and later ones come in a row.
+    items = [event(ts, "a:b") for ts in range(200)] + [Loss(200, 210, 3)]
+    items += [event(ts, "a:b") for ts in range(210, 330)] + [Loss(330, 340, 1), Loss(340, 350, 7)]
+    items += [Loss(350, 350, 2, "too_big")] + [event(ts, "a:b") for ts in range(350, 500)]
+    whole = events(write_recording("r", {0: items}))
+    assert len(whole) == len(items)
+    last_times = [item.until if isinstance(item, Loss) else item.ts for item in items]
+    for start in (150, 199, 200, 205, 210, 211, 260, 311, 330, 335, 340, 341, 350, 351, 400, 451):
+        expected = [line for line, last in zip(whole, last_times) if last >= start]
+        assert events("r", "--from", f"{start}ns") == expected, start

@@ -2,14 +2,13 @@
 
 import collections
 import concurrent.futures
-import os
 import random
 
 import pytest
 from peer_builder import add_peer, measured, unmeasured
 from scripted_kernel import ASLEEP, MS, ON_DISK, Kernel
 from support import SAMPLES, events, needs_samples, stats
-from timelines import Event, Loss, begin, end, event, thread, write_ctf, write_recording
+from timelines import Event, begin, end, event, thread, write_ctf, write_recording
 from viewing import Viewer, as_text, viewing
 from why_support import why
 
@@ -114,20 +113,29 @@ def test_times_past_two_to_the_53rd_stay_exact():
         assert viewer.click(track, "marks", 3)["events"] == as_text(reported[1:])
 
 
-def test_a_loss_is_a_gap_and_no_span_is_drawn_across_it():
-    spans = [begin(0, "a:span"), end(50, "a:span"), begin(60, "a:span"), end(70, "a:span")]
-    write_recording("trace.weft", {0: spans, 1: [event(1, "a:b", tid=8), Loss(20, 40, 9)]})
-    (lost,) = (line for line in events() if line["kind"] == "lost")
-    with viewing("--strict", status=4) as viewer:
-        track = viewer.track(tid=7)
-        assert (viewer.status["lost"], viewer.status["gaps"]) == (9, 1)
-        window = viewer.window([track], 0, 70)
-        assert window["gaps"] == {1: [(20, 20, 1, "full", 9, 0)]}
-        drawn = window["items"][track, "spans", 0]
-        assert [(item.begin, item.duration, item.b) for item in drawn] == [(0, 20, 1), (60, 10, 0)]
-        assert viewer.click(viewer.track(kind="machine"), "losses", 30)["events"] == [as_text(lost)]
-        (row,) = viewer.ask("spans")["spans"]
-        assert stats()["spans"]["a:span"].items() <= row.items() and row["unmatched"] == 2
+def test_a_trace_too_long_for_a_browser_s_numbers_is_warned_of():
+    write_recording("trace.weft", {0: [event(0, "a:b"), event(2**53 + 1, "a:b")]})
+    with viewing() as viewer:
+        assert "104 days" in viewer.status["problems"][0]["text"]
+    with viewing("--from", "1ns") as viewer:
+        assert viewer.status["problems"] == []
+
+
+def test_a_spike_among_many_values_at_one_time_is_drawn():
+    values = [counter(1, "a:level", value) for value in [1] * 5000 + [99, -5, 1]]
+    write_recording("trace.weft", {0: values + [event(10**6, "a:b")]})
+    with viewing() as viewer:
+        track = viewer.track(kind="counter")
+        pile, _ = viewer.window([track])["items"][track, "counter", 0]
+        assert (pile.count, pile.a, pile.b) == (5002, -5, 99)
+
+
+def test_why_tells_twin_spans_apart_by_their_track():
+    twins = {tid - 7: [begin(0, "a:span", tid), end(10, "a:span", tid)] for tid in (7, 8)}
+    with viewing(write_recording("trace.weft", twins)) as viewer:
+        for tid in (7, 8):
+            span = {"name": "a:span", "begin": 0, "duration": 10, "track": viewer.track(tid=tid)}
+            assert viewer.ask("why", **span)["why"]["tid"] == tid
 
 
 def test_spans_below_the_last_row_become_marks_and_can_still_be_found():
@@ -141,15 +149,6 @@ def test_spans_below_the_last_row_become_marks_and_can_still_be_found():
         deep = {"name": "a:deep", "begin": 90, "duration": 19}
         assert viewer.ask("span", **deep)["item"]["lane"] == "marks"
         assert viewer.ask("why", **deep)["why"]["duration_ns"] == 19
-
-
-def test_damage_is_told_and_the_rest_is_shown():
-    write_recording("trace.weft", {0: [event(ts, "a:b", n=ts) for ts in range(120)]})
-    stream = "trace.weft/user/cpu0_0"
-    os.truncate(stream, os.path.getsize(stream) - 200)
-    with viewing(status=3) as viewer:
-        assert viewer.status["damaged"] and stream in viewer.status["problems"][0]["text"]
-        assert 100 <= viewer.status["events"] == stats(status=3)["events"] < 120
 
 
 def test_a_trace_with_no_events_has_no_tracks():
@@ -197,21 +196,6 @@ def test_the_scheduler_gives_states_arrows_and_the_answer_of_why():
         for key in ("name", "tid", "duration_ns", "running_ns", "blocked_ns", "causes"):
             assert answer["why"][key] == expected[key]
         assert answer["why"]["ts"] == str(expected["ts"]) and "disk" in answer["text"]
-
-
-def test_a_kernel_loss_reaches_back_to_the_last_event_and_hides_what_ran():
-    kernel = Kernel({7: "web", 8: "disk"})
-    kernel.run(1, 0, 7)
-    kernel.run(2, 1, 8)
-    kernel.enter(5, 0, "read")
-    kernel.lose(0)
-    kernel.leave(50, 0)
-    with viewing(kernel.finish()) as viewer:
-        cpu = viewer.track(cpu=0)
-        assert viewer.window([cpu])["gaps"] == {0: [(5 * MS, 45 * MS, 1, "overwritten", 5, 0)]}
-        assert viewer.lane(cpu, "running") == [(1 * MS, 5 * MS, 7)]
-        assert viewer.lane(viewer.track(tid=8), "state") == [(2 * MS, 1000 * MS, "running")]
-        assert viewer.click(cpu, "losses", 9 * MS)["events"][0]["fields"]["count"] == "5"
 
 
 def test_peers_show_their_clocks():

@@ -200,6 +200,16 @@ def test_idle_connections_do_not_lock_the_user_out():
         assert own.send_raw((GOOD.format(own.prefix) + "\r\n").encode()) == 200
 
 
+def test_strangers_do_not_push_the_page_s_connection_out():
+    with viewing(write_recording("trace.weft", STREAMS)) as own, contextlib.ExitStack() as stack:
+        for _ in range(100):
+            stranger = stack.enter_context(own.connect())
+            stranger.sendall((GOOD.format("/") + "\r\n").encode())
+            assert stranger.recv(1)
+        own.connection.request("GET", own.prefix + "api/status")
+        assert own.connection.getresponse().status == 200
+
+
 def test_a_port_can_be_chosen_and_a_taken_one_is_explained(viewer):
     write_recording("trace.weft", STREAMS)
     error = weft("view", "--port", viewer.port, status=1).stderr
@@ -207,8 +217,8 @@ def test_a_port_can_be_chosen_and_a_taken_one_is_explained(viewer):
     assert "not a port" in weft("view", "--port", 65536, status=2).stderr
 
 
-@pytest.mark.parametrize("terminal, display", [(True, ":0"), (True, ""), (False, ":0")])
-def test_a_browser_opens_only_for_a_person_and_is_not_given_the_token(terminal, display):
+@contextlib.contextmanager
+def viewing_with_browser(terminal=True, display=":0"):
     write_recording("trace.weft", STREAMS)
     Path("xdg-open").write_text('#!/bin/sh\necho "$1" >opening && /bin/mv opening opened\n')
     Path("xdg-open").chmod(0o755)
@@ -220,14 +230,45 @@ def test_a_browser_opens_only_for_a_person_and_is_not_given_the_token(terminal, 
             with open(reading) as output:
                 own = Viewer(output.readline().strip())
                 own.wait()
-                if terminal and display:
-                    wait_until(Path("opened").exists, "the browser")
-                    ticket = Viewer(Path("opened").read_text().strip()).prefix
-                    assert own.prefix.strip("/") not in ticket
-                    assert own.get(ticket).getheader("Location") == own.prefix
-                    assert own.get(ticket).status == 403
+                yield own
                 process.send_signal(signal.SIGTERM)
                 assert process.wait(120) == 0
         finally:
             process.kill()
-    assert Path("opened").exists() == bool(terminal and display)
+
+
+def opened_path():
+    wait_until(Path("opened").exists, "the browser")
+    return Viewer(Path("opened").read_text().strip()).prefix
+
+
+@pytest.mark.parametrize("terminal, display", [(True, ""), (False, ":0")])
+def test_a_browser_opens_only_for_a_person_with_a_screen(terminal, display):
+    with viewing_with_browser(terminal, display):
+        pass
+    assert not Path("opened").exists()
+
+
+def test_the_browser_gets_a_ticket_that_works_once():
+    with viewing_with_browser() as own:
+        ticket = opened_path()
+        assert own.prefix.strip("/") not in ticket
+        assert own.get(ticket).getheader("Location") == own.prefix
+        assert own.get(ticket).status == 403
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+def test_another_user_who_sees_the_ticket_cannot_use_it():
+    with viewing_with_browser() as own:
+        ticket = opened_path()
+        os.seteuid(65534)
+        try:
+            others = socket.socket()
+        finally:
+            os.seteuid(0)
+        with others:
+            others.connect(("127.0.0.1", own.port))
+            others.sendall(f"GET {ticket} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            with others.makefile("rb") as answer:
+                assert answer.readline().split()[1] == b"403"
+        assert own.get(ticket).status == 303

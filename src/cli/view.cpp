@@ -82,7 +82,9 @@ class ViewCommand final : public ReadingCommand {
       if (browser != 0 && ::waitpid(browser, nullptr, WNOHANG) != 0) browser = 0;
       return signal && signal->number != SIGCHLD && signal->number != SIGUSR1;
     });
-    return builder.lease()->gaps != 0;
+    const view::Builder::Lease model = builder.lease();
+    if (!model->error.empty()) fail("{}", model->error);
+    return model->gaps != 0;
   }
 
   static std::string advice(std::uint16_t port, bool has_browser) {

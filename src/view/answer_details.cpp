@@ -83,7 +83,10 @@ std::optional<Found> find_named_span(const Question& question, const Model& mode
   const Time duration = request.number("duration");
   const std::optional<std::size_t> name = span_named_by(request, model.spans);
   if (!name || begin < 0) return std::nullopt;
-  return find_span(model, model.spans.names()[*name].text, begin, duration, question.progress);
+  const TrackId track =
+      request.query.contains("track") ? track_named_by(request, model.catalog) : kNowhere;
+  return find_span(model, model.spans.names()[*name].text, begin, duration, track,
+                   question.progress);
 }
 
 // The table may list a span before the summary has it.

@@ -18,6 +18,7 @@ class TrackList {
     for (TrackId id = 1; id < catalog_.tracks.size(); ++id) {
       const Track& track = catalog_.tracks[id];
       if (shows_something(track)) adopt(id);
+      if (track.rows(LaneKind::losses) != 0) adopt(machine_of(catalog_, id));
       if (track.own_events != 0 || track.key.name != kNowhere) {
         is_program_[id] = true;
         is_program_[track.process] = true;

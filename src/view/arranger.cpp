@@ -57,8 +57,8 @@ inline Arranger::StreamState& Arranger::state_of(const Stream& stream) {
 }
 
 Arranger::TypeRule Arranger::make_rule(const EventType& type) {
-  TypeRule rule{static_cast<std::uint32_t>(rules_.values().size()), name_for(type.name), type.find_field(Field::Role::span_id),
-                type.find_field("value")};
+  TypeRule rule{static_cast<std::uint32_t>(rules_.values().size()), name_for(type.name),
+                type.find_field(Field::Role::span_id), type.find_field("value")};
   if (type.name.ends_with("lttng_statedump_process_state")) {
     rule.member = type.find_field("tid");
     rule.process = type.find_field("pid");
@@ -109,11 +109,17 @@ void Arranger::mark(const Step& step, TrackId track) {
   if (!step.open.hidden) lanes_.add(lane_for(track, LaneKind::marks), step.open, step.open.begin);
 }
 
+bool Arranger::begins_in_gap(const Step& step) const {
+  const auto gaps = carry.gaps.find(step.stream.part);
+  if (gaps == carry.gaps.end()) return false;
+  const Time now = step.open.begin;
+  if (step.rule.id != nullptr) return now < gaps->second.two_async;
+  const auto own = carry.own_gaps.find(writer_of(step.stream.part, step.event.tid));
+  return now < gaps->second.scoped || (own != carry.own_gaps.end() && now < own->second);
+}
+
 bool Arranger::begin_scoped(const Step& step, ThreadState& thread) {
-  if (!carry.lost_until.empty()) {
-    const auto gap = carry.lost_until.find(step.stream.part);
-    if (gap != carry.lost_until.end() && step.open.begin < gap->second) return false;
-  }
+  if (!carry.gaps.empty() && begins_in_gap(step)) return false;
   if (thread.depth == kMostRows) {
     ++carry.too_deep[thread.track];
     return false;
@@ -146,6 +152,7 @@ bool Arranger::end_scoped(const Step& step, ThreadState& thread) {
 bool Arranger::pair_by_id(const Step& step) {
   const TrackId track = shared_track(step, TrackKind::async);
   const bool begins = step.event.type->kind == Kind::begin;
+  if (begins && begins_in_gap(step)) return false;
   Open open = step.open;
   open.detail = step.event.type->read(step.event, *step.rule.id, scratch_).bits;
   const std::size_t rows = catalog_.tracks[track].rows(LaneKind::spans);
@@ -218,7 +225,22 @@ void Arranger::add(const Event& event, const Thread& author, Time now, bool want
   } else if (wanted) {
     add_kernel_event(step);
   }
+  if (stream.blind_lane != kNowhere) [[unlikely]] {
+    end_blindness(stream, now);
+  }
   stream.last = now;
+}
+
+// A file that is cut short, or a kernel buffer that stayed full, must not look idle from there on.
+// Only the first reading can know where that ends, so the gap is kept as a bridge.
+void Arranger::end_blindness(StreamState& stream, Time end) {
+  const LaneId lane = std::exchange(stream.blind_lane, kNowhere);
+  if (lane == kNowhere || end == stream.last) return;
+  lanes_.add_bridge(lane, {{stream.last, 0, stream.blind_reason}, end, false});
+}
+
+void Arranger::finish(Time end) {
+  for (StreamState& stream : streams_.values()) end_blindness(stream, end);
 }
 
 std::vector<Time> Arranger::last_times() {
@@ -245,14 +267,23 @@ LaneId Arranger::loss_lane(const Stream& stream, StreamState& state) {
 void Arranger::cut_spans(const Event& loss, const StreamState& stream, Time now, Time until) {
   const std::uint32_t suspect = suspect_of(loss);
   if (suspect == kNoSuspect) return;
-  if (suspect == kAnySuspect) {
-    carry.lost_until[stream.part] = std::max(carry.lost_until[stream.part], until);
-  }
+  Carry::Gaps& gaps = carry.gaps[stream.part];
+  std::erase_if(carry.own_gaps, [&](const auto& gap) { return gap.second <= now; });
+  Time& scoped = suspect == kAnySuspect
+                     ? gaps.scoped
+                     : carry.own_gaps[writer_of(stream.part, static_cast<std::int32_t>(suspect))];
+  scoped = std::max(scoped, until);
   // It takes two lost events to confuse spans that have ids.
-  const bool cuts_async = loss.loss().count != 1 || loss.loss().reason == LossReason::damaged;
+  const Time earlier_gap = gaps.one_async;
+  const bool is_several =
+      loss.loss().count != 1 || loss.loss().reason == LossReason::damaged || now < earlier_gap;
+  if (is_several) gaps.two_async = std::max(gaps.two_async, until);
+  gaps.one_async = std::max(earlier_gap, until);
   lanes_.cut(now, [&](const Lane& lane, const Open& open) {
     if (lane.kind != LaneKind::spans || open.part != stream.part) return false;
-    if (catalog_.tracks[lane.track].key.kind == TrackKind::async) return cuts_async;
+    if (catalog_.tracks[lane.track].key.kind == TrackKind::async) {
+      return is_several || open.begin < earlier_gap;
+    }
     if (suspect != kAnySuspect && suspect != open.detail) return false;
     threads_.get(lane.track, [&] { return ThreadState{lane.track}; }).depth = 0;
     carry.too_deep.erase(lane.track);
@@ -264,6 +295,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
   StreamState& stream = state_of(event.stream());
   const LaneId lane = loss_lane(event.stream(), stream);
   const Loss& loss = event.loss();
+  end_blindness(stream, now);
   Time since = now;
   if (stream.decoder != nullptr) {
     // ftrace dates a loss by the event after it. The gap reaches back to the one before.
@@ -272,7 +304,13 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
   } else {
     cut_spans(event, stream, now, until);
   }
-  lanes_.add(lane, {since, loss.count.value_or(0), name_for(name_of(loss.reason))}, until);
+  const NameId reason = name_for(name_of(loss.reason));
+  lanes_.add(lane, {since, loss.count.value_or(0), reason}, until);
+  const bool stays_full = stream.decoder != nullptr && loss.reason == LossReason::full;
+  if (growing_ != nullptr && until == now && (stays_full || loss.reason == LossReason::damaged)) {
+    stream.blind_lane = lane;
+    stream.blind_reason = reason;
+  }
   stream.last = now;
 }
 

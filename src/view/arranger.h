@@ -12,7 +12,15 @@ namespace weft::view {
 
 // What an Arranger knows at the start of a segment, beside the open items.
 struct Carry {
-  std::map<std::uint32_t, Time> lost_until;   // by trace
+  // Until when the gaps last in which these may be missing.
+  struct Gaps {
+    Time scoped = -1;     // any thread's scoped spans
+    Time one_async = -1;  // one begin or end with an id
+    Time two_async = -1;  // two or more
+  };
+
+  std::map<std::uint32_t, Gaps> gaps;         // by trace
+  std::map<std::uint64_t, Time> own_gaps;     // of one thread's scoped spans; see writer_of()
   std::map<TrackId, std::uint64_t> too_deep;  // open spans that have no row, by thread
 };
 
@@ -34,6 +42,9 @@ class Arranger {
   void add(const Event& event, const Thread& author, Time now, bool wanted);
   void add_loss(const Event& event, Time now, Time until);
 
+  // After the last event of the first reading.
+  void finish(Time end);
+
   // When each machine had its last event.
   std::vector<Time> last_times();
 
@@ -46,6 +57,9 @@ class Arranger {
     KernelDecoder* decoder;  // null for program events
     TrackId cpu = kNowhere;
     Time last;
+    // Its last event, if that was a loss that does not say how long it lasts.
+    LaneId blind_lane = kNowhere;
+    NameId blind_reason = kNowhere;
   };
   struct TypeRule {
     std::uint32_t number;  // dense
@@ -84,9 +98,11 @@ class Arranger {
   TrackId shared_track(const Step& step, TrackKind kind);
   LaneId loss_lane(const Stream& stream, StreamState& state);
   void mark(const Step& step, TrackId track);
+  void end_blindness(StreamState& stream, Time end);
 
   void add_program_event(const Step& step);
   void count_own_event(const Step& step, ThreadState& thread);
+  bool begins_in_gap(const Step& step) const;
   bool begin_scoped(const Step& step, ThreadState& thread);
   bool end_scoped(const Step& step, ThreadState& thread);
   bool pair_by_id(const Step& step);

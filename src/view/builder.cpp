@@ -20,7 +20,8 @@ Time peek_end(const Model& model) {
   for (std::unique_ptr<Source>& source : open_streams(model.timeline, unused)) {
     if (std::chrono::steady_clock::now() > deadline) break;
     source->seek(model.selection.to);
-    for (Batch batch; std::chrono::steady_clock::now() < deadline && source->read(batch, kBatchSize);) {
+    for (Batch batch;
+         std::chrono::steady_clock::now() < deadline && source->read(batch, kBatchSize);) {
       last = std::max(last, last_time_of(batch.events.back()));
       if (batch.events.back().ts > model.selection.to) break;
     }
@@ -52,9 +53,9 @@ class Segmenter {
       } else {
         arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
         if (wanted) {
-++model_.events;
-model_.density.add(now_);
-}
+          ++model_.events;
+          model_.density.add(now_);
+        }
       }
       if (feed.hides_events()) model_.spans.add({&event, 1}, wanted);
     }
@@ -65,6 +66,7 @@ model_.density.add(now_);
 
   void finish() {
     model_.end = last_;
+    arranger_.finish(last_);
     model_.machine_ends = arranger_.last_times();
     lanes_.cut_all(model_.machine_ends);
     end_segment(last_ + 1);

@@ -9,8 +9,8 @@ class Density {
  public:
   void add(Time time) {
     while (time >> shift_ >= kSteps) [[unlikely]] {
-      widen();
-    }
+        widen();
+      }
     ++counts_[time >> shift_];
   }
 

@@ -91,6 +91,22 @@ void parse_header(std::string_view line, Request& request, int& hosts) {
   }
 }
 
+Request parse_head(std::string_view head) {
+  Request request;
+  int hosts = 0;
+  for (std::size_t begin = 0; begin <= head.size();) {
+    const std::string_view line = head.substr(begin, head.find("\r\n", begin) - begin);
+    if (std::any_of(line.begin(), line.end(),
+                    [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; })) {
+      refuse("the request has a control character");
+    }
+    begin == 0 ? parse_request_line(line, request) : parse_header(line, request, hosts);
+    begin += line.size() + 2;
+  }
+  if (hosts != 1) refuse("a request needs one Host header");
+  return request;
+}
+
 std::string_view phrase_of(Status status) {
   return status == Status::ok ? "OK" : status == Status::see_other ? "See Other" : "Error";
 }
@@ -124,19 +140,19 @@ std::int64_t Request::number(std::string_view name, std::int64_t least, std::int
   return value;
 }
 
-Request parse_request(std::string_view head) {
-  Request request;
-  int hosts = 0;
-  for (std::size_t begin = 0; begin <= head.size();) {
-    const std::string_view line = head.substr(begin, head.find("\r\n", begin) - begin);
-    if (std::any_of(line.begin(), line.end(),
-                    [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; })) {
-      refuse("the request has a control character");
-    }
-    begin == 0 ? parse_request_line(line, request) : parse_header(line, request, hosts);
-    begin += line.size() + 2;
+std::optional<Request> take_request(std::string& received) {
+  constexpr std::string_view kEnd = "\r\n\r\n";
+  const std::size_t end = received.find(kEnd);
+  if (std::min(end, received.size()) > kLongestHead) {
+    throw Refusal(Status::head_too_large,
+                  fmt::format("a request may have {} bytes at most", kLongestHead));
   }
-  if (hosts != 1) refuse("a request needs one Host header");
+  if (end == std::string::npos) {
+    if (received.find("\n\n") != std::string::npos) refuse("a request's lines must end in CR LF");
+    return std::nullopt;
+  }
+  Request request = parse_head(std::string_view(received).substr(0, end));
+  received.erase(0, end + kEnd.size());
   return request;
 }
 

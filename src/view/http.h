@@ -56,8 +56,8 @@ struct Response {
   std::string location;
 };
 
-// `head` ends before the empty line. Throws a Refusal.
-Request parse_request(std::string_view head);
+// Takes the first request out of what a client has sent, if it is whole. Throws a Refusal.
+std::optional<Request> take_request(std::string& received);
 
 // Whether a Host header names this machine by no name that another could give it. Any port will do,
 // since ssh may forward from another.

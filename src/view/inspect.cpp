@@ -161,7 +161,9 @@ std::optional<Found> find_item(const Model& model, std::span<const LaneId> lanes
     const Found merged = *found;
     for (const Time near :
          {std::clamp(time, merged.item.begin, merged.item.end), merged.item.begin}) {
-      const Segment& segment = model.summary.segments()[model.summary.segment_at(near)];
+      // While the summary is being built, a loss may reach past it.
+      const std::size_t place = model.summary.segment_at(std::min(near, model.known_until()));
+      const Segment& segment = model.summary.segments()[place];
       found = nearest_in(draw_exactly(model, merged.lane, segment.begin, segment.end - 1, progress),
                          time);
       if (found) break;
@@ -173,7 +175,7 @@ std::optional<Found> find_item(const Model& model, std::span<const LaneId> lanes
 }
 
 std::optional<Found> find_span(const Model& model, std::string_view name, Time begin, Time duration,
-                               Progress& progress) {
+                               TrackId track, Progress& progress) {
   std::vector<Effects::Touch> touches;
   visit_time(model, begin, {}, progress, [&](const Happening& now) {
     if (now.event.type->kind == Kind::begin && now.event.type->name == name &&
@@ -184,6 +186,7 @@ std::optional<Found> find_span(const Model& model, std::string_view name, Time b
   });
   std::optional<Found> best;
   for (const Effects::Touch& touch : touches) {
+    if (track != kNowhere && model.catalog.lanes[touch.lane].track != track) continue;
     std::optional<Found> found = find_touched(model, touch, begin, progress);
     if (!found || (touch.edge == Edge::opens && found->item.duration() != duration)) continue;
     best = std::move(found);

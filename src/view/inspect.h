@@ -23,9 +23,9 @@ struct Found {
 std::optional<Found> find_item(const Model& model, std::span<const LaneId> lanes, Time time,
                                Time tolerance, Progress& progress);
 
-// A span that has no row is found as the mark of its begin.
+// A span that has no row is found as the mark of its begin. `track` may be kNowhere.
 std::optional<Found> find_span(const Model& model, std::string_view name, Time begin, Time duration,
-                               Progress& progress);
+                               TrackId track, Progress& progress);
 
 struct Wakeup {
   Time time;

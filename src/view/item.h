@@ -14,6 +14,7 @@ namespace weft::view {
 
 // Nanoseconds since the first event, so that a browser's doubles hold them exactly.
 using Time = std::int64_t;
+inline constexpr Time kLatestExact = Time{1} << 53;
 inline constexpr Time kLatest = Time{1} << 60;
 
 using TrackId = std::uint32_t;
@@ -38,6 +39,19 @@ struct Item {
   double most = 0;  // of a counter
 
   Time duration() const { return end - begin; }
+
+  // Takes in one that begins no earlier. The name stays.
+  void absorb(LaneKind kind, const Item& other) {
+    end = std::max(end, other.end);
+    count += other.count;
+    unfinished = 0;
+    if (kind == LaneKind::counter) {
+      amount = std::fmin(amount, other.amount);
+      most = std::fmax(most, other.most);
+    } else {
+      amount += other.amount;
+    }
+  }
 };
 
 // Appends items in the order of their begins, and merges those that fit in `grain` together.
@@ -53,15 +67,7 @@ class Coalescer {
       return;
     }
     Item& into = items.back();
-    into.end = std::max(into.end, item.end);
-    into.count += item.count;
-    into.unfinished = 0;
-    if (kind_ == LaneKind::counter) {
-      into.amount = std::fmin(into.amount, item.amount);
-      into.most = std::fmax(into.most, item.most);
-      return;
-    }
-    into.amount += item.amount;
+    into.absorb(kind_, item);
     // Boyer and Moore's vote: a name that has the majority wins.
     votes_ += into.name == item.name ? weight_of(item) : -weight_of(item);
     if (votes_ < 0) {

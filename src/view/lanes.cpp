@@ -52,7 +52,7 @@ inline void Lanes::complete(LaneId lane, State& state, const Bridge& whole) {
   std::vector<Item>& items = state.items;
   if (items.empty()) with_items_.push_back(lane);
   if (items.size() > kMostAtOneTime && items[items.size() - kMostAtOneTime].begin == whole.end) {
-    ++items.back().count;
+    items.back().absorb(state.kind, item_of(state.kind, whole, 0));
     return;
   }
   items.push_back(item_of(state.kind, whole, 0));

@@ -66,6 +66,8 @@ class Lanes {
   void close(LaneId lane, Time end, bool unfinished = false);
   // A mark or a loss, whose end is known at once.
   void add(LaneId lane, const Open& open, Time end);
+  // An item that reading its segment again would not make.
+  void add_bridge(LaneId lane, const Bridge& bridge) { ended_bridges_.emplace_back(lane, bridge); }
 
   // Closes as unfinished the items that `is_cut` picks.
   void cut(Time end, const std::function<bool(const Lane&, const Open&)>& is_cut);

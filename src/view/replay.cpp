@@ -109,7 +109,8 @@ void Replay::run(const Model& model, Progress& progress) const {
   std::size_t current = first;
   const auto end_segment = [&] {
     if (!model.machine_ends.empty() && current + 1 == segments.size()) {
- state.cut_all(model.machine_ends); }
+      state.cut_all(model.machine_ends);
+    }
     state.end_segment(segments[current++].end, take_items, [](LaneId, const Bridge&) {});
   };
   Effects effects;

@@ -43,9 +43,8 @@ Response serve_file(std::string_view path) {
 }  // namespace
 
 void ProblemLog::add(const std::string& message) {
-  constexpr std::size_t kMostMessages = 100;
   const std::lock_guard lock(mutex_);
-  if (messages_.size() < kMostMessages) messages_.push_back(message);
+  messages_.push_back(message);
 }
 
 std::vector<std::string> ProblemLog::messages() const {
@@ -68,7 +67,13 @@ void Routes::write_status(JsonWriter& out) const {
   out.member("tracks_version", model->catalog.version).member("damaged", problems_.saw_damage());
   if (!model->error.empty()) out.member("error", model->error);
   out.key("problems").open('[');
-  for (const std::string& text : log_.messages()) out.open('{').member("text", text).close('}');
+  std::vector<std::string> messages = log_.messages();
+  if (model->end > kLatestExact) {
+    messages.emplace_back(
+        "the events span more than 104 days, and later ones are not drawn at their exact "
+        "times\nView one trace at a time, or choose a part with --from and --to.");
+  }
+  for (const std::string& text : messages) out.open('{').member("text", text).close('}');
   out.close(']');
 }
 

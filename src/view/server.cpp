@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <sstream>
 
 namespace weft::view {
 namespace {
@@ -36,6 +37,25 @@ bool starts_with_secret(std::string_view text, std::string_view secret) {
   return difference == 0;
 }
 
+// Whether the other end of a connection to `port` belongs to the user who runs weft.
+bool is_from_own_user(int socket, std::uint16_t port) {
+  sockaddr_in peer{};
+  socklen_t size = sizeof peer;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return false;
+  const std::string table = try_read_file("/proc/net/tcp").value_or("");
+  const std::string established =
+      fmt::format(" {:08X}:{:04X} {:08X}:{:04X} 01 ", peer.sin_addr.s_addr, ntohs(peer.sin_port),
+                  htonl(INADDR_LOOPBACK), port);
+  const std::size_t place = table.find(established);
+  if (place == std::string::npos) return false;
+  std::istringstream row(table.substr(place + established.size()));
+  std::string queues;
+  std::string timer;
+  std::string retries;
+  uid_t owner = 0;
+  return row >> queues >> timer >> retries >> owner && owner == ::geteuid();
+}
+
 bool receive(int socket, std::string& into, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
   pollfd wanted{socket, POLLIN};
@@ -49,24 +69,11 @@ bool receive(int socket, std::string& into, Clock::time_point deadline) {
 
 // Takes the next request from `received`, and from the socket. None if the client has gone.
 std::optional<Request> read_request(int socket, std::string& received) {
-  constexpr std::string_view kEnd = "\r\n\r\n";
   const Clock::time_point deadline = Clock::now() + kLongestWait;
-  for (;;) {
-    const std::size_t end = received.find(kEnd);
-    if (std::min(end, received.size()) > kLongestHead) {
-      throw Refusal(Status::head_too_large,
-                    fmt::format("a request may have {} bytes at most", kLongestHead));
-    }
-    if (end != std::string::npos) {
-      Request request = parse_request(std::string_view(received).substr(0, end));
-      received.erase(0, end + kEnd.size());
-      return request;
-    }
-    if (received.find("\n\n") != std::string::npos) {
-      throw Refusal(Status::bad_request, "a request's lines must end in CR LF");
-    }
-    if (!receive(socket, received, deadline)) return std::nullopt;
-  }
+  do {
+    if (std::optional<Request> request = take_request(received)) return request;
+  } while (receive(socket, received, deadline));
+  return std::nullopt;
 }
 
 bool send_all(int socket, std::string_view text) {
@@ -115,7 +122,7 @@ std::string Server::make_ticket() {
   return fmt::format("http://127.0.0.1:{}{}", port_, ticket_);
 }
 
-Response Server::respond(Request request, Progress& progress) {
+Response Server::respond(Request request, Connection& connection) {
   // A page elsewhere can point its own name at 127.0.0.1, but cannot change these headers.
   if (!is_loopback_host(request.host)) {
     return error_response(Status::forbidden, "the address must name 127.0.0.1 or localhost");
@@ -125,13 +132,16 @@ Response Server::respond(Request request, Progress& progress) {
   }
   const bool has_token = starts_with_secret(request.path, prefix_);
   if ((has_token && request.path.size() == prefix_.size()) ||
-      (starts_with_secret(request.path, ticket_) && ticket_is_good_.exchange(false))) {
+      (starts_with_secret(request.path, ticket_) &&
+       is_from_own_user(connection.socket.get(), port_) && ticket_is_good_.exchange(false))) {
     return {.status = Status::see_other, .location = prefix_ + "/"};
   }
   if (!has_token || request.path[prefix_.size()] != '/') {
     return error_response(Status::forbidden, "open the whole address that `weft view` printed");
   }
   request.path.erase(0, prefix_.size() + 1);
+  connection.standing = Standing::served;
+  Progress& progress = connection.progress;
   try {
     Response response = handler_(request, progress);
     // Reading stopped early, so the answer may be wrong.
@@ -152,10 +162,9 @@ void Server::converse(Connection& connection) {
   try {
     while (std::optional<Request> request = read_request(socket, received)) {
       const bool is_last = request->is_last;
-      connection.is_working = true;
-      const Response response = respond(std::move(*request), connection.progress);
-      connection.is_working = false;
+      const Response response = respond(std::move(*request), connection);
       if (!send_all(socket, format_response(response, is_last)) || is_last) break;
+      if (connection.standing == Standing::served) connection.standing = Standing::idle;
     }
   } catch (const Refusal& refusal) {
     send_all(socket, format_response(error_response(refusal.status, refusal.what()), true));
@@ -170,16 +179,19 @@ void Server::end(Connection& connection) {
   ::shutdown(connection.socket.get(), SHUT_RDWR);
 }
 
-// Idle connections give way, so that holding many open does not lock the user out.
+// So that nobody can lock the user out, or cut the page's answers short, by holding many open.
 bool Server::make_room() {
   if (connections_.size() < kMostConnections) return true;
-  const auto idle = std::find_if(connections_.begin(), connections_.end(),
-                                 [](const Connection& other) { return !other.is_working; });
-  if (idle == connections_.end()) return false;
-  end(*idle);
-  idle->thread.join();
-  connections_.erase(idle);
-  return true;
+  for (const Standing least : {Standing::stranger, Standing::idle}) {
+    const auto victim = std::find_if(connections_.begin(), connections_.end(),
+                                     [&](const Connection& one) { return one.standing == least; });
+    if (victim == connections_.end()) continue;
+    end(*victim);
+    victim->thread.join();
+    connections_.erase(victim);
+    return true;
+  }
+  return false;
 }
 
 void Server::accept_one() {

@@ -24,17 +24,23 @@ class Server {
 
   std::uint16_t port() const { return port_; }
   std::string address() const;
-  // An address that leads to the other one once. It is for a command line, which other users see.
+  // An address that leads to the other one once, and only for this user. It is for a command line,
+  // which other users see.
   std::string make_ticket();
 
   // Returns when `stop` is readable and `should_stop` agrees, after ending every connection.
   void run(Handler handler, int stop, const std::function<bool()>& should_stop);
 
  private:
+  enum class Standing : std::uint8_t {
+    stranger,  // has never shown the token
+    idle,
+    served,  // its answer is being made or sent
+  };
   struct Connection {
     Fd socket;
     Progress progress;
-    std::atomic<bool> is_working = false;
+    std::atomic<Standing> standing = Standing::stranger;
     std::atomic<bool> has_ended = false;
     std::thread thread;
   };
@@ -44,7 +50,7 @@ class Server {
   static void end(Connection& connection);
   void close_all();
   void converse(Connection& connection);
-  Response respond(Request request, Progress& progress);
+  Response respond(Request request, Connection& connection);
 
   Fd listener_;
   Fd ended_;  // an eventfd: some connection has ended

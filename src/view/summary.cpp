@@ -160,8 +160,9 @@ std::span<const Bridge> Summary::bridges(LaneId lane, Time from, Time to) const 
   auto first = std::partition_point(all.begin(), all.end(),
                                     [&](const Bridge& bridge) { return bridge.open.begin < from; });
   while (first != all.begin() && first[-1].end >= from) --first;
-  return {first, std::partition_point(
-                     first, all.end(), [&](const Bridge& bridge) { return bridge.open.begin <= to; })};
+  return {first, std::partition_point(first, all.end(), [&](const Bridge& bridge) {
+            return bridge.open.begin <= to;
+          })};
 }
 
 }  // namespace weft::view

@@ -95,7 +95,7 @@ async function showWhy() {
   try {
     const { why, text = "" } = await ask(
       "why",
-      { name: span.name, begin: span.begin, duration: span.duration },
+      { name: span.name, begin: span.begin, duration: span.duration, track: span.track },
       signal,
     );
     show(
