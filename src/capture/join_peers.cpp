@@ -61,6 +61,13 @@ dat::Guest as_guest(const JoinedPeer& peer) {
   return guest;
 }
 
+// For a synchronised peer with kernel events.
+ShiftTable stated_shift(const JoinedPeer& peer) {
+  const Trace& kernel = *peer.files.kernel;
+  const auto first = static_cast<PeerTicks>(peek_first_time(kernel, {.raw = true}).value_or(0));
+  return portable_table(peer.record.sync.table, kernel.cpu_count, first);
+}
+
 // A peer that is not synchronised gets no TIME_SHIFT, which would pass a guess off as measured.
 dat::ClockStatement statement_of(const JoinedPeer& peer, const dat::ClockStatement& host,
                                  const RecordingClock& host_clock) {
@@ -70,9 +77,7 @@ dat::ClockStatement statement_of(const JoinedPeer& peer, const dat::ClockStateme
                                 .date = host.date,
                                 .peer = encode_peer(peer.record)};
   if (peer.record.sync.is_synchronised()) {
-    const Trace& kernel = *peer.files.kernel;
-    const auto first = static_cast<PeerTicks>(peek_first_time(kernel, {.raw = true}).value_or(0));
-    statement.shift = portable_table(peer.record.sync.table, kernel.cpu_count, first);
+    statement.shift = stated_shift(peer);
     statement.shift->peer_id = host.trace_id;
   } else {
     statement.scale = peer.clock.scale;
@@ -101,6 +106,9 @@ std::vector<std::string> join_peers(const std::string& directory, const Recordin
     const ShiftTable shift =
         record.sync.is_synchronised() ? record.sync.table : guessed_shift(peer.clock, clock);
     for (const Trace* trace : peer.files.all) finder.add_peers(*trace, shift);
+    // The file's own table may round the other way, and trace-cmd wraps a time before the origin.
+    if (peer.files.kernel && record.sync.is_synchronised())
+      finder.add_peers(*peer.files.kernel, stated_shift(peer));
   }
 
   dat::ClockStatement host{.trace_id = own.trace_id,
