@@ -85,7 +85,7 @@ def test_trace_cmd_records_wefts_agent_with_kvm(nested):
     check_trace_cmd_agrees(STOCK_FILES)
 
 
-def test_an_agent_does_not_serve_its_own_guests(nested):
+def test_an_agent_serves_neither_its_guests_nor_its_own_users(nested):
     nested.sh(
         """
         weft agent 2> agent.log &
@@ -93,5 +93,8 @@ def test_an_agent_does_not_serve_its_own_guests(nested):
         until_true 'grep -q listening agent.log'
         in_guest 'weft record -A 2 -e sched -- true || [ $? = 125 ]'
         until_true "grep -q 'refused a connection from CID $CID' agent.log"
+        start_agent weft
+        in_guest 'modprobe vsock_loopback; weft record -A 1 -e sched -- true || [ $? = 125 ]
+            until_true "grep -q refused.a.connection.from.CID.1 /run/agent.log"'
         """
     )

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <linux/vm_sockets.h>
 // clang-format on
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -27,6 +29,14 @@ Fd open_socket() {
 
 sockaddr* generic(sockaddr_vm& address) {
   return reinterpret_cast<sockaddr*>(&address);
+}
+
+// A machine without a host has no CID of a guest's. In doubt, it is taken to have one.
+bool has_host() {
+  const Fd device(::open("/dev/vsock", O_RDONLY | O_CLOEXEC));
+  std::uint32_t cid = 0;
+  if (!device || ::ioctl(device.get(), IOCTL_VM_SOCKETS_GET_LOCAL_CID, &cid) != 0) return true;
+  return cid > VMADDR_CID_HOST && cid != VMADDR_CID_ANY;
 }
 
 }  // namespace
@@ -64,7 +74,9 @@ Fd accept_from_host(const Fd& listener) {
   sockaddr_vm from{};
   socklen_t size = sizeof from;
   Fd socket(::accept4(listener.get(), generic(from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket || from.svm_cid == VMADDR_CID_HOST || from.svm_cid == VMADDR_CID_LOCAL) return socket;
+  if (!socket || from.svm_cid == VMADDR_CID_HOST ||
+      (from.svm_cid == VMADDR_CID_LOCAL && !has_host()))
+    return socket;
   tell_user(fmt::format("refused a connection from CID {}: this agent serves only its host",
                         from.svm_cid));
   return {};

@@ -13,8 +13,9 @@ Fd connect_vsock(std::uint32_t cid, std::uint32_t port, Timeout timeout, int can
 // With port 0 the kernel chooses.
 Fd listen_on_vsock(std::uint32_t port);
 
-// Takes one waiting connection, if it is from the host or from this machine itself. Any other,
-// such as one from this machine's own guests, is closed, and the user is told.
+// Takes one waiting connection, if it is from the host. A machine that has none is its own, over
+// the loopback. Any other, such as one from a guest of this machine, is closed, and the user is
+// told.
 Fd accept_from_host(const Fd& listener);
 
 std::uint32_t vsock_port_of(const Fd& socket);

@@ -14,6 +14,8 @@ inline constexpr Timeout kPatience{10'000};
 inline constexpr Timeout kLongPatience{60'000};
 // For trace-cmd to set itself up, which has it read every symbol of the kernel several times.
 inline constexpr Timeout kSetupPatience{180'000};
+// For all of a transfer, which the others limit only by its pauses.
+inline constexpr Timeout kLongestStep{600'000};
 
 // A flag that poll can wait for. Once raised, from any thread, it stays so.
 class Flag {

@@ -41,7 +41,8 @@ void CpuStreams::read(std::uint32_t cpu) {
   const Bytes all = Bytes(batch_).first(part.size() + *size);
   const Bytes rest = all.last(all.size() % subbuffer_size_);
   part.assign(rest.begin(), rest.end());
-  if (all.size() != rest.size()) sink_.kernel_subbuffers(0, cpu, all.first(all.size() - rest.size()));
+  if (all.size() != rest.size())
+    sink_.kernel_subbuffers(0, cpu, all.first(all.size() - rest.size()));
 }
 
 // Bounded, since the agent may send as fast as this reads.
@@ -52,7 +53,9 @@ void CpuStreams::take_what_has_come() {
 
 void CpuStreams::read_to_ends(const Flag& cancel) {
   const auto is_open = [](const Stream& stream) { return stream.connection.has_value(); };
+  const auto deadline = std::chrono::steady_clock::now() + kLongestStep;
   while (std::ranges::any_of(streams_, is_open)) {
+    if (std::chrono::steady_clock::now() > deadline) fail("its last events took too long to come");
     const bool had_any = read_some({cancel.fd()}, kLongPatience);
     if (cancel.is_raised()) fail("weft gave up waiting for it");
     if (!had_any) fail("its last events did not come in {} s", kLongPatience.count() / 1000);

@@ -121,7 +121,8 @@ class StockPeer : public Peer {
 
   std::string receive_metadata() {
     std::string bytes;
-    for (;;) {
+    for (const auto deadline = std::chrono::steady_clock::now() + kLongestStep;;) {
+      if (std::chrono::steady_clock::now() > deadline) fail("its metadata took too long to come");
       const Message message =
           explaining_refusal([this] { return control_.receive(kSetupPatience); });
       if (message.command == Command::fin_data) return bytes;
