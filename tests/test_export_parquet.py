@@ -1,6 +1,7 @@
 """`weft export --format parquet`, queried with DuckDB."""
 
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from export_support import needs_parquet, query, span_summaries, summary_of, tab
 from export_support import tangled_recording
 from peer_builder import add_peer, measured, unmeasured
 from recordings import record
-from support import BIN, SAMPLES, WEFT, events, needs_samples, run, stats, weft
+from support import BIN, ROOT, SAMPLES, WEFT, events, needs, needs_samples, run, stats, weft
 from timelines import WALL, Loss, begin, end, event, note, switch, thread
 from timelines import write_dat, write_recording
 
@@ -51,6 +52,34 @@ def weft_with_encoder(script):
 def test_without_arrow_it_says_how_to_get_it():
     assert "libparquet" in run(weft_with_encoder(None), *EXPORT, ticks("r", 1), status=1).stderr
     assert not os.path.exists("set")
+
+
+@needs("cmake")
+@pytest.mark.parametrize("place", ["advised", "XDG_CACHE_HOME", "CMAKE_PREFIX_PATH"])
+def test_the_build_finds_arrow_after_it_is_installed(place):
+    """Only the search runs, on empty files, and it has been run before with nothing to find."""
+    advice = run(weft_with_encoder(None), *EXPORT, ticks("r", 1), status=1).stderr
+    here = Path.cwd()
+    prefix = {
+        "advised": here / "home" / re.search(r"-p ~/(\S+)", advice)[1],
+        "XDG_CACHE_HOME": here / "cache/weft/parquet",
+        "CMAKE_PREFIX_PATH": here / "conda",
+    }[place]
+    encoder = ROOT / "src/output/parquet/encoder"
+    search = (encoder / "CMakeLists.txt").read_text().split("\n# Arrow is not instrumented")[0]
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(search NONE)\n"
+        f"set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)\n{search}\n"
+        f'message(STATUS "runs on ${{runtime}}")'
+    )
+    variables = {"HOME": "home", "XDG_CACHE_HOME": "cache", "CMAKE_PREFIX_PATH": "conda"}
+    env = os.environ | {name: str(here / value) for name, value in variables.items()}
+    assert "No Apache Arrow" in run("cmake", "-G", "Ninja", "-B", "build", env=env).stdout
+    libraries = [f"lib/lib{name}" for name in ("parquet.so", "arrow.so", "stdc++.so.6")]
+    for name in ("include/parquet/size_statistics.h", *libraries):
+        (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+        (prefix / name).touch()
+    assert f"runs on {prefix}/lib/libstdc++.so.6" in run("cmake", "-B", "build", env=env).stdout
 
 
 def test_weft_itself_needs_nothing_of_arrow():

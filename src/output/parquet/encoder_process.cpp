@@ -38,10 +38,13 @@ std::string find_encoder() {
   if (path_exists(path)) return path;
   fail(
       "this weft was built without Parquet: there is no {}\n"
-      "It needs Apache Arrow's Parquet library. Install that, and build weft again:\n"
-      "  micromamba create -y -p ~/.cache/weft/parquet -c conda-forge libparquet\n"
+      "It needs Apache Arrow's Parquet library. Install that, and build weft again in its "
+      "sources:\n"
+      "  micromamba create -y -p ~/.cache/weft/parquet -c conda-forge 'libparquet>=19'\n"
       "  cmake --preset release && cmake --build --preset release\n"
-      "For an Arrow in another place, give cmake -DWEFT_ARROW=PREFIX.",
+      "  sudo cmake --install build/release    # if you run an installed weft\n"
+      "conda or mamba will do for micromamba. For an Arrow in another place, give cmake\n"
+      "-DWEFT_ARROW=PREFIX.",
       path);
 }
 

@@ -1,19 +1,22 @@
 # weft-parquet is built where Apache Arrow is found. Nothing else may see Arrow's prefix, which has
 # its own builds of libraries that weft uses.
-set(cache "$ENV{XDG_CACHE_HOME}")
-if(NOT cache)
-  set(cache "$ENV{HOME}/.cache")
-endif()
-set(WEFT_ARROW "${cache}/weft/parquet" CACHE PATH "Where Apache Arrow is, if not in a system directory")
+set(WEFT_ARROW "" CACHE PATH "Where Apache Arrow is, if not in weft's cache or a system directory")
+# Where scripts/test puts it, and where `weft export` advises to.
+set(prefixes ${WEFT_ARROW} $ENV{XDG_CACHE_HOME}/weft/parquet $ENV{HOME}/.cache/weft/parquet)
 
-find_path(headers parquet/size_statistics.h HINTS ${WEFT_ARROW}/include NO_CACHE)
-find_library(parquet parquet HINTS ${WEFT_ARROW}/lib NO_CACHE)
-find_library(arrow arrow HINTS ${WEFT_ARROW}/lib NO_CACHE)
-if(NOT headers OR NOT parquet OR NOT arrow)
-  message(STATUS "No Apache Arrow 19 or later in ${WEFT_ARROW}: weft will not export Parquet")
+find_path(headers parquet/size_statistics.h HINTS ${prefixes} PATH_SUFFIXES include NO_CACHE)
+if(headers)
+  get_filename_component(prefix ${headers} DIRECTORY)
+  find_library(parquet parquet HINTS ${prefix} PATH_SUFFIXES lib lib64 NO_CACHE)
+  find_library(arrow arrow HINTS ${prefix} PATH_SUFFIXES lib lib64 NO_CACHE)
+endif()
+if(NOT parquet OR NOT arrow)
+  message(STATUS "No Apache Arrow 19 or later: weft will not export Parquet (see docs/export.md)")
   return()
 endif()
-find_file(runtime libstdc++.so.6 PATHS ${WEFT_ARROW}/lib NO_DEFAULT_PATH NO_CACHE)
+cmake_path(GET arrow PARENT_PATH libraries)
+message(STATUS "Parquet export uses the Apache Arrow in ${libraries}")
+find_file(runtime libstdc++.so.6 PATHS ${libraries} NO_DEFAULT_PATH NO_CACHE)
 
 # Arrow is not instrumented, and the sanitizers' libraries belong to another libstdc++.
 foreach(property COMPILE_OPTIONS LINK_OPTIONS)
