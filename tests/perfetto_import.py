@@ -67,7 +67,7 @@ class Machine:
         self.tracks, self.processes, self.threads = {}, {}, {}
         self.track_events, self.slices, self.counters = [], [], defaultdict(list)
         self.kernel, self.lossy_cpus = [], []
-        self.cpu_times, self.running = {}, {}
+        self.running = {}
 
     def take(self, packet):
         assert packet.trusted_packet_sequence_id != 0 and packet.timestamp < 2**63
@@ -131,18 +131,15 @@ class Machine:
         assert self.info and bundle.cpu < 1024
         if bundle.lost_events:
             self.lossy_cpus.append(bundle.cpu)
+        times = [event.timestamp for event in bundle.event]
+        assert times == sorted(times) and all(time < 2**63 for time in times)
         for event in bundle.event:
-            assert self.cpu_times.get(bundle.cpu, 0) <= event.timestamp < 2**63
-            self.cpu_times[bundle.cpu] = event.timestamp
             name = kind = event.WhichOneof("event")
             payload = getattr(event, kind)
             if kind == "generic":
                 name, fields = payload.event_name, {f.name: value_of(f) for f in payload.field}
             else:
                 fields = {field.name: value for field, value in payload.ListFields()}
-            if kind == "sched_switch":
-                assert self.running.get(bundle.cpu, payload.prev_pid) == payload.prev_pid
-                self.running[bundle.cpu] = payload.next_pid
             self.kernel.append(
                 KernelEvent(event.timestamp, bundle.cpu, event.pid, name, fields, kind == "generic")
             )
@@ -162,6 +159,11 @@ class Machine:
             if kind == BEGIN:
                 stack.append(len(self.slices) - 1)
         self.kernel.sort(key=lambda event: event.ts)
+        for event in self.kernel:
+            if event.name == "sched_switch" and not event.is_generic:
+                previous = event.fields["prev_pid"]
+                assert self.running.get(event.cpu, previous) == previous
+                self.running[event.cpu] = event.fields["next_pid"]
 
     def named(self, name):
         return [piece for piece in self.slices if piece.name == name]
@@ -181,3 +183,11 @@ def load(path):
         assert machine.clocks == machines[0].clocks, "the importer would shift this machine"
         machine.finish()
     return list(machines.values())
+
+
+def switches(machine, cpu=0):
+    return [
+        (item.ts, item.fields["prev_pid"], item.fields["next_pid"])
+        for item in machine.kernel
+        if (item.name, item.cpu, item.is_generic) == ("sched_switch", cpu, False)
+    ]

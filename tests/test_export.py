@@ -71,7 +71,7 @@ def test_a_trace_dat_says_what_it_cannot_hold(recording):
 @pytest.mark.parametrize(
     "words",
     ["-o out", "--format ctf", "--format ctf -o out --compression zstd", "--format dot -o out"]
-    + ["--format dat -o out --file-version 6 --compression zlib"],
+    + ["--format dat -o out --file-version 6 --compression zlib", "--format perfetto -o -"],
 )
 def test_wrong_usage(kernel, words):
     weft("export", *words.split(), kernel, status=2)

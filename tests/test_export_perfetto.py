@@ -7,7 +7,7 @@ import pytest
 from dat_builder import Dat, Format, Lost
 from export_support import span_summaries, summary_of, tangled_recording
 from peer_builder import KVM_ENTRY, KVM_EXIT, add_peer, measured, run_vcpu, unmeasured
-from perfetto_import import BOOTTIME, REALTIME, decode, load, needs_protobuf
+from perfetto_import import BOOTTIME, REALTIME, decode, load, needs_protobuf, switches
 from recordings import record
 from support import BIN, SAMPLES, events, needs_samples, stats, weft
 from timelines import SWITCH, WALL, Loss, begin, end, event, note, switch, thread
@@ -19,11 +19,6 @@ pytestmark = needs_protobuf
 def export(*arguments, **options):
     weft("export", "--format", "perfetto", "-o", "out", *arguments, **options)
     return load("out")
-
-
-def switches(machine):
-    found = [item for item in machine.kernel if item.name == "sched_switch" and not item.is_generic]
-    return [(item.ts, item.fields["prev_pid"], item.fields["next_pid"]) for item in found]
 
 
 def test_the_decoder_reads_a_known_trace_and_refuses_a_wrong_field():
@@ -143,18 +138,6 @@ def test_kernel_events_share_the_program_s_threads_and_times():
 def test_threads_are_named_without_scheduler_events():
     [host] = export(write_dat("k.dat", [[note(10, 7)]], {7: "io"}))
     assert host.threads == {7: (7, "io")}
-
-
-def test_no_thread_runs_on_through_missing_switches():
-    lossy = [switch(100, 1, "a", 2, "b"), 9, switch(500, 3, "c", 4, "d")]
-    write_dat("k.dat", [lossy])
-    [host] = export("k.dat")
-    lost_at = host.named("weft:lost")[0].ts
-    assert switches(host) == [(100, 1, 2), (lost_at, 2, 0), (500, 0, 3), (500, 3, 4)]
-    assert host.lossy_cpus == [0]
-    write_dat("k.dat", [[lossy[0], note(200, 2), switch(300, 2, "b", 3, "c"), lossy[2]]])
-    [host] = export("k.dat", "-v", "-F", "sched_switch:next_pid==3")
-    assert switches(host) == [(100, 1, 2), (200, 2, 0), (500, 0, 3), (500, 3, 4)]
 
 
 SCHED_SWITCH = Format("sched:sched_switch", 300, SWITCH, '""')

@@ -46,6 +46,7 @@ class Export final : public ReadingCommand {
   void prepare() override {
     if (!format_) fail_usage("export needs --format perfetto, parquet, ctf or dat");
     if (output_.empty()) fail_usage("export needs -o and the name of what it writes");
+    if (output_ == "-") fail_usage("export cannot write to standard output\nName a file with -o.");
     if (format_ != Format::dat && (version_ || compression_)) {
       fail_usage("--file-version and --compression are for --format dat");
     }

@@ -21,8 +21,9 @@ std::optional<std::int64_t> wall_at_zero(const Timeline& timeline, std::int64_t 
 
 class PerfettoSink final : public SpanSink {
  public:
-  PerfettoSink(const Timeline& timeline, const std::string& path, std::int64_t shift)
-      : timeline_(timeline), file_(path, shift), writers_(timeline.machines.size()) {
+  PerfettoSink(const Timeline& timeline, const std::string& path, std::int64_t first,
+               std::int64_t shift)
+      : timeline_(timeline), file_(path, first, shift), writers_(timeline.machines.size()) {
     // The first to be written is Perfetto's host.
     std::vector<std::size_t> order(writers_.size());
     std::iota(order.begin(), order.end(), 0);
@@ -37,6 +38,8 @@ class PerfettoSink final : public SpanSink {
   void add(const Event& event, const Thread& author) override {
     writer_of(event).add(event, author);
   }
+  bool needs_skipped() const override { return true; }
+  void skip(const Event& event) override { writer_of(event).skip(event); }
   void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
     if (slot >= open_.size()) open_.resize(slot + 1);
     MachineWriter& writer = writer_of(event);
@@ -83,7 +86,7 @@ Exported export_perfetto(const Timeline& timeline, const Selection& selection, P
     problems.warn(fmt::format("Perfetto has no negative times, so all are {} s later than in weft",
                               format_time(shift, true)));
   }
-  PerfettoSink sink(timeline, path, shift);
+  PerfettoSink sink(timeline, path, first, shift);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
   sink.finish();
   return exported;

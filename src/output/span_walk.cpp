@@ -70,8 +70,8 @@ class SlotPairer {
 Exported walk_spans(const Timeline& timeline, const Selection& selection, Progress& progress,
                     SpanSink& sink) {
   // Pairing must see every begin and end: a hidden one would do what a lost one does.
-  const bool selects_here =
-      (!selection.filters.empty() || !selection.cpus.ranges.empty()) && has_spans(timeline);
+  const bool selects_here = (!selection.filters.empty() || !selection.cpus.ranges.empty()) &&
+                            (has_spans(timeline) || sink.needs_skipped());
   const Selection times{.from = selection.from, .to = selection.to};
   Reader reader(timeline, selects_here ? times : selection, Authors::learned, progress);
   Sieve sieve(timeline, selection);
@@ -86,6 +86,8 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
       if (selected) {
         sink.add(event, author);
         exported.count(event);
+      } else if (is_on(selection.cpus, event)) {
+        sink.skip(event);
       }
       const Kind kind = event.type->kind;
       if (kind != Kind::instant && kind != Kind::counter) pairer.add(event, author, selected);

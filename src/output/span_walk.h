@@ -15,6 +15,9 @@ class SpanSink {
 
   // Every selected event, whatever its kind.
   virtual void add(const Event& event, const Thread& author) = 0;
+  // If so, skip() gets what a filter leaves out of the selected times and CPUs.
+  virtual bool needs_skipped() const { return false; }
+  virtual void skip(const Event& /*event*/) {}
 
   virtual void begin(std::uint32_t slot, const Event& event, const Thread& author) = 0;
   // The end need not be selected itself.

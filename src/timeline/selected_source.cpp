@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "timeline/gaps.h"
+
 namespace weft {
 
 std::vector<std::unique_ptr<Source>> open_streams(const Timeline& timeline, Progress& progress) {
@@ -33,7 +35,7 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
     std::erase_if(events, [&](const Event& event) {
       if (event.ts > selection_.to) return true;
       if (event.type->kind != Kind::lost) return !wanted || event.ts < selection_.from;
-      return std::max(event.ts, event.loss().until) < selection_.from;
+      return end_of_gap(event) < selection_.from;
     });
   }
   if (sieve_ != nullptr) sieve_->sift(events);

@@ -2,11 +2,14 @@
 
 #include <charconv>
 
+#include "timeline/gaps.h"
+
 namespace weft::perfetto {
 namespace {
 
 constexpr std::size_t kBundleSize = 32 << 10;
 constexpr std::uint64_t kRunnable = 0;
+constexpr std::uint64_t kAsleep = 1;
 
 std::uint64_t plain_state(std::uint64_t stored, LeavingState leaving) {
   constexpr std::string_view kLetterOfBit = "SDTtXZPI";
@@ -15,7 +18,7 @@ std::uint64_t plain_state(std::uint64_t stored, LeavingState leaving) {
   if (leaving.state == TaskState::runnable) return stored == 0 ? kRunnable : kPreempted;
   if (stored == kZombie) return kZombie;
   const std::size_t bit = kLetterOfBit.find(leaving.letter);
-  return bit < kLetterOfBit.size() ? std::uint64_t{1} << bit : 1;
+  return bit < kLetterOfBit.size() ? std::uint64_t{1} << bit : kAsleep;
 }
 
 }  // namespace
@@ -60,13 +63,31 @@ void CpuBundles::write_switch(std::uint64_t time, const Task& from, std::uint64_
   running_ = {to.tid, to.priority};
 }
 
-void CpuBundles::leave_to_idle(std::uint64_t time) {
-  if (!running_ || running_->tid == 0) return;
-  write_switch(time, {running_->tid, running_->priority, running_comm_}, kRunnable, idle_task());
+void CpuBundles::open_gap(std::uint64_t time) {
+  if (!running_) {
+    early_gap_ = early_gap_.value_or(time);
+  } else if (running_->tid != gap_task().tid) {
+    write_switch(time, {running_->tid, running_->priority, running_comm_}, kRunnable, gap_task());
+  }
+}
+
+// In a bundle of its own, since later events have been written.
+void CpuBundles::write_early_gap() {
+  flush();
+  const std::uint64_t latest = std::exchange(last_time_, 0);
+  write_switch(*std::exchange(early_gap_, {}), {.comm = "swapper"}, kRunnable, gap_task());
+  flush();
+  last_time_ = std::max(last_time_, latest);
+}
+
+bool CpuBundles::follows_switches_of(const Stream& stream) const {
+  return switching_stream_ == nullptr || switching_stream_->trace != stream.trace ||
+         switching_stream_->instance == stream.instance;
 }
 
 void CpuBundles::add_switch(const Event& event, const KernelAction& action,
-                            const SwitchFields& fields) {
+                            const SwitchFields& fields, bool is_selected) {
+  if (switching_stream_ == nullptr) switching_stream_ = &event.stream();
   const auto priority = [&](const Field* field) {
     if (field == nullptr) return Task().priority;
     return static_cast<std::int32_t>(event.type->read(event, *field, scratch_).bits +
@@ -74,13 +95,24 @@ void CpuBundles::add_switch(const Event& event, const KernelAction& action,
   };
   const std::uint64_t time = sequence_.file().time_of(event.ts);
   const Task from{action.tid, priority(fields.priority), action.comm};
+  if (early_gap_ && is_selected) write_early_gap();
+  if (!running_ && !is_selected) return open_gap(time);
   if (running_ && running_->tid != from.tid) {
-    leave_to_idle(last_time_);
-    if (from.tid != 0) write_switch(time, idle_task(), kRunnable, from);
+    open_gap(last_time_);
+    if (!is_selected) return;
+    write_switch(time, gap_task(), kAsleep, from);
   }
   const std::uint64_t stored = event.type->read(event, *fields.state, scratch_).bits;
+  const Task to{action.target, priority(fields.next_priority), action.target_comm};
   write_switch(time, from, plain_states_ ? plain_state(stored, action.leaving) : stored,
-               {action.target, priority(fields.next_priority), action.target_comm});
+               is_selected ? to : gap_task());
+  // CTF says only between which times it lost events, and any idle stretch there may hide them.
+  if (to.tid == 0 && event.ts < gap_until_) open_gap(time);
+}
+
+void CpuBundles::skip_switch(const Event& event, const KernelAction& action,
+                             const SwitchFields& fields) {
+  if (follows_switches_of(event.stream())) add_switch(event, action, fields, false);
 }
 
 void CpuBundles::note_interrupt(const Event& event, std::uint32_t message) {
@@ -109,11 +141,8 @@ void CpuBundles::end_interrupts(std::uint64_t time) {
 
 void CpuBundles::add(const Event& event, const KernelAction& action, FtracePayload& payload,
                      const SwitchFields& fields) {
-  const bool is_switch = action.what == KernelAction::What::task_switch;
-  if (is_switch && switching_stream_ == nullptr) switching_stream_ = &event.stream();
-  if (is_switch && (switching_stream_->trace != event.stream().trace ||
-                    switching_stream_->instance == event.stream().instance)) {
-    add_switch(event, action, fields);
+  if (action.what == KernelAction::What::task_switch && follows_switches_of(event.stream())) {
+    add_switch(event, action, fields, true);
   } else {
     write(sequence_.file().time_of(event.ts), action.tid,
           [&](Message& message) { payload.write(event, message); });
@@ -122,13 +151,20 @@ void CpuBundles::add(const Event& event, const KernelAction& action, FtracePaylo
   if (events_.size() >= kBundleSize) flush();
 }
 
-void CpuBundles::lose(const Event& loss) {
-  const std::uint64_t time = sequence_.file().time_of(loss.ts);
+void CpuBundles::lose(const Event& loss, std::int64_t from) {
+  const std::uint64_t time = sequence_.file().time_of(from);
   end_interrupts(time);
-  if (switching_stream_ != nullptr && switching_stream_->instance == loss.stream().instance)
-    leave_to_idle(time);
+  if (follows_switches_of(loss.stream())) {
+    open_gap(time);
+    gap_until_ = std::max(gap_until_, end_of_gap(loss));
+  }
   flush();
   follows_loss_ = true;
+}
+
+void CpuBundles::finish(bool machine_has_switches) {
+  if (early_gap_ && machine_has_switches) write_early_gap();
+  flush();
 }
 
 void CpuBundles::flush() {

@@ -15,8 +15,8 @@ inline constexpr const char* kFirstPlainRelease = "4.14.0";
 
 // The kernel events of one CPU, in time order.
 //
-// The importer ends a thread's slice only at a switch from that thread. Where events are missing, a
-// slice would run to the trace's end, so the CPU is switched to the idle task for the gap.
+// The importer ends a thread's slice only at a switch from that thread, and draws a CPU without one
+// as idle. So where switches are missing, the CPU is given to a made-up task that says so.
 class CpuBundles {
  public:
   CpuBundles(Sequence& sequence, std::int32_t cpu, bool plain_states)
@@ -32,8 +32,10 @@ class CpuBundles {
 
   void add(const Event& event, const KernelAction& action, FtracePayload& payload,
            const SwitchFields& fields);
-  void lose(const Event& loss);
-  void flush();
+  void skip_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
+  // The gap begins at `from`.
+  void lose(const Event& loss, std::int64_t from);
+  void finish(bool machine_has_switches);
 
  private:
   struct Task {
@@ -44,17 +46,21 @@ class CpuBundles {
 
   template <class Fill>
   void write(std::uint64_t time, std::int32_t tid, Fill fill);
-  void add_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
+  bool follows_switches_of(const Stream& stream) const;
+  void add_switch(const Event& event, const KernelAction& action, const SwitchFields& fields,
+                  bool is_selected);
   void write_switch(std::uint64_t time, const Task& from, std::uint64_t state, const Task& to);
-  void leave_to_idle(std::uint64_t time);
+  void open_gap(std::uint64_t time);
+  void write_early_gap();
+  void flush();
   void note_interrupt(const Event& event, std::uint32_t message);
   void end_interrupts(std::uint64_t time);
-  Task idle_task() const { return {.comm = idle_name_}; }
+  // No kernel gives out such a number.
+  Task gap_task() const { return {.tid = (1 << 22) + cpu_, .comm = "(events missing)"}; }
 
   Sequence& sequence_;
   const std::int32_t cpu_;
   const bool plain_states_;
-  const std::string idle_name_ = "swapper/" + std::to_string(cpu_);
   TextBuffer events_;
   bool follows_loss_ = false;
   std::uint64_t last_time_ = 0;
@@ -63,6 +69,9 @@ class CpuBundles {
   const Stream* switching_stream_ = nullptr;
   std::optional<Task> running_;
   std::string running_comm_;
+  // A gap before the first switch is held back, since the trace may have no switches at all.
+  std::optional<std::uint64_t> early_gap_;
+  std::int64_t gap_until_ = INT64_MIN;
   std::optional<std::uint64_t> open_irq_;
   std::optional<std::uint64_t> open_softirq_;
   std::string scratch_;

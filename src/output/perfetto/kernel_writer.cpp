@@ -2,12 +2,29 @@
 
 #include <fmt/core.h>
 
+#include "timeline/gaps.h"
+
 namespace weft::perfetto {
 
-KernelWriter::Style KernelWriter::style_of(const EventType& type) {
-  const EventMeaning meaning = meaning_of(type);
-  return {FtracePayload(type), CpuBundles::SwitchFields(type), meaning.meaning,
-          meaning.meaning == Meaning::vector_entry ? tracks_.name_of(meaning.name) : SliceName()};
+inline KernelWriter::Style& KernelWriter::style_of(const EventType& type) {
+  return styles_.get(&type, [&] {
+    const EventMeaning meaning = meaning_of(type);
+    return Style{
+        FtracePayload(type), CpuBundles::SwitchFields(type), meaning.meaning,
+        meaning.meaning == Meaning::vector_entry ? tracks_.name_of(meaning.name) : SliceName()};
+  });
+}
+
+inline KernelWriter::Cpu& KernelWriter::cpu_of(const Stream& stream) {
+  return cpus_.get(stream.cpu, [&] {
+    return Cpu{{sequence_, stream.cpu, plain_states_}, sequence_.file().first_ts()};
+  });
+}
+
+inline const KernelAction& KernelWriter::decode(const Event& event) {
+  const Trace* trace = event.stream().trace;
+  return decoders_.get(trace, [&] { return std::make_unique<KernelDecoder>(*trace); })
+      ->decode(event);
 }
 
 KernelWriter::Vcpu KernelWriter::make_vcpu(const Event& event, const KernelAction& action,
@@ -50,30 +67,42 @@ void KernelWriter::write_slices(const Event& event, const KernelAction& action,
   }
 }
 
+void KernelWriter::lose(const Event& loss, Cpu& cpu) {
+  const std::int64_t from =
+      std::max(sequence_.file().first_ts(),
+               gap_begins_at_its_time(loss) ? loss.ts : std::min(loss.ts, cpu.last_ts));
+  end_slice(cpu.vectors, from);
+  end_slice(std::exchange(cpu.vcpu, nullptr), from);
+  cpu.bundles.lose(loss, from);
+}
+
+// It is decoded all the same, since LTTng's later events take their thread from a switch.
+void KernelWriter::skip(const Event& event) {
+  Cpu& cpu = cpu_of(event.stream());
+  const KernelAction& action = decode(event);
+  cpu.last_ts = event.ts;
+  if (action.what == KernelAction::What::task_switch)
+    cpu.bundles.skip_switch(event, action, style_of(*event.type).switch_fields);
+}
+
 void KernelWriter::add(const Event& event, const Thread& author) {
-  const Stream& stream = event.stream();
-  Cpu& cpu = cpus_.get(stream.cpu, [&] { return Cpu{{sequence_, stream.cpu, plain_states_}}; });
-  const KernelAction& action =
-      decoders_.get(stream.trace, [&] { return std::make_unique<KernelDecoder>(*stream.trace); })
-          ->decode(event);
-  if (event.type->kind == Kind::lost) {
-    end_slice(cpu.vectors, event.ts);
-    end_slice(std::exchange(cpu.vcpu, nullptr), event.ts);
-    return cpu.bundles.lose(event);
-  }
+  Cpu& cpu = cpu_of(event.stream());
+  const KernelAction& action = decode(event);
+  if (event.type->kind == Kind::lost) return lose(event, cpu);
+  cpu.last_ts = event.ts;
   authors_.get(&author, [&] {
     if (author.tid > 0 && !tracks_.introduce(author, event.ts) && !author.comm.empty())
       orphans_.emplace_back(author, event.ts);
     return true;
   });
   saw_switch_ |= action.what == KernelAction::What::task_switch;
-  Style& style = styles_.get(event.type, [&] { return style_of(*event.type); });
+  Style& style = style_of(*event.type);
   cpu.bundles.add(event, action, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
 }
 
 void KernelWriter::finish() {
-  for (Cpu& cpu : cpus_.values()) cpu.bundles.flush();
+  for (Cpu& cpu : cpus_.values()) cpu.bundles.finish(saw_switch_);
   if (saw_switch_) return;
   for (const auto& [thread, ts] : orphans_) tracks_.of_thread(thread, ts);
 }

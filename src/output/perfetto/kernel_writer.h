@@ -22,6 +22,8 @@ class KernelWriter {
 
   // Losses too.
   void add(const Event& event, const Thread& author);
+  // An event that a filter leaves out.
+  void skip(const Event& event);
   void finish();
 
  private:
@@ -33,6 +35,7 @@ class KernelWriter {
   };
   struct Cpu {
     CpuBundles bundles;
+    std::int64_t last_ts;
     Track* vectors = nullptr;
     Track* vcpu = nullptr;  // whose slice is open
   };
@@ -41,7 +44,10 @@ class KernelWriter {
     SliceName name;
   };
 
-  Style style_of(const EventType& type);
+  Style& style_of(const EventType& type);
+  Cpu& cpu_of(const Stream& stream);
+  const KernelAction& decode(const Event& event);
+  void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
                     const Style& style, Cpu& cpu);

@@ -15,6 +15,9 @@ class MachineWriter {
 
   // Takes events of any kind, and leaves begins and ends to the methods below.
   void add(const Event& event, const Thread& author);
+  void skip(const Event& event) {
+    if (KernelWriter::can_write(event.stream())) kernel_.skip(event);
+  }
 
   // Returns the track that end() or abandon() must get.
   Track& begin(const Event& event, const Thread& author);

@@ -4,8 +4,8 @@
 
 namespace weft::perfetto {
 
-TraceFile::TraceFile(const std::string& path, std::int64_t shift)
-    : file_(path, O_WRONLY | O_CREAT | O_EXCL), shift_(shift) {}
+TraceFile::TraceFile(const std::string& path, std::int64_t first_ts, std::int64_t shift)
+    : file_(path, O_WRONLY | O_CREAT | O_EXCL), first_ts_(first_ts), shift_(shift) {}
 
 void TraceFile::flush() {
   file_.write(bytes_of(buffer_.view()));

@@ -17,8 +17,9 @@ namespace weft::perfetto {
 class TraceFile {
  public:
   // `shift` is added to every time, since Perfetto has no negative ones.
-  TraceFile(const std::string& path, std::int64_t shift);
+  TraceFile(const std::string& path, std::int64_t first_ts, std::int64_t shift);
 
+  std::int64_t first_ts() const { return first_ts_; }
   std::uint64_t time_of(std::int64_t ts) const {
     std::int64_t shifted = 0;
     if (__builtin_add_overflow(ts, shift_, &shifted)) return INT64_MAX;
@@ -42,6 +43,7 @@ class TraceFile {
 
   File file_;
   TextBuffer buffer_;
+  std::int64_t first_ts_;
   std::int64_t shift_;
   std::uint64_t uuids_ = 0;
 };
