@@ -6,26 +6,9 @@ import pytest
 from peer_builder import add_peer, measured, unmeasured
 from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
 from support import SAMPLES, events, needs_samples, weft
-from timelines import begin, end
-from why_support import causes, said, shares, why
-
-NAMES = {7: "worker", 8: "compactor", 9: "middle", 10: "hog"}
-REQUEST = begin(10, "http:request", id=4), end(50, "http:request")
-
-
-@pytest.fixture(name="kernel")
-def kernel_fixture():
-    """The worker runs on CPU 0, and the compactor on CPU 1."""
-    kernel = Kernel(NAMES, cpus=3)
-    kernel.run(1, 0, 7)
-    kernel.run(1, 1, 8)
-    return kernel
-
-
-def request(kernel, *other_events):
-    kernel.with_program(*REQUEST, *other_events)
-    (answer,) = why("--span", "http:request")
-    return answer
+from timelines import begin, end, write_recording
+from why_support import NAMES, REQUEST, causes, kernel_fixture, request  # noqa: F401
+from why_support import said, shares, why
 
 
 def compaction(start, stop):
@@ -172,58 +155,6 @@ def test_a_span_that_changes_threads_is_its_enders_time(kernel):
     assert causes(answer, MS) == [("woken", "worker", 20)]
 
 
-def test_a_loss_makes_a_sleeping_threads_time_unknown(kernel):
-    kernel.block(12, 0, "futex")
-    kernel.tick(19, 20, 2)
-    kernel.lose(2)
-    kernel.tick(30, 31, 2)
-    kernel.wake(43, 1, 7, on=0)
-    kernel.resume(45, 0, 7)
-    answer = request(kernel)
-    assert shares(answer, MS) == {"unknown": 23, "running": 7, "runnable": 2, "blocked": 8}
-    assert answer["causes"] == []
-    assert "unknown 23.0 ms, since events were lost" in said()
-    weft("why", "--strict", status=4)
-
-
-@pytest.mark.parametrize("cpu, expected", [(1, {"running": 38}), (0, {"unknown": 10})])
-def test_a_loss_hides_a_running_thread_only_on_its_own_cpu(kernel, cpu, expected):
-    kernel.tick(19, 20, 0)
-    kernel.lose(cpu)
-    kernel.at(30, cpu, "done", 0)
-    kernel.tick(40, 41, 0)
-    assert shares(request(kernel), MS) == {"interrupted": 2, "running": 28} | expected
-
-
-def test_a_switch_that_was_not_recorded_is_not_guessed_over(kernel):
-    kernel.block(12, 0, "futex")
-    kernel.current[0] = 7
-    kernel.run(30, 0, 10)
-    kernel.run(35, 0, 7)
-    assert shares(request(kernel), MS) == {"unknown": 18, "running": 17, "runnable": 5}
-
-
-def test_time_after_the_kernels_last_event_is_unknown(kernel):
-    kernel.with_program(begin(990, "http:request"), end(1020, "http:request"))
-    assert shares(why()[0], MS) == {"running": 10, "unknown": 20}
-
-
-def test_entries_without_exits_are_not_believed(kernel):
-    kernel.enter(11, 0, "write")
-    kernel.at(12, 0, "local_timer_entry")
-    kernel.run(40, 0, 0, ASLEEP)
-    kernel.run(45, 0, 7)
-    assert shares(request(kernel), MS) == {"running": 35, "blocked": 5}
-    assert "write" not in said() and "no wake-ups" in said()
-
-
-def test_a_thread_that_the_kernel_never_names_is_unknown(kernel):
-    kernel.names[11] = "stranger"
-    kernel.with_program(begin(10, "http:request", tid=11), end(50, "http:request", tid=11))
-    assert shares(why()[0], MS) == {"unknown": 40}
-    assert "names the thread" in said()
-
-
 def test_what_began_long_before_the_window_is_still_known(kernel):
     """The events before the span are more than `why` must read."""
     kernel.run(2, 2, 9)
@@ -275,6 +206,18 @@ def test_a_chain_leads_out_of_the_guest():
     assert causes(answer, MS) == [("stolen", "backup", 20), ("woken", "compactor", 5)]
 
 
+def test_a_host_is_not_consulted_after_its_last_event(kernel):
+    host = Kernel({900: "vcpu0", 66: "backup"})
+    host.run(0.5, 0, 900)
+    host.run(15, 0, 66)
+    host.finish(write_recording("trace.weft", has_kernel=True) / "kernel.dat", ms=20)
+    kernel.finish()
+    streams = {0: [item._replace(ts=item.ts * MS) for item in REQUEST]}
+    add_peer("trace.weft", "vm", streams, kernel, sync=measured([(0, 0)]), vcpu_threads=[900])
+    assert shares(why()[0], MS) == {"running": 35, "stolen": 5}
+    assert "stolen time is counted with the rest" in said()
+
+
 def test_a_host_on_another_clock_is_not_consulted(kernel):
     under_a_host(kernel, unmeasured())
     (answer,) = why()
@@ -292,6 +235,9 @@ def test_a_thread_and_a_range_in_a_plain_file(kernel):
     assert causes(answer, MS) == [("woken", "compactor", 10)]
     (life,) = why("--tid", "db1:7")
     assert shares(life, MS) == {"running": 966, "runnable": 2, "blocked": 31}
+    for typed in ("worker-7", "db1:worker-7", "kworker/0:1-7"):
+        assert why("--tid", typed) == [life]
+    weft("why", "--tid=-7", status=2)
     assert "--tid" in weft("why", status=1).stderr
     assert "names thread 99" in weft("why", "--tid", 99, status=1).stderr
     assert "Did you mean db1?" in weft("why", "--tid", "db2:7", status=2).stderr

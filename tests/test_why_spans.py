@@ -112,6 +112,24 @@ def test_a_span_across_a_loss_is_left_out_and_the_user_is_told():
     weft("why", "--strict", status=4)
 
 
+def test_a_thread_of_another_namespace_with_the_same_number_is_a_bystander():
+    threads = [thread(9, "worker") | {"tid": 8}, thread(8, "contained", pid=0) | {"tid": 0}]
+    request = span(100, 900, "a:req", span(110, 800, "a:lock", tid=9), tid=9)
+    record(request, span(200, 700, "b:job", tid=8), threads=threads)
+    (answer,) = why("--span", "a:req")
+    assert flat(answer["children"]) == {"a:lock": (1, 690)}
+    assert [other["comm"] for other in answer["meanwhile"]] == ["contained"]
+
+
+def test_a_span_whose_end_may_be_lost_counts_until_the_loss_and_is_no_suspect():
+    request = span(100, 1000, "a:req", [begin(110, "a:query", span_id=1)])
+    record(request, [begin(100, "b:job", tid=8)], losses=[Loss(900, 910, 2, "too_big", 8)])
+    (answer,) = why("--span", "a:req")
+    assert flat(answer["children"]) == {"a:query": (1, 790)}
+    assert flat(answer["meanwhile"][0]["spans"]) == {"b:job": (1, 800)}
+    assert "which ended" not in said("--span", "a:req")
+
+
 def test_a_threads_range_has_its_spans():
     record(*requests())
     (answer,) = why("--tid", 7, "--from", "1500ns", "--to", "1830ns")

@@ -2,9 +2,29 @@
 
 import json
 
+import pytest
+from scripted_kernel import Kernel
 from support import weft
+from timelines import begin, end
 
 SHARES = ("unknown", "stolen", "interrupted", "running", "runnable", "blocked")
+NAMES = {7: "worker", 8: "compactor", 9: "middle", 10: "hog"}
+REQUEST = begin(10, "http:request", id=4), end(50, "http:request")
+
+
+@pytest.fixture(name="kernel")
+def kernel_fixture():
+    """The worker runs on CPU 0, and the compactor on CPU 1."""
+    kernel = Kernel(NAMES, cpus=3)
+    kernel.run(1, 0, 7)
+    kernel.run(1, 1, 8)
+    return kernel
+
+
+def request(kernel, *other_events):
+    kernel.with_program(*REQUEST, *other_events)
+    (answer,) = why("--span", "http:request")
+    return answer
 
 
 def why(*arguments, **options):

@@ -21,10 +21,19 @@ std::optional<std::int32_t> parse_positive(std::string_view text) {
   return is_whole && value > 0 ? std::optional(value) : std::nullopt;
 }
 
+// Also takes a thread as weft prints it, where the colon of "kworker/0:1-33" ends no host.
 why::ThreadChoice parse_thread(std::string_view text) {
-  const std::size_t colon = text.rfind(':');
-  const std::optional<std::int32_t> tid = parse_positive(text.substr(colon + 1));
-  if (!tid) fail_usage("\"{}\" is not a thread's number, as in 812 or guest1:812", text);
+  std::size_t colon = text.rfind(':');
+  if (text.find('/') < colon) colon = std::string_view::npos;
+  std::string_view number = text.substr(colon + 1);
+  if (const std::size_t dash = number.rfind('-'); dash != 0) number.remove_prefix(dash + 1);
+  const std::optional<std::int32_t> tid = parse_positive(number);
+  if (!tid) {
+    fail_usage(
+        "\"{}\" is not a thread's number, as in 812, compactor-812 or guest1:812\n"
+        "`weft report --profile` lists the threads.",
+        text);
+  }
   return {std::string(colon == std::string_view::npos ? "" : text.substr(0, colon)), *tid};
 }
 

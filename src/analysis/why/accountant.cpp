@@ -40,6 +40,8 @@ class Accountant::Pass {
       const Traces& host = accountant.traces_of(*machine_.recorder);
       if (!host.kernels.empty()) host_.emplace(*host.kernels[0]->trace);
       add_parts(host.kernels);
+      host_first_ = host.kernel_first;
+      host_last_ = host.kernel_last;
     }
     stopwatch_.emplace(covered_, question.tid, *own_, machine_, host_ ? &*host_ : nullptr);
   }
@@ -99,6 +101,7 @@ class Accountant::Pass {
       if (is_own) ledger_.add(event);
     } else if (stopwatch_) {
       (is_own ? *own_ : *host_).add(event);
+      if (event.ts >= host_last_) stopwatch_->end_host();
       stopwatch_->update(event.ts);
     }
   }
@@ -127,12 +130,17 @@ class Accountant::Pass {
     return who;
   }
 
+  // A thread that has only a namespace's number is not the kernel's thread of that number.
+  bool is_asked_about(const Thread& thread) const {
+    return (stopwatch_ ? thread.tid : thread.shown_tid()) == question_.tid;
+  }
+
   void add_spans(Answer& answer) {
     answer.lacks.spans = ledger_.met_loss();
-    for (auto& [thread, spans] : ledger_.finish()) {
+    for (auto& [thread, spans, is_parents] : ledger_.finish()) {
       Who who{machine_.name, thread->comm, thread->shown_tid()};
       if (who.comm.empty()) who = who_is(who.tid, question_.machine, own_);
-      if (who.tid != question_.tid) {
+      if (question_.parent != nullptr ? !is_parents : !is_asked_about(*thread)) {
         answer.bystanders.push_back({std::move(who), std::move(spans)});
         continue;
       }
@@ -207,7 +215,8 @@ class Accountant::Pass {
       });
       lacks.wakeups = has_slept && !own_->seen().wakeups;
       lacks.syscalls = has_slept && !own_->seen().syscall_exits;
-      lacks.host = machine_.is_guest() && !(host_ && host_->seen().switches);
+      const bool is_covered = covered_.total_between(host_first_, host_last_) == covered_.total();
+      lacks.host = machine_.is_guest() && !(host_ && host_->seen().switches && is_covered);
     }
     std::int64_t unknown = answer.account.ns;
     for (const Entry& entry : entries) unknown -= entry.item.ns;
@@ -229,6 +238,8 @@ class Accountant::Pass {
   SpanLedger ledger_;
   std::optional<Scheduler> own_;
   std::optional<Scheduler> host_;
+  std::int64_t host_first_ = INT64_MIN;  // of its kernel's events
+  std::int64_t host_last_ = INT64_MAX;
   std::optional<Stopwatch> stopwatch_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "timeline/gaps.h"
+
 namespace weft::why {
 namespace {
 
@@ -31,14 +33,11 @@ void Scheduler::change(Task& task, State came_from, State state) {
 }
 
 void Scheduler::lose(const Event& event, Cpu& own) {
-  // A full ftrace buffer that does not overwrite has dropped all that came after its last event.
-  const bool is_final =
-      event.stream().trace->format == Trace::Format::dat && event.loss().reason == LossReason::full;
-  const std::int64_t until = is_final ? INT64_MAX : std::max(event.ts, event.loss().until);
+  const std::int64_t until = end_of_gap(event);
   ++losses_;
   gap_until_ = std::max(gap_until_, until);
   const auto forget = [until](Cpu& cpu) {
-    cpu = {.number = cpu.number, .gap_until = std::max(cpu.gap_until, until)};
+    cpu = {.number = cpu.number, .breaks = cpu.breaks, .gap_until = std::max(cpu.gap_until, until)};
   };
   if (event.stream().cpu != kNoCpu) return forget(own);
   blind_until_ = std::max(blind_until_, until);
@@ -54,16 +53,21 @@ void Scheduler::notice(const KernelAction& action, Cpu& cpu) {
   author.cpu = &cpu;
 }
 
-void Scheduler::switch_tasks(const KernelAction& action, Cpu& cpu) {
+// An event shows that the CPU's task has left it, by a switch that was not recorded.
+void Scheduler::contradict(Cpu& cpu) {
+  ++cpu.breaks;
+  Task& stale = *cpu.current;
+  if (stale.cpu == &cpu && stale.state == State::running)
+    change(stale, State::runnable, State::unseen);
+}
+
+void Scheduler::switch_tasks(const Stream& stream, const KernelAction& action, Cpu& cpu) {
   Task& previous = task(action.tid);
   Task& next = task(action.target);
   // A second instance that records switches repeats each.
-  if (cpu.current == &next && cpu.previous == action.tid) return;
+  if (cpu.current == &next && cpu.previous == action.tid && cpu.switched_in != &stream) return;
   seen_.switches = true;
-  if (Task* stale = cpu.current; stale != nullptr && stale != &previous && stale->cpu == &cpu &&
-                                 stale->state == State::running) {
-    change(*stale, State::runnable, State::unseen);
-  }
+  if (cpu.current != nullptr && cpu.current != &previous) contradict(cpu);
   if (action.tid > 0) {
     const TaskState leaving = action.leaving.state;
     change(previous, State::running,
@@ -81,8 +85,12 @@ void Scheduler::switch_tasks(const KernelAction& action, Cpu& cpu) {
     next.waker = {};
     if (!std::exchange(next.is_named, true)) next.comm = action.target_comm;
   }
-  cpu = {
-      .number = cpu.number, .current = &next, .gap_until = cpu.gap_until, .previous = action.tid};
+  cpu = {.number = cpu.number,
+         .breaks = cpu.breaks,
+         .current = &next,
+         .gap_until = cpu.gap_until,
+         .previous = action.tid,
+         .switched_in = &stream};
 }
 
 Scheduler::Actor Scheduler::waker_of(const Event& event, const KernelAction& action,
@@ -157,7 +165,7 @@ void Scheduler::add_transition(const KernelAction& action, Cpu& cpu) {
   cpu.follows_irq = false;
   if (cpu.current == nullptr) return;
   if (cpu.current->tid != action.tid && action.tid > 0) {
-    if (cpu.current->cpu == &cpu) change(*cpu.current, State::runnable, State::unseen);
+    contradict(cpu);
     notice(action, cpu);
   }
   if (action.what == What::syscall_entry) {
@@ -176,7 +184,7 @@ void Scheduler::add(const Event& event) {
   now_ = event.ts;
   if (event.type->kind == Kind::lost) return lose(event, own);
   if (now_ < own.gap_until || now_ < blind_until_) return;
-  if (action.what == What::task_switch) return switch_tasks(action, own);
+  if (action.what == What::task_switch) return switch_tasks(event.stream(), action, own);
   if (own.current == nullptr && event.tid >= 0) notice(action, own);
   switch (action.what) {
     case What::waking:

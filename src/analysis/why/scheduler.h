@@ -27,9 +27,11 @@ class Scheduler {
   struct Task;
   struct Cpu {
     std::int32_t number = kNoCpu;
-    Task* current = nullptr;  // null if unknown
+    std::uint32_t breaks = 0;  // how often `current` has proved wrong
+    Task* current = nullptr;   // null if unknown
     std::int64_t gap_until = INT64_MIN;
-    std::int32_t previous = kNoThread;  // who left at the last switch
+    std::int32_t previous = kNoThread;    // who left at the last switch
+    const Stream* switched_in = nullptr;  // that had the last switch
     std::uint32_t irq_depth = 0;
     std::int32_t irq = 0;
     std::int32_t softirq = kNoSoftirq;
@@ -91,7 +93,8 @@ class Scheduler {
   void change(Task& task, State came_from, State state);
   void lose(const Event& event, Cpu& cpu);
   void notice(const KernelAction& action, Cpu& cpu);
-  void switch_tasks(const KernelAction& action, Cpu& cpu);
+  void contradict(Cpu& cpu);
+  void switch_tasks(const Stream& stream, const KernelAction& action, Cpu& cpu);
   void wake(const Event& event, const KernelAction& action, Cpu& cpu);
   Actor waker_of(const Event& event, const KernelAction& action, const Cpu& cpu);
   void add_interrupt(const KernelAction& action, Cpu& cpu);

@@ -34,7 +34,7 @@ std::uint32_t SpanLedger::node_of(Stack& stack, const std::string* name, bool ha
   return stack.nodes.size() - 1;
 }
 
-void SpanLedger::close(Stack& stack, const Open& open, std::int64_t end) {
+void SpanLedger::close(Stack& stack, const Open& open, std::int64_t end, bool has_ended) {
   const std::int64_t ns =
       ranges_.total_between(open.begin == INT64_MIN ? lost_until_ : open.begin, end);
   if (ns == 0 || open.node == kUnlisted) return;
@@ -45,11 +45,17 @@ void SpanLedger::close(Stack& stack, const Open& open, std::int64_t end) {
   node.longest_ns = ns;
   node.longest_begin = open.begin;
   node.longest_end = end;
+  node.longest_has_ended = has_ended;
 }
 
 void SpanLedger::close_all(Stack& stack, std::int64_t end) {
-  for (const Open& open : stack.opens) close(stack, open, end);
+  for (const Open& open : stack.opens) close(stack, open, end, false);
   stack.opens.clear();
+}
+
+void SpanLedger::close_all_with_ids(std::int64_t end) {
+  for (const auto& [key, open] : std::exchange(by_id_, {}))
+    close(*parents_stack_, open, end, false);
 }
 
 void SpanLedger::begin_scoped(Stack& stack, const Event& event, const Rule& rule) {
@@ -108,6 +114,7 @@ void SpanLedger::lose(const Event& event) {
     if (stack->stage != Stage::in_parent) close_all(*stack, event.ts);
     stack->is_opened = false;
   }
+  close_all_with_ids(event.ts);
   lost_until_ = std::max(lost_until_, until);
   met_loss_ =
       met_loss_ || (!ranges_.empty() && event.ts < ranges_.end() && until >= ranges_.begin());
@@ -155,19 +162,20 @@ void SpanLedger::list(const Stack& stack, std::uint32_t parent, std::uint32_t de
                     .has_id = node->has_id,
                     .longest = {stack.part, stack.tid, node->longest_begin, node->longest_end,
                                 has_begin ? *node->name : ""},
-                    .has_ended = node->longest_end != INT64_MAX});
+                    .has_ended = node->longest_has_ended});
     list(stack, node - stack.nodes.data(), depth + 1, tree);
   }
 }
 
 std::vector<SpanLedger::Result> SpanLedger::finish() {
-  for (const auto& [key, open] : std::exchange(by_id_, {})) close(*parents_stack_, open, INT64_MAX);
+  close_all_with_ids(INT64_MAX);
   std::vector<Result> results;
   for (Stack& stack : stacks_.values()) {
     close_all(stack, INT64_MAX);
     SpanTree spans;
     list(stack, kRoot, 0, spans);
-    if (!spans.empty()) results.push_back({stack.thread, std::move(spans)});
+    if (!spans.empty())
+      results.push_back({stack.thread, std::move(spans), &stack == parents_stack_});
   }
   return results;
 }

@@ -29,6 +29,7 @@ class SpanLedger {
   struct Result {
     const Thread* thread;
     SpanTree spans;
+    bool is_parents;
   };
   // Leaves out the threads and spans that have no time in the ranges.
   std::vector<Result> finish();
@@ -52,6 +53,7 @@ class SpanLedger {
     std::int64_t longest_ns = 0;
     std::int64_t longest_begin = 0;
     std::int64_t longest_end = 0;
+    bool longest_has_ended = false;
   };
   struct Open {
     const std::string* name;
@@ -71,8 +73,10 @@ class SpanLedger {
 
   Stack& stack_of(const Event& event);
   static std::uint32_t node_of(Stack& stack, const std::string* name, bool has_id);
-  void close(Stack& stack, const Open& open, std::int64_t end);
+  void close(Stack& stack, const Open& open, std::int64_t end, bool has_ended = true);
+  // These stop counting, and do not say that the spans ended.
   void close_all(Stack& stack, std::int64_t end);
+  void close_all_with_ids(std::int64_t end);
   void begin_scoped(Stack& stack, const Event& event, const Rule& rule);
   void end_scoped(Stack& stack, const Event& event, const Rule& rule);
   void end_unread(Stack& stack, const Event& event, const Rule& rule);

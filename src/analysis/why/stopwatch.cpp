@@ -8,22 +8,28 @@ namespace {
 // Time beyond these stays with its direct waker or preemptor, and is not followed further back.
 constexpr std::size_t kMostRanges = 1 << 18;
 
-Scheduler::Actor occupant_of(const Scheduler::Cpu* cpu) {
-  if (cpu == nullptr || cpu->current == nullptr) return {};
+}  // namespace
+
+Scheduler::Actor Stopwatch::watch_occupant(const Scheduler::Cpu* cpu) {
+  watched_ = cpu;
+  if (cpu == nullptr) return {};
+  watched_breaks_ = cpu->breaks;
+  if (cpu->current == nullptr) return {};
   return {cpu->current->tid == 0 ? Agent::idle : Agent::thread, cpu->current->tid};
 }
 
-}  // namespace
-
-void Stopwatch::consult_host(Situation& situation) const {
+void Stopwatch::consult_host(Situation& situation) {
   const std::int32_t tid = machine_.thread_of_vcpu(task_.cpu->number);
   if (tid == kNoThread) return;
   const Scheduler::Task& vcpu = host_->task(tid);
   const State state = host_->state_of(vcpu);
   if (state == State::lost) {
     situation = {Share::unknown, {Agent::lost}};
+    watched_ = nullptr;
+  } else if (host_has_ended_) {
+    return;
   } else if (state == State::runnable) {
-    situation = {Share::stolen, occupant_of(vcpu.cpu)};
+    situation = {Share::stolen, watch_occupant(vcpu.cpu)};
   } else if (state == State::blocked && state_ == State::running) {
     situation = {Share::stolen, {Agent::host_wait, tid}};
   } else if (state == State::running && vcpu.has_left_guest && situation.share == Share::running) {
@@ -31,14 +37,15 @@ void Stopwatch::consult_host(Situation& situation) const {
   }
 }
 
-inline Situation Stopwatch::situation() const {
+inline Situation Stopwatch::situation() {
+  watched_ = nullptr;
   Situation found;
   if (state_ == State::running) {
     const Scheduler::Actor interrupt = task_.cpu->interrupt();
     found = interrupt.agent != Agent::none ? Situation{Share::interrupted, interrupt}
                                            : Situation{Share::running, {}, task_.syscall};
   } else if (state_ == State::runnable) {
-    found = {Share::runnable, occupant_of(task_.cpu)};
+    found = {Share::runnable, watch_occupant(task_.cpu)};
   } else if (state_ == State::blocked) {
     return {Share::blocked, {}, task_.syscall, task_.is_uninterruptible};
   } else {
@@ -101,6 +108,8 @@ void Stopwatch::end_stint(bool by_event) {
 }
 
 void Stopwatch::update(std::int64_t now) {
+  // Whoever was taken to be in the way has left at some unknown time, and others may have followed.
+  if (watched_ != nullptr && watched_->breaks != watched_breaks_) situation_.actor = {};
   const State state = own_.state_of(task_);
   if (state != state_ || task_.turn != turn_) {
     hold_until(now);

@@ -39,6 +39,8 @@ class Stopwatch {
 
   // Called after each event of either kernel.
   void update(std::int64_t now);
+  // The host's events say nothing of the time after their last.
+  void end_host() { host_has_ended_ = true; }
   void finish();
 
   const Scheduler::Task& task() const { return task_; }
@@ -60,8 +62,9 @@ class Stopwatch {
     std::int64_t end;
   };
 
-  Situation situation() const;
-  void consult_host(Situation& situation) const;
+  Situation situation();
+  void consult_host(Situation& situation);
+  Scheduler::Actor watch_occupant(const Scheduler::Cpu* cpu);
   void hold_until(std::int64_t now);
   Situation in_hindsight(Situation situation) const;
   void end_stint(bool by_event);
@@ -74,7 +77,10 @@ class Stopwatch {
 
   State state_ = State::unseen;
   std::uint32_t turn_ = 0;
+  bool host_has_ended_ = false;
   Situation situation_;
+  const Scheduler::Cpu* watched_ = nullptr;  // whose task is the actor of `situation_`
+  std::uint32_t watched_breaks_ = 0;
   std::int64_t since_ = INT64_MIN;
   std::vector<Held> held_;
   std::vector<HeldRange> held_ranges_;

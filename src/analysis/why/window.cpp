@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "output/field_list.h"
+#include "timeline/gaps.h"
 #include "timeline/kernel_actions.h"
 
 namespace weft::why {
@@ -31,15 +32,12 @@ class WindowSource final : public Source {
   void keep_window(std::vector<Event>& events) {
     if (events.front().ts < from_) {
       std::erase_if(events, [&](const Event& event) {
-        return event.ts < from_ && (event.type != loss_ || event.loss().until < from_);
+        return event.ts < from_ && (event.type != loss_ || end_of_gap(event) < from_);
       });
     }
     for (Event& event : events) {
       if (event.type == loss_) [[unlikely]] {
-        // ftrace says only which event came after a gap.
-        const bool knows_start =
-            event.stream().trace->format == Trace::Format::ctf && event.loss().has_times;
-        event.ts = knows_start ? std::max(event.ts, from_) : previous_;
+        event.ts = gap_begins_at_its_time(event) ? std::max(event.ts, from_) : previous_;
       }
       previous_ = event.ts;
     }
