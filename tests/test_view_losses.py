@@ -75,6 +75,14 @@ def test_a_kernel_buffer_that_stayed_full_does_not_look_idle_afterwards():
         assert sum(gap.a for gap in gaps) == viewer.status["lost"] == 12
 
 
+def test_a_loss_within_another_cpu_s_can_be_found():
+    streams = {0: [Loss(0, 5, 1), Loss(40, 50, 2)], 1: [Loss(10, 90, 3)]}
+    with viewing(write_recording("trace.weft", streams)) as viewer:
+        machine = viewer.track(kind="machine")
+        for time in (0, 10, 40):
+            assert viewer.click(machine, "losses", time, tolerance=1)["begin"] == time
+
+
 def test_a_trace_of_nothing_but_a_loss_on_no_cpu_shows_it():
     write_recording("trace.weft", {-1: [Loss(0, 40, 9, "no_ring")]})
     with viewing() as viewer:

@@ -31,12 +31,13 @@ Time distance(const Item& item, Time time) {
   return std::max({item.begin - time, time - item.end, Time{0}});
 }
 
-// Of two that meet at `time`, the one that begins there.
+// Of two as near, the one that begins later: so a loss can be found within another CPU's.
 std::optional<Found> nearest_in(const Window& window, Time time) {
+  const auto rank = [&](const Item& item) { return std::pair(distance(item, time), -item.begin); };
   std::optional<Found> best;
   for (const Drawing& drawing : window.drawings) {
     for (const Item& item : drawing.items) {
-      if (!best || distance(item, time) <= distance(best->item, time)) best = {drawing.lane, item};
+      if (!best || rank(item) <= rank(best->item)) best = {drawing.lane, item};
     }
   }
   return best;
