@@ -1,6 +1,7 @@
 """mock_agent.py HOST_NAME STEP...: speaks weft's protocol as an agent, and not always well.
 
-After three good events it takes each STEP, and then waits for the recorder to hang up.
+After three good events it takes each STEP, and then waits for the recorder to hang up. A STEP
+of EARLY comes in place of all that.
 """
 
 import os
@@ -13,7 +14,8 @@ import time
 SENDING = threading.Lock()
 ANCHOR = 10**9
 U32 = 7
-ALIVE, REQUEST, START = 1, 16, 17
+ALIVE, REQUEST, START, SEND_HISTORY = 1, 16, 17, 18
+FAILURE, HISTORY_COMPLETE = 33, 55
 IDENTITY, FINISHED, STARTED, DESCRIPTION, PACKET, REMARK = 32, 34, 48, 50, 52, 57
 KERNEL_SETUP, KERNEL_SUBBUFFERS = 64, 65
 HEADER_PAGE = (
@@ -54,6 +56,7 @@ def subbuffer(cpu=0, length=0):
 
 STEPS = {
     "finish": frame(FINISHED),
+    "kernel": kernel_setup() + subbuffer(),
     "escape": frame(REMARK, b"\x1b[2J"),
     "noise": random.Random(1).randbytes(100_000),
     "unknown-kind": frame(99),
@@ -62,12 +65,22 @@ STEPS = {
     "wrong-count": packet(3, count=2),
     "time-goes-back": packet(3, at=5),
     "no-such-ring": packet(3, ring=2**31),
+    "second-ring-of-a-cpu": packet(3, ring=1),
+    "unasked-history": frame(HISTORY_COMPLETE),
     "metadata-in-name": description(1, name=b'a:b"; };'),
     "metadata-in-field": description(1, field=b"n; u8 m"),
     "kernel-without-setup": subbuffer(),
     "no-such-cpu": kernel_setup(name=b"../../../escaped") + subbuffer(cpu=1),
     "too-many-cpus": kernel_setup(cpus=60_000),
     "damaged-subbuffer": kernel_setup() + subbuffer(length=5000),
+}
+
+
+EARLY = {
+    "early-death": b"",
+    "early-noise": STEPS["noise"],
+    "early-finish": frame(FINISHED),
+    "refusal": frame(FAILURE, b"no such filter"),
 }
 
 
@@ -101,10 +114,18 @@ def main(host, *steps):
     sys.stdin.buffer.read(12)
     wait_for(REQUEST)
     clock = text(b"mono") + text(b"") + struct.pack("<QIQqq", 1, 0, ANCHOR, 18 * 10**17, 0)
-    send(frame(IDENTITY, text(host.encode()) + text(b"") + struct.pack("<I??", 1, 1, 0) + clock))
+    machine = struct.pack("<I??", 1, True, "kernel" in steps)
+    send(frame(IDENTITY, text(host.encode()) + text(b"") + machine + clock))
     wait_for(START)
+    if steps and steps[0] in EARLY:
+        send(EARLY[steps[0]])
+        os._exit(0)
     send(frame(STARTED) + description() + packet(0) + packet(1) + packet(2))
-    send(b"".join(STEPS[step] for step in steps))
+    for step in steps:
+        if step == "await-save":
+            wait_for(SEND_HISTORY)
+        else:
+            send(STEPS[step])
     wait_for(None)
 
 

@@ -289,6 +289,24 @@ def test_tcp_serves_its_client_alone(program):
     assert agent.returncode == 0
 
 
+def test_an_agent_on_ipv6_and_a_port_that_is_taken(program):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("no IPv6 loopback")
+    command = [WEFT, "agent", "-N", "[::1]", "-p"]
+    with subprocess.Popen([*command, "0"], stderr=subprocess.PIPE, text=True) as agent:
+        try:
+            port = int(agent.stderr.readline().split()[-1])
+            assert "choose a port with -p" in run(*command, port, status=1).stderr
+            with Recorder("-A", f"[::1]:{port}", "--attach", program.pid) as recorder:
+                program.do("tick 2")
+                recorder.stop()
+        finally:
+            agent.terminate()
+    assert numbers(events()) == [0, 1]
+
+
 @needs_static_agent
 @needs_root
 def test_the_static_agent_needs_nothing_but_proc_and_shared_memory(program):

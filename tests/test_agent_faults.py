@@ -1,16 +1,19 @@
 """A recorder and an agent, each against another side that does not keep to the protocol."""
 
+import json
 import os
+import signal
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from agents import listed_peers, of_host
-from mock_agent import REQUEST, frame
-from recordings import SCRIPTED, Session, numbers, record
-from support import ROOT, WEFT, events
+from agents import Recorder, listed_peers, of_host
+from mock_agent import ALIVE, REQUEST, frame
+from recordings import SCRIPTED, Session, numbers, record, wait_until
+from support import BIN, ROOT, WEFT, events, run, weft
 
 GREETING = b"weft\0\xff\r\n" + struct.pack("<HH", 1, 1)
 # The mock answers no probes.
@@ -23,6 +26,8 @@ RUBBISH = {
     "wrong-count": "program events that are damaged",
     "time-goes-back": "program events that are damaged",
     "no-such-ring": "fit none of its rings",
+    "second-ring-of-a-cpu": "fit none of its rings",
+    "unasked-history": "a message of kind 55",
     "metadata-in-name": "described an event wrongly",
     "metadata-in-field": "described an event wrongly",
     "kernel-without-setup": "fit none of its buffers",
@@ -49,6 +54,91 @@ def test_rubbish_costs_only_the_rest_of_that_peers_events():
         assert numbers(of_host(lines, name)) == [0, 1, 2]
     assert not any("good ended" in line for line in summary)
     assert os.listdir() == ["trace.weft"]
+
+
+@pytest.mark.parametrize(
+    "command", [["record"], ["stream", "--format", "json"]], ids=lambda it: it[0]
+)
+def test_a_peer_that_breaks_down_as_it_starts_costs_only_its_own_events(command):
+    broken = ["early-death", "early-noise", "early-finish"]
+    peers = [word for step in broken for word in mock(step, step, "kernel")]
+    options = ["--name", "here", *UNSYNCHRONISED, *peers, *mock("good", "finish")]
+    result = weft(*command, *options, "--", "sh", "-c", f"{BIN}/emit 1 5 >/dev/null")
+    assert all(f"{name} ended early" in result.stderr for name in broken)
+    if command == ["record"]:
+        lines = events(status=3)
+        assert "kernel.dat" not in weft("report", status=3).stderr
+    else:
+        lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert sorted(numbers(of_host(lines, "here"))) == list(range(5))
+    assert numbers(of_host(lines, "good")) == [0, 1, 2]
+    assert sorted(line["host"] for line in lines if line["kind"] == "lost") == sorted(broken)
+
+
+@pytest.mark.parametrize("command", ["record", "stream"])
+def test_nothing_runs_if_a_peer_refuses_or_no_machine_is_left(command):
+    peers = [*mock("good", "finish"), *mock("db", "refusal")]
+    errors = weft(command, *UNSYNCHRONISED, *peers, "--", "touch", "ran", status=125).stderr
+    assert "no such filter" in errors
+    errors = weft(command, *UNSYNCHRONISED, *mock("db", "early-death"), status=125).stderr
+    assert "the connection closed" in errors and os.listdir() == []
+
+
+def test_a_peer_that_ends_during_a_save_is_not_taken_for_whole():
+    peer = mock("db", "await-save", "finish")
+    with Recorder("--when-full", "overwrite", *UNSYNCHRONISED, *peer) as recorder:
+        weft("save")
+        assert "db ended early: its last events are in the save" in recorder.finish()
+    assert [line["host"] for line in events(status=3) if line["kind"] == "lost"] == ["db"]
+
+
+@pytest.mark.slow
+def test_a_peer_that_is_alive_but_never_finishes_is_given_up():
+    rest = [*UNSYNCHRONISED, *mock("db"), "--", "true"]
+    with ThreadPoolExecutor() as pool:
+        for result in pool.map(lambda it: weft(it, *rest, timeout=300), ["record", "stream"]):
+            assert "db ended early: it took more than" in result.stderr
+
+
+def test_peers_are_not_held_to_the_soft_limit_on_descriptors():
+    peers = [word for number in range(5) for word in mock(f"db{number}", "finish")]
+    run("prlimit", "--nofile=24:", WEFT, "record", *UNSYNCHRONISED, *peers)
+    assert len(numbers(events())) == 15
+
+
+def test_commands_ask_for_passwords_one_at_a_time():
+    ask = "mkdir asking && read word </dev/tty && echo $word >{} && rmdir asking && {}"
+    peers = [word for name in "ab" for word in ("--via", ask.format(name, mock(name, "finish")[1]))]
+    pid, terminal = os.forkpty()
+    if pid == 0:
+        os.execv(WEFT, [str(WEFT), "record", *UNSYNCHRONISED, *peers])
+    wait_until(Path("asking").exists, "the first question")
+    os.write(terminal, b"one\ntwo\n")
+    assert os.waitpid(pid, 0)[1] == 0
+    os.close(terminal)
+    assert sorted(Path(name).read_text() for name in "ab") == ["one\n", "two\n"]
+
+
+def test_what_a_command_printed_in_place_of_a_greeting_is_shown():
+    via = r"printf 'Welcome\nweft: not found\033[2J\r\n'; exit 126 #"
+    errors = record("--via", via, status=125).stderr
+    assert "ended with status 126" in errors and "Its last output: weft: not found" in errors
+    assert "\x1b" not in errors
+
+
+def test_a_line_end_does_not_part_a_command_from_the_agent():
+    errors = record("--via", "echo\n", status=125).stderr
+    assert "Its last output: weft agent --stdio" in errors
+
+
+def test_an_agent_that_waits_to_start_obeys_a_signal():
+    pipe = subprocess.PIPE
+    with subprocess.Popen([WEFT, "agent", "--stdio"], stdin=pipe, stdout=pipe) as agent:
+        assert agent.stdout.read(len(GREETING)) == GREETING
+        agent.send_signal(signal.SIGTERM)
+        while (header := struct.unpack("<IBB", agent.stdout.read(6)))[1] == ALIVE:
+            pass
+        assert agent.stdout.read(header[0]) == b"its agent was told to end"
 
 
 def test_a_peers_name_and_words_are_only_text():

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "capture/catalog.h"
 #include "capture/kernel_sink.h"
 #include "capture/options.h"
@@ -59,6 +60,13 @@ struct PeerIdentity {
   Manifest machine;  // host, boot_id, cpu_count, clock, has_programs and has_kernel
   std::string name;  // the guest's, if -A told it
   std::uint64_t trace_id = 0;
+};
+
+// What Peer::run() throws if the peer will not trace as it was asked to. Unlike a peer that breaks
+// down, that is for the user to put right, so the command is not run.
+class PeerRefusal : public Error {
+ public:
+  using Error::Error;
 };
 
 // A guest or another host that is being recorded. Every wait in it has a timeout.

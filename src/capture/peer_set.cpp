@@ -31,30 +31,35 @@ struct PeerSet::Member {
   std::unique_ptr<PeerStore> store;
   bool is_saving = false;
   bool failure_was_told = false;
-  PeerThread thread;  // last, so that it ends first
+  bool ended_during_save = false;  // so the save took what was meant for the recording
+  PeerThread thread;               // last, so that it ends first
 
   Member(PeerOptions given, std::unique_ptr<Peer> peer)
       : options(std::move(given)), thread(std::move(peer)) {}
 
   PeerRecord record() const {
-    return {name, thread.peer().sync(), thread.peer().vcpu_threads(), thread.failure()};
+    std::string failure = thread.failure();
+    if (failure.empty() && ended_during_save)
+      failure = "its last events are in the save during which it ended";
+    return {name, thread.peer().sync(), thread.peer().vcpu_threads(), std::move(failure)};
   }
 };
 
 PeerSet::PeerSet(const RecordOptions& options, const Manifest& host, std::string directory,
                  const PeerMaker& make_peer, const Pause& pause)
-    : directory_(std::move(directory)) {
+    : directory_(std::move(directory)), records_host_(options.records_this_machine()) {
   for (const PeerPlan& plan : plan_peers(options, host.clock)) {
     Member& member =
         *members_.emplace_back(std::make_unique<Member>(plan.options, make_peer(plan)));
     member.thread.launch([&member](Peer& peer) { member.identity = peer.connect(); });
   }
+  const auto anyone = [](const Member&) { return true; };
   wait_for([](const Member&) { return false; },
            [&] {
-             throw_first_failure();
+             throw_first_failure(anyone);
              return pause();
            });
-  throw_first_failure();
+  throw_first_failure(anyone);
 
   std::vector<PeerIdentity> identities;
   for (const auto& member : members_) identities.push_back(member->identity);
@@ -86,9 +91,9 @@ void PeerSet::wait_for(const std::function<bool(const Member&)>& is_ready, const
   }
 }
 
-void PeerSet::throw_first_failure() const {
+void PeerSet::throw_first_failure(bool (*counts)(const Member&)) const {
   for (const auto& member : members_) {
-    if (member->thread.has_failed() && !(member->store && member->store->has_started()))
+    if (member->thread.has_failed() && counts(*member))
       fail("{}: {}", member->options.title(), member->thread.failure());
   }
 }
@@ -96,8 +101,14 @@ void PeerSet::throw_first_failure() const {
 void PeerSet::start(const Pause& pause) {
   for (const auto& member : members_)
     member->thread.launch([&store = *member->store](Peer& peer) { peer.run(store); });
-  wait_for([](const Member& member) { return member.store->has_started(); }, pause);
-  throw_first_failure();
+  const auto has_started = [](const Member& member) { return member.store->has_started(); };
+  wait_for(has_started, [&] {
+    if (!pause()) fail("interrupted while waiting for a peer");
+    return true;
+  });
+  throw_first_failure([](const Member& it) { return it.thread.has_refused(); });
+  if (!records_host_ && std::ranges::none_of(members_, [&](auto& it) { return has_started(*it); }))
+    throw_first_failure([](const Member&) { return true; });
   write_list();
 }
 
@@ -152,6 +163,7 @@ std::vector<PeerRecord> PeerSet::finish_save(const Pause& pause) {
   wait_for([](const Member& it) { return !it.is_saving || it.store->has_history(); }, pause);
   std::vector<PeerRecord> records;
   for (const auto& member : members_) {
+    member->ended_during_save |= member->is_saving && !member->store->has_history();
     PeerSummary summary{member->record()};
     if (std::exchange(member->is_saving, false)) {
       if (member->store->has_history()) summary.record.ended_early.clear();
@@ -175,7 +187,7 @@ std::vector<PeerSummary> PeerSet::finish(const Pause& pause) {
   for (const auto& member : members_) {
     PeerStore& store = *member->store;
     PeerSummary summary{.record = member->record(), .remarks = store.remarks()};
-    finish_into(summary, [&] { return store.finish(!member->thread.has_failed()); });
+    finish_into(summary, [&] { return store.finish(summary.record.ended_early.empty()); });
     if (const std::optional<std::string> failure = store.disk_failure()) {
       summary.remarks.push_back(*failure + "\nLater events are counted as lost.");
       has_failed_to_write_ = true;

@@ -22,7 +22,7 @@ class PeerSet {
           const PeerMaker& make_peer, const Pause& pause);
   ~PeerSet();
 
-  // Returns when all are tracing, and throws if one cannot.
+  // Returns when each is tracing or has failed. Throws if one refuses, or if no machine is left.
   void start(const Pause& pause);
   // Tells of peers that have failed, and keeps peers.json fresh in case the recorder is killed.
   void service();
@@ -47,10 +47,11 @@ class PeerSet {
 
   // Abandons those that are not ready when `pause` gives up.
   void wait_for(const std::function<bool(const Member&)>& is_ready, const Pause& pause);
-  void throw_first_failure() const;
+  void throw_first_failure(bool (*counts)(const Member&)) const;
   void write_list();
 
   const std::string directory_;
+  const bool records_host_;
   Members members_;
   std::int64_t next_list_at_ = 0;
   bool has_failed_to_write_ = false;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "capture/kernel_task_log.h"
-#include "ftrace/cpu_buffer.h"
 
 namespace weft {
 namespace {
@@ -61,7 +60,6 @@ void PeerSpool::kernel_setup(const KernelSetup& setup) {
   kept.file = options_.file;
   make_directory(directory_);
   save_setup(directory_, kept);
-  ftrace::make_room_for_buffers(streams);
   cpu_count_ = setup.cpu_count;
   cpus_.resize(streams);
   spool_.emplace(directory_, budget_, streams + 1);

@@ -9,10 +9,13 @@ namespace {
 constexpr std::size_t kMostNews = 32;
 constexpr std::uint64_t kThreadLineSize = 128;
 
-Totals add_kernel_and_manifest(const std::string& spool, bool is_whole, const std::string& directory,
-                               const Manifest& manifest, Totals totals) {
-  if (const std::unique_ptr<KernelCapture> kernel = open_peer_spool(spool, is_whole))
+Totals add_kernel_and_manifest(const std::string& spool, bool is_whole,
+                               const std::string& directory, Manifest manifest, Totals totals) {
+  if (const std::unique_ptr<KernelCapture> kernel = open_peer_spool(spool, is_whole)) {
     totals += write_kernel_events(*kernel, directory + kKernelFile, manifest.clock, totals);
+  } else {
+    manifest.has_kernel = false;  // it ended before it described its kernel
+  }
   write_finished_manifest(directory, manifest, totals);
   return totals;
 }

@@ -1,6 +1,13 @@
 #include "capture/peer_thread.h"
 
+#include "ftrace/cpu_buffer.h"
+
 namespace weft {
+
+// Each peer may take a descriptor for each of its CPUs, and all peers share one limit.
+PeerThread::PeerThread(std::unique_ptr<Peer> peer) : peer_(std::move(peer)) {
+  ftrace::make_room_for_buffers(ring::kMostCpus);
+}
 
 PeerThread::~PeerThread() {
   if (!is_idle_) peer_->abandon();
@@ -14,7 +21,8 @@ void PeerThread::launch(std::function<void(Peer&)> work) {
     try {
       work(*peer_);
     } catch (const std::exception& error) {
-      failure_ = error.what();
+      failure_ = *error.what() != '\0' ? error.what() : "it gave no reason";
+      is_refusal_ = dynamic_cast<const PeerRefusal*>(&error) != nullptr;
     }
     is_idle_ = true;
   });

@@ -13,7 +13,7 @@ namespace weft {
 // A peer, and the thread that does its waiting.
 class PeerThread {
  public:
-  explicit PeerThread(std::unique_ptr<Peer> peer) : peer_(std::move(peer)) {}
+  explicit PeerThread(std::unique_ptr<Peer> peer);
   // Abandons the peer if it is still at work.
   ~PeerThread();
 
@@ -23,13 +23,16 @@ class PeerThread {
 
   bool is_idle() const { return is_idle_; }
   bool has_failed() const { return is_idle_ && !failure_.empty(); }
+  bool has_refused() const { return is_idle_ && is_refusal_; }
   // Empty unless it has failed.
   std::string failure() const { return is_idle_ ? failure_ : ""; }
 
  private:
   std::unique_ptr<Peer> peer_;
   std::thread thread_;
-  std::string failure_;  // the thread's, until it sets is_idle_
+  // These two are the thread's, until it sets is_idle_.
+  std::string failure_;
+  bool is_refusal_ = false;
   std::atomic<bool> is_idle_ = true;
 };
 

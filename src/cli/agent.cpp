@@ -20,7 +20,7 @@ class Agent : public Command {
     options = {
         {"-p", "PORT", "The port to listen on (default 823)",
          [this](const std::string& text) {
-           port_ = static_cast<std::uint32_t>(parse_number(text, 0, 65535));
+           port_ = static_cast<std::uint32_t>(parse_number(text, 0, UINT32_MAX - 1));
          }},
         {"-N", "CLIENT",
          "Listen on TCP, unencrypted, and serve only this address (default: vsock, for the host)",

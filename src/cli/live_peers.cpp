@@ -33,13 +33,13 @@ struct LivePeers::Member {
 
 LivePeers::LivePeers(const RecordOptions& options, const Manifest& host, Timeline& timeline,
                      Problems& problems, const Pause& pause)
-    : timeline_(timeline), problems_(problems) {
+    : timeline_(timeline), problems_(problems), traces_host_(options.records_this_machine()) {
   for (PeerPlan& plan : plan_peers(options, host.clock)) {
     plan.is_live = true;
     Member& member = *members_.emplace_back(std::make_unique<Member>(plan));
     member.thread.launch([&member](Peer& peer) { member.identity = peer.connect(); });
   }
-  wait_for([](Member&) { return false; }, pause);
+  wait_for([](Member&) { return false; }, [](Member&) { return true; }, pause);
   std::vector<PeerIdentity> identities;
   identities.reserve(members_.size());
   for (const auto& member : members_) identities.push_back(member->identity);
@@ -49,13 +49,13 @@ LivePeers::LivePeers(const RecordOptions& options, const Manifest& host, Timelin
 
 LivePeers::~LivePeers() = default;
 
-void LivePeers::wait_for(const std::function<bool(Member&)>& is_ready, const Pause& pause) {
+void LivePeers::wait_for(bool (*is_ready)(Member&), bool (*is_fatal)(Member&), const Pause& pause) {
   for (bool waits = true; waits;) {
     waits = false;
     for (const auto& member : members_) {
       const bool is_idle = member->thread.is_idle();
       if (is_ready(*member)) continue;
-      if (is_idle && member->thread.has_failed())
+      if (is_idle && member->thread.has_failed() && is_fatal(*member))
         fail("{}: {}", member->title, member->thread.failure());
       waits |= !is_idle;
     }
@@ -84,7 +84,12 @@ void LivePeers::start(const LiveClock& clock, std::vector<LiveFeed*>& feeds, con
     add_to_timeline(*member, feeds);
     member->thread.launch([&inbox = member->live->inbox()](Peer& peer) { peer.run(inbox); });
   }
-  wait_for([](Member& member) { return member.live->inbox().has_started(); }, pause);
+  const auto has_started = [](Member& member) { return member.live->inbox().has_started(); };
+  wait_for(
+      has_started, [](Member& member) { return member.thread.has_refused(); }, pause);
+  if (!traces_host_ && std::ranges::none_of(members_, [&](auto& it) { return has_started(*it); }))
+    wait_for(
+        has_started, [](Member&) { return true; }, pause);
   for (const auto& member : members_) {
     const Peer& peer = member->thread.peer();
     Machine& machine = timeline_.machines[member->machine];

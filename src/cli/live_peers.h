@@ -23,8 +23,8 @@ class LivePeers {
             Problems& problems, const Pause& pause);
   ~LivePeers();
 
-  // Gives each peer a machine and two parts, and appends their feeds. Returns when all are tracing,
-  // and throws if one cannot. The clock must outlive this object.
+  // Gives each peer a machine and two parts, and appends their feeds. Returns when each is tracing
+  // or has failed. Throws if one refuses, or if no machine is left. The clock must outlive this.
   void start(const LiveClock& clock, std::vector<LiveFeed*>& feeds, const Pause& pause);
   // Between rounds: takes in what has come, and any better estimate of a clock.
   void collect();
@@ -41,7 +41,8 @@ class LivePeers {
  private:
   struct Member;
 
-  void wait_for(const std::function<bool(Member&)>& is_ready, const Pause& pause);
+  // Throws the failure of a peer that is not ready, if that `is_fatal`.
+  void wait_for(bool (*is_ready)(Member&), bool (*is_fatal)(Member&), const Pause& pause);
   void add_to_timeline(Member& member, std::vector<LiveFeed*>& feeds);
   void improve_estimate(Member& member);
   void collect(Member& member);
@@ -49,6 +50,7 @@ class LivePeers {
 
   Timeline& timeline_;
   Problems& problems_;
+  const bool traces_host_;
   const LiveClock* clock_ = nullptr;
   std::vector<std::unique_ptr<Member>> members_;
   std::int64_t next_estimate_at_ = 0;

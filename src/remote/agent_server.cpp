@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "capture/machine.h"
-#include "capture/signals.h"
 
 namespace weft::remote {
 namespace {
@@ -31,16 +30,15 @@ constexpr std::int64_t kForFinishingNs = 30'000'000'000;
 
 // Reaps the sessions that have ended. Returns whether a signal says to end.
 bool take_signals(const Signals& signals, std::set<pid_t>& sessions) {
-  bool must_end = false;
-  while (const std::optional<Signals::Received> signal = signals.next())
-    must_end |= signal->number != SIGCHLD && signal->number != SIGUSR1;
+  const bool must_end = was_told_to_end(signals);
   std::erase_if(sessions, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
   return must_end;
 }
 
 void end_sessions(const Signals& signals, std::set<pid_t>& sessions) {
   for (const pid_t pid : sessions) ::kill(pid, SIGTERM);
-  for (const std::int64_t until = monotonic_ns() + kForFinishingNs; !sessions.empty() && monotonic_ns() < until;) {
+  for (const std::int64_t until = monotonic_ns() + kForFinishingNs;
+       !sessions.empty() && monotonic_ns() < until;) {
     pollfd watched{signals.fd(), POLLIN, 0};
     ::poll(&watched, 1, 100);
     take_signals(signals, sessions);
@@ -50,13 +48,22 @@ void end_sessions(const Signals& signals, std::set<pid_t>& sessions) {
 
 }  // namespace
 
+bool was_told_to_end(const Signals& signals) {
+  bool must_end = false;
+  while (const std::optional<Signals::Received> signal = signals.next())
+    must_end |= signal->number != SIGCHLD && signal->number != SIGUSR1;
+  return must_end;
+}
+
 void run_agent(const Door& door, std::uint32_t port, const std::function<bool(Fd socket)>& serve) {
   const Signals signals;
   Fd listener = door.listen(port);
-  tell_user(door.is_tcp()
-                ? fmt::format("listening on TCP port {}\nThe link is not encrypted, and only its address "
-                              "shows who the client is. `weft record --via 'ssh HOST'` is safer.", door.port_of(listener))
-                : fmt::format("listening for the host on vsock port {}", door.port_of(listener)));
+  tell_user(
+      door.is_tcp()
+          ? fmt::format("listening on TCP port {}\nThe link is not encrypted, and only its address "
+                        "shows who the client is. `weft record --via 'ssh HOST'` is safer.",
+                        door.port_of(listener))
+          : fmt::format("listening for the host on vsock port {}", door.port_of(listener)));
   std::set<pid_t> sessions;
   for (;;) {
     pollfd watched[] = {{signals.fd(), POLLIN, 0}, {listener.get(), POLLIN, 0}};

@@ -3,9 +3,13 @@
 #include <cstdint>
 #include <functional>
 
+#include "capture/signals.h"
 #include "remote/door.h"
 
 namespace weft::remote {
+
+// Takes the signals that have come.
+bool was_told_to_end(const Signals& signals);
 
 // Serves each connection that `door` lets in, in a process of its own, until a signal comes. Then
 // it has those processes finish. `serve` may throw, and returns whether all went well.

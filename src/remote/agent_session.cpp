@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "remote/agent_capture.h"
+#include "remote/agent_server.h"
 #include "remote/connection.h"
 #include "remote/delivery.h"
 #include "remote/sync/session.h"
@@ -15,8 +16,6 @@ using namespace std::chrono_literals;
 constexpr Timeout kForGreeting = 30s;
 // Someone may be typing another peer's password.
 constexpr Timeout kForStart = 10min;
-// A live recorder takes events only as fast as someone reads them.
-constexpr Timeout kForLiveConsumer = 1h;
 
 class AgentSession {
  public:
@@ -74,15 +73,20 @@ class AgentSession {
 
   void wait_for(const bool& flag, Timeout timeout, const char* what) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, timeout, [&] { return flag || connection_.ending(); });
+    const auto deadline = Connection::Clock::now() + timeout;
+    while (!changed_.wait_for(lock, 100ms, [&] { return flag || connection_.ending(); })) {
+      if (was_told_to_end(signals_)) fail("its agent was told to end");
+      if (Connection::Clock::now() > deadline) fail("the recorder sent no {}", what);
+    }
     throw_if_over();
-    if (!flag) fail("the recorder sent no {}", what);
   }
 
   void answer_probes(const Manifest& machine) {
     try {
       const std::shared_ptr<sync::TraceClock> clock = sync::open_trace_clock(machine.clock.name);
-      answerer_ = std::thread([this, clock, cpus = machine.cpu_count] { sync::answer_session(connection_, *clock, cpus); });
+      answerer_ = std::thread([this, clock, cpus = machine.cpu_count] {
+        sync::answer_session(connection_, *clock, cpus);
+      });
     } catch (const Error& error) {
       clock_problem_ = error.what();
     }
@@ -92,7 +96,8 @@ class AgentSession {
     wait_for(has_request_, kForGreeting, "request");
     const Request request = decode_request(bytes_of(request_));
     if (request.is_live) connection_.set_patience(kForLiveConsumer);
-    DeliveryWriter sink([this](Kind kind, Bytes head, Bytes body) { connection_.send_bulk(kind, head, body); });
+    DeliveryWriter sink(
+        [this](Kind kind, Bytes head, Bytes body) { connection_.send_bulk(kind, head, body); });
     AgentCapture capture(request, sink);
     answer_probes(capture.machine());
     connection_.send_bulk(Kind::identity, bytes_of(encode_identity(capture.machine())));
@@ -106,7 +111,8 @@ class AgentSession {
       if (wants_history_.exchange(false)) capture.send_history();
       if (is_last) break;
     }
-    if (capture.was_interrupted() && !must_stop_) sink.remark("its agent was told to end, and sent all that it had");
+    if (capture.was_interrupted() && !must_stop_)
+      sink.remark("its agent was told to end, and sent all that it had");
     capture.finish();
   }
 

@@ -26,9 +26,14 @@ Connection::Connection(Link link, Timeout for_greeting, Listener listener)
     // The reader finds out too, after whatever the other side said last.
   }
   reader_ = std::thread([this, for_greeting] {
+    FrameDecoder decoder;
     try {
-      read_until_end(for_greeting);
+      read_until_end(decoder, for_greeting);
     } catch (const std::exception& error) {
+      {
+        const std::lock_guard lock(mutex_);
+        line_before_greeting_ = decoder.last_line();
+      }
       close(error.what());
     }
     listener_.on_end();
@@ -55,12 +60,16 @@ std::optional<std::string> Connection::ending() const {
   return ending_;
 }
 
+std::string Connection::line_before_greeting() const {
+  const std::lock_guard lock(mutex_);
+  return line_before_greeting_;
+}
+
 void Connection::throw_if_over() const {
   if (ending_) throw Error(*ending_);
 }
 
-void Connection::read_until_end(Timeout for_greeting) {
-  FrameDecoder decoder;
+void Connection::read_until_end(FrameDecoder& decoder, Timeout for_greeting) {
   std::vector<std::uint8_t> buffer(kReadSize);
   for (Clock::time_point deadline = Clock::now() + for_greeting;;) {
     const Timeout left = std::max(0ms, std::chrono::ceil<Timeout>(deadline - Clock::now()));

@@ -44,6 +44,8 @@ class Connection final : public sync::Channel {
   // Why it is over, if it is.
   std::optional<std::string> ending() const;
   bool was_greeted() const { return was_greeted_; }
+  // As FrameDecoder::last_line(), once it is over.
+  std::string line_before_greeting() const;
   std::uint64_t bytes_received() const { return bytes_received_; }
 
   void send(std::string_view message) override { send_urgent(Kind::sync, bytes_of(message)); }
@@ -57,7 +59,7 @@ class Connection final : public sync::Channel {
     Clock::time_point arrived;
   };
 
-  void read_until_end(Timeout for_greeting);
+  void read_until_end(FrameDecoder& decoder, Timeout for_greeting);
   void dispatch(const Message& message, Clock::time_point arrived);
   void keep_alive();
   void wait_out_hold(std::unique_lock<std::mutex>& lock);
@@ -77,6 +79,7 @@ class Connection final : public sync::Channel {
   std::condition_variable has_mail_;
   std::condition_variable has_ended_;
   std::optional<std::string> ending_;
+  std::string line_before_greeting_;
   std::deque<SyncMessage> mail_;
   bool is_writing_ = false;
   int urgent_senders_ = 0;

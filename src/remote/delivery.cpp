@@ -181,9 +181,6 @@ void DeliveryReader::deliver(const Message& message) {
     }
     case Kind::caught_up:
       return sink_.caught_up(in.read<PeerTicks>());
-    case Kind::history_complete:
-      forget_times();
-      return sink_.history_complete();
     case Kind::wants_save:
       return sink_.wants_save(decode_text(message.payload));
     case Kind::remark:
@@ -209,6 +206,13 @@ void DeliveryReader::deliver_description(Bytes payload) {
   sink_.describe(id, description);
 }
 
+// Files are named after the CPU, so a second ring of one would replace the first's events.
+bool DeliveryReader::keeps_its_cpu(RingId ring) {
+  const auto [known, is_new] = ring_cpus_.try_emplace(ring.ring, ring.cpu);
+  if (!is_new) return known->second == ring.cpu;
+  return ring.cpu == kNoCpu || cpus_with_ring_.insert(ring.cpu).second;
+}
+
 void DeliveryReader::deliver_packet(Bytes payload) {
   Unpacker in(payload);
   RingId ring{};
@@ -217,7 +221,8 @@ void DeliveryReader::deliver_packet(Bytes payload) {
   const Bytes events = in.rest();
   if (!has_programs_ || ring.ring > kNoRing.ring || ring.cpu < kNoCpu ||
       ring.cpu >= static_cast<int>(ring::kMostCpus) || events.size() > ring::kLargestSubbuffer ||
-      static_cast<unsigned>(packet.reason) >= kLossReasons || packet.lost > kMostLost) {
+      static_cast<unsigned>(packet.reason) >= kLossReasons || packet.lost > kMostLost ||
+      !keeps_its_cpu(ring)) {
     fail("it sent program events that fit none of its rings");
   }
   events_.resize(std::max(events_.size(), events.size() + kRunSlack));

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "capture/peer.h"
 #include "remote/frame.h"
@@ -55,6 +56,7 @@ class DeliveryReader {
 
  private:
   void deliver_description(Bytes payload);
+  bool keeps_its_cpu(RingId ring);
   void deliver_packet(Bytes payload);
   void deliver_kernel(const Message& message);
 
@@ -63,6 +65,8 @@ class DeliveryReader {
   const bool has_programs_;
   std::vector<Catalog::Shape> shapes_;  // by id
   std::uint64_t description_bytes_ = 0;
+  std::map<std::uint32_t, int> ring_cpus_;
+  std::set<int> cpus_with_ring_;
   std::map<std::uint32_t, std::uint64_t> ring_times_;  // where each ring's last packet ended
   std::vector<std::uint8_t> events_;
 };

@@ -2,7 +2,9 @@
 
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "remote/tracecmd/peer.h"
 #include "remote/via.h"
@@ -22,6 +24,8 @@ class DialledPeer final : public Peer {
  public:
   explicit DialledPeer(PeerPlan plan)
       : plan_(std::move(plan)), cancel_(::eventfd(0, EFD_CLOEXEC)) {}
+
+  ~DialledPeer() override { leave_terminal(); }
 
   PeerIdentity connect() override {
     return plan_.options.via.empty() ? connect_to_address() : connect_via_command();
@@ -73,25 +77,48 @@ class DialledPeer final : public Peer {
                             : tracecmd::make_peer(plan_, address, opening, std::move(socket)));
   }
 
+  // Two commands that asked for passwords at once would each get part of what is typed. After a
+  // failure the turn is kept, since the recording is off and no other should ask.
+  void await_turn_at_terminal() {
+    for (; terminal_is_taken.exchange(true); std::this_thread::sleep_for(5ms)) {
+      const std::lock_guard lock(mutex_);
+      if (is_abandoned_) fail("weft was told to wait no longer");
+    }
+    has_terminal_ = true;
+  }
+
+  void leave_terminal() {
+    if (std::exchange(has_terminal_, false)) terminal_is_taken = false;
+  }
+
   PeerIdentity connect_via_command() {
-    command_ = std::make_unique<ViaCommand>(plan_.options.via);
+    if (is_in_foreground()) await_turn_at_terminal();
+    command_ = std::make_unique<ViaCommand>(plan_.options.via, has_terminal_);
     try {
-      return connect_with(make_weft_peer(plan_, command_->take_link(), {},
-                                         command_->has_terminal() ? kForPassword : kForGreeting));
+      PeerIdentity identity = connect_with(make_weft_peer(
+          plan_, command_->take_link(), {}, has_terminal_ ? kForPassword : kForGreeting));
+      leave_terminal();
+      return identity;
     } catch (const NoAgent& error) {
-      const std::optional<int> status = command_->wait_for_status(1s);
+      // Only a command that closed its output can have ended for a reason of its own.
+      const std::optional<int> status =
+          error.what() == kClosed ? command_->wait_for_status(5s) : std::nullopt;
       fail(
-          "{}\n`{} weft agent --stdio` must run weft there, and pass its input and output on "
+          "{}{}\n`{} weft agent --stdio` must run weft there, and pass its input and output on "
           "unchanged: with no terminal, and with -i for docker.",
           status ? fmt::format("the command ended with status {}", *status) : error.what(),
+          error.last_line.empty() ? "" : "\nIts last output: " + error.last_line,
           plan_.options.via);
     }
   }
+
+  static inline std::atomic<bool> terminal_is_taken = false;
 
   const PeerPlan plan_;
   const Fd cancel_;
   std::mutex mutex_;
   bool is_abandoned_ = false;
+  bool has_terminal_ = false;
   std::unique_ptr<ViaCommand> command_;  // outlives the link
   std::unique_ptr<Peer> reached_;
 };

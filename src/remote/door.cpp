@@ -6,13 +6,21 @@
 namespace weft::remote {
 
 Door::Door(const std::string& tcp_client) {
-  if (!tcp_client.empty()) tcp_.emplace(tcp_client);
+  const bool is_bracketed = tcp_client.starts_with('[') && tcp_client.ends_with(']');
+  if (!tcp_client.empty())
+    tcp_.emplace(is_bracketed ? tcp_client.substr(1, tcp_client.size() - 2) : tcp_client);
 }
 
 Fd Door::listen(std::uint32_t port) const {
-  if (!tcp_) return listen_on_vsock(port);
-  if (port > UINT16_MAX) fail_usage("a TCP port is at most {}, not {}", UINT16_MAX, port);
-  return tcp_->listen(port);
+  if (tcp_ && port > UINT16_MAX) fail_usage("a TCP port is at most {}, not {}", UINT16_MAX, port);
+  try {
+    return tcp_ ? tcp_->listen(port) : listen_on_vsock(port);
+  } catch (const SystemError& error) {
+    if (error.code() == EACCES) fail("{}\nUse sudo, or a port from 1024 up with -p.", error.what());
+    if (error.code() == EADDRINUSE)
+      fail("{}\nEnd the other agent, or choose a port with -p.", error.what());
+    throw;
+  }
 }
 
 Fd Door::accept(const Fd& listener) const {

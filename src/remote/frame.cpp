@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "dat/encoder.h"
 
 namespace weft::remote {
@@ -47,6 +48,14 @@ bool FrameDecoder::read_greeting(Bytes& input) {
   }
   seen = {};
   return has_greeting_ = true;
+}
+
+std::string FrameDecoder::last_line() const {
+  constexpr std::size_t kLongestLine = 300;
+  if (before_greeting_.find('\0') != std::string::npos) return "";
+  const std::string_view text = before_greeting_;
+  const std::string_view lines = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  return printable(lines.substr(lines.rfind('\n') + 1, kLongestLine));
 }
 
 std::optional<Bytes> FrameDecoder::take(Bytes& input, std::size_t size) {

@@ -80,6 +80,8 @@ class FrameDecoder {
   std::optional<Message> next(Bytes& input);
 
   bool has_greeting() const { return has_greeting_; }
+  // While there is no greeting: the last line of what came instead, cut short.
+  std::string last_line() const;
 
  private:
   bool read_greeting(Bytes& input);

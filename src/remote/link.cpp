@@ -20,7 +20,7 @@ void stop_blocking(const Fd& fd) {
 }
 
 [[noreturn]] void fail_broken() {
-  if (errno == EPIPE || errno == ECONNRESET) fail("the connection closed");
+  if (errno == EPIPE || errno == ECONNRESET) fail("{}", kClosed);
   fail_errno("the connection broke");
 }
 
@@ -48,7 +48,7 @@ bool Link::wait_for(int fd, short events, Timeout timeout) const {
 std::size_t Link::read_some(std::span<std::uint8_t> into, Timeout timeout) const {
   if (!wait_for(in_.get(), POLLIN, timeout)) return 0;
   const ssize_t size = ::read(in_.get(), into.data(), into.size());
-  if (size == 0) fail("the connection closed");
+  if (size == 0) fail("{}", kClosed);
   if (size < 0 && errno != EAGAIN && errno != EINTR) fail_broken();
   return size < 0 ? 0 : size;
 }

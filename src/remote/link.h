@@ -4,12 +4,16 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <string_view>
 
 #include "base/file.h"
 
 namespace weft::remote {
 
 using Timeout = std::chrono::milliseconds;
+
+// The Error at the end of a stream.
+inline constexpr std::string_view kClosed = "the connection closed";
 
 // A stream of bytes in both directions: a socket, or two pipes. One thread may read while another
 // writes. Failures are Errors that speak of the other end as "it".

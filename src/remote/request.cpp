@@ -25,7 +25,8 @@ template <class Archive>
 void fields(Archive& archive, Request& it) {
   archive(it.clock, it.insists_on_clock, it.is_live, it.attach);
   ProgramOptions& program = it.program;
-  archive(program.includes, program.excludes, program.save_on, program.per_thread, program.when_full, program.memory);
+  archive(program.includes, program.excludes, program.save_on, program.per_thread,
+          program.when_full, program.memory);
   KernelOptions& kernel = it.kernel;
   archive(kernel.top_level, kernel.priority, kernel.interval_us, kernel.file.all_formats);
   ftrace::Settings& settings = kernel.ftrace;
@@ -40,8 +41,11 @@ std::string encode_request(const Request& request) {
 Request decode_request(Bytes payload) {
   auto request = Unpacker(payload).read<Request>();
   const ring::WhenFull mode = request.program.when_full;
-  if (!is_clock_name(request.clock) || (mode != ring::WhenFull::discard && mode != ring::WhenFull::block && mode != ring::WhenFull::overwrite))
+  if (!is_clock_name(request.clock) ||
+      (mode != ring::WhenFull::discard && mode != ring::WhenFull::block &&
+       mode != ring::WhenFull::overwrite))
     fail("the request makes no sense");
+  check_from_peer(request.program);
   check_from_peer(request.kernel);
   return request;
 }

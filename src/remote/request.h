@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,9 @@
 #include "capture/options.h"
 
 namespace weft::remote {
+
+// A live recorder takes events only as fast as someone reads them.
+inline constexpr std::chrono::hours kForLiveConsumer{1};
 
 // All that a recorder can ask of an agent. It has no place for a command, a path or a user.
 struct Request {

@@ -62,6 +62,19 @@ TEST(Request, CommandsAndPathsAreRefused) {
   EXPECT_THROW(through_the_wire({.clock = "../x"}), Error);
 }
 
+TEST(Request, WhatWouldOverwhelmTheMachineIsRefused) {
+  const auto with_stacks = [](const char* function) {
+    return with(
+        {.tracer = "function", .functions = {"ksys_sync", function}, .function_stacks = true});
+  };
+  for (const char* function : {"*", "*_*", "*e*", "!ksys_sync", "[a-z]*"})
+    EXPECT_THROW(through_the_wire(with_stacks(function)), Error) << function;
+  EXPECT_NO_THROW(through_the_wire(with_stacks("vfs_*")));
+  Request greedy = with({});
+  greedy.program.memory = 1ULL << 50;
+  EXPECT_THROW(through_the_wire(greedy), Error);
+}
+
 TEST(Request, OneThatIsCutShortIsRefused) {
   const std::string whole = encode_request(with_trigger("traceoff"));
   for (std::size_t size = 0; size < whole.size(); ++size)

@@ -17,11 +17,6 @@ using namespace std::chrono_literals;
 
 constexpr int kPipeSize = 1 << 20;
 
-bool is_in_foreground() {
-  const Fd terminal(::open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC));
-  return terminal && ::tcgetpgrp(terminal.get()) == ::getpgrp();
-}
-
 // The end to read, and the end to write.
 std::pair<Fd, Fd> make_pipe() {
   int ends[2];
@@ -31,9 +26,15 @@ std::pair<Fd, Fd> make_pipe() {
 
 }  // namespace
 
+bool is_in_foreground() {
+  const Fd terminal(::open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC));
+  return terminal && ::tcgetpgrp(terminal.get()) == ::getpgrp();
+}
+
 // Only the foreground group can prompt. Otherwise a group of its own also keeps it from the signals
 // that timeout(1) and service managers send to weft's.
-ViaCommand::ViaCommand(const std::string& command) : has_terminal_(is_in_foreground()) {
+ViaCommand::ViaCommand(const std::string& command, bool has_terminal)
+    : has_terminal_(has_terminal) {
   auto [its_input, to] = make_pipe();
   auto [from, its_output] = make_pipe();
   ::fcntl(from.get(), F_SETPIPE_SZ, kPipeSize);
@@ -46,10 +47,12 @@ ViaCommand::ViaCommand(const std::string& command) : has_terminal_(is_in_foregro
   ::posix_spawnattr_init(&attributes);
   const sigset_t none{};
   ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (has_terminal_ ? 0 : POSIX_SPAWN_SETPGROUP));
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | (has_terminal_ ? 0 : POSIX_SPAWN_SETPGROUP));
   const std::string script = fmt::format("trap '' INT QUIT; {} weft agent --stdio", command);
   const char* const words[] = {"sh", "-c", script.c_str(), nullptr};
-  const int code = ::posix_spawn(&pid_, "/bin/sh", &actions, &attributes, const_cast<char* const*>(words), environ);
+  const int code = ::posix_spawn(&pid_, "/bin/sh", &actions, &attributes,
+                                 const_cast<char* const*>(words), environ);
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (code != 0) throw SystemError(code, "cannot run /bin/sh");

@@ -9,19 +9,20 @@
 
 namespace weft::remote {
 
+// Whether a command that weft starts can ask the user for a password.
+bool is_in_foreground();
+
 // The process of `COMMAND weft agent --stdio`. Ctrl-C does not end it, since the peer's last events
 // have yet to come through it.
 class ViaCommand {
  public:
-  explicit ViaCommand(const std::string& command);
+  ViaCommand(const std::string& command, bool has_terminal);
   ViaCommand(const ViaCommand&) = delete;
   // Close the link first. What does not end by itself then is killed.
   ~ViaCommand();
 
   // Its standard input and output. Call it once.
   Link take_link() { return {std::move(from_), std::move(to_)}; }
-  // Whether it can ask the user for a password.
-  bool has_terminal() const { return has_terminal_; }
   // As a shell gives it; nothing if it does not end in time.
   std::optional<int> wait_for_status(Timeout timeout);
 

@@ -20,7 +20,8 @@ constexpr std::uint64_t kSlowestBytesPerSecond = 128 << 10;
 Request request_of(const PeerPlan& plan, const Address& address) {
   const PeerOptions& options = plan.options;
   // The exact protocol needs the TSC, whatever the guest thinks of it.
-  const bool is_for_kvm = address.vm && !address.vm->kvm_directory.empty() && plan.clock.name == kTscClock;
+  const bool is_for_kvm =
+      address.vm && !address.vm->kvm_directory.empty() && plan.clock.name == kTscClock;
   return {.clock = options.clock.empty() ? plan.clock.name : options.clock,
           .insists_on_clock = !options.clock.empty() || plan.insists_on_clock || is_for_kvm,
           .is_live = plan.is_live,
@@ -36,8 +37,9 @@ class WeftPeer final : public Peer {
       : plan_(std::move(plan)),
         address_(std::move(address)),
         for_greeting_(for_greeting),
-        connection_(std::move(link), for_greeting,
-                    {[this](const Message& message) { take(message); }, [this] { set(is_over_); }}) {}
+        connection_(
+            std::move(link), for_greeting,
+            {[this](const Message& message) { take(message); }, [this] { set(is_over_); }}) {}
 
   ~WeftPeer() override {
     connection_.close("the recording is over");
@@ -49,7 +51,8 @@ class WeftPeer final : public Peer {
       connection_.send_bulk(Kind::request, bytes_of(encode_request(request_of(plan_, address_))));
       await(has_identity_, "set up tracing", for_greeting_);
     } catch (const Error& error) {
-      if (!connection_.was_greeted()) throw NoAgent(error.what());
+      if (!connection_.was_greeted())
+        throw NoAgent(error.what(), connection_.line_before_greeting());
       throw;
     }
     return {.machine = machine_, .name = address_.name};
@@ -60,6 +63,7 @@ class WeftPeer final : public Peer {
       record(sink);
     } catch (const std::exception& error) {
       hang_up(error.what());
+      if (is_set(has_given_up_) && !is_set(has_started_)) throw PeerRefusal(error.what());
       throw;
     }
     hang_up("the recording is over");
@@ -92,19 +96,27 @@ class WeftPeer final : public Peer {
   }
 
   void take(const Message& message) {
-    if (message.kind == Kind::failure) throw Error(decode_text(message.payload));
+    if (message.kind == Kind::failure) {
+      set(has_given_up_);
+      throw Error(decode_text(message.payload));
+    }
     if (message.kind == Kind::identity && !is_set(has_identity_)) {
       machine_ = decode_identity(message.payload);
       return set(has_identity_);
     }
-    if (!is_set(may_deliver_) || is_set(has_finished_))
+    const bool is_out_of_turn =
+        (message.kind == Kind::history_complete && !is_history_due_.exchange(false)) ||
+        (message.kind == Kind::finished && !is_set(has_started_));
+    if (!is_set(may_deliver_) || is_set(has_finished_) || is_out_of_turn)
       fail("it sent a message of kind {}, which has no place here", static_cast<int>(message.kind));
     if (message.kind == Kind::finished) return set(has_finished_);
     if (message.kind == Kind::history_complete) {
       reader_->forget_times();
       return set(has_history_);
     }
+    is_in_sink_ = true;
     reader_->deliver(message);
+    is_in_sink_ = false;
     if (message.kind == Kind::started) set(has_started_);
   }
 
@@ -112,13 +124,15 @@ class WeftPeer final : public Peer {
   void await(const bool& flag, const char* step, Timeout extra = {}) {
     const Clock::time_point began = Clock::now();
     const std::uint64_t received = connection_.bytes_received();
+    Clock::duration held_up{};
     std::unique_lock lock(mutex_);
     while (!changed_.wait_for(lock, 1s, [&] { return flag || has_finished_ || is_over_; })) {
-      const std::chrono::seconds for_data((connection_.bytes_received() - received) / kSlowestBytesPerSecond);
+      const std::chrono::seconds for_data((connection_.bytes_received() - received) /
+                                          kSlowestBytesPerSecond);
       const auto waited = Clock::now() - began;
-      // A live sink holds the data up for as long as its consumer likes.
-      const bool is_held_up = plan_.is_live && has_started_;
-      if (waited > (is_held_up ? 1h : std::min<Timeout>(kForStep + extra + for_data, kForLongestStep)))
+      // The time that a live sink waits for its consumer is not the peer's.
+      if (plan_.is_live && is_in_sink_ && held_up < kForLiveConsumer) held_up += 1s;
+      if (waited - held_up > std::min<Timeout>(kForStep + extra + for_data, kForLongestStep))
         fail("it took more than {} s to {}", waited / 1s, step);
     }
     if (!flag && !has_finished_) throw Error(connection_.ending().value_or(""));
@@ -126,15 +140,18 @@ class WeftPeer final : public Peer {
 
   void start_sync() {
     sync::SessionOptions options{.kvm_directory = address_.vm ? address_.vm->kvm_directory : ""};
-    if (plan_.tsync_interval_ms) options.interval = std::chrono::milliseconds(*plan_.tsync_interval_ms);
+    if (plan_.tsync_interval_ms)
+      options.interval = std::chrono::milliseconds(*plan_.tsync_interval_ms);
     std::unique_ptr<sync::Session> session;
     ClockSync without;
     try {
-      session = std::make_unique<sync::Session>(connection_, sync::open_trace_clock(plan_.clock.name), options);
+      session = std::make_unique<sync::Session>(connection_,
+                                                sync::open_trace_clock(plan_.clock.name), options);
     } catch (const Error& error) {
       without.note = error.what();
     }
-    std::vector<std::int32_t> threads = address_.vm ? remote::vcpu_threads(*address_.vm) : std::vector<std::int32_t>();
+    std::vector<std::int32_t> threads =
+        address_.vm ? remote::vcpu_threads(*address_.vm) : std::vector<std::int32_t>();
     const std::lock_guard lock(result_mutex_);
     session_ = std::move(session);
     result_ = std::move(without);
@@ -148,6 +165,7 @@ class WeftPeer final : public Peer {
     connection_.send_urgent(Kind::start);
     await(has_started_, "start");
     while (is_history_next()) {
+      is_history_due_ = true;
       connection_.send_urgent(Kind::send_history);
       await(has_history_, "send its history");
       if (!is_set(has_history_)) break;
@@ -161,7 +179,8 @@ class WeftPeer final : public Peer {
   // Waits for as long as the recording lasts. The connection has the timeout.
   bool is_history_next() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return wants_history_ || must_stop_ || has_finished_ || is_over_; });
+    changed_.wait(lock,
+                  [this] { return wants_history_ || must_stop_ || has_finished_ || is_over_; });
     has_history_ = false;
     return std::exchange(wants_history_, false) && !has_finished_ && !is_over_;
   }
@@ -195,7 +214,11 @@ class WeftPeer final : public Peer {
   bool has_history_ = false;
   bool must_stop_ = false;
   bool has_finished_ = false;
-  bool is_over_ = false;  // the connection's thread has delivered its last
+  bool has_given_up_ = false;  // and said why
+  bool is_over_ = false;       // the connection's thread has delivered its last
+
+  std::atomic<bool> is_history_due_ = false;
+  std::atomic<bool> is_in_sink_ = false;
 
   mutable std::mutex result_mutex_;
   std::unique_ptr<sync::Session> session_;
@@ -207,7 +230,8 @@ class WeftPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> make_weft_peer(const PeerPlan& plan, Link link, const Address& address, Timeout for_greeting) {
+std::unique_ptr<Peer> make_weft_peer(const PeerPlan& plan, Link link, const Address& address,
+                                     Timeout for_greeting) {
   return std::make_unique<WeftPeer>(plan, std::move(link), address, for_greeting);
 }
 

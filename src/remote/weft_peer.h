@@ -17,7 +17,9 @@ std::unique_ptr<Peer> make_weft_peer(const PeerPlan& plan, Link link, const Addr
 // What Peer::connect() throws if the other end went away without a greeting.
 class NoAgent : public Error {
  public:
-  using Error::Error;
+  NoAgent(const std::string& what, std::string line) : Error(what), last_line(std::move(line)) {}
+
+  std::string last_line;  // of what came instead
 };
 
 }  // namespace weft::remote

@@ -141,10 +141,10 @@ class StockPeer : public Peer {
       return step();
     } catch (const Error& error) {
       if (abandoned_.is_raised()) throw;
-      fail(
+      throw PeerRefusal(fmt::format(
           "{}, before it began to trace\n"
           "It is trace-cmd's agent, which prints the reason there. It may lack an event.",
-          error.what());
+          error.what()));
     }
   }
 
