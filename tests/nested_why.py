@@ -24,7 +24,7 @@ weft record -b 16384 --kernel -A $CID --name inner -b 8192 --kernel -- \
 class TestStolenTime:
     def test_the_first_cause_is_the_hog_on_the_host(self, nested):
         # The emulator may be held up just before or after what the hog measures.
-        for _ in range(3):
+        for _ in range(6):
             spinner, report = nested.sh(SCRIPT, fetch=("trace.weft",)).stdout.splitlines()
             planted = json.loads(report)
             begin, end = events("-F", "culprit:spin")
