@@ -7,6 +7,7 @@ cmake_dependent_option(WEFT_TESTS "Build tests and benchmarks" ON WEFT_TOOL OFF)
 option(WEFT_STATIC_AGENT "Also build static/weft, an agent that needs no libraries" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(WEFT_FUZZ "Build the fuzz targets; needs clang and sanitizers" OFF)
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
@@ -29,6 +30,10 @@ if(WEFT_TESTS)
   find_package(rapidcheck REQUIRED)
   include(GoogleTest)
   list(APPEND folders tests bench)
+endif()
+
+if(WEFT_FUZZ)
+  list(APPEND folders fuzz)
 endif()
 
 foreach(folder IN LISTS folders)
