@@ -32,7 +32,7 @@ if(WEFT_TESTS)
   list(APPEND folders tests bench)
 endif()
 
-if(WEFT_FUZZ)
+if(WEFT_FUZZ OR (WEFT_TESTS AND NOT WEFT_SANITIZE))
   list(APPEND folders fuzz)
 endif()
 

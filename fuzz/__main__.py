@@ -1,4 +1,4 @@
-"""Runs the fuzz targets of the asan build. What they learn stays in its corpus directory."""
+"""Runs the fuzz targets of build/fuzz. What they learn stays in its corpus directory."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fuzz.seeds import LARGEST, ROOT, write_seeds
 
-BUILD = ROOT / "build/asan"
+BUILD = ROOT / "build/fuzz"
 CORPUS = BUILD / "corpus"
 TARGETS = sorted(path.stem for path in (ROOT / "fuzz/targets").glob("*.cpp"))
 SHORT_RUN = 1500
@@ -21,7 +21,9 @@ LIMITS = [f"-max_len={LARGEST}", "-timeout=30", "-malloc_limit_mb=512", "-rss_li
 
 def fuzz(target: str, seconds: int | None, scratch: str) -> bool:
     seeds = len(list((CORPUS / target).iterdir()))
-    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={seeds + SHORT_RUN}"]
+    length = (
+        [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={seeds + SHORT_RUN}"]
+    )
     program = [str(BUILD / f"bin/fuzz_{target}"), f"-artifact_prefix={BUILD}/{target}-"]
     result = subprocess.run(
         ["setarch", "--addr-no-randomize", *program, *LIMITS, *length, str(CORPUS / target)],

@@ -9,6 +9,9 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from fuzz.http_seeds import from_browser
+from fuzz.wire_seeds import from_wire
+
 ROOT = Path(__file__).resolve().parent.parent
 SEPARATOR = b"\n--next file--\n"
 LARGEST = 48_000
@@ -41,6 +44,7 @@ def from_ctf(trace: Path) -> Seeds:
 
 def from_dat(data: bytes) -> Seeds:
     yield "dat", data
+    yield "tracecmd_data", data + SEPARATOR + data[-4096:]
     for text in re.findall(rb"name: \w+\nID: \d+\n.*?\nprint fmt: .*?\n", data, re.DOTALL):
         first_word = re.split(rb"[_\n]", text[len("name: ") :])[0]
         for system in (b"ftrace", first_word):
@@ -89,7 +93,8 @@ def from_segments(build: Path, scratch: Path) -> Seeds:
 
 def write_seeds(build: Path, scratch: Path, corpus: Path) -> None:
     filters = (("filter", text.encode()) for text in FILTERS)
-    for seeds in (from_test_runs(build, scratch), from_segments(build, scratch), filters):
+    makers = (from_test_runs, from_segments, from_wire)
+    for seeds in (*(make(build, scratch) for make in makers), filters):
         for target, seed in seeds:
             if 0 < len(seed) <= LARGEST:
                 (corpus / target).mkdir(parents=True, exist_ok=True)
