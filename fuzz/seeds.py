@@ -94,7 +94,7 @@ def from_segments(build: Path, scratch: Path) -> Seeds:
 def write_seeds(build: Path, scratch: Path, corpus: Path) -> None:
     filters = (("filter", text.encode()) for text in FILTERS)
     makers = (from_test_runs, from_segments, from_wire)
-    for seeds in (*(make(build, scratch) for make in makers), filters):
+    for seeds in (*(make(build, scratch) for make in makers), from_browser(), filters):
         for target, seed in seeds:
             if 0 < len(seed) <= LARGEST:
                 (corpus / target).mkdir(parents=True, exist_ok=True)
