@@ -53,7 +53,8 @@ def from_dat(data: bytes) -> Seeds:
 
 def from_recording(path: Path) -> Seeds:
     streams = streams_of(path / "user") if (path / "user").is_dir() else []
-    names = ["weft.json", "threads.jsonl", "user/metadata", *streams[:1], "kernel.dat"]
+    stream = str(streams[0]) if streams else "none"
+    names = ["weft.json", "threads.jsonl", "user/metadata", stream, "kernel.dat"]
     yield "recording", SEPARATOR.join(content(path / name) for name in names)
 
 

@@ -140,9 +140,10 @@ bool is_valid(const Description& description) {
   }
   std::vector<Description::Field> distinct = fields;
   make_distinct(distinct);
-  return std::equal(fields.begin(), fields.end(), distinct.begin(), [](const auto& a, const auto& b) {
-    return a.name == b.name && a.type > 0 && element_size(a.type) != 0;
-  });
+  return std::equal(fields.begin(), fields.end(), distinct.begin(),
+                    [](const auto& a, const auto& b) {
+                      return a.name == b.name && a.type > 0 && element_size(a.type) != 0;
+                    });
 }
 
 bool is_sequence(int type) {

@@ -167,7 +167,8 @@ KernelDrain::KernelDrain(const KernelSetup& setup, KernelSpool& spool,
   for (std::size_t index = 0; index < setup.buffers.size(); ++index) {
     const std::uint64_t ring_size = ring_bytes(setup.buffers[index].instance);
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
-      cpus_.emplace_back(setup.buffers[index], cpu, KernelSetup::stream_name(index, cpu), ring_size).spool_in(spool, limits[index]);
+      cpus_.emplace_back(setup.buffers[index], cpu, KernelSetup::stream_name(index, cpu), ring_size)
+          .spool_in(spool, limits[index]);
     }
   }
 }
@@ -177,7 +178,8 @@ KernelDrain::KernelDrain(const KernelSetup& setup, KernelRelay& relay) : is_rela
   for (std::uint32_t index = 0; index < setup.buffers.size(); ++index) {
     const KernelSetup::Buffer& buffer = setup.buffers[index];
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
-      cpus_.emplace_back(buffer, cpu, "", buffer.ring_bytes).relay_to([&relay, index, cpu](Bytes subbuffers) { relay.pass(index, cpu, subbuffers); });
+      cpus_.emplace_back(buffer, cpu, "", buffer.ring_bytes)
+          .relay_to([&relay, index, cpu](Bytes subbuffers) { relay.pass(index, cpu, subbuffers); });
     }
   }
 }
@@ -189,7 +191,8 @@ void KernelDrain::resume(const KernelSpool::Listing& listing) {
 }
 
 void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& options) {
-  const std::size_t threads = is_relayed_ ? 1 : std::clamp(::sysconf(_SC_NPROCESSORS_ONLN), 1L, kMostThreads);
+  const std::size_t threads =
+      is_relayed_ ? 1 : std::clamp(::sysconf(_SC_NPROCESSORS_ONLN), 1L, kMostThreads);
   for (std::size_t first = 0; first < std::min(threads, cpus_.size()); ++first) {
     ftrace::Pollers::Job job{.priority = options.priority};
     if (const std::uint64_t us = options.interval_us.value_or(0); us != 0) {

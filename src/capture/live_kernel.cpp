@@ -43,8 +43,9 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   session_->hide_own_threads();
   calibration_ = setup.calibration;
   auto kernel = std::make_unique<LiveKernelTrace>();
-  kernel->learn(setup, [] { return try_read_file("/proc/kallsyms").value_or(""); },
-            [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); });
+  kernel->learn(
+      setup, [] { return try_read_file("/proc/kallsyms").value_or(""); },
+      [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); });
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {

@@ -30,7 +30,8 @@ LivePeer::LivePeer(const Manifest& machine, const LiveClock& clock, std::unique_
 void LivePeer::open_kernel(const KernelSetup& setup) {
   const std::size_t streams = setup.buffers.size() * setup.cpu_count;
   if (streams == 0 || streams > kMostSources) fail("it described its kernel's buffers wrongly");
-  kernel_->learn(setup, [this] { return kallsyms_; }, [this] { return printk_formats_; });
+  kernel_->learn(
+      setup, [this] { return kallsyms_; }, [this] { return printk_formats_; });
   architecture_ = setup.uname.substr(setup.uname.rfind(' ') + 1);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     const kevent::SubbufferLayout layout = buffer.layout();
@@ -45,7 +46,8 @@ void LivePeer::open_kernel(const KernelSetup& setup) {
 }
 
 void LivePeer::add_subbuffers(LiveInbox::Subbuffers subbuffers) {
-  const std::uint64_t index = std::uint64_t{subbuffers.buffer} * kernel_->cpu_count + subbuffers.cpu;
+  const std::uint64_t index =
+      std::uint64_t{subbuffers.buffer} * kernel_->cpu_count + subbuffers.cpu;
   if (subbuffers.cpu >= kernel_->cpu_count || index >= cpus_.size() ||
       subbuffers.bytes.size() % cpus_[index]->layout().size != 0) {
     fail("it sent kernel events that fit none of its buffers");

@@ -15,7 +15,8 @@ namespace weft {
 // sense is an Error.
 class PeerSpool final : public KernelSink {
  public:
-  PeerSpool(std::string directory, KernelOptions options, bool flight_recorder, std::uint64_t budget);
+  PeerSpool(std::string directory, KernelOptions options, bool flight_recorder,
+            std::uint64_t budget);
 
   void kernel_setup(const KernelSetup& setup) override;
   void kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) override;

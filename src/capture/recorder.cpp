@@ -64,7 +64,8 @@ class Recorder {
 
  private:
   bool has_ended() {
-    return subjects_.has_ended() || (!options_.records_this_machine() && peers_ && peers_->all_ended());
+    return subjects_.has_ended() ||
+           (!options_.records_this_machine() && peers_ && peers_->all_ended());
   }
 
   // Waits for peers until a signal comes that is no echo of an earlier one.
@@ -72,7 +73,8 @@ class Recorder {
     return [this, for_save, last = subjects_.last_interrupted_at()] {
       sleep(kMillisecond);
       // The first signal during a save only ends the recording.
-      const std::int64_t allowed = for_save && last == 0 ? subjects_.interrupted_at().value_or(0) : last;
+      const std::int64_t allowed =
+          for_save && last == 0 ? subjects_.interrupted_at().value_or(0) : last;
       return subjects_.last_interrupted_at() <= allowed + Subjects::kEcho;
     };
   }
@@ -168,7 +170,8 @@ class Recorder {
                               manifest.clock, totals);
     }
     if (peers_) {
-      for (const std::string& remark : join_peers(draft, manifest.clock, peers_->finish_save(pause(true))))
+      for (const std::string& remark :
+           join_peers(draft, manifest.clock, peers_->finish_save(pause(true))))
         tell_user(remark);
     }
     if (!options_.writes_plain_dat()) write_finished_manifest(draft, manifest, totals);
@@ -203,7 +206,8 @@ class Recorder {
     peers.ask_to_stop();
     const auto is_guest = [](const PeerOptions& peer) { return peer.via.empty(); };
     if (!kernel_ || std::none_of(options_.peers.begin(), options_.peers.end(), is_guest)) return;
-    const std::int64_t until = monotonic_ns() + (options_.is_flight_recorder() ? 500 : 5000) * kMillisecond;
+    const std::int64_t until =
+        monotonic_ns() + (options_.is_flight_recorder() ? 500 : 5000) * kMillisecond;
     while (!peers.all_ended() && monotonic_ns() < until) {
       if (program_) program_->service(false);
       sleep(kMillisecond);
@@ -213,7 +217,8 @@ class Recorder {
   void finish_peers(PeerSet& peers) {
     result_.peers = peers.finish(pause());
     result_.failed |= peers.has_failed_to_write();
-    for (const PeerSummary& peer : result_.peers) result_.lost_uncounted |= !peer.record.ended_early.empty();
+    for (const PeerSummary& peer : result_.peers)
+      result_.lost_uncounted |= !peer.record.ended_early.empty();
     for (std::string& remark : join_summaries(output_.directory(), manifest_.clock, result_.peers))
       result_.remarks.push_back(std::move(remark));
   }

@@ -14,7 +14,7 @@ struct RecordResult {
   int command_status = 0;
   bool lost_uncounted = false;  // events are missing that `totals` knows nothing of
   bool failed = false;          // the recording lacks events because weft could not write them
-  Totals totals;  // of all the machines
+  Totals totals;                // of all the machines
   std::vector<PeerSummary> peers;
   std::uint32_t saves = 0;
   std::uint64_t merged_triggers = 0;

@@ -136,7 +136,8 @@ std::optional<Recovery> recover_recording(const std::string& output) {
                             manifest.clock, recovery.totals);
   }
   recovery.peers = recover_peers(directory);
-  if (!recovery.peers.empty()) recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);
+  if (!recovery.peers.empty())
+    recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);
 
   if (!is_dat_name(output)) write_finished_manifest(directory, manifest, recovery.totals);
   for (const PeerSummary& peer : recovery.peers) recovery.totals += peer.totals;

@@ -103,7 +103,8 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   for (const SaveOn& save_on : options.program.save_on) check("--save-on", save_on.span);
 
   // Someone who records the kernel or a peer may well run a command without tracepoints.
-  const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) || (options.attaches() && !options.attach_any) || header.joins != 0;
+  const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) ||
+                             (options.attaches() && !options.attach_any) || header.joins != 0;
   const bool empty = totals.events == 0 && totals.all_lost() == 0 && expected_some;
   if (empty || !unmatched.empty()) {
     std::vector<std::string> names = catalog.names_reached();

@@ -30,8 +30,10 @@ std::vector<Fd> fill_closed_standard_descriptors() {
 
 Manifest first_manifest(const RecordOptions& options) {
   // A flight recorder's saves and its final recording share the budget, as do the machines.
-  const std::uint64_t machines = std::max<std::uint64_t>(1, options.peers.size() + options.records_this_machine());
-  const std::uint64_t max_size = options.max_size / (options.is_flight_recorder() ? 2 : 1) / machines;
+  const std::uint64_t machines =
+      std::max<std::uint64_t>(1, options.peers.size() + options.records_this_machine());
+  const std::uint64_t max_size =
+      options.max_size / (options.is_flight_recorder() ? 2 : 1) / machines;
   return {.command = options.command,
           .host = options.name.empty() ? host_name() : options.name,
           .boot_id = boot_id(),

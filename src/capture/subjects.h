@@ -41,7 +41,8 @@ class Subjects {
 
   // Why some running processes are not attached to.
   std::vector<std::string> left_out() const {
- return attachment_ ? attachment_->left_out() : std::vector<std::string>(); }
+    return attachment_ ? attachment_->left_out() : std::vector<std::string>();
+  }
 
   void start();
   // Sleeps for at most `ns`, until the doorbell, a signal or one of `more`. Handles the signals.

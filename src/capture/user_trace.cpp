@@ -82,7 +82,8 @@ void UserTrace::describe(const Catalog& catalog) {
   describe(catalog.descriptions(), catalog.has_other_namespaces());
 }
 
-void UserTrace::describe(const std::map<std::uint32_t, Description>& descriptions, bool has_other_namespaces) {
+void UserTrace::describe(const std::map<std::uint32_t, Description>& descriptions,
+                         bool has_other_namespaces) {
   const bool needs_namespaces = !with_namespaces_ && has_other_namespaces;
   if (described_ == descriptions.size() && !needs_namespaces) return;
   described_ = descriptions.size();

@@ -21,7 +21,8 @@ class UserTrace final : public PacketSink {
   UserTrace(const std::string& recording, const Manifest& manifest, std::uint64_t max_size);
 
   void describe(const Catalog& catalog) override;
-  void describe(const std::map<std::uint32_t, Description>& descriptions, bool has_other_namespaces);
+  void describe(const std::map<std::uint32_t, Description>& descriptions,
+                bool has_other_namespaces);
   void append(RingId id, const PacketContent& packet) override;
   std::optional<PacketNote> last_note(RingId id) const override;
   bool has_removed_packets() const override { return overwritten_.lost != 0; }

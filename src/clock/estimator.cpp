@@ -114,7 +114,8 @@ void ClockEstimator::cover_way_to(std::size_t index) {
   // If the peer's clock was set back, it had first run on past the second round's reading.
   const RealTicks peer_elapsed = b.peer - a.peer;
   const RealTicks slowest = std::max(std::min(before.low, after.low), nominal_rate_ / 2);
-  const RealTicks reach = std::max({peer_elapsed, (b.recorder.high - a.recorder.low) / slowest, 0.L});
+  const RealTicks reach =
+      std::max({peer_elapsed, (b.recorder.high - a.recorder.low) / slowest, 0.L});
   curve_.cover(band_from(a, before, reach));
   curve_.cover(band_from(b, after, -reach));
   if (peer_elapsed > 0) curve_.cover(band_between(a, b, kRateWander * surer.high * peer_elapsed));

@@ -21,7 +21,8 @@ std::uint64_t guest_time(const GuestTsc& tsc, Ticks host) {
 }
 
 std::int64_t offset_at(const GuestTsc& tsc, std::uint64_t guest) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(tsc.to_host(PeerTicks{guest})) - guest);
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(tsc.to_host(PeerTicks{guest})) -
+                                   guest);
 }
 
 // From `start` until the next, guest times are converted with `tsc`.
@@ -62,7 +63,8 @@ std::vector<Stretch> stretches_of(const std::vector<Epoch>& epochs) {
     for (const Epoch& epoch : epochs) {
       if (!holds(epoch, epoch.from, epoch.to)) continue;
       for (const std::uint64_t guest : {start, end}) {
-        const RealTicks apart = RealTicks{0} + offset_at(epoch.tsc, guest) - offset_at(stretch.tsc, guest);
+        const RealTicks apart =
+            RealTicks{0} + offset_at(epoch.tsc, guest) - offset_at(stretch.tsc, guest);
         stretch.error = std::max(stretch.error, std::abs(apart));
       }
     }
@@ -141,7 +143,8 @@ ClockSync GuestTscLog::result() const {
       const RealTicks tick = std::ldexp(1.L, stretch.tsc.fraction_bits) / stretch.tsc.ratio;
       const RealTicks error = stretch.error + (interpolate ? kRoundingTicks + tick : 0);
       const std::uint64_t ns = saturated(std::ceil(error * longest_tick_ns));
-      if (bound.points.empty() || bound.points.back().error_ns != ns || &stretch == &stretches.back()) {
+      if (bound.points.empty() || bound.points.back().error_ns != ns ||
+          &stretch == &stretches.back()) {
         bound.points.push_back({PeerTicks{stretch.start}, ns});
       }
     }

@@ -36,7 +36,8 @@ inline std::uint64_t shifted_in_64_bits(const ShiftTable& table, std::uint32_t c
   return (time * a.scaling >> a.fraction_bits) + offset;
 }
 
-inline std::uint64_t shifted_exactly(const ShiftTable& table, std::uint32_t cpu, std::uint64_t time) {
+inline std::uint64_t shifted_exactly(const ShiftTable& table, std::uint32_t cpu,
+                                     std::uint64_t time) {
   return static_cast<std::uint64_t>(table.for_cpu(cpu).to_recorder(PeerTicks{time}));
 }
 

@@ -35,7 +35,8 @@ void add_events(Words& words, const std::vector<ftrace::EventRequest>& events, b
 }
 
 void refuse_if(bool is_given, const char* option) {
-  if (is_given) fail("it is trace-cmd's agent, which cannot do {}\nRun `weft agent` there.", option);
+  if (is_given)
+    fail("it is trace-cmd's agent, which cannot do {}\nRun `weft agent` there.", option);
 }
 
 }  // namespace
