@@ -292,3 +292,16 @@ def test_export_cuts_by_time_cpu_and_filter():
     assert [(line["ts"], line["fields"].get("a")) for line in lines] == [
         (1000 * (a + 1), a) for a in range(1999, 15000, 2)
     ]
+
+
+@pytest.mark.parametrize("end, kept", [(1500, []), (2500, [2500]), (9000, [9000])])
+def test_a_range_that_ends_inside_a_gap_keeps_its_loss(end, kept):
+    trace = numbered(2)
+    trace.put(Lost(42))
+    trace.add(9000, EVENT, 8, 64)
+    to = ["--to", f"{end}ns"]
+    lines = events(trace.write(), *to)
+    assert [line["ts"] for line in lines if line["kind"] == "lost"] == kept
+    for kind in ("dat", "ctf"):
+        weft("export", "--format", kind, "-o", f"part.{kind}", *to, "trace.dat")
+        assert losses(events(f"part.{kind}")) == losses(lines) == [("overwritten", 42)] * len(kept)

@@ -23,6 +23,17 @@ SelectedSource::SelectedSource(std::unique_ptr<Source> source, const Selection& 
   if (selection.from != INT64_MIN) source_->seek(selection.from);
 }
 
+// A loss that is dated at its gap's end is moved into the selection, if the gap began there.
+void SelectedSource::keep_gap_over_end(std::vector<Event>& events) {
+  const auto later = std::find_if(events.begin(), events.end(),
+                                  [this](const Event& event) { return event.ts > selection_.to; });
+  has_passed_end_ = later != events.end();
+  if (has_passed_end_ && later->type->kind == Kind::lost && later->loss().has_times &&
+      !gap_begins_at_its_time(*later)) {
+    later->ts = selection_.to;
+  }
+}
+
 void SelectedSource::keep_selected(std::vector<Event>& events) {
   const std::int32_t cpu = events.front().stream().cpu;
   const bool wanted = selection_.cpus.contains(cpu);
@@ -32,6 +43,7 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
   }
   if (!wanted || selection_.from != INT64_MIN || selection_.to != INT64_MAX) {
     ended_ = events.front().ts > selection_.to && events.back().ts > selection_.to;
+    if (!has_passed_end_) keep_gap_over_end(events);
     std::erase_if(events, [&](const Event& event) {
       if (event.ts > selection_.to) return true;
       if (event.type->kind != Kind::lost) return !wanted || event.ts < selection_.from;

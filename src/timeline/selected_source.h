@@ -33,6 +33,7 @@ class SelectedSource final : public Source {
 
  private:
   void keep_selected(std::vector<Event>& events);
+  void keep_gap_over_end(std::vector<Event>& events);
   void advance_to(std::uint64_t bytes);
 
   std::unique_ptr<Source> source_;
@@ -41,6 +42,7 @@ class SelectedSource final : public Source {
   Progress& progress_;
   std::uint64_t bytes_done_ = 0;
   bool ended_ = false;
+  bool has_passed_end_ = false;  // an event after the selection has been read
 };
 
 }  // namespace weft
