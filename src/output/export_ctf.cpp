@@ -9,7 +9,8 @@ Exported export_ctf(const Timeline& timeline, const Selection& selection, Progre
   ctf::ExportOptions options;
   for (const Part& part : timeline.parts) {
     const Machine& machine = timeline.machine_of(part);
-    options.inputs.push_back({part.trace.get(), machine.is_peer ? machine.label() : part.host});
+    options.inputs.push_back(
+        {part.trace.get(), machine.is_synchronised() ? part.host : machine.label()});
     if (!options.to_wall) options.to_wall = part.to_wall;
     if (part.time.rescale || part.time.offset != 0) options.own_times = false;
   }
