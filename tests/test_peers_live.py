@@ -151,15 +151,15 @@ def test_profile_pairs_each_machines_spans():
 @not_sanitized
 def test_a_stalled_consumer_costs_a_peers_events_and_bounded_memory():
     count = 12_000_000
-    selected = "--filter", "live:quiet", "--filter", "test:tick: n < 2000"
+    selected = "--filter", "live:quiet", "--filter", "test:tick: n < 40000"
     with Session(SCRIPTED) as program:
         with session(*selected, *peer("far", program), "--memory", "16M") as process:
             # The first fill the pipe. All of them are six times what weft will hold.
-            program.do(f"cpu {CPUS[0]}", "tick 2000")
+            program.do(f"cpu {CPUS[0]}", "tick 40000")
             next_event(process)
             for _ in range(120):
                 program.do(f"tick {count // 120}", "sleep 5")
             assert private_kb(process) < 80_000
             lines, errors = finish(process)
-    assert numbers(lines) == list(range(1, 2000))
+    assert numbers(lines) == list(range(1, 40000))
     assert losses(lines)["full"] > count / 2 and "lost on far" in errors
