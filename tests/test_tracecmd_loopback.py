@@ -15,6 +15,8 @@ pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
 
 # What the agent is given, and what -A is.
 TRANSPORTS = {"vsock": ("", "1"), "tcp": ("-N 127.0.0.1", "127.0.0.1:823")}
+# trace-cmd's agent leaves its TCP port unusable for a minute, so it gets one of its own.
+STOCK_TRANSPORTS = TRANSPORTS | {"tcp": ("-N 127.0.0.1 -p 822", "127.0.0.1:822")}
 COUNT = 3000
 
 AGENT = """
@@ -22,8 +24,8 @@ rm -rf /scratch/*
 start_agent() {
     stdbuf -oL "$@" > agent.log 2>&1 &
     agent=$!
-    trap 'kill $agent; wait $agent || true; cat agent.log >&2' EXIT
-    until_true 'grep -q listening agent.log || grep -qs ":0337 0*:0000 0A" /proc/net/tcp'
+    trap 'kill $agent && wait $agent || true; cat agent.log >&2' EXIT
+    until_true 'grep -q listening agent.log || grep -qs ":0336 0*:0000 0A" /proc/net/tcp'
 }
 no_instances() { until_true '! compgen -G "$T/instances/weft*"'; }
 """
@@ -39,7 +41,7 @@ def machine_fixture():
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_weft_records_trace_cmds_agent(machine, transport):
-    agent, address = TRANSPORTS[transport]
+    agent, address = STOCK_TRANSPORTS[transport]
     machine.sh(
         f"""{AGENT}
         start_agent trace-cmd agent {agent}
