@@ -21,8 +21,12 @@ void play(Role role, Connection other) {
   static const auto clock = weft::sync::open_trace_clock("mono");
   if (role == kAgent) decode_request(other.receive());
   if (role == kRecorder) decode_response(other.receive());
-  while (role == kLeadPtp) lead_ptp(other, *clock, 0, kPatience);
-  while (role == kLeadKvm) lead_kvm(other, *clock, 0, kPatience);
+  if (role == kLeadPtp || role == kLeadKvm) {
+    for (;;) {
+      if (role == kLeadPtp) lead_ptp(other, *clock, 0, kPatience);
+      if (role == kLeadKvm) lead_kvm(other, *clock, 0, kPatience);
+    }
+  }
   while (role == kFollowPtp && receive_turn(other)) follow_ptp(other, *clock, 1);
   while (role == kFollowKvm && receive_turn(other)) follow_kvm(other, *clock);
 }

@@ -114,7 +114,8 @@ class Report {
         ++inner;
       }
       const std::string sequel = item->agents_account ? chain_of(*item->agents_account, inner) : "";
-      text += line(inner - 1, item->ns, activity + (sequel.empty() ? "" : ", which was:")) + sequel;
+      if (!sequel.empty()) activity += ", which was:";
+      text.append(line(inner - 1, item->ns, activity)).append(sequel);
     }
     return text;
   }
@@ -203,7 +204,7 @@ class Report {
       if (group != groups.end()) {
         group->second.push_back(&other);
       } else if (groups.size() < kMostBystanders) {
-        groups.push_back({std::move(path), {&other}});
+        groups.emplace_back(std::move(path), std::vector{&other});
       }
     }
     std::string text = groups.empty() ? "" : "\nMeanwhile, in other threads:\n";
