@@ -9,10 +9,17 @@ const SCREEN = { width: 1920, height: 1080 };
 
 /** Runs in the page, and ends with the frame after the first that had an item to draw. */
 async function firstPicture() {
+  while (document.readyState !== "complete") await new Promise(requestAnimationFrame);
   const { shown } = await import("./windows.js");
   while (!shown.window.lanes.some(({ items }) => items.length > 0))
     await new Promise(requestAnimationFrame);
   await new Promise(requestAnimationFrame);
+}
+
+/** Runs in the page, and ends once the summary is built and drawn. */
+async function wholePicture() {
+  while (document.getElementById("timeline").ariaBusy !== "false")
+    await new Promise((resolve) => setTimeout(resolve, 50));
 }
 
 /**
@@ -47,8 +54,7 @@ async function timeMoves(count) {
 }
 
 /** Of the largest renderer: its peak resident bytes, and how many are the browser's mapped files. */
-async function memory(browser) {
-  const session = await browser.newBrowserCDPSession();
+async function memory(session) {
   const { processInfo } = await session.send("SystemInfo.getProcessInfo");
   const renderers = processInfo
     .filter(({ type }) => type === "renderer")
@@ -60,14 +66,44 @@ async function memory(browser) {
   return renderers.sort((a, b) => b.peak_bytes - a.peak_bytes)[0];
 }
 
+/**
+ * Opens a tab that Playwright leaves alone: in its own tabs it has the renderer keep every answer
+ * for inspection. Returns a function that calls another in the page.
+ */
+async function openTab(session, url) {
+  const { browserContextId } = await session.send("Target.createBrowserContext");
+  const place = { url: "about:blank", browserContextId };
+  const { targetId } = await session.send("Target.createTarget", place);
+  const { sessionId } = await session.send("Target.attachToTarget", { targetId });
+  const waiting = [];
+  session.on("Target.receivedMessageFromTarget", ({ message }) => {
+    const { id, result, error } = JSON.parse(message);
+    waiting[id]?.(error ? Promise.reject(new Error(error.message)) : result);
+  });
+  const send = (method, params) =>
+    new Promise((resolve) => {
+      const message = JSON.stringify({ id: waiting.push(resolve) - 1, method, params });
+      session.send("Target.sendMessageToTarget", { sessionId, message });
+    });
+  const screen = { ...SCREEN, deviceScaleFactor: 1, mobile: false };
+  await send("Emulation.setDeviceMetricsOverride", screen);
+  await send("Page.navigate", { url });
+  return async (work, argument) => {
+    const call = { expression: `(${work})(${argument})`, awaitPromise: true, returnByValue: true };
+    const { result, exceptionDetails } = await send("Runtime.evaluate", call);
+    if (exceptionDetails) throw new Error(result.description);
+    return result.value;
+  };
+}
+
 const browser = await launchChromium();
-const page = await browser.newPage({ viewport: SCREEN });
+const session = await browser.newBrowserCDPSession();
 const start = performance.now();
 const server = await serve(process.argv[2]);
-await page.goto(server.url);
-await page.evaluate(firstPicture);
+const inPage = await openTab(session, server.url);
+await inPage(firstPicture);
 const first_picture = (performance.now() - start) / 1000;
-await page.waitForSelector('#timeline[aria-busy="false"]', { timeout: 0 });
-const moves = await page.evaluate(timeMoves, MOVES);
-console.log(JSON.stringify({ first_picture, moves, ...(await memory(browser)) }));
+await inPage(wholePicture);
+const moves = await inPage(timeMoves, MOVES);
+console.log(JSON.stringify({ first_picture, moves, ...(await memory(session)) }));
 await Promise.all([browser.close(), server.stop()]);
