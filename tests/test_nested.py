@@ -73,7 +73,11 @@ def test_with_kvm_no_event_is_outside_its_window(nested, agent, address):
 @pytest.mark.parametrize("agent", ["weft", "trace-cmd"])
 def test_with_ptp_no_event_is_further_outside_than_its_bound(nested, agent):
     files = record(nested, "weft", agent, "mono", "inner@$CID")
-    assert [(line, miss) for line, miss in judged(files) if miss > line["error_ns"]] == []
+    found = judged(files)
+    assert [(line, miss) for line, miss in found if miss > line["error_ns"]] == []
+    if agent == "weft":
+        # Without its knocks, the link's asymmetry puts about half of them outside.
+        assert sum(miss > 0 for _, miss in found) < len(found) / 4
     peer = peer_in(files)
     assert peer["protocol"] == "ptp" and peer["windows"]["beyond_error"] == 0
     check_trace_cmd_agrees(WEFT_FILES)

@@ -52,6 +52,7 @@ struct PeerPlan {
   bool insists_on_clock = false;  // the user chose it, so the peer must use it or options.clock
   std::uint64_t trace_id = 0;
   std::optional<std::int64_t> tsync_interval_ms;  // as in RecordOptions
+  bool traces_own_kernel = false;                 // the recorder does
   bool is_live = false;                           // events are wanted soon, not in large batches
 };
 

@@ -17,7 +17,8 @@ std::vector<PeerPlan> plan_peers(const RecordOptions& options, const RecordingCl
                      .clock = clock,
                      .insists_on_clock = !options.clock.empty(),
                      .trace_id = trace_id,
-                     .tsync_interval_ms = options.tsync_interval_ms});
+                     .tsync_interval_ms = options.tsync_interval_ms,
+                     .traces_own_kernel = options.kernel.wanted()});
   }
   return plans;
 }

@@ -142,6 +142,9 @@ class WeftPeer final : public Peer {
     sync::SessionOptions options{.kvm_directory = address_.vm ? address_.vm->kvm_directory : ""};
     if (plan_.tsync_interval_ms)
       options.interval = std::chrono::milliseconds(*plan_.tsync_interval_ms);
+    // A recording of programs alone leaves tracefs alone, unless the peer is known to be a guest.
+    if (address_.vm || plan_.traces_own_kernel)
+      options.open_knock_log = [this] { return sync::open_knock_log(plan_.clock.name); };
     std::unique_ptr<sync::Session> session;
     ClockSync without;
     try {

@@ -25,7 +25,7 @@ for idle in $T/instances/idle{1,2}; do
     mkdir $idle
     echo 0 > $idle/tracing_on
     echo 4 > $idle/buffer_size_kb
-    for events in $idle/events/{sched,task,irq,irq_vectors,ipi,kvm/kvm_e{ntry,xit}}; do
+    for events in $idle/events/{sched,task,irq,irq_vectors,ipi,kvm/kvm_{entry,exit,cpuid}}; do
         if [ -e $events ]; then echo 1 > $events/enable; fi
     done
 done

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "remote/sync/knock.h"
 #include "remote/sync/messages.h"
 #include "remote/sync/protocol.h"
 #include "remote/sync/session.h"
@@ -26,10 +27,16 @@ void answer_probe(std::string& message, Channel& channel, TraceClock& clock) {
     move_to_cpu(probe.cpu);
   }
   int cpu = 0;
+  bool knocks = probe.knock != 0;
   do {
     cpu = ::sched_getcpu();
+    const std::uint64_t before_knock = knocks ? clock.now() : 0;
+    if (knocks) knock(probe.knock);
     probe.queued_ns = channel.time_queued().count();
     probe.time = clock.now();
+    probe.knock_ticks = knocks ? probe.time - before_knock : UINT64_MAX;
+    // A second knock could not be told from the first.
+    knocks = false;
   } while (cpu != ::sched_getcpu());
   probe.cpu = std::max(cpu, 0);
   encode(probe, message);

@@ -34,11 +34,13 @@ std::string encode(Kind kind, const Description& description) {
 }
 
 void encode(const ProbeMessage& probe, std::string& message) {
-  char bytes[29] = {static_cast<char>(Kind::kProbe)};
+  char bytes[41] = {static_cast<char>(Kind::kProbe)};
   store(bytes + 1, probe.number, kOrder);
   store(bytes + 9, probe.cpu, kOrder);
   store(bytes + 13, probe.time, kOrder);
   store(bytes + 21, probe.queued_ns, kOrder);
+  store(bytes + 29, probe.knock, kOrder);
+  store(bytes + 33, probe.knock_ticks, kOrder);
   message.assign(bytes, sizeof bytes);
 }
 
@@ -69,7 +71,7 @@ Description decode_description(std::string_view message) {
 ProbeMessage decode_probe(std::string_view message) {
   ByteReader in = fields_of(message);
   return {in.read<std::uint64_t>(), in.read<std::uint32_t>(), in.read<std::uint64_t>(),
-          in.read<std::uint64_t>()};
+          in.read<std::uint64_t>(), in.read<std::uint32_t>(), in.read<std::uint64_t>()};
 }
 
 }  // namespace weft::sync

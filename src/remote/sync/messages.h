@@ -31,6 +31,8 @@ struct ProbeMessage {
   std::uint32_t cpu = kAnyCpu;  // where to read the clock, or where it was read
   std::uint64_t time = 0;
   std::uint64_t queued_ns = 0;  // the question had been there this long by `time`
+  std::uint32_t knock = 0;      // unless 0, the token to knock with just before reading `time`
+  std::uint64_t knock_ticks = UINT64_MAX;  // the most that passed from the knock until `time`
 };
 
 inline bool is_kind(std::string_view message, Kind kind) {

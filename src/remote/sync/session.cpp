@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "remote/sync/prober.h"
@@ -55,6 +56,7 @@ class Session::State {
       }
     }
     is_talking_ = false;
+    prober_.listen_for_knocks(nullptr);
     return estimate();
   }
 
@@ -90,8 +92,12 @@ class Session::State {
 
   bool make_round(Effort effort, const std::stop_token& stop) {
     return attempt([&] {
+      const bool probes_matter = protocol_->lives_on_probes();
+      if (probes_matter && options_.open_knock_log) {
+        prober_.listen_for_knocks(std::exchange(options_.open_knock_log, {})());
+      }
       const std::vector<Probe> probes =
-          prober_.round(peer_, protocol_->lives_on_probes() ? effort : Effort::kCheck, stop);
+          prober_.round(peer_, probes_matter ? effort : Effort::kCheck, stop);
       is_answering_ = !probes.empty();
       if (!is_answering_) return;
       const std::lock_guard lock(mutex_);

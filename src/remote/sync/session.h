@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "clock/clock_sync.h"
 #include "remote/sync/channel.h"
+#include "remote/sync/knock.h"
 #include "remote/sync/trace_clock.h"
 
 // Synchronisation between two wefts: negotiation, and rounds of probes through the recording.
@@ -18,6 +20,8 @@ struct SessionOptions {
   std::chrono::milliseconds interval = kDefaultInterval;
   std::string kvm_directory;                  // in debugfs, if the peer is a guest of this machine
   std::chrono::milliseconds timeout{10'000};  // for each answer
+  // Set if the peer may be a guest of this machine. Called at most once, when probes matter.
+  std::function<std::unique_ptr<KnockLog>()> open_knock_log;
 };
 
 // The recorder's side. No call throws because of the peer: the result says what went wrong.

@@ -35,6 +35,16 @@ class NamedClock final : public TraceClock {
   std::int64_t ahead_;
 };
 
+// Hears what a test puts in `heard`.
+class ScriptedKnocks final : public KnockLog {
+ public:
+  explicit ScriptedKnocks(std::shared_ptr<Times> heard) : heard_(std::move(heard)) {}
+  Times take() override { return std::exchange(*heard_, {}); }
+
+ private:
+  std::shared_ptr<Times> heard_;
+};
+
 class SocketChannel final : public Channel {
  public:
   explicit SocketChannel(int socket) : socket_(socket) {}
@@ -119,6 +129,59 @@ TEST(Session, KeepsProbingARealAgentAndReleasesIt) {
   EXPECT_EQ(sync.note, "");
   EXPECT_EQ(sync.table.flags, ShiftTable::kInterpolate);
   expect_within_bound(sync, 3, truth + kAhead, truth);
+}
+
+TEST(Knock, NarrowsAProbeOnlyToWhatBothAllow) {
+  const auto range = [](std::uint64_t heard, std::uint64_t lead) {
+    const Probe probe = narrowed({Ticks{100}, PeerTicks{7}, Ticks{200}}, Ticks{heard}, lead);
+    return std::pair(probe.sent, probe.received);
+  };
+  EXPECT_EQ(range(150, 10), std::pair(Ticks{150}, Ticks{160}));
+  EXPECT_EQ(range(95, 10), std::pair(Ticks{100}, Ticks{105}));
+  EXPECT_EQ(range(150, UINT64_MAX), std::pair(Ticks{150}, Ticks{200}));
+  EXPECT_EQ(range(80, 10), std::pair(Ticks{100}, Ticks{200}));
+  EXPECT_EQ(range(201, 10), std::pair(Ticks{100}, Ticks{200}));
+}
+
+TEST(Session, KnocksUndoALinkThatIsSlowerOneWay) {
+  SimulatedPeer peer;
+  peer.work_ns = 2'000'000;  // all of it before the clock is read
+  peer.description.hertz = 3e9;
+  peer.read_clock = [](std::uint32_t, std::int64_t time) { return 3 * time; };
+  const auto heard = std::make_shared<KnockLog::Times>();
+  peer.meddle = [&](std::string& answer) {
+    if (!is_kind(answer, Kind::kProbe)) return;
+    ProbeMessage probe = decode_probe(answer);
+    probe.knock_ticks = 3000;
+    heard->emplace(probe.knock, Ticks{probe.time / 3 - 500});
+    answer = encode(probe);
+  };
+  SessionOptions options = kPatient;
+  options.open_knock_log = [&] { return std::make_unique<ScriptedKnocks>(heard); };
+  Session session(peer, open_trace_clock("mono"), options);
+  const std::int64_t truth = monotonic_ns();
+  const ClockSync sync = session.finish();
+  expect_within_bound(sync, 0, 3 * truth, truth);
+  EXPECT_NEAR(sync.round_trip_ns, 1000, 20);
+  EXPECT_NEAR(
+      static_cast<std::int64_t>(sync.table.for_cpu(0).to_recorder(PeerTicks(3 * truth))) - truth, 0,
+      20);
+}
+
+TEST(Session, APeerWhoseKnocksAreNotHeardIsAskedForNoMore) {
+  SimulatedPeer peer;
+  int knocks = 0;
+  peer.meddle = [&](std::string& answer) {
+    knocks += is_kind(answer, Kind::kProbe) && decode_probe(answer).knock != 0 ? 1 : 0;
+  };
+  SessionOptions options = kPatient;
+  options.open_knock_log = [] {
+    return std::make_unique<ScriptedKnocks>(std::make_shared<KnockLog::Times>());
+  };
+  Session session(peer, open_trace_clock("mono"), options);
+  EXPECT_GT(std::exchange(knocks, 0), 0);
+  EXPECT_EQ(session.finish().protocol, "ptp");
+  EXPECT_EQ(knocks, 0);
 }
 
 TEST(Session, MeasuresEachCpuThatHasAClockOfItsOwn) {
