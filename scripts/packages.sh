@@ -21,6 +21,8 @@ arm64_packages=(g++-aarch64-linux-gnu qemu-system-arm mmdebstrap)
 # shellcheck disable=SC2034
 bench_packages=(lttng-tools)
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
+
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -49,11 +51,11 @@ install_page_tools() {
   [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci
 }
 
-# install_from_conda_forge NAME PROGRAM PACKAGE...: into the cache directory NAME, unless that has
-# PROGRAM. Fails without micromamba.
+# install_from_conda_forge NAME FILE PACKAGE...: into the cache directory NAME, unless that has
+# FILE. Fails without micromamba.
 install_from_conda_forge() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weft/$1
-  [ ! -x "$prefix/bin/$2" ] || return 0
+  local prefix=$cache/$1
+  [ ! -e "$prefix/$2" ] || return 0
   command -v micromamba >/dev/null || return
   echo "Installing ${*:3} in $prefix" >&2
   rm -rf "$prefix"
@@ -63,7 +65,7 @@ install_from_conda_forge() {
 
 # Apache Arrow, where CMake looks for it, and DuckDB for the tests.
 install_parquet() {
-  install_from_conda_forge parquet duckdb 'libparquet>=19' duckdb-cli ||
+  install_from_conda_forge parquet bin/duckdb 'libparquet>=19' duckdb-cli ||
     echo "No Apache Arrow, which micromamba would install: weft will not export Parquet." >&2
 }
 
