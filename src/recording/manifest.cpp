@@ -53,10 +53,11 @@ bool is_recording(const std::string& directory) {
 Manifest read_manifest(const std::string& directory) {
   const std::string path = directory + kManifestFile;
   const MappedFile file(path);
-  int version = 0;
+  std::uint64_t version = 0;
   try {
     const Json json = Json::parse(as_text(file.bytes()));
-    version = json.at("version");
+    if (json.at("version").is_number_unsigned()) version = json["version"];
+    if (version == 0) fail("its version is not a positive integer");
     if (version <= kRecordingVersion) return read_fields(json);
   } catch (const std::exception& error) {
     throw DamagedManifest(fmt::format("{} is damaged: {}", path, error.what()));
