@@ -4,8 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <utility>
+#include <vector>
 
 #include "ring/control.h"
+#include "ring/counter.h"
 #include "ring/event_header.h"
 #include "ring/segment.h"
 
@@ -16,6 +18,12 @@ namespace weft::ring {
 namespace {
 
 using Place = std::pair<std::size_t, std::size_t>;
+using Numbers = std::vector<std::int64_t>;
+
+template <class... Values>
+Numbers numbers(Values... values) {
+  return {static_cast<std::int64_t>(values)...};
+}
 
 TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_EQ(sizeof(Layout), 232);
@@ -146,15 +154,46 @@ TEST(ReleasedLayout, Tracepoints) {
   EXPECT_PLACE(weft_piece_, word_size, 20, 2);
   EXPECT_PLACE(weft_piece_, type, 22, 2);
 
-  EXPECT_EQ(WEFT_I8_, 1);
-  EXPECT_EQ(WEFT_CSTRING_, 13);
-  EXPECT_EQ(WEFT_ARRAY_OF_, 16);
-  EXPECT_EQ(WEFT_EMPTY_, 32);
+  EXPECT_EQ(numbers(WEFT_I8_, WEFT_I16_, WEFT_I32_, WEFT_I64_), numbers(1, 2, 3, 4));
+  EXPECT_EQ(numbers(WEFT_U8_, WEFT_U16_, WEFT_U32_, WEFT_U64_), numbers(5, 6, 7, 8));
+  EXPECT_EQ(numbers(WEFT_F32_, WEFT_F64_, WEFT_BOOL_, WEFT_POINTER_), numbers(9, 10, 11, 12));
+  EXPECT_EQ(numbers(WEFT_CSTRING_, WEFT_STRING_VIEW_, WEFT_RAW_BYTES_), numbers(13, 14, 15));
+  EXPECT_EQ(numbers(WEFT_ARRAY_OF_, WEFT_EMPTY_), numbers(16, 32));
+}
+
+// This does not compile if the type of one of libweft's symbols changes.
+struct ReleasedSymbols {
+  using Word = std::uint64_t;
+  using Size = std::size_t;
+  const Word** generation = &weft_generation_;
+  int (*resolve)(weft_site_*, const char*) = weft_resolve_;
+  Word (*write_small)(weft_site_*, Word, Word, Size, Word) = weft_write_small_;
+  Word (*write)(weft_site_*, const weft_piece_*, Size, Size, std::uint32_t) = weft_write_;
+  void (*end_span)(weft_span_site_*, Word) = weft_end_span_;
+  void (*printf)(weft_site_*, const char*, ...) = weft_printf_;
+  void (*save)() = weft_save;
+};
+
+TEST(ReleasedLayout, Values) {
+  EXPECT_EQ(numbers(WhenFull::discard, WhenFull::block, WhenFull::overwrite), numbers(0, 1, 2));
+  EXPECT_EQ(numbers(kCpuTier, kSharedTier, kSmallTier, kMediumTier, kLargeTier),
+            numbers(0, 1, 2, 3, 4));
+  EXPECT_EQ(numbers(ThreadNote::free, ThreadNote::claimed, ThreadNote::ready), numbers(0, 1, 2));
+  EXPECT_EQ(numbers(Rule::none, Rule::include, Rule::exclude, Rule::save_on), numbers(0, 1, 2, 3));
+  EXPECT_EQ(numbers(kRecorderLockByte, kProgramLockByte), numbers(0, 1));
+  EXPECT_EQ(kCycleCounter, -1);
+  EXPECT_EQ(numbers(kSlack, kLargestSubbuffer, kLargestPayload), numbers(16, 256 << 10, 64 << 10));
+  EXPECT_EQ(numbers(Descriptions::kMostFields, Descriptions::kLongestText, Descriptions::kNoId),
+            numbers(33, 4096, 0xffff));
+  EXPECT_EQ(numbers(kCompactIds, kWideIdForm, kFullTimeForm, kTimeBits), numbers(30, 30, 31, 27));
+  EXPECT_EQ(numbers(kCompactHeaderSize, kWideHeaderSize, kFullHeaderSize), numbers(8, 10, 15));
+  EXPECT_EQ(numbers(kTooBigId, kUndescribedId, kNoSpanThread), numbers(0xffff, 0xfffe, 0xffffffff));
 }
 
 TEST(ReleasedLayout, Names) {
   EXPECT_EQ(kSegmentMagic, 0x74666577);
   EXPECT_EQ(kLayoutVersion, 1);
+  EXPECT_STREQ(kSharedDirectory, "/dev/shm");
   EXPECT_STREQ(kSegmentVariable, "WEFT_SEGMENT");
   EXPECT_STREQ(kSegmentPrefix, "weft-rings-");
   EXPECT_STREQ(kPidSocketSuffix, ".pids");
