@@ -1,0 +1,1 @@
+"""Traces that released wefts wrote, and what they mean."""
