@@ -1,9 +1,13 @@
-# Cross-builds for arm64, against the Debian packages that `scripts/test arm64` unpacks.
+# Cross-builds for arm64, against the Debian packages that scripts/arm64-root unpacks.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-cmake_path(SET CMAKE_SYSROOT NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build/arm64-root)
+if("$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(CMAKE_SYSROOT $ENV{HOME}/.cache/weft/arm64-root)
+else()
+  set(CMAKE_SYSROOT $ENV{XDG_CACHE_HOME}/weft/arm64-root)
+endif()
 
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 foreach(kind LIBRARY INCLUDE PACKAGE)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from fields import C_EVENTS, EVALUATED_ONCE, content
 from recordings import check_ticks, check_victims, check_with_babeltrace, losses, named, numbers
+from released.transcript import unpack
 from support import BIN, ROOT, events, weft
 from vm import Guest
 from vm.arm64 import Arm64Kernel
@@ -30,7 +31,7 @@ every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
 @pytest.fixture(scope="module")
 def guest():
-    with Guest(Arm64Kernel(ROOT / "build/arm64-root")) as guest:
+    with Guest(Arm64Kernel()) as guest:
         guest.put(CROSS / "lib/libweft.so.0", *(CROSS / "bin" / name for name in PROGRAMS))
         assert guest.run("mkdir /opt/weft -p && mv /scratch/* /opt/weft").status == 0
         yield guest
@@ -109,24 +110,31 @@ def test_the_timer_keeps_time(guest):
 
 
 def test_kernel_events_share_a_clock_with_the_program(guest):
-    record(guest, "--kernel emit 1 3")
+    record(guest, "-e sched_switch emit 1 3")
     check_agreement(Path("trace.weft/kernel.dat"))
     assert clock()["name"] == "mono"
     lines = events()
     for tick in named(lines, "test:tick"):
         switches = named(lines[: lines.index(tick)], "sched:sched_switch")
-        assert [x for x in switches if x["cpu"] == tick["cpu"]][-1]["fields"]["next_pid"] == tick[
-            "tid"
-        ]
+        last = [switch for switch in switches if switch["cpu"] == tick["cpu"]][-1]
+        assert last["fields"]["next_pid"] == tick["tid"]
     assert numbers(lines) == [0, 1, 2]
 
 
-def test_recordings_of_both_processors_read_there_as_here(guest):
-    record(guest, "--kernel bash -c 'fields_cxx; fields_c; true'")
-    weft("record", "-o", "x86.weft", "sh", "-c", f"{BIN}/fields_cxx; {BIN}/fields_c; true")
-    guest.put(Path("x86.weft"))
-    for recording in ("trace.weft", "x86.weft"):
-        for command in ("report -t", "report --format json", "report --format babeltrace", "why"):
-            there = sh(guest, f"TZ=UTC weft {command} {recording}").stdout
-            here = weft(*command.split(), recording, env={"TZ": "UTC"}).stdout
-            assert there == os.fsencode(here).decode(errors="replace") != ""
+def test_why_knows_what_a_thread_did(guest):
+    record(guest, "--kernel fields_c", EVALUATED_ONCE)
+    span = json.loads(weft("why", "--format", "json", "--span", "c:inner").stdout)
+    assert span["running_ns"] > 0 and span["unknown_ns"] == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["programs.weft", "kernel.weft", "peer.weft", "version6.dat", "exported-peer.ctf"]
+)
+def test_traces_of_x86_read_there_as_here(guest, name):
+    unpack(ROOT / f"tests/released/1/{name}.tar.gz", Path.cwd())
+    guest.put(Path(name))
+    commands = ["report -t", "report --format json", "report --format babeltrace", "stats"]
+    for command in commands + ["why --top 20"] * (name in ("programs.weft", "kernel.weft")):
+        there = sh(guest, f"TZ=UTC weft {command} {name}").stdout
+        here = weft(*command.split(), name, env={"TZ": "UTC"}).stdout
+        assert there == os.fsencode(here).decode(errors="replace") != ""

@@ -1,11 +1,15 @@
 """An arm64 guest. Its kernel and its root are the packages that the cross-build is made against."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from .kernels import Kernel
+from .kernels import CACHE, Kernel
 
 
+@dataclass(frozen=True)
 class Arm64Kernel(Kernel):
+    directory: Path = CACHE.with_name("arm64-root")  # made by scripts/arm64-root
+
     emulator = "qemu-system-aarch64"
     console = "console=ttyAMA0"
 
