@@ -51,6 +51,19 @@ inline std::optional<Head> read_head(const View& view) {
   return std::nullopt;
 }
 
+// The bytes are in another core's cache. For a long run memcpy would use `rep movsb`, which on AMD
+// fetches them at half this speed.
+inline void copy_from_writer(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
+  constexpr std::size_t kLine = 64;
+  constexpr std::size_t kAhead = 16 * kLine;
+  std::size_t at = 0;
+  for (; at + kAhead < size; at += kLine) {
+    __builtin_prefetch(from + at + kAhead);
+    std::memcpy(to + at, from + at, kLine);
+  }
+  std::memcpy(to + at, from + at, size - at);
+}
+
 class Reader {
  public:
   Reader(const View& view, WhenFull when_full, Position position = {})
@@ -98,7 +111,7 @@ class Reader {
                         view_.offset(end) >= position_.offset;
       const std::uint32_t size = sane ? view_.offset(end) - position_.offset : 0;
       if (sane && size == 0 && !ends && !damaged_ && !overtaken_) break;
-      std::memcpy(buffer, view_.data + start.position() + position_.offset, size);
+      copy_from_writer(buffer, view_.data + start.position() + position_.offset, size);
       if (was_overtaken()) continue;
       if (!sane) {
         skip_damaged();
