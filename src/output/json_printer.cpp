@@ -9,6 +9,25 @@
 namespace weft {
 namespace {
 
+// Works out the digits of the whole seconds only once for each second.
+class NanosecondWriter {
+ public:
+  char* put(char* at, std::int64_t ns) {
+    if (ns < kSecond) return put_signed(at, ns);
+    if (static_cast<std::uint64_t>(ns - second_) >= kSecond) [[unlikely]] {
+      second_ = ns / kSecond * kSecond;
+      length_ = put_signed(seconds_, ns / kSecond) - seconds_;
+    }
+    std::memcpy(at, seconds_, 16);
+    return put_nine_digits(at + length_, ns - second_);
+  }
+
+ private:
+  std::int64_t second_ = 0;
+  char seconds_[kNumberRoom] = {};
+  std::ptrdiff_t length_ = 0;
+};
+
 class JsonPrinter final : public Printer {
  public:
   JsonPrinter(const Timeline& timeline, const PrintOptions& options)
@@ -39,6 +58,7 @@ class JsonPrinter final : public Printer {
   FlatMap<StreamStyle> streams_;
   FlatMap<TypeStyle> types_;
   FlatMap<Snippet> threads_;
+  NanosecondWriter ts_;
   CalendarClock wall_{CalendarClock::Style::rfc3339};
   std::string scratch_;
 };
@@ -78,7 +98,7 @@ std::string JsonPrinter::keys_of(const Thread& thread) {
 
 inline char* JsonPrinter::put_times(char* at, const Event& event, const StreamStyle& stream) {
   const std::int64_t ts = event.ts;
-  at = put_signed(put_text(at, R"("ts":)"), ts);
+  at = ts_.put(put_text(at, R"("ts":)"), ts);
   if (stream.peer != nullptr) {
     if (const auto error = stream.peer->error_ns(ts, event.stream().cpu))
       at = put_signed(put_text(at, R"(,"error_ns":)"), *error);
