@@ -44,7 +44,13 @@ std::unique_ptr<SegmentFile> take_over_segment(const std::string& directory,
         fail("{} is gone: the machine has restarted, or the file was removed", manifest.segment);
       }
       const std::string& path = path_exists(manifest.segment) ? manifest.segment : retired;
-      std::unique_ptr<SegmentFile> segment = SegmentFile::open(path);
+      std::unique_ptr<SegmentFile> segment;
+      try {
+        segment = SegmentFile::open(path);
+      } catch (const SystemError& error) {
+        if (error.code() == ENOENT) continue;
+        throw;
+      }
       if (!segment->try_lock()) {
         if (segment->is_open() && (segment->header().recorder & FUTEX_OWNER_DIED) == 0)
           fail("this is a copy of {}, which is still being recorded", segment->recording());

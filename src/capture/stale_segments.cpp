@@ -46,8 +46,9 @@ void copy_sparsely(const SegmentFile& segment, const std::string& path) {
 }
 
 bool is_abandoned_stub(const std::string& path, const struct stat& status) {
-  // A recorder locks its segment at once, and fills in the header within seconds.
-  if (std::time(nullptr) - status.st_ctime < 1) return false;
+  // A recorder may be held up between creating its segment and locking it.
+  constexpr std::time_t kSecondsToLock = 60;
+  if (std::time(nullptr) - status.st_ctime < kSecondsToLock) return false;
   const File file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
   ring::Layout layout{};
   file.read_at(0, &layout, sizeof layout);
@@ -71,7 +72,9 @@ void sweep_segment(const std::string& path) {
     ::unlink(path.c_str());
     return;
   }
-  if (!segment->has_programs() && segment->try_lock()) retire_segment(*segment);
+  // Whoever held the lock before may have removed the segment, and emptied it.
+  if (!segment->has_programs() && segment->try_lock() && path_exists(path))
+    retire_segment(*segment);
 }
 
 }  // namespace

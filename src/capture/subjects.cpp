@@ -135,9 +135,10 @@ void Subjects::end_now() {
 }
 
 bool Subjects::has_ended() {
-  // A command that ended by itself keeps its status, however late the recorder looks.
-  if (child_ && child_->status()) return true;
+  // The clock is read first, so that a command that ended by itself keeps its status, wherever the
+  // recorder was held up.
   const std::int64_t now = monotonic_ns();
+  if (child_ && child_->status()) return true;
   if (now >= duration_ends_) {
     duration_ends_ = kNever;
     ended_by_weft_ = true;
