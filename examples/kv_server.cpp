@@ -97,7 +97,7 @@ void serve(int socket, Store& store) {
 void send_requests(int socket, const std::atomic<bool>& running,
                    std::atomic<std::uint64_t>& next_id) {
   std::minstd_rand random(socket);
-  while (running) {
+  do {
     const Request request{next_id++, static_cast<unsigned>(random() % kKeys), random() % 5 == 0};
     char reply[64];
     WEFT_BEGIN("client:call", request.id);
@@ -105,7 +105,7 @@ void send_requests(int socket, const std::atomic<bool>& running,
     recv(socket, reply, sizeof reply, 0);
     WEFT_END("client:call", request.id);
     std::this_thread::sleep_for(4ms);
-  }
+  } while (running);
   close(socket);
 }
 
@@ -133,7 +133,10 @@ int main(int argc, char** argv) {
   }
   threads.emplace_back([&] {
     name_thread("compactor");
-    for (; running; std::this_thread::sleep_for(200ms)) store.compact();
+    do {
+      store.compact();
+      std::this_thread::sleep_for(200ms);
+    } while (running);
   });
 
   std::this_thread::sleep_for(duration);
