@@ -23,7 +23,7 @@ foreach(suite IN LISTS suites)
   cmake_path(GET suite STEM name)
   string(REPLACE test_ e2e. name ${name})
   set(pytest ${CMAKE_COMMAND} -E env WEFT_BUILD=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1
-    ${WEFT_PYTEST} -q ${suite} -m)
+    PYTHONHASHSEED=0 ${WEFT_PYTEST} -q ${suite} -m)
   add_test(NAME ${name} COMMAND ${pytest} "not slow and not vm")
   set_tests_properties(${name} PROPERTIES LABELS quick TIMEOUT 600 SKIP_RETURN_CODE 5)
   foreach(mark slow vm)

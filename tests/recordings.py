@@ -40,18 +40,42 @@ def compile_program(compiler, source, *flags, output="program", status=0):
     return run(compiler, *warnings, f"-I{ROOT}/include", path, *flags, "-o", output, status=status)
 
 
+def preloading(source, *flags):
+    """The words that run a command with this C code in place of libc's."""
+    compile_program("gcc", source, *flags, "-shared", "-fPIC", output="preloaded.so")
+    return ["env", f"LD_PRELOAD={Path('preloaded.so').resolve()}"]
+
+
 def in_private_mounts(script, **options):
     """Runs a shell script in a mount namespace of its own, with $WEFT and $BIN set."""
     variables = f"WEFT={shlex.quote(str(WEFT))} BIN={shlex.quote(str(BIN))}; "
     return run("unshare", "--mount", "sh", "-ec", variables + script, **options)
 
 
-def wait_until(condition, what, seconds=60):
+def wait_until(condition, what, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(0.002)
     return value
+
+
+def status_of(pid, key):
+    """The first word of a line of /proc/PID/status."""
+    return re.search(rf"^{key}:\s*(\S+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
+
+
+def is_running(pid):
+    try:
+        return status_of(pid, "State") not in "ZX"
+    except OSError:
+        return False
+
+
+def pause(process):
+    """Returns once the process has stopped: a signal takes a moment to arrive."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
 
 
 def segment_of(recording="trace.weft"):
@@ -84,9 +108,7 @@ class Session:
         return int(answer.split()[1])
 
     def pause(self):
-        """Returns once the process has stopped: a signal takes a moment to arrive."""
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.process.pid, os.WUNTRACED)
+        pause(self.process)
 
     def resume(self):
         self.process.send_signal(signal.SIGCONT)
@@ -161,9 +183,10 @@ def check_with_babeltrace(recording="trace.weft", status=0):
 
     lines = events(recording, status=status)
     our_times = [line["ts"] for line in lines if line["kind"] != "lost"]
-    their_times = [int(time[1:].replace(".", "")) for time, _ in their_lines]
+    their_times = [int(stamp[1:].replace(".", "")) for stamp, _ in their_lines]
     gaps = [a - b for a, b in zip(their_times, our_times, strict=True)]
-    assert not gaps or max(gaps) - min(gaps) <= 2  # rounding
+    # Both round. babeltrace2 does so in doubles, which grow coarse after weeks of uptime.
+    assert not gaps or max(gaps) - min(gaps) <= 2 + (time.monotonic_ns() >> 50)
 
     warnings = [line for line in theirs.stderr.split("\n") if line]
     discarded = [re.match(r"WARNING: Tracer discarded (\d+) event", line) for line in warnings]

@@ -18,7 +18,10 @@ SANITIZED = "WEFT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_tex
 needs_samples = pytest.mark.skipif(
     not SAMPLES.is_dir(), reason="no sample traces: set WEFT_SAMPLES to their directory"
 )
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode != 0,
+    reason="needs root, with the right to mount",
+)
 not_sanitized = pytest.mark.skipif(SANITIZED, reason="cannot run under a sanitizer")
 
 

@@ -14,9 +14,11 @@ from recordings import (
     Session,
     babeltrace_counts,
     in_private_mounts,
+    is_running,
     named,
     needs_babeltrace,
     numbers,
+    pause,
     record,
     record_script,
     wait_until,
@@ -162,13 +164,6 @@ def test_a_peer_that_stalls_is_given_up(program, other):
     wait_until(lambda: not is_running(agent_pid("stalls")), "the agent to end")
 
 
-def is_running(pid):
-    try:
-        return "\nState:\tZ" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
-
-
 def test_an_agent_that_is_told_to_end_sends_what_it_has(program):
     with Recorder(*peer("db", program)) as recorder:
         program.do("tick 3")
@@ -179,8 +174,7 @@ def test_an_agent_that_is_told_to_end_sends_what_it_has(program):
 
 def test_a_slow_recorder_costs_counted_events(program):
     with Recorder(*peer("db", program, "--buffers", "per-thread", "--memory", "4M")) as recorder:
-        recorder.process.send_signal(signal.SIGSTOP)
-        os.waitpid(recorder.process.pid, os.WUNTRACED)
+        pause(recorder.process)
         program.do("tick 400000")
         recorder.process.send_signal(signal.SIGCONT)
         summary = recorder.stop()

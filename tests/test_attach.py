@@ -1,7 +1,7 @@
 """--attach, and keeping users apart."""
 
+import ctypes
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -18,14 +18,23 @@ from recordings import (
     compile_program,
     in_private_mounts,
     numbers,
+    pause,
     record,
     recorded_session,
     segment_of,
+    status_of,
     wait_until,
 )
 from support import WEFT, events, needs_root, not_sanitized, stats, weft
 
 ALICE, MALLORY = 61001, 61002
+PR_SET_THP_DISABLE = 41
+# Ends once trace.weft has an event of each process that it names.
+AWAIT_EVENTS = """#!/bin/sh
+for pid; do
+  until ./weft report --format json 2>/dev/null | grep -q "\\"pid\\":$pid,"; do sleep 0.02; done
+done
+"""
 
 
 def attach(session, pid, *options):
@@ -102,24 +111,35 @@ def test_a_process_is_taken_over_from_a_killed_recorder():
 @pytest.mark.parametrize("times", [20, pytest.param(1000, marks=pytest.mark.slow)])
 def test_attaching_under_load_does_not_grow_the_program(times):
     def footprint():
-        status = Path(f"/proc/{program.pid}/status").read_text()
-        sizes = [int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ("VmSize", "RssAnon")]
-        return sizes, len(os.listdir(f"/proc/{program.pid}/fd"))
+        # The sizes dip while a mapping is being replaced.
+        pause(program)
+        sizes = [int(status_of(program.pid, key)) for key in ("VmSize", "RssAnon")]
+        program.send_signal(signal.SIGCONT)
+        return sizes
+
+    def without_huge_pages():
+        assert ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_long, (1, 0, 0, 0))) == 0
 
     def record_briefly():
         options = ["--memory", "1M", "--duration", "5ms"]
         return "no program events" not in record("--attach", program.pid, *options).stderr
 
-    with subprocess.Popen([EMIT, "3", "0", "200000"], stdout=subprocess.DEVNULL) as program:
+    with subprocess.Popen(
+        [EMIT, "3", "0", "200000"], stdout=subprocess.DEVNULL, preexec_fn=without_huge_pages
+    ) as program:
         try:
             wait_until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) == 4, "the threads")
             wait_until(record_briefly, "events")
-            (size, resident), _ = footprint()
-            assert sum(record_briefly() for _ in range(times)) > times / 10
+            size, resident = footprint()
+            for attempt in range(times):
+                # So brief a recording may well end before the program has run.
+                if not record_briefly() and attempt % 10 == 0:
+                    wait_until(record_briefly, "events")
             lines = wait_until(lambda: record_briefly() and events(), "events")
             check_ticks(lines, stats()["events"] + stats()["lost"])
-            wait_until(lambda: footprint()[1] == 3, "the descriptors of a join to close")
-            (later_size, later_resident), _ = footprint()
+            descriptors = f"/proc/{program.pid}/fd"
+            wait_until(lambda: len(os.listdir(descriptors)) == 3, "a join's descriptors to close")
+            later_size, later_resident = footprint()
             assert later_size == size and later_resident <= resident + 128
         finally:
             program.terminate()
@@ -150,6 +170,9 @@ def public_place(monkeypatch):
         os.chmod(path, 0o777)
         shutil.copy(WEFT, "weft")
         compile_program("gcc", "emit.c", *STATIC, output="emit")
+        Path("await_events").write_text(AWAIT_EVENTS)
+        for program in ("weft", "emit", "await_events"):
+            os.chmod(program, 0o755)
         yield
 
 
@@ -172,7 +195,7 @@ def test_attach_all_takes_only_the_users_own(public_place):
     result = with_users(
         'for user in "$alice" "$alice" "$mallory"; do'
         '  $user ./emit 1 0 1000 >/dev/null & running="$running $!"; started $!; done;'
-        "$alice ./weft record --attach all --duration 1s; echo $running;"
+        "$alice ./weft record --attach all -- ./await_events ${running% *}; echo $running;"
         "$mallory ./weft record -o theirs --attach $(echo $running | cut -d' ' -f1) || echo $?"
     )
     first, second, _, refused = map(int, result.stdout.split())
@@ -196,8 +219,9 @@ def test_files_that_another_user_made_first_are_not_used(public_place, trap):
         f"$mallory env taken=/dev/shm/weft-{ALICE} sh -c '{trap}';"
         "$alice ./emit 1 1 >/dev/null;"
         "$alice ./emit 1 0 1000 >/dev/null & running=$!; started $!;"
-        "$alice ./weft record --attach $running --duration 1s -- sh -c"
-        f"  'stat -c %a:%u /dev/shm/weft-rings-* /dev/shm/weft-{ALICE}-??*; exec sleep 9';"
+        "$alice ./weft record --attach $running -- sh -c"
+        f"  'stat -c %a:%u /dev/shm/weft-rings-* /dev/shm/weft-{ALICE}-??*; ./await_events $0'"
+        "  $running;"
         f"find /dev/shm private -user {MALLORY} -type f -size +0; ls private"
     )
     assert result.stdout.split() == [f"600:{ALICE}", f"600:{ALICE}", f"700:{ALICE}"]

@@ -176,7 +176,10 @@ def test_cpus_that_the_recorder_was_not_allowed():
 @needs_babeltrace
 @not_sanitized
 def test_two_pid_namespaces_stay_two_processes():
-    one = f"echo name $0 tick 100 sleep 20 tick 100 | unshare --pid --fork {SCRIPTED}"
+    # They must overlap: the kernel gives the number of a namespace that has ended to the next.
+    both = "until [ -s done1 ] && [ -s done2 ]; do sleep 0.01; done"
+    script = f"echo name $0 tick 100; {both}; echo tick 100"
+    one = f"({script}) | unshare --pid --fork {SCRIPTED} >done$0"
     record("sh", "-c", f"sh -c '{one}' 1 & sh -c '{one}' 2 & wait")
     lines = check_with_babeltrace()
     check_ticks(lines, 400)

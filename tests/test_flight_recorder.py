@@ -1,41 +1,38 @@
 """--when-full overwrite, and its saves."""
 
 import json
-import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from recordings import (
     CPUS,
     EMIT,
+    SCRIPTED,
+    Session,
     check_ticks,
     check_with_babeltrace,
     losses,
     named,
     needs_babeltrace,
     numbers,
+    preloading,
     record_script,
     recorded_session,
     segment_of,
+    status_of,
     total,
     wait_until,
 )
-from support import WEFT, events, weft
+from support import WEFT, events, not_sanitized, weft
 
 FLIGHT = ["--when-full", "overwrite", "--memory", "256K"]
 
 
 def saves():
     return sorted(int(path.name) for path in Path("trace.weft/saves").glob("*"))
-
-
-def list_quietly(directory):
-    try:
-        return [name for name in os.listdir(directory) if not name.startswith(".")]
-    except FileNotFoundError:
-        return []
 
 
 def manifest(number):
@@ -80,19 +77,31 @@ def test_weft_save_merges_triggers_and_is_served_at_exit():
     assert numbers(events("trace.weft/saves/1")) == list(range(5))
 
 
-def test_save_on_a_slow_span():
-    rules = ["--save-on", "test:work > 300ms", "--save-on", "test:wrok>1ns"]
+def test_save_on_slow_spans_alone():
+    rules = ["--save-on", "test:work > 50ms", "--save-on", "test:wrok>1ns"]
     with recorded_session(*rules) as session:
-        session.do("span 0", "sleep 150")
-        assert saves() == []
-        # Sent together, so that the ticks follow at once.
-        session.do("span 310 tick 3")
+        session.pause()
+        session.do("span 0", "span 25", "sleep 60", "span 60", "span 0", "tick 3")
+        session.resume()
         wait_until(saves, "the save")
         summary = session.finish()
     assert "'test:wrok' matched no tracepoint\n  Did you mean 'test:work'?" in summary
     lines = events("trace.weft/saves/1")
-    assert [line["kind"] for line in named(lines, "test:work")] == ["begin", "end"] * 2
     assert numbers(lines) == [0, 1, 2] and saves() == [1]
+    # Any span may have been held up, so the trace says which were slow.
+    times = [line["ts"] for line in named(lines, "test:work")]
+    ms = [(end - begin) / 1e6 for begin, end in zip(times[::2], times[1::2], strict=True)]
+    triggers = 1 + manifest(1)["merged_triggers"]
+    assert len(ms) == 4 and sum(x > 51 for x in ms) <= triggers <= sum(x > 49 for x in ms)
+
+
+def test_a_save_waits_for_what_follows_its_trigger():
+    with recorded_session(*FLIGHT) as session:
+        before = time.monotonic()
+        session.do("save 1")
+        wait_until(saves, "the save")
+        assert time.monotonic() - before >= 0.1
+        session.finish()
 
 
 @pytest.mark.slow
@@ -123,6 +132,9 @@ def test_a_writer_that_overtakes_the_copy_tears_nothing(buffers, rounds):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as recorder:
         try:
             segment_of()
+            children = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children")
+            (program,) = children.read_text().split()
+            wait_until(lambda: int(status_of(program, "Threads")) > 1, "the writer")
             paths = [weft("save").stdout.strip() for _ in range(rounds)]
         finally:
             recorder.terminate()
@@ -133,29 +145,30 @@ def test_a_writer_that_overtakes_the_copy_tears_nothing(buffers, rounds):
         check_ticks(lines, len(numbers(lines)) + sum(losses(lines).values()))
 
 
+STOP_AT_FIRST_PACKET = """
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+ssize_t pwrite(int fd, const void* data, size_t size, off_t at) {
+  static int packets;
+  if (size > 65536 && packets++ == 0) raise(SIGSTOP);
+  return syscall(SYS_pwrite64, fd, data, size, at);
+}
+"""
+
+
+@not_sanitized
 def test_a_save_does_not_pause_the_program():
-    draft = Path("trace.weft/.save/user")
-
-    def stop_inside_a_save():
-        """True if the recorder is now stopped, with a part of the rings written."""
-        saves_before = saves()
+    recorder = [*preloading(STOP_AT_FIRST_PACKET), WEFT, "record"]
+    with Session(*recorder, "--when-full", "overwrite", "--memory", "8M", SCRIPTED) as session:
+        session.do(f"cpu {CPUS[0]}", "tick 200000")
         session.process.send_signal(signal.SIGUSR1)
-        while saves() == saves_before and len(list_quietly(draft)) < 2:
-            assert session.process.poll() is None
-        session.pause()
-        if len(list_quietly(draft)) >= 2 and not (draft / "index").exists():
-            return True
-        session.resume()
-        wait_until(lambda: saves() != saves_before, "the save")
-        return False
-
-    with recorded_session("--when-full", "overwrite", "--memory", "32M") as session:
-        session.do(f"cpu {CPUS[0]}", "tick 1000000")
-        wait_until(stop_inside_a_save, "a save to be caught halfway")
-        session.do("tick 2000000")  # more than a lap of the ring
+        wait_until(lambda: status_of(session.process.pid, "State") == "T", "a save to be halfway")
+        assert Path("trace.weft/.save/user").exists() and saves() == []
+        session.do("tick 800000")  # more than a lap of the ring
         session.resume()
         session.finish()
-    assert total() == 3_000_000 and total(f"trace.weft/saves/{saves()[-1]}") >= 1_000_000
+    assert total() == 1_000_000 and total("trace.weft/saves/1") >= 200_000
 
 
 def test_triggers_do_not_hammer_a_disk_that_failed():

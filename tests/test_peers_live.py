@@ -10,16 +10,8 @@ from pathlib import Path
 import pytest
 from agents import agent_pid, peer
 from recordings import CPUS, SCRIPTED, Session, losses, numbers
-from support import BIN, needs, needs_root, not_sanitized, run, weft
-from test_stream import (
-    WORKLOAD,
-    check_order,
-    next_event,
-    private_kb,
-    rest,
-    streaming,
-    summary_of,
-)
+from streams import WORKLOAD, check_order, next_event, private_kb, rest, streaming, summary_of
+from support import WEFT, needs, needs_root, not_sanitized, run, weft
 
 
 @contextlib.contextmanager
@@ -130,18 +122,11 @@ def test_a_peer_that_cannot_be_reached_runs_no_command():
 
 def test_profile_pairs_each_machines_spans():
     with Session(SCRIPTED) as program:
-        command = (
-            BIN / "weft",
-            "profile",
-            "--format",
-            "json",
-            "--name",
-            "near",
-            *peer("far", program),
-        )
+        command = WEFT, "profile", "--format", "json", "--name", "near", *peer("far", program)
         with Session(*command, "--", SCRIPTED) as profiler:
+            # In this order the peer's spans cannot be late, however long it is held up.
+            profiler.do("span 1", "sleep 50")
             program.do("span 1", "span 1", "span 1")
-            profiler.do("span 1")
             output, _ = profiler.process.communicate(timeout=60)
     pairs = json.loads(output)["pairs"]
     assert sorted((pair["host"], pair["count"]) for pair in pairs) == [("far", 3), ("near", 1)]

@@ -88,6 +88,7 @@ class Terminal:
             bufsize=0,
         )
         os.close(other_side)
+        self.received = b""
         self.shown = ""
 
     def resize(self, rows, columns):
@@ -99,9 +100,11 @@ class Terminal:
     def read(self):
         assert select.select([self.descriptor], [], [], 60)[0], self.shown
         try:
-            self.shown += os.read(self.descriptor, 65536).decode()
+            self.received += os.read(self.descriptor, 65536)
         except OSError:
             return False
+        # A read may end inside a character.
+        self.shown = self.received.decode(errors="replace")
         return True
 
     def wait_for_frame(self, holds):

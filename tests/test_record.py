@@ -20,11 +20,12 @@ from recordings import (
     babeltrace_counts,
     check_ticks,
     check_with_babeltrace,
-    compile_program,
     in_private_mounts,
+    is_running,
     losses,
     needs_babeltrace,
     numbers,
+    preloading,
     record,
     record_script,
     recorded_session,
@@ -168,7 +169,7 @@ def test_times_agree_with_the_wall(clock):
     assert before < wall < after - end["ts"]
 
 
-# Every wall clock jumps by STEP seconds once the file "stepped" exists.
+# Each clock for which STEPS holds jumps by STEP seconds once the file "stepped" exists.
 STEPPING_CLOCK = """
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -176,8 +177,7 @@ STEPPING_CLOCK = """
 #include <unistd.h>
 int clock_gettime(clockid_t id, struct timespec* now) {
   const long result = syscall(SYS_clock_gettime, id, now);
-  const int wall = id == CLOCK_REALTIME || id == CLOCK_REALTIME_COARSE || id == CLOCK_TAI;
-  if (wall && access("stepped", F_OK) == 0) now->tv_sec += STEP;
+  if ((STEPS) && access("stepped", F_OK) == 0) now->tv_sec += STEP;
   return (int)result;
 }
 int gettimeofday(struct timeval* out, void* zone) {
@@ -200,8 +200,8 @@ time_t time(time_t* out) {
     "step, options", [(3600, []), (-3600, ["-C", "mono"]), (-3600, ["--when-full", "overwrite"])]
 )
 def test_a_step_of_the_wall_clock_changes_no_order_and_no_duration(step, options):
-    compile_program("gcc", STEPPING_CLOCK, f"-DSTEP={step}", "-shared", "-fPIC", output="step.so")
-    stepping = ["env", f"LD_PRELOAD={Path('step.so').resolve()}"]
+    wall = "id == CLOCK_REALTIME || id == CLOCK_REALTIME_COARSE || id == CLOCK_TAI"
+    stepping = preloading(STEPPING_CLOCK, f"-DSTEP={step}", f"-DSTEPS={wall}")
     before = time.time_ns()
     with Session(*stepping, WEFT, "record", "--duration", "600s", *options, SCRIPTED) as session:
         session.do("tick 5")
@@ -283,7 +283,7 @@ def test_an_empty_trace_is_explained(arguments, message):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        (["--memory", "100G"], "--memory 100 GiB"),
+        (["--memory", "1000000G"], "does not fit in /dev/shm"),
         (["--memory", "1K"], "too little"),
         (["--memory", "64X"], "unknown unit"),
         (["--when-full", "drop"], "not one of discard, block, overwrite"),
@@ -329,18 +329,27 @@ def test_a_recording_that_is_moved_away_is_not_blamed_on_the_disk():
 
 
 def test_duration_ends_the_command():
-    emitted = int(record("--duration", "1s", EMIT, 1, 0, 5000).stdout)
+    patient = ["env", "--block-signal=TERM", WEFT]
+    emitted = int(run(*patient, "record", "--duration", "0.2s", EMIT, 1, 0, 5000).stdout)
     assert total() == emitted > 0
     record("--duration", "20ms", "sleep", "100")
 
 
-def test_a_command_that_failed_before_the_duration_passed_keeps_its_status():
-    with recorded_session("--duration", "1s") as session:
+@not_sanitized
+@pytest.mark.parametrize("has_failed", [True, False])
+def test_only_a_command_that_failed_before_the_duration_passed_keeps_its_status(has_failed):
+    stepping = preloading(STEPPING_CLOCK, "-DSTEP=3600", "-DSTEPS=id == CLOCK_MONOTONIC")
+    with Session(*stepping, WEFT, "record", "--duration", "3000s", SCRIPTED) as session:
+        # A flush shows that the duration has begun.
+        session.do("tick 1")
+        wait_until(lambda: stats(status=3)["events"] == 1, "the flush")
         session.pause()
-        session.start("exit 7")
-        time.sleep(1.1)
+        if has_failed:
+            session.start("exit 7")
+            wait_until(lambda: not is_running(session.pid), "the command to end")
+        Path("stepped").touch()
         session.resume()
-        session.finish(status=7)
+        assert session.process.wait(120) == (7 if has_failed else 0)
 
 
 def test_a_traced_process_that_outlives_the_command_is_reported():

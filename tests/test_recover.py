@@ -2,10 +2,13 @@
 
 import contextlib
 import mmap
+import os
+import platform
 import random
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -88,7 +91,8 @@ def test_blocked_writers_sleep_until_the_recorder_drains_or_dies(then):
         session.pause()
         session.start("tick 50000")
         waiting = Path(f"/proc/{session.pid}/syscall")
-        wait_until(lambda: waiting.read_text().split()[0] == "202", "the futex")
+        futex = {"x86_64": "202", "aarch64": "98"}[platform.machine()]
+        wait_until(lambda: waiting.read_text().split()[0] == futex, "the futex")
         session.process.send_signal(then)
         assert session.process.stdout.readline().startswith("done")
         session.finish(status=0 if then == signal.SIGCONT else -signal.SIGKILL)
@@ -108,7 +112,9 @@ def test_the_next_recorder_moves_stale_rings_out_of_memory():
             assert f"weft recover {Path(name).resolve()}" in weft("doctor").stdout
             record("true")
             assert segments[-1].exists()  # The program still writes to it.
-    shutil.rmtree("removed")
+            # Once the program has ended, any other test's recorder may write here.
+            if name == "removed":
+                shutil.rmtree(name)
     wait_until(lambda: record("true") and not any(map(Path.exists, segments)), "the sweep")
     weft("recover", "kept")
     assert numbers(events("kept")) == list(range(7))
@@ -117,6 +123,14 @@ def test_the_next_recorder_moves_stale_rings_out_of_memory():
         "user",
         "weft.json",
     ]
+
+
+def test_a_segment_that_its_recorder_has_yet_to_lock_is_left_alone():
+    with tempfile.NamedTemporaryFile(dir="/dev/shm", prefix="weft-rings-") as segment:
+        created = int(os.stat(segment.name).st_ctime)
+        wait_until(lambda: time.time() > created + 1.1, "the next second")
+        record("true")
+        assert os.path.exists(segment.name) or time.time() > created + 60
 
 
 @needs_babeltrace

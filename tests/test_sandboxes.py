@@ -1,8 +1,6 @@
 """Programs in sandboxes and under sanitizers."""
 
-from pathlib import Path
-
-from recordings import AWKWARD, SHARED, compile_program, named, record, total
+from recordings import AWKWARD, SHARED, compile_program, named, preloading, record, total
 from support import events, not_sanitized
 
 NO_WIPE_ON_FORK = """
@@ -17,8 +15,7 @@ int madvise(void* address, size_t size, int advice) {
 
 @not_sanitized
 def test_a_forked_child_is_itself_without_wipe_on_fork():
-    compile_program("gcc", NO_WIPE_ON_FORK, "-shared", "-fPIC", output="shim.so")
-    record("env", f"LD_PRELOAD={Path('shim.so').resolve()}", AWKWARD, "closed_descriptors")
+    record(*preloading(NO_WIPE_ON_FORK), AWKWARD, "closed_descriptors")
     marks = named(events(), "test:mark")
     assert [mark["pid"] for mark in marks] == [mark["fields"]["pid"] for mark in marks]
     assert len({mark["pid"] for mark in marks}) == 2

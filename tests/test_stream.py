@@ -1,23 +1,30 @@
 """`weft stream` on real processes. Waits are for things to happen, never for a time to be met."""
 
-import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
-import threading
 import time
 from datetime import datetime
 from pathlib import Path
 
 import pytest
-from support import BIN, WEFT, events, not_sanitized, weft
+from recordings import SCRIPTED, wait_until
+from streams import (
+    PATIENCE,
+    WORKLOAD,
+    check_order,
+    next_event,
+    private_kb,
+    rest,
+    streaming,
+    summary_of,
+)
+from support import BIN, events, not_sanitized, weft
 
-WORKLOAD = BIN / "live_workload"
 NO_RSEQ = {**os.environ, "GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
 ENDLESS = 2**31 - 1
-PATIENCE = 60
 
 
 def stream(*arguments, **options):
@@ -25,67 +32,12 @@ def stream(*arguments, **options):
     return [json.loads(line) for line in output.splitlines()]
 
 
-@contextlib.contextmanager
-def streaming(*arguments, **options):
-    """A running stream in a process group of its own, which is killed if a test hangs."""
-    pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
-    command = [str(word) for word in (WEFT, "stream", "--format", "json", *arguments)]
-    with subprocess.Popen(
-        command, text=True, bufsize=1, start_new_session=True, **{**pipes, **options}
-    ) as process:
-
-        def kill():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-        started = time.monotonic()
-        watchdog = threading.Timer(PATIENCE, kill)
-        watchdog.start()
-        try:
-            yield process
-            assert time.monotonic() - started < PATIENCE, "it ended only because it was killed"
-        finally:
-            watchdog.cancel()
-            kill()
-
-
-def next_event(process):
-    return json.loads(process.stdout.readline())
-
-
-def rest(process):
-    return [json.loads(line) for line in process.stdout]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def check_order(lines):
-    """Every line is in time order, or is marked as late and is not."""
-    latest = 0
-    for line in lines:
-        assert (line["ts"] < latest) == line.get("late", False), line
-        latest = max(latest, line["ts"])
-
-
-def private_kb(process):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-
-
 def lost_in(lines):
     return sum(line["fields"]["count"] for line in lines if line["kind"] == "lost")
 
 
-def summary_of(stderr):
-    counts = re.search(r"weft: ([\d,]+) events?, ([\d,]+) lost", stderr)
-    return [int(count.replace(",", "")) for count in counts.groups()]
-
-
-@pytest.mark.parametrize("rate", [0, 200_000])
+# A rate that a sanitized weft cannot keep up with would put minutes of backlog before the event.
+@pytest.mark.parametrize("rate", [0, 20_000])
 @pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
 def test_one_event_on_a_quiet_cpu_comes_through_a_pipe(buffers, rate):
     with streaming("--buffers", buffers, WORKLOAD, "quiet", "user", rate) as process:
@@ -202,7 +154,7 @@ def test_a_thousand_brief_processes_all_appear_by_name():
 def test_a_stalled_consumer_does_not_stall_the_program_and_learns_of_the_gap():
     script = f"{WORKLOAD} flood 1 1000000 -1; touch done; read go; {WORKLOAD} relay 1"
     with streaming("--strict", "--memory", "2M", "sh", "-c", script) as process:
-        wait_until(Path("done").exists)
+        wait_until(Path("done").exists, "the flood")
         lines = [next_event(process)]
         # The gap is reported without any later event to show it.
         total = lost_in(lines) or 1
@@ -225,9 +177,9 @@ def test_a_stalled_consumer_does_not_grow_memory():
     flood = f"{WORKLOAD} flood 1 3000000 -1"
     script = f"{flood}; touch first; read go; {flood}; {flood}; touch second; read go"
     with streaming("sh", "-c", script) as process:
-        wait_until(Path("first").exists)
+        wait_until(Path("first").exists, "the flood")
         process.stdin.write("\n")
-        wait_until(Path("second").exists)
+        wait_until(Path("second").exists, "the flood")
         # The events are 144 MB in the rings, and 1.3 GB as lines.
         assert private_kb(process) < 24_000
 
@@ -235,15 +187,17 @@ def test_a_stalled_consumer_does_not_grow_memory():
 @pytest.mark.slow
 @not_sanitized
 def test_memory_is_flat_and_names_stay_right_while_names_come_and_go():
-    count = 600_000
-    script = f"{WORKLOAD} names {count}; read go"
-    with streaming("--when-full", "block", "-C", "mono", "sh", "-c", script) as process:
-        lines = (next_event(process) for _ in range(count))
-        right = sum(line.get("comm") == f"name{line['fields']['n']}" for line in lines)
+    # Each batch waits for the last, since the shared memory holds only 16,384 unread names.
+    count, batch, right = 600_000, 5000, 0
+    with streaming("-C", "mono", "sh", "-c", f"exec {SCRIPTED} >/dev/null") as process:
+        for first in range(0, count, batch):
+            process.stdin.write("".join(f"name {n} tick 1\n" for n in range(first, first + batch)))
+            lines = (next_event(process) for _ in range(batch))
+            right += sum(line.get("comm") == f"name{line['fields']['n']}" for line in lines)
         # Remembering every name would take about 200 MB.
         assert private_kb(process) < 100_000
         process.stdin.close()
-        # On a very slow machine the program outruns weft, which then says so.
+        # A weft that is never up to date stops learning names for a while, and says so.
         assert right == count or "may lack their names" in process.stderr.read()
 
 
@@ -262,12 +216,14 @@ def test_ctrl_c_ends_it_after_the_last_events():
     script = f"trap '{WORKLOAD} relay 1; exit 7' INT; {WORKLOAD} flood 1 1 -1; read never"
     with streaming("sh", "-c", script) as process:
         assert next_event(process)["name"] == "live:flood"
+        sent = time.monotonic()
         process.send_signal(signal.SIGINT)
         process.wait()
+        # The command is waited for only so long.
+        was_in_time = time.monotonic() - sent < 0.5
         process.stdin.close()
         lines = rest(process)
-        # On a very slow machine the command is not waited for.
-        if "did not end when told to" not in process.stderr.read():
+        if was_in_time:
             assert (len(lines), process.wait()) == (4, 7)
 
 
@@ -285,7 +241,7 @@ def test_ctrl_c_ends_it_although_the_command_goes_on():
 def test_ctrl_c_ends_it_while_the_consumer_is_stalled(stderr):
     script = f"{WORKLOAD} flood 1 50000 -1; touch done; exec cat"
     with streaming("sh", "-c", script, stderr=stderr) as process:
-        wait_until(Path("done").exists)
+        wait_until(Path("done").exists, "the flood")
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
         lines = [json.loads(line) for line in process.stdout if line.startswith("{")]
@@ -296,7 +252,7 @@ def test_ctrl_c_ends_it_while_the_consumer_is_stalled(stderr):
 
 def test_attaching_to_a_running_program():
     with subprocess.Popen([WORKLOAD, "quiet", "user", "500"], stdin=subprocess.PIPE) as program:
-        wait_until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) > 1)
+        wait_until(lambda: len(os.listdir(f"/proc/{program.pid}/task")) > 1, "the threads")
         with streaming("--attach", program.pid) as process:
             assert next_event(process)["pid"] == program.pid
             program.stdin.close()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from recordings import wait_until
-from support import ROOT, WEFT, weft
+from support import ROOT, WEFT, needs_root, weft
 from timelines import begin, end, event, write_recording
 from viewing import Viewer, viewing
 
@@ -257,7 +257,7 @@ def test_the_browser_gets_a_ticket_that_works_once():
         assert own.get(ticket).status == 403
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+@needs_root
 def test_another_user_who_sees_the_ticket_cannot_use_it():
     with viewing_with_browser() as own:
         ticket = opened_path()

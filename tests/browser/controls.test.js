@@ -77,7 +77,7 @@ describe("the page", () => {
     await viewer.open(start);
     await viewer.page.getByRole("button", { name: "42 events lost" }).click();
     await viewer.selected(loss.ts);
-    assert.ok((await viewer.view()).to > 70n * MS);
+    await viewer.eventually(async () => assert.ok((await viewer.view()).to > 70n * MS));
   });
 
   it("zooms at the pointer and pans, by wheel, drag and keys", async () => {
@@ -102,7 +102,9 @@ describe("the page", () => {
 
     const held = await viewer.point(worker(), 15n * MS);
     await viewer.drag(held, { ...held, x: held.x + 200 });
-    assert.ok(Math.abs((await viewer.point(worker(), 15n * MS)).x - held.x - 200) <= 1);
+    await viewer.eventually(async () =>
+      assert.ok(Math.abs((await viewer.point(worker(), 15n * MS)).x - held.x - 200) <= 1),
+    );
 
     // How far a key goes depends on how long it is down, so each starts from one deep view.
     const zoomsOut = (before, now) => assert.ok(now.length > before.length);
@@ -128,14 +130,18 @@ describe("the page", () => {
     await viewer.page.keyboard.down("Shift");
     await viewer.drag(...ends);
     await viewer.page.keyboard.up("Shift");
-    const range = await viewer.details("range");
-    assert.deepEqual(
-      [range.From, range.To, exactNs(range.Length)],
-      [seconds(inner.ts), seconds(inner.end), inner.duration],
-    );
+    await viewer.eventually(async () => {
+      const range = await viewer.details("range");
+      assert.deepEqual(
+        [range.From, range.To, exactNs(range.Length)],
+        [seconds(inner.ts), seconds(inner.end), inner.duration],
+      );
+    });
     await press("f");
-    const { from, to, length } = await viewer.view();
-    assert.ok(from < inner.ts && to > inner.end && length < 2 * inner.duration);
+    await viewer.eventually(async () => {
+      const { from, to, length } = await viewer.view();
+      assert.ok(from < inner.ts && to > inner.end && length < 2 * inner.duration);
+    });
     await viewer.page.goBack();
     await viewer.eventually(async () => assert.equal((await viewer.view()).from, start.from));
   });
@@ -160,7 +166,7 @@ describe("the page", () => {
     await viewer.load(viewer.page.url());
     await viewer.assertSelected(inner);
     assert.equal(await viewer.page.locator(".label .name").first().textContent(), "worker");
-    assert.ok((await picture()) === before);
+    await viewer.eventually(async () => assert.ok((await picture()) === before));
   });
 
   it("makes the best of a mangled address", async () => {
@@ -243,10 +249,10 @@ describe("the page", () => {
     });
     await viewer.page.reload();
     await viewer.page.locator("#facts").getByText("reading, 30%").waitFor();
-    await viewer.eventually(async () =>
-      assert.equal(await viewer.pixel({ ...unread, x: 500 }), await viewer.theme("page")),
-    );
-    assert.equal(await viewer.pixel(unread), await viewer.theme("group"));
+    await viewer.eventually(async () => {
+      assert.equal(await viewer.pixel({ ...unread, x: 500 }), await viewer.theme("page"));
+      assert.equal(await viewer.pixel(unread), await viewer.theme("group"));
+    });
     await viewer.page.unrouteAll({ behavior: "wait" });
     await viewer.settle();
     assert.equal(await viewer.pixel(unread), await viewer.theme("page"));

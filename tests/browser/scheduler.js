@@ -44,10 +44,9 @@ export async function checkStay(viewer, stay) {
   const thread = viewer.label(stay.name, stay.tid);
   const colourAt = async (from, to) =>
     viewer.pixel(await viewer.point(thread, (from + to) / 2n, "state"));
-  assert.equal(await colourAt(stay.ts, stay.end), await viewer.theme("running"));
-  assert.equal(await colourAt(stay.wakeup.ts, stay.ts), await viewer.theme("runnable"));
-
   await viewer.eventually(async () => {
+    assert.equal(await colourAt(stay.ts, stay.end), await viewer.theme("running"));
+    assert.equal(await colourAt(stay.wakeup.ts, stay.ts), await viewer.theme("runnable"));
     assert.match(
       (await viewer.details("facts"))["Woken by"],
       new RegExp(` ${stay.wakeup.waker.tid}$`),

@@ -67,8 +67,15 @@ void fault_inside_event() {
 }
 
 void exiting_threads() {
-  for (int i = 0; i < 50; ++i)
-    std::thread([] { thread_local const Lifetime object("thread"); }).join();
+  for (int i = 0; i < 50; ++i) {
+    pid_t tid = 0;
+    std::thread([&tid] {
+      thread_local const Lifetime object("thread");
+      tid = gettid();
+    }).join();
+    // A joined thread is still known to the kernel for a moment, and until then keeps its ring.
+    while (tgkill(getpid(), tid, 0) == 0) usleep(100);
+  }
 }
 
 void forks() {

@@ -1,5 +1,5 @@
 /* emit THREADS EVENTS [RATE]: each thread writes EVENTS numbered events, at RATE a second if given.
- * EVENTS may be 0, for "until SIGTERM". Prints how many were written in all. */
+ * EVENTS may be 0, for "until SIGTERM, and at least one". Prints how many were written in all. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
@@ -26,7 +26,7 @@ static void* write_events(void* argument) {
   const struct timespec pause = {0, rate != 0 ? 999999999 / rate * burst : 0};
   pthread_barrier_wait(&together);
   long count = 0;
-  for (; (events_each == 0 || count < events_each) && !stopping; ++count) {
+  for (; count == 0 || (count != events_each && !stopping); ++count) {
     WEFT_EVENT("test:tick", (writer, writer), (n, (unsigned)count));
     if (rate != 0 && count % burst == 0) nanosleep(&pause, NULL);
   }
@@ -42,6 +42,11 @@ int main(int argc, char** argv) {
   events_each = strtol(argv[2], NULL, 10);
   rate = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
   signal(SIGTERM, stop);
+  /* A caller blocks it so that it cannot come before the handler. */
+  sigset_t term;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  sigprocmask(SIG_UNBLOCK, &term, NULL);
   pthread_barrier_init(&together, NULL, (unsigned)threads);
   pthread_attr_t small;
   pthread_attr_init(&small);

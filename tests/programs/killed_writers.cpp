@@ -47,6 +47,7 @@ int main(int argc, char** argv) {
     }
     _exit(0);
   }
+  while (shared.healthy == 0) usleep(100);
   std::mt19937 random(1);
   for (long kill = std::strtol(argv[1], nullptr, 10); kill > 0; --kill) {
     shared.finished = 0;

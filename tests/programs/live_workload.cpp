@@ -1,5 +1,4 @@
 // Work for the tests and benchmarks of live commands. Run it without arguments for its modes.
-#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -23,7 +22,6 @@ constexpr const char* kUsage = R"(usage: live_workload MODE
   quiet user|kernel RATE    floods CPU 0 until stdin ends; each number read is a CPU for one event
   relay COUNT               two threads take turns, with every kind of tracepoint
   processes COUNT           each names itself, writes an event and lives for 1 ms
-  names COUNT               one thread takes a new name for each event, 50,000 times a second
   stamp TEXT                prints the lines of stdin that hold TEXT, after the time they came
 )";
 
@@ -134,13 +132,6 @@ void processes(int count) {
   }
 }
 
-void names(long count) {
-  at_rate(count, 50'000, [](int n) {
-    pthread_setname_np(pthread_self(), ("name" + std::to_string(n)).c_str());
-    WEFT_EVENT("live:named", (n, n));
-  });
-}
-
 void stamp(const char* wanted) {
   for (char line[4096]; std::fgets(line, sizeof line, stdin) != nullptr;) {
     if (std::strstr(line, wanted) != nullptr) std::printf("%ld %s", now_ns(), line);
@@ -161,8 +152,6 @@ int main(int argc, char** argv) {
     relay(std::atoi(argv[2]));
   } else if (is("processes", 1)) {
     processes(std::atoi(argv[2]));
-  } else if (is("names", 1)) {
-    names(std::atol(argv[2]));
   } else if (is("stamp", 1)) {
     stamp(argv[2]);
   } else {
