@@ -90,7 +90,7 @@ void LivePeer::collect() {
   LiveInbox::Mail mail = inbox_.take(unread);
   const std::int64_t now = time_.clock.now();
   if (mail.bytes != 0 || mail.caught_up || mail.had_to_wait) heard_at_ = now;
-  if (mail.had_to_wait) held_back_at_ = now;
+  if (mail.had_to_wait) hold_.had_to_wait(now);
 
   kallsyms_ += mail.kallsyms;
   printk_formats_ += mail.printk_formats;
@@ -123,8 +123,7 @@ void LivePeer::guess_shift() {
       std::make_shared<const ClockSync>(ClockSync{.table = guessed_shift(own, recorder)}));
 }
 
-// A peer holds the merge for a second at most, unless it is behind because it was made to wait and
-// is catching up. If what is held fills the inbox, its word cannot come, so all that goes out.
+// If what is held fills the inbox, the peer's word cannot come, so all that goes out.
 void LivePeer::move_watermark(bool is_full) {
   const std::int64_t now = time_.clock.now();
   const PeerTicks complete = is_full ? newest_ : caught_up_;
@@ -133,10 +132,7 @@ void LivePeer::move_watermark(bool is_full) {
     const auto ticks = static_cast<std::uint64_t>(time_.shift.earliest(complete));
     reached = std::min(now, time_.clock.at(ticks));
   }
-  if (reached > time_.watermark) advanced_at_ = now;
-  const bool is_catching_up = now - std::min(held_back_at_, advanced_at_) < kLongestSilence;
-  if (!is_catching_up) reached = std::max(reached, now - kLongestSilence);
-  time_.watermark = std::max(time_.watermark, reached);
+  time_.watermark = hold_.watermark(now, std::max(time_.watermark, reached));
 }
 
 void LivePeer::end(bool is_whole) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/live_hold.h"
 #include "capture/live_inbox.h"
 #include "capture/live_kernel_trace.h"
 #include "capture/live_peer_feed.h"
@@ -61,8 +62,7 @@ class LivePeer {
   PeerTicks caught_up_{};
   PeerTicks newest_{};  // of all that it has sent
   std::int64_t heard_at_ = 0;
-  std::int64_t held_back_at_ = -kLongestSilence;  // when it last had to wait for the session
-  std::int64_t advanced_at_ = 0;
+  LiveHold hold_;
   bool has_ended_ = false;
 };
 
