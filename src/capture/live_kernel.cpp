@@ -14,19 +14,13 @@ constexpr int kWakePercent = 25;
 constexpr std::int64_t kTaskInterval = 100 * kLiveMillisecond;
 constexpr std::int64_t kMuteTime = 250 * kLiveMillisecond;
 
-KernelSetup describe(const ftrace::Session& session) {
+KernelSetup describe(const ftrace::Session& session, const ftrace::Settings& settings) {
   std::vector<KernelSetup::Buffer> buffers;
-  // A trigger can enable any event.
-  bool has_triggers = false;
   for (const ftrace::Session::Buffer& buffer : session.buffers()) {
     buffers.push_back({buffer.settings.name, buffer.instance});
-    for (const ftrace::EventRequest& event : buffer.settings.events) {
-      for (const std::string& trigger : event.triggers) {
-        has_triggers |= trigger.starts_with("enable_event");
-      }
-    }
   }
-  return KernelSetup::describe(std::move(buffers), {.all_formats = has_triggers});
+  return KernelSetup::describe(std::move(buffers),
+                               {.all_formats = ftrace::enables_events(settings)});
 }
 
 }  // namespace
@@ -38,7 +32,7 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   session_.emplace(options.ftrace, ftrace::Session::Plan{.clock = clock.clock.name,
                                                          .top_level = options.top_level,
                                                          .wake_percent = kWakePercent});
-  const KernelSetup setup = describe(*session_);
+  const KernelSetup setup = describe(*session_, options.ftrace);
   session_->arm(command);
   session_->hide_own_threads();
   calibration_ = setup.calibration;

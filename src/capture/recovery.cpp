@@ -11,6 +11,7 @@
 #include "capture/peer_set.h"
 #include "capture/program_capture.h"
 #include "capture/recording_clock.h"
+#include "capture/recovery_room.h"
 #include "capture/save_shelf.h"
 #include "capture/stale_segments.h"
 
@@ -124,6 +125,7 @@ std::optional<Recovery> recover_recording(const std::string& output) {
   if (manifest.finished) return std::nullopt;
   if (manifest.boot_id == boot_id()) refine_clock(manifest.clock);
   remove_tree(draft_save_path(output));
+  check_room_for_kernel_buffers(directory + kKernelSpool);
 
   Recovery recovery;
   const std::unique_ptr<SegmentFile> segment =

@@ -1,4 +1,5 @@
 #include "cli/kernel_step.h"
+#include "ftrace/changes.h"
 
 namespace weft::cli {
 namespace {
@@ -11,7 +12,11 @@ class Stop : public KernelStep {
   }
 
   int run(const std::vector<std::string>& /*arguments*/) override {
-    for (const ftrace::Instance& buffer : buffers()) buffer.write("tracing_on", "0");
+    const std::vector<ftrace::Instance> wanted = buffers();
+    // A recorder's buffer is refused: its recording would not show the gap.
+    ftrace::Changes claims;
+    for (const ftrace::Instance& buffer : wanted) claims.claim(buffer);
+    for (const ftrace::Instance& buffer : wanted) buffer.write("tracing_on", "0");
     return 0;
   }
 };

@@ -68,6 +68,17 @@ bool hide_system_calls(Changes& changes, const Instance& instance, const EventSe
 
 }  // namespace
 
+bool enables_events(const Settings& settings) {
+  for (const BufferSettings& buffer : settings.buffers) {
+    for (const EventRequest& event : buffer.events) {
+      for (const std::string& trigger : event.triggers) {
+        if (trigger.starts_with("enable_event")) return true;
+      }
+    }
+  }
+  return false;
+}
+
 bool in_first_pid_namespace() {
   constexpr ino_t kFirstNamespace = 0xeffffffc;
   struct stat status {};
@@ -198,10 +209,21 @@ void Session::arm(pid_t command) {
 
 void Session::start() {
   for (const Buffer& buffer : buffers_) buffer.instance.write("tracing_on", "1");
+  is_on_ = true;
 }
 
 void Session::stop() {
-  for (const Buffer& buffer : buffers_) buffer.instance.write("tracing_on", "0");
+  for (const Buffer& buffer : buffers_) {
+    const bool was_stopped = is_on_ && buffer.instance.setting("tracing_on") == "0";
+    buffer.instance.write("tracing_on", "0");
+    if (was_stopped) {
+      tell_user(
+          fmt::format("a trigger or another program turned off tracing in {}\nIts later events are "
+                      "missing, and not counted as lost.",
+                      buffer.instance.title()));
+    }
+  }
+  is_on_ = false;
 }
 
 }  // namespace weft::ftrace

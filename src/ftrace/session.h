@@ -42,6 +42,7 @@ class Session {
   // otherwise add to it.
   void hide_own_threads();
   void start();
+  // Tells the user of a buffer that something else had stopped.
   void stop();
 
  private:
@@ -55,7 +56,11 @@ class Session {
   Plan plan_;
   Changes changes_;
   std::vector<Buffer> buffers_;
+  bool is_on_ = false;
 };
+
+// Whether a trigger may turn on other events. A reader elsewhere then needs every format.
+bool enables_events(const Settings& settings);
 
 // If not, /proc and getpid number tasks differently from the kernel's events.
 bool in_first_pid_namespace();
