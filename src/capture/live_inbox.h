@@ -55,6 +55,7 @@ class LiveInbox final : public PeerSink {
   void caught_up(PeerTicks time) override;
   void history_complete() override {}
   void wants_save(const std::string&) override {}
+  void wants_stop() override {}
   void remark(const std::string& text) override;
   void kernel_setup(const KernelSetup& setup) override;
   void kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) override;

@@ -41,6 +41,9 @@ class PeerSink : public KernelSink {
   virtual void history_complete() = 0;
   // The peer's own triggers want the flight recorder to save.
   virtual void wants_save(const std::string& trigger) = 0;
+  // A flight recorder's agent was told to end. It waits for Peer::stop(), so that its last history
+  // does not run into a save.
+  virtual void wants_stop() = 0;
   // Something for the summary.
   virtual void remark(const std::string& text) = 0;
 };

@@ -30,6 +30,7 @@ struct PeerSet::Member {
   std::string name;
   std::unique_ptr<PeerStore> store;
   bool is_saving = false;
+  bool is_stopping = false;  // at its own wish, so all that still comes is for the recording
   bool failure_was_told = false;
   bool ended_during_save = false;  // so the save took what was meant for the recording
   PeerThread thread;               // last, so that it ends first
@@ -114,6 +115,8 @@ void PeerSet::start(const Pause& pause) {
 
 void PeerSet::service() {
   for (const auto& member : members_) {
+    if (member->store->waits_to_be_stopped() && !std::exchange(member->is_stopping, true))
+      member->thread.peer().stop();
     if (!member->thread.has_failed() || std::exchange(member->failure_was_told, true)) continue;
     tell_user(fmt::format("{} is no longer recorded: {}", member->name, member->thread.failure()));
     next_list_at_ = 0;
@@ -152,7 +155,7 @@ bool PeerSet::all_ended() const {
 void PeerSet::ask_for_save(const std::string& draft, std::uint32_t number) {
   make_directory(draft + kPeersDirectory);
   for (const auto& member : members_) {
-    if (member->thread.is_idle()) continue;
+    if (member->thread.is_idle() || member->is_stopping) continue;
     member->store->begin_save(peer_directory(draft, member->name), number);
     member->is_saving = true;
     member->thread.peer().ask_for_history();

@@ -24,7 +24,8 @@ class PeerSet {
 
   // Returns when each is tracing or has failed. Throws if one refuses, or if no machine is left.
   void start(const Pause& pause);
-  // Tells of peers that have failed, and keeps peers.json fresh in case the recorder is killed.
+  // Between saves: stops the peers that wait for it, tells of those that have failed, and keeps
+  // peers.json fresh in case the recorder is killed.
   void service();
   // Why peers want the flight recorder to save.
   std::vector<std::string> take_triggers();

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "capture/kernel_task_log.h"
+#include "dat/limits.h"
 
 namespace weft {
 namespace {
@@ -15,7 +16,6 @@ constexpr std::uint64_t kMostSymbolBytes = 64 << 20;
 constexpr std::uint64_t kMostTaskBytes = 128 << 20;
 constexpr std::size_t kMostStreams = 8192;
 constexpr std::uint32_t kSmallestSubbuffer = 1 << 10;
-constexpr std::uint32_t kLargestSubbuffer = 8 << 20;
 
 std::uint64_t events_in(Bytes subbuffers, const kevent::SubbufferLayout& layout) {
   std::uint64_t count = 0;
@@ -52,7 +52,7 @@ void PeerSpool::kernel_setup(const KernelSetup& setup) {
     fail("it described its kernel's buffers wrongly");
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     const kevent::SubbufferLayout layout = buffer.layout();
-    if (layout.size < kSmallestSubbuffer || layout.size > kLargestSubbuffer)
+    if (layout.size < kSmallestSubbuffer || layout.size > dat::kLargestSubbuffer)
       fail("it has sub-buffers of {} bytes", layout.size);
     buffers_.push_back({layout, limit_for_cpu(options_, flight_recorder_, buffer.ring_bytes)});
   }

@@ -44,6 +44,13 @@ PeerStore::PeerStore(std::string directory, Manifest machine, const PeerOptions&
              options.program.when_full == ring::WhenFull::overwrite, share_) {
   make_directory(directory_);
   write_manifest(directory_, manifest_);
+  if (share_ == 0) reserve_.emplace(directory_, directory_ + kKernelSpool);
+}
+
+std::unique_lock<std::mutex> PeerStore::admit(std::uint64_t bytes) {
+  std::unique_lock lock(mutex_);
+  if (reserve_ && bytes != 0) reserve_->admit(bytes);
+  return lock;
 }
 
 UserTrace& PeerStore::trace() {
@@ -76,12 +83,12 @@ void PeerStore::joined_from_other_namespace() {
 }
 
 void PeerStore::packet(RingId ring, const PacketContent& packet) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = admit(sizeof(PacketHeader) + packet.size);
   trace().append(ring, packet);
 }
 
 void PeerStore::threads(std::span<const ThreadRecord> records) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = admit(records.size() * kThreadLineSize);
   try {
     append_threads(target_, records);
     thread_lines_ += records.size();
@@ -123,17 +130,17 @@ void PeerStore::kernel_setup(const KernelSetup& setup) {
 }
 
 void PeerStore::kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = admit(subbuffers.size());
   spool_.kernel_subbuffers(buffer, cpu, subbuffers);
 }
 
 void PeerStore::kernel_tasks(std::span<const dat::TaskName> tasks) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = admit(tasks.size() * kThreadLineSize);
   spool_.kernel_tasks(tasks);
 }
 
 void PeerStore::kernel_symbols(std::string_view kallsyms, std::string_view printk_formats) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = admit(kallsyms.size() + printk_formats.size());
   spool_.kernel_symbols(kallsyms, printk_formats);
 }
 

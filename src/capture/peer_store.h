@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "capture/disk_reserve.h"
 #include "capture/peer.h"
 #include "capture/peer_spool.h"
 #include "capture/user_trace.h"
@@ -20,6 +21,7 @@ class PeerStore final : public PeerSink {
   PeerStore(std::string directory, Manifest machine, const PeerOptions& options);
 
   bool has_started() const { return has_started_; }
+  bool waits_to_be_stopped() const { return wants_stop_; }
   std::vector<std::string> take_triggers();
   std::vector<std::string> remarks() const;
   // Why the disk took no more program events.
@@ -42,6 +44,7 @@ class PeerStore final : public PeerSink {
   void caught_up(PeerTicks /*time*/) override {}
   void history_complete() override { has_history_ = true; }
   void wants_save(const std::string& trigger) override;
+  void wants_stop() override { wants_stop_ = true; }
   void remark(const std::string& text) override;
 
   void kernel_setup(const KernelSetup& setup) override;
@@ -51,6 +54,8 @@ class PeerStore final : public PeerSink {
   void kernel_ending(const KernelEnding& ending) override;
 
  private:
+  // Returns with the lock held, if the disk has room for `bytes` more from the peer.
+  std::unique_lock<std::mutex> admit(std::uint64_t bytes);
   UserTrace& trace();
   Totals write_out(bool is_whole);
   void leave_save();
@@ -59,11 +64,13 @@ class PeerStore final : public PeerSink {
   const std::uint64_t share_;  // of the disk, for each kind of event
   std::atomic<bool> has_started_ = false;
   std::atomic<bool> has_history_ = false;
+  std::atomic<bool> wants_stop_ = false;
 
   mutable std::mutex mutex_;
   std::string target_;  // the directory, or a save's
   Manifest manifest_;
   PeerSpool spool_;
+  std::optional<DiskReserve> reserve_;  // unless --max-size has set the limit
   std::optional<UserTrace> trace_;
   std::map<std::uint32_t, Description> descriptions_;
   bool has_other_namespaces_ = false;

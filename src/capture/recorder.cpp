@@ -133,7 +133,7 @@ class Recorder {
   }
 
   void save_if_due(bool last) {
-    schedule_.collect();
+    schedule_.collect(now_on(manifest_.clock));
     for (const std::string& trigger : peers_ ? peers_->take_triggers() : std::vector<std::string>())
       schedule_.request_by_peer(trigger);
     const std::optional<SaveSchedule::Save> save = schedule_.due(last);
@@ -163,6 +163,8 @@ class Recorder {
     if (peers_) peers_->ask_for_save(draft, save.number);
     // The program's rings go first: they are overwritten soonest.
     Totals totals = program_ ? program_->write_history(draft, manifest) : Totals{};
+    const bool is_late = save.may_lack_trigger(totals);
+    if (is_late) manifest.trigger += ", whose events may have been overwritten since";
     if (kernel_) {
       kernel_->snapshot();
       totals +=
@@ -177,6 +179,7 @@ class Recorder {
     if (!options_.writes_plain_dat()) write_finished_manifest(draft, manifest, totals);
     subjects_.account().give(draft);
     shelf_.finish(save.number);
+    if (is_late) ++late_saves_;
   }
 
   void finish() {
@@ -198,6 +201,7 @@ class Recorder {
     subjects_.account().give(output_.path());
     if (failed_saves_ != 0)
       result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
+    if (late_saves_ != 0) result_.remarks.push_back(remark_on_late_saves(late_saves_));
     result_.command_status = subjects_.conclude(result_.remarks);
   }
 
@@ -278,6 +282,7 @@ class Recorder {
   std::int64_t clock_baseline_ = kFlushInterval;
   bool warming_ = false;
   std::uint64_t failed_saves_ = 0;
+  std::uint64_t late_saves_ = 0;
   RecordResult result_;
 };
 

@@ -173,4 +173,11 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
   return remarks;
 }
 
+std::string remark_on_late_saves(std::uint64_t count) {
+  return fmt::format(
+      "{} of the saves may lack the events that triggered them: a ring was overwritten first\nA "
+      "larger --memory keeps a longer history.",
+      format_count(count));
+}
+
 }  // namespace weft

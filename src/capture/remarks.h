@@ -19,4 +19,7 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
 std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Layout& layout,
                                            std::uint64_t ring_memory, std::uint64_t bytes_written);
 
+// For saves of which SaveSchedule::Save::may_lack_trigger() held.
+std::string remark_on_late_saves(std::uint64_t count);
+
 }  // namespace weft

@@ -25,14 +25,19 @@ void SaveSchedule::request_by_peer(const std::string& trigger) {
   deadline_ = monotonic_ns();
 }
 
-void SaveSchedule::collect() {
+void SaveSchedule::collect(Ticks now) {
   const auto take = [](const std::atomic<std::uint32_t>& counter, std::uint32_t& seen) {
-    const std::uint32_t now = counter.load();
-    return now - std::exchange(seen, now);
+    const std::uint32_t total = counter.load();
+    return total - std::exchange(seen, total);
   };
   const ring::Header& header = segment_.header();
-  request("--save-on", take(header.span_requests, span_requests_), false);
-  request("weft_save()", take(header.program_requests, program_requests_), false);
+  const std::uint32_t spans = take(header.span_requests, span_requests_);
+  const std::uint32_t calls = take(header.program_requests, program_requests_);
+  request("--save-on", spans, false);
+  request("weft_save()", calls, false);
+  if (pending_ && !pending_->triggered_after && (spans != 0 || calls != 0))
+    pending_->triggered_after = collected_at_;
+  collected_at_ = now;
   request("weft save", take(header.command_requests, command_requests_), true);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "capture/segment_file.h"
+#include "capture/totals.h"
 
 namespace weft {
 
@@ -20,6 +21,12 @@ class SaveSchedule {
     std::uint32_t number;
     std::string trigger;
     std::uint64_t merged;
+    std::optional<Ticks> triggered_after;  // if a program on this machine is among the triggers
+
+    // `programs` is of the history that was copied for it.
+    bool may_lack_trigger(const Totals& programs) const {
+      return triggered_after && programs.whole_from > triggered_after;
+    }
   };
 
   explicit SaveSchedule(const SegmentFile& segment) : segment_(segment) {}
@@ -28,7 +35,7 @@ class SaveSchedule {
   // The peer has already waited for what follows its trigger.
   void request_by_peer(const std::string& trigger);
   // Takes the requests that programs and the save command have left in the segment.
-  void collect();
+  void collect(Ticks now);
 
   // How soon due() should be asked again; nothing if no save is pending.
   std::optional<std::int64_t> wait_ns() const;
@@ -46,6 +53,7 @@ class SaveSchedule {
   std::uint32_t program_requests_ = 0;
   std::uint32_t span_requests_ = 0;
   std::uint32_t command_requests_ = 0;
+  Ticks collected_at_{};
   std::uint32_t saves_ = 0;
   bool last_failed_ = false;
   std::int64_t saved_at_ = 0;

@@ -5,6 +5,7 @@
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
+#include "ftrace/session.h"
 
 namespace weft::remote {
 namespace {
@@ -18,18 +19,6 @@ std::string choose_clock(const Request& request) {
   const bool has_it = request.clock == kCounterClock && !counter_objection() &&
                       (request.clock == kTscClock || !request.kernel.wanted());
   return request.insists_on_clock || has_it ? request.clock : "mono";
-}
-
-// A trigger can turn on any event, whose format the recorder cannot look up later.
-bool enables_events(const KernelOptions& options) {
-  for (const ftrace::BufferSettings& buffer : options.ftrace.buffers) {
-    for (const ftrace::EventRequest& event : buffer.events) {
-      for (const std::string& trigger : event.triggers) {
-        if (trigger.starts_with("enable_event")) return true;
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace
@@ -51,7 +40,7 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
     if (!options_.is_flight_recorder()) drain_ = new_drain();
   }
   if (!options_.kernel.wanted()) return;
-  options_.kernel.file.all_formats |= enables_events(options_.kernel);
+  options_.kernel.file.all_formats |= ftrace::enables_events(options_.kernel.ftrace);
   kernel_.emplace(options_.kernel,
                   KernelCapture::Plan{.clock = options_.clock,
                                       .flight_recorder = options_.is_flight_recorder(),
@@ -148,9 +137,10 @@ void AgentCapture::work(int wake) {
   const bool is_warming = subjects_->segment().warm_up();
   if (options_.is_flight_recorder()) {
     if (threads_) threads_->update(is_due);
-    schedule_->collect();
+    schedule_->collect(now_on(machine().clock));
     if (const auto save = schedule_->due(false)) {
       sink_.wants_save(save->trigger);
+      if (!wanted_save_) wanted_save_ = save;
       schedule_->done(*save, true);
     }
   } else if (is_due) {
@@ -178,6 +168,8 @@ void AgentCapture::send_history() {
   if (!options_.is_flight_recorder()) fail("the recorder asked for a history that is not kept");
   send_clock();
   if (threads_) send_programs(Drain::Reach::final);
+  if (wanted_save_ && wanted_save_->may_lack_trigger(totals_)) ++late_saves_;
+  wanted_save_.reset();
   if (kernel_) kernel_->snapshot();
   sink_.history_complete();
 }
@@ -196,6 +188,7 @@ void AgentCapture::finish() {
   for (const std::string& remark :
        remarks_on_losses(totals_, segment->layout(), segment.ring_memory(), bytes_))
     sink_.remark(remark);
+  if (late_saves_ != 0) sink_.remark(remark_on_late_saves(late_saves_));
 }
 
 }  // namespace weft::remote

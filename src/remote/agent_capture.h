@@ -55,6 +55,8 @@ class AgentCapture final : private PacketSink {
 
   std::set<std::uint32_t> described_;
   bool told_of_namespaces_ = false;
+  std::optional<SaveSchedule::Save> wanted_save_;  // the first since the last history
+  std::uint64_t late_saves_ = 0;
   Totals totals_;
   std::uint64_t bytes_ = 0;
   std::int64_t next_flush_ = 0;

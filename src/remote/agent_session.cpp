@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 constexpr Timeout kForGreeting = 30s;
 // Someone may be typing another peer's password.
 constexpr Timeout kForStart = 10min;
+// Less than a listener gives its sessions, so that this machine is still put back.
+constexpr Timeout kForStop = 20s;
 
 class AgentSession {
  public:
@@ -104,16 +106,31 @@ class AgentSession {
     wait_for(may_start_, kForStart, "word to start");
     if (!clock_problem_.empty()) sink.remark(clock_problem_);
     capture.start();
+    serve_until(capture, [&] { return capture.has_ended(); });
+    if (capture.was_interrupted() && !must_stop_) {
+      if (request.program.when_full == ring::WhenFull::overwrite) await_stop(capture, sink);
+      sink.remark("its agent was told to end, and sent all that it had");
+    }
+    capture.finish();
+  }
+
+  // Also returns when the recorder says to stop.
+  void serve_until(AgentCapture& capture, const std::function<bool()>& is_done) {
     for (eventfd_t count = 0;; capture.work(wake_.get())) {
       ::eventfd_read(wake_.get(), &count);
       throw_if_over();
-      const bool is_last = must_stop_ || capture.has_ended();
+      const bool is_last = must_stop_ || is_done();
       if (wants_history_.exchange(false)) capture.send_history();
-      if (is_last) break;
+      if (is_last) return;
     }
-    if (capture.was_interrupted() && !must_stop_)
-      sink.remark("its agent was told to end, and sent all that it had");
-    capture.finish();
+  }
+
+  void await_stop(AgentCapture& capture, PeerSink& sink) {
+    sink.wants_stop();
+    const auto deadline = Connection::Clock::now() + kForStop;
+    serve_until(capture, [&] { return Connection::Clock::now() > deadline; });
+    if (!must_stop_)
+      fail("its agent was told to end, and the recorder stayed busy for {} s", kForStop / 1s);
   }
 
   const Signals signals_;  // before the connection's threads

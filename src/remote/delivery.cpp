@@ -123,6 +123,10 @@ void DeliveryWriter::wants_save(const std::string& trigger) {
   send_(Kind::wants_save, bytes_of(trigger), {});
 }
 
+void DeliveryWriter::wants_stop() {
+  send_(Kind::wants_stop, {}, {});
+}
+
 void DeliveryWriter::remark(const std::string& text) {
   send_(Kind::remark, bytes_of(text), {});
 }
@@ -183,6 +187,8 @@ void DeliveryReader::deliver(const Message& message) {
       return sink_.caught_up(in.read<PeerTicks>());
     case Kind::wants_save:
       return sink_.wants_save(decode_text(message.payload));
+    case Kind::wants_stop:
+      return sink_.wants_stop();
     case Kind::remark:
       return sink_.remark(decode_text(message.payload));
     default:

@@ -32,6 +32,7 @@ class DeliveryWriter final : public PeerSink {
   void caught_up(PeerTicks time) override;
   void history_complete() override;
   void wants_save(const std::string& trigger) override;
+  void wants_stop() override;
   void remark(const std::string& text) override;
 
   void kernel_setup(const KernelSetup& setup) override;

@@ -55,6 +55,7 @@ enum class Kind : std::uint8_t {
   history_complete = 55,
   wants_save = 56,
   remark = 57,
+  wants_stop = 58,
   kernel_setup = 64,
   kernel_subbuffers = 65,
   kernel_tasks = 66,
