@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/workers.h"
+#include "timeline/picking.h"
 #include "timeline/reader.h"
 #include "timeline/spans.h"
 
@@ -146,7 +147,7 @@ Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progr
   return stats;
 }
 
-// Pairing must see every begin and end: a hidden one would do what a lost one does.
+// Pairs all the events within the times, and counts the selected ones.
 Stats pair_then_select(const Timeline& timeline, const Selection& selection, Progress& progress) {
   const Selection times{.from = selection.from, .to = selection.to};
   Reader reader(timeline, times, Authors::none, progress);
@@ -157,9 +158,8 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
   const bool needs_authors = selection.needs_authors(timeline);
   for (Chunk chunk; reader.read(chunk);) {
     for (const Event& event : chunk.events) {
-      const std::int32_t cpu = event.stream().cpu;
       const bool wanted =
-          (selection.cpus.contains(cpu) || (cpu == kNoCpu && event.type->kind == Kind::lost)) &&
+          is_on(selection.cpus, event) &&
           sieve.passes(event, needs_authors ? &directory.author_of(event) : nullptr);
       if (wanted) tally.add({&event, 1});
       if (wanted && needs_authors) directory.learn_from(event);
@@ -178,9 +178,8 @@ Stats gather_stats(const Timeline& timeline, const Selection& selection, Progres
   if (!has_spans(timeline) && !selection.needs_authors(timeline)) {
     return count_streams(timeline, selection, progress);
   }
-  const bool hides_events = !selection.filters.empty() || !selection.cpus.ranges.empty();
-  return hides_events ? pair_then_select(timeline, selection, progress)
-                      : count_and_pair(timeline, selection, progress);
+  return picks_events(selection) ? pair_then_select(timeline, selection, progress)
+                                 : count_and_pair(timeline, selection, progress);
 }
 
 }  // namespace weft

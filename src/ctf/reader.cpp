@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "ctf/ctf_trace.h"
 
 namespace weft::ctf {
@@ -60,8 +61,8 @@ void add_directory(const std::string& directory, std::vector<Group>& groups, Pro
 }
 
 std::string root_of(std::string path) {
-  while (path.size() > 1 && path.back() == '/') path.pop_back();
-  if (!is_directory(path) && (path == "metadata" || path.ends_with("/metadata"))) {
+  path = without_final_slashes(std::move(path));
+  if (!is_directory(path) && last_component(path) == "metadata") {
     return path == "metadata" ? "." : path.substr(0, path.rfind('/'));
   }
   return path;

@@ -1,18 +1,11 @@
 #include "output/span_walk.h"
 
-#include <algorithm>
-
+#include "timeline/picking.h"
 #include "timeline/reader.h"
 #include "timeline/spans.h"
 
 namespace weft {
 namespace {
-
-// A loss of no CPU may be of any.
-bool is_on(const CpuList& cpus, const Event& event) {
-  const std::int32_t cpu = event.stream().cpu;
-  return cpus.contains(cpu) || (cpu == kNoCpu && event.type->kind == Kind::lost);
-}
 
 class SlotPairer {
  public:
@@ -69,9 +62,8 @@ class SlotPairer {
 
 Exported walk_spans(const Timeline& timeline, const Selection& selection, Progress& progress,
                     SpanSink& sink) {
-  // Pairing must see every begin and end: a hidden one would do what a lost one does.
-  const bool selects_here = (!selection.filters.empty() || !selection.cpus.ranges.empty()) &&
-                            (has_spans(timeline) || sink.needs_skipped());
+  const bool selects_here =
+      picks_events(selection) && (has_spans(timeline) || sink.needs_skipped());
   const Selection times{.from = selection.from, .to = selection.to};
   Reader reader(timeline, selects_here ? times : selection, Authors::learned, progress);
   Sieve sieve(timeline, selection);

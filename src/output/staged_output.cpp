@@ -10,6 +10,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
+#include "ctf/metadata.h"
 #include "dat/reader.h"
 
 namespace weft {
@@ -31,11 +33,10 @@ void handle_stop_signals(void (*handler)(int)) {
 }
 
 bool starts_as_ctf_does(const std::string& path) {
-  constexpr std::uint32_t kPacket = 0xc1fc1fc1;
   constexpr std::uint32_t kIndex = 0xc1f1dcc1;
   std::uint32_t magic = 0;
   if (File(path, O_RDONLY).read_at(0, &magic, sizeof magic) == 0) return true;
-  return magic == kPacket || swap_bytes(magic) == kPacket || magic == kIndex ||
+  return magic == ctf::kPacketMagic || swap_bytes(magic) == ctf::kPacketMagic || magic == kIndex ||
          swap_bytes(magic) == kIndex;
 }
 
@@ -85,7 +86,7 @@ void check_replaceable(const std::string& path) {
 }
 
 std::string replaceable(std::string path) {
-  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  path = without_final_slashes(std::move(path));
   check_replaceable(path);
   return path;
 }
@@ -124,8 +125,8 @@ void Workspace::remove() const noexcept {
 
 StagedOutput::StagedOutput(const std::string& path, std::atomic<bool>& cancelled)
     : path_(replaceable(path)),
-      workspace_(path_.substr(0, path_.rfind('/') + 1), path_, cancelled),
-      staged_(workspace_.path() + "/" + path_.substr(path_.rfind('/') + 1)) {}
+      workspace_(directory_prefix(path_), path_, cancelled),
+      staged_(fmt::format("{}/{}", workspace_.path(), last_component(path_))) {}
 
 void StagedOutput::commit() {
   if (caught_signal != 0) return;

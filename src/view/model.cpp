@@ -1,6 +1,7 @@
 #include "view/model.h"
 
 #include "output/printer.h"
+#include "timeline/picking.h"
 
 namespace weft::view {
 namespace {
@@ -79,9 +80,7 @@ Feed::Feed(const Timeline& timeline, const Selection& selection, Progress& progr
            std::optional<std::vector<std::uint64_t>> writers)
     : selection_(selection),
       reader_(timeline, times_, authors_for(timeline, {.format = OutputFormat::json}), progress) {
-  if (!selection.filters.empty() || !selection.cpus.ranges.empty()) {
-    sieve_.emplace(timeline, selection_);
-  }
+  if (picks_events(selection)) sieve_.emplace(timeline, selection_);
   // The reader's own sources were opened with no times, so that they need not seek.
   times_.from = selection.from;
   times_.to = selection.to;
@@ -103,9 +102,7 @@ bool Feed::read() {
   if (!sieve_) return true;
   wanted_.clear();
   for (const Event& event : chunk.events) {
-    const std::int32_t cpu = event.stream().cpu;
-    const bool is_loss = event.type->kind == Kind::lost;
-    wanted_.push_back((selection_.cpus.contains(cpu) || (cpu == kNoCpu && is_loss)) &&
+    wanted_.push_back(is_on(selection_.cpus, event) &&
                       sieve_->passes(event, chunk.authors[wanted_.size()]));
   }
   return true;

@@ -1,7 +1,9 @@
 #include "view/routes.h"
 
+#include <algorithm>
 #include <array>
 
+#include "output/table.h"
 #include "view/answers.h"
 #include "view/page_files.h"
 
@@ -54,16 +56,13 @@ std::vector<std::string> ProblemLog::messages() const {
 
 void Routes::write_status(JsonWriter& out) const {
   const Builder::Lease model = builder_.lease();
-  const std::vector<Part>& parts = model->timeline.parts;
-  std::string title;
-  for (const Input& input : model->timeline.inputs)
-    title += (title.empty() ? "" : ", ") + input.name;
+  const std::string title =
+      joined(model->timeline.inputs, ", ", [](const Input& input) { return input.name; });
   out.member("title", title).member("origin", std::to_string(model->origin));
   out.member("end", model->end).member("built", model->summary.end()).member("done", model->done);
   out.member("progress", model->done ? 1.0 : builder_.progress());
   out.member("events", model->events).member("lost", model->lost).member("gaps", model->gaps);
-  out.member("in_nanoseconds", std::all_of(parts.begin(), parts.end(),
-                                           [](const Part& part) { return part.in_nanoseconds; }));
+  out.member("in_nanoseconds", in_nanoseconds(model->timeline));
   out.member("tracks_version", model->catalog.version).member("damaged", problems_.saw_damage());
   if (!model->error.empty()) out.member("error", model->error);
   out.key("problems").open('[');

@@ -31,9 +31,8 @@ std::string notes(std::span<const Explanation> explanations) {
        "No scheduler event near this time names the thread. It may have been left out by -F or -P, "
        "or be numbered by another pid namespace.");
   note(&Lacks::wakeups,
-       "The trace has no wake-ups, so `blocked` includes the wait for a CPU after each sleep, and "
-       "no "
-       "waker is known. `weft record --kernel` records them.");
+       "The trace has no wake-ups, so `blocked` includes the wait for a CPU after each sleep, "
+       "and no waker is known. `weft record --kernel` records them.");
   note(&Lacks::syscalls,
        "The trace has no system calls here. `weft record --kernel` adds the one that a thread "
        "blocked in.");

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "output/parquet/messages.h"
 
@@ -33,13 +34,12 @@ std::string find_encoder() {
   char own[PATH_MAX];
   const ssize_t size = ::readlink("/proc/self/exe", own, sizeof own);
   if (size < 0) fail_errno("cannot look for {}: cannot read /proc/self/exe", kEncoderName);
-  std::string path(own, size);
-  path = path.substr(0, path.rfind('/') + 1) + kEncoderName;
+  std::string path = directory_prefix(std::string_view(own, size)) + kEncoderName;
   if (path_exists(path)) return path;
   fail(
       "this weft was built without Parquet: there is no {}\n"
-      "It needs Apache Arrow's Parquet library. Install that, and build weft again in its "
-      "sources:\n"
+      "It needs Apache Arrow's Parquet library. Install that, and build weft again "
+      "in its sources:\n"
       "  micromamba create -y -p ~/.cache/weft/parquet -c conda-forge 'libparquet>=19'\n"
       "  cmake --preset release && cmake --build --preset release\n"
       "  sudo cmake --install build/release    # if you run an installed weft\n"
