@@ -93,6 +93,25 @@ void check_filter(const Filter& filter, const Timeline& timeline, Problems& prob
   check_types(filter.condition, filter, timeline, problems);
 }
 
+void check_cpus(const CpuList& cpus, const Timeline& timeline, Problems& problems) {
+  if (cpus.ranges.empty()) return;
+  std::uint32_t count = 0;
+  for (const Part& part : timeline.parts) count = std::max(count, part.trace->cpu_count);
+  if (count == 0) {
+    return problems.warn(
+        "--cpu selects nothing: no event in the trace says which CPU it was on\nLeave it out.");
+  }
+  // A machine also has the CPUs on which nothing happened.
+  for (const Input& input : timeline.inputs) count = std::max(count, input.cpu_count);
+  for (const Machine& machine : timeline.machines) {
+    if (machine.manifest) count = std::max(count, machine.manifest->cpu_count);
+  }
+  const std::int32_t lowest = std::min_element(cpus.ranges.begin(), cpus.ranges.end())->first;
+  if (static_cast<std::uint32_t>(lowest) < count) return;
+  problems.warn(fmt::format("--cpu selects nothing: the trace has no CPU {}\nIts highest is {}.",
+                            lowest, count - 1));
+}
+
 }  // namespace
 
 void CpuList::add(std::string_view text) {
@@ -143,6 +162,7 @@ bool Selection::needs_authors(const Timeline& timeline) const {
 
 void Selection::check(const Timeline& timeline, Problems& problems) const {
   for (const Filter& filter : filters) check_filter(filter, timeline, problems);
+  check_cpus(cpus, timeline, problems);
 }
 
 }  // namespace weft

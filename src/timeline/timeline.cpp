@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "ctf/reader.h"
 #include "dat/reader.h"
 #include "dat/task_table.h"
@@ -14,6 +15,7 @@
 #include "timeline/machines.h"
 #include "timeline/namespaces.h"
 #include "timeline/placement.h"
+#include "timeline/shortfall.h"
 
 namespace weft {
 namespace {
@@ -96,6 +98,9 @@ void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
     problems.damaged(
         fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", directory,
                     manifest->events));
+  } else if (is_finished) {
+    report_shortfall(directory, manifest->events, std::span(timeline.parts).subspan(first_part),
+                     problems);
   }
 }
 
@@ -178,8 +183,8 @@ void warn_of_recording_within(const Input& input, const Trace& trace, Problems& 
 
 void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
   Input& input = timeline.inputs[index];
-  while (input.path.size() > 1 && input.path.ends_with('/')) input.path.pop_back();
-  input.name = input.path.substr(input.path.rfind('/') + 1);
+  input.path = without_final_slashes(input.path);
+  input.name = last_component(input.path);
   if (is_recording(input.path)) return add_recording(timeline, index, problems);
   if (is_directory(input.path) || input.name == "metadata") {
     add_ctf(timeline, index, input.path, problems);
