@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/reading.h"
 #include "output/table.h"
+#include "timeline/picking.h"
 
 namespace weft::cli {
 namespace {
@@ -81,7 +82,7 @@ class WhyCommand final : public ReadingCommand {
   bool wants_range() const { return choice_.thread && choice_.name.empty() && !has_top_; }
 
   void prepare() override {
-    if (wants_range() && (!selection_.filters.empty() || !selection_.cpus.ranges.empty())) {
+    if (wants_range() && picks_events(selection_)) {
       fail_usage(
           "--filter and --cpu choose among spans, and a thread's time takes every event\n"
           "Leave them out, or add --span NAME.");
@@ -110,9 +111,9 @@ class WhyCommand final : public ReadingCommand {
           "--from and --to.\n`weft report --profile` lists the threads.");
     }
     check_name(choice_.name, "span", names);
-    why::Slowest slowest =
-        why::explain_slowest(reading.timeline, reading.selection, choice_, reading.progress);
-    if (slowest.explanations.empty()) {
+    why::Slowest slowest = why::explain_slowest(reading.timeline, reading.selection, choice_,
+                                                reading.progress, reading.problems);
+    if (slowest.explanations.empty() && !slowest.saw_wrapped) {
       fail("no {} that was selected has both its begin and its end\n`weft stats` counts the spans.",
            choice_.name.empty() ? "span" : choice_.name);
     }
@@ -127,6 +128,7 @@ class WhyCommand final : public ReadingCommand {
     if (choice_.thread) check_name(choice_.thread->host, "machine", hosts);
     const why::Slowest slowest = wants_range() ? explain_thread(reading) : explain_spans(reading);
     reading.console.hide_progress();
+    if (slowest.explanations.empty()) return slowest.saw_loss;
     if (as_json_) {
       for (const Explanation& explanation : slowest.explanations) {
         if (!reading.console.write(explanation_as_json(explanation) + "\n")) break;

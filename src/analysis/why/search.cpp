@@ -1,5 +1,7 @@
 #include "analysis/why/search.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
@@ -7,6 +9,7 @@
 #include "analysis/why/explainer.h"
 #include "analysis/why/window.h"
 #include "timeline/kernel_actions.h"
+#include "timeline/picking.h"
 #include "timeline/spans.h"
 
 namespace weft::why {
@@ -95,10 +98,12 @@ bool is_on(const Part& part, const std::optional<ThreadChoice>& choice) {
 // Pairs spans and ranks the wanted ones. Pairing must see every begin and end, wanted or not.
 class Search {
  public:
-  Search(const Timeline& timeline, const Selection& selection, const SpanChoice& choice)
+  Search(const Timeline& timeline, const Selection& selection, const SpanChoice& choice,
+         Problems& problems)
       : selection_(selection),
         choice_(choice),
-        is_picky_(choice.thread || !selection.filters.empty() || !selection.cpus.ranges.empty()),
+        problems_(problems),
+        is_picky_(choice.thread || picks_events(selection)),
         directory_(timeline),
         sieve_(timeline, selection),
         pairer_(directory_),
@@ -111,14 +116,19 @@ class Search {
     pairer_.add({&event, 1}, kind != Kind::lost && is_wanted(event), ended_, event.tid);
     if (ended_.empty()) return;
     const Span& span = ended_.front();
-    ranking_.add({span.name, event.stream().trace->index, static_cast<std::int32_t>(span.tag),
-                  span.begin, span.duration});
+    const Trace& trace = *event.stream().trace;
+    if (span.begin > INT64_MAX - span.duration) [[unlikely]] {
+      report_wrapped(span, trace);
+    } else {
+      ranking_.add(
+          {span.name, trace.index, static_cast<std::int32_t>(span.tag), span.begin, span.duration});
+    }
     ended_.clear();
   }
 
   Slowest explain_with(Explainer& explainer) {
     pairer_.finish();
-    Slowest slowest{.saw_loss = saw_loss_};
+    Slowest slowest{.saw_loss = saw_loss_, .saw_wrapped = saw_wrapped_};
     for (const SpanPairer::Name& name : pairer_.names()) slowest.unpaired += name.unmatched;
     std::map<std::uint32_t, Population> populations;
     for (const Instance& instance : ranking_.take_slowest()) {
@@ -150,6 +160,14 @@ class Search {
            selection_.cpus.contains(event.stream().cpu) && sieve_.passes(event, &author);
   }
 
+  void report_wrapped(const Span& span, const Trace& trace) {
+    saw_wrapped_ = true;
+    problems_.damaged(
+        fmt::format("{}: the times of the {} that begins at {} ns wrap around\n"
+                    "Its events or its clock are damaged, so that span is left out.",
+                    trace.path, pairer_.names()[span.name].text, span.begin));
+  }
+
   Subject subject_of(const Instance& instance) const {
     return {instance.part, instance.tid, instance.begin, instance.begin + instance.duration,
             pairer_.names()[instance.name].text};
@@ -157,6 +175,7 @@ class Search {
 
   const Selection& selection_;
   const SpanChoice& choice_;
+  Problems& problems_;
   const bool is_picky_;
   ThreadDirectory directory_;
   Sieve sieve_;
@@ -165,6 +184,7 @@ class Search {
   FlatMap<bool> has_name_;
   std::vector<Span> ended_;
   bool saw_loss_ = false;
+  bool saw_wrapped_ = false;
 };
 
 // From the first event of a part that names a thread to the last. `first_only` is quicker.
@@ -205,9 +225,9 @@ std::vector<std::string> span_names(const Timeline& timeline) {
 }
 
 Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
-                        const SpanChoice& choice, Progress& progress) {
+                        const SpanChoice& choice, Progress& progress, Problems& problems) {
   const Selection times{.from = selection.from, .to = selection.to};
-  Search search(timeline, selection, choice);
+  Search search(timeline, selection, choice, problems);
   // No span reaches from one trace into another, so they need no merging.
   for (const Part& part : timeline.parts) {
     if (!has_spans(part) || !is_on(part, choice.thread)) continue;

@@ -25,14 +25,16 @@ struct Slowest {
   std::vector<Explanation> explanations;  // the slowest first
   std::uint64_t unpaired = 0;             // begins and ends that were wanted, and had no partner
   bool saw_loss = false;
+  bool saw_wrapped = false;  // a wanted span was left out, since its times wrap around
 };
 
 // The names of the spans that the traces describe, whether or not any occurred.
 std::vector<std::string> span_names(const Timeline& timeline);
 
-// A span counts if its begin is selected and its end is within the selection's times.
+// A span counts if its begin is selected and its end is within the selection's times. One whose
+// times wrap around goes to `problems` instead.
 Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
-                        const SpanChoice& choice, Progress& progress);
+                        const SpanChoice& choice, Progress& progress, Problems& problems);
 
 // The thread's range within the selection's times. Where those are open, it goes from the thread's
 // first event to its last. Gives nothing if no event names the thread.
