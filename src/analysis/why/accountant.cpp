@@ -20,58 +20,77 @@ constexpr std::size_t kChunkSize = 1024;
 
 }  // namespace
 
-// One reading of the events around a question's ranges.
-class Accountant::Pass {
+// What the kernel of one machine, and that of its host, have said so far in a pass.
+struct Accountant::Kernels {
+  std::optional<Scheduler> own;
+  std::optional<Scheduler> host;
+  std::int64_t host_first = INT64_MIN;  // of its events
+  std::int64_t host_last = INT64_MAX;
+};
+
+// Works out the answer to one question during a pass.
+class Accountant::Sheet {
  public:
-  Pass(Accountant& accountant, const Question& question)
+  Sheet(Accountant& accountant, const Question& question, Kernels& kernels)
       : accountant_(accountant),
         question_(question),
         machine_(accountant.timeline_.machines[question.machine]),
         traces_(accountant.traces_of(question.machine)),
-        parts_(traces_.programs),
+        kernels_(kernels),
         ledger_(question.ranges, accountant.directory_,
                 question.wants_bystanders ? std::nullopt : std::optional(question.tid),
                 question.parent) {
-    if (traces_.kernels.empty() || !question.has_kernel_tid) return;
+    if (!kernels.own) return;
     covered_.append(question.ranges, traces_.kernel_first, traces_.kernel_last);
-    own_.emplace(*traces_.kernels[0]->trace);
-    add_parts(traces_.kernels);
-    if (machine_.is_guest() && machine_.is_synchronised()) {
-      const Traces& host = accountant.traces_of(*machine_.recorder);
-      if (!host.kernels.empty()) host_.emplace(*host.kernels[0]->trace);
-      add_parts(host.kernels);
-      host_first_ = host.kernel_first;
-      host_last_ = host.kernel_last;
-    }
-    stopwatch_.emplace(covered_, question.tid, *own_, machine_, host_ ? &*host_ : nullptr);
+    stopwatch_.emplace(covered_, question.tid, *kernels.own, machine_,
+                       kernels.host ? &*kernels.host : nullptr);
   }
 
-  // Returns false, before it has come to the ranges, if it must start earlier.
-  bool read_from(std::int64_t from) {
-    const Ranges& ranges = question_.ranges;
-    bool has_lead = from == INT64_MIN;
-    std::uint64_t before = 0;
-    std::uint64_t after = 0;
-    Merge merge = open_window(parts_, from, accountant_.progress_);
-    for (MergedEvents merged; !is_done(after) && merge.read(merged, kChunkSize);) {
-      accountant_.events_read_ += merged.events.size();
-      for (const Event& event : merged.events) {
-        if (!has_lead && event.ts >= ranges.begin()) {
-          if (!is_enough_lead(before)) return false;
-          has_lead = true;
-        }
-        before += !has_lead;
-        after += event.ts > ranges.end();
-        add(event);
+  // Called before each event is added. Returns false if the pass must start earlier.
+  bool approach(std::int64_t ts) {
+    if (!has_lead_) {
+      if (ts < question_.ranges.begin()) {
+        ++before_;
+      } else if (!has_enough_lead()) {
+        return false;
+      } else {
+        has_lead_ = true;
       }
     }
-    return has_lead || is_enough_lead(before) || accountant_.progress_.cancelled;
+    after_ += ts > question_.ranges.end();
+    return true;
+  }
+
+  // There are no earlier events to read.
+  void waive_lead() { has_lead_ = true; }
+
+  bool has_enough_lead() {
+    if (has_lead_) return true;
+    if (!stopwatch_) return before_ >= kLeastAround;
+    const bool knows_thread = kernels_.own->state_of(stopwatch_->task()) != State::unseen;
+    if (before_ >= kMostAround) return knows_thread || !question_.is_patient;
+    return before_ >= kLeastAround && knows_thread && kernels_.own->knows_every_cpu() &&
+           (!kernels_.host || kernels_.host->knows_every_cpu());
+  }
+
+  void add_program_event(const Event& event) { ledger_.add(event); }
+
+  void follow_kernels(std::int64_t now) {
+    if (!stopwatch_) return;
+    if (now >= kernels_.host_last) stopwatch_->end_host();
+    stopwatch_->update(now);
+  }
+
+  bool is_done() const {
+    if (after_ < kLeastAround) return false;
+    if (!stopwatch_ || (stopwatch_->is_settled() && stopwatch_->task().is_named)) return true;
+    return after_ >= kMostAround && !question_.is_patient;
   }
 
   Answer finish() {
     Answer answer;
     Account& account = answer.account;
-    account.who = who_is(question_.tid, question_.machine, own_);
+    account.who = who_is(question_.tid, question_.machine, kernels_.own);
     account.ns = question_.ranges.total();
     add_spans(answer);
     add_items(answer);
@@ -86,39 +105,6 @@ class Accountant::Pass {
     Item item;
     Question follow_up;
   };
-
-  void add_parts(const std::vector<const Part*>& parts) {
-    for (const Part* part : parts) {
-      if (std::find(parts_.begin(), parts_.end(), part) == parts_.end()) parts_.push_back(part);
-    }
-  }
-
-  void add(const Event& event) {
-    const Stream& stream = event.stream();
-    const bool is_own =
-        !host_ || accountant_.timeline_.part_of(stream).machine == question_.machine;
-    if (stream.domain != Domain::kernel) {
-      if (is_own) ledger_.add(event);
-    } else if (stopwatch_) {
-      (is_own ? *own_ : *host_).add(event);
-      if (event.ts >= host_last_) stopwatch_->end_host();
-      stopwatch_->update(event.ts);
-    }
-  }
-
-  bool is_enough_lead(std::uint64_t events) {
-    if (!stopwatch_) return events >= kLeastAround;
-    const bool knows_thread = own_->state_of(stopwatch_->task()) != State::unseen;
-    if (events >= kMostAround) return knows_thread || !question_.is_patient;
-    return events >= kLeastAround && knows_thread && own_->knows_every_cpu() &&
-           (!host_ || host_->knows_every_cpu());
-  }
-
-  bool is_done(std::uint64_t events_after) const {
-    if (events_after < kLeastAround) return false;
-    if (!stopwatch_ || (stopwatch_->is_settled() && stopwatch_->task().is_named)) return true;
-    return events_after >= kMostAround && !question_.is_patient;
-  }
 
   Who who_is(std::int32_t tid, std::size_t machine, std::optional<Scheduler>& scheduler) const {
     Who who{accountant_.timeline_.machines[machine].name, "", tid};
@@ -139,7 +125,7 @@ class Accountant::Pass {
     answer.lacks.spans = ledger_.met_loss();
     for (auto& [thread, spans, is_parents] : ledger_.finish()) {
       Who who{machine_.name, thread->comm, thread->shown_tid()};
-      if (who.comm.empty()) who = who_is(who.tid, question_.machine, own_);
+      if (who.comm.empty()) who = who_is(who.tid, question_.machine, kernels_.own);
       if (question_.parent != nullptr ? !is_parents : !is_asked_about(*thread)) {
         answer.bystanders.push_back({std::move(who), std::move(spans)});
         continue;
@@ -151,7 +137,7 @@ class Accountant::Pass {
 
   // Without the events that end them, interrupts and system calls seem to last for ever.
   Situation believable(Situation situation) const {
-    const Scheduler::Seen& seen = own_->seen();
+    const Scheduler::Seen& seen = kernels_.own->seen();
     const Agent agent = situation.actor.agent;
     if (situation.share == Share::interrupted &&
         !(agent == Agent::irq ? seen.irq_exits : seen.softirq_exits)) {
@@ -173,14 +159,14 @@ class Accountant::Pass {
               .count = tally.count};
     const auto number = static_cast<std::uint32_t>(id);
     if (agent == Agent::thread || agent == Agent::host_wait) {
-      item.who = who_is(id, machine, is_hosts ? host_ : own_);
+      item.who = who_is(id, machine, is_hosts ? kernels_.host : kernels_.own);
     } else if (agent == Agent::irq && number != KernelAction::kNoNumber) {
-      item.who.comm = own_->decoder().irq_name(number);
+      item.who.comm = kernels_.own->decoder().irq_name(number);
     } else if (agent == Agent::softirq && number != KernelAction::kNoNumber) {
       item.who.comm = softirq_name(number);
     }
     if (situation.syscall != KernelAction::kNoNumber) {
-      item.syscall = own_->decoder().syscall_name(situation.syscall);
+      item.syscall = kernels_.own->decoder().syscall_name(situation.syscall);
     }
     return {std::move(item), {machine, id, std::move(tally.ranges)}};
   }
@@ -203,8 +189,8 @@ class Accountant::Pass {
 
   void add_items(Answer& answer) {
     Lacks& lacks = answer.lacks;
-    lacks.scheduler = traces_.kernels.empty() || (own_ && !own_->seen().switches);
-    const bool is_lost = stopwatch_ && own_->state_of(stopwatch_->task()) == State::lost;
+    lacks.scheduler = traces_.kernels.empty() || (kernels_.own && !kernels_.own->seen().switches);
+    const bool is_lost = stopwatch_ && kernels_.own->state_of(stopwatch_->task()) == State::lost;
     lacks.scheduler = lacks.scheduler && !is_lost;
     lacks.thread = !lacks.scheduler && !is_lost && !(stopwatch_ && stopwatch_->task().is_named);
     std::vector<Entry> entries;
@@ -213,10 +199,12 @@ class Accountant::Pass {
       const bool has_slept = std::any_of(entries.begin(), entries.end(), [](const Entry& entry) {
         return entry.item.share == Share::blocked;
       });
-      lacks.wakeups = has_slept && !own_->seen().wakeups;
-      lacks.syscalls = has_slept && !own_->seen().syscall_exits;
-      const bool is_covered = covered_.total_between(host_first_, host_last_) == covered_.total();
-      lacks.host = machine_.is_guest() && !(host_ && host_->seen().switches && is_covered);
+      lacks.wakeups = has_slept && !kernels_.own->seen().wakeups;
+      lacks.syscalls = has_slept && !kernels_.own->seen().syscall_exits;
+      const bool is_covered =
+          covered_.total_between(kernels_.host_first, kernels_.host_last) == covered_.total();
+      lacks.host =
+          machine_.is_guest() && !(kernels_.host && kernels_.host->seen().switches && is_covered);
     }
     std::int64_t unknown = answer.account.ns;
     for (const Entry& entry : entries) unknown -= entry.item.ns;
@@ -233,14 +221,109 @@ class Accountant::Pass {
   const Question& question_;
   const Machine& machine_;
   const Traces& traces_;
-  std::vector<const Part*> parts_;
+  Kernels& kernels_;
   Ranges covered_;  // by the kernel's events
   SpanLedger ledger_;
-  std::optional<Scheduler> own_;
-  std::optional<Scheduler> host_;
-  std::int64_t host_first_ = INT64_MIN;  // of its kernel's events
-  std::int64_t host_last_ = INT64_MAX;
   std::optional<Stopwatch> stopwatch_;
+  bool has_lead_ = false;
+  std::uint64_t before_ = 0;  // events before the ranges
+  std::uint64_t after_ = 0;
+};
+
+// One reading of the events around the ranges of some questions.
+class Accountant::Pass {
+ public:
+  Pass(Accountant& accountant, std::span<const Question> questions)
+      : accountant_(accountant),
+        machine_(questions[0].machine),
+        parts_(accountant.traces_of(machine_).programs),
+        answers_(questions.size()) {
+    if (questions[0].has_kernel_tid) add_kernels();
+    for (std::size_t i = 0; i < questions.size(); ++i) {
+      open_.push_back({std::make_unique<Sheet>(accountant, questions[i], kernels_), i});
+    }
+  }
+
+  // Returns false if it must start earlier.
+  bool read_from(std::int64_t from) {
+    if (from == INT64_MIN) {
+      for (const Open& open : open_) open.sheet->waive_lead();
+    }
+    Merge merge = open_window(parts_, from, accountant_.progress_);
+    for (MergedEvents merged; !open_.empty() && merge.read(merged, kChunkSize);) {
+      accountant_.events_read_ += merged.events.size();
+      for (const Event& event : merged.events) {
+        for (const Open& open : open_) {
+          if (!open.sheet->approach(event.ts)) return false;
+        }
+        add(event);
+      }
+      close_done();
+    }
+    return accountant_.progress_.cancelled ||
+           std::all_of(open_.begin(), open_.end(),
+                       [](const Open& open) { return open.sheet->has_enough_lead(); });
+  }
+
+  std::vector<Answer> finish() {
+    for (const Open& open : open_) answers_[open.question] = open.sheet->finish();
+    return std::move(answers_);
+  }
+
+ private:
+  struct Open {
+    std::unique_ptr<Sheet> sheet;
+    std::size_t question;
+  };
+
+  void add_kernels() {
+    const Traces& own = accountant_.traces_of(machine_);
+    if (own.kernels.empty()) return;
+    kernels_.own.emplace(*own.kernels[0]->trace);
+    add_parts(own.kernels);
+    const Machine& machine = accountant_.timeline_.machines[machine_];
+    if (!machine.is_guest() || !machine.is_synchronised()) return;
+    const Traces& host = accountant_.traces_of(*machine.recorder);
+    if (!host.kernels.empty()) kernels_.host.emplace(*host.kernels[0]->trace);
+    add_parts(host.kernels);
+    kernels_.host_first = host.kernel_first;
+    kernels_.host_last = host.kernel_last;
+  }
+
+  void add_parts(const std::vector<const Part*>& parts) {
+    for (const Part* part : parts) {
+      if (std::find(parts_.begin(), parts_.end(), part) == parts_.end()) parts_.push_back(part);
+    }
+  }
+
+  void add(const Event& event) {
+    const Stream& stream = event.stream();
+    const bool is_own = !kernels_.host || accountant_.timeline_.part_of(stream).machine == machine_;
+    if (stream.domain != Domain::kernel) {
+      if (!is_own) return;
+      for (const Open& open : open_) open.sheet->add_program_event(event);
+    } else if (kernels_.own) {
+      (is_own ? *kernels_.own : *kernels_.host).add(event);
+      for (const Open& open : open_) open.sheet->follow_kernels(event.ts);
+    }
+  }
+
+  // At once, since later events could rename the threads.
+  void close_done() {
+    for (Open& open : open_) {
+      if (!open.sheet->is_done()) continue;
+      answers_[open.question] = open.sheet->finish();
+      open.sheet.reset();
+    }
+    std::erase_if(open_, [](const Open& open) { return open.sheet == nullptr; });
+  }
+
+  Accountant& accountant_;
+  const std::size_t machine_;
+  std::vector<const Part*> parts_;
+  Kernels kernels_;
+  std::vector<Open> open_;
+  std::vector<Answer> answers_;
 };
 
 const Accountant::Traces& Accountant::traces_of(std::size_t machine) {
@@ -267,17 +350,23 @@ const Accountant::Traces& Accountant::traces_of(std::size_t machine) {
 }
 
 Answer Accountant::answer(const Question& question) {
+  const std::span<const Question> one(&question, 1);
+  return std::move((question.ranges.empty() ? Pass(*this, one).finish() : answer_together(one))[0]);
+}
+
+std::vector<Answer> Accountant::answer_together(std::span<const Question> questions) {
   constexpr std::int64_t kGrowth = 8;
   constexpr std::int64_t kLongestLead = 100'000'000;
-  if (question.ranges.empty()) return Pass(*this, question).finish();
+  std::int64_t begin = INT64_MAX;
+  for (const Question& question : questions) begin = std::min(begin, question.ranges.begin());
   for (std::int64_t lead = lead_;; lead = lead < INT64_MAX / kGrowth ? lead * kGrowth : INT64_MAX) {
     std::int64_t from = 0;
-    if (__builtin_sub_overflow(question.ranges.begin(), lead, &from) || lead == INT64_MAX ||
-        from <= traces_of(question.machine).first) {
+    if (__builtin_sub_overflow(begin, lead, &from) || lead == INT64_MAX ||
+        from <= traces_of(questions[0].machine).first) {
       from = INT64_MIN;
     }
     const std::uint64_t read_before = events_read_;
-    Pass pass(*this, question);
+    Pass pass(*this, questions);
     if (pass.read_from(from)) return pass.finish();
     // So few events lie within this lead that the next question need not try it.
     if (events_read_ - read_before <= kLeastAround && lead < kLongestLead) lead_ = lead * kGrowth;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "analysis/why.h"
@@ -29,13 +30,15 @@ struct Answer {
   bool saw_loss = false;
 };
 
-// Takes the account of one thread at a time, in one pass over the events around its ranges.
+// Takes the accounts of threads, by reading the events around their ranges.
 class Accountant {
  public:
   Accountant(const Timeline& timeline, Progress& progress)
       : timeline_(timeline), progress_(progress), directory_(timeline) {}
 
   Answer answer(const Question& question);
+  // In one reading. All must have ranges, and agree in `machine` and `has_kernel_tid`.
+  std::vector<Answer> answer_together(std::span<const Question> questions);
 
   const Timeline& timeline() const { return timeline_; }
   Progress& progress() { return progress_; }
@@ -51,6 +54,8 @@ class Accountant {
     std::int64_t kernel_first = INT64_MAX;
     std::int64_t kernel_last = INT64_MIN;
   };
+  struct Kernels;
+  class Sheet;
   class Pass;
 
   const Traces& traces_of(std::size_t machine);

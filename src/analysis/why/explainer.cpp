@@ -14,6 +14,8 @@ constexpr std::int64_t kPartOfSubject = 20;
 constexpr std::int64_t kPartOfAccount = 5;
 // Each thread in a lock's queue is one more account.
 constexpr unsigned kMostAccounts = 128;
+// Each account that shares a reading may take some megabytes meanwhile.
+constexpr std::size_t kMostTogether = 8;
 constexpr std::uint64_t kLeastEventLimit = 20'000'000;
 
 // Whoever holds what the subject waits for is in another span than the subject, for most of the
@@ -54,24 +56,43 @@ void Explainer::read_main_fields(SpanTree& spans) {
   if (events) span.fields = events->fields;
 }
 
-void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
-  for (std::size_t i = 0; i < answer.account.items.size(); ++i) {
+std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64_t least_ns,
+                                                      unsigned depth) {
+  std::vector<Leads> groups;
+  for (std::size_t i = 0; i < answer.account.items.size() && accounts_left_ != 0; ++i) {
     Item& item = answer.account.items[i];
-    const Question question = std::move(answer.follow_ups[i]);
+    Question& question = answer.follow_ups[i];
     if (item.ns < least_ns || (depth != 0 && item.ns < answer.account.ns / kPartOfAccount)) break;
-    if (accounts_left_ == 0 || accountant_.events_read() > event_limit_) break;
     // A preemptor was running, so only its spans can add to the answer.
-    const bool is_waker = item.share == Share::blocked;
-    if (question.ranges.empty() || (!is_waker && !accountant_.has_programs(question.machine))) {
+    if (question.ranges.empty() ||
+        (item.share != Share::blocked && !accountant_.has_programs(question.machine))) {
       continue;
     }
     --accounts_left_;
-    Answer next = accountant_.answer(question);
-    read_main_fields(next.account.spans);
-    if (is_waker) follow(next, least_ns, depth + 1);
-    answer.saw_loss = answer.saw_loss || next.saw_loss;
-    if (item.who.comm.empty()) item.who.comm = next.account.who.comm;
-    item.agents_account = std::make_shared<Account>(std::move(next.account));
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const Leads& leads) {
+      return leads.questions[0].machine == question.machine && leads.items.size() < kMostTogether;
+    });
+    if (group == groups.end()) group = groups.emplace(group);
+    group->items.push_back(&item);
+    group->questions.push_back(std::move(question));
+  }
+  answer.follow_ups.clear();
+  return groups;
+}
+
+void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
+  for (const Leads& leads : choose_leads(answer, least_ns, depth)) {
+    if (accountant_.events_read() > event_limit_) return;
+    std::vector<Answer> answers = accountant_.answer_together(leads.questions);
+    for (std::size_t i = 0; i < answers.size(); ++i) {
+      Item& item = *leads.items[i];
+      Answer next = std::move(answers[i]);
+      read_main_fields(next.account.spans);
+      if (item.share == Share::blocked) follow(next, least_ns, depth + 1);
+      answer.saw_loss = answer.saw_loss || next.saw_loss;
+      if (item.who.comm.empty()) item.who.comm = next.account.who.comm;
+      item.agents_account = std::make_shared<Account>(std::move(next.account));
+    }
   }
 }
 

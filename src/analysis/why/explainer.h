@@ -14,6 +14,13 @@ class Explainer {
   Explanation explain(const Subject& subject, Depth depth);
 
  private:
+  // Items whose agents are followed in one reading, and the question for each.
+  struct Leads {
+    std::vector<Item*> items;
+    std::vector<Question> questions;
+  };
+
+  std::vector<Leads> choose_leads(Answer& answer, std::int64_t least_ns, unsigned depth);
   void follow(Answer& answer, std::int64_t least_ns, unsigned depth);
   void read_main_fields(SpanTree& spans);
 
