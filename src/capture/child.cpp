@@ -61,7 +61,12 @@ void Child::run() {
   int code = 0;
   ::send(channel_.get(), "", 1, MSG_NOSIGNAL);
   if (TEMP_FAILURE_RETRY(::read(channel_.get(), &code, sizeof code)) == sizeof code) {
-    throw LaunchError(SystemError(code, "cannot run " + name_).what(), code == ENOENT ? 127 : 126);
+    std::string message = SystemError(code, "cannot run " + name_).what();
+    if (code == ENOENT && name_.find('/') == std::string::npos &&
+        ::access(name_.c_str(), X_OK) == 0)
+      message +=
+          fmt::format("\nIt is not in PATH. For the one in this directory, type ./{}", name_);
+    throw LaunchError(message, code == ENOENT ? 127 : 126);
   }
   channel_ = Fd();
 }

@@ -30,15 +30,15 @@ void write_one_event(const std::string& path, std::uint64_t time) {
 }
 
 TEST(JoinPeers, AGuestsFirstEventIsNotBeforeTheOriginInItsOwnFile) {
-  constexpr PeerTicks kFirst{999};
+  constexpr PeerTicks kFirst{990};
   // The shorter list gains a sample in the file, which changes how it rounds.
   const ShiftTable table{
       .flags = ShiftTable::kInterpolate,
-      .cpus = {{{PeerTicks{1000}, 0}, {PeerTicks{2000}, 100}},
+      .cpus = {{{PeerTicks{1000}, 0}, {PeerTicks{1010}, 1}},
                {{PeerTicks{1000}, 0}, {PeerTicks{1500}, 50}, {PeerTicks{2000}, 100}}}};
   const ShiftTable stated = portable_table(table, 2, kFirst);
-  ASSERT_EQ(table.for_cpu(0).to_recorder(kFirst), Ticks{999});
-  ASSERT_EQ(stated.for_cpu(0).to_recorder(kFirst), Ticks{998});
+  ASSERT_EQ(table.for_cpu(0).to_recorder(kFirst), Ticks{989});
+  ASSERT_EQ(stated.for_cpu(0).to_recorder(kFirst), Ticks{988});
 
   const std::string directory = fmt::format("{}join{}", testing::TempDir(), ::getpid());
   const std::string guest = peer_directory(directory, "guest");

@@ -77,8 +77,8 @@ std::uint64_t tree_size(const std::string& path) {
   return size;
 }
 
-OutputPlace::OutputPlace(const std::string& path) : path_(std::filesystem::absolute(path)) {
-  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+OutputPlace::OutputPlace(const std::string& path)
+    : path_(without_final_slashes(std::filesystem::absolute(path))) {
   const bool plain_dat = is_dat_name(path_);
   directory_ = work_directory_of(path_);
   check_replaceable(path_, plain_dat);

@@ -184,7 +184,7 @@ void add_kernel_file_options(Command& command, KernelFileOptions& options) {
       {"--file-version", "6|7", "The version of trace.dat (default 7)",
        [&options](Text text) { options.version = static_cast<int>(parse_number(text, 6, 7)); }});
   command.options.push_back(
-      {"--compression", "zstd|none", "How trace.dat 7 is compressed", [&options](Text name) {
+      {"--compression", "zstd|any|none", "How trace.dat 7 is compressed", [&options](Text name) {
          if (name != "zstd" && name != "any" && name != "none") {
            fail_usage("\"{}\" is not zstd, any or none", name);
          }
@@ -202,11 +202,11 @@ void add_kernel_options(Command& command, KernelOptions& options) {
                              [&options](Text) { options.tsc2nsec = true; }});
   add_kernel_file_options(command, options.file);
   for (const char* name :
-       {"-d",          "-D",       "-G",         "-H",        "-k",         "-K",
-        "-N",          "-S",       "-t",         "-V",        "--by-comm",  "--cmdlines-size",
-        "--daemonize", "--debug",  "--fork",     "--module",  "--no-fifos", "--no-filter",
-        "--nosplice",  "--poll",   "--proc-map", "--profile", "--proxy",    "--stderr",
-        "--ts-offset", "--verbose"}) {
+       {"-d",          "-D",          "-G",         "-H",        "-k",         "-K",
+        "-N",          "-S",          "-t",         "-V",        "--by-comm",  "--cmdlines-size",
+        "--daemonize", "--debug",     "--fork",     "--module",  "--no-fifos", "--no-filter",
+        "--nosplice",  "--poll",      "--proc-map", "--profile", "--proxy",    "--stderr",
+        "--temp",      "--ts-offset", "--verbose"}) {
     command.refused_options.emplace_back(name);
   }
 }

@@ -33,6 +33,24 @@ int run_command(const CommandEntry& entry, const std::vector<std::string>& words
   return command->failure_status;
 }
 
+// What to type in place of a command of trace-cmd or lttng.
+constexpr std::pair<std::string_view, std::string_view> kOtherToolsCommands[] = {
+    {"convert", "export --format dat"},
+    {"split", "export --format dat --from TIME --to TIME"},
+    {"snapshot", "save"},
+    {"listen", "record -A HOST"},
+    {"hist", "report --profile"},
+    {"create", "record"},
+    {"enable-event", "record -u GLOB"}};
+
+std::string advice_for(const std::string& typed, const std::vector<std::string>& names) {
+  for (const auto& [theirs, ours] : kOtherToolsCommands) {
+    if (theirs == typed) return fmt::format("The nearest thing is `weft {}`. ", ours);
+  }
+  const auto nearest = nearest_name(typed, names);
+  return nearest ? fmt::format("Did you mean {}? ", *nearest) : "";
+}
+
 int run(std::vector<std::string> words) {
   if (words.empty()) {
     print_overview(stderr);
@@ -53,9 +71,8 @@ int run(std::vector<std::string> words) {
     if (entry.name == name) return run_command(entry, {words.begin() + 1, words.end()});
     names.push_back(entry.name);
   }
-  const auto nearest = nearest_name(name, names);
   tell_user(fmt::format("there is no command \"{}\"\n{}`weft --help` lists the commands.", name,
-                        nearest ? fmt::format("Did you mean {}? ", *nearest) : ""));
+                        advice_for(name, names)));
   return 2;
 }
 

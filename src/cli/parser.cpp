@@ -37,12 +37,12 @@ void declare(CLI::App& app, const Option& option) {
   std::vector<std::string> known;
   for (const Option& candidate : command.options) {
     for (const std::string_view spelling : split(candidate.names, ',')) {
-      if (spelling.starts_with("--")) known.emplace_back(spelling);
+      if (spelling.starts_with("--")) known.emplace_back(spelling.substr(2));
     }
   }
-  const auto nearest = option.size() > 2 ? nearest_name(option, known) : std::nullopt;
+  const auto nearest = option.size() > 2 ? nearest_name(option.substr(2), known) : std::nullopt;
   fail_usage("{} has no option {}\n{}See `weft {} --help`.", name, option,
-             nearest ? fmt::format("Did you mean {}? ", *nearest) : "", name);
+             nearest ? fmt::format("Did you mean --{}? ", *nearest) : "", name);
 }
 
 }  // namespace

@@ -80,8 +80,8 @@ void RecordArguments::add_selection_options(Command& command) {
                              [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
   command.options.push_back({"-x", "GLOB", "Program events to leave out",
                              [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
-  command.options.push_back(
-      {"--attach", "PID|all", "Record running processes", [this](Text list) { add_pids(list); }});
+  command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
+                             [this](Text list) { add_pids(list); }});
   command.options.push_back(
       {"--duration", "TIME", "Stop after this long; the command gets SIGTERM", [this](Text time) {
          wanted_.duration_ns = parse_duration(time);

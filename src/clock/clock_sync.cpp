@@ -87,11 +87,13 @@ void lengthen(Samples& samples, std::size_t size, bool interpolate) {
     }
     return;
   }
-  // They crowd at the start of the last segment, whose slope also serves all later times.
+  // They crowd at the start of the last segment, whose slope also serves all later times. If it is
+  // the first too, its slope serves the earlier ones, and they crowd in its middle.
+  const std::uint64_t length = ticks_between(previous.time, last.time);
+  const std::uint64_t start = samples.size() == 2 ? std::max<std::uint64_t>(length / 2, 1) : 1;
   samples.pop_back();
-  for (std::uint64_t tick = 1; samples.size() + 1 < size; ++tick) {
-    samples.push_back(sample_between(previous, last,
-                                     std::min(tick, ticks_between(previous.time, last.time) - 1)));
+  for (std::uint64_t tick = start; samples.size() + 1 < size; ++tick) {
+    samples.push_back(sample_between(previous, last, std::min(tick, length - 1)));
   }
   samples.push_back(last);
 }

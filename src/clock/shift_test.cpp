@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "clock/clock_sync.h"
 #include "clock/shift_codec.h"
 #include "clock/shift_testing.h"
 #include "clock/time_pipeline.h"
@@ -126,6 +127,18 @@ TEST(TimePipeline, AnOriginAndItsCompensationDifferByOneNanosecondAtMost) {
                              static_cast<std::int64_t>(ours.from_stored(time));
     RC_ASSERT(gap == 0 || gap == 1);
   }));
+}
+
+TEST(PortableTable, ALengthenedListKeepsItsSlopeBeyondBothEnds) {
+  const std::vector<ShiftSample> two{{PeerTicks{1'000'000}, 0}, {PeerTicks{2'000'000}, 1000}};
+  std::vector<ShiftSample> three = two;
+  three.push_back({PeerTicks{3'000'000}, 2000});
+  const ShiftTable stated =
+      portable_table({.flags = ShiftTable::kInterpolate, .cpus = {two, three}}, 2);
+  ASSERT_EQ(stated.cpus[0].size(), 3U);
+  CpuShift shift = stated.for_cpu(0);
+  EXPECT_EQ(shifted(shift, 500'000), 499'500);
+  EXPECT_EQ(shifted(shift, 4'000'000), 4'003'000);
 }
 
 }  // namespace

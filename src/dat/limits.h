@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-// What the reader accepts; docs/trace-dat.md states these. Sizes are checked before anything is
+// What the reader accepts; docs/limits.md states these. Sizes are checked before anything is
 // allocated or decompressed.
 namespace weft::dat {
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "remote/tcp.h"
 #include "remote/tracecmd/peer.h"
 #include "remote/via.h"
 #include "remote/weft_peer.h"
@@ -61,6 +62,9 @@ class DialledPeer final : public Peer {
       socket = connect_to(address, address.port, kForConnecting, cancel_.get());
     } catch (const SystemError& error) {
       fail("{}\nStart `weft agent{}` there.", error.what(), address.cid ? "" : " -N THIS-HOST");
+    } catch (const UnknownHost& error) {
+      fail("{}\nNo guest with a vsock has that name either. For a guest, try NAME@CID.",
+           error.what());
     }
     const tracecmd::Opening opening = tracecmd::opening_for(plan_, address);
     bool is_weft = false;

@@ -53,7 +53,7 @@ TEST(ReleasedProtocol, Framing) {
   expect_numbered_from(16, {request, start, send_history, stop, hold_bulk, release_bulk});
   expect_numbered_from(32, {identity, failure, finished});
   expect_numbered_from(48, {started, clock, description, other_namespace, packet, threads,
-                            caught_up, history_complete, wants_save, remark});
+                            caught_up, history_complete, wants_save, remark, wants_stop});
   expect_numbered_from(
       64, {kernel_setup, kernel_subbuffers, kernel_tasks, kernel_symbols, kernel_ending});
 }

@@ -20,7 +20,8 @@ Addresses resolve(const std::string& host, std::uint16_t port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   const int code = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-  if (code != 0) fail("cannot find the host \"{}\": {}", host, ::gai_strerror(code));
+  if (code != 0)
+    throw UnknownHost(fmt::format("cannot find the host \"{}\": {}", host, ::gai_strerror(code)));
   return {found, ::freeaddrinfo};
 }
 

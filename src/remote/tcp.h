@@ -4,10 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "remote/link.h"
 
 // TCP, with Nagle's algorithm off. Every socket is non-blocking.
 namespace weft::remote {
+
+class UnknownHost : public Error {
+ public:
+  using Error::Error;
+};
 
 inline constexpr std::uint16_t kAgentPort = 823;
 

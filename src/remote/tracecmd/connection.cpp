@@ -76,7 +76,7 @@ bool Connection::has_input(Timeout within) const {
 bool Connection::is_from_weft(Timeout timeout) const {
   if (!wait_for(POLLIN, timeout)) fail("it said nothing for {} s", seconds(timeout));
   char first = 0;
-  if (::recv(fd(), &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1) fail("the connection closed");
+  if (::recv(fd(), &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1) fail("{}", kClosed);
   return first == 'w';
 }
 
@@ -92,7 +92,7 @@ Message Connection::receive(Timeout timeout) {
     if (is_tcp_ && !input_.empty()) set_option(fd(), IPPROTO_TCP, TCP_QUICKACK, 1);
     std::uint8_t piece[kLargestMessage];
     const std::optional<std::size_t> size = read(piece);
-    if (!size) fail("the connection closed");
+    if (!size) fail("{}", kClosed);
     input_ += as_text({piece, *size});
     if (*size == 0 && !wait_for(POLLIN, left_until(deadline)))
       fail("it gave no answer in {} s", seconds(timeout));
@@ -105,7 +105,7 @@ void Connection::write(Bytes bytes, Timeout timeout) const {
     if (size >= 0) {
       bytes = bytes.subspan(size);
     } else if (errno == EPIPE || errno == ECONNRESET) {
-      fail("the connection closed");
+      fail("{}", kClosed);
     } else if (errno != EAGAIN && errno != EINTR) {
       fail_errno("the connection broke");
     } else if (!wait_for(POLLOUT, timeout)) {
@@ -127,7 +127,7 @@ void Connection::await_delivery() const {
   const auto deadline = Clock::now() + kLongPatience;
   for (int unacknowledged = 0;
        is_tcp_ && ::ioctl(fd(), SIOCOUTQ, &unacknowledged) == 0 && unacknowledged != 0;) {
-    if (wait_for(0, Timeout{2})) fail("the connection closed");
+    if (wait_for(0, Timeout{2})) fail("{}", kClosed);
     if (Clock::now() > deadline) fail("it took no data for {} s", seconds(kLongPatience));
   }
 }

@@ -27,7 +27,9 @@ GuestSync::GuestSync(Fd socket, std::string protocol, std::unique_ptr<sync::Trac
     try {
       answer(protocol, *clock, cpus);
     } catch (const Error& error) {
-      if (!cancelled_.is_raised()) tell_user(fmt::format("time sync ended: {}", error.what()));
+      // trace-cmd may hang up without a word after the last round.
+      if (!cancelled_.is_raised() && error.what() != kClosed)
+        tell_user(fmt::format("time sync ended: {}", error.what()));
     }
     // The recorder has no timeout of its own.
     ::shutdown(host_.fd(), SHUT_RDWR);
