@@ -37,8 +37,8 @@ TEST(JoinPeers, AGuestsFirstEventIsNotBeforeTheOriginInItsOwnFile) {
       .cpus = {{{PeerTicks{1000}, 0}, {PeerTicks{1010}, 1}},
                {{PeerTicks{1000}, 0}, {PeerTicks{1500}, 50}, {PeerTicks{2000}, 100}}}};
   const ShiftTable stated = portable_table(table, 2, kFirst);
-  ASSERT_EQ(table.for_cpu(0).to_recorder(kFirst), Ticks{989});
-  ASSERT_EQ(stated.for_cpu(0).to_recorder(kFirst), Ticks{988});
+  ASSERT_EQ(table.for_cpu(0).to_recorder(kFirst), Ticks{990});
+  ASSERT_EQ(stated.for_cpu(0).to_recorder(kFirst), Ticks{989});
 
   const std::string directory = fmt::format("{}join{}", testing::TempDir(), ::getpid());
   const std::string guest = peer_directory(directory, "guest");

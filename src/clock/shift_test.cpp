@@ -137,7 +137,7 @@ TEST(PortableTable, ALengthenedListKeepsItsSlopeBeyondBothEnds) {
       portable_table({.flags = ShiftTable::kInterpolate, .cpus = {two, three}}, 2);
   ASSERT_EQ(stated.cpus[0].size(), 3U);
   CpuShift shift = stated.for_cpu(0);
-  EXPECT_EQ(shifted(shift, 500'000), 499'500);
+  EXPECT_EQ(shifted(shift, 500'000), 499'501);  // rounded as trace-cmd does
   EXPECT_EQ(shifted(shift, 4'000'000), 4'003'000);
 }
 
