@@ -67,7 +67,7 @@ using SpanTree = std::vector<SpanTime>;
 // The deepest span that holds most of the largest outermost one. Null if there is no span.
 const SpanTime* main_span(const SpanTree& spans);
 
-struct Account;
+struct TimeAccount;
 
 // All the time that a thread spent in one way.
 struct Item {
@@ -79,11 +79,11 @@ struct Item {
   std::int64_t ns = 0;
   std::uint64_t count = 0;
   // What the agent did in this time. Small items are not followed.
-  std::shared_ptr<const Account> agents_account;
+  std::shared_ptr<const TimeAccount> agents_account;
 };
 
 // One thread's time, in the subject or while it held up another thread.
-struct Account {
+struct TimeAccount {
   Who who;
   std::int64_t ns = 0;
   std::vector<Item> items;  // the largest first; they add up to `ns`
@@ -106,7 +106,7 @@ struct Cause {
 std::string_view name_of(Cause::Kind kind);
 
 // The largest first.
-std::vector<Cause> root_causes(const Account& account);
+std::vector<Cause> root_causes(const TimeAccount& account);
 
 // Another thread's spans during the subject.
 struct Bystander {
@@ -145,7 +145,7 @@ struct Explanation {
   bool is_unsynchronised = false;
 
   // Of the thread that ended the span, which for one with an id may be another than `who`.
-  Account account;
+  TimeAccount account;
   std::vector<Cause> causes;
   std::vector<Bystander> meanwhile;  // the likeliest culprit first
   std::optional<Population> population;

@@ -89,7 +89,7 @@ class Accountant::Sheet {
 
   Answer finish() {
     Answer answer;
-    Account& account = answer.account;
+    TimeAccount& account = answer.account;
     account.who = who_is(question_.tid, question_.machine, kernels_.own);
     account.ns = question_.ranges.total();
     add_spans(answer);

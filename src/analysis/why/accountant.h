@@ -23,7 +23,7 @@ struct Question {
 };
 
 struct Answer {
-  Account account;
+  TimeAccount account;
   std::vector<Question> follow_ups;  // for each item: what did its agent do? No ranges if no thread
   std::vector<Bystander> bystanders;
   Lacks lacks;

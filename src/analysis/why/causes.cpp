@@ -24,7 +24,7 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
 void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vector<Cause>& roots) {
   Cause own{kind, item.who, item.ns, chain.syscall, "", chain.through};
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
-  const Account* account = item.agents_account.get();
+  const TimeAccount* account = item.agents_account.get();
   if (account != nullptr) {
     const SpanTime* span = main_span(account->spans);
     if (span != nullptr && span->ns >= account->ns / kPartOfWait) own.span = span->name;
@@ -56,7 +56,7 @@ std::string_view name_of(Cause::Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-std::int64_t Account::total(Share share) const {
+std::int64_t TimeAccount::total(Share share) const {
   std::int64_t sum = 0;
   for (const Item& item : items) sum += item.share == share ? item.ns : 0;
   return sum;
@@ -77,7 +77,7 @@ const SpanTime* Explanation::longest_wait() const {
   return span != nullptr && span->has_ended && span->ns >= duration() / 2 ? span : nullptr;
 }
 
-std::vector<Cause> root_causes(const Account& account) {
+std::vector<Cause> root_causes(const TimeAccount& account) {
   std::vector<Cause> roots;
   for (const Item& item : account.items) {
     if (const auto kind = kind_of(item)) add_roots(item, *kind, {.syscall = item.syscall}, roots);

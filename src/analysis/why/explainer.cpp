@@ -91,7 +91,7 @@ void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
       if (item.share == Share::blocked) follow(next, least_ns, depth + 1);
       answer.saw_loss = answer.saw_loss || next.saw_loss;
       if (item.who.comm.empty()) item.who.comm = next.account.who.comm;
-      item.agents_account = std::make_shared<Account>(std::move(next.account));
+      item.agents_account = std::make_shared<TimeAccount>(std::move(next.account));
     }
   }
 }

@@ -92,7 +92,7 @@ class Report {
     return fmt::format("{:>{}}  {}\n", say_.time(ns), 9 + 4 * depth, text);
   }
 
-  std::string chain_of(const Account& account, std::size_t depth) const {
+  std::string chain_of(const TimeAccount& account, std::size_t depth) const {
     constexpr std::size_t kLongestQueue = 2;
     const std::int64_t least = account.ns / (depth == 0 ? 50 : 10);
     std::string text;
@@ -156,7 +156,7 @@ class Report {
     return table(rows);
   }
 
-  static std::int64_t time_in_no_span(const Account& account) {
+  static std::int64_t time_in_no_span(const TimeAccount& account) {
     std::int64_t ns = account.ns;
     for (const SpanTime& span : account.spans) ns -= span.depth == 0 && !span.has_id ? span.ns : 0;
     return std::max<std::int64_t>(ns, 0);

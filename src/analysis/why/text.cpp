@@ -53,7 +53,7 @@ std::string notes(std::span<const Explanation> explanations) {
 
 // In a few words, the same for explanations that have the same root.
 std::string gist(const Explanation& explanation) {
-  const Account& account = explanation.account;
+  const TimeAccount& account = explanation.account;
   const Wording say(explanation);
   const Share largest = *std::max_element(kShares.begin(), kShares.end(), [&](Share a, Share b) {
     return account.total(a) < account.total(b);

@@ -150,7 +150,7 @@ std::string Wording::story(const Item& item) const {
 
 // What the item's agent was doing.
 std::string Wording::sequel(const Item& item) const {
-  const Account* account = item.agents_account.get();
+  const TimeAccount* account = item.agents_account.get();
   if (account == nullptr || account->items.empty()) return "";
   std::string text;
   const SpanTime* span = main_span(account->spans);
@@ -174,7 +174,7 @@ std::string Wording::sequel(const Item& item) const {
 }
 
 std::string Wording::share_story(Share share) const {
-  const Account& account = explanation_.account;
+  const TimeAccount& account = explanation_.account;
   const std::int64_t total = account.total(share);
   const Item& largest = *std::find_if(account.items.begin(), account.items.end(),
                                       [share](const Item& item) { return item.share == share; });
@@ -223,7 +223,7 @@ std::string Wording::bystander_sentence() const {
 }
 
 std::string Wording::answer() const {
-  const Account& account = explanation_.account;
+  const TimeAccount& account = explanation_.account;
   std::array shares = kShares;
   std::stable_sort(shares.begin(), shares.end(),
                    [&](Share a, Share b) { return account.total(a) > account.total(b); });
