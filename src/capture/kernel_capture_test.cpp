@@ -33,6 +33,17 @@ TEST(TaskTable, AnEndedTaskIsGivenOutAgainAndForgotten) {
   EXPECT_TRUE(table.living().empty());
 }
 
+TEST(TaskTable, ALateFreeDoesNotEndTheNextOwnerOfTheTid) {
+  TaskTable table;
+  table.forked(Ticks{5}, 1, 2, false, "first");
+  table.forked(Ticks{6}, 1, 2, false, "second");
+  table.freed(2, "first");
+  table.renamed(Ticks{7}, 2, "second", "ls");
+  EXPECT_THAT(table.living(), ElementsAre(TaskName{Ticks{7}, 2, 2, "ls"}));
+  table.freed(2, "ls");
+  EXPECT_TRUE(table.living().empty());
+}
+
 TEST(TaskTable, ARenameCorrectsANameThatWasReadAfterIt) {
   TaskTable table;
   table.found({{{}, 2, 2, "new"}});

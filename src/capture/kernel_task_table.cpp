@@ -23,6 +23,7 @@ void TaskTable::found(const std::vector<dat::TaskName>& tasks) {
 
 void TaskTable::correct(Ticks time, const std::vector<dat::TaskName>& tasks) {
   std::unordered_map<std::int32_t, dat::TaskName> before = std::exchange(living_, {});
+  overdue_frees_.clear();
   for (const dat::TaskName& task : tasks) {
     const auto known = before.find(task.tid);
     if (known != before.end() && known->second.pid == task.pid && known->second.comm == task.comm) {
@@ -39,6 +40,7 @@ void TaskTable::forked(Ticks time, std::int32_t parent, std::int32_t child, bool
                        std::string_view comm) {
   const auto creator = living_.find(parent);
   const std::int32_t creator_pid = creator == living_.end() ? 0 : creator->second.pid;
+  if (living_.contains(child)) ++overdue_frees_[child];
   begin({time, child, is_thread ? creator_pid : child, std::string(comm)});
 }
 
@@ -52,6 +54,10 @@ void TaskTable::renamed(Ticks time, std::int32_t tid, std::string_view before,
 }
 
 void TaskTable::freed(std::int32_t tid, std::string_view comm) {
+  if (const auto overdue = overdue_frees_.find(tid); overdue != overdue_frees_.end()) {
+    if (--overdue->second == 0) overdue_frees_.erase(overdue);
+    return;
+  }
   auto entry = living_.extract(tid);
   output_.push_back(entry ? std::move(entry.mapped())
                           : dat::TaskName{{}, tid, 0, std::string(comm)});

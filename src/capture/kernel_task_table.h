@@ -36,6 +36,8 @@ class TaskTable {
   void begin(dat::TaskName task);
 
   std::unordered_map<std::int32_t, dat::TaskName> living_;
+  // The kernel reuses a tid before it frees the task that had it. This counts such frees to come.
+  std::unordered_map<std::int32_t, unsigned> overdue_frees_;
   std::vector<dat::TaskName> output_;
 };
 
