@@ -11,15 +11,45 @@ SEEKS = "-e sys_enter_lseek -f 'fd > 1000000'"
 
 Line = dict[str, Any]
 
+TASK = re.compile(r"(.{16})-(\d+) +\[\d+\]")
+MENTION = re.compile(r"(?:sched_(?:switch|wakeup|wakeup_new): +| ==> )(.*?):(\d+) \[")
+
 
 def check_agreement(file: Path) -> None:
     theirs = run("trace-cmd", "report", "-t", "-i", file).stdout.split("\n")
     ours = weft("report", "-t", "-i", file).stdout.split("\n")
+    # Each clock that a time goes through rounds it.
+    check_same_lines(ours, theirs, within_ns=2 if "peers" in file.parts else 1)
+
+
+def check_same_lines(ours: list[str], theirs: list[str], within_ns: int = 1) -> None:
+    early = early_names(theirs)
     for our_line, their_line in zip(ours, theirs):
-        if our_line != their_line:
-            (our_ns, our_text), (their_ns, their_text) = map(without_time, (our_line, their_line))
-            assert our_text == their_text and abs(our_ns - their_ns) <= 1, (our_line, their_line)
+        if our_line == their_line:
+            continue
+        (our_ns, our_text), (their_ns, their_text) = map(without_time, (our_line, their_line))
+        task = TASK.search(their_text)
+        if task and (task[1].lstrip(), task[2]) in early:
+            start, end = task.span(1)
+            their_text = their_text[:start] + our_text[start:end] + their_text[end:]
+        assert our_text == their_text, (our_line, their_line)
+        assert abs(our_ns - their_ns) <= within_ns, (our_line, their_line)
     assert len(ours) == len(theirs), (len(ours), len(theirs))
+
+
+def early_names(lines: list[str]) -> set[tuple[str, str]]:
+    """The names and tids that trace-cmd may prefer to those that the file lists.
+
+    It sorts that list when it first needs a name, which it does not for the idle task. Until then,
+    what its scheduler plugin sees is added even for a listed tid, and a search finds either entry.
+    """
+    names = set()
+    for line in lines:
+        if task := TASK.search(line):
+            if task[2] != "0":
+                break
+            names.update(MENTION.findall(line))
+    return names
 
 
 def without_time(line: str) -> tuple[int, str]:
