@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from agents import of_host
 from support import events, needs, not_sanitized
+from vm.marks import every_kernel
 from vm.traces import SEEKS, numbers
 
 pytest_plugins = ["vm.fixtures"]
@@ -28,6 +29,7 @@ def test_a_peers_events_are_those_that_a_local_recording_has(vm):
     assert vm.sh("weft report | grep -c 'function:.*ksys_sync'").stdout == "2\n"
 
 
+@every_kernel
 def test_saves_hold_a_peers_kernel_events(vm):
     vm.sh(
         f"""begin --when-full overwrite {PEER} {SEEKS}
@@ -42,7 +44,7 @@ def test_a_killed_recorder_leaves_the_peer_clean_and_its_events_recoverable(vm):
         f"""begin {PEER} {SEEKS}
         kernel_workload seek 1
         until_true '[ -n "$(find trace.weft/peers/db/.spool -name "buffer*" -size +0)" ]'
-        kill -KILL $recorder; touch done
+        kill -KILL $recorder; finish || true
         until_true '! pgrep -f "^weft agent"'
         weft recover"""
     )

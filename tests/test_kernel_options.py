@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from support import needs, not_sanitized, run, weft
+from vm.marks import every_kernel
 from vm.traces import SEEKS, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
@@ -38,6 +39,7 @@ def test_an_event_that_a_trigger_enables_has_its_format(vm):
     assert numbers(lines) == [0, 1] and len(lines) == 2
 
 
+@every_kernel
 def test_stacks_have_their_symbols(vm):
     vm.sh("weft record -o t.dat -T -F -e sched_process_exit -- true")
     assert "=> do_exit (" in report(vm)
@@ -47,14 +49,16 @@ def test_every_event_can_be_recorded(vm, tmp_path):
     vm.sh("weft record -o t.dat -F -e all -- true")
     file = vm.guest.fetch("t.dat", tmp_path)
     # trace-cmd words some rare events differently or not at all, so their text is not compared.
+    # Nor are the names of tasks: see early_names.
     ours, theirs = (
-        re.findall(r"^ *(.+-\d+) +\[(\d+)\] +[\d.]+: (\w+):", result.stdout, re.MULTILINE)
+        re.findall(r"^.{16}-(\d+) +\[(\d+)\] +[\d.]+: (\w+):", result.stdout, re.MULTILINE)
         for result in (weft("report", file), run("trace-cmd", "report", "-i", file))
     )
     names = {name for _, _, name in ours}
     assert ours == theirs and len(names) > 50 and "sched_process_exit" in names
 
 
+@every_kernel
 def test_pids_and_cpus_are_selected(vm):
     vm.sh(
         f"""
@@ -75,6 +79,7 @@ def test_pids_and_cpus_are_selected(vm):
     assert found == {"command": [6], "children": [5, 6], "cpus": [8], "pid": [9]}
 
 
+@every_kernel
 def test_sizes_reach_the_kernel(vm):
     result = vm.sh(
         f"""weft record -o t.dat -b 200 --subbuf-size 16 {SEEKS} -B other -b 100 {SEEKS} -- sh -c "
@@ -100,10 +105,12 @@ def test_the_function_tracer(vm):
     assert report(vm, "stacks.dat").count("=> do_syscall_64") == 3
 
 
+@every_kernel
 def test_the_function_graph_tracer(vm):
+    # A call is one line only if it returns on the same CPU.
     vm.sh(
         """weft record -o t.dat -p function_graph -l __x64_sys_lseek -l ksys_lseek -l '*fdget_pos' \
-            -g __x64_sys_lseek --max-graph-depth 2 -F -- kernel_workload seek 3"""
+            -g __x64_sys_lseek --max-graph-depth 2 -F -- taskset 1 kernel_workload seek 3"""
     )
     calls = [line.split("|")[1].strip() for line in report(vm).split("\n") if "|" in line]
     assert calls == ["__x64_sys_lseek() {", "ksys_lseek();", "}"] * 3
@@ -118,6 +125,7 @@ def test_the_recorder_does_not_trace_itself(vm):
     assert seeks(lines) and int(result.stdout) not in {line.get("pid") for line in lines}
 
 
+@every_kernel
 def test_start_stop_show_extract_reset(vm):
     result = vm.sh(
         f"""

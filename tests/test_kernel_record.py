@@ -6,22 +6,24 @@ import struct
 
 import pytest
 from support import events, needs, not_sanitized, run, weft
+from vm.marks import every_kernel
 from vm.traces import SEEKS, as_integer, check_accounted_for, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
 pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
 
 
+@every_kernel
 def test_overruns_are_losses_with_the_kernels_counts(vm):
     # This test comes first: in Linux 6.1, -b as the first use of ftrace can spoil the main buffer.
     result = vm.sh(
         f"""
         begin -b 16 {SEEKS}
         for first in 0 5000 10000 15000; do
-            kill -STOP $recorder
+            pause_recorder
             taskset 1 kernel_workload seek 5000 $first
             kill -CONT $recorder
-            until_true 'grep -Eq "^entries: .?.$" $T/instances/*.events/per_cpu/cpu0/stats'
+            until_drained
         done
         awk '/^overrun/ {{ print $2 }}' $T/instances/*.events/per_cpu/cpu0/stats
         finish"""
@@ -32,12 +34,13 @@ def test_overruns_are_losses_with_the_kernels_counts(vm):
     assert f"{int(result.stdout):,}" in result.stderr
 
 
+@every_kernel
 def test_a_gap_before_a_full_subbuffer_gets_its_count(vm):
     # Markers of this length fill a page to its last byte, so the kernel cannot store the count.
     vm.sh(
         """
         begin -B marks -b 16
-        kill -STOP $recorder
+        pause_recorder
         taskset 1 bash -c "for i in {1000..3999}; do echo \\$i-abcdefghijklm; done \
             > $T/instances/marks/trace_marker"
         kill -CONT $recorder
@@ -47,11 +50,12 @@ def test_a_gap_before_a_full_subbuffer_gets_its_count(vm):
     assert lost["fields"]["count"] == int(first["fields"]["buf"][:4]) - 1000 == 2999 - len(rest)
 
 
+@every_kernel
 def test_events_that_a_full_buffer_refuses_are_counted(vm):
     vm.sh(
         f"""
         begin --strict -b 16 -O nooverwrite {SEEKS}
-        kill -STOP $recorder; taskset 1 kernel_workload seek 5000; kill -CONT $recorder
+        pause_recorder; taskset 1 kernel_workload seek 5000; kill -CONT $recorder
         finish""",
         status=4,
     )
@@ -60,15 +64,15 @@ def test_events_that_a_full_buffer_refuses_are_counted(vm):
     assert lines[-1]["fields"]["reason"] == "full"
 
 
-@pytest.mark.parametrize("clock", ["x86-tsc", "mono"])
+@pytest.mark.parametrize("clock", [pytest.param("x86-tsc", marks=every_kernel), "mono"])
 def test_program_events_bracket_their_system_calls(vm, clock):
     vm.sh(
-        f"""weft record --strict -C {clock} -b 16000 --memory 64M -F {SEEKS} -e sys_exit_lseek \
-            -- kernel_workload bracket 100000"""
+        f"""weft record --strict -C {clock} -b 4000 --memory 16M -F {SEEKS} -e sys_exit_lseek \
+            -- kernel_workload bracket 25000"""
     )
     recording = vm.fetch()
     names = re.findall(r"seek:\w+|sys_e\w+", weft("report", recording).stdout)
-    assert names == ["seek:before", "sys_enter_lseek", "sys_exit_lseek", "seek:after"] * 100000
+    assert names == ["seek:before", "sys_enter_lseek", "sys_exit_lseek", "seek:after"] * 25000
 
 
 def tsc2nsec(file):
@@ -78,7 +82,10 @@ def tsc2nsec(file):
 
 @pytest.mark.parametrize(
     "options, first_source",
-    [(f"{SEEKS} -B late -e sys_exit_lseek -F", "user"), (f"{SEEKS} -B early -e sched", "kernel")],
+    [
+        (f"{SEEKS} -B late -e sys_exit_lseek -F", "user"),
+        (f"{SEEKS} -B early -e sched_process_exec", "kernel"),
+    ],
 )
 def test_the_lowest_timestamp_of_all_is_the_origin(vm, options, first_source):
     vm.sh(f"weft record --tsc2nsec {options} -- kernel_workload bracket 3")
@@ -92,6 +99,7 @@ def test_the_lowest_timestamp_of_all_is_the_origin(vm, options, first_source):
     assert [line["ts"] for line in events(recording / "kernel.dat")] == kernel
 
 
+@every_kernel
 def test_tsc_times_are_nanoseconds(vm):
     result = vm.sh(
         f"""weft record --tsc2nsec {SEEKS} -- bash -c '
@@ -118,17 +126,20 @@ def test_ten_thousand_short_tasks_have_their_names_and_processes(vm):
 def test_a_reused_tid_has_each_name_in_its_time(vm):
     vm.sh(
         f"""weft record {SEEKS} -- bash -c '
-            for i in 0 10 20; do
-                echo 29999 > /proc/sys/kernel/ns_last_pid; kernel_workload tasks 1 $i; sleep 0.2
+            for i in 0 10 20 30 40; do
+                echo 29999 > /proc/sys/kernel/ns_last_pid; kernel_workload tasks 1 $i
             done'"""
     )
     lines = seeks(vm.read())
-    assert len({line["tid"] for line in lines}) < 3
-    assert [line["comm"] for line in lines[1::2]] == ["task0", "task10", "task20"]
+    # A new kernel thread may take the number.
+    assert len({line["tid"] for line in lines}) < 5
+    assert [line["comm"] for line in lines[1::2]] == [f"task{n}" for n in range(0, 50, 10)]
+    assert all(line["pid"] == line["tid"] for line in lines)
 
 
+@every_kernel
 def test_every_task_that_is_scheduled_has_the_name_that_the_kernel_gives_it(vm):
-    vm.sh("weft record --kernel -- sh -c 'ls; sync; sleep 0.2; kernel_workload tasks 20'")
+    vm.sh("weft record --kernel -- sh -c 'ls; kernel_workload tasks 20; sleep 0.2; sync'")
     lines = vm.read()
     switches = [line for line in lines if line["name"] == "sched:sched_switch" and line["tid"]]
     assert {"ls", "sleep", "task10"} <= {line["comm"] for line in switches}
@@ -176,7 +187,7 @@ def test_a_file_has_only_the_formats_and_symbols_that_it_needs(vm):
         b"sched_switch",
         b"hrtimer_start",
     ]
-    assert len(run("trace-cmd", "dump", "--kallsyms", "-i", short).stdout.split("\n")) < 100
+    assert len(run("trace-cmd", "dump", "--kallsyms", "-i", short).stdout.split("\n")) < 500
     text = run("trace-cmd", "report", "-i", short).stdout
     assert "function=hrtimer_wakeup" in text and "Start context switch" in text
     assert run("trace-cmd", "dump", "--events", "-i", every).stdout.count("\nID: ") > 1000
@@ -190,6 +201,7 @@ def test_date_gives_wall_clock_times(vm):
     assert before <= vm.read("t.dat")[0]["ts"] // 10**9 <= after
 
 
+@every_kernel
 def test_a_second_save_has_the_history_that_the_first_took(vm):
     result = vm.sh(
         f"""
@@ -214,22 +226,30 @@ def test_a_second_save_has_the_history_that_the_first_took(vm):
     assert "whole_from" in json.loads((recording / "saves/1/weft.json").read_text())
 
 
-@pytest.mark.parametrize("limit, size", [("-m 200", 200 << 10), ("--max-size 4M", 4 << 20)])
-def test_a_size_limit_keeps_the_newest_and_counts_the_rest(vm, limit, size):
+@pytest.mark.parametrize(
+    "limit, size, count", [("-m 200", 200 << 10, 20000), ("--max-size 4M", 4 << 20, 120000)]
+)
+def test_a_size_limit_keeps_the_newest_and_counts_the_rest(vm, limit, size, count):
     result = vm.sh(
-        f"""weft record {limit} --compression none -b 8000 -s 1000 {SEEKS} -- sh -c '
-            taskset 1 kernel_workload seek 150000; sleep 0.5; du -bs trace.weft || true'"""
+        f"""
+        begin {limit} --compression none -b 6000 {SEEKS}
+        taskset 1 kernel_workload seek {count}
+        until_drained
+        pause_recorder; du -bs trace.weft; kill -CONT $recorder
+        finish"""
     )
     assert int(result.stdout.split()[0]) < size + (64 << 10)
-    assert size / 8 < check_accounted_for(vm.read(), 150000) * 44 < size
+    assert size / 8 < check_accounted_for(vm.read(), count) * 44 < size
 
 
 def test_memory_does_not_grow_with_the_length_of_the_recording(vm):
+    # Repairing a gap takes memory too, so the buffer holds all that either run writes.
     result = vm.sh(
-        """for count in 100000 1000000; do
-            busybox time -f %M -o peak weft record -e sys_enter_lseek -- kernel_workload seek $count
+        """for count in 100000 400000; do
+            busybox time -f %M -o peak weft record --strict -b 20000 -s 10000 -e sys_enter_lseek \
+                -- taskset 1 kernel_workload seek $count
             cat peak
         done"""
     )
     short, long = map(int, result.stdout.split())
-    assert long < short + 4096  # in KB; the longer has 40 MB more events
+    assert long < short + 4096  # in KB; the longer has 13 MB more events

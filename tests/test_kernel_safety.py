@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import events, needs, not_sanitized, run
+from vm.marks import every_kernel
 from vm.traces import SEEKS, check_accounted_for, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
@@ -23,7 +24,7 @@ def test_a_trace_cmd_and_another_weft_are_undisturbed(vm):
         trace-cmd start -T {SEEKS}
         begin -o other.dat {SEEKS}
         kernel_workload seek 2
-        weft record -C mono -b 100 --kernel -e sys_enter_lseek -f 'offset == 3' \
+        weft record -C mono -b 2000 --kernel -e sys_enter_lseek -f 'offset == 3' \
             -p function -l ksys_sync -- kernel_workload seek 2 2
         kernel_workload seek 2 4
         finish
@@ -35,6 +36,7 @@ def test_a_trace_cmd_and_another_weft_are_undisturbed(vm):
     assert numbers(lines) == [3] and "ftrace:kernel_stack" not in {line["name"] for line in lines}
 
 
+@every_kernel
 def test_function_graph_leaves_a_busy_main_buffer_alone(vm):
     graph = "-p function_graph -l ksys_sync"
     vm.sh(f"weft start {graph}")
@@ -45,6 +47,7 @@ def test_function_graph_leaves_a_busy_main_buffer_alone(vm):
     vm.sh("weft reset")
 
 
+@every_kernel
 def test_the_settings_of_a_borrowed_main_buffer_come_back(vm):
     vm.sh(
         """weft start -C global -b 700 -P 1 -e sched_switch -e sys_enter_lseek -f 'offset == 77' \
@@ -84,14 +87,26 @@ def test_a_signal_ends_the_recording_cleanly(vm, signal):
     assert numbers(vm.read()) == [0, 1]
 
 
+# A kill costs what the recorder has read and not yet written. 20,000 seeks fill 217 pages.
+UNTIL_WRITTEN = """
+    until_true 'find trace.weft -name "buffer0-cpu0.*" -size +867k | grep -q .'
+    until_true 'grep -rq --include "tasks.*" kernel_workload trace.weft'"""
+
+
 @pytest.mark.parametrize(
-    "options", [SEEKS, TOP_LEVEL, f"--when-full overwrite {SEEKS}"], ids=["own", "top", "flight"]
+    "options, wait",
+    [
+        pytest.param(SEEKS, UNTIL_WRITTEN, id="own", marks=every_kernel),
+        pytest.param(TOP_LEVEL, UNTIL_WRITTEN, id="top"),
+        pytest.param(f"--when-full overwrite {SEEKS}", "", id="flight"),
+    ],
 )
-def test_recover_finishes_from_the_disk_and_the_kernel(vm, options):
+def test_recover_finishes_from_the_disk_and_the_kernel(vm, options, wait):
     vm.sh(
         f"""
         begin {options}
-        taskset 1 kernel_workload seek 20000; sleep 0.5
+        taskset 1 kernel_workload seek 20000
+        {wait}
         kill -KILL $recorder; finish || true
         taskset 1 kernel_workload seek 5 20000
         weft recover trace.weft"""
@@ -147,7 +162,7 @@ def test_a_full_disk_is_reported(vm):
     result = vm.sh(
         f"""
         mkdir small; mount -t tmpfs -o size=1M small small; trap 'umount small' EXIT
-        weft record -o small/t.dat {SEEKS} -- kernel_workload seek 100000""",
+        weft record -o small/t.dat {SEEKS} -- kernel_workload seek 40000""",
         status=125,
     )
     assert "No space left on device" in result.stderr
@@ -173,19 +188,22 @@ def test_events_that_a_full_disk_refused_are_a_loss_in_the_file(vm):
     [
         ("-e sched_swich", "sched_switch?"),
         ("-B ../up", "cannot be the name"),
-        (
+        pytest.param(
             "-e sched_switch -f 'prev_pdi == 1'",
             "prev_pdi == 1\n           ^\n  parse_error: Field not",
+            marks=every_kernel,
         ),
         ("--top-level -e sched_switch -f 'prev_pid =='", "parse_error"),
-        ("-e sched_switch -R hist:keys=nonsense", "Couldn't find field"),
+        pytest.param(
+            "-e sched_switch -R hist:keys=nonsense", "Couldn't find field", marks=every_kernel
+        ),
         ("-p functoin", "Did you mean function?"),
         ("-p function -l no_such_function", "no function"),
         ("-p function_graph -g no_such_function", "no function"),
         ("-e sched_switch -O stacktrase", "Did you mean stacktrace?"),
         ("-e sched_switch -M 100", "only CPUs 0 to"),
-        ("-e sched_switch -P 32000", "no task 32000"),
-        ("-e sched_switch -b 100000000", "smaller -b"),
+        ("-e sched_switch -P 99999", "no task 99999"),
+        pytest.param("-e sched_switch -b 100000000", "smaller -b", marks=every_kernel),
     ],
 )
 def test_a_mistake_is_explained_before_the_command_starts(vm, options, message):
@@ -223,6 +241,7 @@ def test_missing_optional_files(vm):
     assert [line["comm"] for line in vm.read()] == ["true", "true"]
 
 
+@every_kernel
 def test_a_cpu_that_goes_offline_and_comes_online(vm):
     vm.sh(
         f"""

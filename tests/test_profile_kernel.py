@@ -8,11 +8,7 @@ from profile_support import only, profile
 from support import not_sanitized
 
 pytest_plugins = ["vm.fixtures"]
-pytestmark = [
-    pytest.mark.vm,
-    not_sanitized,
-    pytest.mark.parametrize("booted", ["6.12"], indirect=True),
-]
+pytestmark = [pytest.mark.vm, not_sanitized]
 
 ROUNDS = 10
 MS = 10**6

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from support import needs, not_sanitized
+from vm.marks import every_kernel
 from vm.traces import SEEKS, as_integer, check_accounted_for, numbers, seeks
 
 pytest_plugins = ["vm.fixtures"]
@@ -47,6 +48,7 @@ def check_quiet_cpus(machine, cpus):
     check_accounted_for(flood, numbers(flood)[-1] + 1)
 
 
+@every_kernel
 def test_one_event_on_a_quiet_cpu_comes_through_a_pipe(vm):
     check_quiet_cpus(vm, 2)
 
@@ -77,15 +79,17 @@ def test_the_sequence_is_that_of_a_recording(vm):
 
 
 def test_function_graphs_read_as_in_a_report(vm):
-    def without_numbers(text):
-        return [re.sub(r"^.*?: funcgraph_(\w+): .*?\|", r"\1", line) for line in text.splitlines()]
+    def calls(text):
+        """A call is on two lines if it changed CPU, or was read before it returned."""
+        text = re.sub(r"(?m)^.*?: funcgraph_(\w+): .*?\|", r"\1", text)
+        return re.sub(r"(?m)^entry( +)(\S+\(\));$", r"entry\1\2 {\nexit\1}", text).splitlines()
 
     arguments = "-p function_graph -l ksys_lseek -l '*fdget_pos' -g ksys_lseek -F"
     arguments += " -- kernel_workload seek 50"
     live = vm.sh(f"weft stream {arguments}").stdout
     recorded = vm.sh(f"weft record {arguments}; weft report | tail -n +2").stdout
-    assert live.count("ksys_lseek") >= 50
-    assert without_numbers(live) == without_numbers(recorded)
+    assert live.count("ksys_lseek") >= 50 and "fdget_pos();" in live
+    assert calls(live) == calls(recorded)
 
 
 def test_a_thousand_brief_processes_all_appear_by_name(vm):
@@ -100,16 +104,22 @@ def test_a_thousand_brief_processes_all_appear_by_name(vm):
 def test_a_stalled_consumer_learns_of_the_gap(vm, mode, reason):
     result = vm.sh(
         f"""
-        work='taskset 1 kernel_workload seek 40000; touch done'
-        {STREAM} -b 64 -O {mode} {SEEKS} -- sh -c "$work" |
+        work='count=0
+            until grep -Eq "^(overrun|dropped events): [1-9]" $0/*.events/per_cpu/cpu0/stats &&
+                [ $count -ge 15000 ]; do
+                taskset 1 kernel_workload seek 5000 $count; count=$((count + 5000))
+            done
+            echo $count > done'
+        {STREAM} -b 64 -O {mode} {SEEKS} -- sh -c "$work" $T/instances |
             {{ until_true '[ -e done ]'; cat; }}"""
     )
     lines = parse(result.stdout)
+    count = int(vm.sh("cat done").stdout)
     losses = [line["fields"] for line in lines if line["kind"] == "lost"]
     assert {loss["reason"] for loss in losses} == {reason}
-    assert len(seeks(lines)) + sum(loss["count"] for loss in losses) == 40000
+    assert len(seeks(lines)) + sum(loss["count"] for loss in losses) == count
     if mode == "overwrite":
-        check_accounted_for(lines, 40000)
+        check_accounted_for(lines, count)
 
 
 def test_every_way_of_ending_restores_tracefs(vm):
@@ -119,7 +129,7 @@ def test_every_way_of_ending_restores_tracefs(vm):
         weft stream --kernel | head -n 1 > one
         restored; [ -s one ]
 
-        weft stream -e sched_switch --duration 0.3 > some
+        weft stream -e sched_switch --duration 0.3 -- sleep 600 > some
         restored; [ -s some ]
 
         # While the consumer is stalled.

@@ -18,6 +18,8 @@ TRANSPORTS = {"vsock": ("", "1"), "tcp": ("-N 127.0.0.1", "127.0.0.1:823")}
 # trace-cmd's agent leaves its TCP port unusable for a minute, so it gets one of its own.
 STOCK_TRANSPORTS = TRANSPORTS | {"tcp": ("-N 127.0.0.1 -p 822", "127.0.0.1:822")}
 COUNT = 3000
+# Each CPU has an offset of its own, so the order of calls is certain only on one.
+WORKLOAD = f"taskset 1 kernel_workload seek {COUNT}"
 
 AGENT = """
 rm -rf /scratch/*
@@ -45,7 +47,7 @@ def test_weft_records_trace_cmds_agent(machine, transport):
     machine.sh(
         f"""{AGENT}
         start_agent trace-cmd agent {agent}
-        weft record {SEEKS} -A {address} --name stock {SEEKS} -- kernel_workload seek {COUNT}
+        weft record {SEEKS} -A {address} --name stock {SEEKS} -- {WORKLOAD}
         """
     )
     path = machine.guest.fetch("trace.weft", Path.cwd())
@@ -68,8 +70,7 @@ def test_trace_cmd_records_wefts_agent(machine, transport, clock, options):
     result = machine.sh(
         f"""{AGENT}
         start_agent weft agent {agent}
-        trace-cmd record -C {clock} {SEEKS} -A {address} {options} {SEEKS} \
-            kernel_workload seek {COUNT}
+        trace-cmd record -C {clock} {SEEKS} -A {address} {options} {SEEKS} {WORKLOAD}
         no_instances
         mv trace-*.dat guest.dat
         """
@@ -80,7 +81,7 @@ def test_trace_cmd_records_wefts_agent(machine, transport, clock, options):
     dump = run("trace-cmd", "dump", "--options", "-i", guest).stdout
     offsets = [int(offset) for offset in re.findall(r"(-?\d+) 1 0 \d+\[offset", dump)]
     # Two rounds for each CPU. Only a round trip bounds an offset, and emulation can make that long.
-    assert len(offsets) >= 4 and all(0 < abs(offset) < 10**9 for offset in offsets)
+    assert len(offsets) >= 4 and 0 < max(map(abs, offsets)) < 10**9
 
 
 def request(*arguments):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import events, not_sanitized
+from vm.marks import every_kernel
 from why_support import said, why
 
 pytest_plugins = ["vm.fixtures"]
@@ -25,7 +26,12 @@ def undisturbed_run(vm, case):
         vm.guest.fetch("trace.weft", Path.cwd())
         (answer,) = why("--span", "victim:request")
         times = [cause["ns"] for cause in answer["causes"]]
-        if times[:1] == [pytest.approx(planted["ns"], rel=0.1)] and sum(times[1:]) < times[0] / 2:
+        # A long hold-up within the culprit's own measurement would agree with it.
+        if (
+            planted["span_ns"] < 2 * ms * 10**6
+            and times[:1] == [pytest.approx(planted["ns"], rel=0.1)]
+            and sum(times[1:]) < times[0] / 2
+        ):
             break
     return planted, answer
 
@@ -34,7 +40,12 @@ def undisturbed_run(vm, case):
     "case, share, expected",
     [
         ("lock", "blocked", {"kind": "woken", "comm": "holder", "syscall": "futex"}),
-        ("chain", "blocked", {"kind": "woken", "comm": "root", "span": "culprit:doze"}),
+        pytest.param(
+            "chain",
+            "blocked",
+            {"kind": "woken", "comm": "root", "span": "culprit:doze"},
+            marks=every_kernel,
+        ),
         ("hog", "runnable", {"kind": "preempted", "comm": "hog", "span": "culprit:spin"}),
         ("sleep", "blocked", {"kind": "irq", "tid": 0, "syscall": "clock_nanosleep"}),
         ("pipe", "blocked", {"kind": "woken", "comm": "writer", "syscall": "read"}),

@@ -1,17 +1,20 @@
 """The pytest plugin with the `vm` and `nested` fixtures. Only `Machine.sh` runs in the guest."""
 
+import time
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 from support import BIN, events
 
-from . import VERSIONS, Guest, Result, Unavailable
+from . import VERSIONS, Guest, GuestFailed, Result, Unavailable
 from .nested import Nested
 from .shell import prelude
 from .traces import Line, check_agreement
 
 PRELUDE = prelude(BIN)
+MOST_BOOTS = 5
 
 # The main buffer grows to its stated size at anyone's first use of ftrace.
 TRACEFS_STATE = """
@@ -37,23 +40,39 @@ class Machine:
     def guest(self) -> Guest:
         if not self._guest or not self._guest.alive:
             try:
-                # Linux 6.1 counts the extra CPU as possible, and it is never online.
-                self._guest = Guest(self.version, self._cpus, possible_cpus=self._cpus + 1)
+                self._guest = self._boot()
             except Unavailable as reason:
                 pytest.skip(f"no Linux {self.version} guest: {reason}")
         return self._guest
+
+    def _boot(self) -> Guest:
+        """A kernel that is held up while it measures the TSC gets a wrong rate, or gives it up."""
+        for _ in range(MOST_BOOTS):
+            start = time.monotonic()
+            # Linux 6.1 counts the extra CPU as possible, and it is never online.
+            guest = Guest(self.version, self._cpus, possible_cpus=self._cpus + 1)
+            clocks = "cat /sys/devices/system/clocksource/*/current_clocksource /proc/uptime"
+            source, uptime, _idle = guest.run(clocks).stdout.split()
+            if source.startswith("tsc") and float(uptime) < 1.1 * (time.monotonic() - start):
+                return guest
+            guest.close()
+        raise GuestFailed(f"Linux {self.version} has the clock {source}, at {uptime} s after boot")
 
     def close(self) -> None:
         if self._guest:
             self._guest.close()
 
     def sh(self, script: str, status: int = 0) -> Result:
-        result = self.guest.run(PRELUDE + script, timeout=240)
+        result = self.guest.run(PRELUDE + script, timeout=600)
         assert result.status == status, result
         return result
 
     def tracefs(self) -> str:
         return self.sh(TRACEFS_STATE).stdout
+
+    @cached_property
+    def tracefs_at_boot(self) -> str:
+        return self.tracefs()
 
     def fetch(self, name: str = "trace.weft") -> Path:
         """Copies a trace here, and checks that trace-cmd and weft print the same of it."""
@@ -66,6 +85,16 @@ class Machine:
         return list(events(self.fetch(name)))
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    def is_wanted(item: pytest.Item) -> bool:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return parameters.get("booted", VERSIONS[-1]) == VERSIONS[-1] or any(
+            mark.kwargs.get("every_kernel") for mark in item.iter_markers("vm")
+        )
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture(scope="session", params=VERSIONS, name="booted")
 def booted_fixture(request: pytest.FixtureRequest) -> Iterator[Machine]:
     machine = Machine(request.param)
@@ -76,12 +105,17 @@ def booted_fixture(request: pytest.FixtureRequest) -> Iterator[Machine]:
 @pytest.fixture(name="vm")
 def vm_fixture(booted: Machine) -> Iterator[Machine]:
     """An empty /scratch. The test fails unless it leaves tracefs as it found it."""
-    booted.sh("rm -rf /scratch/*")
-    before = booted.tracefs()
+    before = booted.tracefs_at_boot
     yield booted
-    after = booted.tracefs()
-    if after != before:
-        booted.close()
+    after = None
+    try:
+        after = booted.sh("rm -rf /scratch/*" + TRACEFS_STATE).stdout
+        if after != before:
+            # An agent may outlive its recorder, and be still cleaning up.
+            after = booted.sh("until_true '! pgrep ^weft > /dev/null'" + TRACEFS_STATE).stdout
+    finally:
+        if after != before:
+            booted.close()
     assert after == before
 
 

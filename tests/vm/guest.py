@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .kernels import Kernel, prepare, tool
 
-BOOT_SECONDS = 300
+BOOT_SECONDS = 900
 KERNEL_ARGUMENTS = [
     "quiet panic=-1 oops=panic reboot=t",
     # These save time under emulation, and keep the TSC as the clock source.

@@ -1,0 +1,6 @@
+"""Which kernels a test runs in. Without a mark, it is the newest."""
+
+import pytest
+
+# For the main paths, and for what depends on the kernel's version.
+every_kernel = pytest.mark.vm(every_kernel=True)
