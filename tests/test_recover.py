@@ -1,6 +1,7 @@
 """A recorder that is killed or stopped, and a program that spoils the shared memory."""
 
 import contextlib
+import json
 import mmap
 import os
 import platform
@@ -123,6 +124,21 @@ def test_the_next_recorder_moves_stale_rings_out_of_memory():
         "user",
         "weft.json",
     ]
+
+
+def test_the_rings_of_a_later_releases_recording_stay_in_memory():
+    with recorded_session("--when-full", "overwrite") as session:
+        segment = segment_of("trace.weft")
+        session.kill()
+        session.do("tick 7")
+        manifest = Path("trace.weft/weft.json")
+        own = manifest.read_text()
+        manifest.write_text(json.dumps(json.loads(own) | {"version": 2}))
+    record("-o", "other", "true")
+    assert segment.exists()
+    manifest.write_text(own)
+    weft("recover", "trace.weft")
+    assert numbers(events()) == list(range(7))
 
 
 def test_a_segment_that_its_recorder_has_yet_to_lock_is_left_alone():

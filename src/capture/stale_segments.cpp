@@ -15,13 +15,10 @@ namespace weft {
 namespace {
 
 // The path comes from the segment, so only the recording's own word makes it one to write in.
+// Throws if that cannot be read: it may be a later release's, whose rings must be kept.
 bool waits_for(const std::string& directory, const SegmentFile& segment) {
-  try {
-    return is_recording(directory) &&
-           read_manifest(directory).segment.ends_with(segment_name(segment.layout().token));
-  } catch (const Error&) {
-    return false;
-  }
+  return is_recording(directory) &&
+         read_manifest(directory).segment.ends_with(segment_name(segment.layout().token));
 }
 
 void copy_sparsely(const SegmentFile& segment, const std::string& path) {
