@@ -1,4 +1,4 @@
-"""Runs the fuzz targets of build/fuzz. What they learn stays in its corpus directory."""
+"""Runs the fuzz targets of build/asan. What they learn stays in its corpus directory."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fuzz.seeds import LARGEST, ROOT, write_seeds
 
-BUILD = ROOT / "build/fuzz"
+BUILD = ROOT / "build/asan"
 CORPUS = BUILD / "corpus"
 TARGETS = sorted(path.stem for path in (ROOT / "fuzz/targets").glob("*.cpp"))
 SHORT_RUN = 1500

@@ -15,6 +15,7 @@ namespace {
 
 const char* const kSetupFile = "/kernel-setup";
 const char* const kEndingFile = "/kernel-ending";
+// An agent sends its setup in this form too, so a new version needs a new one of its protocol.
 constexpr std::uint32_t kSpoolVersion = 1;
 constexpr std::uint32_t kMostCpus = 1 << 16;
 constexpr std::uint32_t kMostBuffers = 1 << 10;

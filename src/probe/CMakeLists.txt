@@ -4,8 +4,10 @@ add_library(weft_probe OBJECT ${sources})
 target_link_libraries(weft_probe PRIVATE weft_ring)
 set_target_properties(weft_probe PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 # The thread sanitizer sees neither restartable sequences nor the other processes.
+# The checks of vptr and function need the C++ runtime.
 target_compile_options(weft_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics
-  -ftls-model=initial-exec -fno-sanitize=thread,vptr -U_GLIBCXX_ASSERTIONS)
+  -ftls-model=initial-exec -fno-sanitize=thread,vptr -U_GLIBCXX_ASSERTIONS
+  $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 add_library(weft SHARED $<TARGET_OBJECTS:weft_probe>)
 add_library(weft_static STATIC $<TARGET_OBJECTS:weft_probe>)

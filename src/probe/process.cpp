@@ -36,6 +36,8 @@ constinit const std::uint64_t* weft_generation_ = &ask_again;
 namespace weft::probe {
 namespace {
 
+// Copies of the library share a Process if this agrees. A release that changes Process, or Session
+// or Lane, which it leads to, must change the tag.
 constexpr std::uint64_t kProcessMagic =
     0x7765667400000000 | sizeof(Process) << 8 | ring::kLayoutVersion;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
