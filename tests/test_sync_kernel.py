@@ -26,7 +26,7 @@ def test_the_bound_holds_and_trace_cmd_agrees(machine, ours, theirs):
     machine.sh(
         f"""rm -rf /scratch/*
         weft record -C {ours} --tsync-interval 0 {SEEKS} --via env --name peer -C {theirs} {SEEKS} \
-            -- sh -c 'sleep 5; kernel_workload seek {COUNT}'
+            -- sh -c 'sleep 5; taskset 1 kernel_workload seek {COUNT}'
         until_true '[ -z "$(ls $T/instances)" ]'
         """
     )
