@@ -73,6 +73,15 @@ def test_what_is_no_version_is_damage(version):
     assert "weft.json is damaged" in weft("report", recording, status=3).stderr
 
 
+@pytest.mark.parametrize("number", ["1e35", "2.5"])
+@pytest.mark.parametrize("key", ["anchor_wall_ns", "tid", "round_trip_ns"])
+def test_a_real_in_place_of_an_integer_is_damage(key, number):
+    unpack(RELEASED / "1/peer.weft.tar.gz", Path.cwd())
+    for path in Path("peer.weft").rglob("*.json*"):
+        path.write_text(re.sub(rf'"{key}": ?\d+', f'"{key}": {number}', path.read_text()))
+    assert ".json" in weft("report", "peer.weft", status=3).stderr
+
+
 def test_keys_and_files_that_a_later_release_adds_are_ignored():
     unpack(RELEASED / "1/peer.weft.tar.gz", Path.cwd())
     for path in sorted(Path().rglob("*.json*")):

@@ -1,14 +1,11 @@
 #include "recording/manifest.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/file.h"
+#include "recording/json.h"
 
 namespace weft {
 namespace {
-
-using Json = nlohmann::json;
 
 RecordingClock read_clock(const Json& json) {
   RecordingClock clock{.name = json.at("name"),
@@ -55,7 +52,7 @@ Manifest read_manifest(const std::string& directory) {
   const MappedFile file(path);
   std::uint64_t version = 0;
   try {
-    const Json json = Json::parse(as_text(file.bytes()));
+    const Json json = parse_json(as_text(file.bytes()));
     if (json.at("version").is_number_unsigned()) version = json["version"];
     if (version == 0) fail("its version is not a positive integer");
     if (version <= kRecordingVersion) return read_fields(json);

@@ -1,16 +1,18 @@
 #include "recording/peers.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "recording/json.h"
 #include "recording/manifest.h"
 
 namespace weft {
 namespace {
 
-using Json = nlohmann::json;
+Json parse_peers(std::string_view text) {
+  return parse_json(text, {"growth", "drift_ppm"});
+}
 
 constexpr std::size_t kLongestName = 64;
 
@@ -129,7 +131,7 @@ std::vector<PeerRecord> read_peers(const std::string& directory) {
   const std::string path = directory + kPeersFile;
   if (!path_exists(path)) return {};
   try {
-    return vector_of(Json::parse(as_text(MappedFile(path).bytes())), peer_from);
+    return vector_of(parse_peers(as_text(MappedFile(path).bytes())), peer_from);
   } catch (const std::exception& error) {
     fail("{} is damaged: {}", path, error.what());
   }
@@ -145,7 +147,7 @@ std::string encode_peer(const PeerRecord& peer) {
 
 PeerRecord decode_peer(std::string_view text) {
   try {
-    return peer_from(Json::parse(text));
+    return peer_from(parse_peers(text));
   } catch (const Json::exception& error) {
     fail("{}", error.what());
   }

@@ -3,16 +3,14 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "recording/json.h"
 #include "recording/manifest.h"
 
 namespace weft {
 namespace {
-
-using Json = nlohmann::json;
 
 std::string to_lines(std::span<const ThreadRecord> records) {
   std::string lines;
@@ -35,7 +33,7 @@ std::vector<ThreadRecord> read_threads(const std::string& directory, std::size_t
   for (const std::string_view line : split(as_text(file.bytes()), '\n')) {
     if (line.empty()) continue;
     try {
-      const Json json = Json::parse(line);
+      const Json json = parse_json(line);
       records.push_back({json.at("from").get<Ticks>(), json.at("key"), json.at("vpid"),
                          json.at("pid"), json.at("tid"), json.at("comm")});
     } catch (const Json::exception&) {
