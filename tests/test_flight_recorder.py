@@ -1,6 +1,7 @@
 """--when-full overwrite, and its saves."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -160,7 +161,9 @@ ssize_t pwrite(int fd, const void* data, size_t size, off_t at) {
 @not_sanitized
 def test_a_save_does_not_pause_the_program():
     recorder = [*preloading(STOP_AT_FIRST_PACKET), WEFT, "record"]
-    with Session(*recorder, "--when-full", "overwrite", "--memory", "8M", SCRIPTED) as session:
+    # A ring under 384 KiB has no packet large enough to stop at.
+    memory = f"{max(8, os.sysconf('SC_NPROCESSORS_CONF') // 2)}M"
+    with Session(*recorder, "--when-full", "overwrite", "--memory", memory, SCRIPTED) as session:
         session.do(f"cpu {CPUS[0]}", "tick 200000")
         session.process.send_signal(signal.SIGUSR1)
         wait_until(lambda: status_of(session.process.pid, "State") == "T", "a save to be halfway")

@@ -52,6 +52,7 @@ def test_an_agent_that_is_told_to_end_during_a_save_is_whole_in_both():
         with Recorder("--when-full", "overwrite", *peers) as recorder:
             program.do("tick 3")
             os.kill(agent_pid("slow"), signal.SIGSTOP)
+            wait_for_status("slow", "State:\tT")
             with subprocess.Popen([WEFT, "save"], stdout=subprocess.DEVNULL) as save:
                 try:
                     wait_until(Path("trace.weft/.save/peers/db/user").exists, "its history")
