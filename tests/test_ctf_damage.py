@@ -1,5 +1,6 @@
 """Damaged CTF gives all that is intact, and input past a limit is refused."""
 
+import re
 import struct
 
 import pytest
@@ -187,6 +188,22 @@ def test_babeltrace_reads_an_export_of_backward_time():
     weft("export", "--format", "ctf", "-o", "out", "trace")
     assert times("out") == [5, 7, 8, 9, 10]
     assert_same_as_babeltrace("out")
+
+
+@pytest.mark.parametrize(
+    "fields, kept",
+    [
+        ("u8 a[256][256];", ["a"]),
+        ("u8 a[65536][65536][65536]; u8 b[2];", ["b"]),
+        ("struct { struct {} e[65536]; } a[65536]; u8 b[2];", ["b"]),
+        ("letter a[40000]; u8 b[40000]; u8 c[25536];", ["a", "c"]),
+    ],
+)
+def test_an_export_leaves_out_a_huge_packet_context(fields, kept):
+    write_trace(metadata("u32 n;").replace("u32 cpu_id;", fields + " u32 cpu_id;"), s=b"cut")
+    weft("export", "--format", "ctf", "-o", "out", "trace", status=3)
+    context = re.search("packet context (.*)", weft("dump", "out").stdout)[1]
+    assert re.findall(r" ([abc]|cpu_id):", context) == kept + ["cpu_id"]
 
 
 def write_index(trace, name, offsets):

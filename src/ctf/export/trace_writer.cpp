@@ -14,15 +14,39 @@ constexpr std::size_t kMostLanes = 256;
 constexpr std::size_t kMostBufferedBytes = std::size_t{32} << 20;
 // Keeps the ids of a stream's further lanes, and of ftrace instances, clear of the CPUs' numbers.
 constexpr std::uint64_t kIdStride = 65536;
+// A blank packet context takes no input, so the input's size does not bound it.
+constexpr std::uint64_t kMostBlankValues = 65536;
 
 // A loss has no packet of its own, so a kept field must be valid when it is all zeros.
 bool can_keep(const FieldClass& member) {
   bool keep = member.shown && (member.roles & kFormatRoles) == 0;
   for_each_class(member, [&](const FieldClass& type) {
-    keep &= type.kind != FieldClass::Kind::variant && type.kind != FieldClass::Kind::optional &&
-            type.length <= kMostEmptyElements;
+    keep &= type.kind != FieldClass::Kind::variant && type.kind != FieldClass::Kind::optional;
   });
   return keep;
+}
+
+// Saturates just past kMostBlankValues.
+std::uint64_t blank_values(const FieldClass& type) {
+  if (type.is_fixed_number() || type.location) return 1;
+  std::uint64_t inner = 0;
+  for (const FieldClass& child : type.children) inner += blank_values(child);
+  const std::uint64_t count = std::clamp<std::uint64_t>(type.length, 1, kMostBlankValues + 1);
+  return std::clamp<std::uint64_t>(count * inner, count, kMostBlankValues + 1);
+}
+
+std::vector<const FieldClass*> kept_members(const Root& packet_context) {
+  std::vector<const FieldClass*> kept;
+  if (!packet_context) return kept;
+  std::uint64_t room = kMostBlankValues;
+  for (const FieldClass& member : packet_context->children) {
+    // Single numbers are bounded by the metadata, and cpu_id must not be crowded out.
+    const std::uint64_t values = member.is_fixed_number() ? 0 : blank_values(member);
+    if (!can_keep(member) || values > room) continue;
+    room -= values;
+    kept.push_back(&member);
+  }
+  return kept;
 }
 
 void write_blank(const FieldClass& type, const Stream& stream, FieldWriter& out) {
@@ -96,8 +120,7 @@ TraceWriter::StreamKind& TraceWriter::kind_of(const Stream& stream) {
   if (plan != nullptr) {
     const StreamClass& source = *plan->stream_class;
     kind.id = source.id;
-    kind.kept = members_of(source.packet_context);
-    std::erase_if(kind.kept, [](const FieldClass* member) { return !can_keep(*member); });
+    kind.kept = kept_members(source.packet_context);
     transcoder_.add_members(context, kind.kept, "");
     transcoder_.add_members(common, members_of(source.common_context), "stream.event.context.");
     has_common |= source.common_context != nullptr;
