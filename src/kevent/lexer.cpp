@@ -3,13 +3,10 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/word.h"
 
 namespace weft::kevent {
 namespace {
-
-bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
 
 std::size_t quoted_length(std::string_view text) {
   for (std::size_t at = 1; at < text.size(); at += text[at] == '\\' ? 2 : 1) {

@@ -5,15 +5,12 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/word.h"
 
 namespace weft {
 namespace {
 
 using Operator = Condition::Operator;
-
-bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
 
 // People write `http:*` and `sched_*` as often as `http:.*`. As regular expressions those would
 // match next to nothing, so a star that follows a plain character stands for any text.

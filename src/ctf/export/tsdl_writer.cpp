@@ -3,16 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/word.h"
 #include "ctf/decoder.h"
 
 namespace weft::ctf {
 namespace {
 
 using Kind = FieldClass::Kind;
-
-bool is_word_character(char c) {
-  return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
 
 std::string byte_order_of(const FieldClass& type) {
   return type.byte_order() == std::endian::big ? " byte_order = be;" : "";
