@@ -151,6 +151,8 @@ def test_a_clone_builds_and_installs():
     run("git", "clone", "--quiet", ROOT.as_uri(), "clone")
     # With the flags of scripts/test, the compiler cache has it all.
     cached = os.environ | {"CCACHE_BASEDIR": str(Path("clone").resolve()), "CCACHE_NOHASHDIR": "1"}
+    if "LANG" not in cached:
+        cached.pop("LC_CTYPE", None)  # Python set it, and the cache tells locales apart.
     for step in (
         ["--preset", "release", "-DWEFT_TESTS=OFF", "-DWEFT_WERROR=ON"],
         ["--build", "--preset", "release"],
