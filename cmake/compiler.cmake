@@ -26,6 +26,10 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(WEFT_CCACHE ccache)
   if(WEFT_CCACHE)
     set(CMAKE_C_COMPILER_LAUNCHER ${WEFT_CCACHE})
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${WEFT_CCACHE})
+    # Without these, ccache passes over every file that uses a precompiled header.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${WEFT_CCACHE})
+    add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>
+      "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   endif()
 endif()

@@ -7,8 +7,10 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,19 +37,31 @@ def inputs_by_source(build: Path) -> dict[Path, set[Path]]:
     return inputs
 
 
-def main(build: Path) -> int:
+def plain_commands(build: Path) -> list[dict[str, str]]:
+    """Without the precompiled headers: clang cannot read GCC's, and they hide missing includes."""
+    commands = json.loads((build / "compile_commands.json").read_text())
+    return [
+        command | {"command": re.sub(r" -include \S+/cmake_pch\.hxx", "", command["command"])}
+        for command in commands
+        if "cmake_pch" not in command["file"] and Path(command["file"]).name != "empty.cpp"
+    ]
+
+
+def main(build: Path, scratch: Path) -> int:
     inputs = inputs_by_source(build)
     setup = output_of("clang-tidy", "--version").encode() + digest(ROOT / ".clang-tidy")
-    commands = json.loads((build / "compile_commands.json").read_text())
+    commands = plain_commands(build)
+    (scratch / "compile_commands.json").write_text(json.dumps(commands))
     CLEAN.mkdir(parents=True, exist_ok=True)
 
     def is_clean(source: Path) -> bool:
-        contents = sorted(digest(path) for path in inputs[source] if path.exists())
+        read = (path for path in inputs[source] if path.exists() and "cmake_pch" not in path.name)
+        contents = sorted(map(digest, read))
         stamp = CLEAN / hashlib.sha256(setup + b"".join(contents)).hexdigest()
         if stamp.exists():
             return True
         result = subprocess.run(
-            [*COMMAND, "-p", str(build), source], capture_output=True, text=True
+            [*COMMAND, "-p", str(scratch), source], capture_output=True, text=True
         )
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
@@ -63,4 +77,5 @@ def main(build: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve()))
+    with tempfile.TemporaryDirectory() as directory:
+        sys.exit(main(Path(sys.argv[1]).resolve(), Path(directory)))

@@ -9,6 +9,7 @@ list(REMOVE_ITEM folders weft_cli weft_probe)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(weft_commands OBJECT ${sources})
 target_link_libraries(weft_commands PUBLIC ${folders} PRIVATE CLI11::CLI11)
+target_precompile_headers(weft_commands REUSE_FROM weft_headers)
 target_compile_definitions(weft_commands PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 
 add_executable(weft_cli main.cpp)
