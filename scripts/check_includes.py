@@ -10,7 +10,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "ring": [],
     "probe": ["ring"],
     "clock": ["base"],
-    "event": ["base"],
+    "event": ["clock"],
     "kevent": ["event"],
     "ctf": ["event", "clock"],
     "dat": ["event", "clock", "kevent"],
@@ -18,16 +18,27 @@ BUILDS_ON: dict[str, list[str]] = {
     "ftrace": ["base"],
     "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
     "remote": ["capture"],
-    "timeline": ["ctf", "dat", "recording"],
+    "formats": ["ctf", "dat"],
+    "timeline": ["formats", "recording"],
     "analysis": ["output"],
     "output": ["timeline"],
     "view": ["analysis", "output"],
     "cli": ["remote", "view"],
 }
 
+# Above the table of formats, only these may include a format's own folder, to write that format.
+WRITERS = {"output", "cli"}
+
 
 def reachable(folder: str) -> set[str]:
     return {folder}.union(*(reachable(lower) for lower in BUILDS_ON[folder]))
+
+
+def allowed(folder: str) -> set[str]:
+    below = reachable(folder)
+    if "formats" in below - {folder} and folder not in WRITERS:
+        return below - set(BUILDS_ON["formats"])
+    return below
 
 
 def violations(source: Path) -> list[str]:
@@ -39,7 +50,7 @@ def violations(source: Path) -> list[str]:
             continue
         for number, line in enumerate(path.read_text().splitlines(), 1):
             match = re.match(r'\s*#\s*include\s*["<]([\w.]+)/', line)
-            if match and match[1] in {*BUILDS_ON, ".."} - reachable(folder):
+            if match and match[1] in {*BUILDS_ON, ".."} - allowed(folder):
                 found.append(f"{path}:{number}: {folder} does not build on {match[1]}")
     return found
 

@@ -48,10 +48,10 @@ class EarlyLosses final : public Source {
 std::vector<std::unique_ptr<Source>> open_for_pairing(const Timeline& timeline) {
   std::vector<std::unique_ptr<Source>> sources;
   for (const Part& part : timeline.parts) {
-    const bool is_dat = part.trace->format == Trace::Format::dat;
+    const bool is_late = part.trace->traits.gaps != Traits::Gaps::stated;
     for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
-      sources.push_back(is_dat ? std::make_unique<EarlyLosses>(std::move(source))
-                               : std::move(source));
+      sources.push_back(is_late ? std::make_unique<EarlyLosses>(std::move(source))
+                                : std::move(source));
     }
   }
   return sources;
@@ -62,7 +62,7 @@ void settle_hooks(const Timeline& timeline, std::vector<Hook>& hooks, Problems& 
   // Each costs a look at every type, and perhaps at every event.
   constexpr std::size_t kMostStored = 64;
   for (const Part& part : timeline.parts) {
-    std::vector<std::string> texts = stored_hooks(*part.trace);
+    std::vector<std::string> texts = part.trace->hooks;
     if (texts.size() > kMostStored) {
       problems.warn(fmt::format("{}: only the first {} of its {} hooks are used", part.trace->path,
                                 kMostStored, texts.size()));

@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "dat/dat_trace.h"
-#include "dat/hook.h"
+#include "kevent/hook.h"
 
 namespace weft {
 namespace {
@@ -50,8 +49,8 @@ bool Hook::Side::selects(std::string_view event_name) const {
 }
 
 Hook parse_hook(std::string_view text) {
-  const std::optional<dat::HookText> parts = dat::split_hook(text);
-  const auto is_whole = [](const dat::HookSide& side) {
+  const std::optional<kevent::HookText> parts = kevent::split_hook(text);
+  const auto is_whole = [](const kevent::HookSide& side) {
     return !side.event.empty() && !side.field.empty();
   };
   const auto has_few_parts = [](std::string_view side) { return split(side, ',').size() <= 3; };
@@ -62,7 +61,7 @@ Hook parse_hook(std::string_view text) {
         "in job:queued,id/job:done,id,g",
         text);
   }
-  const auto side = [](const dat::HookSide& typed) {
+  const auto side = [](const kevent::HookSide& typed) {
     return Hook::Side{std::string(typed.system), std::string(typed.event),
                       std::string(typed.field)};
   };
@@ -92,16 +91,6 @@ std::vector<const EventType*> types_of(const Timeline& timeline) {
     types.insert(types.end(), part.trace->types().begin(), part.trace->types().end());
   }
   return types;
-}
-
-std::vector<std::string> stored_hooks(const Trace& trace) {
-  std::vector<std::string> texts;
-  if (const auto* file = dynamic_cast<const dat::DatTrace*>(&trace)) {
-    for (const dat::StoredOption& option : file->file().options) {
-      if (option.id == dat::OptionId::hook) texts.emplace_back(option.text());
-    }
-  }
-  return texts;
 }
 
 }  // namespace weft

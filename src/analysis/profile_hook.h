@@ -37,7 +37,4 @@ void check_hook(const Hook& hook, const std::vector<const EventType*>& types);
 
 std::vector<const EventType*> types_of(const Timeline& timeline);
 
-// The texts of a trace.dat's HOOK options.
-std::vector<std::string> stored_hooks(const Trace& trace);
-
 }  // namespace weft

@@ -54,8 +54,8 @@ RecordingClock clock_of_peer(const std::string& directory, const MachineFiles& f
   }
 }
 
-dat::Guest as_guest(const JoinedPeer& peer) {
-  dat::Guest guest{peer.record.name, peer.files.trace_id};
+Guest as_guest(const JoinedPeer& peer) {
+  Guest guest{peer.record.name, peer.files.trace_id};
   for (const std::int32_t thread : peer.record.vcpu_threads)
     guest.cpus.push_back({static_cast<std::uint32_t>(guest.cpus.size()), thread});
   return guest;

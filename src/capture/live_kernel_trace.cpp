@@ -5,7 +5,7 @@
 namespace weft {
 
 LiveKernelTrace::LiveKernelTrace() {
-  format = Format::dat;
+  traits = kFtraceTraits;
   path = "the kernel";
 }
 
@@ -30,11 +30,6 @@ void LiveKernelTrace::learn(const KernelSetup& setup, kevent::Kernel::Loader kal
 const std::vector<const EventType*>& LiveKernelTrace::types() const {
   static const std::vector<const EventType*> none;
   return catalog_ ? catalog_->types() : none;
-}
-
-ThreadRecord record_of(dat::TaskName task) {
-  return {task.from,           static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid,
-          std::move(task.comm)};
 }
 
 }  // namespace weft

@@ -31,6 +31,4 @@ class LiveKernelTrace final : public Trace {
   std::optional<kevent::Catalog> catalog_;
 };
 
-ThreadRecord record_of(dat::TaskName task);
-
 }  // namespace weft

@@ -55,8 +55,11 @@ std::string absolute(const std::string& path) {
 CtfTrace::CtfTrace(Metadata metadata, const std::vector<std::string>& directories,
                    const std::string& relative_path, Problems& problems)
     : plan_(std::move(metadata)), problems_(problems), relative_path_(relative_path) {
+  traits = kCtfTraits;
   path = directories.front();
   host = plan_.host();
+  kernel = {std::string(plan_.metadata().env_text("kernel_release")),
+            std::string(plan_.metadata().env_text("machine"))};
   find_streams(directories);
   name_streams();
   describe_clock();
@@ -127,6 +130,14 @@ std::vector<std::unique_ptr<Source>> CtfTrace::open_sources(const TimeOptions& t
   for (const StreamFiles& stream : streams_)
     sources.push_back(read_stream(plan_, stream, time, problems_));
   return sources;
+}
+
+// A ring's files are NAME_0, NAME_1 and so on. No other file of a recording has an index, or
+// events.
+bool CtfTrace::notices_cuts() const {
+  return std::ranges::all_of(list_directory(path), [&](const std::string& name) {
+    return name.find('_') == std::string::npos || PacketIndex::of(path + "/" + name);
+  });
 }
 
 }  // namespace weft::ctf

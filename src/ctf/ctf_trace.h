@@ -18,6 +18,7 @@ class CtfTrace final : public Trace {
   const std::vector<const EventType*>& types() const override { return plan_.types(); }
   std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions& time) const override;
   std::string describe() const override;
+  bool notices_cuts() const override;
 
   const Metadata& metadata() const { return plan_.metadata(); }
 

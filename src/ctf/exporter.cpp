@@ -48,7 +48,7 @@ struct Exporter::State {
       ExportClock clock = options.own_times ? ExportClock{own.name, own.boot_id, own.zero}
                                             : ExportClock{"weft", shared_id};
       const bool on_own_clock =
-          options.own_times && options.inputs[i].trace->format == Trace::Format::ctf;
+          options.own_times && options.inputs[i].trace->traits.tool == kCtfTraits.tool;
       if (first && !on_own_clock) clock.zero = zero_for(clock.zero, *first);
       clock.to_wall = options.to_wall;
       // babeltrace2 merges traces only if their clocks agree in this.

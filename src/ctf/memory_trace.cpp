@@ -57,6 +57,7 @@ struct MemoryTrace::Plans {
 MemoryTrace::MemoryTrace(std::string preamble) : preamble_(std::move(preamble)), plans_(new Plans) {
   const TracePlan& first = plans_->parts.emplace_back(read_metadata(bytes_of(preamble_)));
   plans_->merged = first.streams().front();
+  traits = kCtfTraits;
   clock = first.clock_info(&plans_->merged);
   host = first.host();
 }

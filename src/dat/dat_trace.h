@@ -24,14 +24,20 @@ class DatTrace final : public Trace {
   std::string_view symbol_at(std::uint64_t address) const override {
     return catalog_.kernel().symbols().name_at(address);
   }
-
-  void link_guest(const DatTrace& guest);
+  const kevent::Kernel* kernel_symbols() const override { return &catalog_.kernel(); }
+  std::vector<ThreadRecord> thread_history() const override;
+  const ShiftTable* shift_table() const override {
+    return file_clock_.shift ? &*file_clock_.shift : nullptr;
+  }
+  std::vector<Guest> guests() const override;
+  void link_guest(const Trace& other) override;
 
   const Container& file() const { return file_; }
   const FileClock& file_clock() const { return file_clock_; }
   const kevent::SubbufferLayout& layout() const { return layout_; }
 
  private:
+  void read_options();
   void read_formats();
   void read_tasks();
   void list_streams();

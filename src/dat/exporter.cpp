@@ -231,6 +231,10 @@ class Exporter::Spool {
   std::vector<std::uint8_t> piece_;
 };
 
+bool Exporter::takes(const Trace& trace) {
+  return dynamic_cast<const DatTrace*>(&trace) != nullptr;
+}
+
 Exporter::Exporter(const Trace& trace, const std::string& path, Encoding encoding)
     : spool_(std::make_unique<Spool>(dynamic_cast<const DatTrace&>(trace), path, encoding)) {}
 

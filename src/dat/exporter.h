@@ -12,7 +12,10 @@ namespace weft::dat {
 // times. The sources may have been opened with any TimeOptions.
 class Exporter {
  public:
-  // `trace` must come from open_trace(), and outlive the exporter.
+  // It copies events as they are stored, so it takes only a trace from open_trace().
+  static bool takes(const Trace& trace);
+
+  // `trace` must be one that it takes, and outlive the exporter.
   Exporter(const Trace& trace, const std::string& path, Encoding encoding);
   ~Exporter();
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "clock/scale.h"
+#include "event/trace.h"
 
 // The options of a trace.dat. In version 7 they share their ids with sections.
 namespace weft::dat {
@@ -54,18 +55,6 @@ std::string_view name_of(OptionId id);
 struct Option {
   OptionId id = OptionId::done;
   std::string payload;  // in the file's byte order
-};
-
-// A GUEST option.
-struct Guest {
-  struct Cpu {
-    std::uint32_t number;
-    std::int32_t host_thread;
-  };
-
-  std::string name;
-  std::uint64_t trace_id = 0;
-  std::vector<Cpu> cpus;
 };
 
 // For cpu_stat, uname, hook, version, proc_maps, boot_id and tgids.

@@ -12,9 +12,10 @@
 #include "dat/cpu_stats.h"
 #include "dat/dat_trace.h"
 #include "dat/encoder.h"
-#include "dat/hook.h"
 #include "dat/limits.h"
 #include "dat/metadata.h"
+#include "dat/task_table.h"
+#include "kevent/hook.h"
 
 namespace weft::dat {
 namespace {
@@ -46,16 +47,11 @@ DatTrace::DatTrace(const std::string& file_path, Problems& problems)
       catalog_(
           layout_.abi, [this] { return load_text(file_, OptionId::kallsyms); },
           [this] { return load_text(file_, OptionId::printk); }) {
-  format = Format::dat;
+  traits = kFtraceTraits;
   path = file_path;
   clock = file_clock_.info();
   cpu_count = file_.cpu_count;
-  for (const StoredOption& option : file_.options) {
-    if (option.id == OptionId::hook) text_preamble += announce_hook(option.text().substr(0, 4096));
-    if (option.id != OptionId::uname) continue;
-    const std::vector<std::string_view> words = split(option.text().substr(0, 512), ' ');
-    if (words.size() > 1 && words[1] != "(none)") host = words[1];
-  }
+  read_options();
   for (const Buffer& buffer : file_.buffers) {
     if (!buffer.name.empty()) instances.push_back(buffer.name);
     if (buffer.latency_text && latency_text.empty())
@@ -64,6 +60,20 @@ DatTrace::DatTrace(const std::string& file_path, Problems& problems)
   read_formats();
   read_tasks();
   list_streams();
+}
+
+void DatTrace::read_options() {
+  for (const StoredOption& option : file_.options) {
+    if (option.id == OptionId::hook) {
+      hooks.emplace_back(option.text());
+      text_preamble += kevent::announce_hook(option.text().substr(0, 4096));
+    } else if (option.id == OptionId::uname) {
+      const std::vector<std::string_view> words = split(option.text().substr(0, 512), ' ');
+      if (words.size() > 1 && words[1] != "(none)") host = words[1];
+      if (words.size() > 3) kernel = {std::string(words[2]), std::string(words.back())};
+    }
+  }
+  if (const StoredOption* option = file_.find(OptionId::peer)) peer_record = option->text();
 }
 
 void DatTrace::read_formats() {
@@ -139,37 +149,33 @@ std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& t
   return sources;
 }
 
-void DatTrace::link_guest(const DatTrace& guest) {
-  for (const Guest& listed : guests_of(*this)) {
-    if (listed.trace_id != guest.clock.trace_id) continue;
-    for (const Guest::Cpu& cpu : listed.cpus)
-      catalog_.kernel().guests[cpu.host_thread] = &guest.catalog_.kernel();
+std::vector<ThreadRecord> DatTrace::thread_history() const {
+  std::vector<ThreadRecord> records;
+  if (const StoredOption* table = file_.find(kTaskTableOption)) {
+    for (TaskName& task : decode_task_table(as_text(table->payload))) {
+      if (task.tid > 0) records.push_back(record_of(std::move(task)));
+    }
   }
+  return records;
 }
 
-std::vector<Guest> guests_of(const Trace& trace) {
+std::vector<Guest> DatTrace::guests() const {
   std::vector<Guest> guests;
-  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
-  if (dat == nullptr) return guests;
-  const Container& file = dat->file();
-  for (const StoredOption& option : file.options) {
+  for (const StoredOption& option : file_.options) {
     if (option.id != OptionId::guest) continue;
-    file.attempt("That guest's threads are not known, and its symbols are not shown.",
-                 [&] { guests.push_back(decode_guest(file, option)); });
+    file_.attempt("That guest's threads are not known, and its symbols are not shown.",
+                  [&] { guests.push_back(decode_guest(file_, option)); });
   }
   return guests;
 }
 
-const ShiftTable* shift_table_of(const Trace& trace) {
-  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
-  return dat != nullptr && dat->file_clock().shift ? &*dat->file_clock().shift : nullptr;
-}
-
-void link_guest(Trace& host, const Trace& guest) {
-  auto* dat_host = dynamic_cast<DatTrace*>(&host);
-  const auto* dat_guest = dynamic_cast<const DatTrace*>(&guest);
-  if (dat_host != nullptr && dat_guest != nullptr && dat_host != dat_guest)
-    dat_host->link_guest(*dat_guest);
+void DatTrace::link_guest(const Trace& other) {
+  if (&other == this || other.kernel_symbols() == nullptr) return;
+  for (const Guest& listed : guests()) {
+    if (listed.trace_id != other.clock.trace_id) continue;
+    for (const Guest::Cpu& cpu : listed.cpus)
+      catalog_.kernel().guests[cpu.host_thread] = other.kernel_symbols();
+  }
 }
 
 bool looks_like_dat(const std::string& path) {
@@ -181,12 +187,6 @@ bool looks_like_dat(const std::string& path) {
 
 std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems) {
   return std::make_unique<DatTrace>(path, problems);
-}
-
-std::optional<Bytes> find_option(const Trace& trace, OptionId id) {
-  const auto* dat = dynamic_cast<const DatTrace*>(&trace);
-  const StoredOption* option = dat == nullptr ? nullptr : dat->file().find(id);
-  return option == nullptr ? std::nullopt : std::optional(option->payload);
 }
 
 }  // namespace weft::dat

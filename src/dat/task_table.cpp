@@ -4,6 +4,11 @@
 
 namespace weft::dat {
 
+ThreadRecord record_of(TaskName task) {
+  return {task.from,           static_cast<std::uint32_t>(task.tid), task.pid, task.pid, task.tid,
+          std::move(task.comm)};
+}
+
 std::string encode_task_table(std::span<const TaskName> tasks) {
   Encoder out{std::endian::little};
   for (const TaskName& task : tasks) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "clock/scale.h"
 #include "dat/options.h"
+#include "event/thread_record.h"
 
 // Who each task was, and when: a private option, since the saved command lines have room for only
 // one name a task and no process.
@@ -24,6 +24,8 @@ struct TaskName {
 
   bool operator==(const TaskName&) const = default;
 };
+
+ThreadRecord record_of(TaskName task);
 
 // Each record is u64 from, s32 tid and s32 pid, always little-endian, then the name and a NUL.
 // Tables can be joined end to end.

@@ -1,1 +1,1 @@
-weft_module(event USES base)
+weft_module(event USES clock)

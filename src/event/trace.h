@@ -9,10 +9,15 @@
 
 #include "event/event_type.h"
 #include "event/source.h"
+#include "event/thread_record.h"
+#include "event/traits.h"
 
 namespace weft {
 
 struct ShiftTable;
+namespace kevent {
+class Kernel;
+}
 
 // What a trace says about its clock. Its "own time" is the time that its own tool prints.
 struct ClockInfo {
@@ -44,23 +49,43 @@ struct TimeOptions {
   const ShiftTable* shift = nullptr;
 };
 
-// One opened CTF trace or trace.dat file.
+// As uname gives them; empty if unknown.
+struct KernelFacts {
+  std::string release;
+  std::string machine;
+};
+
+// A virtual machine that was traced along with its host.
+struct Guest {
+  struct Cpu {
+    std::uint32_t number;
+    std::int32_t host_thread;
+  };
+
+  std::string name;
+  std::uint64_t trace_id = 0;
+  std::vector<Cpu> cpus;
+};
+
+// One opened trace, of any format. A reader fills in or overrides only what its files can say.
 class Trace {
  public:
-  enum class Format : std::uint8_t { ctf, dat };
   virtual ~Trace() = default;
 
-  Format format = Format::ctf;
+  Traits traits;
   std::string path;
   std::string host;  // empty if unknown
+  KernelFacts kernel;
   ClockInfo clock;
   std::uint32_t cpu_count = 0;
   std::vector<std::string> instances;                     // named ftrace instances, in file order
   std::unordered_map<std::int32_t, std::string> comms;    // by thread, as the file lists them
   std::unordered_map<std::int32_t, std::int32_t> groups;  // thread to process, likewise
-  std::string text_preamble;  // what trace-cmd prints for this file before its cpus= line
-  std::string latency_text;   // what a latency tracer wrote in place of events
-  std::uint32_t index = 0;    // its place among the timeline's traces, which sets it
+  std::string text_preamble;       // what trace-cmd prints for this file before its cpus= line
+  std::string latency_text;        // what a latency tracer wrote in place of events
+  std::vector<std::string> hooks;  // pairs of events for `profile`, as -H takes them
+  std::optional<std::string> peer_record;  // what weft noted in a peer's file, for decode_peer()
+  std::uint32_t index = 0;                 // its place among the timeline's traces, which sets it
 
   virtual const std::vector<const EventType*>& types() const = 0;
 
@@ -77,6 +102,21 @@ class Trace {
 
   // The kernel symbol that holds an address; empty if none is known.
   virtual std::string_view symbol_at(std::uint64_t /*address*/) const { return {}; }
+  // All of them, for the host that runs this kernel as its guest.
+  virtual const kevent::Kernel* kernel_symbols() const { return nullptr; }
+
+  // Who its threads were over time, where it knows more than `comms` and `groups` can hold.
+  virtual std::vector<ThreadRecord> thread_history() const { return {}; }
+
+  // False if a file of it could have lost its end without a report of damage.
+  virtual bool notices_cuts() const { return true; }
+
+  // What puts its times on the clock of the trace `clock.shifted_to`; null if it has none.
+  virtual const ShiftTable* shift_table() const { return nullptr; }
+  virtual std::vector<Guest> guests() const { return {}; }
+  // If `other` is among its guests, its KVM events will show that kernel's symbols. Call it before
+  // reading; `other` must then last as long as this trace's events.
+  virtual void link_guest(const Trace& /*other*/) {}
 };
 
 }  // namespace weft

@@ -11,7 +11,7 @@ namespace {
 const Part& only_dat(const Timeline& timeline) {
   // A recording stands for its recorder's file.
   const auto is_dat = [&](const Part& part) {
-    return part.trace->format == Trace::Format::dat &&
+    return dat::Exporter::takes(*part.trace) &&
            !(timeline.machine_of(part).is_peer && timeline.input_of(part).manifest);
   };
   const auto count = std::count_if(timeline.parts.begin(), timeline.parts.end(), is_dat);

@@ -13,9 +13,10 @@ std::unique_ptr<Printer> make_printer(const Timeline& timeline, const PrintOptio
 }
 
 Authors authors_for(const Timeline& timeline, const PrintOptions& options) {
-  bool has_dat = false;
-  for (const Part& part : timeline.parts) has_dat |= part.trace->format == Trace::Format::dat;
-  if (!has_dat) return options.format == OutputFormat::babeltrace ? Authors::none : Authors::listed;
+  bool has_tasks = false;
+  for (const Part& part : timeline.parts) has_tasks |= part.trace->traits.has_kernel_tasks();
+  if (!has_tasks)
+    return options.format == OutputFormat::babeltrace ? Authors::none : Authors::listed;
   // It is trace-cmd's scheduler plugin that learns names.
   const bool learns = options.format != OutputFormat::text || options.body == BodyStyle::plugins;
   return learns ? Authors::learned : Authors::listed;

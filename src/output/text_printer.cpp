@@ -77,7 +77,7 @@ class TextPrinter final : public Printer {
 
   // A trace.dat that is given as such, so that every byte is trace-cmd's.
   bool is_trace_cmds(const Part& part) const {
-    return part.trace->format == Trace::Format::dat && !timeline_.input_of(part).manifest;
+    return part.trace->traits.prints_as_ftrace && !timeline_.input_of(part).manifest;
   }
   std::string safe(std::string_view text, bool as_trace_cmd = true) const {
     return options_.terminal || !as_trace_cmd ? escaped(text) : std::string(text);
@@ -138,8 +138,8 @@ TextPrinter::TypeStyle TextPrinter::style_of(const Event& event) const {
   const EventType& type = *event.type;
   const Part& part = timeline_.part_of(event.stream());
   constexpr std::size_t kNameWidth = 20;
-  const bool is_dat = part.trace->format == Trace::Format::dat;
-  const std::string label = safe(type.label, is_dat);
+  const bool is_ftrace = part.trace->traits.prints_as_ftrace;
+  const std::string label = safe(type.label, is_ftrace);
   std::string name = " " + (options_.colour ? in_own_colour(label) : label) + ": ";
   name.append(kNameWidth - std::min(kNameWidth, type.label.size()), ' ');
   const bool is_span = type.kind == Kind::begin || type.kind == Kind::end;
@@ -149,10 +149,10 @@ TextPrinter::TypeStyle TextPrinter::style_of(const Event& event) const {
   return {Snippet(name),
           &part,
           part.in_nanoseconds && !options_.wall,
-          is_dat,
+          is_ftrace,
           span_id,
-          is_dat ? type.find_field("common_flags") : nullptr,
-          is_dat ? type.find_field("common_preempt_count") : nullptr,
+          is_ftrace ? type.find_field("common_flags") : nullptr,
+          is_ftrace ? type.find_field("common_preempt_count") : nullptr,
           FieldList(type, Notation::text, is_span ? " " : "")};
 }
 

@@ -1,2 +1,2 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
-weft_module(timeline USES event ctf dat recording LIBRARIES PkgConfig::seccomp)
+weft_module(timeline USES formats recording LIBRARIES PkgConfig::seccomp)

@@ -11,13 +11,13 @@ namespace weft {
 
 // If not, it begins at its stream's previous event: ftrace says only which event came after a gap.
 inline bool gap_begins_at_its_time(const Event& loss) {
-  return loss.stream().trace->format == Trace::Format::ctf && loss.loss().has_times;
+  return loss.stream().trace->traits.gaps == Traits::Gaps::stated && loss.loss().has_times;
 }
 
 inline std::int64_t end_of_gap(const Event& loss) {
   // A full ftrace buffer that does not overwrite has dropped all that came after its last event.
   const bool is_final =
-      loss.stream().trace->format == Trace::Format::dat && loss.loss().reason == LossReason::full;
+      loss.stream().trace->traits.full_is_final && loss.loss().reason == LossReason::full;
   return is_final ? INT64_MAX : std::max(loss.ts, loss.loss().until);
 }
 

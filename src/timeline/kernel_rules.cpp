@@ -6,10 +6,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/text.h"
-#include "ctf/ctf_trace.h"
-#include "dat/reader.h"
-
 namespace weft {
 namespace {
 
@@ -130,16 +126,7 @@ EventMeaning meaning_of(const EventType& type) {
 }
 
 KernelFacts kernel_of(const Trace& trace, const KernelFacts& otherwise) {
-  if (const auto* ctf = dynamic_cast<const ctf::CtfTrace*>(&trace)) {
-    return {std::string(ctf->metadata().env_text("kernel_release")),
-            std::string(ctf->metadata().env_text("machine"))};
-  }
-  const std::optional<Bytes> uname = dat::find_option(trace, dat::OptionId::uname);
-  if (!uname) return otherwise;
-  const std::string_view text = as_text(*uname);
-  const std::vector<std::string_view> words = split(text.substr(0, text.find('\0')), ' ');
-  if (words.size() < 4) return otherwise;
-  return {std::string(words[2]), std::string(words.back())};
+  return trace.kernel.machine.empty() && trace.kernel.release.empty() ? otherwise : trace.kernel;
 }
 
 // Kernels before 4.14 and some versions of LTTng give the scheduler's own bits, and the others one

@@ -50,11 +50,6 @@ struct EventMeaning {
 
 EventMeaning meaning_of(const EventType& type);
 
-struct KernelFacts {
-  std::string release;  // as uname gives them; empty if unknown
-  std::string machine;
-};
-
 // What a trace says of its kernel, or else `otherwise`.
 KernelFacts kernel_of(const Trace& trace, const KernelFacts& otherwise);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dat/reader.h"
+#include "base/error.h"
 #include "timeline/peer_clock.h"
 #include "timeline/placement.h"
 
@@ -12,10 +12,9 @@ namespace {
 
 // What weft wrote into a peer's trace.dat.
 std::optional<PeerRecord> own_record(const Trace& trace, Problems& problems) {
-  const std::optional<Bytes> text = dat::find_option(trace, dat::OptionId::peer);
-  if (!text) return std::nullopt;
+  if (!trace.peer_record) return std::nullopt;
   try {
-    return decode_peer(as_text(*text).substr(0, as_text(*text).find('\0')));
+    return decode_peer(*trace.peer_record);
   } catch (const Error& error) {
     problems.damaged(fmt::format("{}: its WEFT_PEER is damaged: {}\nNo error bound is known.",
                                  trace.path, error.what()));
@@ -25,12 +24,12 @@ std::optional<PeerRecord> own_record(const Trace& trace, Problems& problems) {
 
 struct Listing {
   const Part* host;
-  dat::Guest guest;
+  Guest guest;
 };
 
-std::vector<std::int32_t> threads_of(const dat::Guest& guest) {
+std::vector<std::int32_t> threads_of(const Guest& guest) {
   std::vector<std::int32_t> threads(guest.cpus.size(), kNoThread);
-  for (const dat::Guest::Cpu& cpu : guest.cpus) {
+  for (const Guest::Cpu& cpu : guest.cpus) {
     if (cpu.number < threads.size() && cpu.host_thread > 0) threads[cpu.number] = cpu.host_thread;
   }
   return threads;
@@ -42,11 +41,10 @@ void forget_unknown_vcpus(Machine& peer) {
 }
 
 // A trace.dat that is given as such is a peer's if it has a shift table, or a host lists it.
-std::optional<Machine> peer_in_file(const Trace& trace, const dat::Guest* listed,
-                                    Problems& problems) {
+std::optional<Machine> peer_in_file(const Trace& trace, const Guest* listed, Problems& problems) {
   if (std::optional<PeerRecord> record = own_record(trace, problems))
     return machine_of_peer(std::move(*record));
-  const ShiftTable* table = dat::shift_table_of(trace);
+  const ShiftTable* table = trace.shift_table();
   if (table == nullptr && listed == nullptr) return std::nullopt;
   Machine peer{.name = trace.host, .is_peer = true};
   if (listed != nullptr) {
@@ -69,8 +67,7 @@ class Assigner {
   Assigner(Timeline& timeline, Problems& problems) : timeline_(timeline), problems_(problems) {
     for (const Part& part : timeline.parts) {
       if (part.machine != kNoMachine && timeline.machine_of(part).is_peer) continue;
-      for (dat::Guest& guest : dat::guests_of(*part.trace))
-        listings_.push_back({&part, std::move(guest)});
+      for (Guest& guest : part.trace->guests()) listings_.push_back({&part, std::move(guest)});
     }
   }
 

@@ -174,12 +174,12 @@ void Placer::place_around_recordings() {
   }
 }
 
-// Traces of one format keep the times that their own tool prints. One of the other format moves.
+// Traces of one tool keep the times that it prints. One of another tool moves.
 void Placer::place_beside(const Part& reference, Part& part) {
   const ClockInfo& own = part.trace->clock;
   const ClockInfo& other = reference.trace->clock;
   const Clock clock = clock_of(part);
-  const bool moves = part.trace->format != reference.trace->format;
+  const bool moves = part.trace->traits.tool != reference.trace->traits.tool;
   const bool same_unit = own.in_nanoseconds == other.in_nanoseconds;
   const bool same = same_unit && clock.same_as(clock_of(reference));
   std::int64_t offset = 0;
@@ -266,7 +266,7 @@ void place_on_one_clock(Timeline& timeline, const TimelineOptions& options, Prob
     placer.place_around_recordings();
     if (options.ctf_clock && timeline.parts.size() == 1 &&
         !timeline.machine_of(timeline.parts[0]).is_peer &&
-        timeline.parts[0].trace->format == Trace::Format::ctf) {
+        timeline.parts[0].trace->traits.tool == kCtfTraits.tool) {
       use_ctf_clock(timeline.parts[0]);
     }
   } else {

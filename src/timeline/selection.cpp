@@ -23,7 +23,7 @@ bool fits(const Field& field, bool is_text, const Trace& trace) {
     case Value::Type::pointer:
     case Value::Type::unsigned_integer:
       // An address is compared by its symbol.
-      return !is_text || (trace.format == Trace::Format::dat && field.width >= 4);
+      return !is_text || (trace.traits.has_symbols && field.width >= 4);
     case Value::Type::boolean:
     case Value::Type::signed_integer:
     case Value::Type::real32:
@@ -149,12 +149,12 @@ bool CpuList::contains(std::int32_t cpu) const {
 }
 
 bool Selection::needs_authors(const Timeline& timeline) const {
-  const bool has_ctf = std::any_of(timeline.parts.begin(), timeline.parts.end(), [](auto& part) {
-    return part.trace->format == Trace::Format::ctf;
-  });
+  const bool has_contexts =
+      std::any_of(timeline.parts.begin(), timeline.parts.end(),
+                  [](auto& part) { return !part.trace->traits.has_kernel_tasks(); });
   for (const Filter& filter : filters) {
     for (const std::string& field : filter.condition.fields()) {
-      if (field == kCommField || (has_ctf && field == kThreadField)) return true;
+      if (field == kCommField || (has_contexts && field == kThreadField)) return true;
     }
   }
   return false;

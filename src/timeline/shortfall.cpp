@@ -4,21 +4,12 @@
 
 #include <algorithm>
 
-#include "base/file.h"
 #include "base/units.h"
-#include "ctf/packet_index.h"
 
 namespace weft {
 namespace {
 
 constexpr std::size_t kBatchSize = 1024;
-
-// A ring's files are NAME_0, NAME_1 and so on. No other file has an index, or events.
-bool lacks_an_index(const std::string& user) {
-  return std::ranges::any_of(list_directory(user), [&](const std::string& name) {
-    return name.find('_') != std::string::npos && !ctf::PacketIndex::of(user + "/" + name);
-  });
-}
 
 std::uint64_t count_events(const Trace& trace) {
   const auto is_event = [](const Event& event) { return event.type->kind != Kind::lost; };
@@ -36,7 +27,8 @@ std::uint64_t count_events(const Trace& trace) {
 
 void report_shortfall(const std::string& directory, std::uint64_t recorded,
                       std::span<const Part> parts, Problems& problems) {
-  if (recorded == 0 || !lacks_an_index(directory + kUserDirectory)) return;
+  const auto notices_cuts = [](const Part& part) { return part.trace->notices_cuts(); };
+  if (recorded == 0 || std::ranges::all_of(parts, notices_cuts)) return;
   std::uint64_t found = 0;
   for (const Part& part : parts) found += count_events(*part.trace);
   if (found >= recorded) return;

@@ -59,7 +59,7 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
   Rule rule{.part = &timeline_.part_of(event.stream()),
             .pid = type.find_field(Field::Role::pid),
             .comm = type.find_field(Field::Role::comm)};
-  if (rule.part->trace->format == Trace::Format::ctf) {
+  if (!rule.part->trace->traits.has_kernel_tasks()) {
     if (timeline_.input_of(*rule.part).manifest) return rule;
     rule.vpid = find_context(type, "vpid");
     // Without a tid beside it, the vtid is Event::tid.
@@ -84,7 +84,7 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
 const Thread* ThreadDirectory::listed_thread(const Part& part, std::int32_t tid) {
   if (tid == kNoThread) return intern({});
   const Trace& trace = *part.trace;
-  if (trace.format == Trace::Format::ctf && timeline_.input_of(part).manifest) {
+  if (!trace.traits.has_kernel_tasks() && timeline_.input_of(part).manifest) {
     ThreadRecord unlisted{.key = static_cast<std::uint32_t>(tid)};
     if (!unlisted.in_other_namespace()) unlisted.tid = tid;
     return recorded_thread(unlisted);
@@ -92,7 +92,7 @@ const Thread* ThreadDirectory::listed_thread(const Part& part, std::int32_t tid)
   Thread thread{.tid = tid};
   if (const auto comm = trace.comms.find(tid); comm != trace.comms.end())
     thread.comm = comm->second;
-  if (tid == 0 && trace.format == Trace::Format::dat) thread.comm = "<idle>";
+  if (tid == 0 && trace.traits.has_kernel_tasks()) thread.comm = "<idle>";
   if (const auto group = trace.groups.find(tid); group != trace.groups.end()) {
     thread.process = thread.pid = group->second;
   }

@@ -1,16 +1,12 @@
 #include "timeline/timeline.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "ctf/reader.h"
-#include "dat/reader.h"
-#include "dat/task_table.h"
+#include "formats/formats.h"
 #include "recording/origin.h"
 #include "timeline/machines.h"
 #include "timeline/namespaces.h"
@@ -30,7 +26,7 @@ std::string default_input() {
 }
 
 void add_part(Timeline& timeline, std::size_t input_index, std::unique_ptr<Trace> trace,
-              std::size_t machine = kNoMachine) {
+              std::size_t machine) {
   Input& input = timeline.inputs[input_index];
   trace->index = static_cast<std::uint32_t>(timeline.parts.size());
   Part& part = timeline.parts.emplace_back();
@@ -45,10 +41,8 @@ void add_part(Timeline& timeline, std::size_t input_index, std::unique_ptr<Trace
   part.trace = std::move(trace);
 }
 
-void add_ctf(Timeline& timeline, std::size_t input, const std::string& path, Problems& problems,
-             std::size_t machine = kNoMachine) {
-  for (auto& trace : ctf::open_traces(path, problems))
-    add_part(timeline, input, std::move(trace), machine);
+void add_parts(Timeline& timeline, std::size_t input, Traces traces, std::size_t machine) {
+  for (auto& trace : traces) add_part(timeline, input, std::move(trace), machine);
 }
 
 std::vector<ThreadRecord> read_intact_threads(const std::string& directory, Problems& problems) {
@@ -79,15 +73,16 @@ void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
   const std::size_t first_part = timeline.parts.size();
   const std::string kernel = directory + kKernelFile;
   if (path_exists(kernel)) {
-    salvage(problems,
-            [&] { add_part(timeline, index, dat::open_trace(kernel, problems), machine); });
+    salvage(problems, [&] {
+      add_parts(timeline, index, format_named("dat").open(kernel, problems), machine);
+    });
   } else if (is_finished && manifest->has_kernel) {
     problems.damaged(fmt::format("{} is missing\nThe kernel's events were there.", kernel));
   }
   const std::string user = directory + kUserDirectory;
   if (!list_directory(user).empty()) {
     salvage(problems, [&] {
-      add_ctf(timeline, index, user, problems, machine);
+      add_parts(timeline, index, format_named("ctf").open(user, problems), machine);
       if (timeline.inputs[index].manifest)
         timeline.parts.back().threads = read_intact_threads(directory, problems);
     });
@@ -186,35 +181,9 @@ void add_input(Timeline& timeline, std::size_t index, Problems& problems) {
   input.path = without_final_slashes(input.path);
   input.name = last_component(input.path);
   if (is_recording(input.path)) return add_recording(timeline, index, problems);
-  if (is_directory(input.path) || input.name == "metadata") {
-    add_ctf(timeline, index, input.path, problems);
-    for (const Part& part : timeline.parts) {
-      if (part.input == index) warn_of_recording_within(input, *part.trace, problems);
-    }
-    return;
-  }
-  if (dat::looks_like_dat(input.path)) {
-    return add_part(timeline, index, dat::open_trace(input.path, problems));
-  }
-  const File readable(input.path, O_RDONLY | O_NONBLOCK);
-  fail(
-      "{} is not a trace\nweft reads a recording's directory, a directory of CTF traces, or a "
-      "trace.dat file.\nUnpack an archive first, and save a pipe's content to a file.",
-      input.path);
-}
-
-bool is_dat(const Part& part) {
-  return part.trace->format == Trace::Format::dat;
-}
-
-void add_task_table(Part& part) {
-  const std::optional<Bytes> table = dat::find_option(*part.trace, dat::kTaskTableOption);
-  if (!table) return;
-  for (dat::TaskName& task : dat::decode_task_table(as_text(*table))) {
-    if (task.tid <= 0) continue;
-    part.threads.push_back({task.from, static_cast<std::uint32_t>(task.tid), task.pid, task.pid,
-                            task.tid, std::move(task.comm)});
-  }
+  Traces traces = format_of(input.path).open(input.path, problems);
+  for (const auto& trace : traces) warn_of_recording_within(input, *trace, problems);
+  add_parts(timeline, index, std::move(traces), kNoMachine);
 }
 
 }  // namespace
@@ -228,7 +197,7 @@ std::int64_t Input::time_of(Ticks ticks) const {
 std::int64_t Timeline::time_of(Ticks ticks, const Part& part) const {
   TimeOptions unshifted = part.time;
   const ShiftTable* table = std::exchange(unshifted.shift, &no_shift());
-  if (table == nullptr && !part.time.raw) table = dat::shift_table_of(*part.trace);
+  if (table == nullptr && !part.time.raw) table = part.trace->shift_table();
   if (table != nullptr) {
     // A peer may have been up for longer than its recorder.
     const Ticks shifted = table->for_cpu(0).to_recorder(static_cast<PeerTicks>(ticks));
@@ -260,22 +229,21 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
     listed_by.resize(timeline.machines.size(), index);
   }
   for (Part& host : timeline.parts) {
-    for (const Part& guest : timeline.parts) {
-      if (&host != &guest && is_dat(host) && is_dat(guest))
-        dat::link_guest(*host.trace, *guest.trace);
-    }
+    for (const Part& guest : timeline.parts) host.trace->link_guest(*guest.trace);
   }
   assign_machines(timeline, problems);
   place_on_one_clock(timeline, options, problems);
   if (!options.raw_times) lay_out_peer_clocks(timeline, listed_by);
   for (Part& part : timeline.parts) {
-    if (timeline.input_of(part).manifest || !options.trace_cmd_names) add_task_table(part);
+    if (timeline.input_of(part).manifest || !options.trace_cmd_names)
+      std::ranges::move(part.trace->thread_history(), std::back_inserter(part.threads));
   }
   // A recording's kernel events come just before its program events.
   for (std::size_t index = 1; index < timeline.parts.size(); ++index) {
     const Part& kernel = timeline.parts[index - 1];
     Part& user = timeline.parts[index];
-    if (kernel.input == user.input && kernel.machine == user.machine && is_dat(kernel)) {
+    if (kernel.input == user.input && kernel.machine == user.machine &&
+        kernel.trace->traits.has_kernel_tasks()) {
       find_outer_tids(timeline, kernel, user);
     }
   }

@@ -71,9 +71,10 @@ void add_events(const Model& model, Found& found, Progress& progress) {
   if (kind == LaneKind::marks) return add(item.begin, Edge::whole);
   if (kind == LaneKind::losses) {
     // The event is at the end of a gap of ftrace's, and at the start of any other.
-    const bool is_dat = model.catalog.lanes[found.lane].stream->trace->format == Trace::Format::dat;
-    add(is_dat ? item.end : item.begin, Edge::whole);
-    if (found.events.empty() && is_dat) add(item.begin, Edge::whole);
+    const bool at_end =
+        model.catalog.lanes[found.lane].stream->trace->traits.gaps != Traits::Gaps::stated;
+    add(at_end ? item.end : item.begin, Edge::whole);
+    if (found.events.empty() && at_end) add(item.begin, Edge::whole);
     return;
   }
   add(item.begin, Edge::opens);

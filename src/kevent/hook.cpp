@@ -1,9 +1,9 @@
-#include "dat/hook.h"
+#include "kevent/hook.h"
 
 #include "base/error.h"
 #include "base/text.h"
 
-namespace weft::dat {
+namespace weft::kevent {
 namespace {
 
 bool parse_side(std::string_view text, HookSide& side) {
@@ -41,4 +41,4 @@ std::string announce_hook(std::string_view hook) {
   return text ? fmt::format("start {} end {}\n", describe(text->start), describe(text->end)) : "";
 }
 
-}  // namespace weft::dat
+}  // namespace weft::kevent

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace weft::dat {
+namespace weft::kevent {
 
 // One side of [system:]event,field[,pid]/[system:]event,field[,flags]. What is absent is empty.
 struct HookSide {
@@ -24,4 +24,4 @@ std::optional<HookText> split_hook(std::string_view hook);
 // The line that trace-cmd prints for a HOOK option when it opens a file; empty if it is malformed.
 std::string announce_hook(std::string_view hook);
 
-}  // namespace weft::dat
+}  // namespace weft::kevent

@@ -1,0 +1,1 @@
+weft_module(formats USES ctf dat)

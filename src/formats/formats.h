@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "event/problems.h"
+#include "event/trace.h"
+
+// The table of the formats that weft reads. Code above it knows a trace only as a Trace.
+namespace weft {
+
+// A path that may hold traces.
+struct PathToOpen {
+  std::string path;
+  bool is_directory = false;
+  std::string start;  // a file's first 4 KiB; empty for a pipe, and if it cannot be read
+};
+
+using Traces = std::vector<std::unique_ptr<Trace>>;
+
+struct TraceFormat {
+  std::string_view name;
+  std::string_view what;  // for people: "a trace.dat file"
+  bool (*recognise)(const PathToOpen& found);
+  // Gives the traces in the order that breaks ties between equal times. Damage goes to `problems`,
+  // which must outlive them. Throws an Error if nothing can be read.
+  Traces (*open)(const std::string& path, Problems& problems);
+};
+
+// The first that recognises `path`. Throws an Error if none does.
+const TraceFormat& format_of(const std::string& path);
+// For a part of a recording, whose format is known even if its first bytes are damaged.
+const TraceFormat& format_named(std::string_view name);
+
+}  // namespace weft
