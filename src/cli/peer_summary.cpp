@@ -6,9 +6,10 @@
 #include <span>
 
 #include "analysis/vcpu_windows.h"
+#include "base/escape.h"
+#include "base/json_writer.h"
 #include "base/units.h"
 #include "clock/clock_sync.h"
-#include "output/escape.h"
 #include "output/table.h"
 #include "timeline/placement.h"
 
@@ -106,54 +107,43 @@ std::string peer_as_text(const Timeline& timeline, const Machine& peer,
   return text;
 }
 
-std::string samples_as_json(const PeerClock& clock) {
+void write_samples(JsonWriter& out, const PeerClock& clock, std::size_t list) {
   const ShiftTable& table = clock.sync->table;
-  std::string text;
-  for (std::size_t list = 0; list < clock.cpus.size(); ++list) {
-    text += fmt::format(R"({}{{"cpu":{},"samples":[)", list == 0 ? "" : ",",
-                        table.is_shared ? "null" : std::to_string(list));
-    for (std::size_t i = 0; i < clock.cpus[list].size(); ++i) {
-      const ClockPoint& point = clock.cpus[list][i];
-      const ShiftSample& sample = table.cpus[list][i];
-      text +=
-          fmt::format(R"({}{{"ts":{},"moved_ns":{},)", i == 0 ? "" : ",", point.ts, point.moved_ns);
-      if (point.error_ns) text += fmt::format(R"("error_ns":{},)", *point.error_ns);
-      text += fmt::format(R"("time":{},"offset":{},"scaling":{},"fraction_bits":{}}})",
-                          static_cast<std::uint64_t>(sample.time), sample.offset, sample.scaling,
-                          sample.fraction_bits);
-    }
-    text += "]}";
+  out.open('{').key("cpu").value(table.is_shared ? std::nullopt : std::optional(list));
+  out.key("samples").open('[');
+  for (std::size_t i = 0; i < clock.cpus[list].size(); ++i) {
+    const ClockPoint& point = clock.cpus[list][i];
+    const ShiftSample& sample = table.cpus[list][i];
+    out.open('{').member("ts", point.ts).member("moved_ns", point.moved_ns);
+    out.member("error_ns", point.error_ns).member("time", static_cast<std::uint64_t>(sample.time));
+    out.member("offset", sample.offset).member("scaling", sample.scaling);
+    out.member("fraction_bits", sample.fraction_bits).close('}');
   }
-  return text;
+  out.close(']').close('}');
 }
 
-std::string peer_as_json(const Machine& peer, const std::optional<WindowCheck>& check) {
-  std::string text = fmt::format(R"({{"name":{})", json_string(peer.name));
-  const auto add = [&](std::string_view key, const auto& value) {
-    text += fmt::format(R"(,"{}":{})", key, value);
-  };
-  if (!peer.is_synchronised()) add("unsynchronised", true);
-  if (!peer.ended_early.empty()) add("ended_early", true);
-  if (!peer.vcpu_threads.empty()) {
-    add("vcpu_threads", "[" + joined(peer.vcpu_threads, ",", [](std::int32_t thread) {
-                          return std::to_string(thread);
-                        }) + "]");
-  }
+void write_peer(JsonWriter& out, const Machine& peer, const std::optional<WindowCheck>& check) {
+  out.open('{').member("name", peer.name);
+  if (!peer.is_synchronised()) out.member("unsynchronised", true);
+  if (!peer.ended_early.empty()) out.member("ended_early", true);
+  if (!peer.vcpu_threads.empty()) out.key("vcpu_threads").array(peer.vcpu_threads);
   if (check) {
-    const std::string beyond =
-        check->beyond_error ? fmt::format(R"("beyond_error":{},)", *check->beyond_error) : "";
-    add("windows", fmt::format(R"({{"checked":{},"outside":{},{}"worst_ns":{}}})", check->checked,
-                               check->outside, beyond, check->worst_ns));
+    out.key("windows")
+        .open('{')
+        .member("checked", check->checked)
+        .member("outside", check->outside);
+    out.member("beyond_error", check->beyond_error).member("worst_ns", check->worst_ns).close('}');
   }
   if (peer.clock) {
     const PeerClock& clock = *peer.clock;
-    if (!clock.protocol.empty()) add("protocol", json_string(clock.protocol));
-    add("flags", clock.sync->table.flags);
-    if (const std::optional<double> drift = drift_ppm(clock)) add("drift_ppm", *drift);
-    if (const auto range = error_range(clock)) add("max_error_ns", range->second);
-    add("cpus", "[" + samples_as_json(clock) + "]");
+    if (!clock.protocol.empty()) out.member("protocol", clock.protocol);
+    out.member("flags", clock.sync->table.flags).member("drift_ppm", drift_ppm(clock));
+    if (const auto range = error_range(clock)) out.member("max_error_ns", range->second);
+    out.key("cpus").open('[');
+    for (std::size_t list = 0; list < clock.cpus.size(); ++list) write_samples(out, clock, list);
+    out.close(']');
   }
-  return text + "}";
+  out.close('}');
 }
 
 }  // namespace
@@ -180,12 +170,12 @@ std::string peers_as_text(const Timeline& timeline, Progress& progress) {
 
 std::string peers_as_json(const Timeline& timeline, Progress& progress) {
   const auto checks = check_vcpu_windows(timeline, progress);
-  std::string peers;
+  JsonWriter out;
+  out.open('{').key("peers").open('[');
   for (std::size_t i = 0; i < checks.size(); ++i) {
-    if (timeline.machines[i].is_peer)
-      peers += (peers.empty() ? "" : ",") + peer_as_json(timeline.machines[i], checks[i]);
+    if (timeline.machines[i].is_peer) write_peer(out, timeline.machines[i], checks[i]);
   }
-  return R"({"peers":[)" + peers + "]}\n";
+  return out.close(']').close('}').line();
 }
 
 }  // namespace weft::cli

@@ -6,9 +6,9 @@
 #include <array>
 #include <tuple>
 
+#include "base/escape.h"
 #include "base/units.h"
 #include "cli/peer_summary.h"
-#include "output/escape.h"
 #include "output/table.h"
 #include "output/times.h"
 

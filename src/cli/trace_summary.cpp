@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/escape.h"
 #include "base/units.h"
 #include "cli/peer_summary.h"
-#include "output/escape.h"
 #include "output/table.h"
 #include "output/times.h"
 #include "timeline/placement.h"

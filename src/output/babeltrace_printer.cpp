@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "output/escape.h"
+#include "base/escape.h"
 #include "output/field_list.h"
 #include "output/formats.h"
 #include "output/times.h"

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "output/escape.h"
+#include "base/escape.h"
 
 namespace weft {
 namespace {

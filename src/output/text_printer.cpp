@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "output/escape.h"
+#include "base/escape.h"
 #include "output/field_list.h"
 #include "output/formats.h"
 #include "output/times.h"

@@ -1,7 +1,7 @@
 #include <charconv>
 
 #include "analysis/why_text.h"
-#include "output/escape.h"
+#include "base/escape.h"
 #include "view/answers.h"
 #include "view/inspect.h"
 

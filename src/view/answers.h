@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/json_writer.h"
 #include "view/builder.h"
 #include "view/http.h"
-#include "view/json_writer.h"
 
 // Each of these writes the members of one route's object, or throws.
 namespace weft::view {

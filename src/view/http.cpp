@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/escape.h"
 #include "base/text.h"
-#include "output/escape.h"
 
 namespace weft::view {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "analysis/why_text.h"
-#include "output/escape.h"
+#include "base/escape.h"
 #include "output/table.h"
 
 namespace weft {

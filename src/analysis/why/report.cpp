@@ -6,8 +6,8 @@
 #include <map>
 
 #include "analysis/why/wording.h"
+#include "base/escape.h"
 #include "base/units.h"
-#include "output/escape.h"
 #include "output/table.h"
 #include "output/times.h"
 

@@ -6,9 +6,9 @@
 #include "analysis/why/report.h"
 #include "analysis/why/wording.h"
 #include "analysis/why_text.h"
+#include "base/escape.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "output/escape.h"
 #include "output/table.h"
 
 namespace weft {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/escape.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "output/escape.h"
 #include "output/table.h"
 
 namespace weft::why {

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "output/escape.h"
+#include "base/escape.h"
 #include "output/field_list.h"
 
 namespace weft::parquet {

@@ -5,8 +5,8 @@
 
 #include <cctype>
 
+#include "base/escape.h"
 #include "base/text.h"
-#include "output/escape.h"
 #include "output/times.h"
 #include "timeline/placement.h"
 

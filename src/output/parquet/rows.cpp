@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "output/escape.h"
+#include "base/escape.h"
 #include "timeline/placement.h"
 
 namespace weft::parquet {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/escape.h"
 #include "base/text.h"
 #include "event/trace.h"
-#include "output/escape.h"
 #include "output/field_list.h"
 
 namespace weft::perfetto {

@@ -1,6 +1,6 @@
 #include "output/perfetto/message.h"
 
-#include "output/escape.h"
+#include "base/escape.h"
 
 namespace weft::perfetto {
 

@@ -1,4 +1,4 @@
-#include "output/escape.h"
+#include "base/escape.h"
 
 #include "base/bytes.h"
 #include "base/control_characters.h"

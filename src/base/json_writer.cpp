@@ -1,12 +1,12 @@
-#include "view/json_writer.h"
+#include "base/json_writer.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
-#include "output/escape.h"
+#include "base/escape.h"
 
-namespace weft::view {
+namespace weft {
 
 JsonWriter& JsonWriter::open(char bracket) {
   separate();
@@ -71,4 +71,4 @@ JsonWriter& JsonWriter::with_quoted_numbers(std::string_view json, std::string_v
   return *this;
 }
 
-}  // namespace weft::view
+}  // namespace weft

@@ -7,9 +7,11 @@
 
 #include "base/text_buffer.h"
 
-namespace weft::view {
+namespace weft {
 
-// Writes JSON piece by piece, and minds the commas.
+// Writes JSON piece by piece, and minds the commas and the escapes.
+//
+//   out.open('{').member("name", name).key("tids").array(tids).close('}');
 class JsonWriter {
  public:
   JsonWriter& open(char bracket);
@@ -27,6 +29,12 @@ class JsonWriter {
     std::signed_integral<Number> ? out_.append_signed(number) : out_.append_unsigned(number);
     return *this;
   }
+  // Null if it is absent.
+  template <class Content>
+  JsonWriter& value(const std::optional<Content>& content) {
+    return content ? value(*content) : raw("null");
+  }
+  // A value that is JSON already.
   JsonWriter& raw(std::string_view json);
   // With every number in quotes, or only those of one key: a browser would round the large ones.
   JsonWriter& with_quoted_numbers(std::string_view json, std::string_view only_key = {});
@@ -35,12 +43,26 @@ class JsonWriter {
   JsonWriter& member(std::string_view name, const Content& content) {
     return key(name).value(content);
   }
+  // Left out if it is absent.
   template <class Content>
   JsonWriter& member(std::string_view name, const std::optional<Content>& content) {
     return content ? member(name, *content) : *this;
   }
 
+  // `write` gets each item, and writes it as one value.
+  template <class Items, class Write>
+  JsonWriter& array(const Items& items, Write write) {
+    open('[');
+    for (const auto& item : items) write(item);
+    return close(']');
+  }
+  template <class Items>
+  JsonWriter& array(const Items& items) {
+    return array(items, [this](const auto& item) { value(item); });
+  }
+
   std::string text() const { return std::string(out_.view()); }
+  std::string line() const { return text() + '\n'; }
 
  private:
   void separate() {
@@ -52,4 +74,4 @@ class JsonWriter {
   bool follows_value_ = false;
 };
 
-}  // namespace weft::view
+}  // namespace weft
