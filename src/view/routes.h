@@ -4,12 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/json_writer.h"
 #include "view/builder.h"
 #include "view/http.h"
 
 namespace weft::view {
-
-class JsonWriter;
 
 // What was found wrong with the inputs, kept for the page. Safe to use from any thread.
 class ProblemLog {
