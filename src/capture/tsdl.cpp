@@ -126,7 +126,7 @@ TypeNames names_of(int type) {
   return kNames[type % WEFT_ARRAY_OF_];
 }
 
-std::string quoted(std::string_view text) {
+std::string literal(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     const auto code = static_cast<unsigned char>(c);
@@ -180,10 +180,10 @@ std::string tsdl_preamble(const Uuid& trace, const Manifest& manifest, bool with
 
   return std::string(kTypes) +
          fmt::format(kTraceAndClock, fmt::arg("uuid", uuid_text(trace)),
-                     fmt::arg("host", quoted(manifest.host)),
+                     fmt::arg("host", literal(manifest.host)),
                      fmt::arg("version", kRecordingVersion), fmt::arg("clock", name),
                      fmt::arg("clock_uuid", manifest.boot_id.size() == 36
-                                                ? "\n\tuuid = " + quoted(manifest.boot_id) + ";"
+                                                ? "\n\tuuid = " + literal(manifest.boot_id) + ";"
                                                 : ""),
                      fmt::arg("frequency", clock.scale.frequency()),
                      fmt::arg("offset_s", static_cast<std::int64_t>((zero - offset) / frequency)),
@@ -202,7 +202,7 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
   std::string hints;
   std::string fields;
   if (is_printf)
-    fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", quoted(description.format));
+    fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", literal(description.format));
   for (std::size_t i = has_span_id || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
     const auto& [name, type] = description.fields[i];
     hints += fmt::format("{}{}{}", hints.empty() ? "" : ",", names_of(type).hint,
