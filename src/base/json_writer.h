@@ -58,7 +58,7 @@ class JsonWriter {
   }
   template <class Items>
   JsonWriter& array(const Items& items) {
-    return array(items, [this](const auto& item) { value(item); });
+    return array(items, [this](const auto& item) { this->value(item); });
   }
 
   std::string text() const { return std::string(out_.view()); }

@@ -79,9 +79,10 @@ TEST_P(Written, CountsFromItsOriginExactlyOnce) {
   EXPECT_EQ(next, kEvents);
   EXPECT_EQ(source->bytes_done(), source->bytes_total());
   EXPECT_EQ(messages_, std::vector<std::string>{});
-  EXPECT_EQ(
-      decode_task_table(as_text(find_option(*trace_, OptionId::task_table).value_or(Bytes()))),
-      tasks_);
+  const std::vector<ThreadRecord> threads = trace_->thread_history();
+  ASSERT_EQ(threads.size(), 1);
+  EXPECT_EQ((TaskName{threads[0].from, threads[0].tid, threads[0].pid, threads[0].comm}),
+            tasks_[0]);
 }
 
 TEST_P(Written, SeeksToJustBeforeATime) {
