@@ -20,9 +20,11 @@ BUILDS_ON: dict[str, list[str]] = {
     "remote": ["capture"],
     "formats": ["ctf", "dat"],
     "timeline": ["formats", "recording"],
-    "analysis": ["output"],
-    "output": ["timeline"],
-    "view": ["analysis", "output"],
+    "model": ["timeline"],
+    "analysis": ["model"],
+    "output": ["model"],
+    "render": ["analysis", "output"],
+    "view": ["render"],
     "cli": ["remote", "view"],
 }
 

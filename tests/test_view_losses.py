@@ -36,7 +36,7 @@ def test_a_kernel_loss_reaches_back_to_the_last_event_and_hides_what_ran():
     with viewing(kernel.finish()) as viewer:
         cpu = viewer.track(cpu=0)
         assert viewer.window([cpu])["gaps"] == {0: [(5 * MS, 45 * MS, 1, "overwritten", 5, 0)]}
-        assert viewer.lane(cpu, "running") == [(1 * MS, 5 * MS, 7)]
+        assert viewer.lane(cpu, "running") == [(1 * MS, 5 * MS, 7), (50 * MS, 1000 * MS, 7)]
         assert viewer.lane(viewer.track(tid=8), "state") == [(2 * MS, 1000 * MS, "running")]
         assert viewer.click(cpu, "losses", 9 * MS)["events"][0]["fields"]["count"] == "5"
 

@@ -1,4 +1,4 @@
-"""`why` on a span that waits for many threads, whose accounts share a reading."""
+"""`why` on a span that waits for many threads, whose breakdowns share a reading."""
 
 from scripted_kernel import Kernel
 from timelines import begin, end
@@ -18,7 +18,7 @@ def test_each_waker_has_its_own_time_and_span():
             kernel.run(now - 0.5, 1, tid)
         kernel.block(now, 0, "futex")
         spans += [begin(now, f"a:job{tid}", tid), end(now + wait, f"a:job{tid}", tid)]
-        # Enough that the first wakers' accounts are closed while the later ones are open.
+        # Enough that the first wakers' breakdowns are closed while the later ones are open.
         for step in range(1, 200):
             kernel.enter(now + step / 100, 1, "read")
             kernel.leave(now + step / 100 + 0.001, 1)

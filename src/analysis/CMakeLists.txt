@@ -1,1 +1,1 @@
-weft_module(analysis USES output)
+weft_module(analysis USES model)

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "analysis/histogram.h"
-#include "event/event.h"
+#include "model/thread_table.h"
 
 namespace weft {
 
@@ -29,16 +29,8 @@ enum class PairKind : std::uint8_t {
 };
 inline constexpr std::size_t kPairKinds = 10;
 
-std::string_view name_of(PairKind kind);
-
 // The durations between starts and their ends, by task. No text in it is escaped.
 struct Profile {
-  struct Task {
-    std::string host;
-    std::int32_t pid = kNoThread;
-    std::int32_t tid = kNoThread;  // unknown for the task that stands for "no particular task"
-    std::string comm;              // its latest name
-  };
   struct Name {
     PairKind kind;
     std::string text;
@@ -57,7 +49,7 @@ struct Profile {
   };
   // One task's pairs of one name.
   struct Entry {
-    std::uint32_t task = 0;
+    ThreadId task = 0;
     std::uint32_t name = 0;
     std::int64_t max_at = 0;                     // when the longest started
     std::map<std::uint32_t, StackTotal> stacks;  // by place in Profile::stacks
@@ -77,7 +69,8 @@ struct Profile {
     Figures figures() const;
   };
 
-  std::deque<Task> tasks;
+  std::vector<ThreadInfo> tasks;
+  std::vector<std::string> hosts;  // by ThreadInfo::part
   std::deque<Name> names;
   std::deque<std::vector<std::string>> stacks;  // innermost frame first
   std::deque<Entry> entries;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "model/gaps.h"
+
 namespace weft::profiling {
 namespace {
 
@@ -10,293 +12,263 @@ constexpr std::size_t kMostCalls = 256;
 
 }  // namespace
 
-KernelPairer::KernelPairer(const Part& part, KernelFacts facts, ThreadDirectory& directory,
-                           Ledger& ledger)
+KernelPairer::KernelPairer(const Part& part, Scheduler& scheduler, ThreadTable& threads,
+                           ThreadDirectory& directory, Ledger& ledger)
     : part_(part),
-      facts_(std::move(facts)),
+      scheduler_(scheduler),
+      threads_(threads),
       directory_(directory),
       ledger_(ledger),
       woken_name_(ledger.name(PairKind::wakeup, "woken")),
       new_name_(ledger.name(PairKind::wakeup, "new")) {}
 
-decltype(KernelPairer::Rule::step) KernelPairer::step_for(Meaning meaning) {
-  switch (meaning) {
-    case Meaning::none:
-    case Meaning::stack:
-    case Meaning::call_entry:
-    case Meaning::migration:
-    case Meaning::guest_entry:
-    case Meaning::guest_exit:
-      return nullptr;
-    case Meaning::syscall_entry:
-    case Meaning::raw_syscall_entry:
-      return &KernelPairer::enter_syscall;
-    case Meaning::syscall_exit:
-    case Meaning::raw_syscall_exit:
-      return &KernelPairer::exit_syscall;
-    case Meaning::task_switch:
-      return &KernelPairer::switch_tasks;
-    case Meaning::waking:
-    case Meaning::wakeup:
-    case Meaning::wakeup_new:
-      return &KernelPairer::wake;
-    case Meaning::call_exit:
-      return &KernelPairer::exit_function;
-    default:
-      return &KernelPairer::add_interrupt;
-  }
+inline KernelPairer::Cpu& KernelPairer::cpu() {
+  while (cpus_.size() <= scheduler_.cpu()) cpus_.push_back(std::make_unique<Cpu>());
+  return *cpus_[scheduler_.cpu()];
 }
 
-KernelPairer::Rule KernelPairer::make_rule(const EventType& type) {
-  Rule rule{meaning_of(type)};
-  rule.step = step_for(rule.meaning);
-  if (rule.name.empty()) return rule;
-  const bool is_vector =
-      rule.meaning == Meaning::vector_entry || rule.meaning == Meaning::vector_exit;
-  rule.name_index = ledger_.name(is_vector ? PairKind::irq : PairKind::syscall, rule.name);
-  return rule;
+[[gnu::noinline]] void KernelPairer::add_pairs(ThreadId thread) {
+  pairs_.resize(threads_.all().size());
+  if (spare_pairs_.empty()) spare_pairs_.push_back(&pair_storage_.emplace_back());
+  pairs_[thread] = spare_pairs_.back();
+  spare_pairs_.pop_back();
 }
 
-KernelPairer::Cpu& KernelPairer::cpu_of(const Stream& stream) {
-  // perf's streams are CPUs too, though they do not say which.
-  const std::uint64_t key = stream.cpu != kNoCpu ? static_cast<std::uint64_t>(stream.cpu)
-                                                 : reinterpret_cast<std::uintptr_t>(&stream);
-  return *cpus_.get(key, [&] {
-    Cpu& cpu = cpu_storage_.emplace_back();
-    cpu.idle.index = ledger_.task(part_, Thread{.tid = 0});
-    return &cpu;
-  });
+[[gnu::always_inline]] inline KernelPairer::Pairs& KernelPairer::pairs_of(ThreadId thread) {
+  if (thread >= pairs_.size() || pairs_[thread] == nullptr) add_pairs(thread);
+  return *pairs_[thread];
 }
 
-inline KernelPairer::Task& KernelPairer::task_of(std::int32_t tid) {
-  return tasks_.get(static_cast<std::uint32_t>(tid),
-                    [&] { return Task{.index = ledger_.task(part_, tid)}; });
+// Each CPU has an idle task of its own.
+inline KernelPairer::Pairs& KernelPairer::pairs_of(const KernelAction& action, ThreadId thread) {
+  return action.tid == 0 ? cpu().idle : pairs_of(thread);
 }
 
-void KernelPairer::describe(Task& task, const Event& event) {
-  const Thread& author = directory_.author_of(event);
-  if (std::exchange(task.author, &author) != &author) task.index = ledger_.task(part_, author);
+// Without switches, only an author can tell that a number has gone to another thread.
+inline ThreadId KernelPairer::thread_of(const KernelAction& action) {
+  return scheduler_.seen().switches ? scheduler_.thread() : scheduler_.holder_of(action.tid);
 }
 
-inline KernelPairer::Task& KernelPairer::author_of(const Event& event, std::int32_t tid) {
-  Task& task = tid == 0 ? cpu_of(event.stream()).idle : task_of(tid);
+ThreadId KernelPairer::author_of(const Event& event) {
+  const ThreadId thread = scheduler_.thread();
   // Where there are switches, they keep the name up to date for less.
-  if (event.tid > 0 && (task.author == nullptr || !sees_switches_)) describe(task, event);
-  return task;
+  if (event.tid <= 0 || (scheduler_.seen().switches && threads_[thread].has_written)) return thread;
+  return threads_.id_of(event.stream(), directory_.author_of(event));
 }
 
-std::uint32_t KernelPairer::raw_syscall_name(const Event& event, const Rule& rule) {
-  // A program may ask for any number, and each would cost an entry.
-  constexpr std::uint32_t kUnknown = 1 << 13;
-  const auto id = std::min(static_cast<std::uint32_t>(number(event, *rule.key)), kUnknown);
-  return syscall_names_.get(id, [&] {
-    return ledger_.name(PairKind::syscall, id == kUnknown ? "unknown" : syscall_name(id, facts_));
-  });
+template <class Text>
+inline std::uint32_t KernelPairer::name(PairKind kind, std::uint32_t number, Text text) {
+  return names_.get(std::uint64_t{number} << 8 | static_cast<std::uint8_t>(kind),
+                    [this, kind, text] { return ledger_.name(kind, text()); });
 }
 
 // A trace may have both kinds of event for one call. The raw ones then make the pair.
-Start* KernelPairer::enter_syscall(const Event& event, const Rule& rule, bool wanted) {
-  const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread) return nullptr;
-  Task& task = author_of(event, tid);
-  const bool is_raw = rule.meaning == Meaning::raw_syscall_entry;
-  if (!is_raw && task.syscall_is_raw && scope_.is_open(task.syscall)) return nullptr;
-  task.syscall_is_raw = is_raw;
-  const std::uint32_t name = is_raw ? raw_syscall_name(event, rule) : rule.name_index;
-  scope_.open(task.syscall, {.ts = event.ts, .task = task.index, .name = name, .wanted = wanted},
-              ledger_);
-  return &task.syscall;
-}
-
-Start* KernelPairer::exit_syscall(const Event& event, const Rule& rule, bool /*wanted*/) {
-  const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread || tid == 0) return nullptr;
-  Task& task = task_of(tid);
-  const bool is_raw = rule.meaning == Meaning::raw_syscall_exit;
-  if (is_raw != task.syscall_is_raw) return nullptr;
-  const std::uint32_t name = is_raw ? raw_syscall_name(event, rule) : rule.name_index;
-  if (name == task.syscall.name || name == kAnyName) {
-    scope_.close(task.syscall, event.ts, ledger_);
-  } else {
-    scope_.cancel(task.syscall);
-  }
-  return nullptr;
-}
-
-// The task has ended, and the next with its number is another.
-void KernelPairer::renew(Task& task, std::int32_t tid) {
-  for (Start* start : {&task.syscall, &task.off_cpu, &task.waking}) scope_.cancel(*start);
-  for (Call& call : task.calls) scope_.cancel(call.start);
-  task = {.index = ledger_.end_task(part_, tid, task.index)};
-}
-
-inline Start* KernelPairer::switch_out(const Event& event, const Rule& rule, bool wanted,
-                                       std::int32_t tid) {
-  Task& task = task_of(tid);
-  if (tid == event.tid) describe(task, event);
-  ledger_.rename(task.index, text(event, rule.text));
-  const std::uint64_t bits = number(event, *rule.state);
-  const Leaving& leaving = states_.get(bits & 0xffff, [&] {
-    const auto [state, letter] = decode_state(bits & 0xffff, facts_);
-    const PairKind kind = state == TaskState::runnable ? PairKind::preempted : PairKind::blocked;
-    return Leaving{state, ledger_.name(kind, letter)};
+inline Start* KernelPairer::enter_syscall(const Event& event, const KernelAction& action,
+                                          bool wanted) {
+  if (action.tid == kNoThread) return nullptr;
+  const ThreadId thread = author_of(event);
+  Pairs& pairs = pairs_of(action, thread);
+  const bool is_raw = action.meaning == Meaning::raw_syscall_entry;
+  if (!is_raw && pairs.syscall_is_raw && scope_.is_open(pairs.syscall)) return nullptr;
+  pairs.syscall_is_raw = is_raw;
+  pairs.syscall_number = action.number;
+  const std::uint32_t call = name(PairKind::syscall, action.number, [this, number = action.number] {
+    return scheduler_.decoder().syscall_name(number);
   });
-  if (leaving.state == TaskState::dead) {
-    renew(task, tid);
+  scope_.open(pairs.syscall, {.ts = event.ts, .task = thread, .name = call, .wanted = wanted},
+              ledger_);
+  return &pairs.syscall;
+}
+
+inline void KernelPairer::exit_syscall(const Event& event, const KernelAction& action) {
+  if (action.tid == kNoThread || action.tid == 0) return;
+  Pairs& pairs = pairs_of(thread_of(action));
+  if (pairs.syscall_is_raw != (action.meaning == Meaning::raw_syscall_exit)) return;
+  if (action.number == pairs.syscall_number || action.number == kNoNumber) {
+    scope_.close(pairs.syscall, event.ts, ledger_);
+  } else {
+    scope_.cancel(pairs.syscall);
+  }
+}
+
+[[gnu::noinline]] void KernelPairer::retire(ThreadId thread) {
+  Pairs& pairs = pairs_of(thread);
+  for (Start* start : {&pairs.syscall, &pairs.off_cpu, &pairs.waking}) scope_.cancel(*start);
+  for (Call& call : pairs.calls) scope_.cancel(call.start);
+  pairs = {};
+  spare_pairs_.push_back(std::exchange(pairs_[thread], nullptr));
+  ledger_.shrink(thread);
+}
+
+// As trace-cmd does, this counts a thread as blocked until its wake-up is complete.
+inline Start* KernelPairer::complete_wakeup(Pairs& pairs, Start start) {
+  // Only sched_waking runs in the waker for sure, so its stack is the telling one.
+  if (scope_.cancel(pairs.waking)) start.stack = pairs.waking.stack;
+  scope_.close(pairs.off_cpu, start.ts, ledger_);
+  scope_.open(pairs.off_cpu, start, ledger_);
+  return start.stack == kNoStack ? &pairs.off_cpu : nullptr;
+}
+
+inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& action,
+                                      const Stint& stint, bool wanted) {
+  Pairs& pairs = pairs_of(stint.thread);
+  if (stint.state != stint.believed) [[unlikely]] {
+    scope_.cancel(pairs.waking);
+    scope_.cancel(pairs.off_cpu);
+  }
+  Start start{.ts = event.ts, .task = stint.thread, .name = woken_name_, .wanted = wanted};
+  if (stint.end == Stint::End::wakeup) {
+    if (action.meaning == Meaning::wakeup_new) {
+      start.name = new_name_;
+    } else if (stint.believed == ThreadState::unseen) {
+      return nullptr;
+    }
+    if (action.meaning != Meaning::waking) return complete_wakeup(pairs, start);
+    if (stint.next == ThreadState::lost) return nullptr;
+    scope_.open(pairs.waking, start, ledger_);
+    return &pairs.waking;
+  }
+  const bool leaves =
+      action.meaning == Meaning::task_switch && threads_[stint.thread].tid == action.tid;
+  if (leaves && threads_[stint.thread].pid == kNoThread && event.tid == action.tid) {
+    threads_.id_of(event.stream(), directory_.author_of(event));
+  }
+  if (stint.next == ThreadState::ended) {
+    retire(stint.thread);
     return nullptr;
   }
-  task.activity = leaving.state == TaskState::blocked ? Activity::blocked : Activity::runnable;
-  scope_.cancel(task.waking);
-  scope_.open(task.off_cpu,
-              {.ts = event.ts, .task = task.index, .name = leaving.name, .wanted = wanted},
-              ledger_);
-  return &task.off_cpu;
-}
-
-inline void KernelPairer::switch_in(const Event& event, const Rule& rule, std::int32_t tid) {
-  Task& task = task_of(tid);
-  if (task.activity == Activity::unknown) ledger_.rename(task.index, text(event, rule.next_comm));
-  task.activity = Activity::running;
-  const bool was_waking = scope_.close(task.waking, event.ts, ledger_);
-  scope_.close(task.off_cpu, was_waking ? task.waking.ts : event.ts, ledger_);
-}
-
-Start* KernelPairer::switch_tasks(const Event& event, const Rule& rule, bool wanted) {
-  const auto previous = static_cast<std::int32_t>(number(event, *rule.key));
-  const auto next = static_cast<std::int32_t>(number(event, *rule.next));
-  Cpu& cpu = cpu_of(event.stream());
-  // A second instance that records switches repeats each.
-  if (cpu.current != previous && cpu.current != next && cpu.current != kNoThread) {
-    ++ledger_.profile().missing_switches;
-  }
-  cpu.current = next;
-  sees_switches_ = true;
-  if (next > 0) switch_in(event, rule, next);
-  return previous > 0 ? switch_out(event, rule, wanted, previous) : nullptr;
-}
-
-Start* KernelPairer::wake(const Event& event, const Rule& rule, bool wanted) {
-  const auto tid = static_cast<std::int32_t>(number(event, *rule.key));
-  if (tid <= 0 || (rule.state != nullptr && number(event, *rule.state) == 0)) return nullptr;
-  Task& task = task_of(tid);
-  Start start{.ts = event.ts, .task = task.index, .name = woken_name_, .wanted = wanted};
-  if (rule.meaning == Meaning::wakeup_new) {
-    renew(task, tid);
-    start.task = task.index;
-    start.name = new_name_;
-    ledger_.rename(task.index, text(event, rule.text));
-  } else if (task.activity != Activity::blocked) {
-    // A task may be woken before it has gone to sleep.
+  if (!leaves) {
+    const bool was_waking = scope_.close(pairs.waking, event.ts, ledger_);
+    scope_.close(pairs.off_cpu, was_waking ? pairs.waking.ts : event.ts, ledger_);
     return nullptr;
-  } else if (rule.meaning == Meaning::waking) {
-    if (!scope_.is_open(task.off_cpu)) return nullptr;
-    scope_.open(task.waking, start, ledger_);
-    return &task.waking;
-  } else {
-    // Only sched_waking runs in the waker for sure, so its stack is the telling one.
-    if (scope_.cancel(task.waking)) start.stack = task.waking.stack;
-    scope_.close(task.off_cpu, event.ts, ledger_);
   }
-  task.activity = Activity::runnable;
-  scope_.open(task.off_cpu, start, ledger_);
-  return start.stack == kNoStack ? &task.off_cpu : nullptr;
+  const char letter = action.leaving.letter;
+  start.name =
+      name(action.leaving.state == TaskState::runnable ? PairKind::preempted : PairKind::blocked,
+           letter, [letter] { return std::string(1, letter); });
+  scope_.open(pairs.off_cpu, start, ledger_);
+  return &pairs.off_cpu;
 }
 
-std::uint32_t KernelPairer::irq_name(const Event& event, const Rule& rule, std::uint64_t irq) {
-  // Devices may share a number.
-  const std::string_view device = text(event, rule.text);
-  return irq_names_.get(std::hash<std::string_view>()(device) / 2 + irq, [&] {
-    return ledger_.name(PairKind::irq,
-                        fmt::format("{}{}{}", irq, device.empty() ? "" : " ", device));
-  });
-}
-
-Start* KernelPairer::add_interrupt(const Event& event, const Rule& rule, bool wanted) {
-  Cpu& cpu = cpu_of(event.stream());
-  const auto key =
-      rule.key != nullptr ? static_cast<std::uint32_t>(number(event, *rule.key)) : rule.name_index;
-  const auto place = [&](Interrupt kind) {
-    return std::uint64_t{key} << 8 | static_cast<std::uint8_t>(kind);
-  };
+Start* KernelPairer::add_interrupt(const Event& event, const KernelAction& action, bool wanted) {
+  Cpu& own = cpu();
   const auto slot = [&](Interrupt kind) -> Start& {
-    return cpu.interrupts.get(place(kind), [] { return Start(); });
+    return own.interrupts.get(action.key << 8 | static_cast<std::uint8_t>(kind),
+                              [] { return Start(); });
   };
-  const auto open = [&](Interrupt kind, std::uint32_t name) {
+  const auto open = [&](Interrupt kind, PairKind shown) {
+    const std::uint32_t text = name(shown, action.number, [this, shown, number = action.number] {
+      return shown == PairKind::irq ? scheduler_.decoder().irq_name(number) : softirq_name(number);
+    });
     Start& start = slot(kind);
-    const std::uint32_t task = author_of(event, thread_of(event)).index;
-    cpu.scope.open(start, {.ts = event.ts, .task = task, .name = name, .wanted = wanted}, ledger_);
+    own.scope.open(
+        start, {.ts = event.ts, .task = author_of(event), .name = text, .wanted = wanted}, ledger_);
     return &start;
   };
-  const auto open_softirq = [&](Interrupt kind, PairKind shown) {
-    return open(kind, softirq_names_.get(place(kind),
-                                         [&] { return ledger_.name(shown, softirq_name(key)); }));
-  };
   const auto close = [&](Interrupt kind) {
-    cpu.scope.close(slot(kind), event.ts, ledger_);
+    own.scope.close(slot(kind), event.ts, ledger_);
     return nullptr;
   };
-  switch (rule.meaning) {
+  switch (action.meaning) {
     case Meaning::irq_entry:
-      return open(Interrupt::irq, irq_name(event, rule, key));
+      return open(Interrupt::irq, PairKind::irq);
     case Meaning::irq_exit:
       return close(Interrupt::irq);
     case Meaning::vector_entry:
-      return open(Interrupt::vector, key);
+      return open(Interrupt::vector, PairKind::irq);
     case Meaning::vector_exit:
       return close(Interrupt::vector);
     case Meaning::softirq_raise:
       // Raising one that is pending changes nothing.
-      if (cpu.scope.is_open(slot(Interrupt::raised))) return nullptr;
-      return open_softirq(Interrupt::raised, PairKind::softirq_wait);
+      if (own.scope.is_open(slot(Interrupt::raised))) return nullptr;
+      return open(Interrupt::raised, PairKind::softirq_wait);
     case Meaning::softirq_entry:
       close(Interrupt::raised);
-      return open_softirq(Interrupt::softirq, PairKind::softirq);
+      return open(Interrupt::softirq, PairKind::softirq);
     default:
       return close(Interrupt::softirq);
   }
 }
 
-void KernelPairer::enter_function(const Event& event, const Rule& rule, bool wanted,
+void KernelPairer::enter_function(const Event& event, const KernelAction& action, bool wanted,
                                   std::uint32_t stack) {
-  const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread) return;
-  Task& task = author_of(event, tid);
-  if (task.calls.size() == kMostCalls) {
-    for (Call& call : task.calls) scope_.cancel(call.start);
-    task.calls.clear();
+  if (action.tid == kNoThread) return;
+  const ThreadId thread = author_of(event);
+  std::vector<Call>& calls = pairs_of(action, thread).calls;
+  if (calls.size() == kMostCalls) {
+    for (Call& call : calls) scope_.cancel(call.start);
+    calls.clear();
   }
-  const std::uint64_t function = number(event, *rule.key);
-  const std::uint32_t name = function_names_.get(std::min(function, UINT64_MAX - 1), [&] {
+  const std::uint64_t function = action.key;
+  const std::uint32_t text = function_names_.get(function, [&] {
     const std::string_view symbol = part_.trace->symbol_at(function);
     return ledger_.name(PairKind::function,
                         symbol.empty() ? fmt::format("{:#x}", function) : symbol);
   });
-  scope_.open(task.calls.emplace_back(Call{.function = function}).start,
-              {.ts = event.ts, .task = task.index, .name = name, .stack = stack, .wanted = wanted},
+  scope_.open(calls.emplace_back(Call{.function = function}).start,
+              {.ts = event.ts, .task = thread, .name = text, .stack = stack, .wanted = wanted},
               ledger_);
 }
 
-Start* KernelPairer::exit_function(const Event& event, const Rule& rule, bool /*wanted*/) {
-  const std::int32_t tid = thread_of(event);
-  if (tid == kNoThread) return nullptr;
-  std::vector<Call>& calls = (tid == 0 ? cpu_of(event.stream()).idle : task_of(tid)).calls;
-  const std::uint64_t function = number(event, *rule.key);
-  const auto is_it = [&](const Call& call) { return call.function == function; };
-  if (std::none_of(calls.rbegin(), calls.rend(), is_it)) return nullptr;
+void KernelPairer::exit_function(const Event& event, const KernelAction& action) {
+  if (action.tid == kNoThread) return;
+  std::vector<Call>& calls = pairs_of(action, thread_of(action)).calls;
+  const auto is_it = [&](const Call& call) { return call.function == action.key; };
+  if (std::none_of(calls.rbegin(), calls.rend(), is_it)) return;
   for (; !is_it(calls.back()); calls.pop_back()) scope_.cancel(calls.back().start);
   scope_.close(calls.back().start, event.ts, ledger_);
   calls.pop_back();
-  return nullptr;
 }
 
-void KernelPairer::lose(const Stream& stream, std::int64_t until) {
-  scope_.lose(until, ledger_);
-  Cpu& own = cpu_of(stream);
-  for (Cpu& cpu : cpu_storage_) {
-    if (&cpu != &own && stream.cpu != kNoCpu) continue;
-    cpu.scope.lose(until, ledger_);
-    cpu.current = kNoThread;
+Start* KernelPairer::add(const Event& event, const Scheduler::Rule& rule, bool wanted,
+                         std::uint32_t stack) {
+  const KernelAction& action = scheduler_.add(event, rule);
+  Start* opened = nullptr;
+  for (const Stint& stint : scheduler_.stints()) {
+    if (Start* start = end_stint(event, action, stint, wanted)) opened = start;
   }
+  switch (action.meaning) {
+    case Meaning::syscall_entry:
+    case Meaning::raw_syscall_entry:
+      return enter_syscall(event, action, wanted);
+    case Meaning::syscall_exit:
+    case Meaning::raw_syscall_exit:
+      exit_syscall(event, action);
+      return nullptr;
+    case Meaning::wakeup: {
+      if (!scheduler_.stints().empty()) return opened;
+      const ThreadId woken = scheduler_.holder_of(action.target);
+      Pairs& pairs = pairs_of(woken);
+      if (!scope_.is_open(pairs.waking)) return nullptr;
+      return complete_wakeup(
+          pairs, {.ts = event.ts, .task = woken, .name = woken_name_, .wanted = wanted});
+    }
+    case Meaning::irq_entry:
+    case Meaning::irq_exit:
+    case Meaning::vector_entry:
+    case Meaning::vector_exit:
+    case Meaning::softirq_raise:
+    case Meaning::softirq_entry:
+    case Meaning::softirq_exit:
+      return add_interrupt(event, action, wanted);
+    case Meaning::call_entry:
+      enter_function(event, action, wanted, stack);
+      return nullptr;
+    case Meaning::call_exit:
+      exit_function(event, action);
+      return nullptr;
+    default:
+      return opened;
+  }
+}
+
+void KernelPairer::lose(const Event& loss) {
+  const std::int64_t until = end_of_gap(loss);
+  scheduler_.add(loss);
+  scope_.lose(until, ledger_);
+  cpu().scope.lose(until, ledger_);
+  if (loss.stream().cpu != kNoCpu) return;
+  for (const auto& other : cpus_) other->scope.lose(until, ledger_);
 }
 
 }  // namespace weft::profiling

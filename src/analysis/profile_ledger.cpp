@@ -10,13 +10,6 @@
 
 namespace weft {
 
-std::string_view name_of(PairKind kind) {
-  constexpr std::array<std::string_view, kPairKinds> kNames = {
-      "span",      "hook",    "syscall", "function", "wakeup",
-      "preempted", "blocked", "irq",     "softirq",  "softirq_wait"};
-  return kNames.at(static_cast<std::size_t>(kind));
-}
-
 Profile::Figures Profile::Entry::figures() const {
   if (result) return result->figures;
   Figures figures{durations.percentile(50), durations.percentile(99), durations.max()};
@@ -95,72 +88,25 @@ inline Profile::Entry& Ledger::entry_for(std::uint32_t task, std::uint32_t name)
                        [=, this] { return add_entry(task, name); });
 }
 
-std::uint32_t Ledger::add_task(Profile::Task task) {
-  profile_.tasks.push_back(std::move(task));
-  names_of_tasks_.emplace_back();
-  return static_cast<std::uint32_t>(profile_.tasks.size() - 1);
+// The task for what has no other, on the same machine.
+ThreadId Ledger::nobody_beside(ThreadId task) {
+  return threads_.holder_of(timeline_.parts[threads_[task].part], kNoThread);
 }
 
-std::uint32_t& Ledger::place_of(const Part& part, std::int64_t number, std::int32_t tid) {
-  const auto [place, is_new] = tasks_.try_emplace({part.input, part.host, number});
-  if (is_new) place->second = add_task({.host = part.host, .tid = tid});
-  return place->second;
+std::vector<std::uint32_t>& Ledger::names_of(ThreadId task) {
+  names_of_tasks_.resize(threads_.all().size());
+  return names_of_tasks_[task];
 }
 
-std::uint32_t Ledger::nobody_on(const std::string& host) {
-  const auto [place, is_new] = nobodies_.try_emplace(host);
-  if (is_new) place->second = add_task({.host = host});
-  return place->second;
-}
-
-std::uint32_t Ledger::task(const Part& part, std::int32_t tid) {
-  return tid == kNoThread ? nobody_on(part.host) : place_of(part, tid, tid);
-}
-
-std::uint32_t Ledger::new_task(const Part& part, std::int32_t tid) {
+void Ledger::shrink(ThreadId task) {
   settle();
-  std::uint32_t& place = place_of(part, tid, tid);
-  if (!names_of_tasks_[place].empty() && !is_full_) {
-    place = add_task({.host = part.host, .tid = tid});
-  }
-  return place;
-}
-
-std::uint32_t Ledger::end_task(const Part& part, std::int32_t tid, std::uint32_t task) {
-  const std::uint32_t next = new_task(part, tid);
-  if (next == task) return next;
-  for (const std::uint32_t name : names_of_tasks_[task]) {
+  for (const std::uint32_t name : names_of(task)) {
     Profile::Name& shared = profile_.names[name];
     Profile::Entry& entry = entry_for(task, name);
     if (may_outlive_task(shared.kind) || entry.result) continue;
     entry.result = {entry.count(), entry.total(), entry.figures()};
     shared.ended.add(std::exchange(entry.durations, {}));
   }
-  return next;
-}
-
-std::uint32_t Ledger::task(const Part& part, const Thread& thread) {
-  if (thread.shown_tid() == kNoThread) return nobody_on(part.host);
-  // A number inside a namespace is unique only together with its process.
-  const bool is_inner = thread.tid == kNoThread && thread.vtid != kNoThread;
-  const std::int64_t number =
-      is_inner ? static_cast<std::int64_t>(1ULL << 62 | (thread.process << 22 ^ thread.vtid))
-               : thread.tid;
-  std::uint32_t place = place_of(part, number, thread.shown_tid());
-  if (thread.pid != kNoThread) {
-    const std::int32_t known = profile_.tasks[place].pid;
-    if (known != kNoThread && known != thread.pid) place = new_task(part, thread.tid);
-    profile_.tasks[place].pid = thread.pid;
-  }
-  rename(place, thread.comm);
-  return place;
-}
-
-void Ledger::rename(std::uint32_t task, std::string_view comm) {
-  Profile::Task& known = profile_.tasks[task];
-  // Each CPU's idle task has its own name, and all have the number 0.
-  if (known.tid == 0) comm = "<idle>";
-  if (!comm.empty() && known.comm != comm) known.comm = comm;
 }
 
 std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
@@ -184,16 +130,16 @@ std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
 }
 
 Profile::Entry* Ledger::add_entry(std::uint32_t task, std::uint32_t name) {
-  names_of_tasks_[task].push_back(name);
+  names_of(task).push_back(name);
   is_full_ = profile_.entries.size() + 1 >= kMostEntries;
   return &profile_.entries.emplace_back(Profile::Entry{.task = task, .name = name});
 }
 
 std::uint32_t Ledger::task_when_full(std::uint32_t task, std::uint32_t name) {
-  const std::vector<std::uint32_t>& names = names_of_tasks_[task];
+  const std::vector<std::uint32_t>& names = names_of(task);
   if (std::find(names.begin(), names.end(), name) != names.end()) return task;
   profile_.too_many_entries = true;
-  return nobody_on(profile_.tasks[task].host);
+  return nobody_beside(task);
 }
 
 void Ledger::settle() {
@@ -204,7 +150,7 @@ void Ledger::settle() {
     Profile::Entry* found = &entry_for(charge.task, charge.name);
     // A soft interrupt may wait for longer than the task that raised it lives.
     if (found->result) [[unlikely]] {
-      found = &entry_for(nobody_on(profile_.tasks[charge.task].host), charge.name);
+      found = &entry_for(nobody_beside(charge.task), charge.name);
     }
     Profile::Entry& entry = *found;
     if (duration >= entry.durations.max()) entry.max_at = charge.start;

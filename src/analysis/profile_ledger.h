@@ -6,14 +6,12 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "analysis/profile.h"
 #include "base/flat_map.h"
-#include "timeline/threads.h"
 
 // What the profiler's pairings share.
 namespace weft::profiling {
@@ -24,7 +22,7 @@ inline constexpr std::uint32_t kNoStack = UINT32_MAX;
 struct Start {
   std::int64_t ts = 0;
   std::uint64_t epoch = 0;  // its Scope's, for as long as it is open
-  std::uint32_t task = 0;   // who is charged
+  ThreadId task = 0;        // who is charged
   std::uint32_t name = 0;
   std::uint32_t stack = kNoStack;
   bool wanted = false;
@@ -36,17 +34,15 @@ class Ledger {
   static constexpr std::size_t kMostEntries = 1 << 18;
   static constexpr std::size_t kMostStacks = 1 << 15;
 
+  Ledger(const Timeline& timeline, ThreadTable& threads) : timeline_(timeline), threads_(threads) {}
+
   Profile& profile() { return profile_; }
 
   std::uint32_t name(PairKind kind, std::string_view text);
 
-  // The task that has this number now. A program's threads and the kernel's tasks meet here.
-  std::uint32_t task(const Part& part, std::int32_t tid);
-  // Likewise, and takes over what `thread` knows of it.
-  std::uint32_t task(const Part& part, const Thread& thread);
-  // Shrinks the entries of a task that has ended. Returns the next task with its number.
-  std::uint32_t end_task(const Part& part, std::int32_t tid, std::uint32_t task);
-  void rename(std::uint32_t task, std::string_view comm);
+  ThreadId task(const Part& part, std::int32_t tid) { return threads_.holder_of(part, tid); }
+  // Shrinks the entries of a task that has ended.
+  void shrink(ThreadId task);
 
   // The stack in an event's array of addresses, or kNoStack.
   std::uint32_t stack(const Event& event, const Field& callers);
@@ -72,11 +68,11 @@ class Ledger {
   Profile::Entry& entry_for(std::uint32_t task, std::uint32_t name);
   Profile::Entry* add_entry(std::uint32_t task, std::uint32_t name);
   std::uint32_t task_when_full(std::uint32_t task, std::uint32_t name);
-  std::uint32_t new_task(const Part& part, std::int32_t tid);
-  std::uint32_t nobody_on(const std::string& host);
-  std::uint32_t add_task(Profile::Task task);
-  std::uint32_t& place_of(const Part& part, std::int64_t number, std::int32_t tid);
+  ThreadId nobody_beside(ThreadId task);
+  std::vector<std::uint32_t>& names_of(ThreadId task);
 
+  const Timeline& timeline_;
+  ThreadTable& threads_;
   Profile profile_;
   // A histogram's bucket is seldom in the cache. Entered together, many are fetched at once.
   std::array<Charge, 128> charges_{};
@@ -84,10 +80,7 @@ class Ledger {
   FlatMap<Profile::Entry*> entries_;
   std::vector<std::vector<std::uint32_t>> names_of_tasks_;  // that have an entry
   std::map<std::pair<PairKind, std::string>, std::uint32_t> names_;
-  std::map<std::tuple<std::size_t, std::string, std::int64_t>, std::uint32_t>
-      tasks_;  // by input, host and number
   bool is_full_ = false;
-  std::map<std::string, std::uint32_t> nobodies_;  // by host: the task for what has no other
   std::unordered_map<std::string, std::uint32_t> stacks_;  // by a trace and addresses, as bytes
   std::map<std::vector<std::string>, std::uint32_t> frames_;
   std::string addresses_;

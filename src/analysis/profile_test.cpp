@@ -4,43 +4,10 @@
 
 #include "analysis/profile_hook_pairer.h"
 #include "analysis/profiler.h"
+#include "timeline/testing.h"
 
 namespace weft {
 namespace {
-
-// An event whose only field is the number that it is given.
-class Numbered final : public EventType {
- public:
-  Numbered(std::string event_name, Kind event_kind) {
-    name = std::move(event_name);
-    kind = event_kind;
-    fields.push_back({"n", Value::Type::unsigned_integer});
-  }
-
- private:
-  Value decode_field(const Event& event, const Field&, std::string&) const override {
-    return {Value::Type::unsigned_integer, event.detail};
-  }
-};
-
-class EmptyTrace final : public Trace {
- public:
-  const std::vector<const EventType*>& types() const override { return types_; }
-  std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
-    return {};
-  }
-  std::string describe() const override { return ""; }
-
- private:
-  std::vector<const EventType*> types_;
-};
-
-Timeline one_trace() {
-  Timeline timeline;
-  timeline.inputs.emplace_back();
-  timeline.parts.push_back({std::make_unique<EmptyTrace>()});
-  return timeline;
-}
 
 class Profiling : public testing::Test {
  protected:
@@ -49,11 +16,11 @@ class Profiling : public testing::Test {
   }
   void add(std::initializer_list<Event> events) { profiler_.add(events); }
 
-  const Numbered begin_{"a:span", Kind::begin};
-  const Numbered end_{"a:span", Kind::end};
-  const Numbered put_{"a:put", Kind::instant};
-  const Numbered got_{"a:got", Kind::instant};
-  const Numbered other_{"a:other", Kind::instant};
+  const FakeType begin_{"a:span", Kind::begin};
+  const FakeType end_{"a:span", Kind::end};
+  const FakeType put_{"a:put", Kind::instant};
+  const FakeType got_{"a:got", Kind::instant};
+  const FakeType other_{"a:other", Kind::instant};
   const Timeline timeline_ = one_trace();
   const Stream stream_{timeline_.parts[0].trace.get(), 0};
   const Packet packet_{&stream_};
@@ -93,7 +60,8 @@ TEST_F(Profiling, StartsThatNeverEndAreDroppedAtTheLimit) {
 TEST(Ledger, TasksPastTheLimitShareOneEntry) {
   constexpr auto kMost = static_cast<std::int32_t>(profiling::Ledger::kMostEntries);
   const Timeline timeline = one_trace();
-  profiling::Ledger ledger;
+  ThreadTable threads(timeline);
+  profiling::Ledger ledger(timeline, threads);
   const std::uint32_t name = ledger.name(PairKind::span, "a:span");
   const auto charge = [&](std::int32_t tid) {
     ledger.charge({.task = ledger.task(timeline.parts[0], tid), .name = name, .wanted = true}, 1);
@@ -105,7 +73,7 @@ TEST(Ledger, TasksPastTheLimitShareOneEntry) {
   EXPECT_TRUE(profile.too_many_entries);
   EXPECT_EQ(profile.entries.front().count(), 2U);
   EXPECT_EQ(profile.entries.back().count(), 3U);
-  EXPECT_EQ(profile.tasks[profile.entries.back().task].tid, kNoThread);
+  EXPECT_EQ(threads[profile.entries.back().task].tid, kNoThread);
 }
 
 }  // namespace

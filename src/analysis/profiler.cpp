@@ -2,7 +2,8 @@
 
 #include "analysis/profile_hook_pairer.h"
 #include "analysis/profile_kernel.h"
-#include "timeline/spans.h"
+#include "model/gaps.h"
+#include "model/model.h"
 
 namespace weft {
 
@@ -11,7 +12,7 @@ using profiling::KernelPairer;
 using profiling::kNoStack;
 using profiling::Start;
 
-class Profiler::Engine {
+class Profiler::Engine final : SpanListener {
  public:
   Engine(const Timeline& timeline, ThreadDirectory& directory, const Selection& selection,
          const ProfileOptions& options)
@@ -24,7 +25,8 @@ class Profiler::Engine {
         machine_(options.machine),
         peer_machines_(options.peer_machines),
         sieve_(timeline, selection),
-        spans_(directory) {
+        model_(timeline, directory, *this),
+        ledger_(timeline, model_.threads) {
     ledger_.profile().unsynchronised = names_of_unsynchronised(timeline.machines);
     for (const Hook& hook : options.hooks) {
       const auto is_same = [&](const HookPairer& other) { return other.hook().text == hook.text; };
@@ -39,7 +41,7 @@ class Profiler::Engine {
       if (rule.is_plain) {
         Lane& lane = lane_of(event.stream());
         lane.begin(event, true);
-        lane.start = rule.kernel->add(event, rule.kernel_rule, true);
+        lane.start = rule.kernel->add(event, *rule.kernel_rule, true);
       } else if (rule.kernel != nullptr) {
         add_kernel_event(event, rule);
       } else if (rule.is_used) {
@@ -65,8 +67,15 @@ class Profiler::Engine {
 
   const Profile& profile() {
     ledger_.settle();
-    ledger_.profile().dropped += spans_.dropped() - std::exchange(spans_dropped_, spans_.dropped());
-    return ledger_.profile();
+    Profile& made = ledger_.profile();
+    made.tasks = model_.threads.all();
+    made.hosts.clear();
+    for (const Part& part : timeline_.parts) made.hosts.push_back(part.host);
+    made.missing_switches = 0;
+    for (const auto& kernel : kernels_.values()) {
+      made.missing_switches += kernel->scheduler().seen().missing_switches;
+    }
+    return made;
   }
 
  private:
@@ -75,7 +84,7 @@ class Profiler::Engine {
     bool is_span = false;
     bool is_plain = false;  // a kernel event that needs no filter, hook or stack before it
     KernelPairer* kernel = nullptr;
-    KernelPairer::Rule kernel_rule;
+    const Scheduler::Rule* kernel_rule = nullptr;
     std::vector<HookPairer::Rule> hooks;
   };
   // What a kernel stream's last event leaves for the stack that may follow it.
@@ -104,8 +113,8 @@ class Profiler::Engine {
     return *kernels_.get(&part, [&] {
       const auto peer = peer_machines_.find(part.machine);
       const std::string& machine = peer != peer_machines_.end() ? peer->second : machine_;
-      return std::make_unique<KernelPairer>(
-          part, weft::kernel_of(*part.trace, {.machine = machine}), directory_, ledger_);
+      return std::make_unique<KernelPairer>(part, model_.scheduler_of(part, {.machine = machine}),
+                                            model_.threads, directory_, ledger_);
     });
   }
 
@@ -119,13 +128,13 @@ class Profiler::Engine {
     Rule rule{.is_span = type.kind == Kind::begin || type.kind == Kind::end};
     if (event.stream().domain == Domain::kernel) {
       rule.kernel = &kernel_of(event.stream());
-      rule.kernel_rule = rule.kernel->make_rule(type);
+      rule.kernel_rule = &rule.kernel->scheduler().decoder().rule_of(type);
     }
     for (HookPairer& hook : hooks_) {
       if (const auto hooked = hook.make_rule(type)) rule.hooks.push_back(*hooked);
     }
-    rule.is_used = rule.is_span || rule.kernel_rule.meaning != Meaning::none || !rule.hooks.empty();
-    const Meaning meaning = rule.kernel_rule.meaning;
+    const Meaning meaning = rule.kernel != nullptr ? rule.kernel_rule->meaning : Meaning::none;
+    rule.is_used = rule.is_span || meaning != Meaning::none || !rule.hooks.empty();
     rule.is_plain = rule.kernel != nullptr && selects_all_ && rule.hooks.empty() &&
                     meaning != Meaning::stack && !is_call(meaning);
     return rule;
@@ -138,35 +147,22 @@ class Profiler::Engine {
            sieve_.passes(event, needs_authors_ ? &directory_.author_of(event) : nullptr);
   }
 
-  std::uint32_t task_of(const Event& event) {
-    const Thread& author = directory_.author_of(event);
-    const Stream& stream = event.stream();
-    // Traces may share a Thread.
-    return authors_.get(std::uint64_t{stream.trace->index} << 32 | author.index,
-                        [&] { return ledger_.task(timeline_.part_of(stream), author); });
-  }
-
   [[gnu::noinline]] void add_kernel_event(const Event& event, const Rule& rule) {
     Lane& lane = lane_of(event.stream());
-    const Meaning meaning = rule.kernel_rule.meaning;
+    const Meaning meaning = rule.kernel_rule->meaning;
+    const bool wanted = rule.is_used && meaning != Meaning::stack && is_wanted(event);
+    Start* start = rule.kernel->add(event, *rule.kernel_rule, wanted, lane.loose_stack);
     if (meaning == Meaning::stack) [[unlikely]] {
       return add_stack(event, rule, lane);
     }
-    const std::uint32_t loose_stack = lane.loose_stack;
     lane.begin(event, !is_call(meaning));
-    if (!rule.is_used) return;
-    const bool wanted = is_wanted(event);
+    lane.start = start;
     if (needs_authors_) directory_.learn_from(event);
     if (!rule.hooks.empty()) add_hooked(event, rule, wanted, &lane);
-    if (meaning == Meaning::call_entry) {
-      rule.kernel->enter_function(event, rule.kernel_rule, wanted, loose_stack);
-    } else {
-      lane.start = rule.kernel->add(event, rule.kernel_rule, wanted);
-    }
   }
 
   [[gnu::noinline]] void add_stack(const Event& event, const Rule& rule, Lane& lane) {
-    const auto stack = [&] { return ledger_.stack(event, *rule.kernel_rule.key); };
+    const auto stack = [&] { return ledger_.stack(event, *rule.kernel_rule->key); };
     // Another CPU may have ended the pair since, and started the next in its place.
     const auto attach = [&](Start* start) {
       if (start != nullptr && start->ts == lane.ts) start->stack = stack();
@@ -179,8 +175,9 @@ class Profiler::Engine {
 
   [[gnu::noinline]] void add_hooked(const Event& event, const Rule& rule, bool wanted, Lane* lane) {
     const Part& part = timeline_.part_of(event.stream());
-    std::uint32_t author = task_of(event);
-    if (rule.kernel != nullptr) author = ledger_.task(part, rule.kernel->thread_of(event));
+    const ThreadId author = rule.kernel != nullptr
+                                ? rule.kernel->author_of(event)
+                                : model_.threads.id_of(event.stream(), directory_.author_of(event));
     for (const HookPairer::Rule& hooked : rule.hooks) {
       const auto key = hooked.pairer->add(event, hooked, part, author, wanted);
       if (key && lane != nullptr) lane->hooked.emplace_back(hooked.pairer, *key);
@@ -196,17 +193,24 @@ class Profiler::Engine {
     }
     const bool wanted = is_wanted(event);
     if (!rule.hooks.empty()) add_hooked(event, rule, wanted, nullptr);
-    if (!rule.is_span) return;
-    spans_.add({&event, 1}, wanted, ended_, kind == Kind::begin ? task_of(event) : 0);
-    if (ended_.empty()) return;
-    const Span span = ended_.back();
-    ended_.clear();
+    if (rule.is_span) model_.spans.add(event, wanted);
+  }
+
+  void begin(Span& span, const Event& event) override {
+    span.tag = model_.threads.id_of(event.stream(), *span.author);
+  }
+
+  void end(const Span& span, const Event& event) override {
+    ledger_.profile().dropped += span.is_wanted && span.extent == Span::Extent::cut;
+    if (span.extent != Span::Extent::whole) return;
     while (span_names_.size() <= span.name) {
-      span_names_.push_back(ledger_.name(PairKind::span, spans_.names()[span_names_.size()].text));
+      span_names_.push_back(ledger_.name(PairKind::span, model_.spans.names()[span_names_.size()]));
     }
-    ledger_.charge(
-        {.ts = span.begin, .task = span.tag, .name = span_names_[span.name], .wanted = true},
-        event.ts);
+    ledger_.charge({.ts = span.begin,
+                    .task = span.tag,
+                    .name = span_names_[span.name],
+                    .wanted = span.is_wanted},
+                   event.ts);
   }
 
   void count(const Loss& loss) {
@@ -225,11 +229,10 @@ class Profiler::Engine {
 
   [[gnu::noinline]] void break_pairs(const Event& event) {
     const Stream& stream = event.stream();
-    const std::int64_t until = event.loss().until;
-    spans_.add({&event, 1}, true, ended_);
-    for (HookPairer& hook : hooks_) hook.lose(stream.cpu, until);
+    model_.spans.add(event, true);
+    for (HookPairer& hook : hooks_) hook.lose(stream.cpu, end_of_gap(event));
     if (stream.domain != Domain::kernel) return;
-    kernel_of(stream).lose(stream, until);
+    kernel_of(stream).lose(event);
     lane_of(stream) = {.expects_stack = true};
   }
 
@@ -241,16 +244,13 @@ class Profiler::Engine {
   const std::string machine_;
   const std::map<std::size_t, std::string> peer_machines_;
   Sieve sieve_;
+  Model model_;
   profiling::Ledger ledger_;
-  SpanPairer spans_;
-  std::vector<Span> ended_;
-  std::vector<std::uint32_t> span_names_;  // from the pairer's to the ledger's
-  std::uint64_t spans_dropped_ = 0;        // that the profile has counted
+  std::vector<std::uint32_t> span_names_;  // from the tracker's to the ledger's
   std::deque<HookPairer> hooks_;
   FlatMap<std::unique_ptr<KernelPairer>> kernels_;
   FlatMap<Rule> rules_;
   FlatMap<Lane> lanes_;
-  FlatMap<std::uint32_t> authors_;
   std::int64_t latest_ = INT64_MIN;
 };
 

@@ -4,9 +4,9 @@
 #include <span>
 
 #include "base/workers.h"
+#include "model/spans.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
-#include "timeline/spans.h"
 
 namespace weft {
 namespace {
@@ -74,37 +74,31 @@ class alignas(64) Tally {
   std::int64_t last_ = INT64_MIN;
 };
 
-class SpanTally {
+class SpanTally final : SpanListener {
  public:
-  explicit SpanTally(ThreadDirectory& directory) : pairer_(directory) {}
+  explicit SpanTally(ThreadDirectory& directory) : tracker_(directory, *this) {}
 
-  void add(std::span<const Event> events, bool wanted) {
-    completed_.clear();
-    pairer_.add(events, wanted, completed_);
-    spans_.resize(pairer_.names().size());
-    for (const Span& span : completed_) {
-      SpanStats& stats = spans_[span.name];
-      const auto duration = static_cast<std::uint64_t>(span.duration);
-      if (duration >= stats.durations.max()) stats.slowest_at = span.begin;
-      stats.durations.add(duration);
-    }
-  }
+  void add(std::span<const Event> events, bool wanted) { tracker_.add(events, wanted); }
 
   void add_to(Stats& stats) {
-    pairer_.finish();
-    for (std::size_t i = 0; i < spans_.size(); ++i) {
-      const SpanPairer::Name& name = pairer_.names()[i];
-      spans_[i].unmatched = name.unmatched;
-      if (name.unmatched != 0 || spans_[i].durations.count() != 0) {
-        stats.spans[name.text] = std::move(spans_[i]);
-      }
+    tracker_.for_each_open([&](const Span& span) { row_of(span).add(span, 0); });
+    for (std::size_t name = 0; name < count_; ++name) {
+      if (!rows_[name].empty()) stats.spans[tracker_.names()[name]] = rows_[name];
     }
   }
 
  private:
-  SpanPairer pairer_;
-  std::vector<Span> completed_;
-  std::vector<SpanStats> spans_;
+  SpanStats& row_of(const Span& span) {
+    if (span.name >= count_) [[unlikely]] {
+      rows_.resize(count_ = span.name + 1);
+    }
+    return rows_[span.name];
+  }
+  void end(const Span& span, const Event& event) override { row_of(span).add(span, event.ts); }
+
+  SpanTracker tracker_;
+  std::vector<SpanStats> rows_;
+  std::uint32_t count_ = 0;  // of those, which is quicker than their size
 };
 
 // Counts need no order, so each thread takes whole streams, the largest first.

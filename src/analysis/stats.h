@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "analysis/histogram.h"
+#include "model/spans.h"
 #include "timeline/selected_source.h"
 
 namespace weft {
@@ -14,6 +15,20 @@ struct SpanStats {
   Histogram durations;
   std::uint64_t unmatched = 0;  // begins and ends that have no partner
   std::int64_t slowest_at = 0;  // when the slowest began
+
+  bool empty() const { return unmatched == 0 && durations.count() == 0; }
+
+  // Returns whether it was wanted, and had a duration to count.
+  bool add(const Span& span, std::int64_t end) {
+    if (!span.is_wanted || span.extent != Span::Extent::whole) [[unlikely]] {
+      unmatched += span.is_wanted;
+      return false;
+    }
+    const auto duration = static_cast<std::uint64_t>(span.duration_until(end));
+    if (duration >= durations.max()) slowest_at = span.begin;
+    durations.add(duration);
+    return true;
+  }
 };
 
 // Where events were lost, and why.

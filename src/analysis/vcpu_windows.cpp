@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "timeline/kernel_actions.h"
+#include "model/scheduler.h"
 #include "timeline/placement.h"
 #include "timeline/reader.h"
 
 namespace weft {
 namespace {
-
-using What = KernelAction::What;
 
 // A vCPU with more events than this outside one window has lost its kvm_entry.
 constexpr std::size_t kMostWaiting = 1 << 20;
@@ -22,13 +20,13 @@ class Vcpu {
       : guest_(guest), cpu_(cpu), check_(check) {}
 
   void add_guest_event(std::int64_t ts) {
-    if (last_ == What::guest_entry) ++inside_;
-    if (last_ != What::guest_exit) return;
+    if (last_ == Meaning::guest_entry) ++inside_;
+    if (last_ != Meaning::guest_exit) return;
     waiting_.push_back(ts);
     if (waiting_.size() > kMostWaiting) forget_until(ts);
   }
 
-  void add_host_event(What what, std::int64_t ts) {
+  void add_host_event(Meaning what, std::int64_t ts) {
     // Two of a kind in a row mean that one is missing.
     if (what != last_) {
       check_.checked += inside_;
@@ -36,12 +34,12 @@ class Vcpu {
     }
     inside_ = 0;
     waiting_.clear();
-    last_ = ts >= unknown_until_ ? what : What::none;
+    last_ = ts >= unknown_until_ ? what : Meaning::none;
     last_at_ = ts;
   }
 
   void forget_until(std::int64_t ts) {
-    last_ = What::none;
+    last_ = Meaning::none;
     unknown_until_ = std::max(unknown_until_, ts);
     inside_ = 0;
     waiting_.clear();
@@ -62,7 +60,7 @@ class Vcpu {
   const Machine& guest_;
   const std::int32_t cpu_;
   WindowCheck& check_;
-  What last_ = What::none;
+  Meaning last_ = Meaning::none;
   std::int64_t last_at_ = 0;
   std::int64_t unknown_until_ = INT64_MIN;
   std::uint64_t inside_ = 0;
@@ -106,12 +104,12 @@ class Verdicts {
 };
 
 bool has_kvm_events(const Part& part) {
-  const auto has = [&](What what) {
+  const auto has = [&](Meaning what) {
     return std::ranges::any_of(part.trace->types(), [what](const EventType* type) {
-      return KernelDecoder::what_of(*type) == what;
+      return meaning_of(*type).meaning == what;
     });
   };
-  return has(What::guest_entry) && has(What::guest_exit);
+  return has(Meaning::guest_entry) && has(Meaning::guest_exit);
 }
 
 class Checker {
@@ -143,9 +141,9 @@ class Checker {
 
  private:
   struct Host {
-    explicit Host(const Trace& trace) : decoder(trace) {}
+    Host(const Part& part, ThreadTable& threads) : scheduler(part, part.trace->kernel, threads) {}
 
-    KernelDecoder decoder;
+    Scheduler scheduler;
     std::map<std::int32_t, Vcpu*> by_thread;
     Verdicts verdicts;
   };
@@ -154,7 +152,7 @@ class Checker {
     const Machine& machine = timeline_.machines[guest];
     WindowCheck& check = checks_[guest].emplace();
     if (machine.error_ns(0)) check.beyond_error = 0;
-    Host& host = hosts_.try_emplace(&part, *part.trace).first->second;
+    Host& host = hosts_.try_emplace(&part, part, threads_).first->second;
     host.verdicts.watch(check);
     std::vector<Vcpu>& vcpus = vcpus_[guest];
     vcpus.reserve(machine.vcpu_threads.size());
@@ -165,18 +163,19 @@ class Checker {
   }
 
   static void add_to(Host& host, const Event& event) {
-    const KernelAction& action = host.decoder.decode(event);
+    const KernelAction& action = host.scheduler.add(event);
     if (event.type->kind == Kind::lost) {
       if (event.loss().reason == LossReason::overwritten) host.verdicts.take_back(event.stream());
       for (const auto& [thread, vcpu] : host.by_thread) vcpu->forget_until(event.loss().until);
-    } else if (action.what == What::guest_entry || action.what == What::guest_exit) {
+    } else if (action.meaning == Meaning::guest_entry || action.meaning == Meaning::guest_exit) {
       if (const auto vcpu = host.by_thread.find(action.tid); vcpu != host.by_thread.end())
-        vcpu->second->add_host_event(action.what, event.ts);
+        vcpu->second->add_host_event(action.meaning, event.ts);
     }
     host.verdicts.confirm(event.stream());
   }
 
   const Timeline& timeline_;
+  ThreadTable threads_{timeline_};
   std::vector<std::optional<WindowCheck>> checks_;
   std::vector<std::vector<Vcpu>> vcpus_;  // by machine
   std::map<const Part*, Host> hosts_;

@@ -7,25 +7,19 @@
 #include <string>
 #include <vector>
 
-#include "timeline/selected_source.h"
+#include "model/span_events.h"
 
 // Where the time of one span, or of one thread in a range, went. Text from a trace is not escaped.
 namespace weft {
 
-// What to explain.
-struct Subject {
-  std::uint32_t part = 0;        // that has the span's begin; for a range, any of the machine's
-  std::int32_t tid = kNoThread;  // that begin's Event::tid; for a range, as the kernel numbers it
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-  std::string name;  // of the span; empty for a range
-};
+// What to explain: a span, or a thread's range. A range has no name, any part of its machine, and
+// the kernel's number of its thread.
+using Subject = SpanPlace;
 
 // An instant goes to the first that applies.
 enum class Share : std::uint8_t { unknown, stolen, interrupted, running, runnable, blocked };
 inline constexpr std::array kShares = {Share::unknown, Share::stolen,   Share::interrupted,
                                        Share::running, Share::runnable, Share::blocked};
-std::string_view name_of(Share share);
 
 // What had the CPU instead of a thread, what woke it, or why that is unknown.
 enum class Agent : std::uint8_t {
@@ -59,7 +53,7 @@ struct SpanTime {
   // Of the longest.
   Subject longest;  // `name` is empty if its begin was not read
   bool has_ended = false;
-  std::string fields;  // as `report` prints them; only where an answer shows them
+  std::shared_ptr<const KeptFields> fields;  // only where an answer shows them
 };
 // Each is followed by its children, the largest first.
 using SpanTree = std::vector<SpanTime>;
@@ -67,7 +61,7 @@ using SpanTree = std::vector<SpanTime>;
 // The deepest span that holds most of the largest outermost one. Null if there is no span.
 const SpanTime* main_span(const SpanTree& spans);
 
-struct TimeAccount;
+struct Breakdown;
 
 // All the time that a thread spent in one way.
 struct Item {
@@ -79,11 +73,11 @@ struct Item {
   std::int64_t ns = 0;
   std::uint64_t count = 0;
   // What the agent did in this time. Small items are not followed.
-  std::shared_ptr<const TimeAccount> agents_account;
+  std::shared_ptr<const Breakdown> agents_breakdown;
 };
 
 // One thread's time, in the subject or while it held up another thread.
-struct TimeAccount {
+struct Breakdown {
   Who who;
   std::int64_t ns = 0;
   std::vector<Item> items;  // the largest first; they add up to `ns`
@@ -103,10 +97,9 @@ struct Cause {
   std::string span;          // that `who` was mostly in
   std::vector<Who> through;  // the wakers in between, from the subject on
 };
-std::string_view name_of(Cause::Kind kind);
 
 // The largest first.
-std::vector<Cause> root_causes(const TimeAccount& account);
+std::vector<Cause> root_causes(const Breakdown& breakdown);
 
 // Another thread's spans during the subject.
 struct Bystander {
@@ -139,13 +132,12 @@ struct Lacks {
 struct Explanation {
   Subject subject;
   Who who;
-  std::string fields;       // as `report` prints them
-  std::string json_fields;  // without the braces
+  std::shared_ptr<const KeptFields> fields;  // null for a range
   bool in_nanoseconds = true;
   bool is_unsynchronised = false;
 
   // Of the thread that ended the span, which for one with an id may be another than `who`.
-  TimeAccount account;
+  Breakdown breakdown;
   std::vector<Cause> causes;
   std::vector<Bystander> meanwhile;  // the likeliest culprit first
   std::optional<Population> population;

@@ -75,11 +75,10 @@ std::uint64_t parse_size(std::string_view text) {
 }
 
 std::int64_t parse_duration(std::string_view text) {
-  constexpr std::uint64_t kSecond = 1'000'000'000;
   return static_cast<std::int64_t>(parse_quantity(text,
                                                   {{"ns|nsec", 1},
                                                    {"us|usec|µs|μs", 1000},
-                                                   {"ms|msec", 1'000'000},
+                                                   {"ms|msec", kMillisecond},
                                                    {"|s|sec|secs|second|seconds", kSecond},
                                                    {"m|min|mins|minute|minutes", 60 * kSecond},
                                                    {"h|hr|hour|hours", 3600 * kSecond},

@@ -7,6 +7,10 @@
 // Quantities as people type and read them. The parsers throw a UsageError that shows the mistake.
 namespace weft {
 
+// Times count nanoseconds.
+inline constexpr std::int64_t kMillisecond = 1'000'000;
+inline constexpr std::int64_t kSecond = 1'000'000'000;
+
 // "64M", "64 MiB", "1.5gb", "4096". Every unit is a power of 1024.
 std::uint64_t parse_size(std::string_view text);
 

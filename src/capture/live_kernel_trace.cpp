@@ -6,6 +6,7 @@ namespace weft {
 
 LiveKernelTrace::LiveKernelTrace() {
   traits = kFtraceTraits;
+  traits.full_is_final = false;  // reading makes room again
   path = "the kernel";
 }
 

@@ -19,7 +19,6 @@
 namespace weft {
 namespace {
 
-constexpr std::int64_t kMillisecond = 1'000'000;
 constexpr std::int64_t kFlushInterval = 100 * kMillisecond;
 constexpr std::int64_t kNever = INT64_MAX;
 

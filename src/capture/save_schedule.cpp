@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "capture/machine.h"
 #include "ring/reader.h"
 
 namespace weft {
 namespace {
 
-constexpr std::int64_t kMillisecond = 1'000'000;
 constexpr std::int64_t kAfterTrigger = 100 * kMillisecond;
 // Once kMostSaves have been made, or one has failed, a storm of triggers must not keep the disk
 // busy.

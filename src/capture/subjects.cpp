@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 
@@ -87,7 +88,6 @@ void Subjects::start() {
 }
 
 Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
   const std::int64_t now = monotonic_ns();
   for (const std::int64_t due : {duration_ends_, give_up_at_}) {
     if (due > now) ns = std::min(ns, due - now);

@@ -1,6 +1,6 @@
 #include "cli/peer_summary.h"
 #include "cli/reading.h"
-#include "cli/trace_summary.h"
+#include "render/stats.h"
 
 namespace weft::cli {
 namespace {

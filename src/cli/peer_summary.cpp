@@ -148,16 +148,6 @@ void write_peer(JsonWriter& out, const Machine& peer, const std::optional<Window
 
 }  // namespace
 
-std::string unsynchronised_as_text(const std::vector<std::string>& names) {
-  return joined(names, "", [](const std::string& name) {
-    return escaped(name) + " is not synchronised: its place in time is a guess.\n";
-  });
-}
-
-std::string unsynchronised_as_json(const std::vector<std::string>& names) {
-  return names.empty() ? "" : R"("unsynchronised":[)" + joined(names, ",", json_string) + "],";
-}
-
 std::string peers_as_text(const Timeline& timeline, Progress& progress) {
   const auto checks = check_vcpu_windows(timeline, progress);
   std::string text;

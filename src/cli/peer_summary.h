@@ -9,10 +9,6 @@
 // What summaries say of peers. All of it is safe for a terminal.
 namespace weft::cli {
 
-// A line for each name, or a JSON key with its comma. Both are empty without names.
-std::string unsynchronised_as_text(const std::vector<std::string>& names);
-std::string unsynchronised_as_json(const std::vector<std::string>& names);
-
 // How each peer's clock was corrected, and how well. These read every event of a guest and its
 // host.
 std::string peers_as_text(const Timeline& timeline, Progress& progress);

@@ -1,16 +1,15 @@
-#include "cli/profile_output.h"
-
 #include <sys/utsname.h>
 
 #include <optional>
 
 #include "analysis/profiler.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "cli/live_command.h"
 #include "cli/profile_options.h"
 #include "cli/profile_screen.h"
 #include "cli/reading.h"
-#include "output/times.h"
+#include "render/profile.h"
 
 namespace weft::cli {
 namespace {

@@ -2,10 +2,10 @@
 #include "base/error.h"
 #include "base/workers.h"
 #include "cli/profile_options.h"
-#include "cli/profile_output.h"
 #include "cli/reading.h"
 #include "output/printer.h"
 #include "output/table.h"
+#include "render/profile.h"
 
 namespace weft::cli {
 namespace {

@@ -1,5 +1,5 @@
+#include "render/stats.h"
 #include "cli/reading.h"
-#include "cli/trace_summary.h"
 
 namespace weft::cli {
 namespace {

@@ -2,12 +2,12 @@
 #include <charconv>
 
 #include "analysis/why/search.h"
-#include "analysis/why_text.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "output/table.h"
+#include "render/why.h"
 #include "timeline/picking.h"
 
 namespace weft::cli {

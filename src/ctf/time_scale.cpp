@@ -1,11 +1,9 @@
 #include "ctf/time_scale.h"
 
+#include "base/units.h"
+
 namespace weft::ctf {
-namespace {
-
-constexpr std::int64_t kSecond = 1'000'000'000;
-
-}  // namespace
+namespace {}  // namespace
 
 std::uint64_t cycles_to_ns(std::uint64_t cycles, std::uint64_t frequency) {
   if (frequency == kSecond) return cycles;

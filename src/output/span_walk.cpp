@@ -1,61 +1,29 @@
 #include "output/span_walk.h"
 
+#include "model/spans.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
-#include "timeline/spans.h"
 
 namespace weft {
 namespace {
 
-class SlotPairer {
+class SelectedSpans final : public SpanListener {
  public:
-  SlotPairer(ThreadDirectory& directory, SpanSink& sink) : pairer_(directory), sink_(sink) {
-    pairer_.list_abandoned_in(abandoned_);
+  explicit SelectedSpans(SpanSink& sink) : sink_(sink) {}
+
+  void begin(Span& span, const Event& event) override {
+    if (span.is_wanted) sink_.begin(span.slot, event, *span.author);
   }
 
-  void add(const Event& event, const Thread& author, bool selected) {
-    const Kind kind = event.type->kind;
-    const std::uint32_t slot = kind == Kind::begin && selected ? take_slot() : kNoSlot;
-    completed_.clear();
-    abandoned_.clear();
-    pairer_.add({&event, 1}, true, completed_, slot);
-    bool begins_in_a_gap = false;
-    for (const std::uint32_t other : abandoned_) {
-      if (other == kNoSlot) continue;
-      begins_in_a_gap |= other == slot;
-      if (other != slot) abandon(other, event.ts);
-    }
-    if (slot != kNoSlot) sink_.begin(slot, event, author);
-    if (begins_in_a_gap) abandon(slot, event.ts);
-    if (completed_.empty()) {
-      if (kind == Kind::end && selected) sink_.end_without_begin(event, author);
-    } else if (const Span& span = completed_.front(); span.tag != kNoSlot) {
-      sink_.end(span.tag, event, span.duration);
-      free_slots_.push_back(span.tag);
-    }
+  void end(const Span& span, const Event& event) override {
+    if (!span.is_wanted) return;
+    if (span.extent == Span::Extent::end_only) return sink_.end_without_begin(event, *span.author);
+    if (span.extent != Span::Extent::whole) return sink_.abandon(span.slot, event.ts);
+    sink_.end(span.slot, event, span.duration_until(event.ts));
   }
 
  private:
-  static constexpr std::uint32_t kNoSlot = UINT32_MAX;
-
-  std::uint32_t take_slot() {
-    if (free_slots_.empty()) return slot_count_++;
-    const std::uint32_t slot = free_slots_.back();
-    free_slots_.pop_back();
-    return slot;
-  }
-
-  void abandon(std::uint32_t slot, std::int64_t ts) {
-    sink_.abandon(slot, ts);
-    free_slots_.push_back(slot);
-  }
-
-  SpanPairer pairer_;
   SpanSink& sink_;
-  std::vector<Span> completed_;
-  std::vector<std::uint32_t> abandoned_;
-  std::vector<std::uint32_t> free_slots_;
-  std::uint32_t slot_count_ = 0;
 };
 
 }  // namespace
@@ -67,7 +35,8 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
   const Selection times{.from = selection.from, .to = selection.to};
   Reader reader(timeline, selects_here ? times : selection, Authors::learned, progress);
   Sieve sieve(timeline, selection);
-  SlotPairer pairer(reader.directory(), sink);
+  SelectedSpans listener(sink);
+  SpanTracker tracker(reader.directory(), listener);
   Exported exported;
   for (Chunk chunk; reader.read(chunk);) {
     for (std::size_t i = 0; i < chunk.events.size(); ++i) {
@@ -82,7 +51,7 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
         sink.skip(event);
       }
       const Kind kind = event.type->kind;
-      if (kind != Kind::instant && kind != Kind::counter) pairer.add(event, author, selected);
+      if (kind != Kind::instant && kind != Kind::counter) tracker.add(event, selected);
     }
   }
   return exported;

@@ -28,7 +28,7 @@ class SpanSink {
   virtual void end_without_begin(const Event& /*event*/, const Thread& /*author*/) {}
 };
 
-// Reads to the end, and pairs the spans that `stats` pairs.
+// Reads to the end.
 Exported walk_spans(const Timeline& timeline, const Selection& selection, Progress& progress,
                     SpanSink& sink);
 

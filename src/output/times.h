@@ -4,10 +4,9 @@
 #include <string>
 
 #include "base/text_buffer.h"
+#include "base/units.h"
 
 namespace weft {
-
-inline constexpr std::int64_t kSecond = 1'000'000'000;
 
 // Writes Unix times with nine decimals. It works out the calendar only once for each second.
 class CalendarClock {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
@@ -10,7 +11,6 @@
 namespace weft::remote {
 namespace {
 
-constexpr std::int64_t kMillisecond = 1'000'000;
 constexpr std::int64_t kFlushInterval = 100 * kMillisecond;
 constexpr std::int64_t kLiveFlushInterval = 10 * kMillisecond;
 constexpr std::size_t kThreadsInHistory = 100'000;

@@ -41,6 +41,12 @@ void ThreadDirectory::add(const Part& part, const ThreadRecord& record) {
   move_to(change.from, entry);
 }
 
+const Thread& ThreadDirectory::set_bookmark(const Event& event, Bookmark& mark) {
+  const Rule& rule = rule_for(event);
+  mark = {rule.has_contexts ? nullptr : &entry_for(rule.part, event.tid), &author_of(event)};
+  return *mark.author;
+}
+
 ThreadDirectory::Window ThreadDirectory::window_of(const Rule& rule) {
   Window window{UINT32_MAX, 0};
   for (const Field* field : {rule.pid, rule.comm, rule.vpid, rule.vtid}) {

@@ -29,7 +29,15 @@ struct Thread {
 // Says who wrote each event, from a recording's tables, an event's contexts or a file's list of
 // names. One thread at a time may ask; the answers last as long as the directory.
 class ThreadDirectory {
+  struct Entry;
+
  public:
+  // Saves the look-ups for one who asks about one Event::tid of one trace again and again.
+  struct Bookmark {
+    const Entry* entry = nullptr;
+    const Thread* author = nullptr;  // the last answer
+  };
+
   explicit ThreadDirectory(const Timeline& timeline);
 
   // A record may come at any time and in any order. It replaces one of the same key and time.
@@ -44,6 +52,17 @@ class ThreadDirectory {
       move_to(event.ts, entry);
     }
     return *entry.thread;
+  }
+
+  // Likewise, and calls `changed` with an author who may not be that of the last call.
+  template <class Changed>
+  const Thread& author_of(const Event& event, Bookmark& mark, Changed changed) {
+    const Entry* entry = mark.entry;
+    if (entry == nullptr || entry->thread != mark.author || event.ts < entry->from ||
+        event.ts > entry->last) [[unlikely]] {
+      changed(set_bookmark(event, mark));
+    }
+    return *mark.author;
   }
 
   // Takes names from a scheduler event for threads that have none, as trace-cmd does when it prints
@@ -109,6 +128,7 @@ class ThreadDirectory {
     return entries_.get(key_of(*part, tid), [&] { return Entry{listed_thread(*part, tid)}; });
   }
 
+  const Thread& set_bookmark(const Event& event, Bookmark& mark);
   Rule make_rule(const Event& event) const;
   static Window window_of(const Rule& rule);
   const Thread* listed_thread(const Part& part, std::int32_t tid);

@@ -7,25 +7,10 @@
 
 #include "base/error.h"
 #include "timeline/reader.h"
-#include "timeline/spans.h"
+#include "timeline/testing.h"
 
 namespace weft {
 namespace {
-
-// An event's `detail` is its one field, `n`.
-class NumberType final : public EventType {
- public:
-  NumberType(std::string type_name, Kind type_kind) {
-    name = std::move(type_name);
-    kind = type_kind;
-    fields = {{.name = "n", .type = Value::Type::signed_integer}};
-  }
-
- private:
-  Value decode_field(const Event& event, const Field& field, std::string&) const override {
-    return {field.type, event.detail};
-  }
-};
 
 // Each batch has a packet of its own, so a sanitizer sees any use after its storage is gone.
 class ListSource final : public Source {
@@ -52,10 +37,8 @@ class ListSource final : public Source {
   std::size_t next_ = 0;
 };
 
-class ListTrace final : public Trace {
+class ListTrace final : public FakeTrace {
  public:
-  const std::vector<const EventType*>& types() const override { return types_; }
-  std::string describe() const override { return {}; }
   std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
     std::vector<std::unique_ptr<Source>> sources;
     for (const auto& events : streams) {
@@ -67,9 +50,6 @@ class ListTrace final : public Trace {
   Stream stream{this};
   std::vector<std::vector<Event>> streams;
   std::size_t batch_size = 100;
-
- private:
-  std::vector<const EventType*> types_;
 };
 
 struct Scene {
@@ -82,9 +62,7 @@ struct Scene {
     return {ts, &type, &packet, nullptr, 0, tid, n};
   }
 
-  const NumberType instant{"a:b", Kind::instant};
-  const NumberType begin{"a:span", Kind::begin};
-  const NumberType end{"a:span", Kind::end};
+  const FakeType instant{"a:b", Kind::instant};
   ListTrace* trace = new ListTrace;
   Packet packet{&trace->stream};
   Timeline timeline;
@@ -232,39 +210,6 @@ TEST(Filter, AnyTextIsParsedOrRefusedWithItsPlace) {
       }
     }));
   }
-}
-
-// Threads nest spans at random, and some of their events are lost.
-TEST(SpanPairer, NeverInventsASpanAndAccountsForEveryEvent) {
-  EXPECT_TRUE(rc::check([](const std::vector<std::uint8_t>& steps) {
-    const Scene scene;
-    ThreadDirectory directory(scene.timeline);
-    SpanPairer pairer(directory);
-    std::map<std::int32_t, std::vector<std::int64_t>> open;
-    std::uint64_t unpaired = 0;
-    std::int64_t ts = 0;
-    std::int64_t last_loss = -1;
-    for (const std::uint8_t step : steps) {
-      std::vector<std::int64_t>& stack = open[step & 1];
-      const bool ends = (step & 2) != 0 && !stack.empty();
-      const std::int64_t begun = ends ? stack.back() : ++ts;
-      ends ? stack.pop_back() : stack.push_back(begun);
-      ts += ends;
-      const bool is_lost = step % 11 == 10;
-      const Loss loss{{&scene.trace->stream}, 1, LossReason::full, ts};
-      const Event event = is_lost ? make_loss_event(last_loss = ts, loss)
-                                  : scene.event(ends ? scene.end : scene.begin, ts, 0, step & 1);
-      std::vector<Span> spans;
-      pairer.add({&event, 1}, true, spans);
-      RC_ASSERT(spans.size() == (ends && begun > last_loss ? 1U : 0U));
-      for (const Span& span : spans) {
-        RC_ASSERT(std::pair(span.begin, span.duration) == std::pair(begun, ts - begun));
-      }
-      unpaired += !is_lost - 2 * spans.size();
-    }
-    pairer.finish();
-    RC_ASSERT((pairer.names().empty() ? 0 : pairer.names()[0].unmatched) == unpaired);
-  }));
 }
 
 }  // namespace

@@ -11,7 +11,6 @@
 namespace weft {
 namespace {
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 constexpr std::string_view kDigits = "0123456789";
 
 bool is_whole_number(std::string_view text) {

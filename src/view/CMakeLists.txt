@@ -1,4 +1,4 @@
-weft_module(view USES analysis output)
+weft_module(view USES render)
 
 file(GLOB page CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)

@@ -13,12 +13,12 @@ constexpr std::array<std::string_view, 6> kTrackKinds = {"cpu",     "counter", "
 // The tracks that have something to show, as a tree.
 class TrackList {
  public:
-  TrackList(const Model& model, JsonWriter& out)
-      : model_(model), catalog_(model.catalog), out_(out), children_(catalog_.tracks.size()) {
-    for (TrackId id = 1; id < catalog_.tracks.size(); ++id) {
-      const Track& track = catalog_.tracks[id];
+  TrackList(const Survey& survey, JsonWriter& out)
+      : survey_(survey), layout_(survey.layout), out_(out), children_(layout_.tracks.size()) {
+    for (TrackId id = 1; id < layout_.tracks.size(); ++id) {
+      const Track& track = layout_.tracks[id];
       if (shows_something(track)) adopt(id);
-      if (track.rows(LaneKind::losses) != 0) adopt(machine_of(catalog_, id));
+      if (track.rows(LaneKind::losses) != 0) adopt(machine_of(layout_, id));
       if (track.own_events != 0 || track.key.name != kNowhere) {
         is_program_[id] = true;
         is_program_[track.process] = true;
@@ -29,9 +29,10 @@ class TrackList {
   void write_children(TrackId parent) {
     std::vector<TrackId>& children = children_[parent];
     const auto order = [&](TrackId id) {
-      const TrackKey& key = catalog_.tracks[id].key;
+      const TrackKey& key = layout_.tracks[id].key;
       return std::tuple(rank_of(id), key.kind, key.machine,
-                        std::string_view(catalog_.names[key.name]), key.number, key.scope);
+                        std::string_view(layout_.names[key.name]), key.number, key.scope,
+                        key.generation);
     };
     std::sort(children.begin(), children.end(),
               [&](TrackId a, TrackId b) { return order(a) < order(b); });
@@ -44,7 +45,7 @@ class TrackList {
  private:
   // CPUs, what has program events, guests, and only then the kernel's many other threads.
   int rank_of(TrackId id) const {
-    const TrackKind kind = catalog_.tracks[id].key.kind;
+    const TrackKind kind = layout_.tracks[id].key.kind;
     return kind == TrackKind::cpu ? 0 : kind == TrackKind::machine ? 2 : is_program_[id] ? 1 : 3;
   }
 
@@ -60,18 +61,18 @@ class TrackList {
   }
 
   const Machine& machine(const Track& track) const {
-    return model_.timeline.machines[track.key.machine];
+    return survey_.timeline.machines[track.key.machine];
   }
 
   TrackId parent_of(TrackId id) const {
-    const Track& track = catalog_.tracks[id];
+    const Track& track = layout_.tracks[id];
     if (track.key.kind != TrackKind::machine) {
-      return track.process != kNowhere ? track.process : machine_of(catalog_, id);
+      return track.process != kNowhere ? track.process : machine_of(layout_, id);
     }
     // Two files that each call the other their guest must not hide each other.
     const Machine& own = machine(track);
-    if (!own.is_guest() || model_.timeline.machines[*own.recorder].is_guest()) return kNowhere;
-    return catalog_.find(TrackKey{.machine = static_cast<std::uint32_t>(*own.recorder)});
+    if (!own.is_guest() || survey_.timeline.machines[*own.recorder].is_guest()) return kNowhere;
+    return layout_.find(TrackKey{.machine = static_cast<std::uint32_t>(*own.recorder)});
   }
 
   void adopt(TrackId id) {
@@ -83,12 +84,11 @@ class TrackList {
 
   // A process goes by its main thread's name, or else by its first one's.
   std::string process_name(TrackId process) const {
-    const TrackKey& key = catalog_.tracks[process].key;
-    const Track& main =
-        catalog_.tracks[catalog_.find({TrackKind::thread, key.machine, key.number})];
+    const TrackKey& key = layout_.tracks[process].key;
+    const Track& main = layout_.tracks[layout_.find({TrackKind::thread, key.machine, key.number})];
     std::string name = main.comm;
     for (const TrackId child : children_[process]) {
-      if (name.empty()) name = catalog_.tracks[child].comm;
+      if (name.empty()) name = layout_.tracks[child].comm;
     }
     return name.empty() ? "process" : name;
   }
@@ -134,26 +134,27 @@ class TrackList {
         if (track.least <= track.most) out_.member("min", track.least).member("max", track.most);
         [[fallthrough]];
       case TrackKind::async:
-        out_.member("name", catalog_.names[track.key.name]);
+        out_.member("name", layout_.names[track.key.name]);
     }
-    if (track.process != kNowhere) out_.member("pid", catalog_.tracks[track.process].key.number);
-    out_.member("machine", machine_of(catalog_, id));
+    if (track.process != kNowhere) out_.member("pid", layout_.tracks[track.process].key.number);
+    out_.member("machine", machine_of(layout_, id));
   }
 
   void write(TrackId id, TrackId parent) {
-    const Track& track = catalog_.tracks[id];
+    const Track& track = layout_.tracks[id];
     const TrackKey& key = track.key;
     const std::string_view kind = kTrackKinds.at(static_cast<std::size_t>(key.kind));
     std::string text = fmt::format("{}.{}{}", key.machine, kind, key.number);
     if (key.scope != 0) text += fmt::format(".{}", key.scope);
-    if (key.name != kNowhere) text += "." + catalog_.names[key.name];
+    if (key.generation != 0) text += fmt::format("+{}", key.generation);
+    if (key.name != kNowhere) text += "." + layout_.names[key.name];
     out_.open('{').member("id", id).member("key", text).member("kind", kind).key("parent");
     parent == kNowhere ? out_.raw("null") : out_.value(parent);
     write_particulars(id, track);
     out_.key("lanes").open('[');
     for (const std::vector<LaneId>& rows : track.lanes) {
       for (const LaneId row : rows) {
-        const Lane& lane = catalog_.lanes[row];
+        const Lane& lane = layout_.lanes[row];
         if (row == kNowhere || lane.kind == LaneKind::losses) continue;
         out_.open('{').member("kind", name_of(lane.kind)).member("row", lane.row).close('}');
       }
@@ -161,8 +162,8 @@ class TrackList {
     out_.close(']').close('}');
   }
 
-  const Model& model_;
-  const Catalog& catalog_;
+  const Survey& survey_;
+  const Layout& layout_;
   JsonWriter& out_;
   std::vector<std::vector<TrackId>> children_;  // kNowhere's are the roots
   std::vector<bool> listed_ = std::vector<bool>(children_.size());
@@ -181,26 +182,26 @@ std::string title_of(const Track& thread) {
   return thread.comm.empty() ? "thread" : thread.comm;
 }
 
-TrackId track_named_by(const Request& request, const Catalog& catalog) {
-  return request.number("track", 1, std::ssize(catalog.tracks) - 1);
+TrackId track_named_by(const Request& request, const Layout& layout) {
+  return request.number("track", 1, std::ssize(layout.tracks) - 1);
 }
 
-TrackId machine_of(const Catalog& catalog, TrackId track) {
-  return catalog.find(TrackKey{.machine = catalog.tracks[track].key.machine});
+TrackId machine_of(const Layout& layout, TrackId track) {
+  return layout.find(TrackKey{.machine = layout.tracks[track].key.machine});
 }
 
 void answer_tracks(const Question& question) {
-  const Builder::Lease model = question.builder.lease();
-  question.out.member("version", model->catalog.version).key("tracks").open('[');
-  TrackList(*model, question.out).write_children(kNowhere);
+  const Builder::Lease survey = question.builder.lease();
+  question.out.member("version", survey->layout.version).key("tracks").open('[');
+  TrackList(*survey, question.out).write_children(kNowhere);
   question.out.close(']');
 }
 
 void answer_sync(const Question& question) {
   constexpr std::size_t kMostSamples = 2000;
-  const Builder::Lease model = question.builder.lease();
-  const Track& track = model->catalog.tracks[track_named_by(question.request, model->catalog)];
-  const Machine& machine = model->timeline.machines[track.key.machine];
+  const Builder::Lease survey = question.builder.lease();
+  const Track& track = survey->layout.tracks[track_named_by(question.request, survey->layout)];
+  const Machine& machine = survey->timeline.machines[track.key.machine];
   JsonWriter& out = question.out.key("samples").open('[');
   if (machine.clock && !machine.clock->cpus.empty()) {
     const std::vector<ClockPoint>& points = machine.clock->cpus.front();
@@ -208,7 +209,7 @@ void answer_sync(const Question& question) {
     for (std::size_t index = 0; index < points.size(); index += step) {
       const ClockPoint& point = points[index];
       // Samples may be older than the first event.
-      out.open('{').member("time", wrapping_difference(point.ts, model->origin));
+      out.open('{').member("time", wrapping_difference(point.ts, survey->origin));
       out.member("offset_ns", point.moved_ns).member("error_ns", point.error_ns).close('}');
     }
   }

@@ -13,13 +13,13 @@ constexpr std::int64_t kMostPixels = 8192;
 // Of all lanes together. Past it, pixels are taken to be wider.
 constexpr std::int64_t kMostPixelsInAll = 1 << 19;
 
-std::set<TrackId> tracks_named_by(const Request& request, const Catalog& catalog) {
+std::set<TrackId> tracks_named_by(const Request& request, const Layout& layout) {
   std::set<TrackId> tracks;
   if (request.text("tracks").empty()) return tracks;
   for (const std::string_view word : split(request.text("tracks"), ',')) {
     TrackId track = kNowhere;
     if (std::from_chars(word.begin(), word.end(), track).ptr != word.end() || track == kNowhere ||
-        track >= catalog.tracks.size()) {
+        track >= layout.tracks.size()) {
       fail_usage("there is no track \"{}\"", word);
     }
     tracks.insert(track);
@@ -29,13 +29,13 @@ std::set<TrackId> tracks_named_by(const Request& request, const Catalog& catalog
 }
 
 // With the losses of their machines.
-std::vector<LaneId> lanes_of(const std::set<TrackId>& tracks, const Catalog& catalog) {
+std::vector<LaneId> lanes_of(const std::set<TrackId>& tracks, const Layout& layout) {
   std::set<std::uint32_t> machines;
-  for (const TrackId track : tracks) machines.insert(catalog.tracks[track].key.machine);
+  for (const TrackId track : tracks) machines.insert(layout.tracks[track].key.machine);
   std::vector<LaneId> lanes;
-  for (LaneId id = 1; id < catalog.lanes.size(); ++id) {
-    const Lane& lane = catalog.lanes[id];
-    if (lane.kind == LaneKind::losses ? machines.contains(catalog.tracks[lane.track].key.machine)
+  for (LaneId id = 1; id < layout.lanes.size(); ++id) {
+    const Lane& lane = layout.lanes[id];
+    if (lane.kind == LaneKind::losses ? machines.contains(layout.tracks[lane.track].key.machine)
                                       : tracks.contains(lane.track)) {
       lanes.push_back(id);
     }
@@ -45,16 +45,13 @@ std::vector<LaneId> lanes_of(const std::set<TrackId>& tracks, const Catalog& cat
 
 class WindowWriter {
  public:
-  WindowWriter(const Catalog& catalog, JsonWriter& out)
-      : catalog_(catalog),
-        out_(out),
-        names_(catalog.names.size()),
-        threads_(catalog.tracks.size()) {}
+  WindowWriter(const Layout& layout, JsonWriter& out)
+      : layout_(layout), out_(out), names_(layout.names.size()), threads_(layout.tracks.size()) {}
 
   void write_lanes(const Window& window) {
     out_.key("lanes").open('[');
     for (const Drawing& drawing : window.drawings) {
-      const Lane& lane = catalog_.lanes[drawing.lane];
+      const Lane& lane = layout_.lanes[drawing.lane];
       if (lane.kind == LaneKind::losses) continue;
       out_.open('{').member("track", lane.track).member("kind", name_of(lane.kind));
       out_.member("row", lane.row);
@@ -68,7 +65,7 @@ class WindowWriter {
   void write_losses(const Window& window) {
     std::map<std::pair<TrackId, Domain>, std::vector<Item>> places;
     for (const Drawing& drawing : window.drawings) {
-      const Lane& lane = catalog_.lanes[drawing.lane];
+      const Lane& lane = layout_.lanes[drawing.lane];
       if (lane.kind != LaneKind::losses || drawing.items.empty()) continue;
       std::vector<Item>& items = places[{lane.track, lane.stream->domain}];
       items.insert(items.end(), drawing.items.begin(), drawing.items.end());
@@ -79,8 +76,8 @@ class WindowWriter {
                        [](const Item& a, const Item& b) { return a.begin < b.begin; });
       Coalescer merged(LaneKind::losses, window.pixel);
       for (const Item& item : items) merged.add(item);
-      out_.open('{').member("machine", machine_of(catalog_, place.first));
-      const std::int32_t cpu = catalog_.tracks[place.first].key.number;
+      out_.open('{').member("machine", machine_of(layout_, place.first));
+      const std::int32_t cpu = layout_.tracks[place.first].key.number;
       if (cpu != kNoCpu) out_.member("cpu", cpu);
       out_.member("source", name_of(place.second));
       write_items(LaneKind::losses, merged.items);
@@ -93,13 +90,13 @@ class WindowWriter {
   void write_names() {
     out_.key("names").open('{');
     for (NameId name = 1; name < names_.size(); ++name) {
-      if (names_[name]) out_.member(std::to_string(name), catalog_.names[name]);
+      if (names_[name]) out_.member(std::to_string(name), layout_.names[name]);
     }
     out_.close('}').key("threads").open('{');
     for (TrackId id = 1; id < threads_.size(); ++id) {
       if (!threads_[id]) continue;
-      out_.key(std::to_string(id)).open('{').member("name", title_of(catalog_.tracks[id]));
-      out_.member("tid", catalog_.tracks[id].key.number).close('}');
+      out_.key(std::to_string(id)).open('{').member("name", title_of(layout_.tracks[id]));
+      out_.member("tid", layout_.tracks[id].key.number).close('}');
     }
     out_.close('}');
   }
@@ -131,7 +128,7 @@ class WindowWriter {
     out_.value(std::min(percent, 100.0) / 100);
   }
 
-  const Catalog& catalog_;
+  const Layout& layout_;
   JsonWriter& out_;
   std::vector<bool> names_;
   std::vector<bool> threads_;
@@ -141,9 +138,9 @@ class WindowWriter {
 
 void answer_window(const Question& question) {
   const Request& request = question.request;
-  const Builder::Lease model = question.builder.lease();
+  const Builder::Lease survey = question.builder.lease();
   const std::vector<LaneId> lanes =
-      lanes_of(tracks_named_by(request, model->catalog), model->catalog);
+      lanes_of(tracks_named_by(request, survey->layout), survey->layout);
   Window window{request.number("from"), request.number("to")};
   if (window.from > window.to) fail_usage("from is later than to");
   const std::int64_t pixels = std::min(request.number("pixels", 1, kMostPixels),
@@ -151,23 +148,23 @@ void answer_window(const Question& question) {
   window.pixel = (window.to - window.from) / pixels + 1;
   // The builder waits for this reading, so patience has to wait for the builder.
   const bool is_patient =
-      request.query.contains("patient") && request.number("patient", 0, 1) == 1 && model->done;
-  window.reading = is_patient ? model->limits.patient_reading : model->limits.quick_reading;
-  window.draw(*model, lanes, question.progress);
+      request.query.contains("patient") && request.number("patient", 0, 1) == 1 && survey->done;
+  window.reading = is_patient ? survey->limits.patient_reading : survey->limits.quick_reading;
+  window.draw(*survey, lanes, question.progress);
 
   JsonWriter& out = question.out;
-  out.member("from", window.from).member("to", window.to).member("built", model->summary.end());
+  out.member("from", window.from).member("to", window.to).member("built", survey->summary.end());
   out.member("coarse", window.is_coarse);
-  WindowWriter writer(model->catalog, out);
+  WindowWriter writer(survey->layout, out);
   writer.write_lanes(window);
   writer.write_losses(window);
   writer.write_names();
 }
 
 void answer_density(const Question& question) {
-  const Builder::Lease model = question.builder.lease();
-  question.out.member("step", model->density.step()).key("counts").open('[');
-  for (const std::uint64_t count : model->density.counts(model->end)) question.out.value(count);
+  const Builder::Lease survey = question.builder.lease();
+  question.out.member("step", survey->density.step()).key("counts").open('[');
+  for (const std::uint64_t count : survey->density.counts(survey->end)) question.out.value(count);
   question.out.close(']');
 }
 

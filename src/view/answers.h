@@ -31,7 +31,7 @@ void answer_why(const Question& question);
 // What they share.
 std::string_view name_of(LaneKind kind);
 std::string title_of(const Track& thread);
-TrackId track_named_by(const Request& request, const Catalog& catalog);
-TrackId machine_of(const Catalog& catalog, TrackId track);
+TrackId track_named_by(const Request& request, const Layout& layout);
+TrackId machine_of(const Layout& layout, TrackId track);
 
 }  // namespace weft::view

@@ -2,10 +2,13 @@
 
 #include <bit>
 
-#include "event/suspect.h"
+#include "model/gaps.h"
 
 namespace weft::view {
 namespace {
+
+constexpr std::uint32_t kSoftRow = 0;
+constexpr std::uint32_t kHardRow = 1;
 
 std::optional<double> number_in(const Value& value) {
   switch (value.type) {
@@ -21,160 +24,110 @@ std::optional<double> number_in(const Value& value) {
   }
 }
 
-std::int32_t shown_pid(const Thread& thread) {
+std::int32_t shown_pid(const auto& thread) {
   return thread.pid != kNoThread ? thread.pid : thread.vpid;
 }
 
 }  // namespace
 
-Arranger::Arranger(const Timeline& timeline, const Catalog& catalog, Catalog* growing, Lanes& lanes,
-                   Time begin, Carry carried)
-    : carry(std::move(carried)),
-      timeline_(timeline),
-      catalog_(catalog),
+Arranger::Arranger(const Timeline& timeline, ThreadDirectory& directory, const Layout& layout,
+                   Layout* growing, SpanTable* table, Lanes& lanes, const Model::Checkpoint& from)
+    : timeline_(timeline),
+      layout_(layout),
       growing_(growing),
+      table_(table),
       lanes_(lanes),
-      begin_(begin) {}
+      model_(timeline, directory, *this, from) {
+  if (growing == nullptr) return;
+  model_.threads.on_change = [this](ThreadId thread) { describe(track_of(thread), thread); };
+}
 
-TrackId Arranger::track_for(const TrackKey& key) {
-  return growing_ != nullptr ? growing_->add(key) : catalog_.find(key);
+TrackId Arranger::track_for(TrackKey key) {
+  return growing_ != nullptr ? growing_->add(key) : layout_.find(key);
 }
 
 NameId Arranger::name_for(std::string_view name) {
-  return growing_ != nullptr ? growing_->add(name) : catalog_.find(name);
+  return growing_ != nullptr ? growing_->add(name) : layout_.find(name);
 }
 
 inline Arranger::StreamState& Arranger::state_of(const Stream& stream) {
   return streams_.get(&stream, [&] {
-    const std::uint32_t part = stream.trace->index;
-    std::unique_ptr<KernelDecoder>& decoder = decoders_[part];
-    const bool is_kernel = stream.domain == Domain::kernel;
-    if (is_kernel && !decoder) decoder = std::make_unique<KernelDecoder>(*stream.trace);
-    return StreamState{part, static_cast<std::uint32_t>(timeline_.parts[part].machine),
-                       is_kernel ? decoder.get() : nullptr, kNowhere,
-                       std::max<Time>(begin_ - 1, 0)};
+    const Part& part = timeline_.part_of(stream);
+    return StreamState{&part,
+                       stream.domain == Domain::kernel ? &model_.scheduler_of(part) : nullptr};
   });
 }
 
-Arranger::TypeRule Arranger::make_rule(const EventType& type) {
-  TypeRule rule{static_cast<std::uint32_t>(rules_.values().size()), name_for(type.name),
-                type.find_field(Field::Role::span_id), type.find_field("value")};
-  if (type.name.ends_with("lttng_statedump_process_state")) {
-    rule.member = type.find_field("tid");
-    rule.process = type.find_field("pid");
-  } else if (type.name.ends_with("sched_process_fork")) {
-    rule.member = type.find_field("child_tid");
-    rule.process = type.find_field("child_pid");
+inline TrackId Arranger::cpu_track(std::int32_t cpu) {
+  const auto machine = static_cast<std::uint32_t>(step_.stream->part->machine);
+  return cpus_.get(writer_of(machine, cpu), [=, this] {
+    return track_for({TrackKind::cpu, machine, cpu});
+  });
+}
+
+// A ThreadId depends on which events a reading skips, and so is no part of the key.
+inline TrackId Arranger::track_of(ThreadId thread) {
+  if (thread < threads_.size() && threads_[thread] != kNowhere) [[likely]] {
+    return threads_[thread];
   }
-  return rule;
+  threads_.resize(model_.threads.all().size());
+  const ThreadInfo& info = model_.threads[thread];
+  const auto machine = static_cast<std::uint32_t>(timeline_.parts[info.part].machine);
+  threads_[thread] = track_for(
+      {TrackKind::thread, machine, info.tid, info.inner_to.value_or(0), kNowhere, info.generation});
+  if (growing_ != nullptr) describe(threads_[thread], thread);
+  return threads_[thread];
 }
 
-TrackId Arranger::cpu_of(const Stream& stream, StreamState& state) {
-  if (state.cpu == kNowhere) state.cpu = track_for({TrackKind::cpu, state.machine, stream.cpu});
-  return state.cpu;
+void Arranger::describe(TrackId track, ThreadId thread) {
+  growing_->name_thread(track, model_.threads[thread].comm);
+  growing_->put_in_process(track, shown_pid(model_.threads[thread]));
 }
 
-Arranger::ThreadState& Arranger::author_of(const Step& step) {
-  const Thread& author = step.author;
-  return *authors_.get(std::uint64_t{step.stream.part} << 32 | author.index, [&] {
-    const TrackId track = track_for({TrackKind::thread, step.stream.machine, author.shown_tid(),
-                                     author.tid != kNoThread ? 0 : author.process});
-    if (growing_ != nullptr) {
-      growing_->name_thread(track, author.comm);
-      growing_->put_in_process(track, shown_pid(author));
-    }
-    return &threads_.get(track, [&] {
-      ThreadState thread{track};
-      while (lanes_.open_on(catalog_.tracks[track].lane(LaneKind::spans, thread.depth))) {
-        ++thread.depth;
-      }
-      return thread;
-    });
-  });
-}
-
-TrackId Arranger::shared_track(const Step& step, TrackKind kind) {
+TrackId Arranger::shared_track(TrackKind kind) {
   // Types stay in one trace, and only a counter's or a span's have such a track.
-  const std::uint64_t key = std::uint64_t{step.author.index} << 32 | step.rule.number;
-  return shared_.get(key, [&] {
-    const TrackId track =
-        track_for({kind, step.stream.machine, static_cast<std::int32_t>(step.stream.part),
-                   step.author.process, step.rule.name});
-    if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(step.author));
+  return shared_.get(std::uint64_t{step_.author->index} << 32 | step_.rule->number, [&] {
+    const Part& part = *step_.stream->part;
+    const TrackId track = track_for({kind, static_cast<std::uint32_t>(part.machine),
+                                     static_cast<std::int32_t>(part.trace->index),
+                                     step_.author->process, step_.rule->name});
+    if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(*step_.author));
     return track;
   });
 }
 
-void Arranger::mark(const Step& step, TrackId track) {
-  if (!step.open.hidden) lanes_.add(lane_for(track, LaneKind::marks), step.open, step.open.begin);
+inline void Arranger::mark(TrackId track) {
+  if (!step_.open.hidden)
+    lanes_.add(lane_for(track, LaneKind::marks), step_.open, step_.open.begin);
 }
 
-bool Arranger::begins_in_gap(const Step& step) const {
-  const auto gaps = carry.gaps.find(step.stream.part);
-  if (gaps == carry.gaps.end()) return false;
-  const Time now = step.open.begin;
-  if (step.rule.id != nullptr) return now < gaps->second.two_async;
-  const auto own = carry.own_gaps.find(writer_of(step.stream.part, step.event.tid));
-  return now < gaps->second.scoped || (own != carry.own_gaps.end() && now < own->second);
-}
-
-bool Arranger::begin_scoped(const Step& step, ThreadState& thread) {
-  if (!carry.gaps.empty() && begins_in_gap(step)) return false;
-  if (thread.depth == kMostRows) {
-    ++carry.too_deep[thread.track];
-    return false;
+// A span's tag is its lane. Two traces may have one thread, and then its spans need not nest.
+void Arranger::begin(Span& span, const Event& event) {
+  span.tag = kNowhere;
+  if (table_ != nullptr) table_->name(span, event);
+  if (span.extent != Span::Extent::open) return;
+  const TrackId track = span.has_id ? shared_track(TrackKind::async) : step_.thread;
+  for (std::uint32_t row = span.has_id ? 0 : span.depth; row < kMostRows; ++row) {
+    const LaneId lane = lane_for(track, LaneKind::spans, row);
+    if (lanes_.open_on(lane)) continue;
+    lanes_.open(span.tag = lane, step_.open);
+    step_.is_placed = true;
+    return;
   }
-  Open open = step.open;
-  open.detail = static_cast<std::uint32_t>(step.event.tid);
-  lanes_.open(lane_for(thread.track, LaneKind::spans, thread.depth++), open);
-  return true;
 }
 
-bool Arranger::end_scoped(const Step& step, ThreadState& thread) {
-  if (thread.depth == kMostRows) {
-    if (const auto deep = carry.too_deep.find(thread.track); deep != carry.too_deep.end()) {
-      if (--deep->second == 0) carry.too_deep.erase(deep);
-      return false;
-    }
-  }
-  const Track& track = catalog_.tracks[thread.track];
-  const auto lane_at = [&](std::size_t depth) { return track.lane(LaneKind::spans, depth - 1); };
-  std::size_t depth = thread.depth;
-  while (depth != 0 && lanes_.open_on(lane_at(depth)).name != step.rule.name) --depth;
-  if (depth == 0) return false;
-  // A longjmp skips the ends of the spans that it leaves.
-  for (; thread.depth >= depth; --thread.depth) {
-    lanes_.close(lane_at(thread.depth), step.open.begin, thread.depth != depth);
-  }
-  return true;
+void Arranger::end(const Span& span, const Event& event) {
+  if (table_ != nullptr) table_->add(span, event);
+  if (span.tag == kNowhere) return;
+  step_.is_placed = span.extent == Span::Extent::whole;
+  lanes_.close(span.tag, step_.open.begin, !step_.is_placed);
 }
 
-bool Arranger::pair_by_id(const Step& step) {
-  const TrackId track = shared_track(step, TrackKind::async);
-  const bool begins = step.event.type->kind == Kind::begin;
-  if (begins && begins_in_gap(step)) return false;
-  Open open = step.open;
-  open.detail = step.event.type->read(step.event, *step.rule.id, scratch_).bits;
-  const std::size_t rows = catalog_.tracks[track].rows(LaneKind::spans);
-  std::size_t free_row = rows;
-  for (std::size_t row = 0; row < rows; ++row) {
-    const LaneId lane = catalog_.tracks[track].lane(LaneKind::spans, row);
-    if (const Open& other = lanes_.open_on(lane); other && other.detail == open.detail) {
-      lanes_.close(lane, open.begin, begins);
-      if (!begins) return true;
-    }
-    if (!lanes_.open_on(lane)) free_row = std::min(free_row, row);
-  }
-  if (!begins || free_row == kMostRows) return false;
-  lanes_.open(lane_for(track, LaneKind::spans, free_row), open);
-  return true;
-}
-
-bool Arranger::set_counter(const Step& step) {
-  if (step.rule.value == nullptr || step.open.hidden) return false;
-  const auto value = number_in(step.event.type->read(step.event, *step.rule.value, scratch_));
-  if (!value) return false;
-  const TrackId track = shared_track(step, TrackKind::counter);
+void Arranger::set_counter(const Event& event) {
+  if (step_.rule->value == nullptr || step_.open.hidden) return;
+  const auto value = number_in(event.type->read(event, *step_.rule->value, scratch_));
+  if (!value) return;
+  const TrackId track = shared_track(TrackKind::counter);
   if (growing_ != nullptr && std::isfinite(*value)) {
     Track& counter = growing_->tracks[track];
     growing_->version += *value < counter.least || *value > counter.most ? 1 : 0;
@@ -182,49 +135,118 @@ bool Arranger::set_counter(const Step& step) {
     counter.most = std::max(counter.most, *value);
   }
   const LaneId lane = lane_for(track, LaneKind::counter);
-  lanes_.close(lane, step.open.begin);
-  lanes_.open(lane, {step.open.begin, std::bit_cast<std::uint64_t>(*value), kNowhere});
-  return true;
+  lanes_.close(lane, step_.open.begin);
+  lanes_.open(lane, {step_.open.begin, std::bit_cast<std::uint64_t>(*value), kNowhere});
+  step_.is_placed = true;
 }
 
-void Arranger::add_program_event(const Step& step) {
-  const Kind kind = step.event.type->kind;
-  if (kind == Kind::instant && step.event.tid == kNoThread) {
-    return mark(step, cpu_of(step.event.stream(), step.stream));
+inline void Arranger::add_program_event(const Event& event) {
+  const Kind kind = event.type->kind;
+  if (kind == Kind::instant && event.tid == kNoThread) return mark(cpu_track(event.stream().cpu));
+  step_.thread = track_of(model_.threads.id_of(event.stream(), *step_.author));
+  step_.is_placed = false;
+  if (growing_ != nullptr) {
+    Track& track = growing_->tracks[step_.thread];
+    track.own_events += kind != Kind::counter && !step_.rule->has_id;
+    const std::uint64_t writer = writer_of(event.stream().trace->index, event.tid);
+    if (std::ranges::find(track.writers, writer) == track.writers.end()) {
+      track.writers.push_back(writer);
+    }
   }
-  ThreadState& thread = author_of(step);
-  bool is_placed = false;
   if (kind == Kind::counter) {
-    is_placed = set_counter(step);
-  } else if (kind != Kind::instant && step.rule.id != nullptr) {
-    is_placed = pair_by_id(step);
-  } else {
-    if (growing_ != nullptr) count_own_event(step, thread);
-    if (kind == Kind::begin) is_placed = begin_scoped(step, thread);
-    if (kind == Kind::end) is_placed = end_scoped(step, thread);
+    set_counter(event);
+  } else if (kind != Kind::instant) {
+    model_.spans.add(event, !step_.open.hidden);
   }
-  if (!is_placed) mark(step, thread.track);
+  if (!step_.is_placed) mark(step_.thread);
 }
 
-inline void Arranger::count_own_event(const Step& step, ThreadState& thread) {
-  Track& track = growing_->tracks[thread.track];
-  ++track.own_events;
-  const std::uint64_t writer = writer_of(step.stream.part, step.event.tid);
-  if (std::exchange(thread.writer, writer) == writer) return;
-  if (std::find(track.writers.begin(), track.writers.end(), writer) == track.writers.end()) {
-    track.writers.push_back(writer);
+// What the user's filter hides gets no lane.
+inline void Arranger::replace(TrackId track, LaneKind kind, std::uint32_t row, NameId name) {
+  const LaneId lane =
+      step_.open.hidden ? layout_.tracks[track].lane(kind, row) : lane_for(track, kind, row);
+  lanes_.close(lane, step_.open.begin, true);
+  if (!step_.open.hidden) lanes_.open(lane, {step_.open.begin, 0, name});
+}
+
+// `cpu` is where the event happened.
+inline void Arranger::draw_stints(TrackId cpu) {
+  Scheduler& scheduler = *step_.stream->scheduler;
+  // Streams that do not say their CPU share a track, where their threads would overlap.
+  const auto track_of_cpu = [&](CpuId id) {
+    const std::int32_t number = scheduler.cpus()[id].number;
+    return number != kNoCpu ? cpu_track(number) : kNowhere;
+  };
+  for (const Stint& stint : scheduler.stints()) {
+    if (!is_known(stint.believed) && !is_known(stint.next)) continue;
+    const TrackId thread = track_of(stint.thread);
+    const auto close = [&](LaneId lane) {
+      if (stint.state != stint.believed) lanes_.hide(lane);
+      lanes_.close(lane, step_.open.begin, stint.end == Stint::End::gap);
+    };
+    if (is_known(stint.believed)) close(layout_.tracks[thread].lane(LaneKind::state));
+    if (stint.believed == ThreadState::running) {
+      const LaneId lane = layout_.tracks[track_of_cpu(stint.cpu)].lane(LaneKind::running);
+      if (lanes_.open_on(lane).name == thread) close(lane);
+    }
+    if (stint.next == ThreadState::running) {
+      replace(thread, LaneKind::state, 0, kRunning);
+      if (const TrackId on = track_of_cpu(scheduler.cpu()))
+        replace(on, LaneKind::running, 0, thread);
+    } else if (stint.next == ThreadState::runnable) {
+      replace(thread, LaneKind::state, 0, kRunnable);
+    } else if (stint.next == ThreadState::blocked) {
+      const bool is_deep = scheduler.status_of(stint.thread).letter == 'D';
+      replace(thread, LaneKind::state, 0, is_deep ? kBlocked : kSleeping);
+    }
+    if (lanes_.effects != nullptr && stint.end == Stint::End::wakeup && !step_.open.hidden) {
+      const bool is_thread = stint.waker.kind == Actor::Kind::thread;
+      lanes_.effects->waker = is_thread ? track_of(stint.waker.id) : cpu;
+      lanes_.effects->woken = thread;
+    }
   }
+}
+
+inline void Arranger::add_kernel_event(const Event& event) {
+  Scheduler& scheduler = *step_.stream->scheduler;
+  const KernelAction& action = scheduler.add(event, *step_.rule->meaning);
+  const ThreadId thread = event.tid > 0    ? model_.threads.id_of(event.stream(), *step_.author)
+                          : action.tid > 0 ? scheduler.thread()
+                                           : kNoThreadId;
+  const TrackId cpu = cpu_track(action.cpu);
+  draw_stints(cpu);
+  const Meaning meaning = action.meaning;
+  const bool is_soft = meaning == Meaning::softirq_entry || meaning == Meaning::softirq_exit;
+  const std::uint32_t row = is_soft ? kSoftRow : kHardRow;
+  if (meaning == Meaning::irq_exit || meaning == Meaning::vector_exit ||
+      meaning == Meaning::softirq_exit) {
+    lanes_.close(layout_.tracks[cpu].lane(LaneKind::irq, row), step_.open.begin);
+  } else if (meaning == Meaning::irq_entry || meaning == Meaning::vector_entry || is_soft) {
+    const std::uint64_t key = std::uint64_t{event.stream().trace->index * 2 + row} << 32;
+    const NameId name = irq_names_.get(key | action.number, [&] {
+      return name_for(is_soft ? "softirq " + softirq_name(action.number)
+                              : "irq " + scheduler.decoder().irq_name(action.number));
+    });
+    if (action.cpu != kNoCpu) replace(cpu, LaneKind::irq, row, name);
+  } else if (meaning != Meaning::task_switch && !action.is_wakeup() && thread != kNoThreadId) {
+    return mark(track_of(thread));
+  }
+  mark(cpu);
 }
 
 void Arranger::add(const Event& event, const Thread& author, Time now, bool wanted) {
   StreamState& stream = state_of(event.stream());
-  const TypeRule& rule = rules_.get(event.type, [&] { return make_rule(*event.type); });
-  const Step step{event, author, stream, rule, {now, 0, rule.name, stream.part, !wanted}};
-  if (stream.decoder == nullptr) {
-    add_program_event(step);
-  } else if (wanted) {
-    add_kernel_event(step);
-  }
+  const TypeRule& rule = rules_.get(event.type, [&] {
+    const EventType& type = *event.type;
+    return TypeRule{static_cast<std::uint32_t>(rules_.values().size()), name_for(type.name),
+                    type.find_field(Field::Role::span_id) != nullptr, type.find_field("value"),
+                    stream.scheduler ? &stream.scheduler->decoder().rule_of(type) : nullptr};
+  });
+  step_.stream = &stream;
+  step_.author = &author;
+  step_.rule = &rule;
+  step_.open = {now, 0, rule.name, !wanted};
+  stream.scheduler != nullptr ? add_kernel_event(event) : add_program_event(event);
   if (stream.blind_lane != kNowhere) [[unlikely]] {
     end_blindness(stream, now);
   }
@@ -239,75 +261,49 @@ void Arranger::end_blindness(StreamState& stream, Time end) {
   lanes_.add_bridge(lane, {{stream.last, 0, stream.blind_reason}, end, false});
 }
 
-void Arranger::finish(Time end) {
-  for (StreamState& stream : streams_.values()) end_blindness(stream, end);
-}
-
-std::vector<Time> Arranger::last_times() {
+std::vector<Time> Arranger::finish(Time end) {
+  model_.spans.for_each_open([&](const Span& span) { table_->add_open(span); });
   std::vector<Time> times(timeline_.machines.size());
-  for (const StreamState& stream : streams_.values()) {
-    times[stream.machine] = std::max(times[stream.machine], stream.last);
+  for (StreamState& stream : streams_.values()) {
+    end_blindness(stream, end);
+    times[stream.part->machine] = std::max(times[stream.part->machine], stream.last);
   }
   return times;
 }
 
-LaneId Arranger::loss_lane(const Stream& stream, StreamState& state) {
+LaneId Arranger::loss_lane(const Stream& stream) {
   return loss_lanes_.get(&stream, [&] {
-    const TrackId cpu = cpu_of(stream, state);
-    const auto rows = static_cast<std::uint32_t>(catalog_.tracks[cpu].rows(LaneKind::losses));
+    const TrackId cpu = cpu_track(stream.cpu);
+    const auto rows = static_cast<std::uint32_t>(layout_.tracks[cpu].rows(LaneKind::losses));
     for (std::uint32_t row = 0; row < rows; ++row) {
-      const LaneId lane = catalog_.tracks[cpu].lane(LaneKind::losses, row);
-      if (catalog_.lanes[lane].stream == &stream) return lane;
+      const LaneId lane = layout_.tracks[cpu].lane(LaneKind::losses, row);
+      if (layout_.lanes[lane].stream == &stream) return lane;
     }
     return growing_ != nullptr ? growing_->add(Lane{cpu, LaneKind::losses, rows, &stream})
                                : kNowhere;
   });
 }
 
-void Arranger::cut_spans(const Event& loss, const StreamState& stream, Time now, Time until) {
-  const std::uint32_t suspect = suspect_of(loss);
-  if (suspect == kNoSuspect) return;
-  Carry::Gaps& gaps = carry.gaps[stream.part];
-  std::erase_if(carry.own_gaps, [&](const auto& gap) { return gap.second <= now; });
-  Time& scoped = suspect == kAnySuspect
-                     ? gaps.scoped
-                     : carry.own_gaps[writer_of(stream.part, static_cast<std::int32_t>(suspect))];
-  scoped = std::max(scoped, until);
-  // It takes two lost events to confuse spans that have ids.
-  const Time earlier_gap = gaps.one_async;
-  const bool is_several =
-      loss.loss().count != 1 || loss.loss().reason == LossReason::damaged || now < earlier_gap;
-  if (is_several) gaps.two_async = std::max(gaps.two_async, until);
-  gaps.one_async = std::max(earlier_gap, until);
-  lanes_.cut(now, [&](const Lane& lane, const Open& open) {
-    if (lane.kind != LaneKind::spans || open.part != stream.part) return false;
-    if (catalog_.tracks[lane.track].key.kind == TrackKind::async) {
-      return is_several || open.begin < earlier_gap;
-    }
-    if (suspect != kAnySuspect && suspect != open.detail) return false;
-    threads_.get(lane.track, [&] { return ThreadState{lane.track}; }).depth = 0;
-    carry.too_deep.erase(lane.track);
-    return true;
-  });
-}
-
 void Arranger::add_loss(const Event& event, Time now, Time until) {
   StreamState& stream = state_of(event.stream());
-  const LaneId lane = loss_lane(event.stream(), stream);
+  step_ = {.stream = &stream, .open = {now}};
+  const LaneId lane = loss_lane(event.stream());
   const Loss& loss = event.loss();
   end_blindness(stream, now);
-  Time since = now;
-  if (stream.decoder != nullptr) {
-    // ftrace dates a loss by the event after it. The gap reaches back to the one before.
-    if (until == now && loss.reason == LossReason::overwritten) since = stream.last;
-    cut_schedule(stream, since);
+  if (stream.scheduler != nullptr) {
+    const TrackId cpu = cpu_track(stream.scheduler->add(event).cpu);
+    draw_stints(cpu);
+    for (const std::uint32_t row : {kSoftRow, kHardRow}) {
+      lanes_.close(layout_.tracks[cpu].lane(LaneKind::irq, row), now, true);
+    }
   } else {
-    cut_spans(event, stream, now, until);
+    model_.spans.add(event, true);
   }
   const NameId reason = name_for(name_of(loss.reason));
-  lanes_.add(lane, {since, loss.count.value_or(0), reason}, until);
-  const bool stays_full = stream.decoder != nullptr && loss.reason == LossReason::full;
-  if (growing_ != nullptr && until == now && (stays_full || loss.reason == LossReason::damaged)) {
+  lanes_.add(lane, {now, loss.count.value_or(0), reason}, until);
+  const bool stays_full = stream.scheduler != nullptr && loss.reason == LossReason::full;
+  const bool has_no_end = loss.until <= recorded_time_of(event);
+  if (growing_ != nullptr && has_no_end && (stays_full || loss.reason == LossReason::damaged)) {
     stream.blind_lane = lane;
     stream.blind_reason = reason;
   }

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "view/arranger.h"
+
 namespace weft::view {
 namespace {
 
@@ -11,39 +13,40 @@ std::int64_t last_time_of(const Event& event) {
 
 // From the end of each stream, so that the page can show the whole range at once. It gives up on
 // streams that cannot seek.
-Time peek_end(const Model& model) {
+Time peek_end(const Survey& survey) {
   constexpr std::size_t kBatchSize = 1024;
   constexpr std::chrono::milliseconds kPatience(500);
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   std::int64_t last = INT64_MIN;
   Progress unused;
-  for (std::unique_ptr<Source>& source : open_streams(model.timeline, unused)) {
+  for (std::unique_ptr<Source>& source : open_streams(survey.timeline, unused)) {
     if (std::chrono::steady_clock::now() > deadline) break;
-    source->seek(model.selection.to);
+    source->seek(survey.selection.to);
     for (Batch batch;
          std::chrono::steady_clock::now() < deadline && source->read(batch, kBatchSize);) {
       last = std::max(last, last_time_of(batch.events.back()));
-      if (batch.events.back().ts > model.selection.to) break;
+      if (batch.events.back().ts > survey.selection.to) break;
     }
     source.reset();
   }
-  return model.time_of(std::min(last, model.selection.to));
+  return survey.time_of(std::min(last, survey.selection.to));
 }
 
-// Cuts the events into segments, and adds those to the model.
+// Cuts the events into segments, and adds those to the survey.
 class Segmenter {
  public:
-  explicit Segmenter(Model& model)
-      : model_(model),
-        lanes_(model.catalog, 0),
-        arranger_(model.timeline, model.catalog, &model.catalog, lanes_, 0, {}),
-        enough_(model.limits.segment_events) {}
+  explicit Segmenter(Survey& survey)
+      : survey_(survey),
+        lanes_(survey.layout, 0),
+        arranger_(survey.timeline, survey.directory, survey.layout, &survey.layout, &survey.spans,
+                  lanes_, {}),
+        enough_(survey.limits.segment_events) {}
 
   void add(const Feed& feed) {
     const std::vector<Event>& events = feed.chunk.events;
     for (std::size_t index = 0; index < events.size(); ++index) {
       const Event& event = events[index];
-      const Time time = model_.time_of(event.ts);
+      const Time time = survey_.time_of(event.ts);
       if (time > now_ && segment_.events >= enough_) end_segment(time);
       now_ = std::max(now_, time);
       ++segment_.events;
@@ -53,62 +56,61 @@ class Segmenter {
       } else {
         arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
         if (wanted) {
-          ++model_.events;
-          model_.density.add(now_);
+          ++survey_.events;
+          survey_.density.add(now_);
         }
       }
-      if (feed.hides_events()) model_.spans.add({&event, 1}, wanted);
     }
-    if (!feed.hides_events()) model_.spans.add(events, true);
     last_ = std::max(last_, now_);
-    model_.end = std::max(model_.end, last_);
+    survey_.end = std::max(survey_.end, last_);
   }
 
   void finish() {
-    model_.end = last_;
-    arranger_.finish(last_);
-    model_.machine_ends = arranger_.last_times();
-    lanes_.cut_all(model_.machine_ends);
+    survey_.end = last_;
+    survey_.machine_ends = arranger_.finish(last_);
+    lanes_.cut_all(survey_.machine_ends);
     end_segment(last_ + 1);
-    model_.spans.finish();
   }
 
  private:
   void add_loss(const Event& event, bool wanted) {
-    const Time until = std::max(now_, model_.loss_end(event));
+    const Time until = std::max(now_, survey_.loss_end(event));
     arranger_.add_loss(event, now_, until);
     last_ = std::max(last_, until);
     if (!wanted) return;
-    ++model_.gaps;
-    model_.lost += std::min(event.loss().count.value_or(0), UINT64_MAX - model_.lost);
+    ++survey_.gaps;
+    survey_.lost += std::min(event.loss().count.value_or(0), UINT64_MAX - survey_.lost);
   }
 
   void end_segment(Time end) {
-    const std::size_t bridges_before = model_.summary.bridge_count();
+    const std::size_t bridges_before = survey_.summary.bridge_count();
     segment_.end = end;
-    model_.summary.add(std::move(segment_), lanes_);
-    segment_ = {.begin = end, .carry = arranger_.carry};
-    // Bridges are never dropped. Where there are many, segments grow so that they stay few.
+    survey_.summary.add(std::move(segment_), lanes_);
+    segment_ = {.begin = end, .checkpoint = arranger_.checkpoint()};
+    saved_spans_ += segment_.checkpoint.spans.spans.changed();
+    // Bridges and checkpoints are never dropped. Segments grow so that those stay few.
     constexpr std::uint64_t kUsualBridges = 1 << 10;
     constexpr std::uint64_t kBridgesToDouble = 1 << 19;
-    const std::uint64_t bridges = model_.summary.bridge_count();
+    const std::uint64_t bridges = survey_.summary.bridge_count();
     const std::uint64_t share = std::max(bridges - bridges_before, kUsualBridges);
-    enough_ = model_.limits.segment_events * share / kUsualBridges << bridges / kBridgesToDouble;
+    enough_ = survey_.limits.segment_events * share / kUsualBridges
+              << std::min<std::uint64_t>(std::max(bridges, saved_spans_) / kBridgesToDouble, 24);
   }
 
-  Model& model_;
+  Survey& survey_;
   Lanes lanes_;
   Arranger arranger_;
   Segment segment_;
   std::uint64_t enough_;  // events for a segment
   Time now_ = 0;          // never runs backwards, though a stream's times may
   Time last_ = 0;
+  std::uint64_t saved_spans_ = 0;
 };
 
 }  // namespace
 
 Builder::Builder(const Timeline& timeline, const Selection& selection, const Limits& limits)
-    : model_(timeline, selection, limits), thread_([this] { run(); }) {}
+    : survey_(timeline, selection, limits), thread_([this] { run(); }) {}
 
 Builder::~Builder() {
   progress_.cancelled = true;
@@ -116,11 +118,11 @@ Builder::~Builder() {
 }
 
 void Builder::read_all() {
-  const Time end = peek_end(model_);
-  Feed feed(model_.timeline, model_.selection, progress_);
+  const Time end = peek_end(survey_);
+  Feed feed(survey_.timeline, survey_.selection, progress_);
   std::unique_lock lock(mutex_);
-  model_.end = end;
-  Segmenter segmenter(model_);
+  survey_.end = end;
+  Segmenter segmenter(survey_);
   lock.unlock();
   while (feed.read()) {
     lock.lock();
@@ -130,7 +132,7 @@ void Builder::read_all() {
   }
   lock.lock();
   segmenter.finish();
-  model_.done = true;
+  survey_.done = true;
 }
 
 void Builder::run() {
@@ -139,8 +141,8 @@ void Builder::run() {
     read_all();
   } catch (const std::exception& error) {
     const std::lock_guard lock(mutex_);
-    model_.error = error.what();
-    model_.done = true;
+    survey_.error = error.what();
+    survey_.done = true;
   }
   grown_.notify_all();
 }
@@ -148,7 +150,7 @@ void Builder::run() {
 Builder::Lease Builder::lease_past(Time time, const Progress& progress) const {
   constexpr std::chrono::milliseconds kCancelCheck(50);
   Lease lease(*this);
-  while (!model_.done && model_.summary.end() <= time && !progress.cancelled) {
+  while (!survey_.done && survey_.summary.end() <= time && !progress.cancelled) {
     grown_.wait_for(lease.lock_, kCancelCheck);
   }
   return lease;

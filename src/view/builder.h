@@ -4,26 +4,26 @@
 #include <shared_mutex>
 #include <thread>
 
-#include "view/model.h"
 #include "view/page_trimmer.h"
+#include "view/survey.h"
 
 namespace weft::view {
 
-// Reads a timeline once, on a thread of its own, into a Model that others may use meanwhile.
+// Reads a timeline once, on a thread of its own, into a Survey that others may use meanwhile.
 class Builder {
  public:
-  // Keeps the model from changing while it lives.
+  // Keeps the survey from changing while it lives.
   class Lease {
    public:
-    const Model& operator*() const { return model_; }
-    const Model* operator->() const { return &model_; }
+    const Survey& operator*() const { return survey_; }
+    const Survey* operator->() const { return &survey_; }
 
    private:
     friend Builder;
-    explicit Lease(const Builder& builder) : lock_(builder.mutex_), model_(builder.model_) {}
+    explicit Lease(const Builder& builder) : lock_(builder.mutex_), survey_(builder.survey_) {}
 
     std::shared_lock<std::shared_mutex> lock_;
-    const Model& model_;
+    const Survey& survey_;
   };
 
   // The arguments must outlive the builder.
@@ -41,7 +41,7 @@ class Builder {
   void run();
   void read_all();
 
-  Model model_;
+  Survey survey_;
   mutable std::shared_mutex mutex_;
   mutable std::condition_variable_any grown_;
   mutable PageTrimmer trimmer_;

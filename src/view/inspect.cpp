@@ -1,5 +1,6 @@
 #include "view/inspect.h"
 
+#include "model/gaps.h"
 #include "output/printer.h"
 
 namespace weft::view {
@@ -10,6 +11,7 @@ using Edge = Effects::Edge;
 std::string json_of(const Timeline& timeline, const Event& event, const Thread& author) {
   Chunk chunk;
   chunk.events = {event};
+  if (event.type->kind == Kind::lost) chunk.events[0].ts = recorded_time_of(event);
   chunk.authors = {&author};
   Printed printed;
   make_printer(timeline, {.format = OutputFormat::json})->print(chunk, printed);
@@ -19,12 +21,12 @@ std::string json_of(const Timeline& timeline, const Event& event, const Thread& 
 }
 
 // Shows `visit` the events at one time, until it returns false.
-void visit_time(const Model& model, Time time, std::span<const LaneId> lanes, Progress& progress,
+void visit_time(const Survey& survey, Time time, std::span<const LaneId> lanes, Progress& progress,
                 const std::function<bool(const Happening&)>& visit) {
-  const std::size_t segment = model.summary.segment_at(time);
-  if (segment == model.summary.segments().size()) return;
+  const std::size_t segment = survey.summary.segment_at(time);
+  if (segment == survey.summary.segments().size()) return;
   const auto watch = [&](const Happening& now) { return now.time == time && visit(now); };
-  Replay{segment, segment + 1, lanes, nullptr, watch, time}.run(model, progress);
+  Replay{segment, segment + 1, lanes, nullptr, watch, time}.run(survey, progress);
 }
 
 Time distance(const Item& item, Time time) {
@@ -43,18 +45,18 @@ std::optional<Found> nearest_in(const Window& window, Time time) {
   return best;
 }
 
-Window draw_exactly(const Model& model, LaneId lane, Time from, Time to, Progress& progress) {
+Window draw_exactly(const Survey& survey, LaneId lane, Time from, Time to, Progress& progress) {
   Window window{from, to, 0, UINT64_MAX};
-  window.draw(model, {&lane, 1}, progress);
+  window.draw(survey, {&lane, 1}, progress);
   return window;
 }
 
-void add_events(const Model& model, Found& found, Progress& progress) {
+void add_events(const Survey& survey, Found& found, Progress& progress) {
   constexpr std::size_t kMostMarks = 16;
   const Item& item = found.item;
-  const LaneKind kind = model.catalog.lanes[found.lane].kind;
+  const LaneKind kind = survey.layout.lanes[found.lane].kind;
   const auto add = [&](Time time, Edge edge) {
-    visit_time(model, time, {&found.lane, 1}, progress, [&](const Happening& now) {
+    visit_time(survey, time, {&found.lane, 1}, progress, [&](const Happening& now) {
       for (const Effects::Touch& touch : now.effects.touches) {
         if (touch.lane != found.lane || touch.edge != edge) continue;
         if (edge != Edge::whole && (touch.begin != item.begin || touch.name != item.name)) continue;
@@ -62,33 +64,24 @@ void add_events(const Model& model, Found& found, Progress& progress) {
           found.part = now.event.stream().trace->index;
           found.tid = now.event.tid;
         }
-        found.events.push_back(json_of(model.timeline, now.event, now.author));
+        found.events.push_back(json_of(survey.timeline, now.event, now.author));
         return kind == LaneKind::marks && found.events.size() < kMostMarks;
       }
       return true;
     });
   };
-  if (kind == LaneKind::marks) return add(item.begin, Edge::whole);
-  if (kind == LaneKind::losses) {
-    // The event is at the end of a gap of ftrace's, and at the start of any other.
-    const bool at_end =
-        model.catalog.lanes[found.lane].stream->trace->traits.gaps != Traits::Gaps::stated;
-    add(at_end ? item.end : item.begin, Edge::whole);
-    if (found.events.empty() && at_end) add(item.begin, Edge::whole);
-    return;
-  }
+  if (kind == LaneKind::marks || kind == LaneKind::losses) return add(item.begin, Edge::whole);
   add(item.begin, Edge::opens);
   if (kind != LaneKind::counter && !item.unfinished) add(item.end, Edge::closes);
 }
 
 // The last of the items that a touch may mean.
-std::optional<Found> find_touched(const Model& model, const Effects::Touch& touch, Time time,
+std::optional<Found> find_touched(const Survey& survey, const Effects::Touch& touch, Time time,
                                   Progress& progress) {
   std::optional<Found> found;
-  const Window window = draw_exactly(model, touch.lane, time, time, progress);
-  const bool is_loss = model.catalog.lanes[touch.lane].kind == LaneKind::losses;
+  const Window window = draw_exactly(survey, touch.lane, time, time, progress);
   for (const Item& item : window.drawings[0].items) {
-    if ((is_loss || item.begin == touch.begin) && item.name == touch.name) {
+    if (item.begin == touch.begin && item.name == touch.name) {
       found = {touch.lane, item};
     }
   }
@@ -104,12 +97,12 @@ struct Candidate {
   std::string event;
 };
 
-std::optional<Candidate> search_range(const Model& model, Selection range, const Filter& filter,
+std::optional<Candidate> search_range(const Survey& survey, Selection range, const Filter& filter,
                                       Cursor start, bool forwards, Progress& progress) {
   range.filters = {filter};
-  Reader reader(model.timeline, range, authors_for(model.timeline, {.format = OutputFormat::json}),
-                progress);
-  Sieve shown(model.timeline, model.selection);
+  Reader reader(survey.timeline, range,
+                authors_for(survey.timeline, {.format = OutputFormat::json}), progress);
+  Sieve shown(survey.timeline, survey.selection);
   FlatMap<bool> is_named;  // a Reader also gives losses, and the stacks of what passes
   std::optional<Candidate> best;
   Cursor cursor{-1};
@@ -122,64 +115,64 @@ std::optional<Candidate> search_range(const Model& model, Selection range, const
         return event.type->kind != Kind::lost && filter.selects(event.type->name);
       };
       if (!is_named.get(event.type, names) || !shown.passes(event, chunk.authors[index])) continue;
-      const Time time = model.time_of(event.ts);
+      const Time time = survey.time_of(event.ts);
       cursor = {time, time == cursor.time ? cursor.rank + 1 : 0};
       is_over = forwards ? cursor > start : cursor >= start;
       if (is_over == forwards) taken = {index, cursor};
     }
     if (!taken) continue;
     const Event& event = chunk.events[taken->first];
-    best = {taken->second, &event.stream(), event.tid, json_of(model.timeline, event, {}),
-            json_of(model.timeline, event, *chunk.authors[taken->first])};
+    best = {taken->second, &event.stream(), event.tid, json_of(survey.timeline, event, {}),
+            json_of(survey.timeline, event, *chunk.authors[taken->first])};
   }
   return best;
 }
 
-Hit locate(const Model& model, const Candidate& candidate, Progress& progress) {
+Hit locate(const Survey& survey, const Candidate& candidate, Progress& progress) {
   Hit hit{candidate.cursor, candidate.event};
   std::optional<Effects::Touch> touch;
-  visit_time(model, hit.cursor.time, {}, progress, [&](const Happening& now) {
+  visit_time(survey, hit.cursor.time, {}, progress, [&](const Happening& now) {
     if (&now.event.stream() != candidate.stream || now.event.tid != candidate.tid ||
-        json_of(model.timeline, now.event, {}) != candidate.anonymous) {
+        json_of(survey.timeline, now.event, {}) != candidate.anonymous) {
       return true;
     }
     if (!now.effects.touches.empty()) touch = now.effects.touches.back();
     return false;
   });
-  if (touch) hit.found = find_touched(model, *touch, hit.cursor.time, progress);
-  if (hit.found) add_events(model, *hit.found, progress);
+  if (touch) hit.found = find_touched(survey, *touch, hit.cursor.time, progress);
+  if (hit.found) add_events(survey, *hit.found, progress);
   return hit;
 }
 
 }  // namespace
 
-std::optional<Found> find_item(const Model& model, std::span<const LaneId> lanes, Time time,
+std::optional<Found> find_item(const Survey& survey, std::span<const LaneId> lanes, Time time,
                                Time tolerance, Progress& progress) {
   // The summary says roughly where, so that one segment is read however wide the tolerance is.
-  Window window{time - tolerance, time + tolerance, tolerance / 4, model.limits.quick_reading};
-  window.draw(model, lanes, progress);
+  Window window{time - tolerance, time + tolerance, tolerance / 4, survey.limits.quick_reading};
+  window.draw(survey, lanes, progress);
   std::optional<Found> found = nearest_in(window, time);
   if (found && found->item.count != 1) {
     const Found merged = *found;
     for (const Time near :
          {std::clamp(time, merged.item.begin, merged.item.end), merged.item.begin}) {
       // While the summary is being built, a loss may reach past it.
-      const std::size_t place = model.summary.segment_at(std::min(near, model.known_until()));
-      const Segment& segment = model.summary.segments()[place];
-      found = nearest_in(draw_exactly(model, merged.lane, segment.begin, segment.end - 1, progress),
-                         time);
+      const std::size_t place = survey.summary.segment_at(std::min(near, survey.known_until()));
+      const Segment& segment = survey.summary.segments()[place];
+      found = nearest_in(
+          draw_exactly(survey, merged.lane, segment.begin, segment.end - 1, progress), time);
       if (found) break;
     }
   }
   if (!found || distance(found->item, time) > tolerance) return std::nullopt;
-  add_events(model, *found, progress);
+  add_events(survey, *found, progress);
   return found;
 }
 
-std::optional<Found> find_span(const Model& model, std::string_view name, Time begin, Time duration,
-                               TrackId track, Progress& progress) {
+std::optional<Found> find_span(const Survey& survey, std::string_view name, Time begin,
+                               Time duration, TrackId track, Progress& progress) {
   std::vector<Effects::Touch> touches;
-  visit_time(model, begin, {}, progress, [&](const Happening& now) {
+  visit_time(survey, begin, {}, progress, [&](const Happening& now) {
     if (now.event.type->kind == Kind::begin && now.event.type->name == name &&
         !now.effects.touches.empty()) {
       touches.push_back(now.effects.touches.back());
@@ -188,32 +181,32 @@ std::optional<Found> find_span(const Model& model, std::string_view name, Time b
   });
   std::optional<Found> best;
   for (const Effects::Touch& touch : touches) {
-    if (track != kNowhere && model.catalog.lanes[touch.lane].track != track) continue;
-    std::optional<Found> found = find_touched(model, touch, begin, progress);
+    if (track != kNowhere && survey.layout.lanes[touch.lane].track != track) continue;
+    std::optional<Found> found = find_touched(survey, touch, begin, progress);
     if (!found || (touch.edge == Edge::opens && found->item.duration() != duration)) continue;
     best = std::move(found);
     if (touch.edge == Edge::opens) break;
   }
-  if (best) add_events(model, *best, progress);
+  if (best) add_events(survey, *best, progress);
   return best;
 }
 
-Wakeups find_wakeups(const Model& model, TrackId thread, Time from, Time to, Progress& progress) {
+Wakeups find_wakeups(const Survey& survey, TrackId thread, Time from, Time to, Progress& progress) {
   constexpr std::size_t kMostWakeups = 200;
-  const std::vector<Segment>& segments = model.summary.segments();
-  const LaneId state = model.catalog.tracks[thread].lane(LaneKind::state);
+  const std::vector<Segment>& segments = survey.summary.segments();
+  const LaneId state = survey.layout.tracks[thread].lane(LaneKind::state);
   Wakeups wakeups;
-  if (state == kNowhere || from >= model.summary.end()) return wakeups;
-  const Window at_start = draw_exactly(model, state, from, from, progress);
+  if (state == kNowhere || from >= survey.summary.end()) return wakeups;
+  const Window at_start = draw_exactly(survey, state, from, from, progress);
   for (const Item& item : at_start.drawings[0].items) {
     if (item.name == kRunnable) from = std::min(from, item.begin);
   }
 
-  Replay replay{.first = model.summary.segment_at(from), .lanes = {&state, 1}, .watch_from = from};
+  Replay replay{.first = survey.summary.segment_at(from), .lanes = {&state, 1}, .watch_from = from};
   replay.end = replay.first;
   for (std::uint64_t events = 0;
        replay.end < segments.size() && segments[replay.end].begin <= to;) {
-    wakeups.is_truncated = events > model.limits.patient_reading / 16;
+    wakeups.is_truncated = events > survey.limits.patient_reading / 16;
     if (wakeups.is_truncated) break;
     events += segments[replay.end++].events;
   }
@@ -235,11 +228,11 @@ Wakeups find_wakeups(const Model& model, TrackId thread, Time from, Time to, Pro
       wakeups.is_truncated = true;
       return !waiting.empty();
     }
-    waiting[model.catalog.tracks[effects.woken].lane(LaneKind::state)] = wakeups.list.size();
+    waiting[survey.layout.tracks[effects.woken].lane(LaneKind::state)] = wakeups.list.size();
     wakeups.list.push_back({now.time, effects.waker, effects.woken});
     return true;
   };
-  replay.run(model, progress);
+  replay.run(survey, progress);
   return wakeups;
 }
 
@@ -249,7 +242,7 @@ std::optional<Hit> search(const Builder& builder, const Filter& filter, Cursor s
   Time edge = forwards ? std::max<Time>(start.time, 0) : start.time;
   for (std::size_t step = 1; edge >= 0 && !progress.cancelled; step *= 2) {
     Selection range;
-    const Model* model = nullptr;
+    const Survey* survey = nullptr;
     {
       const Builder::Lease lease = builder.lease_past(edge, progress);
       const std::vector<Segment>& segments = lease->summary.segments();
@@ -260,10 +253,10 @@ std::optional<Hit> search(const Builder& builder, const Filter& filter, Cursor s
       range = lease->selection_of(first, end);
       edge = forwards ? segments[end - 1].end : segments[first].begin - 1;
       step = std::min(step, segments.size());
-      model = &*lease;
+      survey = &*lease;
     }
-    // This uses only the model's constants, so the builder may go on meanwhile.
-    const auto candidate = search_range(*model, range, filter, start, forwards, progress);
+    // This uses only the survey's constants, so the builder may go on meanwhile.
+    const auto candidate = search_range(*survey, range, filter, start, forwards, progress);
     if (candidate) return locate(*builder.lease(), *candidate, progress);
   }
   return std::nullopt;

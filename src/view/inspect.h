@@ -20,12 +20,12 @@ struct Found {
 };
 
 // The item of these lanes that is at `time`, or else the nearest within `tolerance`.
-std::optional<Found> find_item(const Model& model, std::span<const LaneId> lanes, Time time,
+std::optional<Found> find_item(const Survey& survey, std::span<const LaneId> lanes, Time time,
                                Time tolerance, Progress& progress);
 
 // A span that has no row is found as the mark of its begin. `track` may be kNowhere.
-std::optional<Found> find_span(const Model& model, std::string_view name, Time begin, Time duration,
-                               TrackId track, Progress& progress);
+std::optional<Found> find_span(const Survey& survey, std::string_view name, Time begin,
+                               Time duration, TrackId track, Progress& progress);
 
 struct Wakeup {
   Time time;
@@ -39,7 +39,7 @@ struct Wakeups {
 };
 
 // The wake-ups of and by a thread in a range, and the one that it was waiting on at the start.
-Wakeups find_wakeups(const Model& model, TrackId thread, Time from, Time to, Progress& progress);
+Wakeups find_wakeups(const Survey& survey, TrackId thread, Time from, Time to, Progress& progress);
 
 // Where an event is among those that pass a filter.
 struct Cursor {

@@ -21,8 +21,8 @@ Item item_of(LaneKind kind, const Bridge& bridge, Time known_until) {
 }
 
 void Lanes::add_states() {
-  while (states_.size() < catalog_.lanes.size()) {
-    states_.push_back({.kind = catalog_.lanes[states_.size()].kind, .kept = !states_.empty()});
+  while (states_.size() < layout_.lanes.size()) {
+    states_.push_back({.kind = layout_.lanes[states_.size()].kind, .kept = !states_.empty()});
   }
 }
 
@@ -71,24 +71,9 @@ void Lanes::add(LaneId lane, const Open& open, Time end) {
   complete(lane, state_of(lane), {open, end, false});
 }
 
-void Lanes::forget_closed() {
-  std::erase_if(maybe_open_, [&](LaneId lane) {
-    State& state = states_[lane];
-    state.listed = static_cast<bool>(state.open);
-    return !state.listed;
-  });
-}
-
-void Lanes::cut(Time end, const std::function<bool(const Lane&, const Open&)>& is_cut) {
-  forget_closed();
-  for (const LaneId lane : maybe_open_) {
-    if (is_cut(catalog_.lanes[lane], states_[lane].open)) close(lane, end, true);
-  }
-}
-
 void Lanes::cut_all(std::span<const Time> ends) {
   for (const LaneId lane : maybe_open_) {
-    close(lane, ends[catalog_.tracks[catalog_.lanes[lane].track].key.machine], true);
+    close(lane, ends[layout_.tracks[layout_.lanes[lane].track].key.machine], true);
   }
 }
 
@@ -120,7 +105,11 @@ void Lanes::end_segment(Time end, const TakeItems& take_items, const TakeBridge&
   }
   limit_room();
   with_items_.clear();
-  forget_closed();
+  std::erase_if(maybe_open_, [&](LaneId lane) {
+    State& state = states_[lane];
+    state.listed = static_cast<bool>(state.open);
+    return !state.listed;
+  });
   for (const LaneId lane : maybe_open_) {
     const Open& open = states_[lane].open;
     if (open.begin >= segment_begin_) take_bridge(lane, {open});

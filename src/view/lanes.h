@@ -3,18 +3,16 @@
 #include <functional>
 #include <vector>
 
-#include "view/catalog.h"
+#include "view/layout.h"
 
 namespace weft::view {
 
 // An item that has begun.
 struct Open {
-  Time begin = -1;  // negative if the lane has none
-  // A scoped span's writer, an async span's id, a running thread's CPU, or a counter's bits.
-  std::uint64_t detail = 0;
+  Time begin = -1;           // negative if the lane has none
+  std::uint64_t detail = 0;  // a counter's bits, or a loss's count
   NameId name = kNowhere;
-  std::uint32_t part : 31 = 0;   // the trace that began it
-  std::uint32_t hidden : 1 = 0;  // the user's filter leaves it out, but it takes its row
+  bool hidden = false;  // it takes its row, but is not shown
 
   explicit operator bool() const { return begin >= 0; }
 };
@@ -29,7 +27,7 @@ struct Bridge {
   bool unfinished = true;
 };
 
-// `known_until` stands in for an end that has not come. A loss's `detail` is its count.
+// `known_until` stands in for an end that has not come.
 Item item_of(LaneKind kind, const Bridge& bridge, Time known_until);
 
 // What one event did.
@@ -53,8 +51,8 @@ class Lanes {
   using TakeItems = std::function<void(LaneId, std::span<const Item>)>;
   using TakeBridge = std::function<void(LaneId, const Bridge&)>;
 
-  Lanes(const Catalog& catalog, Time segment_begin)
-      : catalog_(catalog), segment_begin_(segment_begin) {}
+  Lanes(const Layout& layout, Time segment_begin)
+      : layout_(layout), segment_begin_(segment_begin) {}
 
   // Without a call, the items of all lanes are kept.
   void keep_only(std::span<const LaneId> lanes);
@@ -64,13 +62,12 @@ class Lanes {
   void open(LaneId lane, const Open& open);
   // Does nothing if it has none.
   void close(LaneId lane, Time end, bool unfinished = false);
+  // For an open item that has proved wrong.
+  void hide(LaneId lane) { state_of(lane).open.hidden = true; }
   // A mark or a loss, whose end is known at once.
   void add(LaneId lane, const Open& open, Time end);
   // An item that reading its segment again would not make.
   void add_bridge(LaneId lane, const Bridge& bridge) { ended_bridges_.emplace_back(lane, bridge); }
-
-  // Closes as unfinished the items that `is_cut` picks.
-  void cut(Time end, const std::function<bool(const Lane&, const Open&)>& is_cut);
 
   // Closes every item as unfinished, at the time that `ends` has for its machine.
   void cut_all(std::span<const Time> ends);
@@ -103,10 +100,9 @@ class Lanes {
     }
   }
   void complete(LaneId lane, State& state, const Bridge& whole);
-  void forget_closed();
   void limit_room();
 
-  const Catalog& catalog_;
+  const Layout& layout_;
   Time segment_begin_;
   std::vector<State> states_;
   std::vector<LaneId> maybe_open_;

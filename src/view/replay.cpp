@@ -3,43 +3,54 @@
 #include <set>
 #include <unordered_map>
 
+#include "view/arranger.h"
+
 namespace weft::view {
 namespace {
 
-std::set<TrackId> tracks_of(const Catalog& catalog, std::span<const LaneId> lanes) {
+std::set<TrackId> tracks_of(const Layout& layout, std::span<const LaneId> lanes) {
   std::set<TrackId> tracks;
-  for (const LaneId lane : lanes) tracks.insert(catalog.lanes[lane].track);
+  for (const LaneId lane : lanes) tracks.insert(layout.lanes[lane].track);
   return tracks;
 }
 
 // What reading an event again costs on average for these lanes, where 1 is the cost for all.
-double cost_of_replay(const Model& model, std::span<const LaneId> lanes) {
+double cost_of_replay(const Survey& survey, std::span<const LaneId> lanes) {
   constexpr double kCostOfSkipping = 0.2;
   std::uint64_t skipped = 0;
-  for (const Track& track : model.catalog.tracks) skipped += track.own_events;
-  for (const TrackId track : tracks_of(model.catalog, lanes)) {
-    skipped -= model.catalog.tracks[track].own_events;
+  for (const Track& track : survey.layout.tracks) skipped += track.own_events;
+  for (const TrackId track : tracks_of(survey.layout, lanes)) {
+    skipped -= survey.layout.tracks[track].own_events;
   }
-  const double share = static_cast<double>(skipped) / static_cast<double>(model.events + 1);
+  const double share = static_cast<double>(skipped) / static_cast<double>(survey.events + 1);
   return 1 - std::min(share, 1.0) * (1 - kCostOfSkipping);
 }
 
 // None where skipping the others' events would not pay.
-std::optional<std::vector<std::uint64_t>> writers_of(const Model& model,
+std::optional<std::vector<std::uint64_t>> writers_of(const Survey& survey,
                                                      std::span<const LaneId> lanes) {
-  if (lanes.empty() || cost_of_replay(model, lanes) > 0.9) return std::nullopt;
+  if (lanes.empty() || cost_of_replay(survey, lanes) > 0.9) return std::nullopt;
+  std::set<TrackId> tracks = tracks_of(survey.layout, lanes);
+  // A thread's own events may be what tells it from the others that had its number.
+  for (const Track& track : survey.layout.tracks) {
+    TrackKey key = track.key;
+    if (key.generation == 0) continue;
+    tracks.insert(survey.layout.find(key));
+    --key.generation;
+    tracks.insert(survey.layout.find(key));
+  }
   std::vector<std::uint64_t> writers;
-  for (const TrackId track : tracks_of(model.catalog, lanes)) {
-    const std::vector<std::uint64_t>& more = model.catalog.tracks[track].writers;
+  for (const TrackId track : tracks) {
+    const std::vector<std::uint64_t>& more = survey.layout.tracks[track].writers;
     writers.insert(writers.end(), more.begin(), more.end());
   }
   return writers;
 }
 
-void reopen_bridges(const Model& model, Time begin, Lanes& lanes) {
-  for (LaneId lane = 1; lane < model.catalog.lanes.size(); ++lane) {
-    if (model.catalog.lanes[lane].kind == LaneKind::losses) continue;
-    for (const Bridge& bridge : model.summary.bridges(lane, begin, begin)) {
+void reopen_bridges(const Survey& survey, Time begin, Lanes& lanes) {
+  for (LaneId lane = 1; lane < survey.layout.lanes.size(); ++lane) {
+    if (survey.layout.lanes[lane].kind == LaneKind::losses) continue;
+    for (const Bridge& bridge : survey.summary.bridges(lane, begin, begin)) {
       if (bridge.open.begin < begin) lanes.open(lane, bridge.open);
     }
   }
@@ -48,11 +59,11 @@ void reopen_bridges(const Model& model, Time begin, Lanes& lanes) {
 // Makes one lane's drawing from its bridges and from the items between them.
 class Painter {
  public:
-  Painter(const Model& model, LaneId lane, const Window& window)
+  Painter(const Survey& survey, LaneId lane, const Window& window)
       : window_(window),
-        kind_(model.catalog.lanes[lane].kind),
-        known_until_(model.known_until()),
-        bridges_(model.summary.bridges(lane, window.from, window.to)),
+        kind_(survey.layout.lanes[lane].kind),
+        known_until_(survey.known_until()),
+        bridges_(survey.summary.bridges(lane, window.from, window.to)),
         merged_(kind_, window.pixel) {}
 
   LaneKind kind() const { return kind_; }
@@ -96,20 +107,21 @@ double events_to_read(const Summary& summary, const std::vector<Summary::Piece>&
 
 }  // namespace
 
-void Replay::run(const Model& model, Progress& progress) const {
-  const std::vector<Segment>& segments = model.summary.segments();
+void Replay::run(const Survey& survey, Progress& progress) const {
+  const std::vector<Segment>& segments = survey.summary.segments();
   Time now = segments[first].begin;
-  const Selection selection = model.selection_of(first, end);
-  Feed feed(model.timeline, selection, progress, writers_of(model, lanes));
-  Lanes state(model.catalog, now);
+  const Selection selection = survey.selection_of(first, end);
+  Feed feed(survey.timeline, selection, progress, writers_of(survey, lanes));
+  Lanes state(survey.layout, now);
   state.keep_only(take_items ? lanes : std::span<const LaneId>());
-  reopen_bridges(model, now, state);
-  Arranger arranger(model.timeline, model.catalog, nullptr, state, now, segments[first].carry);
+  reopen_bridges(survey, now, state);
+  Arranger arranger(survey.timeline, feed.directory(), survey.layout, nullptr, nullptr, state,
+                    segments[first].checkpoint);
 
   std::size_t current = first;
   const auto end_segment = [&] {
-    if (!model.machine_ends.empty() && current + 1 == segments.size()) {
-      state.cut_all(model.machine_ends);
+    if (!survey.machine_ends.empty() && current + 1 == segments.size()) {
+      state.cut_all(survey.machine_ends);
     }
     state.end_segment(segments[current++].end, take_items, [](LaneId, const Bridge&) {});
   };
@@ -119,7 +131,7 @@ void Replay::run(const Model& model, Progress& progress) const {
       const Event& event = feed.chunk.events[index];
       // A loss that reaches into the first segment has had its effect.
       if (first != 0 && event.ts < selection.from) continue;
-      now = std::max(now, model.time_of(event.ts));
+      now = std::max(now, survey.time_of(event.ts));
       while (current + 1 < end && now >= segments[current].end) end_segment();
       if (watch && now >= watch_from) {
         effects.touches.clear();
@@ -128,7 +140,7 @@ void Replay::run(const Model& model, Progress& progress) const {
       }
       const Thread& author = *feed.chunk.authors[index];
       if (event.type->kind == Kind::lost) {
-        arranger.add_loss(event, now, std::max(now, model.loss_end(event)));
+        arranger.add_loss(event, now, std::max(now, survey.loss_end(event)));
       } else {
         arranger.add(event, author, now, feed.is_wanted(index));
       }
@@ -138,12 +150,13 @@ void Replay::run(const Model& model, Progress& progress) const {
   while (current < end) end_segment();
 }
 
-void Window::draw(const Model& model, std::span<const LaneId> lanes, Progress& progress) {
+void Window::draw(const Survey& survey, std::span<const LaneId> lanes, Progress& progress) {
   std::unordered_map<LaneId, Painter> painters;
-  for (const LaneId lane : lanes) painters.try_emplace(lane, model, lane, *this);
-  const std::vector<Summary::Piece> pieces = model.summary.cover(from, to, lanes, 2 * pixel - 1);
-  const double to_read = events_to_read(model.summary, pieces);
-  is_coarse = to_read != 0 && to_read * cost_of_replay(model, lanes) > static_cast<double>(reading);
+  for (const LaneId lane : lanes) painters.try_emplace(lane, survey, lane, *this);
+  const std::vector<Summary::Piece> pieces = survey.summary.cover(from, to, lanes, 2 * pixel - 1);
+  const double to_read = events_to_read(survey.summary, pieces);
+  is_coarse =
+      to_read != 0 && to_read * cost_of_replay(survey, lanes) > static_cast<double>(reading);
 
   std::vector<Item> items;
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece) {
@@ -160,7 +173,7 @@ void Window::draw(const Model& model, std::span<const LaneId> lanes, Progress& p
     const auto paint = [&](LaneId lane, std::span<const Item> exact) {
       painters.at(lane).add(exact);
     };
-    Replay{first, piece->end, lanes, paint}.run(model, progress);
+    Replay{first, piece->end, lanes, paint}.run(survey, progress);
   }
   drawings.clear();
   for (const LaneId lane : lanes) drawings.push_back({lane, painters.at(lane).finish()});

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "view/model.h"
+#include "view/survey.h"
 
 namespace weft::view {
 
@@ -28,7 +28,7 @@ struct Replay {
   std::function<bool(const Happening&)> watch;
   Time watch_from = 0;
 
-  void run(const Model& model, Progress& progress) const;
+  void run(const Survey& survey, Progress& progress) const;
 };
 
 // A lane's items in a window.
@@ -46,7 +46,7 @@ struct Window {
   std::vector<Drawing> drawings;
 
   // Fills `is_coarse`, and `drawings` in the order of `lanes`, which must be distinct.
-  void draw(const Model& model, std::span<const LaneId> lanes, Progress& progress);
+  void draw(const Survey& survey, std::span<const LaneId> lanes, Progress& progress);
 };
 
 }  // namespace weft::view

@@ -55,19 +55,21 @@ std::vector<std::string> ProblemLog::messages() const {
 }
 
 void Routes::write_status(JsonWriter& out) const {
-  const Builder::Lease model = builder_.lease();
+  const Builder::Lease survey = builder_.lease();
   const std::string title =
-      joined(model->timeline.inputs, ", ", [](const Input& input) { return input.name; });
-  out.member("title", title).member("origin", std::to_string(model->origin));
-  out.member("end", model->end).member("built", model->summary.end()).member("done", model->done);
-  out.member("progress", model->done ? 1.0 : builder_.progress());
-  out.member("events", model->events).member("lost", model->lost).member("gaps", model->gaps);
-  out.member("in_nanoseconds", in_nanoseconds(model->timeline));
-  out.member("tracks_version", model->catalog.version).member("damaged", problems_.saw_damage());
-  if (!model->error.empty()) out.member("error", model->error);
+      joined(survey->timeline.inputs, ", ", [](const Input& input) { return input.name; });
+  out.member("title", title).member("origin", std::to_string(survey->origin));
+  out.member("end", survey->end)
+      .member("built", survey->summary.end())
+      .member("done", survey->done);
+  out.member("progress", survey->done ? 1.0 : builder_.progress());
+  out.member("events", survey->events).member("lost", survey->lost).member("gaps", survey->gaps);
+  out.member("in_nanoseconds", in_nanoseconds(survey->timeline));
+  out.member("tracks_version", survey->layout.version).member("damaged", problems_.saw_damage());
+  if (!survey->error.empty()) out.member("error", survey->error);
   out.key("problems").open('[');
   std::vector<std::string> messages = log_.messages();
-  if (model->end > kLatestExact) {
+  if (survey->end > kLatestExact) {
     messages.emplace_back(
         "the events span more than 104 days, and later ones are not drawn at their exact "
         "times\nView one trace at a time, or choose a part with --from and --to.");

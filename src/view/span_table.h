@@ -1,10 +1,10 @@
 #pragma once
 
-#include <span>
+#include <bit>
+#include <string>
 #include <vector>
 
-#include "analysis/histogram.h"
-#include "timeline/spans.h"
+#include "analysis/stats.h"
 
 namespace weft::view {
 
@@ -13,30 +13,44 @@ class SpanTable {
  public:
   struct Bucket {
     std::uint64_t count = 0;
-    Span slowest{};
+    std::int64_t begin = 0;  // of the slowest
+    std::int64_t duration = -1;
   };
   struct Row {
-    Histogram durations;
+    std::string name;
+    SpanStats stats;
     std::vector<Bucket> buckets;  // four to a power of two
   };
 
   // The least duration in a bucket.
-  static std::uint64_t floor_of(std::size_t bucket);
+  static std::uint64_t floor_of(std::size_t bucket) {
+    const std::size_t dropped = std::max<std::size_t>(bucket >> kBits, 1) - 1;
+    return (bucket - (dropped << kBits)) << dropped;
+  }
 
-  explicit SpanTable(const Timeline& timeline) : directory_(timeline), pairer_(directory_) {}
+  // A tracker numbers names in the order of their first events.
+  void name(const Span& span, const Event& event) {
+    if (span.name == rows.size()) rows.push_back({event.type->name});
+  }
+  void add_open(const Span& span) { rows[span.name].stats.add(span, 0); }
+  void add(const Span& span, const Event& end) {
+    name(span, end);
+    Row& row = rows[span.name];
+    if (!row.stats.add(span, end.ts)) return;
+    const std::int64_t duration = span.duration_until(end.ts);
+    const std::size_t dropped =
+        std::bit_width(static_cast<std::uint64_t>(duration) >> kBits | 1) - 1;
+    const std::size_t place = (dropped << kBits) + (duration >> dropped);
+    if (place >= row.buckets.size()) row.buckets.resize(place + 1);
+    Bucket& bucket = row.buckets[place];
+    ++bucket.count;
+    if (duration > bucket.duration) bucket = {bucket.count, span.begin, duration};
+  }
 
-  void add(std::span<const Event> events, bool wanted);
-  void finish() { pairer_.finish(); }
-
-  // Each name has the row at its place.
-  const std::vector<SpanPairer::Name>& names() const { return pairer_.names(); }
-  const std::vector<Row>& rows() const { return rows_; }
+  std::vector<Row> rows;  // by Span::name
 
  private:
-  ThreadDirectory directory_;
-  SpanPairer pairer_;
-  std::vector<Span> completed_;
-  std::vector<Row> rows_;
+  static constexpr unsigned kBits = 2;
 };
 
 }  // namespace weft::view

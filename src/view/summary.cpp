@@ -58,7 +58,7 @@ std::vector<LaneId> Tile::lanes() const {
 }
 
 void Summary::add_bridge(LaneId lane, const Bridge& bridge) {
-  bridges_.resize(catalog_.lanes.size());
+  bridges_.resize(layout_.lanes.size());
   std::vector<Bridge>& bridges = bridges_[lane];
   if (!bridges.empty() && bridges.back().end == Bridge::kNotYet) {
     bridges.back() = bridge;
@@ -74,9 +74,9 @@ void Summary::add(Segment segment, Lanes& lanes) {
   lanes.end_segment(
       segment.end,
       [&](LaneId lane, std::span<const Item> items) {
-        Coalescer merged(catalog_.lanes[lane].kind, grain);
+        Coalescer merged(layout_.lanes[lane].kind, grain);
         for (const Item& item : items) merged.add(item);
-        tile.add(lane, catalog_.lanes[lane].kind, merged.items);
+        tile.add(lane, layout_.lanes[lane].kind, merged.items);
       },
       [&](LaneId lane, const Bridge& bridge) { add_bridge(lane, bridge); });
   segments_.push_back(std::move(segment));
@@ -107,7 +107,7 @@ Tile Summary::join_last_tiles(std::size_t level) const {
   Tile joined;
   std::vector<Item> items;
   for (const LaneId lane : lanes) {
-    const LaneKind kind = catalog_.lanes[lane].kind;
+    const LaneKind kind = layout_.lanes[lane].kind;
     items.clear();
     for (const Tile& tile : tiles) tile.unpack(lane, kind, items);
     Coalescer merged(kind, grain);

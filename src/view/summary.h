@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "view/arranger.h"
+#include "model/model.h"
+#include "view/lanes.h"
 
 namespace weft::view {
 
@@ -13,7 +14,7 @@ struct Segment {
   Time begin = 0;
   Time end = 0;  // exclusive
   std::uint64_t events = 0;
-  Carry carry;
+  Model::Checkpoint checkpoint;  // at its begin
 };
 
 // The items within some consecutive segments, merged to a few hundred a lane.
@@ -57,8 +58,8 @@ class Summary {
     bool is_sharp;
   };
 
-  Summary(const Catalog& catalog, std::size_t most_bytes)
-      : catalog_(catalog), most_bytes_(most_bytes) {}
+  Summary(const Layout& layout, std::size_t most_bytes)
+      : layout_(layout), most_bytes_(most_bytes) {}
 
   // Takes what `lanes` made of the next segment.
   void add(Segment segment, Lanes& lanes);
@@ -88,7 +89,7 @@ class Summary {
   Tile join_last_tiles(std::size_t level) const;
   void keep_to_budget();
 
-  const Catalog& catalog_;
+  const Layout& layout_;
   const std::size_t most_bytes_;
   std::vector<Segment> segments_;
   std::vector<Level> levels_;

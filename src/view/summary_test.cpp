@@ -5,29 +5,12 @@
 #include <numeric>
 #include <random>
 
+#include "timeline/testing.h"
 #include "view/builder.h"
 #include "view/replay.h"
 
 namespace weft::view {
 namespace {
-
-class FakeType final : public EventType {
- public:
-  // Each field is the next 32-bit integer.
-  FakeType(const char* title, Kind of, const std::vector<std::string>& names) {
-    name = title;
-    kind = of;
-    for (const std::string& field : names) {
-      const auto place = static_cast<std::uint32_t>(fields.size());
-      const auto role = field == "id" ? Field::Role::span_id : Field::Role::payload;
-      fields.push_back({field, Value::Type::signed_integer, role, false, 4, std::endian::native,
-                        4 * place, place});
-    }
-  }
-
- private:
-  Value decode_field(const Event&, const Field&, std::string&) const override { return {}; }
-};
 
 class FakeSource final : public Source {
  public:
@@ -48,7 +31,7 @@ class FakeSource final : public Source {
 };
 
 // Events of every kind in no sensible order, with ties, long pauses and losses, on two CPUs.
-class RandomTrace final : public Trace {
+class RandomTrace final : public FakeTrace {
  public:
   RandomTrace(Domain domain, std::uint32_t place, int events, std::mt19937& random) {
     index = place;
@@ -65,14 +48,12 @@ class RandomTrace final : public Trace {
     }
   }
 
-  const std::vector<const EventType*>& types() const override { return types_; }
   std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
     std::vector<std::unique_ptr<Source>> sources;
     sources.reserve(events_.size());
     for (const auto& events : events_) sources.push_back(std::make_unique<FakeSource>(events));
     return sources;
   }
-  std::string describe() const override { return {}; }
 
  private:
   using Names = std::vector<std::string>;
@@ -113,7 +94,6 @@ class RandomTrace final : public Trace {
   }
 
   std::deque<FakeType> own_types_;
-  std::vector<const EventType*> types_;
   std::array<Stream, 2> streams_;
   std::array<Packet, 2> packets_;
   std::array<std::vector<Event>, 2> events_;
@@ -130,17 +110,17 @@ Timeline random_timeline(int events, std::mt19937& random) {
   return timeline;
 }
 
-// A finished model.
+// A finished survey.
 struct Built {
   Built(const Timeline& timeline, const Limits& limits)
-      : builder(timeline, all, limits), model(*builder.lease_past(INT64_MAX, progress)) {}
+      : builder(timeline, all, limits), survey(*builder.lease_past(INT64_MAX, progress)) {}
 
   Window draw(Window window, std::span<const LaneId> lanes) {
-    window.draw(model, lanes, progress);
+    window.draw(survey, lanes, progress);
     return window;
   }
   std::vector<LaneId> all_lanes() const {
-    std::vector<LaneId> lanes(model.catalog.lanes.size() - 1);
+    std::vector<LaneId> lanes(survey.layout.lanes.size() - 1);
     std::iota(lanes.begin(), lanes.end(), 1);
     return lanes;
   }
@@ -148,7 +128,7 @@ struct Built {
   Selection all;
   Progress progress;
   Builder builder;
-  const Model& model;
+  const Survey& survey;
 };
 
 // Items at one time are in no particular order.
@@ -175,13 +155,13 @@ TEST(Summary, WhereSegmentsAreCutChangesNoItem) {
     const Timeline timeline = random_timeline(2000, random);
     Built whole(timeline, {});
     Built cut(timeline, {.segment_events = 40, .tile_bytes = seed % 2 == 0 ? 0 : SIZE_MAX});
-    ASSERT_EQ(whole.model.summary.segments().size(), 1);
-    ASSERT_GT(cut.model.summary.segments().size(), 64);
+    ASSERT_EQ(whole.survey.summary.segments().size(), 1);
+    ASSERT_GT(cut.survey.summary.segments().size(), 64);
     const std::vector<LaneId> lanes = whole.all_lanes();
     ASSERT_EQ(cut.all_lanes(), lanes);
     const std::vector<Drawing> all = whole.draw({0, kLatest, 0, UINT64_MAX}, lanes).drawings;
     for (int round = 0; round < 60; ++round) {
-      const Time from = round == 0 ? 0 : random() % whole.model.end;
+      const Time from = round == 0 ? 0 : random() % whole.survey.end;
       const Time to = round == 0 ? kLatest : from + random() % 30'000;
       const std::size_t first = round % 2 == 0 ? 0 : random() % lanes.size();
       const auto some = std::span(lanes).subspan(first, round % 2 == 0 ? lanes.size() : 1);
@@ -191,7 +171,7 @@ TEST(Summary, WhereSegmentsAreCutChangesNoItem) {
                       [&](const Item& item) { return item.end < from || item.begin > to; });
         ASSERT_EQ(exact_items(drawn), exact_items(expected))
             << "seed " << seed << ", round " << round << ", lane " << drawn.lane << " of kind "
-            << static_cast<int>(cut.model.catalog.lanes[drawn.lane].kind);
+            << static_cast<int>(cut.survey.layout.lanes[drawn.lane].kind);
       }
     }
   }
@@ -201,12 +181,12 @@ TEST(Summary, KeepsToItsBudgetAndStillCountsEveryItem) {
   std::mt19937 random(1);
   const Timeline timeline = random_timeline(30'000, random);
   Built full(timeline, {.segment_events = 200});
-  const std::size_t budget = full.model.summary.tile_bytes() / 3;
+  const std::size_t budget = full.survey.summary.tile_bytes() / 3;
   Built lean(timeline, {.segment_events = 200, .tile_bytes = budget});
-  EXPECT_LE(lean.model.summary.tile_bytes(), budget);
+  EXPECT_LE(lean.survey.summary.tile_bytes(), budget);
 
   const std::vector<LaneId> lanes = full.all_lanes();
-  const Time end = full.model.end;
+  const Time end = full.survey.end;
   const Window exact = full.draw({0, end, 0, UINT64_MAX}, lanes);
   constexpr Time kPixels = 50;
   const Window wide = lean.draw({0, end, end / kPixels + 1, 0}, lanes);

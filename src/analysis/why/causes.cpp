@@ -1,4 +1,4 @@
-// What follows from an account: its totals, its main span, and the roots of its chains.
+// What follows from a breakdown: its totals, its main span, and the roots of its chains.
 
 #include <algorithm>
 #include <map>
@@ -24,15 +24,15 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
 void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vector<Cause>& roots) {
   Cause own{kind, item.who, item.ns, chain.syscall, "", chain.through};
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
-  const TimeAccount* account = item.agents_account.get();
-  if (account != nullptr) {
-    const SpanTime* span = main_span(account->spans);
-    if (span != nullptr && span->ns >= account->ns / kPartOfWait) own.span = span->name;
+  const Breakdown* breakdown = item.agents_breakdown.get();
+  if (breakdown != nullptr) {
+    const SpanTime* span = main_span(breakdown->spans);
+    if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait) own.span = span->name;
   }
-  if (account != nullptr && kind == Cause::Kind::woken) {
+  if (breakdown != nullptr && kind == Cause::Kind::woken) {
     Cause longer = chain;
     longer.through.push_back(item.who);
-    for (const Item& inner : account->items) {
+    for (const Item& inner : breakdown->items) {
       const std::optional<Cause::Kind> inner_kind = kind_of(inner);
       if (!inner_kind || inner_kind == Cause::Kind::irq || inner.ns < item.ns / kPartOfWait)
         continue;
@@ -45,18 +45,7 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
 
 }  // namespace
 
-std::string_view name_of(Share share) {
-  constexpr std::array kNames = {"unknown", "stolen",   "interrupted",
-                                 "running", "runnable", "blocked"};
-  return kNames.at(static_cast<std::size_t>(share));
-}
-
-std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"preempted", "woken", "irq", "stolen"};
-  return kNames.at(static_cast<std::size_t>(kind));
-}
-
-std::int64_t TimeAccount::total(Share share) const {
+std::int64_t Breakdown::total(Share share) const {
   std::int64_t sum = 0;
   for (const Item& item : items) sum += item.share == share ? item.ns : 0;
   return sum;
@@ -73,13 +62,13 @@ const SpanTime* main_span(const SpanTree& spans) {
 }
 
 const SpanTime* Explanation::longest_wait() const {
-  const SpanTime* span = main_span(account.spans);
+  const SpanTime* span = main_span(breakdown.spans);
   return span != nullptr && span->has_ended && span->ns >= duration() / 2 ? span : nullptr;
 }
 
-std::vector<Cause> root_causes(const TimeAccount& account) {
+std::vector<Cause> root_causes(const Breakdown& breakdown) {
   std::vector<Cause> roots;
-  for (const Item& item : account.items) {
+  for (const Item& item : breakdown.items) {
     if (const auto kind = kind_of(item)) add_roots(item, *kind, {.syscall = item.syscall}, roots);
   }
   const auto is_larger = [](const Cause& a, const Cause& b) { return a.ns > b.ns; };

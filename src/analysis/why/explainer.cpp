@@ -2,26 +2,25 @@
 
 #include <algorithm>
 
-#include "analysis/why/window.h"
 #include "base/error.h"
 
 namespace weft {
 namespace why {
 namespace {
 
-// An item is followed if it is at least such a part of the subject, and of its own account.
+// An item is followed if it is at least such a part of the subject, and of its own breakdown.
 constexpr std::int64_t kPartOfSubject = 20;
-constexpr std::int64_t kPartOfAccount = 5;
-// Each thread in a lock's queue is one more account.
-constexpr unsigned kMostAccounts = 128;
-// Each account that shares a reading may take some megabytes meanwhile.
+constexpr std::int64_t kPartOfBreakdown = 5;
+// Each thread in a lock's queue is one more breakdown.
+constexpr unsigned kMostBreakdowns = 128;
+// Each breakdown that shares a reading may take some megabytes meanwhile.
 constexpr std::size_t kMostTogether = 8;
 constexpr std::uint64_t kLeastEventLimit = 20'000'000;
 
 // Whoever holds what the subject waits for is in another span than the subject, for most of the
 // wait, and is done about when the wait ends.
 std::optional<std::int64_t> ended_before(const Explanation& waiter, const SpanTime& span) {
-  const SpanTree& own = waiter.account.spans;
+  const SpanTree& own = waiter.breakdown.spans;
   const SpanTime* wait = waiter.longest_wait();
   const std::int64_t ns = wait != nullptr ? wait->ns : waiter.duration();
   const auto is_same = [&](const SpanTime& other) { return other.name == span.name; };
@@ -51,24 +50,25 @@ void Explainer::read_main_fields(SpanTree& spans) {
   if (spans.empty()) return;
   SpanTime& span = spans[main_span(spans) - spans.data()];
   if (span.count != 1 || span.longest.name.empty()) return;
-  const std::optional<SpanEvents> events = read_span(
-      accountant_.timeline(), span.longest, accountant_.directory(), accountant_.progress());
+  const std::optional<SpanEvents> events =
+      read_span(inquirer_.timeline(), span.longest, inquirer_.directory(), inquirer_.progress());
   if (events) span.fields = events->fields;
 }
 
 std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64_t least_ns,
                                                       unsigned depth) {
   std::vector<Leads> groups;
-  for (std::size_t i = 0; i < answer.account.items.size() && accounts_left_ != 0; ++i) {
-    Item& item = answer.account.items[i];
+  for (std::size_t i = 0; i < answer.breakdown.items.size() && breakdowns_left_ != 0; ++i) {
+    Item& item = answer.breakdown.items[i];
     Question& question = answer.follow_ups[i];
-    if (item.ns < least_ns || (depth != 0 && item.ns < answer.account.ns / kPartOfAccount)) break;
+    if (item.ns < least_ns || (depth != 0 && item.ns < answer.breakdown.ns / kPartOfBreakdown))
+      break;
     // A preemptor was running, so only its spans can add to the answer.
     if (question.ranges.empty() ||
-        (item.share != Share::blocked && !accountant_.has_programs(question.machine))) {
+        (item.share != Share::blocked && !inquirer_.has_programs(question.machine))) {
       continue;
     }
-    --accounts_left_;
+    --breakdowns_left_;
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Leads& leads) {
       return leads.questions[0].machine == question.machine && leads.items.size() < kMostTogether;
     });
@@ -82,22 +82,22 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
 
 void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
   for (const Leads& leads : choose_leads(answer, least_ns, depth)) {
-    if (accountant_.events_read() > event_limit_) return;
-    std::vector<Answer> answers = accountant_.answer_together(leads.questions);
+    if (inquirer_.events_read() > event_limit_) return;
+    std::vector<Answer> answers = inquirer_.answer_together(leads.questions);
     for (std::size_t i = 0; i < answers.size(); ++i) {
       Item& item = *leads.items[i];
       Answer next = std::move(answers[i]);
-      read_main_fields(next.account.spans);
+      read_main_fields(next.breakdown.spans);
       if (item.share == Share::blocked) follow(next, least_ns, depth + 1);
       answer.saw_loss = answer.saw_loss || next.saw_loss;
-      if (item.who.comm.empty()) item.who.comm = next.account.who.comm;
-      item.agents_account = std::make_shared<TimeAccount>(std::move(next.account));
+      if (item.who.comm.empty()) item.who.comm = next.breakdown.who.comm;
+      item.agents_breakdown = std::make_shared<Breakdown>(std::move(next.breakdown));
     }
   }
 }
 
 Explanation Explainer::explain(const Subject& subject, Depth depth) {
-  const Timeline& timeline = accountant_.timeline();
+  const Timeline& timeline = inquirer_.timeline();
   if (std::int64_t duration = 0; subject.part >= timeline.parts.size() ||
                                  __builtin_sub_overflow(subject.end, subject.begin, &duration) ||
                                  duration < 0) {
@@ -115,34 +115,33 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
                     .is_patient = subject.name.empty()};
   std::optional<SpanEvents> events;
   if (!subject.name.empty()) {
-    events = read_span(timeline, subject, accountant_.directory(), accountant_.progress());
+    events = read_span(timeline, subject, inquirer_.directory(), inquirer_.progress());
     if (!events) fail("no {} begins at {} in thread {}", subject.name, subject.begin, subject.tid);
     question.tid = events->ender->shown_tid();
     question.has_kernel_tid = events->ender->tid != kNoThread;
     question.parent = events->has_id ? nullptr : &subject;
   }
 
-  const std::uint64_t read_before = accountant_.events_read();
-  Answer answer = accountant_.answer(question);
+  const std::uint64_t read_before = inquirer_.events_read();
+  Answer answer = inquirer_.answer(question);
   if (depth == Depth::full) {
-    const std::uint64_t read = accountant_.events_read();
-    accounts_left_ = kMostAccounts;
+    const std::uint64_t read = inquirer_.events_read();
+    breakdowns_left_ = kMostBreakdowns;
     event_limit_ = read + std::max(kLeastEventLimit, 3 * (read - read_before));
     follow(answer, std::max<std::int64_t>(explanation.duration() / kPartOfSubject, 1), 0);
-    read_main_fields(answer.account.spans);
+    read_main_fields(answer.breakdown.spans);
   }
-  explanation.account = std::move(answer.account);
-  explanation.who = explanation.account.who;
+  explanation.breakdown = std::move(answer.breakdown);
+  explanation.who = explanation.breakdown.who;
   if (events) {
-    if (!events->ender->comm.empty()) explanation.account.who.comm = events->ender->comm;
+    if (!events->ender->comm.empty()) explanation.breakdown.who.comm = events->ender->comm;
     const Thread& beginner = *events->beginner;
     explanation.who = beginner.shown_tid() == question.tid
-                          ? explanation.account.who
+                          ? explanation.breakdown.who
                           : Who{machine.name, beginner.comm, beginner.shown_tid()};
-    explanation.fields = std::move(events->fields);
-    explanation.json_fields = std::move(events->json_fields);
+    explanation.fields = events->fields;
   }
-  explanation.causes = root_causes(explanation.account);
+  explanation.causes = root_causes(explanation.breakdown);
   explanation.meanwhile = std::move(answer.bystanders);
   rank_bystanders(explanation);
   if (!explanation.meanwhile.empty()) read_main_fields(explanation.meanwhile[0].spans);

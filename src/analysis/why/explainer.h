@@ -1,15 +1,15 @@
 #pragma once
 
-#include "analysis/why/accountant.h"
+#include "analysis/why/inquirer.h"
 
 namespace weft::why {
 
-// Explains subjects of one timeline, by following their accounts back from thread to thread.
+// Explains subjects of one timeline, by following their breakdowns back from thread to thread.
 class Explainer {
  public:
-  Explainer(const Timeline& timeline, Progress& progress) : accountant_(timeline, progress) {}
+  Explainer(const Timeline& timeline, Progress& progress) : inquirer_(timeline, progress) {}
 
-  // A shallow explanation has only the subject's own account.
+  // A shallow explanation has only the subject's own breakdown.
   enum class Depth : std::uint8_t { shallow, full };
   Explanation explain(const Subject& subject, Depth depth);
 
@@ -24,9 +24,9 @@ class Explainer {
   void follow(Answer& answer, std::int64_t least_ns, unsigned depth);
   void read_main_fields(SpanTree& spans);
 
-  Accountant accountant_;
+  Inquirer inquirer_;
   // What following may still cost in this explanation.
-  unsigned accounts_left_ = 0;
+  unsigned breakdowns_left_ = 0;
   std::uint64_t event_limit_ = 0;
 };
 

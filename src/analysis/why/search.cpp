@@ -7,10 +7,10 @@
 
 #include "analysis/histogram.h"
 #include "analysis/why/explainer.h"
-#include "analysis/why/window.h"
-#include "timeline/kernel_actions.h"
+#include "model/scheduler.h"
+#include "model/spans.h"
+#include "timeline/merge.h"
 #include "timeline/picking.h"
-#include "timeline/spans.h"
 
 namespace weft::why {
 namespace {
@@ -96,7 +96,7 @@ bool is_on(const Part& part, const std::optional<ThreadChoice>& choice) {
 }
 
 // Pairs spans and ranks the wanted ones. Pairing must see every begin and end, wanted or not.
-class Search {
+class Search final : SpanListener {
  public:
   Search(const Timeline& timeline, const Selection& selection, const SpanChoice& choice,
          Problems& problems)
@@ -106,30 +106,19 @@ class Search {
         is_picky_(choice.thread || picks_events(selection)),
         directory_(timeline),
         sieve_(timeline, selection),
-        pairer_(directory_),
+        tracker_(directory_, *this),
         ranking_(choice.top) {}
 
   void add(const Event& event) {
     const Kind kind = event.type->kind;
     if (kind == Kind::instant || kind == Kind::counter) return;
     saw_loss_ = saw_loss_ || kind == Kind::lost;
-    pairer_.add({&event, 1}, kind != Kind::lost && is_wanted(event), ended_, event.tid);
-    if (ended_.empty()) return;
-    const Span& span = ended_.front();
-    const Trace& trace = *event.stream().trace;
-    if (span.begin > INT64_MAX - span.duration) [[unlikely]] {
-      report_wrapped(span, trace);
-    } else {
-      ranking_.add(
-          {span.name, trace.index, static_cast<std::int32_t>(span.tag), span.begin, span.duration});
-    }
-    ended_.clear();
+    tracker_.add(event, kind != Kind::lost && is_wanted(event));
   }
 
   Slowest explain_with(Explainer& explainer) {
-    pairer_.finish();
-    Slowest slowest{.saw_loss = saw_loss_, .saw_wrapped = saw_wrapped_};
-    for (const SpanPairer::Name& name : pairer_.names()) slowest.unpaired += name.unmatched;
+    tracker_.for_each_open([&](const Span& span) { unpaired_ += span.is_wanted; });
+    Slowest slowest{.unpaired = unpaired_, .saw_loss = saw_loss_, .saw_wrapped = saw_wrapped_};
     std::map<std::uint32_t, Population> populations;
     for (const Instance& instance : ranking_.take_slowest()) {
       Explanation& explanation = slowest.explanations.emplace_back(
@@ -150,6 +139,18 @@ class Search {
   }
 
  private:
+  void end(const Span& span, const Event& event) override {
+    if (!span.is_wanted) return;
+    const std::int64_t duration = span.duration_until(event.ts);
+    if (span.extent != Span::Extent::whole) {
+      ++unpaired_;
+    } else if (span.begin > INT64_MAX - duration) [[unlikely]] {
+      report_wrapped(span, *event.stream().trace);
+    } else {
+      ranking_.add({span.name, span.part, span.tid, span.begin, duration});
+    }
+  }
+
   bool is_wanted(const Event& event) {
     const bool has_name = choice_.name.empty() || has_name_.get(event.type, [&] {
       return event.type->name == choice_.name;
@@ -165,12 +166,12 @@ class Search {
     problems_.damaged(
         fmt::format("{}: the times of the {} that begins at {} ns wrap around\n"
                     "Its events or its clock are damaged, so that span is left out.",
-                    trace.path, pairer_.names()[span.name].text, span.begin));
+                    trace.path, tracker_.names()[span.name], span.begin));
   }
 
   Subject subject_of(const Instance& instance) const {
     return {instance.part, instance.tid, instance.begin, instance.begin + instance.duration,
-            pairer_.names()[instance.name].text};
+            tracker_.names()[instance.name]};
   }
 
   const Selection& selection_;
@@ -179,35 +180,45 @@ class Search {
   const bool is_picky_;
   ThreadDirectory directory_;
   Sieve sieve_;
-  SpanPairer pairer_;
+  SpanTracker tracker_;
   Ranking ranking_;
   FlatMap<bool> has_name_;
-  std::vector<Span> ended_;
+  std::uint64_t unpaired_ = 0;
   bool saw_loss_ = false;
   bool saw_wrapped_ = false;
 };
 
-// From the first event of a part that names a thread to the last. `first_only` is quicker.
+// From the first event of a part that names a thread to the last. The thread is the last to have
+// the number by `times.to`. What `times` will replace is not looked for.
 std::optional<Subject> life_in(const Timeline& timeline, const Part& part, std::int32_t tid,
-                               bool first_only, Progress& progress) {
+                               const Selection& times, Progress& progress) {
   const Selection all;
   Merge merge = open_part(part, all, progress);
-  KernelDecoder decoder(*part.trace);
+  ThreadTable threads(timeline);
+  Scheduler scheduler(part, part.trace->kernel, threads);
   ThreadDirectory directory(timeline);
-  const auto names_it = [&](const Event& event) {
+  const auto named_in = [&](const Event& event) {
     if (event.stream().domain != Domain::kernel) {
-      return directory.author_of(event).shown_tid() == tid;
+      const Thread& author = directory.author_of(event);
+      return author.shown_tid() == tid ? threads.id_of(event.stream(), author) : kNoThreadId;
     }
-    const KernelAction& action = decoder.decode(event);
-    return action.tid == tid || action.target == tid;
+    const KernelAction& action = scheduler.add(event);
+    const bool names_it = action.tid == tid || (action.target == tid && action.has_target());
+    return names_it ? scheduler.holder_of(tid) : kNoThreadId;
   };
+  const bool needs_first_only = times.from != INT64_MIN && times.to != INT64_MAX;
   std::optional<Subject> life;
-  for (MergedEvents merged; !(life && first_only) && merge.read(merged, kChunkSize);) {
+  ThreadId thread = kNoThreadId;
+  for (MergedEvents merged; merge.read(merged, kChunkSize);) {
     for (const Event& event : merged.events) {
-      if (!names_it(event)) continue;
-      if (!life) life = Subject{part.trace->index, tid, event.ts, event.ts};
+      const ThreadId named = named_in(event);
+      if (named == kNoThreadId) continue;
+      if (life && event.ts >= times.to) return life;
+      if (std::exchange(thread, named) != named)
+        life = {part.trace->index, tid, event.ts, event.ts};
       life->end = std::max(life->end, event.ts);
     }
+    if (life && (needs_first_only || merged.events.back().ts > times.to)) break;
   }
   return life;
 }
@@ -242,14 +253,13 @@ Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
 
 std::optional<Subject> find_thread(const Timeline& timeline, const Selection& selection,
                                    const ThreadChoice& choice, Progress& progress) {
-  const bool has_end = selection.to != INT64_MAX;
   std::optional<Subject> found;
   // A kernel sees all of a thread's life, and its program events only some.
-  for (const auto has_events : {has_switches, has_spans}) {
+  for (const bool in_kernel : {true, false}) {
     for (const Part& part : timeline.parts) {
-      if (!has_events(part) || !is_on(part, choice)) continue;
+      if (!(in_kernel ? has_switches(part) : has_spans(part)) || !is_on(part, choice)) continue;
       if (found && timeline.parts[found->part].machine != part.machine) continue;
-      const std::optional<Subject> life = life_in(timeline, part, choice.tid, has_end, progress);
+      const std::optional<Subject> life = life_in(timeline, part, choice.tid, selection, progress);
       if (!life) continue;
       if (!found) found = life;
       found->begin = std::min(found->begin, life->begin);
@@ -258,7 +268,7 @@ std::optional<Subject> find_thread(const Timeline& timeline, const Selection& se
     if (found) break;
   }
   if (found && selection.from != INT64_MIN) found->begin = selection.from;
-  if (found && has_end) found->end = selection.to;
+  if (found && selection.to != INT64_MAX) found->end = selection.to;
   return found;
 }
 

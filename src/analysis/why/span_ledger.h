@@ -1,27 +1,28 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
-#include <set>
-#include <string>
 #include <vector>
 
 #include "analysis/why.h"
 #include "analysis/why/ranges.h"
-#include "timeline/threads.h"
+#include "model/spans.h"
 
 namespace weft::why {
 
-// Adds up, within some ranges, the time that threads spend in each nesting of scoped spans. Unlike
-// a SpanPairer, it also counts spans that began before its first event or end after its last.
-class SpanLedger {
+// Adds up, within some ranges, the time that threads spend in each nesting of scoped spans. A span
+// that is not whole counts for as long as it is known.
+class SpanLedger final : SpanListener {
  public:
   // Takes the spans of `only`, or else of every thread. Of the thread of `parent`, a scoped span,
   // it takes just those inside it, and those with an id too. All must outlive the ledger.
   SpanLedger(const Ranges& ranges, ThreadDirectory& directory, std::optional<std::int32_t> only,
              const Subject* parent)
-      : ranges_(ranges), directory_(directory), only_(only), parent_(parent) {}
+      : ranges_(ranges),
+        directory_(directory),
+        only_(only),
+        parent_(parent),
+        tracker_(directory, *this) {}
 
   // Takes one machine's program events and losses in time order.
   void add(const Event& event);
@@ -37,15 +38,12 @@ class SpanLedger {
   bool met_loss() const { return met_loss_; }
 
  private:
+  // A span's tag is its node, or one of these. The parent's is kRoot.
   static constexpr std::uint32_t kRoot = UINT32_MAX;
   static constexpr std::uint32_t kUnlisted = kRoot - 1;
 
-  struct Rule {
-    const std::string* name;
-    const Field* id;
-  };
   struct Node {
-    const std::string* name;
+    std::uint32_t name;
     std::uint32_t parent;
     bool has_id;
     std::uint64_t count = 0;
@@ -55,48 +53,32 @@ class SpanLedger {
     std::int64_t longest_end = 0;
     bool longest_has_ended = false;
   };
-  struct Open {
-    const std::string* name;
-    std::uint32_t node;
-    std::int64_t begin;  // INT64_MIN if it was not read
-  };
   enum class Stage : std::uint8_t { plain, before_parent, in_parent, after_parent };
-  struct Stack {
+  struct Tree {
     const Thread* thread = nullptr;
     std::uint32_t part = 0;
     std::int32_t tid = kNoThread;  // as its events have it
     Stage stage = Stage::plain;
-    bool is_opened = false;
     std::vector<Node> nodes;
-    std::vector<Open> opens;
   };
 
-  Stack& stack_of(const Event& event);
-  static std::uint32_t node_of(Stack& stack, const std::string* name, bool has_id);
-  void close(Stack& stack, const Open& open, std::int64_t end, bool has_ended = true);
-  // These stop counting, and do not say that the spans ended.
-  void close_all(Stack& stack, std::int64_t end);
-  void close_all_with_ids(std::int64_t end);
-  void begin_scoped(Stack& stack, const Event& event, const Rule& rule);
-  void end_scoped(Stack& stack, const Event& event, const Rule& rule);
-  void end_unread(Stack& stack, const Event& event, const Rule& rule);
-  void add_with_id(Stack& stack, const Event& event, const Rule& rule);
-  void lose(const Event& event);
-  static void list(const Stack& stack, std::uint32_t parent, std::uint32_t depth, SpanTree& tree);
+  void begin(Span& span, const Event& event) override;
+  void end(const Span& span, const Event& event) override;
+
+  Tree& tree_of(const Span& span);
+  std::uint32_t node_of(Tree& tree, const Span& span) const;
+  void count(Tree& tree, std::uint32_t place, const Span& span, std::int64_t end);
+  void end_only(Tree& tree, const Span& span, std::int64_t end);
+  void list(const Tree& tree, std::uint32_t parent, std::uint32_t depth, SpanTree& spans) const;
 
   const Ranges& ranges_;
   ThreadDirectory& directory_;
   const std::optional<std::int32_t> only_;
   const Subject* const parent_;
-  FlatMap<Rule> rules_;
-  std::set<std::string> names_;
-  FlatMap<Stack> stacks_;
-  std::vector<Stack*> opened_;  // those that have had an open span since the last loss
-  Stack* parents_stack_ = nullptr;
-  std::map<std::pair<const std::string*, std::uint64_t>, Open> by_id_;  // inside the parent
+  SpanTracker tracker_;
+  FlatMap<Tree> trees_;
   std::int64_t lost_until_ = INT64_MIN;
   bool met_loss_ = false;
-  std::string scratch_;
 };
 
 }  // namespace weft::why

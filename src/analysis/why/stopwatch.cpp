@@ -8,50 +8,96 @@ namespace {
 // Time beyond these stays with its direct waker or preemptor, and is not followed further back.
 constexpr std::size_t kMostRanges = 1 << 18;
 
+Agent agent_of(Actor actor) {
+  constexpr std::array kAgents = {Agent::none, Agent::thread, Agent::irq, Agent::softirq};
+  return kAgents.at(static_cast<std::size_t>(actor.kind));
+}
+
+Situation plainly(ThreadState state) {
+  switch (state) {
+    case ThreadState::running:
+      return {Share::running};
+    case ThreadState::runnable:
+      return {Share::runnable};
+    case ThreadState::blocked:
+      return {Share::blocked};
+    case ThreadState::lost:
+      return {Share::unknown, Agent::lost};
+    case ThreadState::missing:
+      return {Share::unknown, Agent::missing};
+    default:
+      return {};
+  }
+}
+
+Situation in_hindsight(Situation situation, const Stint& stint) {
+  if (stint.state != stint.believed) situation = plainly(stint.state);
+  if (stint.state != ThreadState::blocked) return situation;
+  situation.agent = agent_of(stint.waker);
+  situation.id = stint.waker.id;
+  return situation;
+}
+
 }  // namespace
 
-Scheduler::Actor Stopwatch::watch_occupant(const Scheduler::Cpu* cpu) {
+Stopwatch::Stopwatch(const Ranges& ranges, std::int32_t tid, Scheduler& own, const Machine& machine,
+                     Scheduler* host)
+    : ranges_(ranges),
+      tid_(tid),
+      own_(own),
+      machine_(machine),
+      host_(host),
+      thread_(own.holder_of(tid)),
+      state_(own.status_of(thread_).state) {}
+
+inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& scheduler, CpuId cpu) {
+  watched_in_ = cpu != kNoCpuId ? &scheduler : nullptr;
+  if (cpu == kNoCpuId) return {share};
+  const Scheduler::Cpu& occupied = scheduler.cpus()[cpu];
   watched_ = cpu;
-  if (cpu == nullptr) return {};
-  watched_breaks_ = cpu->breaks;
-  if (cpu->current == nullptr) return {};
-  return {cpu->current->tid == 0 ? Agent::idle : Agent::thread, cpu->current->tid};
+  watched_breaks_ = occupied.breaks;
+  if (occupied.current == kNoThreadId) return {share};
+  return occupied.tid == 0 ? Situation{share, Agent::idle}
+                           : Situation{share, Agent::thread, occupied.current};
 }
 
-void Stopwatch::consult_host(Situation& situation) {
-  const std::int32_t tid = machine_.thread_of_vcpu(task_.cpu->number);
+void Stopwatch::consult_host(Situation& situation, CpuId cpu) {
+  const std::int32_t tid = machine_.thread_of_vcpu(own_.cpus()[cpu].number);
   if (tid == kNoThread) return;
-  const Scheduler::Task& vcpu = host_->task(tid);
-  const State state = host_->state_of(vcpu);
-  if (state == State::lost) {
-    situation = {Share::unknown, {Agent::lost}};
-    watched_ = nullptr;
+  const ThreadId thread = host_->holder_of(tid);
+  const Scheduler::Status& vcpu = host_->status_of(thread);
+  if (vcpu.state == ThreadState::lost) {
+    situation = plainly(vcpu.state);
+    watched_in_ = nullptr;
   } else if (host_has_ended_) {
     return;
-  } else if (state == State::runnable) {
-    situation = {Share::stolen, watch_occupant(vcpu.cpu)};
-  } else if (state == State::blocked && state_ == State::running) {
-    situation = {Share::stolen, {Agent::host_wait, tid}};
-  } else if (state == State::running && vcpu.has_left_guest && situation.share == Share::running) {
-    situation = {Share::running, {Agent::hypervisor}};
+  } else if (vcpu.state == ThreadState::runnable) {
+    situation = behind_occupant(Share::stolen, *host_, vcpu.cpu);
+  } else if (vcpu.state == ThreadState::blocked && state_ == ThreadState::running) {
+    situation = {Share::stolen, Agent::host_wait, thread};
+  } else if (vcpu.state == ThreadState::running && vcpu.has_left_guest &&
+             situation.share == Share::running) {
+    situation = {Share::running, Agent::hypervisor};
   }
 }
 
-inline Situation Stopwatch::situation() {
-  watched_ = nullptr;
+[[gnu::always_inline]] inline Situation Stopwatch::situation() {
+  watched_in_ = nullptr;
+  const Scheduler::Status& status = own_.status_of(thread_);
   Situation found;
-  if (state_ == State::running) {
-    const Scheduler::Actor interrupt = task_.cpu->interrupt();
-    found = interrupt.agent != Agent::none ? Situation{Share::interrupted, interrupt}
-                                           : Situation{Share::running, {}, task_.syscall};
-  } else if (state_ == State::runnable) {
-    found = {Share::runnable, watch_occupant(task_.cpu)};
-  } else if (state_ == State::blocked) {
-    return {Share::blocked, {}, task_.syscall, task_.is_uninterruptible};
+  if (state_ == ThreadState::running) {
+    const Actor interrupt = status.cpu != kNoCpuId ? own_.cpus()[status.cpu].interrupt() : Actor{};
+    found = interrupt.kind != Actor::Kind::none
+                ? Situation{Share::interrupted, agent_of(interrupt), interrupt.id}
+                : Situation{Share::running, Agent::none, 0, status.syscall};
+  } else if (state_ == ThreadState::runnable) {
+    found = behind_occupant(Share::runnable, own_, status.cpu);
+  } else if (state_ == ThreadState::blocked) {
+    return {Share::blocked, Agent::none, 0, status.syscall, status.letter == 'D'};
   } else {
-    return {Share::unknown, {state_ == State::lost ? Agent::lost : Agent::none}};
+    return plainly(state_);
   }
-  if (host_ != nullptr && task_.cpu != nullptr) consult_host(found);
+  if (host_ != nullptr && status.cpu != kNoCpuId) consult_host(found, status.cpu);
   return found;
 }
 
@@ -64,40 +110,23 @@ void Stopwatch::hold_until(std::int64_t now) {
   if (held == held_.end()) held = held_.insert(held, {situation_, 0, 0});
   held->ns += ns;
   ++held->count;
-  const bool may_be_followed = situation_.actor.agent == Agent::thread ||
-                               state_ == State::blocked || state_ == State::unseen;
+  const bool may_be_followed = situation_.agent == Agent::thread ||
+                               state_ == ThreadState::blocked || state_ == ThreadState::unseen;
   if (may_be_followed && kept_ranges_ + held_ranges_.size() < kMostRanges) {
     held_ranges_.push_back({static_cast<std::size_t>(held - held_.begin()), since, now});
   }
 }
 
-Situation Stopwatch::in_hindsight(Situation situation) const {
-  const State implied = task_.came_from;
-  if (state_ == State::lost || state_ == State::ended) return situation;
-  if (state_ == State::unseen) {
-    // The first event of a thread says what it did since the events began, if none was lost.
-    if (turn_ != 0) return {Share::unknown, {Agent::missing}};
-    if (implied == State::blocked) return {Share::blocked, task_.waker};
-    if (implied == State::running) return {Share::running};
-    if (implied == State::runnable && own_.seen().wakeups) return {Share::runnable};
-    return situation;
-  }
-  if (state_ == State::blocked && implied == State::blocked) situation.actor = task_.waker;
-  // Where wake-ups are not recorded, a blocked thread goes straight to running.
-  const bool agrees = implied == state_ || (state_ == State::blocked && implied == State::runnable);
-  return agrees ? situation : Situation{Share::unknown, {Agent::missing}};
-}
-
-void Stopwatch::end_stint(bool by_event) {
+void Stopwatch::end_stint(const Stint* stint) {
   for (Held& held : held_) {
-    if (by_event) held.situation = in_hindsight(held.situation);
+    if (stint != nullptr) held.situation = in_hindsight(held.situation, *stint);
     Tally& tally = tallies_[held.situation];
     tally.ns += held.ns;
     tally.count += held.count;
   }
   for (const HeldRange& range : held_ranges_) {
     const Situation& situation = held_[range.held].situation;
-    if (situation.actor.agent != Agent::thread) continue;
+    if (situation.agent != Agent::thread) continue;
     Ranges& kept = tallies_[situation].ranges;
     kept_ranges_ -= kept.size();
     kept.append(ranges_, range.begin, range.end);
@@ -107,32 +136,41 @@ void Stopwatch::end_stint(bool by_event) {
   held_ranges_.clear();
 }
 
-void Stopwatch::update(std::int64_t now) {
-  // Whoever was taken to be in the way has left at some unknown time, and others may have followed.
-  if (watched_ != nullptr && watched_->breaks != watched_breaks_) situation_.actor = {};
-  const State state = own_.state_of(task_);
-  if (state != state_ || task_.turn != turn_) {
-    hold_until(now);
-    end_stint(task_.turn != turn_);
-    state_ = state;
-    turn_ = task_.turn;
-    situation_ = situation();
-  } else if (state_ != State::running && state_ != State::runnable) {
-    return;
-  } else if (const Situation next = situation(); next != situation_) {
-    hold_until(now);
-    situation_ = next;
-  }
+[[gnu::noinline]] void Stopwatch::begin_stint(std::int64_t now) {
+  stint_begin_ = now;
+  state_ = own_.status_of(thread_).state;
+  situation_ = situation();
 }
 
-bool Stopwatch::is_settled() const {
-  const bool awaits_event = state_ == State::blocked || state_ == State::unseen;
-  return !awaits_event || ranges_.empty() || since_ >= ranges_.end();
+void Stopwatch::update(std::int64_t now, std::span<const Stint> stints) {
+  // Whoever was taken to be in the way has left at some unknown time, and others may have followed.
+  if (watched_in_ != nullptr && watched_in_->cpus()[watched_].breaks != watched_breaks_) {
+    situation_ = {situation_.share};
+  }
+  for (const Stint& stint : stints) {
+    if (stint.thread != thread_) continue;
+    hold_until(now);
+    end_stint(&stint);
+    begin_stint(now);
+  }
+  if (state_ == ThreadState::running || state_ == ThreadState::runnable) {
+    if (const Situation next = situation(); next != situation_) {
+      hold_until(now);
+      situation_ = next;
+    }
+  } else if (state_ == ThreadState::ended && !ranges_.empty() && now < ranges_.end() &&
+             own_.holder_of(tid_) != thread_) {
+    thread_ = own_.holder_of(tid_);
+    tallies_.clear();
+    kept_ranges_ = 0;
+    since_ = std::max(since_, now);
+    begin_stint(now);
+  }
 }
 
 void Stopwatch::finish() {
   hold_until(INT64_MAX);
-  end_stint(false);
+  end_stint(nullptr);
 }
 
 }  // namespace weft::why

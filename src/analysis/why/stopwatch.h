@@ -4,16 +4,18 @@
 #include <map>
 #include <vector>
 
+#include "analysis/why.h"
 #include "analysis/why/ranges.h"
-#include "analysis/why/scheduler.h"
+#include "model/scheduler.h"
 
 namespace weft::why {
 
 // One way for a thread to spend time.
 struct Situation {
   Share share = Share::unknown;
-  Scheduler::Actor actor;  // in the host, if the share is `stolen`
-  std::uint32_t syscall = KernelAction::kNoNumber;
+  Agent agent = Agent::none;
+  std::uint32_t id = 0;  // as an Actor's; in the host, if the share is `stolen`
+  std::uint32_t syscall = kNoNumber;
   bool is_uninterruptible = false;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
@@ -23,34 +25,33 @@ struct Situation {
 struct Tally {
   std::int64_t ns = 0;
   std::uint64_t count = 0;
-  Ranges ranges;  // where the actor is a thread; the later ones may be left out
+  Ranges ranges;  // where the agent is a thread; the later ones may be left out
 };
 
-// Adds up one thread's situations within some ranges.
+// Adds up the situations of the last thread that has a number within some ranges.
 //
-// A stint, from one change of the thread's state to the next, is held back until it ends. Only then
-// is its waker known, and whether the event that ends it agrees with the one that began it.
+// A stint's situations are held back until it ends. Only then is its waker known, and whether its
+// state was what it seemed.
 class Stopwatch {
  public:
   // `host` is null unless `machine` is a guest. All must outlive the stopwatch.
   Stopwatch(const Ranges& ranges, std::int32_t tid, Scheduler& own, const Machine& machine,
-            Scheduler* host)
-      : ranges_(ranges), own_(own), machine_(machine), host_(host), task_(own.task(tid)) {}
+            Scheduler* host);
 
-  // Called after each event of either kernel.
-  void update(std::int64_t now);
+  // Called after each event of either kernel, with the stints of its own that the event ended.
+  void update(std::int64_t now, std::span<const Stint> stints);
   // The host's events say nothing of the time after their last.
   void end_host() { host_has_ended_ = true; }
   void finish();
 
-  const Scheduler::Task& task() const { return task_; }
-  // Whether later events could say more of the time so far.
-  bool is_settled() const;
+  ThreadId thread() const { return thread_; }
+  ThreadState state() const { return state_; }
+  // Whether a stint within the ranges has yet to end.
+  bool is_waiting() const { return !ranges_.empty() && stint_begin_ < ranges_.end(); }
 
   std::map<Situation, Tally>& tallies() { return tallies_; }
 
  private:
-  using State = Scheduler::State;
   struct Held {
     Situation situation;
     std::int64_t ns;
@@ -63,23 +64,26 @@ class Stopwatch {
   };
 
   Situation situation();
-  void consult_host(Situation& situation);
-  Scheduler::Actor watch_occupant(const Scheduler::Cpu* cpu);
+  void consult_host(Situation& situation, CpuId cpu);
+  Situation behind_occupant(Share share, const Scheduler& scheduler, CpuId cpu);
   void hold_until(std::int64_t now);
-  Situation in_hindsight(Situation situation) const;
-  void end_stint(bool by_event);
+  void end_stint(const Stint* stint);
+  void begin_stint(std::int64_t now);
 
   const Ranges& ranges_;
+  const std::int32_t tid_;
   Scheduler& own_;
   const Machine& machine_;
   Scheduler* const host_;
-  const Scheduler::Task& task_;
 
-  State state_ = State::unseen;
-  std::uint32_t turn_ = 0;
+  ThreadId thread_;
+  ThreadState state_;
+  std::int64_t stint_begin_ = INT64_MIN;
   bool host_has_ended_ = false;
   Situation situation_;
-  const Scheduler::Cpu* watched_ = nullptr;  // whose task is the actor of `situation_`
+  // The CPU whose thread is the agent of `situation_`, if `watched_in_` is set.
+  const Scheduler* watched_in_ = nullptr;
+  CpuId watched_ = kNoCpuId;
   std::uint32_t watched_breaks_ = 0;
   std::int64_t since_ = INT64_MIN;
   std::vector<Held> held_;

@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "ctf/export/tsdl_writer.h"
 
 namespace weft::ctf {
 namespace {
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 constexpr std::size_t kMostLanes = 256;
 constexpr std::size_t kMostBufferedBytes = std::size_t{32} << 20;
 // Keeps the ids of a stream's further lanes, and of ftrace instances, clear of the CPUs' numbers.

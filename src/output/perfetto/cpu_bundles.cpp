@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "timeline/gaps.h"
+#include "model/gaps.h"
 
 namespace weft::perfetto {
 namespace {
@@ -33,6 +33,7 @@ bool has_plain_states(const std::string& release) {
 
 CpuBundles::SwitchFields::SwitchFields(const EventType& type)
     : state(type.find_field("prev_state")),
+      next_comm(type.find_field("next_comm")),
       priority(type.find_field("prev_prio")),
       next_priority(type.find_field("next_prio")),
       offset(priority_offset(type)) {}
@@ -103,7 +104,9 @@ void CpuBundles::add_switch(const Event& event, const KernelAction& action,
     write_switch(time, gap_task(), kAsleep, from);
   }
   const std::uint64_t stored = event.type->read(event, *fields.state, scratch_).bits;
-  const Task to{action.target, priority(fields.next_priority), action.target_comm};
+  Task to{action.target, priority(fields.next_priority)};
+  if (fields.next_comm != nullptr)
+    to.comm = event.type->read(event, *fields.next_comm, scratch_).text;
   write_switch(time, from, plain_states_ ? plain_state(stored, action.leaving) : stored,
                is_selected ? to : gap_task());
   // CTF says only between which times it lost events, and any idle stretch there may hide them.
@@ -139,12 +142,12 @@ void CpuBundles::end_interrupts(std::uint64_t time) {
   end(open_softirq_, FtraceEvent::softirq_exit);
 }
 
-void CpuBundles::add(const Event& event, const KernelAction& action, FtracePayload& payload,
-                     const SwitchFields& fields) {
-  if (action.what == KernelAction::What::task_switch && follows_switches_of(event.stream())) {
+void CpuBundles::add(const Event& event, const KernelAction& action, std::int32_t tid,
+                     FtracePayload& payload, const SwitchFields& fields) {
+  if (action.meaning == Meaning::task_switch && follows_switches_of(event.stream())) {
     add_switch(event, action, fields, true);
   } else {
-    write(sequence_.file().time_of(event.ts), action.tid,
+    write(sequence_.file().time_of(event.ts), tid,
           [&](Message& message) { payload.write(event, message); });
     note_interrupt(event, payload.message());
   }

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "model/kernel_decoder.h"
 #include "output/perfetto/ftrace_payload.h"
-#include "timeline/kernel_actions.h"
 
 namespace weft::perfetto {
 
@@ -25,12 +25,14 @@ class CpuBundles {
   struct SwitchFields {
     explicit SwitchFields(const EventType& type);
     const Field* state;
+    const Field* next_comm;
     const Field* priority;
     const Field* next_priority;
     int offset;
   };
 
-  void add(const Event& event, const KernelAction& action, FtracePayload& payload,
+  // An event that is no switch is written as that of `tid`.
+  void add(const Event& event, const KernelAction& action, std::int32_t tid, FtracePayload& payload,
            const SwitchFields& fields);
   void skip_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
   // The gap begins at `from`.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "timeline/gaps.h"
+#include "model/gaps.h"
 
 namespace weft::perfetto {
 
@@ -21,10 +21,19 @@ inline KernelWriter::Cpu& KernelWriter::cpu_of(const Stream& stream) {
   });
 }
 
-inline const KernelAction& KernelWriter::decode(const Event& event) {
-  const Trace* trace = event.stream().trace;
-  return decoders_.get(trace, [&] { return std::make_unique<KernelDecoder>(*trace); })
-      ->decode(event);
+inline Scheduler& KernelWriter::scheduler_of(const Stream& stream) {
+  return *schedulers_.get(stream.trace, [&] {
+    return std::make_unique<Scheduler>(timeline_.part_of(stream), stream.trace->kernel, threads_);
+  });
+}
+
+// Perfetto takes a wake-up's thread for the waker, so an interrupt's goes to the idle task.
+std::int32_t KernelWriter::waker_of(const Event& event, Scheduler& scheduler) {
+  const std::span<const Stint> stints = scheduler.stints();
+  const Actor waker = !stints.empty() && stints.back().end == Stint::End::wakeup
+                          ? stints.back().waker
+                          : scheduler.waker_of(event, scheduler.decoder().rule_of(*event.type));
+  return waker.kind == Actor::Kind::thread ? threads_[waker.id].tid : 0;
 }
 
 KernelWriter::Vcpu KernelWriter::make_vcpu(const Event& event, const KernelAction& action,
@@ -68,26 +77,25 @@ void KernelWriter::write_slices(const Event& event, const KernelAction& action,
 }
 
 void KernelWriter::lose(const Event& loss, Cpu& cpu) {
-  const std::int64_t from =
-      std::max(sequence_.file().first_ts(),
-               gap_begins_at_its_time(loss) ? loss.ts : std::min(loss.ts, cpu.last_ts));
+  const std::int64_t from = std::max(sequence_.file().first_ts(), start_of_gap(loss, cpu.last_ts));
   end_slice(cpu.vectors, from);
   end_slice(std::exchange(cpu.vcpu, nullptr), from);
   cpu.bundles.lose(loss, from);
 }
 
-// It is decoded all the same, since LTTng's later events take their thread from a switch.
+// The scheduler gets it all the same, since LTTng's later events take their thread from a switch.
 void KernelWriter::skip(const Event& event) {
   Cpu& cpu = cpu_of(event.stream());
-  const KernelAction& action = decode(event);
+  const KernelAction& action = scheduler_of(event.stream()).add(event);
   cpu.last_ts = event.ts;
-  if (action.what == KernelAction::What::task_switch)
+  if (action.meaning == Meaning::task_switch)
     cpu.bundles.skip_switch(event, action, style_of(*event.type).switch_fields);
 }
 
 void KernelWriter::add(const Event& event, const Thread& author) {
   Cpu& cpu = cpu_of(event.stream());
-  const KernelAction& action = decode(event);
+  Scheduler& scheduler = scheduler_of(event.stream());
+  const KernelAction& action = scheduler.add(event);
   if (event.type->kind == Kind::lost) return lose(event, cpu);
   cpu.last_ts = event.ts;
   authors_.get(&author, [&] {
@@ -95,9 +103,10 @@ void KernelWriter::add(const Event& event, const Thread& author) {
       orphans_.emplace_back(author, event.ts);
     return true;
   });
-  saw_switch_ |= action.what == KernelAction::What::task_switch;
+  saw_switch_ |= action.meaning == Meaning::task_switch;
   Style& style = style_of(*event.type);
-  cpu.bundles.add(event, action, style.payload, style.switch_fields);
+  const std::int32_t tid = action.is_wakeup() ? waker_of(event, scheduler) : action.tid;
+  cpu.bundles.add(event, action, tid, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
 }
 

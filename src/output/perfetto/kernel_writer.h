@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "model/scheduler.h"
 #include "output/perfetto/cpu_bundles.h"
 #include "output/perfetto/tracks.h"
 
@@ -46,7 +47,8 @@ class KernelWriter {
 
   Style& style_of(const EventType& type);
   Cpu& cpu_of(const Stream& stream);
-  const KernelAction& decode(const Event& event);
+  Scheduler& scheduler_of(const Stream& stream);
+  std::int32_t waker_of(const Event& event, Scheduler& scheduler);
   void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
@@ -57,7 +59,8 @@ class KernelWriter {
   Sequence& sequence_;
   Tracks& tracks_;
   const bool plain_states_;
-  FlatMap<std::unique_ptr<KernelDecoder>> decoders_;
+  ThreadTable threads_{timeline_};
+  FlatMap<std::unique_ptr<Scheduler>> schedulers_;  // by trace
   FlatMap<Style> styles_;
   FlatMap<Cpu> cpus_;
   FlatMap<Vcpu> vcpus_;

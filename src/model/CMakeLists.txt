@@ -1,0 +1,2 @@
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+weft_module(model USES timeline LIBRARIES PkgConfig::seccomp)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "event/trace.h"
+
+// What kernel events mean, whether ftrace, LTTng or perf recorded them.
+namespace weft {
+
+enum class Meaning : std::uint8_t {
+  none,
+  syscall_entry,  // of one call, which the event's name gives
+  syscall_exit,
+  raw_syscall_entry,  // of any call, by number
+  raw_syscall_exit,
+  task_switch,
+  waking,
+  wakeup,
+  wakeup_new,
+  migration,
+  irq_entry,
+  irq_exit,
+  vector_entry,  // an interrupt that has no handler in the irq system, such as the local timer
+  vector_exit,
+  softirq_raise,
+  softirq_entry,
+  softirq_exit,
+  call_entry,
+  call_exit,
+  stack,
+  guest_entry,  // a vCPU's thread runs its guest
+  guest_exit,
+  membership,  // LTTng tells a thread's process in events of its own
+  loss,
+};
+
+// Every field that a meaning needs is there.
+struct EventMeaning {
+  Meaning meaning = Meaning::none;
+  std::string name;  // of a system call or a vector
+  // The number of a call, an irq or a softirq; a function; a stack; the task that wakes or
+  // leaves.
+  const Field* key = nullptr;
+  const Field* text = nullptr;   // that irq's or task's name
+  const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
+  const Field* next = nullptr;   // the task that runs; or the process of a member
+  const Field* next_comm = nullptr;
+  const Field* target_cpu = nullptr;  // of a wake-up or a migration
+};
+
+EventMeaning meaning_of(const EventType& type);
+
+// What a trace says of its kernel, or else `otherwise`.
+KernelFacts kernel_of(const Trace& trace, const KernelFacts& otherwise);
+
+enum class TaskState : std::uint8_t { runnable, dead, blocked };
+
+struct LeavingState {
+  TaskState state;
+  char letter;  // as ps shows it
+};
+
+LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
+
+// These give the number where they know no name.
+std::string syscall_name(std::uint32_t number, const KernelFacts& kernel);
+std::string softirq_name(std::uint64_t vector);
+
+}  // namespace weft

@@ -1,0 +1,430 @@
+#include "model/scheduler.h"
+
+#include <algorithm>
+
+#include "model/gaps.h"
+
+namespace weft {
+namespace {
+
+using enum ThreadState;
+
+std::uint64_t key_of(std::int32_t number, const Stream* stream) {
+  return number != kNoCpu ? static_cast<std::uint32_t>(number)
+                          : reinterpret_cast<std::uintptr_t>(stream);
+}
+
+// `implied` is what the event at a stint's end says of the time before it.
+inline ThreadState in_hindsight(const Scheduler::Status& status, ThreadState implied,
+                                bool has_wakeups) {
+  const ThreadState believed = status.state;
+  if (believed == implied) return believed;
+  if (believed == unseen) {
+    return is_known(implied) && (implied != runnable || has_wakeups) ? implied : unseen;
+  }
+  // Where wake-ups are not recorded, a blocked thread goes straight to running.
+  const bool agrees = !is_known(believed) || status.evidence == Evidence::sampled ||
+                      (believed == blocked && implied == runnable);
+  return agrees ? believed : missing;
+}
+
+}  // namespace
+
+bool has_switches(const Part& part) {
+  return std::ranges::any_of(part.trace->types(), [](const EventType* type) {
+    return type->name.ends_with("sched_switch") &&
+           meaning_of(*type).meaning == Meaning::task_switch;
+  });
+}
+
+Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads,
+                     const Checkpoint& from)
+    : part_(part),
+      threads_(threads),
+      decoder_(std::move(facts), from.names),
+      seen_(from.seen),
+      cpus_(from.cpus.rows()),
+      statuses_(from.statuses.rows()),
+      status_count_(statuses_.size()) {
+  for (CpuId id = 0; id < cpus_.size(); ++id) {
+    cpu_ids_.get(key_of(cpus_[id].number, cpus_[id].stream), [id] { return id; });
+  }
+  for (ThreadId id = 0; id < statuses_.size(); ++id) {
+    if (statuses_[id].is_listed) placed_.push_back(id);
+  }
+}
+
+Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads)
+    : Scheduler(part, std::move(facts), threads, {}) {}
+
+Scheduler::Checkpoint Scheduler::checkpoint() {
+  return {decoder_.save(), cpu_saver_.save(cpus_), status_saver_.save(statuses_), seen_};
+}
+
+bool Scheduler::knows_every_cpu() const {
+  return seen_.switches && std::ranges::all_of(cpus_, [](const Cpu& cpu) {
+           return cpu.current != kNoThreadId || cpu.gap_until != INT64_MIN;
+         });
+}
+
+void Scheduler::add_statuses() {
+  status_count_ = threads_.all().size();
+  statuses_.resize(status_count_, {.state = seen_.losses ? lost : unseen});
+}
+
+// It may move the CPUs.
+inline CpuId Scheduler::cpu_for(std::int32_t number, const Stream* stream) {
+  return cpu_ids_.get(key_of(number, stream), [this, number, stream] {
+    cpus_.push_back({.number = number,
+                     .stream = number == kNoCpu ? stream : nullptr,
+                     .gap_until = seen_.blind_until});
+    return static_cast<CpuId>(cpus_.size() - 1);
+  });
+}
+
+// A few events follow a thread's last switch, so only one that places a thread renews its number.
+inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
+  const ThreadId holder = holder_of(tid);
+  return threads_[holder].has_ended ? threads_.renew(holder) : holder;
+}
+
+inline void Scheduler::begin_step(std::int64_t ts, CpuId cpu) {
+  now_ = ts;
+  cpu_ = cpu;
+  stints_.clear();
+}
+
+[[gnu::always_inline]] inline Scheduler::Status& Scheduler::change(ThreadId thread,
+                                                                   ThreadState implied,
+                                                                   ThreadState next,
+                                                                   Stint::End end) {
+  Status& own = status(thread);
+  if (now_ < seen_.gap_until && next != ended) [[unlikely]] {
+    if (next != running || now_ < cpus_[cpu_].gap_until) next = lost;
+  }
+  // Not as a whole: a wide load would wait for the parts that were just stored.
+  Stint& stint = stints_.emplace_back();
+  stint.begin = own.since;
+  stint.thread = thread;
+  stint.cpu = own.cpu;
+  stint.believed = own.state;
+  stint.state = in_hindsight(own, implied, seen_.wakeups);
+  stint.next = next;
+  stint.end = end;
+  stint.evidence = own.evidence;
+  if (own.state == lost) own.syscall = kNoNumber;
+  own.since = now_;
+  own.state = next;
+  own.evidence = Evidence::traced;
+  if (!own.is_listed) [[unlikely]] {
+    own.is_listed = true;
+    placed_.push_back(thread);
+  }
+  return own;
+}
+
+[[gnu::noinline]] void Scheduler::lose(const Event& event) {
+  const std::int64_t until = end_of_gap(event);
+  seen_.gap_until = std::max(seen_.gap_until, until);
+  const bool is_everywhere = event.stream().cpu == kNoCpu;
+  if (is_everywhere) seen_.blind_until = std::max(seen_.blind_until, until);
+  for (Cpu& cpu : is_everywhere ? std::span(cpus_) : std::span(cpus_).subspan(cpu_, 1)) {
+    cpu = {.number = cpu.number,
+           .stream = cpu.stream,
+           .breaks = cpu.breaks,
+           .gap_until = std::max(cpu.gap_until, until)};
+  }
+  if (!std::exchange(seen_.losses, true)) {
+    for (ThreadId id = 0; id < statuses_.size(); ++id) {
+      if (!std::exchange(statuses_[id].is_listed, true)) placed_.push_back(id);
+    }
+  }
+  std::erase_if(placed_, [this](ThreadId id) {
+    Status& own = statuses_[id];
+    if (own.evidence == Evidence::sampled) return false;
+    if (own.state == running && cpus_[own.cpu].current == id) return false;
+    if (own.state != lost && own.state != ended) change(id, own.state, lost, Stint::End::gap);
+    own.is_listed = false;
+    return true;
+  });
+}
+
+// Any event that says its thread shows who has a CPU whose last switch was not read.
+[[gnu::noinline]] void Scheduler::notice(Cpu& cpu) {
+  cpu.tid = action_.tid;
+  cpu.current = living_holder_of(cpu.tid);
+  if (cpu.tid == 0) return;
+  const Status& own = status(cpu.current);
+  const bool is_elsewhere = own.state == running && own.cpu != cpu_;
+  change(cpu.current, is_elsewhere ? missing : running, running).cpu = cpu_;
+}
+
+// An event shows that the CPU's thread has left it, by a switch that was not recorded.
+[[gnu::noinline]] void Scheduler::contradict(Cpu& cpu) {
+  ++cpu.breaks;
+  seen_.missing_switches += seen_.switches;
+  const Status& stale = status(cpu.current);
+  if (stale.cpu == cpu_ && stale.state == running) change(cpu.current, missing, missing);
+}
+
+[[gnu::always_inline]] inline void Scheduler::leave(Cpu& cpu, std::int32_t tid,
+                                                    LeavingState leaving, std::string_view comm) {
+  ThreadId thread = cpu.current;
+  if (thread == kNoThreadId || cpu.tid != tid) [[unlikely]] {
+    if (thread != kNoThreadId) contradict(cpu);
+    if (tid > 0) thread = living_holder_of(tid);
+  }
+  if (tid <= 0) return;
+  threads_.name(thread, comm);
+  const Status& before = status(thread);
+  const bool is_elsewhere = before.state == running && before.cpu != cpu_;
+  const ThreadState next = leaving.state == TaskState::runnable  ? runnable
+                           : leaving.state == TaskState::blocked ? blocked
+                                                                 : ended;
+  Status& own = change(thread, is_elsewhere ? missing : running, next);
+  own.cpu = cpu_;
+  own.letter = leaving.letter;
+  if (next == ended) threads_.end(thread);
+}
+
+[[gnu::always_inline]] inline ThreadId Scheduler::enter(Cpu& cpu, std::int32_t tid) {
+  const ThreadId thread = living_holder_of(tid);
+  if (tid > 0) {
+    Status& own = change(thread, runnable, running);
+    own.cpu = cpu_;
+    own.early_waker = {};
+    own.is_new = false;
+  }
+  cpu.current = now_ >= cpu.gap_until ? thread : kNoThreadId;
+  cpu.tid = tid;
+  cpu.irq_depth = 0;
+  cpu.softirq = kNoNumber;
+  cpu.follows_irq = false;
+  return thread;
+}
+
+[[gnu::noinline]] void Scheduler::switch_threads(const Event& event, const Rule& rule, Cpu& cpu) {
+  decoder_.decode_switch(event, rule, action_);
+  const Stream* stream = &event.stream();
+  // A second instance that records switches repeats each.
+  if (cpu.tid == action_.target && cpu.previous == action_.tid && cpu.switched_in != stream) return;
+  seen_.switches = true;
+  leave(cpu, action_.tid, action_.leaving, action_.comm);
+  const ThreadId next = enter(cpu, action_.target);
+  if (!threads_[next].is_scheduled && action_.target > 0) [[unlikely]] {
+    threads_.name(next, decoder_.target_comm(event, rule));
+  }
+  cpu.previous = action_.tid;
+  cpu.switched_in = stream;
+}
+
+void Scheduler::switch_in(std::int64_t ts, std::int32_t cpu, std::int32_t tid) {
+  begin_step(ts, cpu_for(cpu, nullptr));
+  seen_.switches = true;
+  Cpu& own = cpus_[cpu_];
+  if (own.current != kNoThreadId && own.tid != 0) contradict(own);
+  threads_.name(enter(own, tid), "");
+}
+
+void Scheduler::switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid,
+                           LeavingState leaving) {
+  begin_step(ts, cpu_for(cpu, nullptr));
+  seen_.switches = true;
+  Cpu& own = cpus_[cpu_];
+  leave(own, tid, leaving, "");
+  own.current = kNoThreadId;
+  own.tid = kNoThread;
+}
+
+void Scheduler::sample(std::int64_t ts, std::int32_t tid, ThreadState state,
+                       std::uint32_t syscall) {
+  begin_step(ts, kNoCpuId);
+  const ThreadId thread = living_holder_of(tid);
+  Status& own = status(thread);
+  if (is_known(own.state) && own.evidence == Evidence::traced) return;
+  stints_.push_back({own.since, thread, own.cpu, Actor{}, own.state, own.state, state,
+                     Stint::End::event, own.evidence});
+  own = {.since = ts,
+         .syscall = syscall,
+         .state = state,
+         .evidence = Evidence::sampled,
+         .is_listed = own.is_listed};
+  if (state == ended) threads_.end(thread);
+}
+
+Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
+  constexpr Actor kReceiving{Actor::Kind::softirq, 3};  // NET_RX
+  const Cpu& cpu = cpus_[cpu_];
+  Actor interrupt = cpu.interrupt();
+  if (rule.flags != nullptr) {
+    const std::uint64_t flags = decoder_.number(event, *rule.flags);
+    const Actor::Kind kind = (flags & Selection::kHardIrqFlag) != 0   ? Actor::Kind::irq
+                             : (flags & Selection::kSoftIrqFlag) != 0 ? Actor::Kind::softirq
+                                                                      : Actor::Kind::none;
+    if (kind != interrupt.kind) interrupt = {kind, kNoNumber};
+  }
+  // A thread that sends over loopback delivers the packet itself, in a softirq.
+  const bool is_sender = interrupt == kReceiving && seen_.irq_exits && !cpu.follows_irq;
+  if (action_.tid > 0 && (interrupt.kind == Actor::Kind::none || is_sender)) {
+    return {Actor::Kind::thread, thread()};
+  }
+  if (interrupt.kind != Actor::Kind::none) return interrupt;
+  return action_.tid == 0 ? Actor{Actor::Kind::irq, kNoNumber} : Actor{};
+}
+
+// A new thread has taken the number, even if the end of `holder` was not recorded.
+[[gnu::noinline]] ThreadId Scheduler::start_thread(ThreadId holder) {
+  // A second instance repeats the wake-up.
+  if (status(holder).is_new) return holder;
+  ThreadId thread = holder;
+  if (threads_[holder].is_scheduled || threads_[holder].has_written) {
+    change(holder, missing, ended);
+    thread = threads_.renew(holder);
+  }
+  Status& own = status(thread);
+  own = {.is_new = true, .is_listed = own.is_listed};
+  return thread;
+}
+
+// Only `waking` runs in the waker for sure. It may come while the thread is still on its way to
+// sleep, and then the `wakeup` that follows ends the sleep.
+[[gnu::noinline]] void Scheduler::wake(const Event& event, const Rule& rule) {
+  decoder_.decode_move(event, rule, action_);
+  if (action_.target <= 0 || (rule.state != nullptr && decoder_.id(event, *rule.state) == 0)) {
+    action_.meaning = Meaning::none;
+    return;
+  }
+  seen_.wakeups = true;
+  const bool is_birth = rule.meaning == Meaning::wakeup_new;
+  ThreadId thread = living_holder_of(action_.target);
+  if (is_birth) thread = start_thread(thread);
+  if (!threads_[thread].is_scheduled) threads_.name(thread, decoder_.target_comm(event, rule));
+  const Status& before = status(thread);
+  const bool is_waking = rule.meaning == Meaning::waking;
+  if (before.state == running && before.evidence == Evidence::traced) {
+    const Actor waker = is_waking ? waker_of(event, rule) : Actor{};
+    status(thread).early_waker = waker;
+    return;
+  }
+  if (before.state != runnable) {
+    const bool was_early =
+        !is_waking && before.state == blocked && before.early_waker.kind != Actor::Kind::none;
+    const Actor waker = was_early ? before.early_waker : waker_of(event, rule);
+    change(thread, is_birth ? unseen : blocked, runnable, Stint::End::wakeup);
+    stints_.back().waker = waker;
+  }
+  if (action_.target_cpu >= 0) statuses_[thread].cpu = cpu_for(action_.target_cpu, nullptr);
+}
+
+// A thread enters or leaves the kernel or its guest, which it never does in an interrupt. Returns
+// its status, if it is known.
+inline Scheduler::Status* Scheduler::pass_kernel_boundary(Cpu& cpu) {
+  cpu.irq_depth = 0;
+  cpu.softirq = kNoNumber;
+  cpu.follows_irq = false;
+  if (cpu.current == kNoThreadId) return nullptr;
+  if (cpu.tid != action_.tid && action_.tid > 0) [[unlikely]] {
+    contradict(cpu);
+    notice(cpu);
+  }
+  return &status(cpu.current);
+}
+
+inline void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
+  // Inside its own gap a CPU's interrupts are not followed, since any exit may be lost.
+  const auto is_followed = [&] { return now_ >= cpu.gap_until; };
+  action_.number = rule.number;
+  switch (rule.meaning) {
+    case Meaning::waking:
+    case Meaning::wakeup:
+    case Meaning::wakeup_new:
+      return wake(event, rule);
+    case Meaning::migration:
+      decoder_.decode_move(event, rule, action_);
+      if (action_.target_cpu < 0) return;
+      if (Status& moved = status(holder_of(action_.target)); moved.state != running) {
+        moved.cpu = cpu_for(action_.target_cpu, nullptr);
+      }
+      return;
+    case Meaning::membership:
+      action_.target = decoder_.id(event, *rule.key);
+      if (action_.target <= 0) return;
+      return threads_.put_in_process(living_holder_of(action_.target),
+                                     decoder_.id(event, *rule.next));
+    case Meaning::raw_syscall_entry:
+      decoder_.decode_raw_syscall(event, rule, action_);
+      [[fallthrough]];
+    case Meaning::syscall_entry:
+      if (Status* own = pass_kernel_boundary(cpu)) own->syscall = action_.number;
+      return;
+    case Meaning::raw_syscall_exit:
+      decoder_.decode_raw_syscall(event, rule, action_);
+      [[fallthrough]];
+    case Meaning::syscall_exit:
+      if (Status* own = pass_kernel_boundary(cpu)) {
+        own->syscall = kNoNumber;
+        seen_.syscall_exits = true;
+      }
+      return;
+    case Meaning::guest_entry:
+    case Meaning::guest_exit:
+      if (Status* own = pass_kernel_boundary(cpu)) {
+        own->has_left_guest = rule.meaning == Meaning::guest_exit;
+      }
+      return;
+    case Meaning::irq_entry:
+    case Meaning::vector_entry:
+      action_.key = rule.number;
+      if (rule.key != nullptr) decoder_.decode_irq_entry(event, rule, action_);
+      // On arm64, an IPI comes inside a handler's events.
+      cpu.irq_depth += is_followed();
+      cpu.irq = action_.number;
+      return;
+    case Meaning::irq_exit:
+    case Meaning::vector_exit:
+      action_.key = rule.key != nullptr ? static_cast<std::uint32_t>(decoder_.id(event, *rule.key))
+                                        : rule.number;
+      cpu.irq_depth -= cpu.irq_depth != 0;
+      cpu.follows_irq = cpu.follows_irq || cpu.softirq == kNoNumber;
+      seen_.irq_exits = true;
+      return;
+    case Meaning::softirq_raise:
+    case Meaning::softirq_entry:
+    case Meaning::softirq_exit:
+      action_.key = action_.number = decoder_.id(event, *rule.key);
+      if (rule.meaning == Meaning::softirq_raise) return;
+      cpu.irq_depth = 0;
+      cpu.softirq =
+          rule.meaning == Meaning::softirq_entry && is_followed() ? action_.number : kNoNumber;
+      seen_.softirq_exits = seen_.softirq_exits || rule.meaning == Meaning::softirq_exit;
+      return;
+    case Meaning::call_entry:
+    case Meaning::call_exit:
+      action_.key = decoder_.number(event, *rule.key);
+      return;
+    case Meaning::loss:
+      return lose(event);
+    default:
+      return;
+  }
+}
+
+const KernelAction& Scheduler::add(const Event& event, const Rule& rule) {
+  const Stream& stream = event.stream();
+  action_.meaning = rule.meaning;
+  action_.cpu = rule.cpu != nullptr ? decoder_.id(event, *rule.cpu) : stream.cpu;
+  begin_step(event.ts, cpu_for(action_.cpu, &stream));
+  Cpu& cpu = cpus_[cpu_];
+  if (rule.meaning == Meaning::task_switch) {
+    switch_threads(event, rule, cpu);
+    return action_;
+  }
+  action_.tid = event.tid != kNoThread ? event.tid : cpu.tid;
+  if (cpu.current == kNoThreadId && event.tid >= 0 && now_ >= cpu.gap_until) [[unlikely]] {
+    notice(cpu);
+  }
+  add_other(event, rule, cpu);
+  return action_;
+}
+
+}  // namespace weft

@@ -1,0 +1,208 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "model/kernel_decoder.h"
+#include "model/thread_table.h"
+
+namespace weft {
+
+enum class ThreadState : std::uint8_t {
+  // These three are not known, because:
+  unseen,   // no event has placed the thread yet
+  lost,     // a gap may hide what it did
+  missing,  // its events contradict each other, so some were not recorded
+
+  running,
+  runnable,  // from its preemption, or from when its waker starts to wake it
+  blocked,
+  ended,
+};
+
+inline bool is_known(ThreadState state) {
+  return state >= ThreadState::running && state != ThreadState::ended;
+}
+
+// A traced state lasted exactly from one event to the next. A sampled one was seen at its start.
+enum class Evidence : std::uint8_t { traced, sampled };
+
+// What woke a thread, or what a CPU is busy with.
+struct Actor {
+  enum class Kind : std::uint8_t { none, thread, irq, softirq };
+
+  Kind kind = Kind::none;
+  std::uint32_t id = 0;  // a ThreadId, or a KernelAction::number, which may be kNoNumber
+
+  bool operator==(const Actor&) const = default;
+};
+
+// A CPU's place in a scheduler's table. A stream that does not say its CPU has one of its own.
+using CpuId = std::uint32_t;
+inline constexpr CpuId kNoCpuId = UINT32_MAX;
+
+// One thread's time from one change of its state to the next, which has just come.
+struct Stint {
+  enum class End : std::uint8_t { event, wakeup, gap };
+
+  std::int64_t begin;  // INT64_MIN for a thread's first
+  ThreadId thread;
+  CpuId cpu;             // that it ran on or waited for
+  Actor waker;           // if a wake-up ended it
+  ThreadState believed;  // while it lasted
+  // In hindsight. It is `missing` if the event at its end contradicts the belief; and a thread's
+  // first event tells what an `unseen` one did until then.
+  ThreadState state;
+  ThreadState next;
+  End end;
+  Evidence evidence;
+};
+
+// The state of one kernel's CPUs and threads, as far as its events prove it.
+//
+// A gap in one CPU's events could hide the waking or the running of any thread that is not on
+// another CPU. All those are `lost` until an event after the gap says where they are.
+class Scheduler {
+ public:
+  using Rule = KernelDecoder::Rule;
+
+  struct Cpu {
+    std::int32_t number = kNoCpu;
+    const Stream* stream = nullptr;  // only where there is no number
+    ThreadId current = kNoThreadId;  // if it is known
+    std::int32_t tid = kNoThread;    // of the last that was seen here, even inside a gap
+    std::uint32_t breaks = 0;        // how often `current` has proved wrong
+    std::int64_t gap_until = INT64_MIN;
+    std::int32_t previous = kNoThread;    // who left at the last switch
+    const Stream* switched_in = nullptr;  // that had the last switch
+    std::uint32_t irq_depth = 0;
+    std::uint32_t irq = 0;
+    std::uint32_t softirq = kNoNumber;
+    bool follows_irq = false;  // since a hard interrupt, only soft ones have run
+
+    Actor interrupt() const {
+      if (irq_depth != 0) return {Actor::Kind::irq, irq};
+      return softirq != kNoNumber ? Actor{Actor::Kind::softirq, softirq} : Actor{};
+    }
+    bool operator==(const Cpu&) const = default;
+  };
+
+  // What the scheduler believes of a thread now.
+  struct Status {
+    std::int64_t since = INT64_MIN;
+    CpuId cpu = kNoCpuId;  // that it runs on or waits for
+    std::uint32_t syscall = kNoNumber;
+    Actor early_waker;  // who began to wake it while it was on its way to sleep
+    ThreadState state = ThreadState::unseen;
+    Evidence evidence = Evidence::traced;
+    char letter = 0;      // that it last left a CPU with, as in ps
+    bool is_new = false;  // it has not run yet
+    bool has_left_guest = false;
+    bool is_listed = false;  // in `placed_`
+
+    bool operator==(const Status&) const = default;
+  };
+
+  // What has come so far. An entry means nothing in a trace that has no exits.
+  struct Seen {
+    bool switches = false;
+    bool wakeups = false;
+    bool syscall_exits = false;
+    bool irq_exits = false;
+    bool softirq_exits = false;
+    bool losses = false;
+    std::uint64_t missing_switches = 0;    // contradictions that no loss explains
+    std::int64_t gap_until = INT64_MIN;    // on any CPU
+    std::int64_t blind_until = INT64_MIN;  // on every CPU
+  };
+
+  struct Checkpoint {
+    Saved<std::string> names;
+    Saved<Cpu> cpus;
+    Saved<Status> statuses;
+    Seen seen;
+  };
+
+  // `threads` must be as they were at the checkpoint.
+  Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads, const Checkpoint& from);
+  Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads);
+  Checkpoint checkpoint();
+
+  // Takes the kernel's events in time order, and each loss when its gap begins. The result has a
+  // `tid` even where LTTng leaves that to the switches, and lasts until the next call.
+  const KernelAction& add(const Event& event, const Rule& rule);
+  const KernelAction& add(const Event& event) { return add(event, decoder_.rule_of(*event.type)); }
+
+  // For sources that follow single threads, and so see only one side of a switch.
+  void switch_in(std::int64_t ts, std::int32_t cpu, std::int32_t tid);
+  void switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid, LeavingState leaving);
+  // A look at a thread from outside. It holds until the next, and never overrules what is traced.
+  void sample(std::int64_t ts, std::int32_t tid, ThreadState state, std::uint32_t syscall);
+
+  // Those that the last of the calls above has ended.
+  std::span<const Stint> stints() const { return stints_; }
+  // Where the last event happened, and in which thread.
+  CpuId cpu() const { return cpu_; }
+  ThreadId thread() {
+    const Cpu& own = cpus_[cpu_];
+    return own.tid == action_.tid && own.current != kNoThreadId ? own.current
+                                                                : holder_of(action_.tid);
+  }
+  // Who is behind the last event, which must be a wake-up.
+  Actor waker_of(const Event& event, const Rule& rule);
+
+  ThreadId holder_of(std::int32_t tid) { return threads_.holder_of(part_, tid); }
+  const Status& status_of(ThreadId thread) { return status(thread); }
+  const std::vector<Cpu>& cpus() const { return cpus_; }
+  bool knows_every_cpu() const;
+  const Seen& seen() const { return seen_; }
+  KernelDecoder& decoder() { return decoder_; }
+
+ private:
+  Status& status(ThreadId thread) {
+    if (thread >= status_count_) [[unlikely]] {
+      add_statuses();
+    }
+    return statuses_[thread];
+  }
+  void add_statuses();
+  CpuId cpu_for(std::int32_t number, const Stream* stream);
+  ThreadId living_holder_of(std::int32_t tid);
+  void begin_step(std::int64_t ts, CpuId cpu);
+
+  Status& change(ThreadId thread, ThreadState implied, ThreadState next,
+                 Stint::End end = Stint::End::event);
+  void lose(const Event& event);
+  void notice(Cpu& cpu);
+  void contradict(Cpu& cpu);
+  void leave(Cpu& cpu, std::int32_t tid, LeavingState leaving, std::string_view comm);
+  ThreadId enter(Cpu& cpu, std::int32_t tid);
+  void switch_threads(const Event& event, const Rule& rule, Cpu& cpu);
+  void wake(const Event& event, const Rule& rule);
+  ThreadId start_thread(ThreadId holder);
+  void add_other(const Event& event, const Rule& rule, Cpu& cpu);
+  Status* pass_kernel_boundary(Cpu& cpu);
+
+  const Part& part_;
+  ThreadTable& threads_;
+  KernelDecoder decoder_;
+  Seen seen_;
+  std::vector<Cpu> cpus_;
+  FlatMap<CpuId> cpu_ids_;
+  std::vector<Status> statuses_;  // by thread
+  std::size_t status_count_ = 0;
+  std::vector<ThreadId> placed_;  // all whose state a loss could change, and some more
+  Saver<Cpu> cpu_saver_;
+  Saver<Status> status_saver_;
+
+  std::int64_t now_ = INT64_MIN;
+  CpuId cpu_ = kNoCpuId;
+  KernelAction action_;
+  std::vector<Stint> stints_;
+};
+
+// Whether the part describes events that a scheduler can follow. It may still have none.
+bool has_switches(const Part& part);
+
+}  // namespace weft

@@ -1,0 +1,1 @@
+weft_module(render USES analysis output)

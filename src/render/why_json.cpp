@@ -1,0 +1,78 @@
+#include "base/json_writer.h"
+#include "render/why.h"
+#include "render/why_wording.h"
+
+namespace weft {
+namespace {
+
+// A trace of a whole machine can have thousands.
+constexpr std::size_t kMostBystanders = 32;
+
+JsonWriter& write_who(JsonWriter& out, const Who& who) {
+  return out.member("host", who.host).member("comm", who.comm).member("tid", who.tid);
+}
+
+// The spans from `next` on that have this depth, each with its own children. Returns the next.
+std::size_t write_spans(JsonWriter& out, const SpanTree& spans, std::size_t next = 0,
+                        std::uint32_t depth = 0) {
+  out.open('[');
+  while (next < spans.size() && spans[next].depth == depth) {
+    const SpanTime& span = spans[next];
+    out.open('{').member("name", span.name).member("count", span.count).member("ns", span.ns);
+    next = write_spans(out.key("children"), spans, next + 1, depth + 1);
+    out.close('}');
+  }
+  out.close(']');
+  return next;
+}
+
+void write_cause(JsonWriter& out, const Cause& cause) {
+  out.open('{').member("kind", why::name_of(cause.kind));
+  write_who(out, cause.who).member("ns", cause.ns);
+  if (!cause.syscall.empty()) out.member("syscall", cause.syscall);
+  if (!cause.span.empty()) out.member("span", cause.span);
+  if (!cause.through.empty()) {
+    out.key("through").array(cause.through,
+                             [&](const Who& who) { write_who(out.open('{'), who).close('}'); });
+  }
+  out.close('}');
+}
+
+// What a subject and its median both have.
+void write_instance(JsonWriter& out, const Explanation& explanation) {
+  const Breakdown& breakdown = explanation.breakdown;
+  write_who(out, explanation.who).member("ts", explanation.subject.begin);
+  out.member("duration_ns", explanation.duration());
+  if (explanation.fields) {
+    out.key("fields").raw('{' + why::fields_as(Notation::json, explanation.fields.get()) + '}');
+  }
+  if (breakdown.who.tid != explanation.who.tid) out.member("end_tid", breakdown.who.tid);
+  if (explanation.is_unsynchronised) out.member("unsynchronised", true);
+  for (const Share share : kShares) {
+    out.member(std::string(why::name_of(share)) + "_ns", breakdown.total(share));
+  }
+  write_spans(out.key("children"), breakdown.spans);
+}
+
+}  // namespace
+
+std::string explanation_as_json(const Explanation& explanation) {
+  const std::string& name = explanation.subject.name;
+  JsonWriter out;
+  out.open('{').key("name").value(name.empty() ? std::nullopt : std::optional(name));
+  write_instance(out, explanation);
+  out.key("causes").array(explanation.causes, [&](const Cause& cause) { write_cause(out, cause); });
+  const std::span<const Bystander> others(explanation.meanwhile.data(),
+                                          std::min(explanation.meanwhile.size(), kMostBystanders));
+  out.key("meanwhile").array(others, [&](const Bystander& other) {
+    write_spans(write_who(out.open('{'), other.who).key("spans"), other.spans);
+    out.close('}');
+  });
+  if (explanation.population) {
+    write_instance(out.key("median").open('{'), *explanation.population->median);
+    out.close('}');
+  }
+  return out.close('}').text();
+}
+
+}  // namespace weft

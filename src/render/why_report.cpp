@@ -1,0 +1,237 @@
+#include "render/why_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/escape.h"
+#include "base/units.h"
+#include "output/table.h"
+#include "output/times.h"
+#include "render/why_wording.h"
+
+namespace weft::why {
+namespace {
+
+constexpr std::size_t kMostRows = 12;
+constexpr std::size_t kMostBystanders = 5;
+
+std::string percent(std::int64_t part, std::int64_t whole) {
+  return fmt::format("{:.0f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
+}
+
+std::string shown_fields(const std::shared_ptr<const KeptFields>& kept) {
+  constexpr std::size_t kLongest = 200;
+  const std::string fields = fields_as(Notation::text, kept.get());
+  if (fields.empty()) return "";
+  return fmt::format(" ({}{})", escaped(fields.substr(0, kLongest)),
+                     fields.size() > kLongest ? "..." : "");
+}
+
+// The names from the outermost span to each one, which tell a span from its namesakes.
+std::vector<std::string> paths_of(const SpanTree& spans) {
+  std::vector<std::string> paths;
+  std::vector<std::string> outer;
+  for (const SpanTime& span : spans) {
+    outer.resize(span.depth);
+    outer.push_back((outer.empty() ? "" : outer.back() + " > ") + escaped(span.name));
+    paths.push_back(outer.back());
+  }
+  return paths;
+}
+
+std::string main_path(const SpanTree& spans) {
+  return paths_of(spans)[main_span(spans) - spans.data()];
+}
+
+class Report {
+ public:
+  explicit Report(const Explanation& explanation)
+      : explanation_(explanation),
+        median_(explanation.population ? explanation.population->median.get() : nullptr),
+        say_(explanation) {}
+
+  std::string text() const {
+    if (explanation_.duration() == 0) return heading();
+    return heading() + paragraph("Why: ", say_.answer()) + chain() + shares() + children() +
+           meanwhile();
+  }
+
+ private:
+  std::string place_of(const Explanation& instance) const {
+    return fmt::format("{} at {}{}", say_.name(instance.who),
+                       format_time(instance.subject.begin, instance.in_nanoseconds),
+                       shown_fields(instance.fields));
+  }
+
+  std::string heading() const {
+    const Subject& subject = explanation_.subject;
+    const std::string duration = say_.time(explanation_.duration());
+    if (subject.name.empty()) {
+      return fmt::format("{}, {} from {} to {}\n", say_.name(explanation_.who), duration,
+                         format_time(subject.begin, explanation_.in_nanoseconds),
+                         format_time(subject.end, explanation_.in_nanoseconds));
+    }
+    std::string text = fmt::format("{} took {}", escaped(subject.name), duration);
+    if (median_ != nullptr) {
+      text +=
+          fmt::format("; of {}, the median took {} and the p99 {}",
+                      format_count(explanation_.population->count), say_.time(median_->duration()),
+                      say_.time(explanation_.population->p99_ns));
+    }
+    text += fmt::format("\n  this one:    {}\n", place_of(explanation_));
+    if (explanation_.breakdown.who.tid != explanation_.who.tid) {
+      text += fmt::format("  ended by:    {}, whose time follows\n",
+                          say_.name(explanation_.breakdown.who));
+    }
+    return median_ != nullptr ? text + fmt::format("  median one:  {}\n", place_of(*median_))
+                              : text;
+  }
+
+  std::string line(std::size_t depth, std::int64_t ns, const std::string& text) const {
+    return fmt::format("{:>{}}  {}\n", say_.time(ns), 9 + 4 * depth, text);
+  }
+
+  std::string chain_of(const Breakdown& breakdown, std::size_t depth) const {
+    constexpr std::size_t kLongestQueue = 2;
+    const std::int64_t least = breakdown.ns / (depth == 0 ? 50 : 10);
+    std::string text;
+    if (depth != 0 && !breakdown.spans.empty() && main_span(breakdown.spans)->ns >= least) {
+      const SpanTime& span = *main_span(breakdown.spans);
+      text += line(depth, span.ns, "in " + main_path(breakdown.spans) + shown_fields(span.fields));
+    }
+    for (std::size_t i = 0; i < std::min(breakdown.items.size(), kMostRows); ++i) {
+      const Item* item = &breakdown.items[i];
+      if (item->ns < least && i != 0) break;
+      std::string activity = say_.activity(*item);
+      std::size_t inner = depth + 1;
+      if (const Queue queue = queue_behind(*item); queue.between.size() > kLongestQueue) {
+        text += line(depth, item->ns,
+                     fmt::format("{}, the last of {} that waited in turn; the first:", activity,
+                                 queue.between.size()));
+        item = queue.head;
+        activity = say_.activity(*item);
+        ++inner;
+      }
+      const std::string sequel =
+          item->agents_breakdown ? chain_of(*item->agents_breakdown, inner) : "";
+      if (!sequel.empty()) activity += ", which was:";
+      text.append(line(inner - 1, item->ns, activity)).append(sequel);
+    }
+    return text;
+  }
+
+  bool knows_states() const {
+    return explanation_.breakdown.total(Share::unknown) != explanation_.breakdown.ns;
+  }
+
+  std::string chain() const {
+    return knows_states() ? "\n" + chain_of(explanation_.breakdown, 0) : "";
+  }
+
+  Row heading_row(const char* first) const {
+    Row row = {first, "time", "share"};
+    if (median_ != nullptr) row.insert(row.end(), {"median one", "difference"});
+    return row;
+  }
+
+  Row row(std::string label, std::int64_t ns, std::int64_t usual_ns) const {
+    const auto shown = [&](std::int64_t time) { return time == 0 ? "-" : say_.time(time); };
+    Row cells = {std::move(label), shown(ns), percent(ns, explanation_.duration())};
+    if (median_ != nullptr) {
+      cells.insert(cells.end(),
+                   {shown(usual_ns), (ns > usual_ns ? "+" : "") + shown(ns - usual_ns)});
+    }
+    return cells;
+  }
+
+  std::string shares() const {
+    if (!knows_states()) return "";
+    std::vector<Row> rows = {heading_row("state")};
+    for (const Share share : {Share::running, Share::runnable, Share::blocked, Share::interrupted,
+                              Share::stolen, Share::unknown}) {
+      const std::int64_t ns = explanation_.breakdown.total(share);
+      const std::int64_t usual = median_ != nullptr ? median_->breakdown.total(share) : 0;
+      if (ns != 0 || usual != 0) rows.push_back(row(std::string(name_of(share)), ns, usual));
+    }
+    return table(rows);
+  }
+
+  static std::int64_t time_in_no_span(const Breakdown& breakdown) {
+    std::int64_t ns = breakdown.ns;
+    for (const SpanTime& span : breakdown.spans)
+      ns -= span.depth == 0 && !span.has_id ? span.ns : 0;
+    return std::max<std::int64_t>(ns, 0);
+  }
+
+  std::string children() const {
+    const SpanTree& spans = explanation_.breakdown.spans;
+    const SpanTree none;
+    const SpanTree& usual_spans = median_ != nullptr ? median_->breakdown.spans : none;
+    if (spans.empty() && usual_spans.empty()) return "";
+    std::map<std::string, const SpanTime*> usual;
+    for (std::size_t i = 0; std::string & path : paths_of(usual_spans))
+      usual[path] = &usual_spans[i++];
+    const auto label = [](const SpanTime& span) {
+      return std::string(2 * span.depth, ' ') + escaped(span.name) +
+             (span.count > 1 ? " x" + format_count(span.count) : "");
+    };
+    std::vector<Row> rows = {heading_row("span")};
+    const std::int64_t least = spans.size() > kMostRows ? explanation_.duration() / 50 : 0;
+    const std::vector<std::string> paths = paths_of(spans);
+    for (std::size_t i = 0; i < spans.size(); ++i) {
+      const auto match = usual.extract(paths[i]);
+      if (spans[i].ns < least) continue;
+      rows.push_back(row(label(spans[i]), spans[i].ns, match ? match.mapped()->ns : 0));
+    }
+    for (const auto& [path, span] : usual) {
+      if (span->depth == 0 && rows.size() < kMostRows) rows.push_back(row(path, 0, span->ns));
+    }
+    rows.push_back(row("(in none of these)", time_in_no_span(explanation_.breakdown),
+                       median_ != nullptr ? time_in_no_span(median_->breakdown) : 0));
+    return table(rows);
+  }
+
+  // Threads that were in the same span share a line.
+  std::string meanwhile() const {
+    // Beside a cause that is known, what only coincided would distract.
+    const std::vector<Cause>& causes = explanation_.causes;
+    if (!causes.empty() && causes[0].ns > explanation_.duration() / 2) return "";
+    std::vector<std::pair<std::string, std::vector<const Bystander*>>> groups;
+    for (const Bystander& other : explanation_.meanwhile) {
+      if (main_span(other.spans)->ns < explanation_.duration() / 20) continue;
+      std::string path = main_path(other.spans);
+      const auto group = std::find_if(groups.begin(), groups.end(),
+                                      [&](const auto& known) { return known.first == path; });
+      if (group != groups.end()) {
+        group->second.push_back(&other);
+      } else if (groups.size() < kMostBystanders) {
+        groups.emplace_back(std::move(path), std::vector{&other});
+      }
+    }
+    std::string text = groups.empty() ? "" : "\nMeanwhile, in other threads:\n";
+    for (const auto& [path, others] : groups) {
+      const SpanTime& span = *main_span(others[0]->spans);
+      text += line(0, span.ns,
+                   others.size() == 1 ? fmt::format("{} in {}{}", say_.name(others[0]->who), path,
+                                                    shown_fields(span.fields))
+                                      : fmt::format("{} in {}, as {} {}", say_.name(others[0]->who),
+                                                    path, others.size() == 2 ? "was" : "were",
+                                                    counted(others.size() - 1, "other")));
+    }
+    return text;
+  }
+
+  const Explanation& explanation_;
+  const Explanation* const median_;
+  const Wording say_;
+};
+
+}  // namespace
+
+std::string report(const Explanation& explanation) {
+  return Report(explanation).text();
+}
+
+}  // namespace weft::why

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/escape.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "output/table.h"
+#include "render/why.h"
+#include "render/why_report.h"
+#include "render/why_wording.h"
+
+namespace weft {
+namespace {
+
+using why::name_of;
+using why::paragraph;
+using why::Wording;
+
+std::string notes(std::span<const Explanation> explanations) {
+  std::string text;
+  const auto note = [&](bool Lacks::*lack, std::string_view words) {
+    const auto has_it = [&](const Explanation& one) { return one.lacks.*lack; };
+    if (std::any_of(explanations.begin(), explanations.end(), has_it)) text += paragraph("", words);
+  };
+  note(
+      &Lacks::scheduler,
+      "The trace has no scheduler events, so it shows what coincided and not what waited for what. "
+      "`sudo weft record --kernel` adds who blocked, woke and preempted each thread.");
+  note(&Lacks::thread,
+       "No scheduler event near this time names the thread. It may have been left out by -F or -P, "
+       "or be numbered by another pid namespace.");
+  note(&Lacks::wakeups,
+       "The trace has no wake-ups, so `blocked` includes the wait for a CPU after each sleep, "
+       "and no waker is known. `weft record --kernel` records them.");
+  note(&Lacks::syscalls,
+       "The trace has no system calls here. `weft record --kernel` adds the one that a thread "
+       "blocked in.");
+  note(&Lacks::host,
+       "The thread is in a guest, and stolen time is counted with the rest: it takes the host's "
+       "scheduler events, on a synchronised clock. On the host: `weft record --kernel -A GUEST "
+       "--kernel`.");
+  note(&Lacks::spans,
+       "Program events were lost meanwhile, so other threads' spans may be missing.");
+  const auto is_adrift = [](const Explanation& one) { return one.is_unsynchronised; };
+  const auto adrift = std::find_if(explanations.begin(), explanations.end(), is_adrift);
+  if (adrift != explanations.end()) {
+    text += paragraph("", fmt::format("{} is not synchronised: its place in time is a guess.",
+                                      escaped(adrift->who.host)));
+  }
+  return text;
+}
+
+// In a few words, the same for explanations that have the same root.
+std::string gist(const Explanation& explanation) {
+  const Breakdown& breakdown = explanation.breakdown;
+  const Wording say(explanation);
+  const Share largest = *std::max_element(kShares.begin(), kShares.end(), [&](Share a, Share b) {
+    return breakdown.total(a) < breakdown.total(b);
+  });
+  if (largest != Share::running && largest != Share::unknown && !explanation.causes.empty() &&
+      explanation.causes[0].ns >= breakdown.ns / 4) {
+    return say.cause(explanation.causes[0]);
+  }
+  const SpanTime* span = main_span(breakdown.spans);
+  std::string text = largest == Share::unknown ? "" : fmt::format("{} ", name_of(largest));
+  if (span != nullptr && span->ns >= breakdown.ns / 2) text += "in " + escaped(span->name);
+  if (text.empty()) text = "unknown";
+  if (largest == Share::unknown && !explanation.meanwhile.empty() &&
+      explanation.meanwhile[0].ended_before) {
+    const Bystander& other = explanation.meanwhile[0];
+    text += fmt::format(", while {} was in {}", say.name(other.who),
+                        escaped(main_span(other.spans)->name));
+  }
+  return std::string(trim(text));
+}
+
+std::string digest(std::span<const Explanation> explanations) {
+  std::map<std::string, std::vector<const Explanation*>> by_gist;
+  for (const Explanation& explanation : explanations)
+    by_gist[gist(explanation)].push_back(&explanation);
+  std::vector<std::pair<std::string, std::vector<const Explanation*>>> groups(by_gist.begin(),
+                                                                              by_gist.end());
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const auto& a, const auto& b) { return a.second.size() > b.second.size(); });
+  std::vector<Row> rows = {
+      {fmt::format("cause of the {} slowest", explanations.size()), "spans", "slowest"}};
+  for (const auto& [words, group] : groups) {
+    rows.push_back(
+        {words, format_count(group.size()), Wording(*group[0]).time(group[0]->duration())});
+  }
+  return table(rows);
+}
+
+}  // namespace
+
+std::string explanation_as_text(const Explanation& explanation) {
+  return explanations_as_text({&explanation, 1});
+}
+
+std::string explanations_as_text(std::span<const Explanation> explanations) {
+  const std::string rule = "\n" + std::string(why::kWidth, '-') + "\n";
+  std::string text = joined(explanations, rule, why::report);
+  if (explanations.size() > 1) text += rule + digest(explanations).substr(1);
+  return text + notes(explanations);
+}
+
+}  // namespace weft

@@ -1,0 +1,271 @@
+#include "render/why_wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/escape.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "output/table.h"
+
+namespace weft::why {
+namespace {
+
+bool is_woken_by_thread(const Item& item) {
+  return item.share == Share::blocked && item.agent == Agent::thread;
+}
+
+std::string_view state_of(const Item& item) {
+  return item.share == Share::stolen ? "stalled" : name_of(item.share);
+}
+
+std::string interrupt_name(bool is_soft, const std::string& name) {
+  if (name.empty()) return is_soft ? "a softirq" : "an interrupt";
+  if (is_soft) return fmt::format("the {} softirq", escaped(name));
+  const bool has_number = name[0] >= '0' && name[0] <= '9';
+  return has_number ? "interrupt " + escaped(name) : fmt::format("the {} interrupt", escaped(name));
+}
+
+std::string_view unknown_reason(Agent agent) {
+  return agent == Agent::lost      ? ", since events were lost"
+         : agent == Agent::missing ? ", since some switches were not recorded"
+                                   : ", since no scheduler event covers it";
+}
+
+}  // namespace
+
+std::string_view name_of(Share share) {
+  constexpr std::array kNames = {"unknown", "stolen",   "interrupted",
+                                 "running", "runnable", "blocked"};
+  return kNames.at(static_cast<std::size_t>(share));
+}
+
+std::string_view name_of(Cause::Kind kind) {
+  constexpr std::array kNames = {"preempted", "woken", "irq", "stolen"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string fields_as(Notation notation, const KeptFields* fields) {
+  TextBuffer text;
+  if (fields != nullptr) FieldList(*fields, notation).write(fields->event(), text);
+  return std::string(text.view());
+}
+
+std::string paragraph(std::string_view opening, std::string_view text) {
+  std::vector<std::string> words;
+  for (const std::string_view word : split(text, ' ')) {
+    const std::string_view bare = word.substr(0, word.find_first_of(",.;"));
+    if (!words.empty() && (bare == "ns" || bare == "us" || bare == "ms" || bare == "s")) {
+      words.back() += fmt::format(" {}", word);
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  std::string lines = fmt::format("\n{}", opening);
+  std::size_t column = opening.size();
+  for (const std::string& word : words) {
+    if (&word != &words.front()) {
+      const bool fits = column + 1 + word.size() <= kWidth;
+      lines += fits ? " " : "\n" + std::string(opening.size(), ' ');
+      column = fits ? column + 1 : opening.size();
+    }
+    lines += word;
+    column += word.size();
+  }
+  return lines + "\n";
+}
+
+Queue queue_behind(const Item& item) {
+  Queue queue{.head = &item};
+  while (is_woken_by_thread(*queue.head) && queue.head->agents_breakdown != nullptr &&
+         !queue.head->agents_breakdown->items.empty()) {
+    const Item& next = queue.head->agents_breakdown->items[0];
+    if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3)
+      break;
+    queue.between.push_back(std::exchange(queue.head, &next));
+  }
+  return queue;
+}
+
+std::string Wording::time(std::int64_t ns) const {
+  return explanation_.in_nanoseconds ? format_duration(ns) : fmt::format("{} ticks", ns);
+}
+
+std::string Wording::name(const Who& who) const {
+  std::string text =
+      fmt::format("{}{}", who.comm.empty() ? "thread " : escaped(who.comm) + "-", who.tid);
+  if (who.host != explanation_.who.host && !who.host.empty()) text += " on " + escaped(who.host);
+  return text;
+}
+
+std::string Wording::agent(const Item& item) const {
+  if (item.agent == Agent::irq || item.agent == Agent::softirq) {
+    return interrupt_name(item.agent == Agent::softirq, item.who.comm);
+  }
+  return item.agent == Agent::thread || item.agent == Agent::host_wait ? name(item.who) : "";
+}
+
+// What follows the name of the state, and its time.
+std::string Wording::manner(const Item& item, const std::string& by,
+                            const std::string& through) const {
+  std::string text = item.syscall.empty() ? "" : " in " + escaped(item.syscall);
+  switch (item.share) {
+    case Share::unknown:
+      return std::string(unknown_reason(item.agent));
+    case Share::stolen:
+      return item.agent == Agent::thread      ? ", its vCPU's core stolen by " + by
+             : item.agent == Agent::host_wait ? fmt::format(", its vCPU's thread {} blocked", by)
+                                              : ", its vCPU waiting for a core of the host";
+    case Share::interrupted:
+      return " by " + by;
+    case Share::running:
+      return item.agent == Agent::hypervisor ? " in the hypervisor" : text;
+    case Share::runnable:
+      return item.agent == Agent::idle ? ", waiting for an idle CPU to wake"
+             : by.empty()              ? ", waiting for a CPU"
+                                       : ", preempted by " + by;
+    case Share::blocked:
+      break;
+  }
+  if (item.count > 1) {
+    text += fmt::format(" ({} times{})", format_count(item.count),
+                        item.is_uninterruptible ? ", uninterruptible" : "");
+  } else if (item.is_uninterruptible) {
+    text += " (uninterruptible)";
+  }
+  return by.empty() ? text : fmt::format("{}, woken{} by {}", text, through, by);
+}
+
+std::string Wording::activity(const Item& item) const {
+  return std::string(state_of(item)) + manner(item, agent(item));
+}
+
+std::string Wording::cause(const Cause& cause) const {
+  if (cause.kind == Cause::Kind::irq) {
+    const std::string interrupt = cause.who.comm.empty() ? "an interrupt" : escaped(cause.who.comm);
+    return cause.syscall.empty()
+               ? "irq: " + interrupt
+               : fmt::format("in {}, woken by {}", escaped(cause.syscall), interrupt);
+  }
+  return fmt::format("{} by {}{}", name_of(cause.kind), name(cause.who),
+                     cause.span.empty() ? "" : " in " + escaped(cause.span));
+}
+
+// "blocked 31 ms in futex, woken by compactor-812, which spent 30 ms in db:compact"
+std::string Wording::story(const Item& item) const {
+  const Queue queue = queue_behind(item);
+  std::string through;
+  if (!queue.between.empty()) {
+    const std::size_t more = queue.between.size() - 1;
+    through = fmt::format(" through {}{}", agent(item),
+                          more == 0 ? "" : " and " + counted(more, "other"));
+  }
+  return fmt::format("{} {}{}{}", state_of(item), time(item.ns),
+                     manner(item, agent(*queue.head), through), sequel(*queue.head));
+}
+
+// What the item's agent was doing.
+std::string Wording::sequel(const Item& item) const {
+  const Breakdown* breakdown = item.agents_breakdown.get();
+  if (breakdown == nullptr || breakdown->items.empty()) return "";
+  std::string text;
+  const SpanTime* span = main_span(breakdown->spans);
+  if (span != nullptr && span->ns >= breakdown->ns / 4) {
+    text = fmt::format(", which spent {} in {}", time(span->ns), escaped(span->name));
+  }
+  if (item.share != Share::blocked) return text;
+  const Item& largest = breakdown->items[0];
+  const std::int64_t running =
+      breakdown->total(Share::running) + breakdown->total(Share::interrupted);
+  if (largest.share == Share::running && !largest.syscall.empty() &&
+      largest.ns > breakdown->ns / 2) {
+    return text + (text.empty() ? ", which was " : " and was ") + story(largest);
+  }
+  if (running >= largest.ns) {
+    return text.empty() ? fmt::format(", which ran for {}", time(running)) : text;
+  }
+  if (largest.share == Share::unknown) {
+    return text + fmt::format("; {} of that thread's time is unknown{}", time(largest.ns),
+                              unknown_reason(largest.agent));
+  }
+  return text + (text.empty() ? ", which was " : " and was ") + story(largest);
+}
+
+std::string Wording::share_story(Share share) const {
+  const Breakdown& breakdown = explanation_.breakdown;
+  const std::int64_t total = breakdown.total(share);
+  const Item& largest = *std::find_if(breakdown.items.begin(), breakdown.items.end(),
+                                      [share](const Item& item) { return item.share == share; });
+  const bool is_plain = share == Share::running && manner(largest, "").empty();
+  if (is_plain) return "running " + time(total);
+  if (largest.ns >= total - total / 10) return story(largest);
+  return fmt::format("{} {} in all. The largest part: {}", state_of(largest), time(total),
+                     story(largest));
+}
+
+// Which child span took the time, and what it takes in a median instance.
+std::string Wording::span_sentence() const {
+  const SpanTree& spans = explanation_.breakdown.spans;
+  const SpanTime* span = main_span(spans);
+  if (span == nullptr || span->ns < explanation_.duration() / 4) return "";
+  const std::string times =
+      span->count > 1 ? fmt::format(" ({} times)", format_count(span->count)) : "";
+  std::string text = fmt::format("{} was in {}{}", time(span->ns), escaped(span->name), times);
+  if (!explanation_.population) return text + ".";
+  std::int64_t usual_ns = 0;
+  std::uint64_t usual_count = 0;
+  for (const SpanTime& usual : explanation_.population->median->breakdown.spans) {
+    if (usual.name != span->name || usual.depth != span->depth) continue;
+    usual_ns += usual.ns;
+    usual_count += usual.count;
+  }
+  if (usual_count == 0) return text + ", which the median one does not have.";
+  return text + fmt::format(", against {}{} in the median one.", time(usual_ns),
+                            usual_count == span->count
+                                ? ""
+                                : fmt::format(" ({})", counted(usual_count, "time")));
+}
+
+std::string Wording::bystander_sentence() const {
+  const std::vector<Bystander>& others = explanation_.meanwhile;
+  if (others.empty() || !others[0].ended_before) return "";
+  const SpanTime& span = *main_span(others[0].spans);
+  const SpanTime* wait = explanation_.longest_wait();
+  const std::int64_t gap = *others[0].ended_before;
+  return fmt::format("Meanwhile {} spent {} in {}, which ended {} {} {} did.", name(others[0].who),
+                     time(span.ns), escaped(span.name), time(std::abs(gap)),
+                     gap < 0 ? "after" : "before",
+                     escaped(wait != nullptr                     ? wait->name
+                             : explanation_.subject.name.empty() ? "the range"
+                                                                 : explanation_.subject.name));
+}
+
+std::string Wording::answer() const {
+  const Breakdown& breakdown = explanation_.breakdown;
+  std::array shares = kShares;
+  std::stable_sort(shares.begin(), shares.end(),
+                   [&](Share a, Share b) { return breakdown.total(a) > breakdown.total(b); });
+  const bool is_all_unknown = breakdown.total(Share::unknown) == breakdown.ns;
+  std::vector<std::string> sentences;
+  if (!is_all_unknown) {
+    sentences.push_back(share_story(shares[0]) + ".");
+    if (breakdown.total(shares[1]) > breakdown.ns / 5) {
+      sentences.push_back(fmt::format("Also {}.", share_story(shares[1])));
+    }
+  }
+  sentences.push_back(span_sentence());
+  if (shares[0] == Share::unknown) {
+    const bool has_span = !sentences.back().empty();
+    if (!has_span && is_all_unknown) {
+      sentences.push_back(fmt::format(
+          "unknown{}.",
+          unknown_reason(breakdown.items.empty() ? Agent::none : breakdown.items[0].agent)));
+    }
+    sentences.push_back(bystander_sentence());
+  }
+  std::erase(sentences, "");
+  return joined(sentences, " ", [](const std::string& sentence) { return sentence; });
+}
+
+}  // namespace weft::why
