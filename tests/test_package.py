@@ -24,7 +24,7 @@ def options_of(command):
 def check_main_job(tool, *programs):
     for program in programs:
         run(tool, "record", program, status=EVALUATED_ONCE)
-        assert "c:scope" in run(tool, "why").stdout
+        assert "c:scope" in run(tool, "why", "--span", "c:scope").stdout
         assert content(events()) == C_EVENTS
 
 
@@ -134,7 +134,7 @@ def test_the_deb_works_without_the_checkout():
         dpkg --no-triggers --install {package} >&2
         gcc program.c $(pkg-config --cflags --libs weft) -o program
         weft record ./program || test $? = {EVALUATED_ONCE}
-        weft why; dpkg --listfiles weft
+        weft why --span c:scope; dpkg --listfiles weft
     """
     shown = run("unshare", "--mount", "sh", "-ec", script, timeout=600).stdout
     assert content(events()) == C_EVENTS and "c:scope" in shown

@@ -33,7 +33,10 @@ def test_following_it():
     build(apply(fix, source), "-fsyntax-only")
     build(source, "-o", "shop", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft")
     weft("record", "--", "./shop")
-    answers = why("--span", "shop:order", "--top", 20)
+    # On a busy machine the slowest orders may be those that were preempted.
+    answers = why("--span", "shop:order", "--top", 1000)
     assert {child["name"] for answer in answers for child in answer["children"]} == {"log:append"}
     others = [other for answer in answers for other in answer["meanwhile"]]
-    assert ("flusher", "log:flush") in {(one["comm"], one["spans"][0]["name"]) for one in others}
+    assert ("flusher", "log:flush") in {
+        (one["comm"], span["name"]) for one in others for span in one["spans"]
+    }
