@@ -352,6 +352,34 @@ def test_only_a_command_that_failed_before_the_duration_passed_keeps_its_status(
         assert session.process.wait(120) == (7 if has_failed else 0)
 
 
+# Holds the recorder up just after it has found the command running, until the command has failed
+# and the duration has passed.
+HELD_UP_AFTER_LOOKING = """
+#include <fcntl.h>
+#include <sys/wait.h>
+pid_t waitpid(pid_t pid, int* status, int options) {
+  const pid_t found = (pid_t)syscall(SYS_wait4, pid, status, options, NULL);
+  if (found == 0 && unlink("armed") == 0) {
+    siginfo_t ended;
+    waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOWAIT);
+    close(creat("stepped", 0600));
+  }
+  return found;
+}
+"""
+
+
+@not_sanitized
+def test_a_recorder_that_is_held_up_as_the_duration_passes_keeps_the_commands_failure():
+    source = STEPPING_CLOCK + HELD_UP_AFTER_LOOKING
+    held_up = preloading(source, "-DSTEP=3600", "-DSTEPS=id == CLOCK_MONOTONIC")
+    with Session(*held_up, WEFT, "record", "--duration", "3000s", SCRIPTED) as session:
+        Path("armed").touch()
+        wait_until(lambda: not Path("armed").exists(), "the recorder to look")
+        session.start("exit 7")
+        assert session.process.wait(120) == 7 and Path("stepped").exists()
+
+
 def test_a_traced_process_that_outlives_the_command_is_reported():
     os.mkfifo("input")
     daemon = f"{SCRIPTED} <>input >answer 2>&1 & echo tick 1 >input;"
