@@ -1,6 +1,7 @@
 """What recording costs the program and the machine, beside the floor, LTTng-UST and Tracy."""
 
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -57,7 +58,7 @@ def with_weft(
 
 def with_attach() -> dict[str, Any]:
     with subprocess.Popen([WRITER, "ints", "1", "3000"], stdout=subprocess.PIPE) as writer:
-        while "/control" not in Path(f"/proc/{writer.pid}/maps").read_text():
+        while not re.search("/control|/SYSV", Path(f"/proc/{writer.pid}/maps").read_text()):
             time.sleep(0.001)
         record("--attach", writer.pid)
         figures: dict[str, Any] = json.loads(writer.communicate()[0])

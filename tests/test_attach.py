@@ -217,8 +217,8 @@ def test_files_that_another_user_made_first_are_not_used(public_place, trap):
     result = with_users(
         "$alice mkdir -m 700 private;"
         f"$mallory env taken=/dev/shm/weft-{ALICE} sh -c '{trap}';"
-        "$alice ./emit 1 1 >/dev/null;"
-        "$alice ./emit 1 0 1000 >/dev/null & running=$!; started $!;"
+        "unshare --ipc $alice ./emit 1 1 >/dev/null;"
+        "unshare --ipc $alice ./emit 1 0 1000 >/dev/null & running=$!; started $!;"
         "$alice ./weft record --attach $running -- sh -c"
         f"  'stat -c %a:%u /dev/shm/weft-rings-* /dev/shm/weft-{ALICE}-??*; ./await_events $0'"
         "  $running;"
@@ -226,6 +226,101 @@ def test_files_that_another_user_made_first_are_not_used(public_place, trap):
     )
     assert result.stdout.split() == [f"600:{ALICE}", f"600:{ALICE}", f"700:{ALICE}"]
     assert stats()["events"] > 0
+
+
+# All of a user's files in /dev/shm, as at a logout, and even System V segments that are in use.
+REMOVE_IPC = """rm -rf /dev/shm/*;
+    for id in $(awk '/SYSV/ { print $5 }' /proc/$running/maps); do ipcrm -m $id; done;"""
+
+# Runs its arguments, and has the kernel kill them for any use of System V memory.
+CONFINE = """
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#define FORBID(call) \\
+  BPF_JUMP(BPF_JMP | BPF_JEQ, call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)
+int main(int count, char** words) {
+  struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), FORBID(SYS_shmget),
+      FORBID(SYS_shmat), FORBID(SYS_shmctl), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+  struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+  if (count < 2 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) return 1;
+  return execvp(words[1], words + 1);
+}
+"""
+
+needs_segments = pytest.mark.skipif(
+    status_of("self", "Seccomp") != "0" or os.stat("/proc/self/ns/ipc").st_ino != 0xEFFFFFFF,
+    reason="in a container, programs use no System V segment",
+)
+
+
+def attach_after_removal(program, recorder, whom="$running"):
+    result = with_users(
+        f"{program} ./emit 1 0 1000 >/dev/null & running=$!; started $!; {REMOVE_IPC}"
+        f"{recorder} ./weft record --attach {whom} -- ./await_events $running; echo $running",
+    )
+    assert {line["pid"] for line in events()} == {int(result.stdout)}
+
+
+@needs_root
+@not_sanitized
+@pytest.mark.parametrize("program", ["", "$alice", "unshare --ipc $alice"])
+def test_root_attaches_after_the_control_page_was_removed(public_place, program):
+    attach_after_removal(program, "")
+
+
+@needs_root
+@needs_segments
+@not_sanitized
+@pytest.mark.parametrize("whom", ["$running", "all"])
+def test_a_user_attaches_after_the_control_page_was_removed(public_place, whom):
+    attach_after_removal("$alice", "$alice", whom)
+
+
+@needs_root
+@not_sanitized
+def test_root_reaches_a_segment_from_another_ipc_namespace(public_place):
+    attach_after_removal("$alice", "unshare --ipc")
+
+
+@needs_root
+@not_sanitized
+def test_attach_all_takes_later_programs_with_either_kind_of_page(public_place):
+    compile_program("gcc", CONFINE, output="confine")
+    later = 'env -i "$@" ./emit 1 0 1000 >/dev/null & ./await_events $! && echo $!; kill $!'
+    result = with_users(
+        f"$alice ./emit 1 0 1000 >/dev/null & running=$!; started $!; {REMOVE_IPC}"
+        "$alice ./weft record --attach all -- sh -c 'until [ -e done ]; do sleep 0.01; done' &"
+        f"recorder=$!; ./await_events $running; later() {{ {later}; }};"
+        "later $alice; later ./confine $alice; touch done; wait $recorder; echo $running"
+    )
+    assert {line["pid"] for line in events()} == set(map(int, result.stdout.split()))
+    assert len(result.stdout.split()) == 3
+
+
+@needs_root
+@needs_segments
+@not_sanitized
+def test_a_segment_that_another_user_made_first_is_not_used(public_place):
+    gift = """#include <stdlib.h>
+    #include <sys/shm.h>
+    int main(int count, char** words) {
+      struct shmid_ds status;
+      const int id = shmget((key_t)strtol(words[count - 1], NULL, 16), 4096, IPC_CREAT | 0700);
+      shmctl(id, IPC_STAT, &status);
+      status.shm_perm.uid = OWNER;
+      return shmctl(id, IPC_SET, &status);
+    }
+    """
+    compile_program("gcc", gift, f"-DOWNER={ALICE}", output="gift")
+    start = '$alice ./emit 1 0 1000 >/dev/null & running="$running $!"; started $!;'
+    result = with_users(
+        f"{start} key=$(grep -Po '(?<=SYSV)\\w+' /proc/$!/maps); ipcrm -M 0x$key;"
+        f"$mallory ./gift $key; {start} cat /proc/$!/maps; ipcrm -M 0x$key"
+    )
+    assert "SYSV" not in result.stdout and f"weft-{ALICE}/control" in result.stdout
 
 
 @needs_root

@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,9 +12,5 @@ namespace weft {
 // users run programs with weft in them: then it is the one who runs the most. Says in `left_out`
 // whose programs that leaves.
 uid_t choose_user_to_attach(uid_t preferred, std::vector<std::string>& left_out);
-
-// The control page that the user's next program will map, as "weft-UID/control". It is made if it
-// is absent. Nothing if someone else has taken its name.
-std::optional<std::string> make_control_page(uid_t uid);
 
 }  // namespace weft

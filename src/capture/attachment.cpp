@@ -3,14 +3,11 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <poll.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <functional>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -21,33 +18,17 @@
 namespace weft {
 namespace {
 
-using Requests = ring::AttachRequest[ring::ControlPage::kRequests];
-constexpr std::string_view kDeleted = " (deleted)";
+using Requests = ControlPage::Requests;
 
-// What a process's memory map says about weft in it.
-struct Mappings {
-  std::vector<std::string> control_files;  // "weft-UID/control"
-  std::vector<std::string> segments;       // names
-  bool lost_control_file = false;
-};
-
-Mappings find_mappings(const std::string& maps) {
-  Mappings found;
-  for (std::string_view line : split(maps, '\n')) {
-    const bool deleted = line.ends_with(kDeleted);
-    if (deleted) line.remove_suffix(kDeleted.size());
-    const std::size_t start = line.rfind(fmt::format("/{}", ring::kControlPrefix));
-    if (start == std::string_view::npos) continue;
-    const std::string name(line.substr(start + 1));
-    const std::vector<std::string_view> parts = split(name, '/');
-    if (parts.size() == 2 && parts[1] == ring::kControlFile) {
-      found.lost_control_file |= deleted;
-      if (!deleted) found.control_files.push_back(name);
-    } else if (parts.size() == 1 && name.starts_with(ring::kSegmentPrefix) && !deleted) {
-      found.segments.push_back(name);
-    }
+// The names of the segments in a process's memory map.
+std::vector<std::string> find_segments(const std::string& maps) {
+  std::vector<std::string> names;
+  for (const std::string_view line : split(maps, '\n')) {
+    const std::string_view name = line.substr(line.rfind('/') + 1);
+    if (name.starts_with(ring::kSegmentPrefix) && !name.ends_with(kRemovedMark))
+      names.emplace_back(name);
   }
-  return found;
+  return names;
 }
 
 // A container's links must resolve inside the container.
@@ -66,27 +47,6 @@ bool is_same_file(int fd, const std::string& path) {
   struct stat b {};
   return ::fstat(fd, &a) == 0 && ::stat(path.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
          a.st_ino == b.st_ino;
-}
-
-void read_requests(const File& page, Requests& requests) {
-  page.read_at(offsetof(ring::ControlPage, requests), requests, sizeof requests);
-}
-
-// The page is written through its file, which its owner could truncate under a mapping.
-void edit_requests(const File& page, const std::function<void(Requests&)>& edit) {
-  for (int waited_ms = 0; ::flock(page.fd(), LOCK_EX | LOCK_NB) != 0; ++waited_ms) {
-    if (waited_ms == 5000) fail("another process keeps the control page of these programs locked");
-    ::usleep(1000);
-  }
-  const std::unique_ptr<const File, void (*)(const File*)> unlock(
-      &page, [](const File* file) { ::flock(file->fd(), LOCK_UN); });
-  Requests requests{};
-  read_requests(page, requests);
-  edit(requests);
-  page.write_at(offsetof(ring::ControlPage, requests),
-                {reinterpret_cast<std::uint8_t*>(requests), sizeof requests});
-  const std::uint64_t generation = random_token();
-  page.write_at(0, {reinterpret_cast<const std::uint8_t*>(&generation), sizeof generation});
 }
 
 }  // namespace
@@ -114,20 +74,11 @@ std::string Attachment::shared_directory() const {
                                 : fmt::format("/proc/self/fd/{}", directory_.get());
 }
 
-Attachment::Page& Attachment::open_page(const std::string& path) {
+Attachment::Page& Attachment::add_page(ControlPage control) {
   for (Page& page : pages_) {
-    if (page.path == path) return page;
+    if (page.control.is(control)) return page;
   }
-  const File directory(shared_directory() + "/" + path.substr(0, path.find('/')),
-                       O_PATH | O_DIRECTORY | O_NOFOLLOW);
-  File file(fmt::format("/proc/self/fd/{}/{}", directory.fd(), ring::kControlFile),
-            O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-  struct stat status {};
-  if (::fstat(file.fd(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
-      status.st_size != ring::kControlSize) {
-    fail("{}/{} is not a control page", public_directory_, path);
-  }
-  return pages_.emplace_back(Page{std::move(file), path});
+  return pages_.emplace_back(Page{std::move(control)});
 }
 
 void Attachment::add_process(pid_t pid) {
@@ -142,14 +93,8 @@ void Attachment::add_process(pid_t pid) {
   if (!maps) fail("--attach: you may not inspect {}\nAttach as its user, or as root.", name);
   if (status->find("\nState:\tZ") != std::string::npos && status_number(*status, "Threads") == 1)
     fail("--attach: {} has ended", name);
-  const Mappings mappings = find_mappings(*maps);
-  if (mappings.control_files.empty() && mappings.lost_control_file) {
-    fail(
-        "{} cannot be reached: its control page in {} has been removed\nRestart it. If systemd "
-        "removed the page at a logout, set RemoveIPC=no in logind.conf.",
-        name, ring::kSharedDirectory);
-  }
-  if (mappings.control_files.empty()) {
+  const std::vector<ControlMapping> mappings = find_control_pages(*maps);
+  if (mappings.empty()) {
     fail(
         "{} has no weft in it\nIt needs tracepoints, libweft, and a writable {} when it starts; a "
         "set-uid program is never traced.",
@@ -175,12 +120,12 @@ void Attachment::add_process(pid_t pid) {
   const ring::AttachRequest request{
       .pid_namespace = pid_namespace_of(pid),
       .vpid = static_cast<std::uint32_t>(inner_pid > 0 ? inner_pid : pid)};
-  for (const std::string& segment : mappings.segments) check_not_recorded(pid, segment);
-  for (const std::string& path : mappings.control_files) {
-    Page& page = open_page(path);
+  for (const std::string& segment : find_segments(*maps)) check_not_recorded(pid, segment);
+  for (const ControlMapping& mapping : mappings) {
+    Page& page = add_page({pid, mapping, shared_directory()});
     // An idle process has not yet answered the requests of other recorders.
     Requests others{};
-    read_requests(page.file, others);
+    page.control.read(others);
     for (const ring::AttachRequest& other : others) {
       if (other.token != 0 && (other.vpid == 0 || (other.vpid == request.vpid &&
                                                    other.pid_namespace == request.pid_namespace))) {
@@ -200,26 +145,30 @@ void Attachment::add_all(uid_t uid, bool may_be_none) {
     const std::string process = "/proc/" + entry;
     if (pid <= 0 || status_number(try_read_file(process + "/status").value_or(""), "Uid", 1) != uid)
       continue;
-    const Mappings mappings = find_mappings(try_read_file(process + "/maps").value_or(""));
-    if (mappings.control_files.empty()) continue;
+    const std::string maps = try_read_file(process + "/maps").value_or("");
+    const std::vector<ControlMapping> mappings = find_control_pages(maps);
+    if (mappings.empty()) continue;
     try {
       if (!is_same_file(open_shared_directory_of(pid).get(), ring::kSharedDirectory)) {
         fail("process {} is in a container\nName it with --attach {}.", pid, pid);
       }
-      for (const std::string& segment : mappings.segments) check_not_recorded(pid, segment);
-      for (const std::string& path : mappings.control_files) open_page(path).requests.assign(1, {});
+      for (const std::string& segment : find_segments(maps)) check_not_recorded(pid, segment);
+      for (const ControlMapping& mapping : mappings)
+        add_page({pid, mapping, shared_directory()}).requests.assign(1, {});
     } catch (const Error& error) {
       left_out_.push_back(fmt::format("left out: {}", error.what()));
       if (!may_be_none) tell_user(left_out_.back());
     }
   }
-  if (const auto page = may_be_none ? make_control_page(uid) : std::nullopt)
-    open_page(*page).requests.assign(1, {});
+  if (may_be_none || !pages_.empty()) {
+    for (ControlPage& control : ControlPage::of_user(uid))
+      add_page(std::move(control)).requests.assign(1, {});
+  }
   if (pages_.empty())
     fail("--attach all: no running process of user {} has weft in it and is free to record", uid);
   for (const Page& page : pages_) {
     Requests others{};
-    read_requests(page.file, others);
+    page.control.read(others);
     for (const ring::AttachRequest& other : others) {
       if (other.token != 0 && other.vpid == 0) check_not_recorded(0, segment_name(other.token));
     }
@@ -263,7 +212,7 @@ std::vector<int> Attachment::cpus() const {
 void Attachment::request(std::uint64_t token) {
   token_ = token;
   for (const Page& page : pages_) {
-    edit_requests(page.file, [&](Requests& slots) {
+    page.control.edit([&](Requests& slots) {
       auto wanted = page.requests.begin();
       for (ring::AttachRequest& slot : slots) {
         if (slot.token != 0 && !path_exists(shared_directory() + "/" + segment_name(slot.token)))
@@ -285,7 +234,7 @@ void Attachment::withdraw() {
   const std::uint64_t token = std::exchange(token_, 0);
   if (token == 0) return;
   for (const Page& page : pages_) {
-    edit_requests(page.file, [token](Requests& slots) {
+    page.control.edit([token](Requests& slots) {
       for (ring::AttachRequest& slot : slots) {
         if (slot.token == token) slot = {};
       }

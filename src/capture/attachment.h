@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "capture/account.h"
+#include "capture/control_page.h"
 #include "capture/options.h"
-#include "ring/control.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -40,14 +40,13 @@ class Attachment {
     Fd pidfd;
   };
   struct Page {
-    File file;
-    std::string path;  // as its processes see it
+    ControlPage control;
     std::vector<ring::AttachRequest> requests;
   };
 
   void add_process(pid_t pid);
   void add_all(uid_t uid, bool may_be_none);
-  Page& open_page(const std::string& path);
+  Page& add_page(ControlPage control);
   void check_not_recorded(pid_t pid, const std::string& segment_name) const;
 
   Fd directory_;

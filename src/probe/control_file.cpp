@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "probe/line_reader.h"
 #include "probe/path.h"
-#include "ring/control.h"
-#include "ring/segment.h"
+#include "ring/control_segment.h"
 
 namespace weft::probe {
 namespace {
@@ -73,11 +73,30 @@ bool map_from_any(const Path& prefix, void* address, int& own) {
   return false;
 }
 
+// A filter may kill a program for a system call that it does not expect, prctl among them.
+bool is_free_of_seccomp() {
+  LineReader status("/proc/self/status");
+  while (const char* line = status.next()) {
+    if (std::strncmp(line, "Seccomp:", 8) == 0) return std::strcmp(line + 8, "\t0") == 0;
+  }
+  return false;
+}
+
+bool map_segment(uid_t uid, void* address) {
+  const int id = ring::uses_control_segment(uid) && is_free_of_seccomp()
+                     ? ring::find_control_segment(uid)
+                     : -1;
+  return id >= 0 && shmat(id, address, SHM_RDONLY | SHM_REMAP) == address;
+}
+
 }  // namespace
 
 bool map_control_file(void* address) {
+  const uid_t uid = geteuid();
+  if (map_segment(uid, address)) return true;
+
   Path name;
-  name << ring::kControlPrefix << geteuid();
+  name << ring::kControlPrefix << uid;
   if (map_from(name.c_str(), address)) return true;
   if (errno == ENOSPC) return false;
 

@@ -7,7 +7,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/line_reader.h"
 #include "probe/path.h"
+#include "ring/control_segment.h"
 
 // The linker puts these at the start of the object that holds this copy, and at its dynamic
 // section.
@@ -26,35 +28,6 @@ bool can_be_unloaded() {
   }
   return true;
 }
-
-class LineReader {
- public:
-  explicit LineReader(const char* path) : file_(open_file(path, O_RDONLY)) {}
-
-  // The next line, cut to fit; null at the end.
-  const char* next() {
-    std::size_t size = 0;
-    for (;;) {
-      if (at_ == end_) {
-        at_ = 0;
-        end_ = read(file_.fd, block_, sizeof block_);
-        if (end_ <= 0) return nullptr;
-      }
-      const char c = block_[at_++];
-      if (c == '\n') break;
-      if (size + 1 < sizeof line_) line_[size++] = c;
-    }
-    line_[size] = '\0';
-    return line_;
-  }
-
- private:
-  Descriptor file_;
-  char block_[2048];
-  char line_[160];
-  ssize_t at_ = 0;
-  ssize_t end_ = 0;
-};
 
 }  // namespace
 
@@ -76,8 +49,9 @@ Process* find_earlier_copy(std::uint64_t magic) {
       auto* candidate = reinterpret_cast<Process*>(start);
       if (candidate->magic == magic) return candidate;
     }
-    const bool is_control = std::strstr(rest, directory.c_str()) != nullptr &&
-                            std::strstr(rest, file.c_str()) != nullptr;
+    const bool is_control = std::strstr(rest, ring::kControlSegmentName) != nullptr ||
+                            (std::strstr(rest, directory.c_str()) != nullptr &&
+                             std::strstr(rest, file.c_str()) != nullptr);
     control_end = is_control ? end : 0;
   }
   return nullptr;

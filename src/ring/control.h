@@ -6,10 +6,11 @@
 
 // The control page: how a recorder reaches programs that it did not launch.
 //
-// Every program maps /dev/shm/weft-UID/control read-only, from a directory that only its user can
-// enter. If someone else took that name, it uses weft-UID-SUFFIX. A recorder finds a process's page
-// in /proc/PID/maps, so processes need not agree on one. It edits the requests under flock, and
-// then changes the generation.
+// Every program maps one read-only: its user's System V segment if it can (see control_segment.h),
+// or else /dev/shm/weft-UID/control, from a directory that only its user can enter. If someone else
+// took that name, it uses weft-UID-SUFFIX. A recorder finds a process's page in /proc/PID/maps, so
+// processes need not agree on one. It edits the requests under a lock, and then changes the
+// generation.
 namespace weft::ring {
 
 inline constexpr char kControlPrefix[] = "weft-";
@@ -26,7 +27,8 @@ struct AttachRequest {
 struct ControlPage {
   static constexpr std::size_t kRequests = 168;
   std::atomic<std::uint64_t> generation;  // random and even
-  std::uint64_t reserved[7];
+  std::atomic<std::uint64_t> lock;        // of a segment; a file has flock
+  std::uint64_t reserved[6];
   AttachRequest requests[kRequests];
 };
 static_assert(sizeof(ControlPage) == kControlSize, "shared with every release: never change it");
