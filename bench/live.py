@@ -91,8 +91,8 @@ def idle(table: Table) -> None:
 
 
 def ending(table: Table) -> None:
-    """The worst case: full rings, a stalled consumer, and a command that ignores the signal."""
-    script = f"trap '' INT; {WORKLOAD} flood 2 5000000 -1; echo >&2; read never"
+    """The worst case: full rings and a stalled consumer."""
+    script = f"{WORKLOAD} flood 2 5000000 -1; echo >&2; exec cat"
     pipe = subprocess.PIPE
     command = [str(WEFT), "stream", "sh", "-c", script]
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:

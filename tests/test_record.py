@@ -431,7 +431,7 @@ def test_a_signal_is_passed_on_and_the_recording_finished(number):
         segment = segment_of()
         session.process.send_signal(number)
         session.process.wait(60)
-        session.finish(status=128 + number)
+        session.finish(status=-number if number == signal.SIGINT else 128 + number)
     assert numbers(events()) == list(range(10))
     assert not list(segment.parent.glob(segment.name + "*"))
 

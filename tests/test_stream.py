@@ -216,25 +216,20 @@ def test_ctrl_c_ends_it_after_the_last_events():
     script = f"trap '{WORKLOAD} relay 1; exit 7' INT; {WORKLOAD} flood 1 1 -1; read never"
     with streaming("sh", "-c", script) as process:
         assert next_event(process)["name"] == "live:flood"
-        sent = time.monotonic()
         process.send_signal(signal.SIGINT)
-        process.wait()
-        # The command is waited for only so long.
-        was_in_time = time.monotonic() - sent < 0.5
-        process.stdin.close()
-        lines = rest(process)
-        if was_in_time:
-            assert (len(lines), process.wait()) == (4, 7)
+        assert (len(rest(process)), process.wait()) == (4, 7)
 
 
-def test_ctrl_c_ends_it_although_the_command_goes_on():
-    script = f"trap '' INT; {WORKLOAD} flood 1 1 -1; read never"
-    with streaming("sh", "-c", script) as process:
+def test_a_command_that_ends_slowly_after_ctrl_c_outlasts_the_consumer():
+    ending = f"touch caught; read go; sleep 0.7; {WORKLOAD} flood 1 200000 -1; exit 7"
+    script = f"trap '{ending}' INT; {WORKLOAD} flood 1 1 -1; read never"
+    with streaming("--when-full", "block", "--memory", "1M", "sh", "-c", script) as process:
         next_event(process)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
-        process.stdin.close()
-        assert "did not end when told to" in process.stderr.read()
+        process.stdout.close()
+        wait_until(Path("caught").exists, "the signal")
+        process.stdin.write("\n")
+        assert process.wait() == 7
 
 
 @pytest.mark.parametrize("stderr", [subprocess.PIPE, subprocess.STDOUT])
@@ -243,7 +238,7 @@ def test_ctrl_c_ends_it_while_the_consumer_is_stalled(stderr):
     with streaming("sh", "-c", script, stderr=stderr) as process:
         wait_until(Path("done").exists, "the flood")
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait() == -signal.SIGINT
         lines = [json.loads(line) for line in process.stdout if line.startswith("{")]
         assert sorted(line["fields"]["n"] for line in lines)[0] == 0 < len(lines) < 50_000
         if process.stderr:

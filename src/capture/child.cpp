@@ -33,6 +33,13 @@ namespace {
   ::_exit(127);
 }
 
+// Zeros if the child is in no such state.
+siginfo_t peek(pid_t child, int state) {
+  siginfo_t info{};
+  ::waitid(P_PID, child, &info, state | WNOHANG | WNOWAIT);
+  return info;
+}
+
 }  // namespace
 
 Child::Child(const std::vector<std::string>& command, const std::string& segment,
@@ -77,9 +84,20 @@ void Child::signal(int number) const {
 
 std::optional<int> Child::status() {
   int raw = 0;
-  if (!status_ && ::waitpid(pid_, &raw, WNOHANG) == pid_)
-    status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+  if (!status_ && ::waitpid(pid_, &raw, WNOHANG) == pid_) {
+    status_ = !WIFSIGNALED(raw)         ? WEXITSTATUS(raw)
+              : WTERMSIG(raw) == SIGINT ? kDiedOfSigint
+                                        : 128 + WTERMSIG(raw);
+  }
   return status_;
+}
+
+bool Child::has_exited() const {
+  return status_ || peek(pid_, WEXITED).si_pid != 0;
+}
+
+int Child::stopped_by() const {
+  return status_ ? 0 : peek(pid_, WSTOPPED).si_status;
 }
 
 std::string find_program(const std::string& name) {

@@ -17,6 +17,10 @@ class LaunchError : public Error {
   const int status;  // 126 or 127, as in a shell
 };
 
+// In place of an exit status. A shell ends a loop or a script at Ctrl-C only if its child dies of
+// the signal, so weft then has to die of it too.
+inline constexpr int kDiedOfSigint = -SIGINT;
+
 // The recorded command: forked at once, and held before exec until run().
 class Child {
  public:
@@ -29,8 +33,13 @@ class Child {
   pid_t pid() const { return pid_; }
   void run();
   void signal(int number) const;
-  // Once it has ended: its status as a shell gives it.
+  // Once it has ended: its status as a shell gives it, or kDiedOfSigint.
   std::optional<int> status();
+  bool has_exited() const;
+  // From run() until it exits.
+  bool is_running() const { return !channel_ && !has_exited(); }
+  // The signal that keeps it stopped, or 0.
+  int stopped_by() const;
 
  private:
   std::string name_;

@@ -6,15 +6,33 @@
 #include "base/error.h"
 
 namespace weft {
+namespace {
 
-Signals::Signals() {
-  sigset_t handled{};
-  for (const int number : {SIGINT, SIGTERM, SIGCHLD, SIGUSR1}) ::sigaddset(&handled, number);
+sighandler_t handler_of(int number) {
+  struct sigaction action {};
+  return ::sigaction(number, nullptr, &action) == 0 ? action.sa_handler : SIG_ERR;
+}
+
+}  // namespace
+
+Signals::Signals(bool for_a_command) {
+  for (const int number : {SIGINT, SIGTERM}) ::sigaddset(&ending_, number);
   // These stay ignored if they were, as under nohup.
   for (const int number : {SIGHUP, SIGQUIT}) {
-    struct sigaction inherited {};
-    if (::sigaction(number, nullptr, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+    if (handler_of(number) != SIG_IGN) ::sigaddset(&ending_, number);
+  }
+  sigset_t handled = ending_;
+  for (const int number : {SIGCHLD, SIGUSR1}) ::sigaddset(&handled, number);
+  // One that has a handler belongs to a sanitizer or a profiler.
+  for (int number = 1; for_a_command && number <= SIGRTMAX; ++number) {
+    if (handler_of(number) == SIG_DFL || handler_of(number) == SIG_IGN)
       ::sigaddset(&handled, number);
+  }
+  // A fault that is blocked kills the process, whatever its handler.
+  sigset_t faults{};
+  for (const int number : {SIGBUS, SIGSEGV, SIGFPE, SIGILL}) {
+    ::sigaddset(&faults, number);
+    ::sigdelset(&handled, number);
   }
   // Blocked, these become errors of the call that caused them.
   sigset_t blocked = handled;
@@ -22,6 +40,7 @@ Signals::Signals() {
   // Servers give it a meaning, and it may be sent to the whole process group.
   ::sigaddset(&blocked, SIGUSR2);
   ::sigprocmask(SIG_BLOCK, &blocked, &inherited_mask_);
+  ::sigprocmask(SIG_UNBLOCK, &faults, nullptr);
 
   // With SIGCHLD ignored, the kernel would throw the command's status away.
   const struct sigaction by_default {};
@@ -31,14 +50,34 @@ Signals::Signals() {
 }
 
 std::optional<Signals::Received> Signals::next() const {
-  signalfd_siginfo info{};
-  if (::read(fd(), &info, sizeof info) != sizeof info) return std::nullopt;
-  return Received{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL};
+  for (signalfd_siginfo info{}; ::read(fd(), &info, sizeof info) == sizeof info;) {
+    Received signal{.number = static_cast<int>(info.ssi_signo),
+                    .from_terminal = info.ssi_code == SI_KERNEL,
+                    .sender = static_cast<pid_t>(info.ssi_pid)};
+    // weft's own doing, as a write to a closed pipe is.
+    if (signal.sender == ::getpid() || (signal.number == SIGXCPU && info.ssi_code == SI_KERNEL))
+      continue;
+    if (info.ssi_code == SI_QUEUE)
+      signal.value = sigval{.sival_ptr = reinterpret_cast<void*>(info.ssi_ptr)};
+    return signal;
+  }
+  return std::nullopt;
 }
 
 void Signals::restore() const {
   ::sigaction(SIGCHLD, &inherited_sigchld_, nullptr);
   ::sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
+}
+
+void raise_by_default(int number) {
+  sigset_t only{};
+  sigset_t mask{};
+  ::sigaddset(&only, number);
+  const sighandler_t handler = ::signal(number, SIG_DFL);
+  ::raise(number);
+  ::pthread_sigmask(SIG_UNBLOCK, &only, &mask);
+  ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  ::signal(number, handler);
 }
 
 }  // namespace weft

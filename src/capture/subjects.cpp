@@ -52,11 +52,13 @@ Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
     : options_(options),
       hasty_grace_(hasty_grace),
       placeholders_(fill_closed_standard_descriptors()),
+      signals_(!options.command.empty()),
       account_(Account::find(options.user)),
       attachment_(options.attaches() ? std::make_unique<Attachment>(options, account_) : nullptr),
       manifest_(first_manifest(options)),
       segment_(options, segment_place(), manifest_.clock),
       child_(fork_command()),
+      relay_(child_ ? std::make_unique<SignalRelay>(*child_, options.command) : nullptr),
       doorbell_(segment_->header()) {}
 
 LiveSegment::Place Subjects::segment_place() const {
@@ -92,59 +94,104 @@ Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
   for (const std::int64_t due : {duration_ends_, give_up_at_}) {
     if (due > now) ns = std::min(ns, due - now);
   }
+  if (relay_) ns = std::min(ns, relay_->patience_ns());
   ns = std::max<std::int64_t>(ns, 0);
   const timespec timeout{ns / kSecond, ns % kSecond};
   const std::size_t count = more.size();
   more.insert(more.end(), {{doorbell_.fd(), POLLIN, 0}, {signals_.fd(), POLLIN, 0}});
+  if (relay_) more.push_back({relay_->fd(), POLLIN, 0});
   ::ppoll(more.data(), more.size(), &timeout, nullptr);
   Woken woken{.by_doorbell = more[count].revents != 0};
   const bool has_signals = more[count + 1].revents != 0;
   more.resize(count);
   if (woken.by_doorbell) doorbell_.acknowledge();
-  if (!has_signals) return woken;
-
-  while (const std::optional<Signals::Received> signal = signals_.next()) {
-    if (signal->number == SIGUSR1 && options_.is_flight_recorder()) {
-      woken.asked_to_save = true;
-    } else if (signal->number == SIGUSR1) {
-      tell_user("SIGUSR1 saves only a flight recorder (--when-full overwrite)");
-    } else if (signal->number != SIGCHLD) {
-      last_interrupted_at_ = monotonic_ns();
-      interrupted_at_ = interrupted_at_.value_or(last_interrupted_at_);
-      ask_to_end(signal->number, !signal->from_terminal, hasty_grace_);
-    }
-  }
+  if (has_signals) woken.asked_to_save = take_signals();
+  if (relay_) relay_->service();
+  note_end_of_command();
   return woken;
 }
 
-// The command's last events are worth waiting for, unless the user asks twice.
-void Subjects::ask_to_end(int signal, bool pass_on, std::int64_t grace) {
-  if (child_ && pass_on) child_->signal(signal);
+// Returns whether one asks for a save.
+bool Subjects::take_signals() {
+  bool asked_to_save = false;
+  while (const std::optional<Signals::Received> signal = signals_.next()) {
+    if (signal->number == SIGUSR1 && options_.is_flight_recorder()) {
+      asked_to_save = true;
+    } else if (signal->number == SIGUSR1 && (!child_ || signal->sender == child_->pid())) {
+      tell_user("SIGUSR1 saves only a flight recorder (--when-full overwrite)");
+    } else {
+      if (relay_) relay_->take(*signal);
+      if (signals_.asks_to_end(signal->number)) note_ending_signal(*signal);
+    }
+  }
+  return asked_to_save;
+}
+
+void Subjects::note_ending_signal(const Signals::Received& signal) {
   const std::int64_t now = monotonic_ns();
-  const bool asked_before = asked_at_ != kNever;
-  if (!asked_before) asked_at_ = now;
-  give_up_at_ = std::min(give_up_at_, now < asked_at_ + kEcho ? now + grace : now);
-  ending_signal_ = signal;
+  if (child_ && child_->is_running() && give_up_at_ > now) {
+    command_signalled_at_ = now;
+    if (!is_insistent(signal, now)) return;
+    give_up_at_ = now;
+  }
+  if (!child_ || child_->has_exited()) give_up_at_ = std::min(give_up_at_, now);
+  ending_signal_ = signal.number;
+  interrupt(now);
+}
+
+// The third SIGTERM, or Ctrl-\ three times in a row. Programs give meanings to any number of
+// Ctrl-C, to a second SIGTERM, and to an occasional SIGQUIT.
+bool Subjects::is_insistent(const Signals::Received& signal, std::int64_t now) {
+  constexpr std::size_t kTimes = 3;
+  constexpr std::int64_t kInARow = 2'000'000'000;
+  std::erase_if(quit_keys_, [now](std::int64_t at) { return now - at > kInARow; });
+  if (signal.number == SIGQUIT && signal.from_terminal) quit_keys_.push_back(now);
+  if (signal.number == SIGTERM && (sigterms_.empty() || now - sigterms_.back() > kEcho))
+    sigterms_.push_back(now);
+  return sigterms_.size() >= kTimes || quit_keys_.size() >= kTimes;
+}
+
+bool Subjects::was_just_signalled() const {
+  return command_signalled_at_ && monotonic_ns() - *command_signalled_at_ < kGrace;
+}
+
+void Subjects::note_end_of_command() {
+  if (!interrupted_at_ && was_just_signalled() && child_->has_exited()) interrupt(monotonic_ns());
+}
+
+void Subjects::interrupt(std::int64_t now) {
+  asked_at_ = std::min(asked_at_, now);
+  last_interrupted_at_ = now;
+  interrupted_at_ = interrupted_at_.value_or(now);
+}
+
+// The command's last events are worth waiting for.
+void Subjects::terminate_command(std::int64_t grace) {
+  if (child_) child_->signal(SIGTERM);
+  const std::int64_t now = monotonic_ns();
+  asked_at_ = std::min(asked_at_, now);
+  give_up_at_ = std::min(give_up_at_, now + grace);
+  ended_by_weft_ = true;
 }
 
 void Subjects::end_now() {
   // Ctrl-C also ends the rest of a pipeline.
-  if (interrupted_at_) return;
-  ended_by_weft_ = true;
-  ask_to_end(SIGTERM, true, hasty_grace_);
+  if (!interrupted_at_ && !was_just_signalled()) terminate_command(hasty_grace_);
 }
 
 bool Subjects::has_ended() {
   // The clock is read first, so that a command that ended by itself keeps its status, wherever the
   // recorder was held up.
   const std::int64_t now = monotonic_ns();
-  if (child_ && child_->status()) return true;
+  if (child_ && child_->status()) {
+    note_end_of_command();
+    return true;
+  }
   if (now >= duration_ends_) {
     duration_ends_ = kNever;
-    ended_by_weft_ = true;
-    ask_to_end(SIGTERM, true, kGrace);
+    terminate_command(kGrace);
   }
-  if (child_) return now >= give_up_at_;
+  if (child_) return now >= give_up_at_ && !relay_->holds(ending_signal_);
   return give_up_at_ != kNever || (attachment_ && attachment_->all_ended());
 }
 

@@ -12,6 +12,7 @@
 #include "capture/child.h"
 #include "capture/doorbell.h"
 #include "capture/live_segment.h"
+#include "capture/signal_relay.h"
 
 namespace weft {
 
@@ -19,7 +20,7 @@ namespace weft {
 // that they write to, and when the tracing ends. Make it before any thread.
 class Subjects {
  public:
-  // How long a command that was told to end is still traced.
+  // How long a command that weft told to end is still traced.
   static constexpr std::int64_t kGrace = 5'000'000'000;
   // timeout(1) and service managers send one signal to the process and another to its group.
   static constexpr std::int64_t kEcho = 200'000'000;
@@ -29,7 +30,7 @@ class Subjects {
     bool asked_to_save = false;  // by SIGUSR1, in a flight recorder
   };
 
-  // `hasty_grace` replaces kGrace after a signal or end_now().
+  // `hasty_grace` replaces kGrace after end_now().
   explicit Subjects(const RecordOptions& options, std::int64_t hasty_grace = kGrace);
 
   const Account& account() const { return account_; }
@@ -50,7 +51,8 @@ class Subjects {
   // As when the duration passes.
   void end_now();
   bool has_ended();
-  // When the first signal to end came, in monotonic_ns().
+  // When a signal first told weft itself to end, in monotonic_ns(). While the command runs, signals
+  // are its own affair, and one counts only from when the command ends soon after it.
   std::optional<std::int64_t> interrupted_at() const { return interrupted_at_; }
   // The same for the latest, or 0.
   std::int64_t last_interrupted_at() const { return last_interrupted_at_; }
@@ -63,7 +65,13 @@ class Subjects {
 
   LiveSegment::Place segment_place() const;
   std::unique_ptr<Child> fork_command() const;
-  void ask_to_end(int signal, bool pass_on, std::int64_t grace);
+  bool take_signals();
+  void note_ending_signal(const Signals::Received& signal);
+  bool is_insistent(const Signals::Received& signal, std::int64_t now);
+  bool was_just_signalled() const;
+  void note_end_of_command();
+  void interrupt(std::int64_t now);
+  void terminate_command(std::int64_t grace);
 
   const RecordOptions& options_;
   const std::int64_t hasty_grace_;
@@ -74,6 +82,7 @@ class Subjects {
   Manifest manifest_;
   LiveSegment segment_;
   const std::unique_ptr<Child> child_;
+  const std::unique_ptr<SignalRelay> relay_;  // if there is a command
   Doorbell doorbell_;
 
   std::int64_t duration_ends_ = kNever;
@@ -81,6 +90,9 @@ class Subjects {
   std::int64_t give_up_at_ = kNever;
   std::optional<std::int64_t> interrupted_at_;
   std::int64_t last_interrupted_at_ = 0;
+  std::optional<std::int64_t> command_signalled_at_;
+  std::vector<std::int64_t> sigterms_;  // their times, without echoes
+  std::vector<std::int64_t> quit_keys_;
   int ending_signal_ = 0;
   bool ended_by_weft_ = false;
 };

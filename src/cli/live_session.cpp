@@ -21,8 +21,9 @@ namespace {
 
 // Writers wake nobody for a single event, so quiet sources are looked at this often.
 constexpr std::int64_t kTick = 8 * kLiveMillisecond;
-// Together these end a session within a second of Ctrl-C.
+// After the consumer has gone.
 constexpr std::int64_t kGraceForCommand = 500 * kLiveMillisecond;
+// After Ctrl-C has ended the command.
 constexpr std::int64_t kGraceForConsumer = 700 * kLiveMillisecond;
 // For a silent peer, after Ctrl-C.
 constexpr std::int64_t kGraceForPeers = 3000 * kLiveMillisecond;
@@ -303,7 +304,10 @@ bool LiveSession::read(Chunk& chunk, std::int64_t until) {
     if (!state.has_all()) state.attend(std::min(state.next_round(), until) - now());
     state.begin_round();
   }
-  while (!state.stopped_at) state.attend(state.tick);
+  if (state.stopped_at) return false;
+  // Nobody reads the rings any more, and a command that is still ending must not wait for room.
+  state.stop();
+  while (!state.subjects.has_ended()) state.attend(state.tick);
   return false;
 }
 

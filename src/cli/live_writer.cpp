@@ -13,6 +13,9 @@ namespace weft::cli {
 namespace {
 
 constexpr long kPatienceNs = 10'000'000;
+// Every other signal is the command's. Nothing is missed with this one, since a live session looks
+// at the command many times a second.
+constexpr int kInterrupt = SIGCHLD;
 
 // A pipe takes this much whole or not at all, so the command's own output cannot land inside a
 // line, and giving up leaves no half line.
@@ -32,14 +35,11 @@ LiveWriter::LiveWriter(int fd) : fd_(fd) {
   }
   struct sigaction interrupt {};
   interrupt.sa_handler = [](int) {};
-  ::sigaction(SIGRTMIN, &interrupt, nullptr);
-  sigset_t set{};
-  ::sigaddset(&set, SIGRTMIN);
-  ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  ::sigaction(kInterrupt, &interrupt, nullptr);
 
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = SIGRTMIN;
+  event.sigev_signo = kInterrupt;
   event._sigev_un._tid = ::gettid();
   if (::timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) fail_errno("cannot create a timer");
 }
@@ -50,7 +50,11 @@ LiveWriter::~LiveWriter() {
 
 void LiveWriter::set_timer(long interval_ns) const {
   const itimerspec times{{0, interval_ns}, {0, interval_ns}};
-  if (!is_file_) ::timer_settime(timer_, 0, &times, nullptr);
+  if (is_file_) return;
+  ::timer_settime(timer_, 0, &times, nullptr);
+  sigset_t set{};
+  ::sigaddset(&set, kInterrupt);
+  ::pthread_sigmask(interval_ns != 0 ? SIG_UNBLOCK : SIG_BLOCK, &set, nullptr);
 }
 
 std::size_t LiveWriter::write_some(std::string_view text) {

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/child.h"
 #include "cli/command.h"
 #include "cli/parser.h"
 
@@ -80,5 +81,9 @@ int run(std::vector<std::string> words) {
 }  // namespace weft::cli
 
 int main(int argc, char** argv) {
-  return weft::cli::run({argv + 1, argv + argc});
+  const int status = weft::cli::run({argv + 1, argv + argc});
+  if (status != weft::kDiedOfSigint) return status;
+  std::fflush(nullptr);
+  weft::raise_by_default(SIGINT);
+  return 128 + SIGINT;  // A container's first process does not die of it.
 }

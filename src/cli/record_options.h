@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/child.h"
 #include "capture/options.h"
 #include "cli/command.h"
 #include "cli/peer_options.h"
@@ -26,7 +27,7 @@ class RecordArguments {
   const RecordOptions& settle_for_peer();
 
   int exit_status(int command_status, bool lost_events) const {
-    return strict && lost_events ? 4 : command_status;
+    return strict && lost_events && command_status != kDiedOfSigint ? 4 : command_status;
   }
 
   bool strict = false;

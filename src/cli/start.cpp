@@ -2,20 +2,20 @@
 
 #include "capture/child.h"
 #include "capture/recording_clock.h"
+#include "capture/signal_relay.h"
 #include "cli/kernel_options.h"
 #include "ftrace/session.h"
 
 namespace weft::cli {
 namespace {
 
-int wait_for(Child& child, const Signals& signals) {
+int wait_for(Child& child, const Signals& signals, SignalRelay& relay) {
   for (;;) {
     if (const std::optional<int> status = child.status()) return *status;
-    pollfd watched{signals.fd(), POLLIN, 0};
-    ::poll(&watched, 1, -1);
-    while (const std::optional<Signals::Received> signal = signals.next()) {
-      if (signal->number != SIGCHLD && !signal->from_terminal) child.signal(signal->number);
-    }
+    pollfd watched[] = {{signals.fd(), POLLIN, 0}, {relay.fd(), POLLIN, 0}};
+    ::poll(watched, 2, static_cast<int>(relay.patience_ns() / 1'000'000));
+    while (const std::optional<Signals::Received> signal = signals.next()) relay.take(*signal);
+    relay.service();
   }
 }
 
@@ -43,9 +43,11 @@ class Start : public Command {
     if (kernel_.tsc2nsec && !clock_.empty() && clock_ != kTscClock) {
       fail_usage("--tsc2nsec needs the clock {}, not {}", kTscClock, clock_);
     }
-    const Signals signals;
+    const Signals signals(!command.empty());
     std::optional<Child> child;
-    if (!command.empty()) child.emplace(command, "", Account::find(""), signals);
+    std::optional<SignalRelay> relay;
+    if (!command.empty())
+      relay.emplace(child.emplace(command, "", Account::find(""), signals), command);
     try {
       ftrace::Session session(
           kernel_.ftrace,
@@ -58,7 +60,7 @@ class Start : public Command {
       tell_user(error.what());
       return error.status;
     }
-    return child ? wait_for(*child, signals) : 0;
+    return child && relay ? wait_for(*child, signals, *relay) : 0;
   }
 
  private:

@@ -1,0 +1,33 @@
+// Prints its pid, and then the number and value of each signal that it gets. It writes an event for
+// each byte of its input, and exits with 7 at the end of that.
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <weft/trace.h>
+
+// It runs only inside read(), where printing is safe.
+static void print(int number, siginfo_t* info, void* context) {
+  (void)context;
+  dprintf(STDOUT_FILENO, "%d %d\n", number,
+          info->si_code == SI_QUEUE ? info->si_value.sival_int : 0);
+}
+
+int main(void) {
+  sigset_t all;
+  sigset_t none;
+  sigfillset(&all);
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &all, NULL);
+  const struct sigaction action = {
+      .sa_sigaction = print, .sa_mask = all, .sa_flags = SA_SIGINFO | SA_RESTART};
+  for (int number = 1; number <= SIGRTMAX; ++number) sigaction(number, &action, NULL);
+  dprintf(STDOUT_FILENO, "%d\n", getpid());
+  for (char byte = 0;;) {
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    const ssize_t size = read(STDIN_FILENO, &byte, 1);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    if (size != 1) return 7;
+    WEFT_EVENT("test:byte");
+  }
+}
