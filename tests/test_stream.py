@@ -187,7 +187,7 @@ def test_a_stalled_consumer_does_not_grow_memory():
 @pytest.mark.slow
 @not_sanitized
 def test_memory_is_flat_and_names_stay_right_while_names_come_and_go():
-    # Each batch waits for the last, since the shared memory holds only 16,384 unread names.
+    # Each batch waits for the last, so that neither pipe fills.
     count, batch, right = 600_000, 5000, 0
     with streaming("-C", "mono", "sh", "-c", f"exec {SCRIPTED} >/dev/null") as process:
         for first in range(0, count, batch):

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstring>
 #include <optional>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ring/description_table.h"
 
 namespace weft {
 namespace {
@@ -17,28 +17,16 @@ namespace {
 using ring::Descriptions;
 
 struct RawEntry {
-  std::uint32_t id;
+  explicit RawEntry(const ring::EntryCopy& copy)
+      : types(copy.bytes, copy.entry.field_count),
+        text(copy.bytes + types.size(), copy.entry.text_size) {}
+
   std::string types;
   std::string text;
 };
 
-Descriptions& table_of(const SegmentFile& segment) {
-  return *reinterpret_cast<Descriptions*>(segment.at(segment.layout().descriptions_offset));
-}
-
-std::optional<RawEntry> copy_entry(const SegmentFile& segment, std::uint64_t place) {
-  const std::uint64_t capacity = segment.layout().description_bytes;
-  Descriptions::Entry entry{};
-  if (place == 0 || place - 1 + sizeof entry > capacity) return std::nullopt;
-  const char* at = reinterpret_cast<const char*>(table_of(segment).entries()) + place - 1;
-  std::memcpy(&entry, at, sizeof entry);
-  if (entry.field_count > Descriptions::kMostFields || entry.text_size < 2 ||
-      entry.text_size > Descriptions::kLongestText ||
-      place - 1 + sizeof entry + entry.field_count + entry.text_size > capacity) {
-    return std::nullopt;
-  }
-  at += sizeof entry;
-  return RawEntry{entry.id, {at, entry.field_count}, {at + entry.field_count, entry.text_size}};
+ring::DescriptionTable table_of(const SegmentFile& segment) {
+  return {segment.at(0), segment.layout()};
 }
 
 std::string name_in(const RawEntry& entry) {
@@ -63,18 +51,21 @@ std::string valid_name(const std::string& given) {
   return (group == "weft" ? "weft_" : group) + ":" + keep_only(given.substr(colon + 1), "_.-");
 }
 
-// Makes names identifiers, distinct from each other and from the sequences' length fields.
+// Makes names identifiers, distinct from each other and from the fields that come before a
+// sequence.
 void make_distinct(std::vector<Description::Field>& fields) {
   std::set<std::string> taken;
   for (Description::Field& field : fields) {
     const std::string stem = keep_only(field.name, "_");
     field.name = stem;
-    for (int n = 2; taken.contains(field.name) || taken.contains("_" + field.name + "_length");
-         ++n) {
-      field.name = fmt::format("{}_{}", stem, n);
-    }
+    const auto is_taken = [&](const std::string& name) {
+      return taken.contains(name) || taken.contains("_" + name + "_length") ||
+             (is_tagged_text(field.type) && taken.contains("_" + name + "_empty"));
+    };
+    for (int n = 2; is_taken(field.name); ++n) field.name = fmt::format("{}_{}", stem, n);
     taken.insert(field.name);
     taken.insert("_" + field.name + "_length");
+    if (is_tagged_text(field.type)) taken.insert("_" + field.name + "_empty");
   }
 }
 
@@ -115,11 +106,13 @@ std::optional<Description> parse(const RawEntry& entry) {
 Catalog::Shape shape_of(const Description& description) {
   Catalog::Shape shape{.known = true};
   for (const Description::Field& field : description.fields) {
+    std::uint32_t& fixed =
+        shape.sequences.empty() ? shape.fixed : shape.sequences.back().fixed_after;
     if (is_sequence(field.type)) {
+      fixed += is_tagged_text(field.type) ? 1 : 0;
       shape.sequences.push_back({element_size(field.type), 0});
     } else {
-      (shape.sequences.empty() ? shape.fixed : shape.sequences.back().fixed_after) +=
-          element_size(field.type);
+      fixed += element_size(field.type);
     }
   }
   return shape;
@@ -150,35 +143,37 @@ bool is_sequence(int type) {
   return type >= WEFT_CSTRING_;
 }
 
+bool is_tagged_text(int type) {
+  return type == ring::kTaggedText + WEFT_CSTRING_ || type == ring::kTaggedText + WEFT_STRING_VIEW_;
+}
+
 std::uint32_t element_size(int type) {
   if (type <= WEFT_POINTER_) return weft_size_of_(type);
-  if (type <= WEFT_RAW_BYTES_) return 1;
+  if (type <= WEFT_RAW_BYTES_ || is_tagged_text(type)) return 1;
   return type <= WEFT_ARRAY_OF_ + WEFT_BOOL_ ? weft_size_of_(type - WEFT_ARRAY_OF_) : 0;
 }
 
 void Catalog::update() {
-  Descriptions& table = table_of(segment_);
-  const std::uint32_t count = std::min(table.next_id.load(), Descriptions::kMostIds);
-  if (shapes_.size() < count) shapes_.resize(count);
-  for (std::uint32_t id = 0; id < count; ++id) {
-    if (shapes_[id].known) continue;
-    const std::optional<RawEntry> entry = copy_entry(segment_, table.by_id[id].load());
-    std::optional<Description> description =
-        entry && entry->id == id ? parse(*entry) : std::nullopt;
-    if (!description) continue;
-    if (description->name != name_in(*entry) && description->kind != 'e')
-      invalid_names_.push_back(name_in(*entry));
+  const ring::DescriptionTable table = table_of(segment_);
+  ring::EntryCopy copy;
+  table.for_each_id([&](std::uint32_t id) {
+    if ((id < shapes_.size() && shapes_[id].known) || !table.read(id, copy)) return;
+    const RawEntry entry(copy);
+    std::optional<Description> description = parse(entry);
+    if (!description) return;
+    if (description->name != name_in(entry) && description->kind != 'e')
+      invalid_names_.push_back(name_in(entry));
+    if (shapes_.size() <= id) shapes_.resize(id + 1);
     shapes_[id] = shape_of(*description);
     descriptions_.emplace(id, std::move(*description));
-  }
+    order_.push_back(id);
+  });
 }
 
 std::vector<std::string> Catalog::names_reached() const {
   std::set<std::string> names;
-  for (const std::atomic<std::uint32_t>& place : table_of(segment_).by_hash) {
-    if (const std::optional<RawEntry> entry = copy_entry(segment_, place.load()))
-      names.insert(name_in(*entry));
-  }
+  table_of(segment_).for_each_entry(
+      [&](const ring::EntryCopy& copy) { names.insert(name_in(RawEntry(copy))); });
   return {names.begin(), names.end()};
 }
 

@@ -13,7 +13,7 @@ namespace weft {
 struct Description {
   struct Field {
     std::string name;
-    int type;  // a weft_type_
+    int type;  // a weft_type_, perhaps with ring::kTaggedText
   };
   char kind;  // the first letter of a site's text, or 'e' for a scoped span's end
   std::string name;
@@ -24,6 +24,7 @@ struct Description {
 // The size of a scalar, or of a sequence's element; 0 if there is no such type.
 std::uint32_t element_size(int type);
 bool is_sequence(int type);
+bool is_tagged_text(int type);
 
 // Whether a Catalog could have made it.
 bool is_valid(const Description& description);
@@ -50,6 +51,8 @@ class Catalog {
 
   const std::vector<Shape>& shapes() const { return shapes_; }  // by id
   const std::map<std::uint32_t, Description>& descriptions() const { return descriptions_; }
+  // The ids of descriptions() as they came, so that a sink can go on from where it was.
+  const std::vector<std::uint32_t>& order() const { return order_; }
   // Names that were changed to be valid, as the program gave them.
   const std::vector<std::string>& invalid_names() const { return invalid_names_; }
   // Whether a process in another pid namespace has joined.
@@ -61,6 +64,7 @@ class Catalog {
   const SegmentFile& segment_;
   std::vector<Shape> shapes_;
   std::map<std::uint32_t, Description> descriptions_;
+  std::vector<std::uint32_t> order_;
   std::vector<std::string> invalid_names_;
 };
 

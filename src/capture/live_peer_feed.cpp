@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "recording/thread_history.h"
+
 namespace weft {
 
 const LiveClock LivePeerFeed::kRaw;
 
 void LivePeerFeed::add_thread(ThreadRecord record) {
-  if (new_threads_.size() < 8 * kThreadHistory) new_threads_.push_back(std::move(record));
+  if (new_threads_.size() >= 32 * kThreadHistory)
+    new_threads_ = latest_names(new_threads_, 8 * kThreadHistory);
+  new_threads_.push_back(std::move(record));
 }
 
 std::vector<ThreadRecord> LivePeerFeed::take_threads() {

@@ -73,11 +73,11 @@ LivePrograms::Ring& LivePrograms::source_of(RingId id) {
 }
 
 void LivePrograms::describe(const Catalog& catalog) {
-  if (described_.size() == catalog.descriptions().size()) return;
+  if (described_ == catalog.order().size()) return;
   std::string text;
-  for (const auto& [id, description] : catalog.descriptions()) {
-    if (described_.insert(id).second) text += tsdl_event(id, description);
-  }
+  for (const std::uint32_t id : std::span(catalog.order()).subspan(described_))
+    text += tsdl_event(id, catalog.descriptions().at(id));
+  described_ = catalog.order().size();
   trace_->add_events(text);
 }
 

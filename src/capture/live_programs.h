@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <set>
 
 #include "capture/drain.h"
 #include "capture/live_feed.h"
@@ -56,7 +55,7 @@ class LivePrograms final : public LiveFeed, private PacketSink {
   Catalog catalog_;
   ThreadLog threads_;
   Drain drain_;
-  std::set<std::uint32_t> described_;
+  std::size_t described_ = 0;  // of the catalog
   std::map<std::uint32_t, std::unique_ptr<Ring>> rings_;
   std::vector<LiveSource*> new_sources_;
 

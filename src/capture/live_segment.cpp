@@ -33,9 +33,11 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
            place.cpus.size(), format_size(least));
     if (!fits(memory)) {
       fail(
-          "--memory {} does not fit in {}, which has {} free\nAsk for less (weft's tables take 3 "
-          "MiB more), or {}.",
-          format_size(memory), ring::kSharedDirectory, format_size(room), more_room);
+          "--memory {} does not fit in {}, which has {} free\nAsk for less (weft's tables take up "
+          "to {} more), or {}.",
+          format_size(memory), ring::kSharedDirectory, format_size(room),
+          format_size(plan_rings(std::min(memory, room), ring_cpus).size - std::min(memory, room)),
+          more_room);
     }
     if (memory > available) {
       fail(
@@ -92,6 +94,7 @@ LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
   if (options.records_programs()) memory_ = choose_memory(options.program, place, cpus.size());
 
   ring::Layout layout = plan_rings(memory_, cpus.size());
+  if (options.program.first_release_types) layout.takes_tagged_text = layout.more_ids = 0;
   layout.token = random_token();
   layout.clock = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
   layout.when_full = options.program.when_full;

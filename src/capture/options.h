@@ -29,6 +29,7 @@ struct ProgramOptions {
   bool per_thread = false;
   ring::WhenFull when_full = ring::WhenFull::discard;
   std::optional<std::uint64_t> memory;
+  bool first_release_types = false;  // an agent's recorder takes no others
 };
 
 // A guest or another host to record too, and what to record there.

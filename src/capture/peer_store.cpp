@@ -2,6 +2,7 @@
 
 #include "capture/finishing.h"
 #include "capture/program_capture.h"
+#include "recording/thread_history.h"
 
 namespace weft {
 namespace {
@@ -20,15 +21,9 @@ Totals add_kernel_and_manifest(const std::string& spool, bool is_whole,
   return totals;
 }
 
-// Keeps the last record of each of the latest threads.
 std::uint64_t thin_out_threads(const std::string& directory, std::uint64_t most) {
   std::size_t bad_lines = 0;
-  const std::vector<ThreadRecord> all = read_threads(directory, bad_lines);
-  std::map<std::uint32_t, std::size_t> last;
-  for (std::size_t i = all.size(); i-- != 0 && last.size() < most;) last.try_emplace(all[i].key, i);
-  std::vector<ThreadRecord> kept;
-  kept.reserve(last.size());
-  for (const auto& [key, index] : last) kept.push_back(all[index]);
+  const std::vector<ThreadRecord> kept = latest_names(read_threads(directory, bad_lines), most);
   replace_threads(directory, kept);
   return kept.size();
 }
@@ -55,7 +50,7 @@ std::unique_lock<std::mutex> PeerStore::admit(std::uint64_t bytes) {
 
 UserTrace& PeerStore::trace() {
   if (!trace_) trace_.emplace(target_, manifest_, streams_share(share_));
-  trace_->describe(descriptions_, has_other_namespaces_);
+  trace_->describe(descriptions_, order_, has_other_namespaces_);
   return *trace_;
 }
 
@@ -74,7 +69,7 @@ void PeerStore::clock_changed(const RecordingClock& clock) {
 
 void PeerStore::describe(std::uint32_t id, const Description& description) {
   const std::lock_guard lock(mutex_);
-  descriptions_.emplace(id, description);
+  if (descriptions_.emplace(id, description).second) order_.push_back(id);
 }
 
 void PeerStore::joined_from_other_namespace() {

@@ -73,6 +73,7 @@ class PeerStore final : public PeerSink {
   std::optional<DiskReserve> reserve_;  // unless --max-size has set the limit
   std::optional<UserTrace> trace_;
   std::map<std::uint32_t, Description> descriptions_;
+  std::vector<std::uint32_t> order_;  // of descriptions_, as they came
   bool has_other_namespaces_ = false;
   std::uint64_t thread_lines_ = 0;
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <set>
 
 #include "base/error.h"
 #include "capture/machine.h"
@@ -19,10 +18,10 @@ constexpr const char* kBallastFile = "/.ballast";
 constexpr off_t kBallastSize = 32 << 10;
 
 std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
-  constexpr std::uint64_t kMostRecords = 100'000;
+  const std::uint64_t most = longest_thread_history(segment);
   constexpr std::uint64_t kLineSize = 128;
-  if (max_size != 0) return std::min(kMostRecords, max_size / 16 / kLineSize);
-  return segment.layout().when_full == ring::WhenFull::overwrite ? kMostRecords : 0;
+  if (max_size != 0) return std::min(most, max_size / 16 / kLineSize);
+  return segment.layout().when_full == ring::WhenFull::overwrite ? most : 0;
 }
 
 // For events that stay in the rings: those that the disk refused must not be counted as lost.
@@ -121,11 +120,7 @@ Totals recover_program_events(const SegmentFile* segment, const std::string& dir
 
   std::size_t bad_lines = 0;
   std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);
-  std::set<std::pair<Ticks, std::uint32_t>> known;
-  for (const ThreadRecord& record : threads) known.emplace(record.from, record.key);
-  for (const ThreadRecord& record : ThreadLog::left_in(*segment)) {
-    if (!known.contains({record.from, record.key})) threads.push_back(record);
-  }
+  add_names_left_in(*segment, threads);
   replace_threads(directory, threads);
 
   // After a reboot the clock says nothing about these events, so only absurd times are refused.

@@ -37,6 +37,7 @@ class ProgramCapture {
   // Why the disk takes no more; later events are counted as lost.
   std::optional<std::string> failure() const { return trace_ ? trace_->failure() : std::nullopt; }
   const Catalog& catalog() const { return catalog_; }
+  const ThreadLog& threads() const { return threads_; }
 
  private:
   Drain drain_into(UserTrace& trace);

@@ -243,6 +243,8 @@ class Recorder {
     result_.lost_uncounted = program_->misses_a_process();
     result_.totals += totals;
     result_.remarks = remarks_on_selection(options_, *segment_, program_->catalog(), totals);
+    if (auto remark = program_->threads().remark_on_forgotten(totals.lowest))
+      result_.remarks.push_back(std::move(*remark));
     if (program_->failure()) return;
     const std::uint64_t size = tree_size(output_.directory() + kUserDirectory);
     for (std::string& remark :

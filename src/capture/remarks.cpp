@@ -10,6 +10,7 @@
 #include "capture/child.h"
 #include "capture/ring_plan.h"
 #include "capture/site_notes.h"
+#include "capture/thread_notes.h"
 #include "ring/event_header.h"
 #include "ring/glob.h"
 
@@ -122,6 +123,13 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
                     "--memory, or raise its limit on address space (ulimit -v).",
                     std::generic_category().message(code)));
   }
+  if (const std::uint64_t lost = lost_thread_names(segment); lost != 0) {
+    remarks.push_back(
+        fmt::format("{} of the threads' names came faster than weft could take them, so some "
+                    "events lack their names\nA larger --memory holds more; --when-full block "
+                    "makes the program wait instead.",
+                    format_count(lost)));
+  }
   if (!catalog.invalid_names().empty()) {
     remarks.push_back(
         fmt::format("\"{}\" is not a valid event name, and was recorded with '_' in it\nA name is "
@@ -164,9 +172,10 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
                   memory_option(4 * ring_memory),
                   cpus == 0 ? "; --buffers per-cpu needs none for each thread" : ""));
   add(LossReason::unknown,
-      fmt::format("the table of event types was full\nIt takes {} types in 1 MiB, and formats of "
+      fmt::format("the table of event types was full\nIt takes {} types in {}, and formats of "
                   "up to 4 KB. Select fewer with -u or -x.",
-                  ring::Descriptions::kMostIds));
+                  ring::Descriptions::kMostIds + layout.more_ids,
+                  format_size(layout.description_bytes)));
   add(LossReason::damaged,
       "something overwrote the shared memory, so this count is an estimate\nLook for a stray write "
       "in the program.");

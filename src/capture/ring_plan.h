@@ -16,4 +16,10 @@ std::uint64_t least_ring_memory(std::size_t cpus);
 // all. With no memory there are no rings. Only sizes and offsets are filled in.
 ring::Layout plan_rings(std::uint64_t memory, std::size_t cpus);
 
+inline constexpr std::uint64_t kSmallestSegment = 1 << 20;
+
+// A layout of at most `size` bytes in all, from kSmallestSegment on, with smaller tables. If that
+// cannot hold a ring for each CPU, it has only the pool.
+ring::Layout plan_rings_within(std::uint64_t size, std::size_t cpus);
+
 }  // namespace weft

@@ -24,6 +24,16 @@ RC_GTEST_PROP(RingPlan, KeepsToTheBudgetAndServesEveryCpuAndThread, (bool per_th
             layout.tiers[ring::kSharedTier].rings > 0U);
 }
 
+RC_GTEST_PROP(RingPlan, FitsWithinASize, ()) {
+  const std::size_t cpus = *rc::gen::element(0, 1, 2, 64, 256, 4096);
+  const std::uint64_t size =
+      kSmallestSegment + (*rc::gen::arbitrary<std::uint32_t>() >> *rc::gen::inRange(0, 32));
+  const ring::Layout layout = plan_rings_within(size, cpus);
+  RC_ASSERT(layout.is_sound() && layout.size <= size);
+  RC_ASSERT(ring_bytes(layout) >= size / 5 && layout.tiers[ring::kSharedTier].rings > 0U);
+  RC_ASSERT(cpus > 2U || layout.tiers[ring::kCpuTier].rings == cpus);
+}
+
 TEST(RingPlan, DefaultsTakeTheLargestEventEverywhere) {
   for (const std::size_t cpus : {1, 2, 16, 256}) {
     const ring::Layout layout = plan_rings(default_ring_memory(cpus), cpus);

@@ -9,32 +9,19 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
-#include <span>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "capture/machine.h"
+#include "recording/thread_history.h"
 #include "ring/counter.h"
+#include "ring/event_header.h"
 
 namespace weft {
 namespace {
 
-std::span<ring::ThreadNote> notes_of(const SegmentFile& segment) {
-  return {reinterpret_cast<ring::ThreadNote*>(segment.at(segment.layout().notes_offset)),
-          segment.layout().note_count};
-}
-
-ThreadRecord record_of(const ring::ThreadNote& note) {
-  char comm[sizeof note.comm];
-  std::memcpy(comm, note.comm, sizeof comm);
-  ThreadRecord record{.from = Ticks{note.time},
-                      .key = note.thread,
-                      .vpid = static_cast<std::int32_t>(note.vpid & 0xffffff),
-                      .comm = {comm, strnlen(comm, sizeof comm - 1)}};
-  if (!record.in_other_namespace()) {
-    record.pid = record.vpid;
-    record.tid = record.vtid();
-  }
-  return record;
+Ticks just_after(Ticks time) {
+  return Ticks{static_cast<std::uint64_t>(time) + 1};
 }
 
 // Without the socket, threads in other namespaces only lack their outer ids.
@@ -65,11 +52,45 @@ bool has_ended(const ThreadRecord& thread) {
 
 }  // namespace
 
+std::size_t longest_thread_history(const SegmentFile& segment) {
+  return std::max<std::size_t>(100'000, segment.layout().note_count);
+}
+
+void ThreadLog::KeySet::set(std::uint32_t key, bool is_in) {
+  std::vector<bool>& bits = by_namespace_[ring::namespace_in(key)];
+  const std::uint32_t vtid = ring::vtid_in(key);
+  if (bits.size() <= vtid) bits.resize(vtid + 1);
+  bits[vtid] = is_in;
+}
+
+bool ThreadLog::KeySet::contains(std::uint32_t key) const {
+  const auto bits = by_namespace_.find(ring::namespace_in(key));
+  const std::uint32_t vtid = ring::vtid_in(key);
+  return bits != by_namespace_.end() && vtid < bits->second.size() && bits->second[vtid];
+}
+
+std::vector<std::uint32_t> ThreadLog::KeySet::keys_in(const ThreadNotes::Doubt& doubt) const {
+  std::vector<std::uint32_t> keys;
+  for (const auto& [pid_namespace, bits] : by_namespace_) {
+    for (std::uint32_t vtid = doubt.first_vtid; vtid < bits.size(); vtid += doubt.step) {
+      if (bits[vtid]) keys.push_back(ring::thread_word(pid_namespace, vtid));
+    }
+  }
+  return keys;
+}
+
 ThreadLog::ThreadLog(const SegmentFile& segment, std::size_t history)
-    : segment_(segment),
-      history_(history),
-      proc_is_ours_(proc_is_ours()),
-      socket_(listen_for_pids(segment)) {}
+    : clock_(segment.layout().clock), history_(history), proc_is_ours_(proc_is_ours()) {
+  add_segment(segment);
+}
+
+void ThreadLog::add_segment(const SegmentFile& segment) {
+  sources_.push_back({segment, ThreadNotes(segment), listen_for_pids(segment), {}});
+}
+
+void ThreadLog::remove_segment(const SegmentFile& segment) {
+  sources_.remove_if([&](const Source& source) { return &source.segment == &segment; });
+}
 
 std::vector<ThreadRecord> ThreadLog::update(bool look) {
   std::vector<ThreadRecord> records;
@@ -83,30 +104,75 @@ std::vector<ThreadRecord> ThreadLog::update(bool look) {
   return records;
 }
 
-void ThreadLog::take_notes(std::vector<ThreadRecord>& records) {
-  const std::uint32_t ready = segment_.header().ready_notes.load();
-  if (std::exchange(notes_seen_, ready) == ready) return;
-  std::vector<ThreadRecord> taken;
-  for (ring::ThreadNote& note : notes_of(segment_)) {
-    if (note.state.load(std::memory_order_acquire) != ring::ThreadNote::ready) continue;
-    taken.push_back(record_of(note));
-    note.state.store(ring::ThreadNote::free, std::memory_order_release);
+std::vector<ThreadRecord> ThreadLog::recent() const {
+  std::vector<ThreadRecord> records;
+  records.reserve(recent_.size());
+  KeySet unmarked = forgotten_;
+  for (const ThreadRecord& record : recent_) {
+    if (unmarked.contains(record.key)) {
+      unmarked.set(record.key, false);
+      records.push_back(nameless_before(record));
+    }
+    records.push_back(record);
   }
-  // A process sends its pid before its first note.
-  receive_pids();
-  std::stable_sort(taken.begin(), taken.end(),
-                   [](const ThreadRecord& a, const ThreadRecord& b) { return a.from < b.from; });
-  for (ThreadRecord& record : taken) {
-    if (record.in_other_namespace()) translate(record);
-    live_[record.key] = record;
-    records.push_back(std::move(record));
-  }
-  // Looking at more threads than arrive keeps `live_` from growing.
-  looks_owed_ += 2 * taken.size();
+  return records;
 }
 
-void ThreadLog::receive_pids() {
-  for (int count = 0; socket_ && count < 10'000; ++count) {
+std::optional<std::string> ThreadLog::remark_on_forgotten(std::optional<Ticks> oldest) const {
+  if (!oldest || forgotten_until_ <= *oldest) return std::nullopt;
+  return fmt::format(
+      "weft had to forget the oldest {} of the threads' names, so the oldest events lack their "
+      "names",
+      format_count(forgotten_count_));
+}
+
+void ThreadLog::take_notes(std::vector<ThreadRecord>& records) {
+  const std::size_t known = records.size();
+  for (Source& source : sources_) {
+    ThreadNotes::News news = source.notes.take();
+    // A process sends its pid before its first note.
+    if (!news.records.empty()) receive_pids(source.socket);
+    for (ThreadRecord& record : news.records) add_note(source, std::move(record), records);
+    for (const ThreadNotes::Doubt& doubt : news.doubts) add_doubt(source, doubt, records);
+  }
+  // Looking at more threads than arrive keeps `live_` from growing.
+  looks_owed_ += 2 * (records.size() - known);
+}
+
+void ThreadLog::add_note(Source& source, ThreadRecord record, std::vector<ThreadRecord>& records) {
+  if (record.in_other_namespace()) translate(record);
+  const auto [place, is_new] = live_.try_emplace(record.key);
+  Live& thread = place->second;
+  if (is_new && source.notes.may_have_missed(record)) records.push_back(nameless_before(record));
+  // The note was still being written when the earlier name was read from /proc.
+  if (thread.is_from_proc) record.from = std::max(record.from, just_after(thread.from));
+  if (record.from >= thread.from) thread = {record};
+  source.named.set(record.key, true);
+  records.push_back(std::move(record));
+}
+
+// The names stay unknown until a note or a look at /proc gives new ones.
+void ThreadLog::add_doubt(Source& source, const ThreadNotes::Doubt& doubt,
+                          std::vector<ThreadRecord>& records) {
+  for (const std::uint32_t key : source.named.keys_in(doubt)) {
+    const auto place = live_.find(key);
+    if (place == live_.end()) {
+      ThreadRecord& unknown = records.emplace_back(ThreadRecord{.from = doubt.from, .key = key});
+      if (!unknown.in_other_namespace()) unknown.tid = unknown.vtid();
+      source.named.set(key, false);
+      continue;
+    }
+    Live& thread = place->second;
+    records.push_back(nameless_from(thread, doubt.from));
+    if (thread.from > doubt.until) continue;
+    if (thread.from >= doubt.from)
+      records.push_back(nameless_from(thread, just_after(thread.from)));
+    thread = {records.back()};
+  }
+}
+
+void ThreadLog::receive_pids(const Fd& socket) {
+  for (int count = 0; socket && count < 10'000; ++count) {
     std::uint32_t word = 0;
     iovec data{&word, sizeof word};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof(ucred))];
@@ -114,7 +180,7 @@ void ThreadLog::receive_pids() {
                    .msg_iovlen = 1,
                    .msg_control = control,
                    .msg_controllen = sizeof control};
-    if (::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC) < 0) return;
+    if (::recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC) < 0) return;
     const cmsghdr* first = CMSG_FIRSTHDR(&message);
     if (first == nullptr || first->cmsg_type != SCM_CREDENTIALS) continue;
     ucred sender{};
@@ -171,7 +237,7 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
                            .value_or(thread.comm + "\n");
     if (!comm.empty()) comm.pop_back();
     if (comm == thread.comm) continue;
-    thread.from = Ticks{ring::read_clock(segment_.layout().clock)};
+    thread.from = Ticks{ring::read_clock(clock_)};
     thread.comm = comm;
     renamed.push_back(std::move(thread));
   }
@@ -180,11 +246,11 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
   // A note about the same rename has the exact time, and wins.
   const std::size_t first_new = records.size();
   take_notes(records);
+  std::set<std::uint32_t> noted;
+  for (std::size_t i = first_new; i < records.size(); ++i) noted.insert(records[i].key);
   for (const ThreadRecord& thread : renamed) {
-    if (std::any_of(records.begin() + first_new, records.end(),
-                    [&](const ThreadRecord& r) { return r.key == thread.key; }))
-      continue;
-    live_[thread.key] = thread;
+    if (noted.contains(thread.key)) continue;
+    live_[thread.key] = {thread, true};
     records.push_back(thread);
   }
 }
@@ -193,11 +259,13 @@ void ThreadLog::free_rings_of_ended() {
   if (ended_.empty()) return;
   const std::set<std::uint32_t> ended(ended_.begin(), ended_.end());
   ended_.clear();
-  for (const std::uint32_t ring : segment_.rings_in_use()) {
-    std::atomic<std::uint32_t>& owner = segment_.view(ring).ring->owner;
-    std::uint32_t word = owner.load();
-    const std::uint32_t key = word & ~ring::kBusy;
-    if (ended.contains(key) && !live_.contains(key)) owner.compare_exchange_strong(word, 0);
+  for (const Source& source : sources_) {
+    for (const std::uint32_t ring : source.segment.rings_in_use()) {
+      std::atomic<std::uint32_t>& owner = source.segment.view(ring).ring->owner;
+      std::uint32_t word = owner.load();
+      const std::uint32_t key = word & ~ring::kBusy;
+      if (ended.contains(key) && !live_.contains(key)) owner.compare_exchange_strong(word, 0);
+    }
   }
 }
 
@@ -207,18 +275,12 @@ void ThreadLog::trim() {
     const auto thread = live_.find(record.key);
     if (to_drop == 0 || (thread != live_.end() && thread->second.from == record.from)) return false;
     --to_drop;
+    forgotten_.set(record.key, true);
+    ++forgotten_count_;
+    forgotten_until_ = std::max(forgotten_until_, record.from);
     return true;
   });
   trimmed_ = true;
-}
-
-std::vector<ThreadRecord> ThreadLog::left_in(const SegmentFile& segment) {
-  std::vector<ThreadRecord> records;
-  for (const ring::ThreadNote& note : notes_of(segment)) {
-    if (note.thread != 0 && note.state.load() != ring::ThreadNote::claimed)
-      records.push_back(record_of(note));
-  }
-  return records;
 }
 
 }  // namespace weft

@@ -12,6 +12,7 @@ namespace weft {
 namespace {
 
 constexpr std::string_view kEventStart = "\nevent {\n\tid = ";
+constexpr std::string_view kEventEnd = "\n};\n";
 
 constexpr std::string_view kTypes = R"(/* CTF 1.8 */
 
@@ -100,6 +101,12 @@ constexpr std::string_view kThread = "\tevent.context := struct { u32 _vtid; };\
 constexpr std::string_view kThreadInNamespace =
     "\tevent.context := struct { integer { size = 24; align = 8; signed = false; } _vtid; u8 "
     "_pid_ns; };\n};\n";
+
+// babeltrace2 keeps a field for each option, and `yes` never has a text that could show again.
+constexpr std::string_view kTaggedText =
+    "\t\tenum : u8 {{ no = 0, yes = 1 ... 255 }} __{0}_empty;\n"
+    "\t\tu16 __{0}_length;\n"
+    "\t\tvariant <__{0}_empty> {{ utf8 no[__{0}_length]; utf8 yes[__{0}_length]; }} _{0};\n";
 
 struct TypeNames {
   std::string_view hint;  // in model.emf.uri
@@ -205,8 +212,13 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
     fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", literal(description.format));
   for (std::size_t i = has_span_id || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
     const auto& [name, type] = description.fields[i];
-    hints += fmt::format("{}{}{}", hints.empty() ? "" : ",", names_of(type).hint,
-                         type > WEFT_ARRAY_OF_ ? "[]" : "");
+    if (!hints.empty()) hints += ',';
+    if (is_tagged_text(type)) {
+      hints += fmt::format("tag,length,{}", names_of(type).hint);
+      fields += fmt::format(kTaggedText, name);
+      continue;
+    }
+    hints += fmt::format("{}{}", names_of(type).hint, type > WEFT_ARRAY_OF_ ? "[]" : "");
     fields += is_sequence(type)
                   ? fmt::format("\t\tu16 __{1}_length;\n\t\t{0} _{1}[__{1}_length];\n",
                                 names_of(type).tsdl, name)
@@ -226,8 +238,12 @@ std::map<std::uint32_t, std::string> tsdl_events_in(const std::string& metadata)
   std::map<std::uint32_t, std::string> events;
   for (std::size_t start = metadata.find(kEventStart); start != std::string::npos;) {
     const std::size_t next = metadata.find(kEventStart, start + 1);
-    events[std::strtoul(&metadata[start + kEventStart.size()], nullptr, 10)] =
-        metadata.substr(start, next - start);
+    const std::string text = metadata.substr(start, next - start);
+    // A recorder that was killed as it wrote one had written no packet that needs it.
+    if (const std::size_t end = text.find(kEventEnd); end != std::string::npos) {
+      events[std::strtoul(&text[kEventStart.size()], nullptr, 10)] =
+          text.substr(0, end + kEventEnd.size());
+    }
     start = next;
   }
   return events;

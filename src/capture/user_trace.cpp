@@ -1,5 +1,7 @@
 #include "capture/user_trace.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -79,23 +81,47 @@ void UserTrace::adopt(const std::string& name) {
 }
 
 void UserTrace::describe(const Catalog& catalog) {
-  describe(catalog.descriptions(), catalog.has_other_namespaces());
+  describe(catalog.descriptions(), catalog.order(), catalog.has_other_namespaces());
 }
 
 void UserTrace::describe(const std::map<std::uint32_t, Description>& descriptions,
-                         bool has_other_namespaces) {
+                         const std::vector<std::uint32_t>& order, bool has_other_namespaces) {
   const bool needs_namespaces = !with_namespaces_ && has_other_namespaces;
-  if (described_ == descriptions.size() && !needs_namespaces) return;
-  described_ = descriptions.size();
+  if (described_ == order.size() && !needs_namespaces) return;
   with_namespaces_ |= needs_namespaces;
-  for (const auto& [id, description] : descriptions) {
-    if (!events_.contains(id)) events_[id] = tsdl_event(id, description);
+  std::vector<std::string_view> added;
+  for (; described_ < order.size(); ++described_) {
+    const std::uint32_t id = order[described_];
+    if (!events_.contains(id)) added.push_back(events_[id] = tsdl_event(id, descriptions.at(id)));
   }
+  if (failure_) return;
   try {
-    if (!failure_) write_metadata();
+    needs_namespaces ? write_metadata() : extend_metadata(added);
   } catch (const SystemError& error) {
     note_failure(error.what());
   }
+}
+
+// A write makes a file longer by whole pages. No event crosses one, so the file is valid at every
+// moment, and its cost does not grow with the events that it has.
+void UserTrace::extend_metadata(const std::vector<std::string_view>& events) {
+  constexpr std::size_t kPage = 4096;
+  std::string text;
+  for (const std::string_view event : events) {
+    if (event.size() > kPage) return write_metadata();
+    const std::size_t room = kPage - (metadata_size_ + text.size()) % kPage;
+    if (event.size() > room) text.append(room, '\n');
+    text += event;
+  }
+  const File file(directory_ + "/metadata", O_WRONLY | O_APPEND | O_NOFOLLOW);
+  try {
+    file.write(bytes_of(text));
+  } catch (const SystemError&) {
+    // A limit on the size of files can end a write inside a page.
+    file.resize(metadata_size_);
+    throw;
+  }
+  metadata_size_ += text.size();
 }
 
 void UserTrace::write_metadata() {

@@ -22,7 +22,7 @@ class UserTrace final : public PacketSink {
 
   void describe(const Catalog& catalog) override;
   void describe(const std::map<std::uint32_t, Description>& descriptions,
-                bool has_other_namespaces);
+                const std::vector<std::uint32_t>& order, bool has_other_namespaces);
   void append(RingId id, const PacketContent& packet) override;
   std::optional<PacketNote> last_note(RingId id) const override;
   bool has_removed_packets() const override { return overwritten_.lost != 0; }
@@ -43,6 +43,7 @@ class UserTrace final : public PacketSink {
   };
 
   void adopt(const std::string& name);
+  void extend_metadata(const std::vector<std::string_view>& events);
   void start_file(RingId id, Stream& stream, const PacketContent& packet);
   void finish_file(StreamFile& file);
   void make_room(std::uint64_t bytes);

@@ -152,7 +152,7 @@ void LiveSession::State::begin_round() {
     for (LiveSource* source : feed->take_sources()) reader->add(*source, part << 32 | source->rank);
     ++part;
   }
-  threads->learn_between_rounds(up_to_date);
+  threads->learn_between_rounds(up_to_date, horizon);
   subjects.segment().warm_up();
   reader->begin_round(horizon);
 }

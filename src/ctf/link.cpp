@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "ctf/limits.h"
 #include "ctf/metadata.h"
+#include "ctf/tagged_text.h"
 
 namespace weft::ctf {
 namespace {
@@ -186,6 +187,10 @@ void mark_shown(FieldClass& type) {
   if (type.children.empty()) {
     type.shown = ((type.roles & kFormatRoles) == 0 && type.clock.empty()) || !type.saves_to.empty();
     return;
+  }
+  for (std::size_t i = 0; i < type.children.size(); ++i) {
+    FieldClass& child = type.children[i];
+    if (child.meaning == FieldClass::Meaning::hidden && is_text_tag(type, i)) child.shown = false;
   }
   type.shown = std::any_of(type.children.begin(), type.children.end(),
                            [](const FieldClass& child) { return child.shown; });

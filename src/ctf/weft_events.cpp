@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "ctf/metadata.h"
+#include "ctf/tagged_text.h"
 
 namespace weft::ctf {
 namespace {
@@ -51,13 +52,32 @@ bool is_length_of(const FieldClass& field, const FieldClass& next) {
   return next.location && next.location->path.back() == field.name;
 }
 
+void unwrap_tagged_texts(FieldClass& payload) {
+  for (std::size_t i = 0; i < payload.children.size(); ++i) {
+    if (!is_text_tag(payload, i)) continue;
+    FieldClass& variant = payload.children[i + 2];
+    if (variant.kind != Kind::variant || variant.children.size() != 2 ||
+        variant.children[0].kind != Kind::text) {
+      continue;
+    }
+    FieldClass text = std::move(variant.children[0]);
+    text.name = variant.name;
+    text.name_escaped = variant.name_escaped;
+    text.selected_by.clear();
+    variant = std::move(text);
+  }
+}
+
 void apply_type_list(EventClass& event, std::string_view list) {
   const std::vector<std::string_view> words = split(list, ',');
   std::vector<FieldClass>& fields = event.payload->children;
   std::size_t word = 0;
   for (std::size_t i = event.weft_kind == "printf" ? 1 : 0;
        i < fields.size() && word < words.size(); ++i) {
-    if (i + 1 < fields.size() && is_length_of(fields[i], fields[i + 1])) {
+    if (is_text_tag(*event.payload, i)) {
+      give_meaning(fields[i], Meaning::hidden);
+      word += 2;  // `tag` and `length` keep the words in step for a reader that knows no tags
+    } else if (i + 1 < fields.size() && is_length_of(fields[i], fields[i + 1])) {
       give_meaning(fields[i], Meaning::hidden);
     } else {
       apply_type_word(fields[i], words[word++]);
@@ -96,6 +116,7 @@ void apply_weft_uri(EventClass& event) {
   const std::vector<std::string_view> parts = split(event.uri, ':');
   if (parts.size() != 3 || (parts[0] != "weft" && parts[0] != "weft-export")) return;
   event.weft_kind = parts[1];
+  if (event.payload) unwrap_tagged_texts(*event.payload);
   if (parts[0] != "weft") return apply_digits(event, parts[2]);
   if (event.payload) apply_type_list(event, parts[2]);
 }

@@ -5,6 +5,7 @@
 #include <cstdarg>
 
 #include "probe/describe.h"
+#include "probe/event_class.h"
 #include "probe/fast_path.h"
 #include "probe/printf_arguments.h"
 #include "probe/slow_path.h"
@@ -20,6 +21,19 @@ namespace {
   return value;
 }
 
+std::uint64_t id_of(const weft_site_& site) {
+  return __atomic_load_n(&site.id, __ATOMIC_ACQUIRE);
+}
+
+// The id for no empty strings or for the site's first pattern of them, which is all that most need.
+// Any other pattern gives an id of no session.
+std::uint64_t usual_id(const weft_site_& site, std::uint32_t empties) {
+  if (empties == 0) [[likely]]
+    return id_of(site);
+  const std::uint64_t word = __atomic_load_n(&site.ids_with_empties[0], __ATOMIC_ACQUIRE);
+  return word >> 48 == empties ? word & kIdBits : 0;
+}
+
 char kind_of(const weft_site_& site) {
   return __atomic_load_n(&site.text, __ATOMIC_RELAXED)[0];
 }
@@ -27,7 +41,7 @@ char kind_of(const weft_site_& site) {
 [[gnu::noinline]] std::uint64_t write_small_slowly(weft_site_* site, SmallFields fields,
                                                    std::size_t size, SmallFields parked_types) {
   std::uint64_t types = parked_types[0];
-  if (const std::uint64_t time = try_by_system_clock(known_id(*site, 0), fields, size)) return time;
+  if (const std::uint64_t time = try_by_system_clock(id_of(*site), fields, size)) return time;
   weft_piece_ pieces[8];
   weft_draft_ draft{.pieces = pieces};
   for (unsigned __int128 rest = static_cast<unsigned __int128>(fields[1]) << 64 | fields[0];
@@ -40,17 +54,56 @@ char kind_of(const weft_site_& site) {
   return write_slowly(*site, kind_of(*site), "", {pieces, pieces + draft.count}, size);
 }
 
+[[gnu::always_inline]] inline std::uint64_t try_by_any_clock(std::uint64_t id, Pieces fields,
+                                                             std::size_t size) {
+  const std::uint64_t time = try_by_cycles(id, fields, size);
+  return time != 0 ? time : try_by_system_clock(id, fields, size);
+}
+
+[[gnu::noinline]] std::uint64_t try_tagged(std::uint64_t id, Pieces fields, std::size_t size,
+                                           std::uint32_t empties) {
+  const TaggedFields tagged(fields, size, empties);
+  return try_by_any_clock(id, tagged.pieces(), tagged.size());
+}
+
 [[gnu::noinline]] std::uint64_t write_pieces_slowly(weft_site_* site, const weft_piece_* pieces,
                                                     std::size_t count, std::size_t size,
-                                                    std::uint32_t empties,
-                                                    const char* format = "") {
+                                                    std::uint32_t empties, const char* format) {
   const Pieces fields{pieces, pieces + count};
-  const std::uint64_t time = try_by_system_clock(known_id(*site, empties), fields, size);
+  const std::uint64_t time = try_by_system_clock(usual_id(*site, empties), fields, size);
   return time != 0 ? time : write_slowly(*site, kind_of(*site), format, fields, size, empties);
 }
 
+// The fast path for the patterns of empty strings that have no usual_id().
+[[gnu::noinline]] std::uint64_t write_other_pattern(weft_site_* site, const weft_piece_* pieces,
+                                                    std::size_t count, std::size_t size,
+                                                    std::uint32_t empties, const char* format) {
+  const Pieces fields{pieces, pieces + count};
+  if (const Lane* lane = this_thread.lane; lane != nullptr) {
+    const EventClass known = known_class(*site, empties, lane->first_id);
+    const std::uint64_t time = known.is_tagged ? try_tagged(known.id, fields, size, empties)
+                                               : try_by_any_clock(known.id, fields, size);
+    if (time != 0) return time;
+  }
+  return write_slowly(*site, kind_of(*site), format, fields, size, empties);
+}
+
+[[gnu::always_inline]] inline std::uint64_t write_pieces(weft_site_* site,
+                                                         const weft_piece_* pieces,
+                                                         std::size_t count, std::size_t size,
+                                                         std::uint32_t empties,
+                                                         const char* format) {
+  const std::uint64_t id = usual_id(*site, empties);
+  if (empties != 0 && id == 0) [[unlikely]]
+    return write_other_pattern(site, pieces, count, size, empties, format);
+  const std::uint64_t time = try_by_cycles(id, Pieces{pieces, pieces + count}, size);
+  if (time != 0) [[likely]]
+    return time;
+  return write_pieces_slowly(site, pieces, count, size, empties, format);
+}
+
 [[gnu::noinline]] std::uint64_t end_span_slowly(weft_span_site_& site) {
-  if (const std::uint64_t time = try_by_system_clock(known_id(site.end, 0), SmallFields{}, 0))
+  if (const std::uint64_t time = try_by_system_clock(id_of(site.end), SmallFields{}, 0))
     return time;
   __atomic_store_n(&site.end.text, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED),
                    __ATOMIC_RELAXED);
@@ -87,11 +140,7 @@ WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t hi
 
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
                                size_t size, uint32_t empties) {
-  const Pieces fields{pieces, pieces + count};
-  const std::uint64_t time = try_by_cycles(known_id(*site, empties), fields, size);
-  if (time != 0) [[likely]]
-    return time;
-  return write_pieces_slowly(site, pieces, count, size, empties);
+  return write_pieces(site, pieces, count, size, empties, "");
 }
 
 WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
@@ -114,10 +163,7 @@ WEFT_API_ void weft_printf_(weft_site_* site, const char* format, ...) {
   va_end(arguments);
   // Too many arguments: an event that is too big is counted, where a shortened one would mislead.
   const std::size_t size = captured ? draft.size : weft::ring::kLargestPayload + 1;
-  const Pieces fields{pieces, pieces + draft.count};
-  if (try_by_cycles(known_id(*site, draft.empties), fields, size) == 0) {
-    write_pieces_slowly(site, pieces, draft.count, size, draft.empties, format);
-  }
+  write_pieces(site, pieces, draft.count, size, draft.empties, format);
 }
 
 WEFT_API_ void weft_save(void) {

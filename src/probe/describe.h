@@ -3,18 +3,9 @@
 #include <weft/detail/abi.h>
 
 #include "probe/process.h"
+#include "ring/description_table.h"
 
 namespace weft::probe {
-
-// What an event looks like.
-struct Shape {
-  char kind;
-  const char* text;  // the name, and a space before each field name or before a printf's format
-  std::size_t text_size;
-  const char* more_text;  // continues `text`
-  const std::uint8_t* types;
-  std::size_t field_count;
-};
 
 // The length of the name that a site's text holds after its first letter.
 std::size_t name_size(const char* site_text);
@@ -25,7 +16,8 @@ bool is_selected(const Session& session, const char* site_text);
 // The duration in clock ticks past which the span should have the flight recorder save.
 std::uint64_t longest_allowed(const Session& session, const char* site_text);
 
-// The shape's id, or ring::kUndescribedId if the table is full.
-std::uint32_t describe(const Session& session, const Shape& shape);
+inline ring::DescriptionTable descriptions_of(const Session& session) {
+  return {session.base, session.layout};
+}
 
 }  // namespace weft::probe

@@ -46,7 +46,7 @@ template <bool kByCycles, class Fields>
     }
   } else {
     const ShortHeader header{ring::header_start(ring::kWideIdForm, time, id), thread};
-    if (id >= ring::Descriptions::kMostIds ||
+    if (id >= ring::Descriptions::kIdLimit ||
         !commit_event<ring::kWideHeaderSize>(claim, ring, cursor,
                                              cursor.after_event(ring::kWideHeaderSize + size), to,
                                              header, fields)) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "probe/describe.h"
+#include "probe/event_class.h"
 #include "probe/pool.h"
 #include "probe/thread.h"
 #include "ring/writer.h"
@@ -98,7 +99,8 @@ class Delivery {
     const auto clock = [this] { return session_.now(); };
     const WhenFull when_full = session_.layout.when_full;
     if (lane.cpu >= 0 || uses_rseq()) {
-      thread_.lane = &lane;
+      // Until the recorder has the thread's name, each event comes this way to try again.
+      if (thread_.announced) thread_.lane = &lane;
 
       return ring::try_append(
           lane.view, when_full, record_, clock,
@@ -174,13 +176,8 @@ class Delivery {
       session_.header().ring_doorbell();
   }
 
-  bool may_block() const {
-    return session_.layout.when_full == WhenFull::block &&
-           (session_.header().recorder.load() & FUTEX_OWNER_DIED) == 0;
-  }
-
   bool wait_for_room(const ring::View& view, std::uint64_t sequence) const {
-    if (!may_block()) return false;
+    if (!may_block(session_)) return false;
     // The recorder stores `consumed` and then reads `awaited`; this does the opposite.
     const std::uint32_t round = view.ring->awaited.fetch_or(1) | 1;
     if (sequence - view.ring->consumed.load() >= view.subbuffers) {
@@ -195,7 +192,7 @@ class Delivery {
   bool wait_for_any_ring() {
     constexpr int kQuickTries = 8;
     if (++ring_waits_ <= kQuickTries) return true;
-    if (!may_block() || ring_waits_ > 5000) return false;
+    if (!may_block(session_) || ring_waits_ > 5000) return false;
     ring::futex_wait(std::atomic<std::uint32_t>{0}, 0, 1);
     return true;
   }
@@ -209,31 +206,21 @@ class Delivery {
   int ring_waits_ = 0;
 };
 
-std::uint32_t id_of(const Session& session, weft_site_& site, char kind, const char* more_text,
-                    Pieces fields, std::uint32_t empties) {
-  const std::uint64_t known = known_id(site, empties) - session.first_id;
-  if (known <= 0xffff) return static_cast<std::uint32_t>(known);
+std::uint64_t deliver(const SessionUse& session, EventClass event_class, char kind, Pieces fields,
+                      std::size_t size) {
+  Thread& thread = meet_thread(session);
+  const ring::Record record{static_cast<std::uint32_t>(event_class.id - session->first_id),
+                            thread.word, fields.begin,
+                            static_cast<std::size_t>(fields.end - fields.begin), size};
+  return Delivery(session, thread, record, kind).run();
+}
 
-  std::uint8_t types[kMostFields];
-  std::size_t count = 0;
-  for (; fields.begin + count != fields.end; ++count) {
-    types[count] = fields.begin[count].type + (std::uint64_t{empties} >> count & 1) * WEFT_EMPTY_;
-  }
-  const char* text = __atomic_load_n(&site.text, __ATOMIC_RELAXED);
-  const std::size_t text_size = kind == 'e' ? name_size(text) : std::strlen(text + 1);
-  const std::uint32_t id = describe(session, {kind, text + 1, text_size, more_text, types, count});
-  if (kind == 'e') {
-    auto* span = reinterpret_cast<weft_span_site_*>(reinterpret_cast<char*>(&site) -
-                                                    offsetof(weft_span_site_, end));
-    __atomic_store_n(&span->longest, longest_allowed(session, text), __ATOMIC_RELAXED);
-  }
-  if (empties != 0)
-    __atomic_store_n(&site.ids_with_empties[1],
-                     __atomic_load_n(&site.ids_with_empties[0], __ATOMIC_RELAXED),
-                     __ATOMIC_RELAXED);
-  __atomic_store_n(empties == 0 ? &site.id : &site.ids_with_empties[0],
-                   std::uint64_t{empties} << 48 | (session.first_id + id), __ATOMIC_RELEASE);
-  return id;
+// Apart, so that other events do not need its stack.
+[[gnu::noinline]] std::uint64_t deliver_tagged(const SessionUse& session, EventClass event_class,
+                                               char kind, Pieces fields, std::size_t size,
+                                               std::uint32_t empties) {
+  const TaggedFields tagged(fields, size, empties);
+  return deliver(session, event_class, kind, tagged.pieces(), tagged.size());
 }
 
 }  // namespace
@@ -243,16 +230,14 @@ std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, P
   const ErrnoKeeper keeper;
   const SessionUse session;
   if (!session) return 0;
-  // The recording may have changed since the site was found on.
-  if (known_id(site, empties) - session->first_id > 0xffff &&
-      !is_selected(*session, __atomic_load_n(&site.text, __ATOMIC_RELAXED))) {
-    return 0;
+  EventClass event_class = known_class(site, empties, session->first_id);
+  if (!event_class.is_of(session->first_id)) {
+    // The recording may have changed since the site was found on.
+    if (!is_selected(*session, __atomic_load_n(&site.text, __ATOMIC_RELAXED))) return 0;
+    event_class = describe_class(*session, site, kind, more_text, fields, empties);
   }
-  Thread& thread = meet_thread(session);
-  const ring::Record record{id_of(*session, site, kind, more_text, fields, empties), thread.word,
-                            fields.begin, static_cast<std::size_t>(fields.end - fields.begin),
-                            size};
-  return Delivery(session, thread, record, kind).run();
+  return event_class.is_tagged ? deliver_tagged(session, event_class, kind, fields, size, empties)
+                               : deliver(session, event_class, kind, fields, size);
 }
 
 void request_save(std::atomic<std::uint32_t> ring::Header::*requests) {

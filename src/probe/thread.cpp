@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "probe/path.h"
@@ -59,29 +60,66 @@ std::uint32_t process_word(const Session& session) {
 }
 
 // A few are tried, because a writer that was killed may have left one claimed for good.
-ring::ThreadNote* claim_note(const Session& session) {
+ring::ThreadNote* try_to_claim_note(const Session& session) {
+  ring::Header& header = session.header();
   auto* notes = reinterpret_cast<ring::ThreadNote*>(session.base + session.layout.notes_offset);
+  const std::uint32_t count = session.layout.note_count;
+  const std::uint32_t between_rings = std::clamp<std::uint32_t>(count / 4, 1, 1024);
   for (int tries = 0; tries < 4; ++tries) {
-    const std::uint32_t number = session.header().next_note.fetch_add(1);
-    if (number % 1024 == 1023) session.header().ring_doorbell();
-    ring::ThreadNote& note = notes[number % session.layout.note_count];
+    // A full table uses up no numbers, so the recorder finds new notes where it left off.
+    if (notes[header.next_note.load() % count].state.load() == ring::ThreadNote::ready) continue;
+    const std::uint32_t number = header.next_note.fetch_add(1);
+    if ((number + 1) % between_rings == 0) header.ring_doorbell();
+    ring::ThreadNote& note = notes[number % count];
     std::uint32_t state = ring::ThreadNote::free;
     if (note.state.compare_exchange_strong(state, ring::ThreadNote::claimed)) return &note;
   }
+  header.ring_doorbell();
   return nullptr;
 }
 
-// Fails only if the recorder has left a whole table of notes unread.
+ring::ThreadNote* claim_note(const Session& session) {
+  for (;;) {
+    ring::ThreadNote* note = try_to_claim_note(session);
+    if (note != nullptr || !may_block(session) || !session.is_open()) return note;
+    ring::futex_wait(std::atomic<std::uint32_t>{0}, 0, 1);
+  }
+}
+
+// Says that the thread's name is not known from now on.
+void raise_doubt(const Session& session, std::uint32_t thread) {
+  ring::Extras* extras = ring::Extras::in(session.base, session.layout);
+  if (extras == nullptr) return;
+  ring::NameDoubt& doubt = extras->doubts()[ring::vtid_in(thread) % session.layout.doubt_count];
+  const std::uint64_t now = session.now();
+  for (std::uint64_t old = doubt.until.load();
+       old < now && !doubt.until.compare_exchange_weak(old, now);) {
+  }
+  for (std::atomic<std::uint64_t>* start : {&doubt.first, &doubt.from}) {
+    for (std::uint64_t old = start->load();
+         (old == 0 || old > now) && !start->compare_exchange_weak(old, now);) {
+    }
+  }
+  extras->lost_names.fetch_add(1);
+}
+
+// Without a `name`, the note has the calling thread's. Fails only if the recorder has left a whole
+// table of notes unread.
 bool post_note(const Session& session, std::uint32_t thread, const char* name) {
   ring::Header& header = session.header();
   ring::ThreadNote* claimed = claim_note(session);
   if (claimed == nullptr) return false;
   ring::ThreadNote& note = *claimed;
   note.thread = thread;
+  // Before the name is read: if another thread changes that meanwhile, its note is the later one.
   note.time = session.now();
   note.vpid = ring::vtid_in(process_word(session));
   std::memset(note.comm, 0, sizeof note.comm);
-  std::memcpy(note.comm, name, strnlen(name, sizeof note.comm - 1));
+  if (name != nullptr) {
+    std::memcpy(note.comm, name, strnlen(name, sizeof note.comm - 1));
+  } else {
+    syscall(SYS_prctl, PR_GET_NAME, note.comm, 0, 0, 0);
+  }
   note.state.store(ring::ThreadNote::ready, std::memory_order_release);
   header.ready_notes.fetch_add(1);
   // The recorder can learn a thread's id outside its namespace only while the thread lives.
@@ -103,17 +141,25 @@ Thread& meet_thread(const SessionUse& session) {
     thread.epoch = session.epoch();
   }
   if (!thread.announced) {
-    char name[16] = {};
-    syscall(SYS_prctl, PR_GET_NAME, name, 0, 0, 0);
-    thread.announced = post_note(*session, thread.word, name);
+    thread.announced = post_note(*session, thread.word, nullptr);
+    if (!thread.announced && !thread.in_doubt) raise_doubt(*session, thread.word);
+    thread.in_doubt = !thread.announced;
   }
   return thread;
 }
 
 void note_rename(int tid, const char* name) {
   const ErrnoKeeper keeper;
-  if (const SessionUse session{}; session && session->is_open()) {
-    post_note(*session, ring::thread_word(ring::namespace_in(process_word(*session)), tid), name);
+  const SessionUse session;
+  if (!session || !session->is_open()) return;
+  const std::uint32_t word = ring::thread_word(ring::namespace_in(process_word(*session)), tid);
+  if (post_note(*session, word, name)) return;
+  raise_doubt(*session, word);
+  // Its next events try again. The recorder looks up the name of any other thread in /proc.
+  if (Thread& thread = this_thread; thread.word == word) {
+    thread.in_doubt = true;
+    thread.announced = false;
+    thread.lane = nullptr;
   }
 }
 

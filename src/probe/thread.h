@@ -11,7 +11,8 @@ struct Thread {
   const Lane* lane = nullptr;  // for the fast path; null without rseq
   std::uint32_t word = 0;      // its thread_word
   std::uint32_t losses_in_a_row = 0;
-  bool announced = false;
+  bool announced = false;           // the recorder has its name
+  bool in_doubt = false;            // or has been told that it lacks it
   const Lane* pool_lane = nullptr;  // the pool ring that it last used
   std::uint64_t searched_at = 0;    // when it last looked for a pool ring in vain
 };
@@ -19,8 +20,14 @@ struct Thread {
 [[gnu::visibility("hidden")]] extern constinit thread_local Thread this_thread;
 
 // Brings this_thread up to date, and tells the recorder who the thread is. Only a thread's first
-// call in a recording makes system calls.
+// call in a recording makes system calls, and the first after a rename that found no free note.
 Thread& meet_thread(const SessionUse& session);
+
+// Whether the user has asked that the program wait for the recorder, and that is still there.
+inline bool may_block(const Session& session) {
+  return session.layout.when_full == ring::WhenFull::block &&
+         (session.header().recorder.load() & FUTEX_OWNER_DIED) == 0;
+}
 
 // Tells the recorder, if there is one, that a thread of this process has a new name.
 void note_rename(int tid, const char* name);

@@ -81,7 +81,7 @@ static_assert(offsetof(ring::Ring, commit) == 0 && ring::kCompactHeaderSize == 8
 #define WEFT_CYCLES_INPUTS                                                    \
   [rseq] "m"(rseq_offset), [epoch] "m"(current_epoch), [size] "r"(size),      \
   [thread] "m"(this_thread.word), [thread_epoch] "m"(this_thread.epoch),      \
-  [site_id] "m"(site_id),  [most_ids] "i"(ring::Descriptions::kMostIds),      \
+  [site_id] "m"(site_id),  [most_ids] "i"(ring::Descriptions::kIdLimit),      \
   [compact_ids] "i"(ring::kCompactIds), [wide_form] "i"(ring::kWideIdForm),   \
   [time_bits] "i"(ring::kTimeBits),                                           \
   [room] "i"(ring::kWideHeaderSize + ring::kSlack),                           \

@@ -3,22 +3,38 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "recording/json.h"
 #include "recording/manifest.h"
+#include "recording/thread_history.h"
 
 namespace weft {
 namespace {
 
+// A program can rename its threads a million times a second, and a Json for each is too slow.
 std::string to_lines(std::span<const ThreadRecord> records) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   std::string lines;
+  const auto add = [&lines](std::string_view key, auto number) {
+    char digits[24];
+    lines.append(key).append(digits, std::to_chars(digits, std::end(digits), number).ptr);
+  };
   for (const ThreadRecord& record : records) {
-    const Json json = {{"from", record.from}, {"key", record.key}, {"vpid", record.vpid},
-                       {"pid", record.pid},   {"tid", record.tid}, {"comm", record.comm}};
-    lines += json.dump(-1, ' ', false, Json::error_handler_t::replace);
-    lines += '\n';
+    add(R"({"from":)", static_cast<std::uint64_t>(record.from));
+    add(R"(,"key":)", record.key);
+    add(R"(,"vpid":)", record.vpid);
+    add(R"(,"pid":)", record.pid);
+    add(R"(,"tid":)", record.tid);
+    lines += R"(,"comm":)";
+    if (std::all_of(record.comm.begin(), record.comm.end(), is_plain)) {
+      lines.append(1, '"').append(record.comm).append(1, '"');
+    } else {
+      lines += Json(record.comm).dump(-1, ' ', false, Json::error_handler_t::replace);
+    }
+    lines += "}\n";
   }
   return lines;
 }
@@ -40,8 +56,7 @@ std::vector<ThreadRecord> read_threads(const std::string& directory, std::size_t
       ++bad_lines;
     }
   }
-  std::stable_sort(records.begin(), records.end(),
-                   [](const ThreadRecord& a, const ThreadRecord& b) { return a.from < b.from; });
+  sort_by_time(records);
   return records;
 }
 

@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::int64_t kFlushInterval = 100 * kMillisecond;
 constexpr std::int64_t kLiveFlushInterval = 10 * kMillisecond;
-constexpr std::size_t kThreadsInHistory = 100'000;
 
 std::string choose_clock(const Request& request) {
   const bool has_it = request.clock == kCounterClock && !counter_objection() &&
@@ -35,8 +34,8 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
   schedule_ = std::make_unique<SaveSchedule>(segment);
   if (options_.records_programs()) {
     catalog_ = std::make_unique<Catalog>(segment);
-    threads_ =
-        std::make_unique<ThreadLog>(segment, options_.is_flight_recorder() ? kThreadsInHistory : 0);
+    threads_ = std::make_unique<ThreadLog>(
+        segment, options_.is_flight_recorder() ? longest_thread_history(segment) : 0);
     if (!options_.is_flight_recorder()) drain_ = new_drain();
   }
   if (!options_.kernel.wanted()) return;
@@ -83,9 +82,9 @@ std::unique_ptr<Drain> AgentCapture::new_drain() {
 void AgentCapture::describe(const Catalog& catalog) {
   if (catalog.has_other_namespaces() && !std::exchange(told_of_namespaces_, true))
     sink_.joined_from_other_namespace();
-  if (described_.size() == catalog.descriptions().size()) return;
-  for (const auto& [id, description] : catalog.descriptions()) {
-    if (described_.insert(id).second) sink_.describe(id, description);
+  for (; described_ < catalog.order().size(); ++described_) {
+    const std::uint32_t id = catalog.order()[described_];
+    sink_.describe(id, catalog.descriptions().at(id));
   }
 }
 
@@ -188,6 +187,7 @@ void AgentCapture::finish() {
   for (const std::string& remark :
        remarks_on_losses(totals_, segment->layout(), segment.ring_memory(), bytes_))
     sink_.remark(remark);
+  if (const auto remark = threads_->remark_on_forgotten(totals_.lowest)) sink_.remark(*remark);
   if (late_saves_ != 0) sink_.remark(remark_on_late_saves(late_saves_));
 }
 

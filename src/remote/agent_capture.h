@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <set>
 
 #include "capture/drain.h"
 #include "capture/kernel_capture.h"
@@ -53,7 +52,7 @@ class AgentCapture final : private PacketSink {
   std::unique_ptr<Drain> drain_;  // unless it is a flight recorder
   std::optional<KernelCapture> kernel_;
 
-  std::set<std::uint32_t> described_;
+  std::size_t described_ = 0;  // of the catalog
   bool told_of_namespaces_ = false;
   std::optional<SaveSchedule::Save> wanted_save_;  // the first since the last history
   std::uint64_t late_saves_ = 0;

@@ -43,7 +43,7 @@ namespace {
 
 constexpr std::size_t kLongestText = 2000;
 constexpr std::size_t kLongestName = 256;
-constexpr std::size_t kMostDescriptionBytes = 16 << 20;
+constexpr std::size_t kMostDescriptionBytes = 32 << 20;
 constexpr std::size_t kRecordsInMessage = 4096;
 // Of a packet's times around the anchor. CPUs' counters may differ by a hair.
 constexpr std::uint64_t kClockSlack = 2'000'000;
@@ -201,7 +201,7 @@ void DeliveryReader::deliver_description(Bytes payload) {
   const auto id = in.read<std::uint32_t>();
   const auto description = in.read<Description>();
   description_bytes_ += payload.size();
-  if (!has_programs_ || id >= ring::Descriptions::kMostIds ||
+  if (!has_programs_ || id >= ring::Descriptions::kIdLimit ||
       (id < shapes_.size() && shapes_[id].known) ||
       payload.size() > 2 * ring::Descriptions::kLongestText ||
       description_bytes_ > kMostDescriptionBytes || !is_valid(description)) {

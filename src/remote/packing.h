@@ -65,6 +65,7 @@ class Unpacker {
     get(value);
     return value;
   }
+  bool at_end() const { return in_.remaining() == 0; }
   Bytes rest() { return in_.take(in_.remaining()); }
 
  private:

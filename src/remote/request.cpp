@@ -35,11 +35,13 @@ void fields(Archive& archive, Request& it) {
 }
 
 std::string encode_request(const Request& request) {
-  return std::string(as_text(Packer()(request).bytes()));
+  return std::string(as_text(Packer()(request, !request.program.first_release_types).bytes()));
 }
 
 Request decode_request(Bytes payload) {
-  auto request = Unpacker(payload).read<Request>();
+  Unpacker in(payload);
+  auto request = in.read<Request>();
+  request.program.first_release_types = in.at_end() || !in.read<bool>();
   const ring::WhenFull mode = request.program.when_full;
   if (!is_clock_name(request.clock) ||
       (mode != ring::WhenFull::discard && mode != ring::WhenFull::block &&

@@ -8,6 +8,7 @@
 
 #include "ring/control.h"
 #include "ring/counter.h"
+#include "ring/description_table.h"
 #include "ring/event_header.h"
 #include "ring/segment.h"
 
@@ -26,7 +27,7 @@ Numbers numbers(Values... values) {
 }
 
 TEST(ReleasedLayout, SegmentHeader) {
-  EXPECT_EQ(sizeof(Layout), 232);
+  EXPECT_EQ(sizeof(Layout), 248);
   EXPECT_PLACE(Layout, magic, 0, 4);
   EXPECT_PLACE(Layout, version, 4, 4);
   EXPECT_PLACE(Layout, size, 8, 8);
@@ -40,6 +41,10 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Layout, description_bytes, 64, 4);
   EXPECT_PLACE(Layout, note_count, 68, 4);
   EXPECT_PLACE(Layout, tiers, 72, 160);
+  EXPECT_PLACE(Layout, extras_offset, 232, 8);
+  EXPECT_PLACE(Layout, more_ids, 240, 2);
+  EXPECT_PLACE(Layout, doubt_count, 242, 2);
+  EXPECT_PLACE(Layout, takes_tagged_text, 244, 4);
 
   EXPECT_EQ(sizeof(Tier), 32);
   EXPECT_PLACE(Tier, first_ring, 0, 4);
@@ -50,7 +55,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Tier, data_offset, 24, 8);
 
   EXPECT_EQ(sizeof(Header), 55808);
-  EXPECT_PLACE(Header, layout, 0, 232);
+  EXPECT_PLACE(Header, layout, 0, 248);
   EXPECT_PLACE(Header, generation, 256, 8);
   EXPECT_PLACE(Header, recorder, 264, 4);
   EXPECT_PLACE(Header, doorbell, 320, 4);
@@ -92,6 +97,15 @@ TEST(ReleasedLayout, Tables) {
   EXPECT_PLACE(Descriptions, used_bytes, 4, 4);
   EXPECT_PLACE(Descriptions, by_id, 8, 65536);
   EXPECT_PLACE(Descriptions, by_hash, 65544, 262144);
+
+  EXPECT_EQ(sizeof(Extras), 64);
+  EXPECT_PLACE(Extras, lost_names, 0, 8);
+  EXPECT_PLACE(Extras, more_ids_taken, 8, 4);
+
+  EXPECT_EQ(sizeof(NameDoubt), 24);
+  EXPECT_PLACE(NameDoubt, from, 0, 8);
+  EXPECT_PLACE(NameDoubt, until, 8, 8);
+  EXPECT_PLACE(NameDoubt, first, 16, 8);
 
   EXPECT_EQ(sizeof(Descriptions::Entry), 8);
   EXPECT_PLACE(Descriptions::Entry, id, 0, 2);
@@ -158,7 +172,7 @@ TEST(ReleasedLayout, Tracepoints) {
   EXPECT_EQ(numbers(WEFT_U8_, WEFT_U16_, WEFT_U32_, WEFT_U64_), numbers(5, 6, 7, 8));
   EXPECT_EQ(numbers(WEFT_F32_, WEFT_F64_, WEFT_BOOL_, WEFT_POINTER_), numbers(9, 10, 11, 12));
   EXPECT_EQ(numbers(WEFT_CSTRING_, WEFT_STRING_VIEW_, WEFT_RAW_BYTES_), numbers(13, 14, 15));
-  EXPECT_EQ(numbers(WEFT_ARRAY_OF_, WEFT_EMPTY_), numbers(16, 32));
+  EXPECT_EQ(numbers(WEFT_ARRAY_OF_, WEFT_EMPTY_, kTaggedText), numbers(16, 32, 64));
 }
 
 // This does not compile if the type of one of libweft's symbols changes.

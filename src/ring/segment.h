@@ -9,7 +9,7 @@
 
 // The segment: one file in /dev/shm that a recording's processes share with its recorder.
 //
-//   Header | descriptions | thread notes | Ring of every ring | each ring's boundaries and data
+//   Header | descriptions | thread notes | Extras | Ring of every ring | their boundaries and data
 //
 // The header states where everything is and how large, and a program takes a private copy of that
 // when it joins. The recorder never reads those numbers back. Fields are only ever added at the
@@ -75,6 +75,11 @@ struct Layout {
   std::uint32_t description_bytes;
   std::uint32_t note_count;
   Tier tiers[kTiers];
+  // Programs of the first release do not read these, and its recorder leaves them 0.
+  std::uint64_t extras_offset;
+  std::uint16_t more_ids;  // ids from Descriptions::kMostIds on
+  std::uint16_t doubt_count;
+  std::uint32_t takes_tagged_text;  // whether a field's type may have kTaggedText
 
   std::uint32_t ring_count() const {
     return tiers[kLargeTier].first_ring + tiers[kLargeTier].rings;
@@ -111,6 +116,38 @@ struct ThreadNote {
   std::uint64_t time;
   std::uint32_t vpid;
   char comm[16];
+};
+
+// When the names of some threads went unrecorded, because no note was free. A thread's is the one
+// at its vtid modulo Layout::doubt_count, so there is room for any number of threads.
+//
+// A writer raises `until`, lowers `from`, and then adds to Extras::lost_names. The recorder resets
+// `from`, and then reads `until`. So each failure lies within a stretch that the recorder sees.
+struct NameDoubt {
+  std::atomic<std::uint64_t> from;  // 0 if the recorder has seen them all
+  std::atomic<std::uint64_t> until;
+  std::atomic<std::uint64_t> first;  // never reset, for `recover`
+};
+
+// Followed by Layout::doubt_count NameDoubts, and then by what Descriptions::by_id is for each of
+// Layout::more_ids.
+struct alignas(64) Extras {
+  std::atomic<std::uint64_t> lost_names;
+  std::atomic<std::uint32_t> more_ids_taken;
+
+  // Null in a segment of the first release.
+  static Extras* in(std::uint8_t* base, const Layout& layout) {
+    return layout.extras_offset != 0 ? reinterpret_cast<Extras*>(base + layout.extras_offset)
+                                     : nullptr;
+  }
+  static std::uint64_t size(const Layout& layout) {
+    return sizeof(Extras) + sizeof(NameDoubt) * layout.doubt_count +
+           sizeof(std::uint32_t) * layout.more_ids;
+  }
+  NameDoubt* doubts() { return reinterpret_cast<NameDoubt*>(this + 1); }
+  std::atomic<std::uint32_t>* by_more_id(const Layout& layout) {
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(doubts() + layout.doubt_count);
+  }
 };
 
 // One of the recorder's -u, -x or --save-on.
@@ -160,14 +197,15 @@ struct Header {
       futex_wake(doorbell);
   }
 };
-static_assert(sizeof(Layout) == 232 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
+static_assert(sizeof(Layout) == 248 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
                   sizeof(Header) == 55808,
               "shared layout: bump kLayoutVersion");
 
 // Descriptions of events. The table only grows, and processes share its entries, so a thousand
-// runs of one program need no more ids than one.
+// runs of one program need no more ids than one. description_table.h reads and writes it.
 struct Descriptions {
-  static constexpr std::uint32_t kMostIds = 16384;
+  static constexpr std::uint32_t kMostIds = 16384;  // in this structure; Extras has more
+  static constexpr std::uint32_t kIdLimit = 3 * kMostIds;
   static constexpr std::uint32_t kBuckets = 4 * kMostIds;
   static constexpr std::uint32_t kMostFields = 33;
   static constexpr std::uint32_t kLongestText = 4096;
@@ -207,8 +245,13 @@ inline bool Layout::is_sound() const {
       return false;
     }
   }
-  return magic == kSegmentMagic && version == kLayoutVersion && size >> 48 == 0 && note_count > 0 &&
-         inside(0, sizeof(Header)) && inside(rings_offset, sizeof(Ring) * rings) &&
+  const bool extras_are_sound =
+      extras_offset == 0 ? more_ids == 0 && doubt_count == 0
+                         : inside(extras_offset, Extras::size(*this)) && doubt_count > 0 &&
+                               more_ids <= Descriptions::kIdLimit - Descriptions::kMostIds;
+  return extras_are_sound && magic == kSegmentMagic && version == kLayoutVersion &&
+         size >> 48 == 0 && note_count > 0 && inside(0, sizeof(Header)) &&
+         inside(rings_offset, sizeof(Ring) * rings) &&
          inside(descriptions_offset, sizeof(Descriptions) + description_bytes) &&
          inside(notes_offset, sizeof(ThreadNote) * note_count);
 }

@@ -29,8 +29,7 @@ enum weft_type_ {
   WEFT_STRING_VIEW_ = 14,
   WEFT_RAW_BYTES_ = 15,
   WEFT_ARRAY_OF_ = 16, /* plus the element's type */
-  /* Added to a string's type when it is empty. babeltrace2 2.0 prints an empty string as the last
-   * value that the field had, so each pattern of empty strings gets an event class of its own. */
+  /* Added to a string's type in a class of events in which it is always empty. */
   WEFT_EMPTY_ = 32
 };
 
@@ -38,7 +37,7 @@ enum weft_type_ {
 struct weft_site_ {
   uint64_t seen; /* the generation at which it was found off, or that plus one if on */
   uint64_t id;   /* which recording described it, and under which id */
-  uint64_t ids_with_empties[2]; /* likewise, with the pattern of empty strings on top */
+  uint64_t ids_with_empties[2]; /* likewise, for events with empty strings */
   const char* text;             /* a letter for the kind, the name, then " field" for each field */
 };
 

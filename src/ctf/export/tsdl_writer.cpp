@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/word.h"
 #include "ctf/decoder.h"
+#include "ctf/tagged_text.h"
 
 namespace weft::ctf {
 namespace {
@@ -44,7 +45,15 @@ std::string write_type(const FieldClass& type, int depth);
 
 std::string write_members(const FieldClass& parent, int depth) {
   std::string text = "{\n";
-  for (const FieldClass& member : parent.children) {
+  for (std::size_t i = 0; i < parent.children.size(); ++i) {
+    const FieldClass& member = parent.children[i];
+    if (i >= 2 && member.kind == Kind::text && is_text_tag(parent, i - 2) &&
+        parent.children[i - 2].meaning == FieldClass::Meaning::hidden) {
+      text += fmt::format("{0}variant <{1}> {{ {2} no[{3}]; {2} yes[{3}]; }} {4};\n",
+                          std::string(depth + 1, '\t'), parent.children[i - 2].name,
+                          write_type(member, depth + 1), parent.children[i - 1].name, member.name);
+      continue;
+    }
     std::string lengths;
     const FieldClass* inner = &member;
     for (; inner->kind == Kind::array || inner->kind == Kind::text; inner = &inner->element()) {

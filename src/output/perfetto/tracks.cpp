@@ -5,8 +5,8 @@ namespace weft::perfetto {
 void Tracks::learn_from(const Part& part) {
   for (const ThreadRecord& record : part.threads) {
     if (record.tid == 0) continue;
-    listed_pids_[record.tid] = record.pid;
-    listed_names_[record.tid] = record.comm;
+    if (record.pid != 0) listed_pids_[record.tid] = record.pid;
+    if (!record.comm.empty()) listed_names_[record.tid] = record.comm;
   }
   listed_pids_.insert(part.trace->groups.begin(), part.trace->groups.end());
   listed_names_.insert(part.trace->comms.begin(), part.trace->comms.end());
