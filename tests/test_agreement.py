@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import os
 import random
 from collections import Counter, defaultdict, namedtuple
 
@@ -10,7 +11,7 @@ from export_support import summary_of, tangled_recording
 from perfetto_import import load, needs_protobuf
 from profile_support import profile
 from scripted_kernel import ASLEEP, EXITED, HARD_IRQ, MS, ON_DISK, PREEMPTED, SOFT_IRQ, Kernel
-from support import SAMPLES, needs_samples, stats, weft
+from support import SAMPLES, needs, needs_samples, run, stats, weft
 from viewing import viewing
 from why_support import shares, why
 
@@ -248,6 +249,20 @@ def test_random_schedules_with_losses(seed):
     assert INTERRUPT in wakers and set(wakers) & set(NAMES)
 
 
+def check_busiest(path):
+    """Takes a stretch of each of the threads that change state most often. Returns the wakers."""
+    changes, pieces, wakers = perfetto_states(exported(path)), [], []
+    with viewing(path) as viewer:
+        tracks = [track for track in viewer.tracks if {"kind": "state", "row": 0} in track["lanes"]]
+        for track in sorted(tracks, key=lambda one: -len(changes[one["tid"]]))[:4]:
+            own = changes[track["tid"]]
+            stretch = own[len(own) * 2 // 3 :][:20]
+            checked = check_thread(path, viewer, track, own, stretch[0].ts, stretch[-1].ts)
+            pieces, wakers = pieces + checked[0], wakers + checked[1]
+    assert len(pieces) >= 8
+    return wakers
+
+
 @needs_samples
 @pytest.mark.parametrize(
     "name",
@@ -264,16 +279,16 @@ def test_random_schedules_with_losses(seed):
     ],
 )
 def test_real_traces(name):
-    """Takes a stretch of each of the threads that change state most often."""
-    path, checked = SAMPLES / name, 0
-    changes = perfetto_states(exported(path))
-    with viewing(path) as viewer:
-        tracks = [track for track in viewer.tracks if {"kind": "state", "row": 0} in track["lanes"]]
-        for track in sorted(tracks, key=lambda one: -len(changes[one["tid"]]))[:4]:
-            own = changes[track["tid"]]
-            stretch = own[len(own) * 2 // 3 :][:20]
-            checked += len(check_thread(path, viewer, track, own, stretch[0].ts, stretch[-1].ts)[0])
-    assert checked >= 8
+    check_busiest(SAMPLES / name)
+
+
+@needs_samples
+@needs("zstd")
+def test_a_part_of_the_big_trace():
+    run("zstd", "-d", "--long=27", SAMPLES / "recorded/big.dat.zst", "-o", "big.dat")
+    weft("export", "--format", "dat", "--from", 24, "--to", 24.2, "-o", "part.dat", "big.dat")
+    os.remove("big.dat")
+    assert check_busiest("part.dat")
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -37,14 +37,16 @@ class Histogram {
   // How many values there are of each bit width: element n counts those from 2^(n-1) below 2^n.
   std::array<std::uint64_t, 65> by_width() const;
 
+  // Each power of two has 2^`bits` buckets.
+  static std::size_t bucket_of(std::uint64_t value, unsigned bits = kBits) {
+    const unsigned dropped = std::bit_width(value >> bits | 1) - 1;
+    return (std::size_t{dropped} << bits) + (value >> dropped);
+  }
+
  private:
   static constexpr unsigned kBits = 7;
   static constexpr std::size_t kMostKept = 512;
 
-  static std::size_t bucket_of(std::uint64_t value) {
-    const unsigned dropped = std::bit_width(value >> kBits | 1) - 1;
-    return (std::size_t{dropped} << kBits) + (value >> dropped);
-  }
   static std::uint64_t middle_of(std::size_t bucket);
   void store(std::uint64_t value, std::uint64_t times);
   template <class Visit>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "model/gaps.h"
 #include "model/scheduler.h"
 #include "timeline/placement.h"
 #include "timeline/reader.h"
@@ -67,42 +68,6 @@ class Vcpu {
   std::vector<std::int64_t> waiting_;
 };
 
-// A kernel marks a loss where it ends. A vCPU may have run on that CPU unseen since the CPU's last
-// event, so the verdicts given since then are taken back.
-class Verdicts {
- public:
-  void watch(WindowCheck& check) {
-    checks_.push_back(&check);
-    initial_.checks.push_back(check);
-  }
-
-  void confirm(const Stream& stream) {
-    State& state = by_stream_[&stream];
-    state.number = ++confirmed_;
-    state.checks.clear();
-    for (const WindowCheck* check : checks_) state.checks.push_back(*check);
-  }
-
-  void take_back(const Stream& stream) {
-    const State earlier = by_stream_.try_emplace(&stream, initial_).first->second;
-    for (std::size_t i = 0; i < checks_.size(); ++i) *checks_[i] = earlier.checks[i];
-    for (auto& [other, state] : by_stream_) {
-      if (state.number > earlier.number) state.checks = earlier.checks;
-    }
-  }
-
- private:
-  struct State {
-    std::uint64_t number = 0;
-    std::vector<WindowCheck> checks;
-  };
-
-  std::vector<WindowCheck*> checks_;
-  State initial_;
-  std::map<const Stream*, State> by_stream_;  // as of each one's last event
-  std::uint64_t confirmed_ = 0;
-};
-
 bool has_kvm_events(const Part& part) {
   const auto has = [&](Meaning what) {
     return std::ranges::any_of(part.trace->types(), [what](const EventType* type) {
@@ -145,7 +110,6 @@ class Checker {
 
     Scheduler scheduler;
     std::map<std::int32_t, Vcpu*> by_thread;
-    Verdicts verdicts;
   };
 
   void add_guest(std::size_t guest, const Part& part) {
@@ -153,7 +117,6 @@ class Checker {
     WindowCheck& check = checks_[guest].emplace();
     if (machine.error_ns(0)) check.beyond_error = 0;
     Host& host = hosts_.try_emplace(&part, part, threads_).first->second;
-    host.verdicts.watch(check);
     std::vector<Vcpu>& vcpus = vcpus_[guest];
     vcpus.reserve(machine.vcpu_threads.size());
     for (const std::int32_t thread : machine.vcpu_threads) {
@@ -165,13 +128,11 @@ class Checker {
   static void add_to(Host& host, const Event& event) {
     const KernelAction& action = host.scheduler.add(event);
     if (event.type->kind == Kind::lost) {
-      if (event.loss().reason == LossReason::overwritten) host.verdicts.take_back(event.stream());
-      for (const auto& [thread, vcpu] : host.by_thread) vcpu->forget_until(event.loss().until);
+      for (const auto& [thread, vcpu] : host.by_thread) vcpu->forget_until(end_of_gap(event));
     } else if (action.meaning == Meaning::guest_entry || action.meaning == Meaning::guest_exit) {
       if (const auto vcpu = host.by_thread.find(action.tid); vcpu != host.by_thread.end())
         vcpu->second->add_host_event(action.meaning, event.ts);
     }
-    host.verdicts.confirm(event.stream());
   }
 
   const Timeline& timeline_;
@@ -189,6 +150,7 @@ std::vector<std::optional<WindowCheck>> check_vcpu_windows(const Timeline& timel
   if (checker.has_work()) {
     const Selection everything;
     Reader reader(timeline, everything, Authors::none, progress);
+    reader.resume(open_for_tracking(timeline));
     for (Chunk chunk; reader.read(chunk);) {
       for (const Event& event : chunk.events) checker.add(event);
     }

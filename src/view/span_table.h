@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <string>
 #include <vector>
 
@@ -38,9 +37,7 @@ class SpanTable {
     Row& row = rows[span.name];
     if (!row.stats.add(span, end.ts)) return;
     const std::int64_t duration = span.duration_until(end.ts);
-    const std::size_t dropped =
-        std::bit_width(static_cast<std::uint64_t>(duration) >> kBits | 1) - 1;
-    const std::size_t place = (dropped << kBits) + (duration >> dropped);
+    const std::size_t place = Histogram::bucket_of(duration, kBits);
     if (place >= row.buckets.size()) row.buckets.resize(place + 1);
     Bucket& bucket = row.buckets[place];
     ++bucket.count;

@@ -68,11 +68,8 @@ class Ranking {
   }
 
  private:
-  // Each power of two has 128 bands, as in a Histogram.
   static std::uint64_t band_of(const Instance& instance) {
-    const auto duration = static_cast<std::uint64_t>(instance.duration);
-    const std::uint64_t dropped = std::bit_width(duration >> 7 | 1) - 1;
-    return std::uint64_t{instance.name} << 16 | ((dropped << 7) + (duration >> dropped));
+    return std::uint64_t{instance.name} << 16 | Histogram::bucket_of(instance.duration);
   }
 
   const std::size_t top_;
