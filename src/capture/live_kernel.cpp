@@ -43,7 +43,8 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
-      new_sources_.push_back(&cpus_.emplace_back(buffer, cpu, *kernel, kernel->catalog(), clock));
+      new_sources_.push_back(
+          &cpus_.emplace_back(buffer, cpu, *kernel, kernel->type_table(), clock));
       cpus_.back().rank = static_cast<std::uint32_t>(cpus_.size());
     }
   }

@@ -8,8 +8,8 @@ constexpr std::size_t kBlockBytes = 64 << 10;
 }  // namespace
 
 LiveKernelCpu::LiveKernelCpu(const KernelSetup::Buffer& buffer, unsigned cpu, const Trace& trace,
-                             const kevent::Catalog& catalog, const LiveClock& clock)
-    : LiveSubbuffers(trace, buffer.name, cpu, buffer.layout(), catalog, clock),
+                             const kevent::TypeTable& type_table, const LiveClock& clock)
+    : LiveSubbuffers(trace, buffer.name, cpu, buffer.layout(), type_table, clock),
       clock_(clock),
       buffer_(std::in_place, buffer.instance, cpu, layout().size),
       ledger_(layout()) {}

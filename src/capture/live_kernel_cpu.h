@@ -13,9 +13,9 @@ namespace weft {
 // One CPU of one ftrace buffer, read as it fills.
 class LiveKernelCpu final : public LiveSubbuffers {
  public:
-  // The catalog and the clock must outlive it.
+  // The type_table and the clock must outlive it.
   LiveKernelCpu(const KernelSetup::Buffer& buffer, unsigned cpu, const Trace& trace,
-                const kevent::Catalog& catalog, const LiveClock& clock);
+                const kevent::TypeTable& type_table, const LiveClock& clock);
 
   int fd() const { return buffer_ ? buffer_->fd() : -1; }
   // Queues what the kernel has now, up to about `most_bytes` in all. Returns whether it had any.

@@ -13,7 +13,8 @@ LiveKernelTrace::LiveKernelTrace() {
 void LiveKernelTrace::learn(const KernelSetup& setup, kevent::Kernel::Loader kallsyms,
                             kevent::Kernel::Loader printk_formats) {
   const kevent::Abi abi = setup.buffers.at(0).layout().abi;
-  kevent::Catalog& catalog = catalog_.emplace(abi, std::move(kallsyms), std::move(printk_formats));
+  kevent::TypeTable& type_table =
+      type_table_.emplace(abi, std::move(kallsyms), std::move(printk_formats));
   clock = {.name = setup.clock, .boot_id = setup.boot_id};
   cpu_count = setup.cpu_count;
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
@@ -21,16 +22,16 @@ void LiveKernelTrace::learn(const KernelSetup& setup, kevent::Kernel::Loader kal
   }
   for (const auto& [system, text] : setup.formats) {
     try {
-      catalog.add(system, kevent::parse_format(text, abi));
+      type_table.add(system, kevent::parse_format(text, abi));
     } catch (const Error&) {
-      catalog.add_unreadable(system, text);
+      type_table.add_unreadable(system, text);
     }
   }
 }
 
 const std::vector<const EventType*>& LiveKernelTrace::types() const {
   static const std::vector<const EventType*> none;
-  return catalog_ ? catalog_->types() : none;
+  return type_table_ ? type_table_->types() : none;
 }
 
 }  // namespace weft

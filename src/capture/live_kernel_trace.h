@@ -4,7 +4,7 @@
 
 #include "capture/kernel_setup.h"
 #include "event/trace.h"
-#include "kevent/catalog.h"
+#include "kevent/type_table.h"
 #include "recording/threads.h"
 
 namespace weft {
@@ -16,7 +16,7 @@ class LiveKernelTrace final : public Trace {
 
   void learn(const KernelSetup& setup, kevent::Kernel::Loader kallsyms,
              kevent::Kernel::Loader printk_formats);
-  const kevent::Catalog& catalog() const { return catalog_.value(); }
+  const kevent::TypeTable& type_table() const { return type_table_.value(); }
 
   const std::vector<const EventType*>& types() const override;
   std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions&) const override {
@@ -24,11 +24,11 @@ class LiveKernelTrace final : public Trace {
   }
   std::string describe() const override { return path; }
   std::string_view symbol_at(std::uint64_t address) const override {
-    return catalog_ ? catalog_->kernel().symbols().name_at(address) : "";
+    return type_table_ ? type_table_->kernel().symbols().name_at(address) : "";
   }
 
  private:
-  std::optional<kevent::Catalog> catalog_;
+  std::optional<kevent::TypeTable> type_table_;
 };
 
 }  // namespace weft

@@ -39,7 +39,7 @@ void LivePeer::open_kernel(const KernelSetup& setup) {
       fail("it has sub-buffers of {} bytes", layout.size);
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
       cpus_.push_back(&kernel_feed_.add_source<LiveSubbuffers>(
-          *kernel_, buffer.name, cpu, layout, kernel_->catalog(), LivePeerFeed::kRaw));
+          *kernel_, buffer.name, cpu, layout, kernel_->type_table(), LivePeerFeed::kRaw));
       cpus_.back()->rank = static_cast<std::uint32_t>(cpus_.size());
     }
   }

@@ -4,8 +4,8 @@ namespace weft {
 
 LiveSubbuffers::LiveSubbuffers(const Trace& trace, const std::string& instance, unsigned cpu,
                                const kevent::SubbufferLayout& layout,
-                               const kevent::Catalog& catalog, const LiveClock& clock)
-    : catalog_(catalog), clock_(clock), layout_(layout), calls_(catalog) {
+                               const kevent::TypeTable& type_table, const LiveClock& clock)
+    : type_table_(type_table), clock_(clock), layout_(layout), calls_(type_table) {
   stream = {&trace, static_cast<std::int32_t>(cpu), Domain::kernel, instance, "in the live stream"};
 }
 
@@ -49,7 +49,7 @@ bool LiveSubbuffers::next_event(Event& event, Blocks& storage) {
   }
   if (!gaps_.empty()) return false;
   if (storage.empty() || storage.back() != block_) storage.push_back(block_);
-  const kevent::KernelEvent& type = catalog_.type_of(record.data);
+  const kevent::KernelEvent& type = type_table_.type_of(record.data);
   last_ts_ = clock_.at(record.time);
   event = {last_ts_,
            &type,

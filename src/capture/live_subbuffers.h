@@ -14,9 +14,9 @@ namespace weft {
 // The events in a queue of one CPU's sub-buffers.
 class LiveSubbuffers : public LiveSource {
  public:
-  // The catalog and the clock must outlive it.
+  // The type_table and the clock must outlive it.
   LiveSubbuffers(const Trace& trace, const std::string& instance, unsigned cpu,
-                 const kevent::SubbufferLayout& layout, const kevent::Catalog& catalog,
+                 const kevent::SubbufferLayout& layout, const kevent::TypeTable& type_table,
                  const LiveClock& clock);
 
   bool read(Batch& batch, std::size_t limit) override;
@@ -46,7 +46,7 @@ class LiveSubbuffers : public LiveSource {
   bool next_subbuffer();
   bool next_event(Event& event, Blocks& storage);
 
-  const kevent::Catalog& catalog_;
+  const kevent::TypeTable& type_table_;
   const LiveClock& clock_;
   const kevent::SubbufferLayout layout_;
   std::deque<std::shared_ptr<const Block>> queue_;

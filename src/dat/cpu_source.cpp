@@ -19,14 +19,14 @@ struct Storage {
 
 class CpuSource final : public Source {
  public:
-  CpuSource(const Container& file, const kevent::Catalog& catalog, const CpuStream& stream,
+  CpuSource(const Container& file, const kevent::TypeTable& type_table, const CpuStream& stream,
             const TimePipeline& time)
       : file_(file),
-        catalog_(catalog),
+        type_table_(type_table),
         stream_(stream),
         time_(time),
         chunks_(file, *stream.buffer, stream.extent),
-        calls_(catalog) {}
+        calls_(type_table) {}
 
   bool read(Batch& batch, std::size_t limit) override {
     // Room for an event that was held back, a new one, and the losses that may come between.
@@ -103,7 +103,7 @@ class CpuSource final : public Source {
   template <std::endian kOrder, class Convert>
   bool decode(Event* end, Convert to_ts) {
     kevent::RecordCursor cursor = cursor_;
-    const kevent::Catalog::Index plain = catalog_.plain_types();
+    const kevent::TypeTable::Index plain = type_table_.plain_types();
     const Packet* const packet = chunk_.get();
     std::int64_t last_ts = last_ts_;
     Event* out = out_;
@@ -133,7 +133,7 @@ class CpuSource final : public Source {
   }
 
   [[gnu::noinline]] Event unusual_event(std::int64_t ts, Bytes record) {
-    const kevent::KernelEvent& type = catalog_.type_of(record);
+    const kevent::KernelEvent& type = type_table_.type_of(record);
     met_calls_ |= type.call() != kevent::KernelEvent::Call::none;
     if (type.is_opaque && !std::exchange(told_of_unknown_, true)) {
       file_.problems.damaged(
@@ -264,7 +264,7 @@ class CpuSource final : public Source {
   static constexpr std::int64_t kNever = INT64_MIN;
 
   const Container& file_;
-  const kevent::Catalog& catalog_;
+  const kevent::TypeTable& type_table_;
   const CpuStream& stream_;
   TimePipeline time_;
 
@@ -294,9 +294,9 @@ class CpuSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::Catalog& catalog,
+std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::TypeTable& type_table,
                                         const CpuStream& stream, const TimePipeline& time) {
-  return std::make_unique<CpuSource>(file, catalog, stream, time);
+  return std::make_unique<CpuSource>(file, type_table, stream, time);
 }
 
 }  // namespace weft::dat

@@ -5,8 +5,8 @@
 #include "clock/time_pipeline.h"
 #include "dat/container.h"
 #include "event/source.h"
-#include "kevent/catalog.h"
 #include "kevent/subbuffer.h"
+#include "kevent/type_table.h"
 
 namespace weft::dat {
 
@@ -21,7 +21,7 @@ struct CpuStream : Stream {
 
 // The `detail` of a loss of overwritten events is its stored time.
 // All three arguments by reference must outlive the source.
-std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::Catalog& catalog,
+std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::TypeTable& type_table,
                                         const CpuStream& stream, const TimePipeline& time);
 
 }  // namespace weft::dat

@@ -44,7 +44,7 @@ DatTrace::DatTrace(const std::string& file_path, Problems& problems)
     : file_(file_path, problems),
       file_clock_(file_),
       layout_(load_layout(file_)),
-      catalog_(
+      type_table_(
           layout_.abi, [this] { return load_text(file_, OptionId::kallsyms); },
           [this] { return load_text(file_, OptionId::printk); }) {
   traits = kFtraceTraits;
@@ -80,12 +80,12 @@ void DatTrace::read_formats() {
   for (const EventSystem& system : load_systems(file_)) {
     for (const std::string& text : system.formats) {
       try {
-        catalog_.add(system.name, kevent::parse_format(text, layout_.abi));
+        type_table_.add(system.name, kevent::parse_format(text, layout_.abi));
       } catch (const Error& error) {
         file_.problems.warn(fmt::format(
             "{}: the format \"{}\" of system {} cannot be read: {}", path,
             text.substr(0, std::min<std::size_t>(text.find('\n'), 60)), system.name, error.what()));
-        catalog_.add_unreadable(system.name, text);
+        type_table_.add_unreadable(system.name, text);
       }
     }
   }
@@ -144,7 +144,7 @@ std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& t
   sources.reserve(streams_.size());
   for (const CpuStream& stream : streams_) {
     sources.push_back(
-        open_cpu_source(file_, catalog_, stream, file_clock_.pipeline(stream.cpu, time)));
+        open_cpu_source(file_, type_table_, stream, file_clock_.pipeline(stream.cpu, time)));
   }
   return sources;
 }
@@ -174,7 +174,7 @@ void DatTrace::link_guest(const Trace& other) {
   for (const Guest& listed : guests()) {
     if (listed.trace_id != other.clock.trace_id) continue;
     for (const Guest::Cpu& cpu : listed.cpus)
-      catalog_.kernel().guests[cpu.host_thread] = other.kernel_symbols();
+      type_table_.kernel().guests[cpu.host_thread] = other.kernel_symbols();
   }
 }
 

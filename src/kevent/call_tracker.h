@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kevent/catalog.h"
+#include "kevent/type_table.h"
 
 namespace weft::kevent {
 
@@ -19,7 +19,7 @@ namespace weft::kevent {
 // record: -R shows the eight callers that the format declares, even if the stack is shorter.
 class CallTracker {
  public:
-  explicit CallTracker(const Catalog& catalog) : kernel_(catalog.kernel()) {}
+  explicit CallTracker(const TypeTable& type_table) : kernel_(type_table.kernel()) {}
 
   // A last event that waits_for_next() must be given again, as the first of the next call.
   void annotate(std::span<Event> events);

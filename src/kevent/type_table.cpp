@@ -1,4 +1,4 @@
-#include "kevent/catalog.h"
+#include "kevent/type_table.h"
 
 #include "base/error.h"
 
@@ -20,19 +20,19 @@ Format opaque_format(std::string_view name, std::uint16_t id) {
 
 }  // namespace
 
-Catalog::Catalog(Abi abi, Kernel::Loader kallsyms, Kernel::Loader printk_formats)
+TypeTable::TypeTable(Abi abi, Kernel::Loader kallsyms, Kernel::Loader printk_formats)
     : kernel_(abi, std::move(kallsyms), std::move(printk_formats)) {
   create("unknown", opaque_format("unknown", 0)).is_opaque = true;
 }
 
-KernelEvent& Catalog::create(std::string_view system, Format format) {
+KernelEvent& TypeTable::create(std::string_view system, Format format) {
   KernelEvent& type = events_.emplace_back(std::string(system), std::move(format), kernel_);
   type.index = types_.size();
   types_.push_back(&type);
   return type;
 }
 
-void Catalog::enter(const KernelEvent& type) {
+void TypeTable::enter(const KernelEvent& type) {
   const std::size_t id = type.format().id;
   by_id_.resize(std::max(by_id_.size(), id + 1));
   plain_.resize(by_id_.size());
@@ -42,11 +42,11 @@ void Catalog::enter(const KernelEvent& type) {
     plain_[id] = &type;
 }
 
-void Catalog::add(std::string_view system, Format format) {
+void TypeTable::add(std::string_view system, Format format) {
   enter(create(system, std::move(format)));
 }
 
-void Catalog::add_unreadable(std::string_view system, std::string_view text) {
+void TypeTable::add_unreadable(std::string_view system, std::string_view text) {
   try {
     const Format head = parse_format(text.substr(0, text.find("field")));
     KernelEvent& type = create(system, opaque_format(head.name, head.id));
@@ -57,7 +57,7 @@ void Catalog::add_unreadable(std::string_view system, std::string_view text) {
   }
 }
 
-const KernelEvent& Catalog::type_of(Bytes record) const {
+const KernelEvent& TypeTable::type_of(Bytes record) const {
   const std::uint16_t id = id_of(record, kernel_.abi.order);
   return id < by_id_.size() && by_id_[id] != nullptr ? *by_id_[id] : events_.front();
 }

@@ -10,9 +10,9 @@
 namespace weft::kevent {
 
 // All the kinds of event of one kernel. Once filled, it may be used from any thread.
-class Catalog {
+class TypeTable {
  public:
-  Catalog(Abi abi, Kernel::Loader kallsyms, Kernel::Loader printk_formats);
+  TypeTable(Abi abi, Kernel::Loader kallsyms, Kernel::Loader printk_formats);
 
   // The first format with an id keeps it.
   void add(std::string_view system, Format format);
