@@ -99,8 +99,8 @@ def check_thread(path, viewer, track, changes, begin, end):
     )
     # To `profile` a sleep lasts until its wake-up is complete, so that goes with a lost sleep.
     times, known_ends = [change.ts for change in changes], {piece.end for piece in pieces}
-    for wait in (wait for wait in waits if wait.begin not in known_ends):
-        off_cpu += changes[times.index(wait.begin)].woken_at - wait.begin
+    after_gaps = {wait.begin for wait in waits} - known_ends
+    off_cpu += sum(change.woken_at - change.ts for change in changes if change.ts in after_gaps)
     assert off_cpu == sum(wait.end - wait.begin for wait in waits), f"profile, on thread {tid}"
 
     for piece in pieces:
@@ -250,13 +250,17 @@ def test_random_schedules_with_losses(seed):
 
 
 def check_busiest(path):
-    """Takes a stretch of each of the threads that change state most often. Returns the wakers."""
+    """Takes stretches of the threads that change state most, and that interrupts wake most."""
     changes, pieces, wakers = perfetto_states(exported(path)), [], []
     with viewing(path) as viewer:
         tracks = [track for track in viewer.tracks if {"kind": "state", "row": 0} in track["lanes"]]
-        for track in sorted(tracks, key=lambda one: -len(changes[one["tid"]]))[:4]:
+        busiest = sorted(tracks, key=lambda one: -len(changes[one["tid"]]))
+        by_interrupts = sorted(
+            busiest[2:], key=lambda one: -sum(c.waker == INTERRUPT for c in changes[one["tid"]])
+        )
+        for track in busiest[:2] + by_interrupts[:2]:
             own = changes[track["tid"]]
-            stretch = own[len(own) * 2 // 3 :][:20]
+            stretch = own[: len(own) * 2 // 3 + 20][-20:]
             checked = check_thread(path, viewer, track, own, stretch[0].ts, stretch[-1].ts)
             pieces, wakers = pieces + checked[0], wakers + checked[1]
     assert len(pieces) >= 8
@@ -286,9 +290,9 @@ def test_real_traces(name):
 @needs("zstd")
 def test_a_part_of_the_big_trace():
     run("zstd", "-d", "--long=27", SAMPLES / "recorded/big.dat.zst", "-o", "big.dat")
-    weft("export", "--format", "dat", "--from", 24, "--to", 24.2, "-o", "part.dat", "big.dat")
+    weft("export", "--format", "dat", "--to", 22.7, "-o", "part.dat", "big.dat")
     os.remove("big.dat")
-    assert check_busiest("part.dat")
+    assert INTERRUPT in check_busiest("part.dat")
 
 
 @pytest.mark.parametrize("seed", range(4))
