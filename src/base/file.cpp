@@ -17,6 +17,8 @@
 namespace weft {
 namespace {
 
+namespace fs = std::filesystem;
+
 // The size of each MappedFile, by its address.
 struct Mappings {
   std::mutex mutex;
@@ -141,29 +143,31 @@ void replace_file(const std::string& path, std::string_view content) {
 }
 
 void rename_file(const std::string& from, const std::string& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot rename {} to {}", from, to);
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) throw SystemError(error.value(), fmt::format("cannot rename {} to {}", from, to));
 }
 
 bool path_exists(const std::string& path) {
-  struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0;
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
 }
 
 bool is_directory(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
 }
 
 void make_directory(const std::string& path) {
-  if (::mkdir(path.c_str(), 0777) == 0) return;
-  const int code = errno;
-  if (!is_directory(path)) throw SystemError(code, "cannot create the directory " + path);
+  std::error_code error;
+  fs::create_directory(path, error);
+  if (error) throw SystemError(error.value(), "cannot create the directory " + path);
 }
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
        entry.increment(error)) {
     names.push_back(entry->path().filename());
   }
@@ -173,7 +177,7 @@ std::vector<std::string> list_directory(const std::string& path) {
 
 void remove_tree(const std::string& path) {
   std::error_code error;
-  std::filesystem::remove_all(path, error);
+  fs::remove_all(path, error);
   if (error) throw SystemError(error.value(), "cannot remove " + path);
 }
 

@@ -1,7 +1,6 @@
 #include "output/export.h"
 
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
 
 #include "base/error.h"
 #include "cli/reading.h"
@@ -13,8 +12,9 @@ namespace {
 
 // With a slash at its end; empty if nothing is there.
 std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  return ::realpath(path.c_str(), resolved) != nullptr ? std::string(resolved) + "/" : "";
+  std::error_code error;
+  const std::string real = std::filesystem::canonical(path, error);
+  return error ? "" : real + "/";
 }
 
 enum class Format : std::uint8_t { perfetto, parquet, ctf, dat };

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <climits>
-#include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <map>
 
 #include "base/error.h"
@@ -46,8 +46,9 @@ std::optional<PacketHead> first_packet(const TracePlan& plan, const std::string&
 }
 
 std::string absolute(const std::string& path) {
-  char resolved[PATH_MAX];
-  return ::realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+  std::error_code error;
+  const std::string real = std::filesystem::canonical(path, error);
+  return error ? path : real;
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 #include "ctf/exporter.h"
 
-#include <sys/random.h>
-
 #include <algorithm>
 #include <deque>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "ctf/export/trace_writer.h"
 
 namespace weft::ctf {
@@ -16,8 +15,7 @@ namespace {
 constexpr std::int64_t kRoomBeforeFirst = 86'400'000'000'000;
 
 Uuid random_uuid() {
-  Uuid uuid;
-  if (::getrandom(uuid.data(), uuid.size(), 0) != sizeof uuid) fail_errno("cannot make a UUID");
+  Uuid uuid = random_bits<Uuid>();
   uuid[6] = (uuid[6] & 0x0f) | 0x40;
   uuid[8] = (uuid[8] & 0x3f) | 0x80;
   return uuid;

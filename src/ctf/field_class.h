@@ -132,7 +132,6 @@ struct FieldClass {
   bool has(Role role) const { return (roles & bit_of(role)) != 0; }
   bool is_integer() const { return kind == Kind::integer || kind == Kind::variable_integer; }
   bool is_fixed_number() const { return kind <= Kind::real; }
-  bool is_compound() const { return kind >= Kind::structure; }
   const FieldClass& element() const { return children.front(); }
 
   __int128 value_of(std::uint64_t bits) const {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "ctf/limits.h"
 
 namespace weft::ctf {
@@ -126,11 +127,7 @@ std::string_view Metadata::env_text(std::string_view key) const {
 }
 
 std::optional<std::int64_t> Metadata::env_integer(std::string_view key) const {
-  const std::string_view text = env_text(key);
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
+  return whole_number<std::int64_t>(env_text(key));
 }
 
 const ClockClass* Metadata::find_clock(std::string_view id) const {

@@ -1,11 +1,11 @@
 #include "kevent/format.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/error.h"
 #include "base/lines.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace weft::kevent {
@@ -21,11 +21,8 @@ bool contains(std::string_view text, std::string_view part) {
 std::optional<std::uint32_t> number_after(std::string_view line, std::string_view key) {
   const std::size_t at = line.find(key);
   if (at == std::string_view::npos) return std::nullopt;
-  const std::string_view digits = trim(line.substr(at + key.size()));
-  std::uint32_t value = 0;
-  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (result.ec != std::errc() || value > kLargestOffset) return std::nullopt;
-  return value;
+  const auto value = leading_number<std::uint32_t>(trim(line.substr(at + key.size())));
+  return value <= kLargestOffset ? value : std::nullopt;
 }
 
 std::uint32_t size_of_element(std::string_view type, Abi abi) {

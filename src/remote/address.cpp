@@ -1,9 +1,9 @@
 #include "remote/address.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "remote/libvirt.h"
 #include "remote/vsock.h"
 
@@ -17,9 +17,8 @@ bool is_number(std::string_view text) {
 }
 
 std::uint32_t parse_number(std::string_view text, const char* what, std::uint32_t most) {
-  std::uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || number == 0 || number > most)
+  const std::uint32_t number = whole_number<std::uint32_t>(text).value_or(0);
+  if (number == 0 || number > most)
     fail_usage("\"{}\" is not a {}, which is a number from 1 to {}", text, what, most);
   return number;
 }

@@ -1,7 +1,5 @@
 #include "remote/agent_session.h"
 
-#include <sys/eventfd.h>
-
 #include "remote/agent_capture.h"
 #include "remote/agent_server.h"
 #include "remote/connection.h"
@@ -22,8 +20,7 @@ constexpr Timeout kForStop = 20s;
 class AgentSession {
  public:
   explicit AgentSession(Link link)
-      : wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-        connection_(std::move(link), kForGreeting,
+      : connection_(std::move(link), kForGreeting,
                     {[this](const Message& message) { take(message); }, [this] { wake(); }}) {}
 
   ~AgentSession() {
@@ -65,7 +62,7 @@ class AgentSession {
 
   void wake() {
     const std::lock_guard lock(mutex_);
-    ::eventfd_write(wake_.get(), 1);
+    wake_.raise();
     changed_.notify_all();
   }
 
@@ -116,8 +113,8 @@ class AgentSession {
 
   // Also returns when the recorder says to stop.
   void serve_until(AgentCapture& capture, const std::function<bool()>& is_done) {
-    for (eventfd_t count = 0;; capture.work(wake_.get())) {
-      ::eventfd_read(wake_.get(), &count);
+    for (;; capture.work(wake_.fd())) {
+      wake_.lower();
       throw_if_over();
       const bool is_last = must_stop_ || is_done();
       if (wants_history_.exchange(false)) capture.send_history();
@@ -134,7 +131,7 @@ class AgentSession {
   }
 
   const Signals signals_;  // before the connection's threads
-  const Fd wake_;
+  const Flag wake_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string request_;

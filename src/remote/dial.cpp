@@ -1,7 +1,5 @@
 #include "remote/dial.h"
 
-#include <sys/eventfd.h>
-
 #include <atomic>
 #include <mutex>
 #include <thread>
@@ -23,8 +21,7 @@ constexpr Timeout kForPassword = 2min;
 // Which kind of peer it is shows only once it has been reached.
 class DialledPeer final : public Peer {
  public:
-  explicit DialledPeer(PeerPlan plan)
-      : plan_(std::move(plan)), cancel_(::eventfd(0, EFD_CLOEXEC)) {}
+  explicit DialledPeer(PeerPlan plan) : plan_(std::move(plan)) {}
 
   ~DialledPeer() override { leave_terminal(); }
 
@@ -41,7 +38,7 @@ class DialledPeer final : public Peer {
   void abandon() override {
     const std::lock_guard lock(mutex_);
     is_abandoned_ = true;
-    ::eventfd_write(cancel_.get(), 1);
+    cancel_.raise();
     if (reached_) reached_->abandon();
   }
 
@@ -59,7 +56,7 @@ class DialledPeer final : public Peer {
     const Address address = find_peer(plan_.options.address);
     Fd socket;
     try {
-      socket = connect_to(address, address.port, kForConnecting, cancel_.get());
+      socket = connect_to(address, address.port, kForConnecting, cancel_.fd());
     } catch (const SystemError& error) {
       fail("{}\nStart `weft agent{}` there.", error.what(), address.cid ? "" : " -N THIS-HOST");
     } catch (const UnknownHost& error) {
@@ -69,7 +66,7 @@ class DialledPeer final : public Peer {
     const tracecmd::Opening opening = tracecmd::opening_for(plan_, address);
     bool is_weft = false;
     try {
-      is_weft = tracecmd::reaches_weft(socket, opening, cancel_.get());
+      is_weft = tracecmd::reaches_weft(socket, opening, cancel_.fd());
     } catch (const Error& error) {
       fail(
           "{}\nAn agent serves only the machine that its -N names, or else its host; and "
@@ -119,7 +116,7 @@ class DialledPeer final : public Peer {
   static inline std::atomic<bool> terminal_is_taken = false;
 
   const PeerPlan plan_;
-  const Fd cancel_;
+  const Flag cancel_;
   std::mutex mutex_;
   bool is_abandoned_ = false;
   bool has_terminal_ = false;

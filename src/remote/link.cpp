@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -29,16 +28,13 @@ void stop_blocking(const Fd& fd) {
 Link::Link(Fd socket) : Link(std::move(socket), Fd()) {}
 
 Link::Link(Fd in, Fd out)
-    : in_(std::move(in)),
-      out_(out ? std::move(out) : Fd(::fcntl(in_.get(), F_DUPFD_CLOEXEC, 0))),
-      interruption_(::eventfd(0, EFD_CLOEXEC)) {
-  if (!interruption_) fail_errno("cannot create an eventfd");
+    : in_(std::move(in)), out_(out ? std::move(out) : Fd(::fcntl(in_.get(), F_DUPFD_CLOEXEC, 0))) {
   stop_blocking(in_);
   stop_blocking(out_);
 }
 
-bool Link::wait_for(int fd, short events, Timeout timeout) const {
-  pollfd watched[] = {{fd, events, 0}, {interruption_.get(), POLLIN, 0}};
+bool wait_for_events(int fd, short events, Timeout timeout, int cancel) {
+  pollfd watched[] = {{fd, events, 0}, {cancel, POLLIN, 0}};
   const auto ready = TEMP_FAILURE_RETRY(::poll(watched, 2, static_cast<int>(timeout.count())));
   if (ready < 0) fail_errno("cannot wait for the connection");
   if (watched[1].revents != 0) fail("weft gave up waiting for it");
@@ -46,7 +42,7 @@ bool Link::wait_for(int fd, short events, Timeout timeout) const {
 }
 
 std::size_t Link::read_some(std::span<std::uint8_t> into, Timeout timeout) const {
-  if (!wait_for(in_.get(), POLLIN, timeout)) return 0;
+  if (!wait_for_events(in_.get(), POLLIN, timeout, interruption_.fd())) return 0;
   const ssize_t size = ::read(in_.get(), into.data(), into.size());
   if (size == 0) fail("{}", kClosed);
   if (size < 0 && errno != EAGAIN && errno != EINTR) fail_broken();
@@ -61,7 +57,7 @@ void Link::write(std::initializer_list<Bytes> pieces, Timeout timeout) const {
   while (!rest.empty()) {
     const ssize_t result = ::writev(out_.get(), rest.data(), static_cast<int>(rest.size()));
     if (result < 0 && errno != EAGAIN && errno != EINTR) fail_broken();
-    if (result < 0 && !wait_for(out_.get(), POLLOUT, timeout))
+    if (result < 0 && !wait_for_events(out_.get(), POLLOUT, timeout, interruption_.fd()))
       fail("it took no data for {}", format_duration(std::chrono::nanoseconds(timeout).count()));
     for (std::size_t written = result < 0 ? 0 : result; written != 0;) {
       iovec& first = rest.front();
@@ -71,10 +67,6 @@ void Link::write(std::initializer_list<Bytes> pieces, Timeout timeout) const {
       if (first.iov_len == 0) rest.erase(rest.begin());
     }
   }
-}
-
-void Link::interrupt() const {
-  ::eventfd_write(interruption_.get(), 1);
 }
 
 }  // namespace weft::remote

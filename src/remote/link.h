@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/file.h"
+#include "base/flag.h"
 
 namespace weft::remote {
 
@@ -14,6 +14,9 @@ using Timeout = std::chrono::milliseconds;
 
 // The Error at the end of a stream.
 inline constexpr std::string_view kClosed = "the connection closed";
+
+// Whether `fd` has one of poll's `events` in time. Throws once `cancel` is readable.
+bool wait_for_events(int fd, short events, Timeout timeout, int cancel);
 
 // A stream of bytes in both directions: a socket, or two pipes. One thread may read while another
 // writes. Failures are Errors that speak of the other end as "it".
@@ -28,14 +31,12 @@ class Link {
   void write(std::initializer_list<Bytes> pieces, Timeout timeout) const;
 
   // From any thread: makes every wait throw, now and later.
-  void interrupt() const;
+  void interrupt() const { interruption_.raise(); }
 
  private:
-  bool wait_for(int fd, short events, Timeout timeout) const;
-
   Fd in_;
   Fd out_;
-  Fd interruption_;
+  Flag interruption_;
 };
 
 }  // namespace weft::remote

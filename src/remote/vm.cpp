@@ -3,16 +3,16 @@
 #include <linux/kvm.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace weft::remote {
@@ -21,20 +21,16 @@ namespace {
 // The number that follows `prefix` at the start of `text`.
 std::optional<std::uint32_t> number_after(std::string_view prefix, std::string_view text) {
   if (!text.starts_with(prefix)) return std::nullopt;
-  std::uint32_t number = 0;
-  if (std::from_chars(text.begin() + prefix.size(), text.end(), number).ec != std::errc())
-    return std::nullopt;
-  return number;
+  return leading_number<std::uint32_t>(text.substr(prefix.size()));
 }
 
 // What each descriptor of a process refers to.
 std::map<std::uint32_t, std::string> open_files(const std::string& process) {
   std::map<std::uint32_t, std::string> files;
   for (const std::string& fd : list_directory(process + "/fd")) {
-    char target[64];
-    const ssize_t size =
-        ::readlink(fmt::format("{}/fd/{}", process, fd).c_str(), target, sizeof target);
-    if (size > 0) files[number_after("", fd).value_or(0)].assign(target, size);
+    std::error_code gone;
+    files[number_after("", fd).value_or(0)] =
+        std::filesystem::read_symlink(fmt::format("{}/fd/{}", process, fd), gone);
   }
   return files;
 }

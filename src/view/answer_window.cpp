@@ -1,6 +1,6 @@
-#include <charconv>
 #include <set>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "view/answers.h"
 #include "view/replay.h"
@@ -17,9 +17,8 @@ std::set<TrackId> tracks_named_by(const Request& request, const Layout& layout) 
   std::set<TrackId> tracks;
   if (request.text("tracks").empty()) return tracks;
   for (const std::string_view word : split(request.text("tracks"), ',')) {
-    TrackId track = kNowhere;
-    if (std::from_chars(word.begin(), word.end(), track).ptr != word.end() || track == kNowhere ||
-        track >= layout.tracks.size()) {
+    const TrackId track = whole_number<TrackId>(word).value_or(kNowhere);
+    if (track == kNowhere || track >= layout.tracks.size()) {
       fail_usage("there is no track \"{}\"", word);
     }
     tracks.insert(track);

@@ -1,11 +1,11 @@
 #include "remote/sync/kvm.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace weft::sync {
@@ -15,16 +15,8 @@ namespace {
 constexpr double kToleranceSeconds = 1e-6;
 
 template <class Integer>
-std::optional<Integer> parse_number(std::string_view text) {
-  Integer value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
-template <class Integer>
 Integer read_number(const std::string& path) {
-  const std::optional<Integer> value = parse_number<Integer>(trim(read_file(path)));
+  const std::optional<Integer> value = whole_number<Integer>(trim(read_file(path)));
   if (!value) fail("{} does not hold a number", path);
   return *value;
 }
@@ -85,7 +77,7 @@ std::vector<GuestTsc> read_guest_tscs(const std::string& kvm_directory) {
   std::vector<unsigned> ids;
   for (const std::string_view name : list_directory(kvm_directory)) {
     if (!name.starts_with("vcpu")) continue;
-    if (const auto id = parse_number<unsigned>(name.substr(4))) ids.push_back(*id);
+    if (const auto id = whole_number<unsigned>(name.substr(4))) ids.push_back(*id);
   }
   if (ids.empty()) fail("{} shows no vCPU", kvm_directory);
   std::ranges::sort(ids);

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -31,20 +30,6 @@ long seconds(Timeout timeout) {
 
 }  // namespace
 
-Flag::Flag() : event_(::eventfd(0, EFD_CLOEXEC)) {
-  if (!event_) fail_errno("cannot create an eventfd");
-}
-
-void Flag::raise() const {
-  ::eventfd_write(fd(), 1);
-}
-
-bool Flag::is_raised(Timeout within) const {
-  pollfd watched{fd(), POLLIN, 0};
-  const auto ms = static_cast<int>(std::min<std::int64_t>(within.count(), INT32_MAX));
-  return TEMP_FAILURE_RETRY(::poll(&watched, 1, ms)) > 0;
-}
-
 // The protocol is silent while it records, so only TCP's keep-alive notices a machine that is gone.
 Connection::Connection(Fd socket, int cancel)
     : socket_(std::move(socket)),
@@ -54,14 +39,6 @@ Connection::Connection(Fd socket, int cancel)
   set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, 5);
   set_option(fd(), IPPROTO_TCP, TCP_KEEPCNT, 10);
   set_option(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-bool Connection::wait_for(short events, Timeout timeout) const {
-  pollfd watched[] = {{fd(), events, 0}, {cancel_, POLLIN, 0}};
-  const auto ready = TEMP_FAILURE_RETRY(::poll(watched, 2, static_cast<int>(timeout.count())));
-  if (ready < 0) fail_errno("cannot wait for the connection");
-  if (watched[1].revents != 0) fail("weft gave up waiting for it");
-  return ready != 0;
 }
 
 void Connection::send(const Message& message, Timeout timeout) const {

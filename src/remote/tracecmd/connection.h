@@ -17,18 +17,6 @@ inline constexpr Timeout kSetupPatience{180'000};
 // For all of a transfer, which the others limit only by its pauses.
 inline constexpr Timeout kLongestStep{600'000};
 
-// A flag that poll can wait for. Once raised, from any thread, it stays so.
-class Flag {
- public:
-  Flag();
-  int fd() const { return event_.get(); }
-  void raise() const;
-  bool is_raised(Timeout within = {}) const;
-
- private:
-  Fd event_;
-};
-
 // One of a session's sockets. A session has one for each CPU, so they share one way to end their
 // waits: all throw once `cancel` is readable. Errors speak of the other end as "it".
 class Connection {
@@ -53,7 +41,9 @@ class Connection {
   void await_delivery() const;
 
  private:
-  bool wait_for(short events, Timeout timeout) const;
+  bool wait_for(short events, Timeout timeout) const {
+    return wait_for_events(fd(), events, timeout, cancel_);
+  }
 
   Fd socket_;
   int cancel_;

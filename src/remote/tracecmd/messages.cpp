@@ -1,8 +1,7 @@
 #include "remote/tracecmd/messages.h"
 
-#include <charconv>
-
 #include "base/error.h"
+#include "base/numbers.h"
 #include "dat/encoder.h"
 
 namespace weft::remote::tracecmd {
@@ -37,11 +36,8 @@ std::string read_protocol(ByteReader& in) {
 
 std::uint32_t read_port(ByteReader& in) {
   const std::string_view text = in.c_string();
-  std::uint32_t port = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
-  if (error != std::errc() || end != text.end())
-    fail("it named \"{}\" as a port", text.substr(0, 20));
-  return port;
+  if (const auto port = whole_number<std::uint32_t>(text)) return *port;
+  fail("it named \"{}\" as a port", text.substr(0, 20));
 }
 
 }  // namespace
