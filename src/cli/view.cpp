@@ -1,12 +1,7 @@
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <charconv>
 #include <cstdlib>
 
+#include "base/numbers.h"
+#include "base/process.h"
 #include "capture/signals.h"
 #include "cli/reading.h"
 #include "view/routes.h"
@@ -20,26 +15,15 @@ bool is_set(const char* variable) {
   return value != nullptr && *value != '\0';
 }
 
-// In a session of its own, so that the Ctrl-C that ends weft leaves the browser open. Returns its
-// pid, or 0.
-pid_t open_browser(std::string address) {
-  posix_spawn_file_actions_t files;
-  ::posix_spawn_file_actions_init(&files);
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    ::posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-  }
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  const sigset_t none{};
-  ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  std::string program = "xdg-open";
-  const std::array<char*, 3> words = {program.data(), address.data(), nullptr};
-  pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, words[0], &files, &attributes, words.data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&files);
-  return error == 0 ? pid : 0;
+// In a session of its own, so that the Ctrl-C that ends weft leaves the browser open. Null if there
+// is none to open.
+std::unique_ptr<Process> open_browser(const std::string& address) try {
+  constexpr int kNull = ProcessOptions::kDevNull;
+  return std::make_unique<Process>(
+      std::vector<std::string>{"xdg-open", address},
+      ProcessOptions{kNull, kNull, kNull, ProcessOptions::Apart::own_session});
+} catch (const SystemError&) {
+  return nullptr;
 }
 
 class ViewCommand final : public ReadingCommand {
@@ -54,10 +38,9 @@ class ViewCommand final : public ReadingCommand {
 
  private:
   void set_port(std::string_view text) {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), port_);
-    if (error != std::errc() || end != text.end()) {
-      fail_usage("\"{}\" is not a port\nGive a number up to 65535.", text);
-    }
+    const auto port = whole_number<std::uint16_t>(text);
+    if (!port) fail_usage("\"{}\" is not a port\nGive a number up to 65535.", text);
+    port_ = *port;
   }
 
   void note_problem(const std::string& message) override { log_.add(message); }
@@ -70,16 +53,16 @@ class ViewCommand final : public ReadingCommand {
     view::Server server(port_);
     reading.console.write(server.address() + "\n");
 
-    pid_t browser = 0;
+    std::unique_ptr<Process> browser;
     if (reading.console.is_terminal()) {
       if (is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")) {
         browser = open_browser(server.make_ticket());
       }
-      reading.console.tell(advice(server.port(), browser != 0));
+      reading.console.tell(advice(server.port(), browser != nullptr));
     }
     server.run(view::Routes(builder, reading.problems, log_), signals.fd(), [&] {
       const std::optional<Signals::Received> signal = signals.next();
-      if (browser != 0 && ::waitpid(browser, nullptr, WNOHANG) != 0) browser = 0;
+      if (browser) browser->wait_for({});
       return signal && signal->number != SIGCHLD && signal->number != SIGUSR1;
     });
     const view::Builder::Lease model = builder.lease();

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,10 +60,10 @@ Console::Console() : is_terminal_(::isatty(STDOUT_FILENO) != 0) {
 
 Console::~Console() {
   hide_progress();
-  if (pager_ == 0) return;
+  if (!pager_) return;
   std::signal(SIGINT, SIG_IGN);
   pager_input_ = Fd();
-  TEMP_FAILURE_RETRY(::waitpid(pager_, nullptr, 0));
+  pager_->wait();
   for (const std::string& message : held_messages_) tell_user(message);
 }
 
@@ -80,25 +79,17 @@ void Console::start_pager() {
       !(is_assignment || is_installed(program))) {
     return;
   }
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) return;
-  const Fd pager_side(ends[0]);
-  Fd our_side(ends[1]);
   // Quit if it all fits, pass colours on, and leave the text on the screen.
   command.insert(0, "export LESS=\"-FRX ${LESS-}\"; ");
-  const char* arguments[] = {"sh", "-c", command.c_str(), nullptr};
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, pager_side.get(), STDIN_FILENO);
-  const int problem = ::posix_spawn(&pager_, "/bin/sh", &actions, nullptr,
-                                    const_cast<char* const*>(arguments), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (problem != 0) {
-    pager_ = 0;
+  Pipe pipe;
+  try {
+    pager_.emplace(std::vector<std::string>{"/bin/sh", "-c", command},
+                   ProcessOptions{.input = pipe.reader.get()});
+  } catch (const SystemError&) {
     return;
   }
-  pager_input_ = std::move(our_side);
-  running_pager = pager_;
+  pager_input_ = std::move(pipe.writer);
+  running_pager = pager_->pid();
   running_pager_input = pager_input_.get();
   std::signal(SIGINT, end_after_pager);
 }
@@ -161,7 +152,7 @@ bool Console::write(std::string_view text) {
 
 void Console::tell(std::string_view message) {
   const std::lock_guard lock(mutex_);
-  if (pager_ != 0) {
+  if (pager_) {
     held_messages_.emplace_back(message);
     return;
   }
@@ -171,7 +162,7 @@ void Console::tell(std::string_view message) {
 
 void Console::warn(std::string_view lines) {
   if (lines.empty()) return;
-  if (pager_ != 0 && ::isatty(STDERR_FILENO) != 0) {
+  if (pager_ && ::isatty(STDERR_FILENO) != 0) {
     write(lines);
     return;
   }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <thread>
 
-#include "base/file.h"
+#include "base/process.h"
 #include "timeline/selected_source.h"
 
 namespace weft {
@@ -47,7 +47,7 @@ class Console {
 
   const bool is_terminal_;
   Fd pager_input_;
-  pid_t pager_ = 0;
+  std::optional<Process> pager_;
 
   std::mutex mutex_;  // guards stderr and what follows
   std::vector<std::string> held_messages_;

@@ -40,7 +40,7 @@ TEST(Address, RefusesTheRest) {
   }
 }
 
-// A made-up /proc and debugfs, and a PATH that holds only a made-up virsh.
+// A made-up /proc and debugfs, and a PATH that holds no virsh.
 class GuestLookup : public testing::Test {
  protected:
   GuestLookup() {
@@ -77,11 +77,6 @@ class GuestLookup : public testing::Test {
                  "anon_inode:kvm-vcpu:10", "anon_inode:kvm-vcpu:2"});
   }
 
-  void virsh_says(const std::string& xml) const {
-    put("/virsh", fmt::format("#!/bin/sh\necho \"{}\"\n", xml));
-    fs::permissions(root_ + "/virsh", fs::perms::owner_all);
-  }
-
   Address find(const std::string& text) const { return find_peer(text, places_); }
   Vm vm_of(const std::string& text) const { return find(text).vm.value_or(Vm{}); }
 
@@ -112,12 +107,24 @@ TEST_F(GuestLookup, TwoGuestsAreNeverGuessedBetween) {
   EXPECT_THROW(find("web"), Error);
 }
 
+// The real virsh, with libvirt's driver for tests, which runs no guest.
 TEST_F(GuestLookup, LibvirtKnowsTheCidOfARunningGuest) {
-  const std::string devices = "<vsock model='virtio'><cid auto='yes' address='12'/></vsock>";
-  virsh_says("<domain type='kvm' id='1'>" + devices);
+  if (!path_exists("/usr/bin/virsh")) GTEST_SKIP() << "virsh is not installed";
+  const auto domain = [](std::string_view name, std::string_view more) {
+    return fmt::format(
+        "<domain type='test'><name>{}</name><memory>8192</memory><os><type>hvm</type></os>{}"
+        "<devices><vsock model='virtio'><cid auto='no' address='12'/></vsock></devices></domain>",
+        name, more);
+  };
+  put("/node.xml", "<node xmlns:test='http://libvirt.org/schemas/domain/test/1.0'>" +
+                       domain("web", "<metadata><cid xmlns='urn:other' address='9'/></metadata>") +
+                       domain("off", "<test:runstate>5</test:runstate>") + "</node>");
+  put("/virsh",
+      fmt::format("#!/bin/sh\nexec /usr/bin/virsh -c test://{}/node.xml \"$@\"\n", root_));
+  fs::permissions(root_ + "/virsh", fs::perms::owner_all);
   EXPECT_EQ(described(find("web")), "web||12|823");
-  virsh_says("<domain type='kvm'>" + devices);
-  EXPECT_EQ(described(find("web")), "|web|0|823");
+  EXPECT_EQ(described(find("off")), "|off|0|823");
+  EXPECT_EQ(described(find("none")), "|none|0|823");
 }
 
 TEST_F(GuestLookup, ThreadsAreInTheOrderOfTheirIdsWhereverTheyAreFound) {

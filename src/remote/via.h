@@ -1,10 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <string>
 
+#include "base/process.h"
 #include "remote/link.h"
 
 namespace weft::remote {
@@ -22,16 +21,14 @@ class ViaCommand {
   ~ViaCommand();
 
   // Its standard input and output. Call it once.
-  Link take_link() { return {std::move(from_), std::move(to_)}; }
+  Link take_link() { return {std::move(from_.reader), std::move(to_.writer)}; }
   // As a shell gives it; nothing if it does not end in time.
   std::optional<int> wait_for_status(Timeout timeout);
 
  private:
-  bool has_terminal_;
-  pid_t pid_ = 0;
-  Fd from_;
-  Fd to_;
-  std::optional<int> status_;
+  Pipe from_;
+  Pipe to_;
+  Process shell_;
 };
 
 }  // namespace weft::remote

@@ -1,40 +1,34 @@
 #include "output/parquet/encoder_process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <climits>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "base/error.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "output/parquet/messages.h"
 
 namespace weft::parquet {
 namespace {
 
-struct Pipe {
-  Fd reader;
-  Fd writer;
-};
-
-Pipe make_pipe() {
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) fail_errno("cannot make a pipe to {}", kEncoderName);
-  return {Fd(ends[0]), Fd(ends[1])};
+Process start_encoder(const Fd& input, const Fd& messages) {
+  // If it were ignored, the exit status would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
+  return {{find_encoder(), kProtocol}, {.input = input.get(), .error = messages.get()}};
 }
 
 }  // namespace
 
 std::string find_encoder() {
-  char own[PATH_MAX];
-  const ssize_t size = ::readlink("/proc/self/exe", own, sizeof own);
-  if (size < 0) fail_errno("cannot look for {}: cannot read /proc/self/exe", kEncoderName);
-  std::string path = directory_prefix(std::string_view(own, size)) + kEncoderName;
+  std::error_code error;
+  const std::filesystem::path own = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error)
+    throw SystemError(error.value(),
+                      fmt::format("cannot look for {}: cannot read /proc/self/exe", kEncoderName));
+  std::string path = own.parent_path() / kEncoderName;
   if (path_exists(path)) return path;
   fail(
       "this weft was built without Parquet: there is no {}\n"
@@ -48,43 +42,21 @@ std::string find_encoder() {
       path);
 }
 
-EncoderProcess::EncoderProcess(std::string output) : output_(std::move(output)) {
-  const std::string program = find_encoder();
-  Pipe input = make_pipe();
-  Pipe messages = make_pipe();
-  ::fcntl(input.writer.get(), F_SETPIPE_SZ, 1 << 20);  // only for speed
-  // If it were ignored, the exit status would be lost.
-  std::signal(SIGCHLD, SIG_DFL);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, input.reader.get(), STDIN_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, messages.writer.get(), STDERR_FILENO);
-  const char* words[] = {program.c_str(), kProtocol, nullptr};
-  const int code =
-      ::posix_spawn(&pid_, program.c_str(), &actions, nullptr, const_cast<char**>(words), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) throw SystemError(code, "cannot run " + program);
-  input_ = std::move(input.writer);
-  messages_ = std::move(messages.reader);
+EncoderProcess::EncoderProcess(std::string output)
+    : output_(std::move(output)), process_(start_encoder(input_.reader, messages_.writer)) {
+  ::fcntl(input_.writer.get(), F_SETPIPE_SZ, 1 << 20);  // only for speed
+  input_.reader = Fd();
+  messages_.writer = Fd();
 }
 
 EncoderProcess::~EncoderProcess() {
-  if (pid_ == 0) return;
-  ::kill(pid_, SIGKILL);
-  wait();
-}
-
-int EncoderProcess::wait() {
-  int status = -1;
-  while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  pid_ = 0;
-  return status;
+  process_.send_signal(SIGKILL);
+  process_.wait();
 }
 
 void EncoderProcess::send(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t sent = ::write(input_.get(), bytes.data(), bytes.size());
+    const ssize_t sent = ::write(input_.writer.get(), bytes.data(), bytes.size());
     if (sent >= 0) {
       bytes.remove_prefix(sent);
     } else if (errno != EINTR) {
@@ -95,19 +67,18 @@ void EncoderProcess::send(std::string_view bytes) {
 }
 
 void EncoderProcess::finish() {
-  input_ = Fd();
+  input_.writer = Fd();
   std::string said;
   char block[4096];
-  for (ssize_t size = 0; (size = ::read(messages_.get(), block, sizeof block)) != 0;) {
+  for (ssize_t size = 0; (size = ::read(messages_.reader.get(), block, sizeof block)) != 0;) {
     if (size > 0) said.append(block, size);
     if (size < 0 && errno != EINTR) break;
   }
-  const int status = wait();
+  const auto [status, signal] = process_.wait();
   if (status == 0) return;
-  if (WIFSIGNALED(status))
-    said = fmt::format("{}: {}", kEncoderName, ::strsignal(WTERMSIG(status)));
+  if (signal != 0) said = fmt::format("{}: {}", kEncoderName, ::strsignal(signal));
   constexpr int kLoaderFailed = 127;
-  const bool lacks_arrow = WIFEXITED(status) && WEXITSTATUS(status) == kLoaderFailed;
+  const bool lacks_arrow = status == kLoaderFailed;
   fail("cannot write {}: {}\n{}", output_, trim(said),
        lacks_arrow ? "Install Apache Arrow where it was when weft was built, or build weft again."
                    : "Nothing in it was changed.");

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
+#include "base/process.h"
 
 namespace weft::parquet {
 
@@ -26,12 +24,10 @@ class EncoderProcess {
   void finish();
 
  private:
-  int wait();
-
   std::string output_;
-  Fd input_;
-  Fd messages_;
-  pid_t pid_ = 0;
+  Pipe input_;
+  Pipe messages_;
+  Process process_;
 };
 
 }  // namespace weft::parquet
