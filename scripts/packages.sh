@@ -2,14 +2,14 @@
 # The Debian packages that weft needs, and how the scripts install the missing ones.
 
 library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libtraceevent-dev
-  libelf-dev libzstd-dev zlib1g-dev libseccomp-dev libprotozero-dev)
+  libelf-dev libzstd-dev zlib1g-dev libseccomp-dev libprotozero-dev libmicrohttpd-dev)
 # shellcheck disable=SC2034 # The scripts that read this file use them.
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd valgrind mold spin binutils zstd util-linux procps liblttng-ust-dev
   openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
-  qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core)
+  qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034

@@ -120,7 +120,8 @@ def test_installed_files_serve_pkg_config_and_find_package():
 def test_the_deb_works_without_the_checkout():
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", ".", timeout=900)
     (package,) = Path().glob("weft_*.deb")
-    assert "libtracefs1" in run("dpkg-deb", "--field", package, "Depends").stdout
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert "libtracefs1" in depends and "libmicrohttpd12" in depends
     shutil.copy(SOURCE, "program.c")
     # The installation goes to overlays that only this mount namespace sees.
     script = f"""

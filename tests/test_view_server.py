@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from recordings import wait_until
-from support import ROOT, WEFT, needs_root, weft
+from support import ROOT, WEFT, needs_root, run, weft
 from timelines import begin, end, event, write_recording
 from viewing import Viewer, viewing
 
@@ -123,7 +123,7 @@ def test_every_response_has_a_strict_policy(viewer):
 GOOD = "GET {}api/status HTTP/1.1\r\nHost: localhost\r\n"
 REQUESTS = {
     "good": (GOOD + "\r\n", 200),
-    "endless line": ("GET /" + "a" * 50_000, 431),
+    "endless line": ("GET /" + "a" * 50_000, 414),
     "endless header": (GOOD + "X: " + "a" * 50_000, 431),
     "endless headers": (GOOD + "X: a\r\n" * 8000, 431),
     "huge body": (GOOD + "Content-Length: 99999999999999999999\r\n\r\nabc", 413),
@@ -131,16 +131,15 @@ REQUESTS = {
     "post": (GOOD.replace("GET", "POST") + "\r\n", 405),
     "no host": ("GET {} HTTP/1.1\r\n\r\n", 400),
     "two hosts": (GOOD + "Host: localhost\r\n\r\n", 400),
-    "proxy": (GOOD.replace("{}", "http://localhost{}") + "\r\n", 400),
-    "version": (GOOD.replace("1.1", "2.0") + "\r\n", 400),
-    "bare line ends": (GOOD.replace("\r", "") + "\n", 400),
+    "proxy": (GOOD.replace("{}", "http://localhost{}") + "\r\n", 403),
+    "version": (GOOD.replace("1.1", "2.0") + "\r\n", 505),
+    "bare line ends": (GOOD.replace("\r", "") + "Origin: null\n\n", 403),
     "no colon": (GOOD + "header\r\n\r\n", 400),
     "folded": (GOOD + " X: a\r\n\r\n", 400),
-    "nul": (GOOD.replace("status", "sta\0tus") + "\r\n", 400),
-    "escape": (GOOD.replace("status", "status?a=%4") + "\r\n", 400),
+    "nul": (GOOD.replace("status", "sta\0tus") + "\r\n", 404),
+    "escaped nul": (GOOD.replace("status", "status?a=%00") + "\r\n", 400),
     "twice": (GOOD.replace("status", "status?a=1&a=2") + "\r\n", 400),
-    "empty": ("\r\n\r\n", 400),
-    "binary": ("\x16\x03\x01\x02\x00\r\n\r\n", 400),
+    "binary": ("\x16\x03\x01\x02\x00\r\n\r\n", None),
 }
 
 
@@ -208,6 +207,11 @@ def test_strangers_do_not_push_the_page_s_connection_out():
             assert stranger.recv(1)
         own.connection.request("GET", own.prefix + "api/status")
         assert own.connection.getresponse().status == 200
+
+
+def test_only_view_loads_the_web_server(viewer):
+    assert "libmicrohttpd" in Path(f"/proc/{viewer.pid}/maps").read_text()
+    assert "libmicrohttpd" not in run("ldd", WEFT).stdout
 
 
 def test_a_port_can_be_chosen_and_a_taken_one_is_explained(viewer):

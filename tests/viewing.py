@@ -54,12 +54,13 @@ class Viewer:
         return socket.create_connection(("127.0.0.1", self.port), timeout=120)
 
     def send_raw(self, data):
-        """The status with which the server answers these bytes."""
+        """The status with which the server answers these bytes; None if it hangs up."""
         with self.connect() as connection:
             with contextlib.suppress(ConnectionError):
                 connection.sendall(data)
             with connection.makefile("rb") as answer:
-                return int(answer.readline().split()[1])
+                line = answer.readline()
+                return int(line.split()[1]) if line else None
 
     def wait(self):
         self.status = wait_until(

@@ -1,20 +1,14 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
 
-// The little of HTTP/1.1 that one page needs: GET, with no body. cpp-httplib is not used, since
-// Debian has it only as a shared library that loads OpenSSL at the start of every command.
+// Requests and responses, as the routes see them.
 namespace weft::view {
-
-// The request line and the headers together.
-inline constexpr std::size_t kLongestHead = 16 << 10;
 
 enum class Status : std::uint16_t {
   ok = 200,
@@ -24,7 +18,6 @@ enum class Status : std::uint16_t {
   not_found = 404,
   method_not_allowed = 405,
   content_too_large = 413,
-  head_too_large = 431,
   server_error = 500,
 };
 
@@ -36,11 +29,8 @@ class Refusal : public Error {
 };
 
 struct Request {
-  std::string path;  // as it was sent: nothing in it is decoded or resolved
+  std::string path;  // ".." in it is not resolved
   std::map<std::string, std::string, std::less<>> query;
-  std::string host;
-  std::optional<std::string> origin;
-  bool is_last = false;  // of its connection
 
   // These refuse a parameter that is missing or malformed.
   const std::string& text(std::string_view name) const;
@@ -56,14 +46,10 @@ struct Response {
   std::string location;
 };
 
-// Takes the first request out of what a client has sent, if it is whole. Throws a Refusal.
-std::optional<Request> take_request(std::string& received);
-
 // Whether a Host header names this machine by no name that another could give it. Any port will do,
 // since ssh may forward from another.
 bool is_loopback_host(std::string_view host);
 
 Response error_response(Status status, std::string_view message);
-std::string format_response(const Response& response, bool is_last);
 
 }  // namespace weft::view

@@ -1,32 +1,39 @@
 #include "view/server.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
+#include <memory>
 #include <sstream>
+
+#include "base/random.h"
+#include "view/microhttpd.h"
 
 namespace weft::view {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+constexpr std::size_t kLongestHead = 32 << 10;  // the request line and the headers together
+constexpr unsigned kLongestSilenceSeconds = 60;
 
-constexpr std::size_t kMostConnections = 64;
-constexpr std::chrono::seconds kLongestWait(60);  // for a whole request, or for room to send
+constexpr std::pair<const char*, const char*> kCommonHeaders[] = {
+    {"Content-Security-Policy",
+     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+     "require-trusted-types-for 'script'"},
+    {"Cross-Origin-Opener-Policy", "same-origin"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"Referrer-Policy", "no-referrer"},
+    {"Cache-Control", "no-store"},
+    {"Allow", "GET"},
+};
 
 std::string random_path() {
-  std::array<std::uint64_t, 2> bits{};
-  if (TEMP_FAILURE_RETRY(::getrandom(bits.data(), sizeof bits, 0)) != sizeof bits) {
-    fail_errno("cannot make a random token");
-  }
-  return fmt::format("/{:016x}{:016x}", bits[0], bits[1]);
+  return fmt::format("/{:016x}{:016x}", random_bits<std::uint64_t>(), random_bits<std::uint64_t>());
 }
 
 // Its time does not tell how much of a guess was right.
@@ -56,50 +63,124 @@ bool is_from_own_user(int socket, std::uint16_t port) {
   return row >> queues >> timer >> retries >> owner && owner == ::geteuid();
 }
 
-bool receive(int socket, std::string& into, Clock::time_point deadline) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-  pollfd wanted{socket, POLLIN};
-  if (left <= 0 || TEMP_FAILURE_RETRY(::poll(&wanted, 1, static_cast<int>(left))) != 1)
-    return false;
-  std::array<char, 4096> block;
-  const ssize_t got = TEMP_FAILURE_RETRY(::recv(socket, block.data(), block.size(), 0));
-  if (got > 0) into.append(block.data(), got);
-  return got > 0;
+using Pairs = std::multimap<std::string, std::string>;
+
+// The headers, in lower case, or the query's parameters.
+Pairs pairs_of(MHD_Connection* link, MHD_ValueKind wanted) {
+  const MHD_KeyValueIteratorN add = [](void* pairs, MHD_ValueKind kind, const char* key,
+                                       std::size_t key_size, const char* value, std::size_t size) {
+    const auto text = [kind](const char* begin, std::size_t length) {
+      std::string copy(begin, begin + length);
+      for (char& c : copy) c += kind == MHD_HEADER_KIND && c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
+      return copy;
+    };
+    static_cast<Pairs*>(pairs)->emplace(text(key, key_size), text(value, size));
+    return MHD_YES;
+  };
+  Pairs pairs;
+  WEFT_MHD(MHD_get_connection_values_n)(link, wanted, add, &pairs);
+  return pairs;
 }
 
-// Takes the next request from `received`, and from the socket. None if the client has gone.
-std::optional<Request> read_request(int socket, std::string& received) {
-  const Clock::time_point deadline = Clock::now() + kLongestWait;
-  do {
-    if (std::optional<Request> request = take_request(received)) return request;
-  } while (receive(socket, received, deadline));
-  return std::nullopt;
+void check_head(std::string_view method, const Pairs& headers) {
+  const auto differs = [&](const char* name, const std::string& from) {
+    const auto [begin, end] = headers.equal_range(name);
+    return std::any_of(begin, end, [&](const auto& header) { return header.second != from; });
+  };
+  if (method != "GET") throw Refusal(Status::method_not_allowed, "only GET is served");
+  if (headers.contains("transfer-encoding") || differs("content-length", "0"))
+    throw Refusal(Status::content_too_large, "a request may have no body");
+  if (headers.count("host") != 1)
+    throw Refusal(Status::bad_request, "a request needs one Host header");
+  // A page elsewhere can point its own name at 127.0.0.1, but cannot change these headers.
+  const std::string& host = headers.find("host")->second;
+  if (!is_loopback_host(host))
+    throw Refusal(Status::forbidden, "the address must name 127.0.0.1 or localhost");
+  if (differs("origin", "http://" + host))
+    throw Refusal(Status::forbidden, "other pages may not ask");
 }
 
-bool send_all(int socket, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t sent = TEMP_FAILURE_RETRY(::send(socket, text.data(), text.size(), MSG_NOSIGNAL));
-    if (sent <= 0) return false;
-    text.remove_prefix(sent);
+Request request_of(MHD_Connection* link, const char* path) {
+  Request request{path};
+  for (const auto& [name, value] : pairs_of(link, MHD_GET_ARGUMENT_KIND)) {
+    if ((name + value).find('\0') != std::string::npos)
+      throw Refusal(Status::bad_request, "a parameter has a NUL");
+    if (!request.query.emplace(name, value).second)
+      throw Refusal(Status::bad_request, "a parameter is given twice");
   }
-  return true;
+  return request;
 }
 
-// Closing with unread bytes resets the connection, which can destroy the last response.
-void linger(int socket) {
-  ::shutdown(socket, SHUT_WR);
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
-  for (std::string ignored; receive(socket, ignored, deadline);) ignored.clear();
+MHD_Result send(MHD_Connection* link, Response response) {
+  const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> made(
+      WEFT_MHD(MHD_create_response_from_buffer)(response.body.size(), response.body.data(),
+                                                MHD_RESPMEM_MUST_COPY),
+      WEFT_MHD(MHD_destroy_response));
+  const auto add = [&, add_header = WEFT_MHD(MHD_add_response_header)](const char* name,
+                                                                       const char* value) {
+    return add_header(made.get(), name, value) == MHD_YES;
+  };
+  bool is_whole = made && add("Content-Type", std::string(response.type).c_str()) &&
+                  (response.location.empty() || add("Location", response.location.c_str()));
+  for (const auto& [name, value] : kCommonHeaders) is_whole = is_whole && add(name, value);
+  if (!is_whole) return MHD_NO;
+  return WEFT_MHD(MHD_queue_response)(link, static_cast<unsigned>(response.status), made.get());
+}
+
+const MHD_ConnectionInfo& info_of(MHD_Connection* link, MHD_ConnectionInfoType type) {
+  return *WEFT_MHD(MHD_get_connection_info)(link, type);
+}
+
+Connection& connection_of(MHD_Connection* link) {
+  return *static_cast<Connection*>(
+      info_of(link, MHD_CONNECTION_INFO_SOCKET_CONTEXT).socket_context);
 }
 
 }  // namespace
 
+// What the library calls, from its own threads.
+struct Server::Callbacks {
+  static void on_connection(void* server, MHD_Connection* link, void** context,
+                            MHD_ConnectionNotificationCode what) {
+    Connections& all = static_cast<Server*>(server)->connections_;
+    if (what == MHD_CONNECTION_NOTIFY_CLOSED)
+      return all.remove(*static_cast<Connection*>(*context));
+    *context = &all.add(info_of(link, MHD_CONNECTION_INFO_CONNECTION_FD).connect_fd);
+  }
+
+  // Called after the head, and again at the request's end. An answer to the first call closes the
+  // connection, with any body unread.
+  static MHD_Result on_request(void* server, MHD_Connection* link, const char* path,
+                               const char* method, const char*, const char*, std::size_t*,
+                               void** has_head) {
+    try {
+      if (std::exchange(*has_head, server) != nullptr) {
+        return send(link, static_cast<Server*>(server)->respond(request_of(link, path),
+                                                                connection_of(link)));
+      }
+      check_head(method, pairs_of(link, MHD_HEADER_KIND));
+      return MHD_YES;
+    } catch (const Refusal& refusal) {
+      return send(link, error_response(refusal.status, refusal.what()));
+    } catch (const UsageError& error) {
+      return send(link, error_response(Status::bad_request, error.what()));
+    } catch (const std::exception& error) {
+      return send(link, error_response(Status::server_error, error.what()));
+    }
+  }
+
+  static void on_answered(void*, MHD_Connection* link, void**, MHD_RequestTerminationCode) {
+    auto served = Connection::Standing::served;
+    connection_of(link).standing.compare_exchange_strong(served, Connection::Standing::idle);
+  }
+};
+
 Server::Server(std::uint16_t port)
     : listener_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)),
-      ended_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       prefix_(random_path()),
       ticket_(random_path()) {
-  if (!listener_ || !ended_) fail_errno("cannot create a socket");
+  if (!listener_) fail_errno("cannot create a socket");
+  find_in_microhttpd("MHD_start_daemon");  // fails before an address is printed
   const int on = 1;
   ::setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
@@ -123,129 +204,48 @@ std::string Server::make_ticket() {
 }
 
 Response Server::respond(Request request, Connection& connection) {
-  // A page elsewhere can point its own name at 127.0.0.1, but cannot change these headers.
-  if (!is_loopback_host(request.host)) {
-    return error_response(Status::forbidden, "the address must name 127.0.0.1 or localhost");
-  }
-  if (request.origin && *request.origin != "http://" + request.host) {
-    return error_response(Status::forbidden, "other pages may not ask");
-  }
   const bool has_token = starts_with_secret(request.path, prefix_);
   if ((has_token && request.path.size() == prefix_.size()) ||
-      (starts_with_secret(request.path, ticket_) &&
-       is_from_own_user(connection.socket.get(), port_) && ticket_is_good_.exchange(false))) {
+      (starts_with_secret(request.path, ticket_) && is_from_own_user(connection.socket, port_) &&
+       ticket_is_good_.exchange(false))) {
     return {.status = Status::see_other, .location = prefix_ + "/"};
   }
   if (!has_token || request.path[prefix_.size()] != '/') {
     return error_response(Status::forbidden, "open the whole address that `weft view` printed");
   }
   request.path.erase(0, prefix_.size() + 1);
-  connection.standing = Standing::served;
-  Progress& progress = connection.progress;
-  try {
-    Response response = handler_(request, progress);
-    // Reading stopped early, so the answer may be wrong.
-    if (progress.cancelled) return error_response(Status::bad_request, "the request was abandoned");
-    return response;
-  } catch (const Refusal& refusal) {
-    return error_response(refusal.status, refusal.what());
-  } catch (const UsageError& error) {
-    return error_response(Status::bad_request, error.what());
-  } catch (const std::exception& error) {
-    return error_response(Status::server_error, error.what());
-  }
-}
-
-void Server::converse(Connection& connection) {
-  const int socket = connection.socket.get();
-  std::string received;
-  try {
-    while (std::optional<Request> request = read_request(socket, received)) {
-      const bool is_last = request->is_last;
-      const Response response = respond(std::move(*request), connection);
-      if (!send_all(socket, format_response(response, is_last)) || is_last) break;
-      if (connection.standing == Standing::served) connection.standing = Standing::idle;
-    }
-  } catch (const Refusal& refusal) {
-    send_all(socket, format_response(error_response(refusal.status, refusal.what()), true));
-    linger(socket);
-  } catch (const std::bad_alloc&) {
-    end(connection);
-  }
-}
-
-void Server::end(Connection& connection) {
-  connection.progress.cancelled = true;
-  ::shutdown(connection.socket.get(), SHUT_RDWR);
-}
-
-// So that nobody can lock the user out, or cut the page's answers short, by holding many open.
-bool Server::make_room() {
-  if (connections_.size() < kMostConnections) return true;
-  for (const Standing least : {Standing::stranger, Standing::idle}) {
-    const auto victim = std::find_if(connections_.begin(), connections_.end(),
-                                     [&](const Connection& one) { return one.standing == least; });
-    if (victim == connections_.end()) continue;
-    end(*victim);
-    victim->thread.join();
-    connections_.erase(victim);
-    return true;
-  }
-  return false;
-}
-
-void Server::accept_one() {
-  Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  // With no descriptor to spare, the listener stays readable.
-  if (!socket && errno != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  if (!socket || !make_room()) return;
-  const int on = 1;
-  const timeval longest{kLongestWait.count()};
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &longest, sizeof longest);
-  Connection& connection = connections_.emplace_back();
-  connection.socket = std::move(socket);
-  try {
-    connection.thread = std::thread([this, &connection] {
-      converse(connection);
-      connection.has_ended = true;
-      ::eventfd_write(ended_.get(), 1);
-    });
-  } catch (const std::system_error&) {
-    connections_.pop_back();
-  }
-}
-
-void Server::close_all() {
-  for (Connection& connection : connections_) end(connection);
-  for (Connection& connection : connections_) connection.thread.join();
-  connections_.clear();
+  connection.standing = Connection::Standing::served;
+  Response response = handler_(request, connection.progress);
+  // Reading stopped early, so the answer may be wrong.
+  if (connection.progress.cancelled)
+    throw Refusal(Status::bad_request, "the request was abandoned");
+  return response;
 }
 
 void Server::run(Handler handler, int stop, const std::function<bool()>& should_stop) {
   handler_ = std::move(handler);
+  const auto shut_down = [this](MHD_Daemon* daemon) {
+    connections_.end_all();
+    WEFT_MHD(MHD_stop_daemon)(daemon);
+  };
+  // clang-format off
+  const std::unique_ptr<MHD_Daemon, decltype(shut_down)> daemon(WEFT_MHD(MHD_start_daemon)(
+      MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
+      0, nullptr, nullptr, &Callbacks::on_request, this,
+      MHD_OPTION_LISTEN_SOCKET, ::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0),
+      MHD_OPTION_NOTIFY_CONNECTION, &Callbacks::on_connection, this,
+      MHD_OPTION_NOTIFY_COMPLETED, &Callbacks::on_answered, nullptr,
+      MHD_OPTION_CONNECTION_MEMORY_LIMIT, kLongestHead,
+      MHD_OPTION_CONNECTION_TIMEOUT, kLongestSilenceSeconds,
+      MHD_OPTION_STRICT_FOR_CLIENT, 1,
+      MHD_OPTION_END), shut_down);
+  // clang-format on
+  if (!daemon) fail_errno("cannot start the web server");
   for (;;) {
-    std::vector<pollfd> wanted = {
-        {stop, POLLIN}, {listener_.get(), POLLIN}, {ended_.get(), POLLIN}};
-    const std::size_t first_connection = wanted.size();
-    for (const Connection& connection : connections_) {
-      wanted.push_back({connection.progress.cancelled ? -1 : connection.socket.get(), POLLRDHUP});
-    }
-    if (TEMP_FAILURE_RETRY(::poll(wanted.data(), wanted.size(), -1)) < 0) fail_errno("cannot poll");
-    if (wanted[0].revents != 0 && should_stop()) return close_all();
-
-    const pollfd* polled = wanted.data() + first_connection;
-    for (Connection& connection : connections_) {
-      if (polled++->revents != 0) connection.progress.cancelled = true;
-    }
-    eventfd_t count = 0;
-    ::eventfd_read(ended_.get(), &count);
-    connections_.remove_if([](Connection& connection) {
-      const bool has_ended = connection.has_ended;
-      if (has_ended) connection.thread.join();
-      return has_ended;
-    });
-    if (wanted[1].revents != 0) accept_one();
+    pollfd wanted[] = {{stop, POLLIN}, {connections_.hang_ups(), POLLIN}};
+    if (TEMP_FAILURE_RETRY(::poll(wanted, 2, -1)) < 0) fail_errno("cannot poll");
+    if (wanted[0].revents != 0 && should_stop()) return;
+    connections_.cancel_abandoned();
   }
 }
 

@@ -2,11 +2,8 @@
 
 #include <atomic>
 #include <functional>
-#include <list>
-#include <thread>
 
-#include "base/file.h"
-#include "timeline/selected_source.h"
+#include "view/connections.h"
 #include "view/http.h"
 
 namespace weft::view {
@@ -20,7 +17,6 @@ class Server {
 
   // Port 0 is any free one.
   explicit Server(std::uint16_t port);
-  ~Server() { close_all(); }
 
   std::uint16_t port() const { return port_; }
   std::string address() const;
@@ -32,34 +28,17 @@ class Server {
   void run(Handler handler, int stop, const std::function<bool()>& should_stop);
 
  private:
-  enum class Standing : std::uint8_t {
-    stranger,  // has never shown the token
-    idle,
-    served,  // its answer is being made or sent
-  };
-  struct Connection {
-    Fd socket;
-    Progress progress;
-    std::atomic<Standing> standing = Standing::stranger;
-    std::atomic<bool> has_ended = false;
-    std::thread thread;
-  };
+  struct Callbacks;
 
-  void accept_one();
-  bool make_room();
-  static void end(Connection& connection);
-  void close_all();
-  void converse(Connection& connection);
   Response respond(Request request, Connection& connection);
 
   Fd listener_;
-  Fd ended_;  // an eventfd: some connection has ended
   std::uint16_t port_ = 0;
   const std::string prefix_;
   const std::string ticket_;
   std::atomic<bool> ticket_is_good_ = false;
   Handler handler_;
-  std::list<Connection> connections_;  // oldest first
+  Connections connections_;
 };
 
 }  // namespace weft::view
