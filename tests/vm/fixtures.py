@@ -1,9 +1,11 @@
 """The pytest plugin with the `vm` and `nested` fixtures. Only `Machine.sh` runs in the guest."""
 
+import os
 import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NoReturn
 
 import pytest
 from support import BIN, events
@@ -28,8 +30,15 @@ grep -s '' tracing_on current_tracer trace_clock tracing_cpumask trace_options b
 """
 
 
+def do_without(message: str) -> NoReturn:
+    """A run that is meant to be complete must not pass without its kernel tests."""
+    if os.environ.get("WEFT_NEEDS_GUESTS"):
+        pytest.fail(message, pytrace=False)
+    pytest.skip(message)
+
+
 class Machine:
-    """A guest that boots when first used, and again if a test brought it down."""
+    """A guest that boots when first used, and again after a test has failed by bringing it down."""
 
     def __init__(self, version: str, cpus: int = 2):
         self.version = version
@@ -38,11 +47,11 @@ class Machine:
 
     @property
     def guest(self) -> Guest:
-        if not self._guest or not self._guest.alive:
+        if not self._guest or self._guest.closed:
             try:
                 self._guest = self._boot()
             except Unavailable as reason:
-                pytest.skip(f"no Linux {self.version} guest: {reason}")
+                do_without(f"no Linux {self.version} guest: {reason}")
         return self._guest
 
     def _boot(self) -> Guest:
@@ -126,6 +135,6 @@ def nested_fixture() -> Iterator[Nested]:
     try:
         nested = Nested(BIN)
     except Unavailable as reason:
-        pytest.skip(f"no nested guest: {reason}")
+        do_without(f"no nested guest: {reason}")
     yield nested
     nested.close()

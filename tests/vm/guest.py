@@ -1,6 +1,8 @@
 """One running guest, and the scripts that it runs."""
 
+import contextlib
 import lzma
+import re
 import select
 import shlex
 import shutil
@@ -21,6 +23,17 @@ KERNEL_ARGUMENTS = [
 
 class GuestFailed(Exception):
     """The guest crashed or hung, so a script gave no result."""
+
+    def __init__(self, what: str, console: str = ""):
+        super().__init__(f"{what}. Its console:\n{console[-6000:]}" if console else what)
+        self.console = console
+
+    @property
+    def is_the_emulator_s(self) -> bool:
+        """With a thread for each CPU, QEMU can run a breakpoint that the kernel put into its own
+        code while patching it, and has since removed. Only a first oops of that kind counts."""
+        first = re.search(r"^.*\[#1\]", self.console, re.M)
+        return first is not None and "int3: " in first[0]
 
 
 @dataclass(frozen=True)
@@ -93,6 +106,7 @@ class Guest:
             stdout=subprocess.PIPE,
             bufsize=0,
         )
+        self.closed = False  # a crash closes it only once GuestFailed has told of that
         self._answer(BOOT_SECONDS)
 
     def __enter__(self) -> "Guest":
@@ -101,12 +115,9 @@ class Guest:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def alive(self) -> bool:
-        return self._qemu.poll() is None
-
     def close(self) -> None:
-        if self.alive:
+        if not self.closed:
+            self.closed = True
             self._qemu.kill()
             self._qemu.communicate()
         shutil.rmtree(self._directory, ignore_errors=True)
@@ -114,7 +125,8 @@ class Guest:
     def run(self, script: str, timeout: float = 600) -> Result:
         assert self._qemu.stdin
         (self._share / "script").write_text(script)
-        self._qemu.stdin.write(b"\n")
+        with contextlib.suppress(BrokenPipeError):
+            self._qemu.stdin.write(b"\n")
         status = int(self._answer(timeout))
         streams = [(self._share / name).read_text(errors="replace") for name in ("out", "err")]
         return Result(status, *streams)
@@ -146,4 +158,4 @@ class Guest:
         console = self._console.read_text(errors="replace") if self._console.exists() else ""
         self.close()
         what = "ended" if answered else f"gave no answer in {timeout} s"
-        raise GuestFailed(f"Linux {self.version} {what}. Its console:\n{console[-4000:]}")
+        raise GuestFailed(f"Linux {self.version} {what}", console)

@@ -72,7 +72,7 @@ def boot_script(guest_prelude: str) -> str:
         *("-name", f"guest={NAME}", "-device", f"vhost-vsock-pci,guest-cid={CID}"),
         *("-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
         *("-kernel", str(prepare(VERSION).image), "-initrd", "/share/initrd"),
-        *("-append", " ".join([*KERNEL_ARGUMENTS, "maxcpus=1"])),
+        *("-append", " ".join(["console=ttyS0", *KERNEL_ARGUMENTS, "maxcpus=1"])),
         *("-serial", "file:/run/nested/console", "-serial", "pipe:/run/nested/io"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-virtfs", "local,path=/run/nested/share,mount_tag=share,security_model=none"),
@@ -110,31 +110,37 @@ class Nested:
         """Runs a script on the host, in an empty /scratch, and copies the files `fetch` here.
 
         The script has `in_guest`, `start_agent`, $CID, and all that `Machine.sh` gives. It must
-        rely on no earlier script: if either kernel crashes or hangs, it runs again on a new boot.
+        rely on no earlier script: after the emulator's one known fault, it runs again on a new
+        boot. Any other crash or hang of either kernel may be weft's doing, and fails the test.
         """
         for attempt in range(1, ATTEMPTS + 1):
+            has_begun = False
             try:
+                if not self._host:
+                    self._boot()
+                has_begun = True
                 return self._attempt(script, fetch, into.resolve())
             except GuestFailed as failure:
                 self.close()
-                if attempt == ATTEMPTS:
+                if attempt == ATTEMPTS or (has_begun and not failure.is_the_emulator_s):
                     raise
                 warnings.warn(f"booting again: {failure}")
         raise AssertionError("unreachable")
 
     def _attempt(self, script: str, fetch: tuple[str, ...], into: Path) -> Result:
-        host = self._host or self._boot()
+        assert self._host
         result = self._run("rm -rf /scratch/*\n" + script)
         if result.status != 0:
             # The read drops the answer to an `in_guest` that the script did not wait for.
             self._check(self._run("read -r -t 1 < $N/io.out || true; in_guest true", 100))
             log = self._run("cat $N/console; in_guest 'cat /run/agent.log'", 100).stdout
             raise AssertionError(f"status {result.status}\n{result.stdout}{result.stderr}{log}")
+        self._check(self._run("in_guest true", 100))
         for name in fetch:
-            host.fetch(name, into)
+            self._host.fetch(name, into)
         return result
 
-    def _boot(self) -> Guest:
+    def _boot(self) -> None:
         start = time.monotonic()
         self._host = Guest(VERSION, CPUS, memory_mb=1536, parallel=True)
         self._check(self._run(boot_script(self._prelude)))
@@ -142,7 +148,6 @@ class Nested:
         uptime = float(self._run("cat /proc/uptime").stdout.split()[0])
         if uptime > 1.5 * (time.monotonic() - start):
             raise GuestFailed(f"the emulated clock runs fast: it is at {uptime} s")
-        return self._host
 
     def _run(self, script: str, seconds: int = SCRIPT_SECONDS) -> Result:
         """The limit is kept inside the host, so that a script's own hang is not the emulator's."""
@@ -152,5 +157,5 @@ class Nested:
 
     def _check(self, result: Result) -> None:
         if result.status != 0:
-            console = self._run("tail -c 4000 $N/console", 30).stdout
-            raise GuestFailed(f"the nested guest does not answer: {result}\n{console}")
+            console = self._run("cat $N/console", 30).stdout
+            raise GuestFailed(f"the nested guest does not answer: {result}", console)
