@@ -8,14 +8,22 @@
 
 namespace weft {
 
+void JsonWriter::start_line() {
+  out_.append('\n');
+  out_.append(2 * depth_, ' ');
+}
+
 JsonWriter& JsonWriter::open(char bracket) {
   separate();
   out_.append(bracket);
+  ++depth_;
   follows_value_ = false;
   return *this;
 }
 
 JsonWriter& JsonWriter::close(char bracket) {
+  --depth_;
+  if (is_indented_ && follows_value_) start_line();
   out_.append(bracket);
   follows_value_ = true;
   return *this;
@@ -24,6 +32,7 @@ JsonWriter& JsonWriter::close(char bracket) {
 JsonWriter& JsonWriter::key(std::string_view name) {
   value(name);
   out_.append(':');
+  if (is_indented_) out_.append(' ');
   follows_value_ = false;
   return *this;
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "base/text_buffer.h"
 
@@ -14,6 +16,10 @@ namespace weft {
 //   out.open('{').member("name", name).key("tids").array(tids).close('}');
 class JsonWriter {
  public:
+  enum class Layout : std::uint8_t { one_line, indented };
+  JsonWriter() = default;
+  explicit JsonWriter(Layout layout) : is_indented_(layout == Layout::indented) {}
+
   JsonWriter& open(char bracket);
   JsonWriter& close(char bracket);
   JsonWriter& key(std::string_view name);
@@ -28,6 +34,11 @@ class JsonWriter {
     separate();
     std::signed_integral<Number> ? out_.append_signed(number) : out_.append_unsigned(number);
     return *this;
+  }
+  // A strong type, such as Ticks, as its number.
+  template <class Enum>
+  requires std::is_enum_v<Enum> JsonWriter& value(Enum number) {
+    return value(static_cast<std::underlying_type_t<Enum>>(number));
   }
   // Null if it is absent.
   template <class Content>
@@ -67,11 +78,15 @@ class JsonWriter {
  private:
   void separate() {
     if (follows_value_) out_.append(',');
+    if (is_indented_ && depth_ != 0 && !out_.view().ends_with(": ")) start_line();
     follows_value_ = true;
   }
+  void start_line();
 
   TextBuffer out_;
   bool follows_value_ = false;
+  bool is_indented_ = false;
+  std::size_t depth_ = 0;
 };
 
 }  // namespace weft

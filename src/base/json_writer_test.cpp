@@ -21,5 +21,11 @@ TEST(JsonWriter, MindsCommasEscapesAndWhatIsAbsent) {
                         R"("none":[],"yes":true})");
 }
 
+TEST(JsonWriter, IndentsOnRequest) {
+  JsonWriter out(JsonWriter::Layout::indented);
+  out.open('{').key("a").array(std::vector{"x: ", "y"}).key("b").open('{').close('}').close('}');
+  EXPECT_EQ(out.text(), "{\n  \"a\": [\n    \"x: \",\n    \"y\"\n  ],\n  \"b\": {}\n}");
+}
+
 }  // namespace
 }  // namespace weft

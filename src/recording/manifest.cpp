@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_writer.h"
 #include "recording/json.h"
 
 namespace weft {
@@ -65,36 +66,30 @@ Manifest read_manifest(const std::string& directory) {
 
 void write_manifest(const std::string& directory, const Manifest& manifest) {
   const RecordingClock& clock = manifest.clock;
-  Json json = {{"version", kRecordingVersion},
-               {"finished", manifest.finished},
-               {"command", manifest.command},
-               {"host", manifest.host},
-               {"boot_id", manifest.boot_id},
-               {"cpu_count", manifest.cpu_count},
-               {"clock",
-                {{"name", clock.name},
-                 {"frequency", clock.scale.frequency()},
-                 {"mult", clock.scale.mult},
-                 {"shift", clock.scale.shift},
-                 {"anchor", clock.anchor},
-                 {"anchor_wall_ns", clock.anchor_wall_ns},
-                 {"anchor_mono_ns", clock.anchor_mono_ns}}},
-               {"has_programs", manifest.has_programs},
-               {"has_kernel", manifest.has_kernel},
-               {"when_full", manifest.when_full},
-               {"events", manifest.events},
-               {"lost", manifest.lost}};
-  if (!clock.note.empty()) json["clock"]["note"] = clock.note;
-  if (manifest.max_size != 0) json["max_size"] = manifest.max_size;
-  if (!manifest.segment.empty()) json["segment"] = manifest.segment;
-  if (manifest.whole_from) json["whole_from"] = *manifest.whole_from;
+  JsonWriter out(JsonWriter::Layout::indented);
+  out.open('{').member("version", kRecordingVersion).member("finished", manifest.finished);
+  out.key("command").array(manifest.command).member("host", manifest.host);
+  out.member("boot_id", manifest.boot_id).member("cpu_count", manifest.cpu_count);
+  out.key("clock")
+      .open('{')
+      .member("name", clock.name)
+      .member("frequency", clock.scale.frequency());
+  out.member("mult", clock.scale.mult).member("shift", clock.scale.shift);
+  out.member("anchor", clock.anchor).member("anchor_wall_ns", clock.anchor_wall_ns);
+  out.member("anchor_mono_ns", clock.anchor_mono_ns);
+  if (!clock.note.empty()) out.member("note", clock.note);
+  out.close('}').member("has_programs", manifest.has_programs);
+  out.member("has_kernel", manifest.has_kernel).member("when_full", manifest.when_full);
+  out.member("events", manifest.events).key("lost").open('{');
+  for (const auto& [reason, count] : manifest.lost) out.member(reason, count);
+  out.close('}').member("whole_from", manifest.whole_from);
+  if (manifest.max_size != 0) out.member("max_size", manifest.max_size);
+  if (!manifest.segment.empty()) out.member("segment", manifest.segment);
   if (manifest.save_number != 0) {
-    json["save_number"] = manifest.save_number;
-    json["trigger"] = manifest.trigger;
-    json["merged_triggers"] = manifest.merged_triggers;
+    out.member("save_number", manifest.save_number).member("trigger", manifest.trigger);
+    out.member("merged_triggers", manifest.merged_triggers);
   }
-  replace_file(directory + kManifestFile,
-               json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  replace_file(directory + kManifestFile, out.close('}').line());
 }
 
 }  // namespace weft

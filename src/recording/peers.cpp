@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_writer.h"
 #include "recording/json.h"
 #include "recording/manifest.h"
 
@@ -16,13 +17,6 @@ Json parse_peers(std::string_view text) {
 
 constexpr std::size_t kLongestName = 64;
 
-template <class Items, class Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
 template <class Convert>
 auto vector_of(const Json& array, Convert convert) {
   std::vector<decltype(convert(array))> items;
@@ -30,23 +24,10 @@ auto vector_of(const Json& array, Convert convert) {
   return items;
 }
 
-// A measured table has no scalings.
-Json samples_as_json(const std::vector<ShiftSample>& samples) {
-  return array_of(samples, [](const ShiftSample& sample) {
-    return Json::array({sample.time, sample.offset});
-  });
-}
-
 std::vector<ShiftSample> samples_from(const Json& json) {
   return vector_of(json, [](const Json& pair) {
     return ShiftSample{pair.at(0).get<PeerTicks>(), pair.at(1)};
   });
-}
-
-Json bound_as_json(const ErrorBound& bound) {
-  return {{"growth", bound.growth}, {"points", array_of(bound.points, [](const ErrorPoint& point) {
-                                       return Json::array({point.time, point.error_ns});
-                                     })}};
 }
 
 ErrorBound bound_from(const Json& json) {
@@ -59,28 +40,30 @@ ErrorBound bound_from(const Json& json) {
   return bound;
 }
 
-std::string as_line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Json peer_as_json(const PeerRecord& peer) {
+void write_peer(JsonWriter& out, const PeerRecord& peer) {
+  const auto row = [&](auto... numbers) {
+    out.open('[');
+    (out.value(numbers), ...);
+    out.close(']');
+  };
   const ClockSync& sync = peer.sync;
-  return {{"name", peer.name},
-          {"vcpu_threads", peer.vcpu_threads},
-          {"ended_early", peer.ended_early},
-          {"protocol", sync.protocol},
-          {"note", sync.note},
-          {"flags", sync.table.flags},
-          {"shared", sync.table.is_shared},
-          {"samples", array_of(sync.table.cpus, samples_as_json)},
-          {"errors", array_of(sync.errors, bound_as_json)},
-          {"drift_ppm", sync.drift_ppm},
-          {"steps", array_of(sync.steps,
-                             [](const ClockStep& step) {
-                               return Json::array({step.from, step.to, step.size_ns});
-                             })},
-          {"probes", sync.probes},
-          {"round_trip_ns", sync.round_trip_ns}};
+  out.open('{').member("name", peer.name).key("vcpu_threads").array(peer.vcpu_threads);
+  out.member("ended_early", peer.ended_early)
+      .member("protocol", sync.protocol)
+      .member("note", sync.note);
+  out.member("flags", sync.table.flags).member("shared", sync.table.is_shared);
+  // A measured table has no scalings.
+  out.key("samples").array(sync.table.cpus, [&](const std::vector<ShiftSample>& samples) {
+    out.array(samples, [&](const ShiftSample& sample) { row(sample.time, sample.offset); });
+  });
+  out.key("errors").array(sync.errors, [&](const ErrorBound& bound) {
+    out.open('{').member("growth", bound.growth).key("points");
+    out.array(bound.points, [&](const ErrorPoint& point) { row(point.time, point.error_ns); });
+    out.close('}');
+  });
+  out.member("drift_ppm", sync.drift_ppm).key("steps");
+  out.array(sync.steps, [&](const ClockStep& step) { row(step.from, step.to, step.size_ns); });
+  out.member("probes", sync.probes).member("round_trip_ns", sync.round_trip_ns).close('}');
 }
 
 PeerRecord peer_from(const Json& json) {
@@ -138,11 +121,15 @@ std::vector<PeerRecord> read_peers(const std::string& directory) {
 }
 
 void write_peers(const std::string& directory, std::span<const PeerRecord> peers) {
-  replace_file(directory + kPeersFile, as_line(array_of(peers, peer_as_json)) + "\n");
+  JsonWriter out;
+  out.array(peers, [&](const PeerRecord& peer) { write_peer(out, peer); });
+  replace_file(directory + kPeersFile, out.line());
 }
 
 std::string encode_peer(const PeerRecord& peer) {
-  return as_line(peer_as_json(peer));
+  JsonWriter out;
+  write_peer(out, peer);
+  return out.text();
 }
 
 PeerRecord decode_peer(std::string_view text) {

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/file.h"
+#include "base/json_writer.h"
 #include "base/text.h"
 #include "recording/json.h"
 #include "recording/manifest.h"
@@ -14,27 +14,13 @@
 namespace weft {
 namespace {
 
-// A program can rename its threads a million times a second, and a Json for each is too slow.
 std::string to_lines(std::span<const ThreadRecord> records) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   std::string lines;
-  const auto add = [&lines](std::string_view key, auto number) {
-    char digits[24];
-    lines.append(key).append(digits, std::to_chars(digits, std::end(digits), number).ptr);
-  };
   for (const ThreadRecord& record : records) {
-    add(R"({"from":)", static_cast<std::uint64_t>(record.from));
-    add(R"(,"key":)", record.key);
-    add(R"(,"vpid":)", record.vpid);
-    add(R"(,"pid":)", record.pid);
-    add(R"(,"tid":)", record.tid);
-    lines += R"(,"comm":)";
-    if (std::all_of(record.comm.begin(), record.comm.end(), is_plain)) {
-      lines.append(1, '"').append(record.comm).append(1, '"');
-    } else {
-      lines += Json(record.comm).dump(-1, ' ', false, Json::error_handler_t::replace);
-    }
-    lines += "}\n";
+    JsonWriter out;
+    out.open('{').member("from", record.from).member("key", record.key).member("vpid", record.vpid);
+    out.member("pid", record.pid).member("tid", record.tid).member("comm", record.comm);
+    lines += out.close('}').line();
   }
   return lines;
 }
