@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace weft {
 
@@ -17,6 +19,16 @@ Pipe::Pipe() {
   if (::pipe2(ends, O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
   reader = Fd(ends[0]);
   writer = Fd(ends[1]);
+}
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  const char* path = std::getenv("PATH");
+  for (const std::string_view directory : split(path != nullptr ? path : "/bin:/usr/bin", ':')) {
+    std::string candidate = fmt::format("{}/{}", directory.empty() ? "." : directory, name);
+    if (::access(candidate.c_str(), X_OK) == 0 && !is_directory(candidate)) return candidate;
+  }
+  return "";
 }
 
 Process::Process(const std::vector<std::string>& words, const ProcessOptions& options)

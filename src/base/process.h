@@ -31,6 +31,9 @@ struct ProcessOptions {
   Apart apart = Apart::no;
 };
 
+// The file that execvp would run; empty if there is none.
+std::string find_program(const std::string& name);
+
 // A helper program, started with no signal blocked. It is left running unless its owner ends it.
 class Process {
  public:

@@ -6,21 +6,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <optional>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 
 namespace weft {
 namespace {
 
 std::optional<uid_t> number_in(const char* text) {
-  const std::string_view digits = text != nullptr ? text : "";
-  uid_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  return error == std::errc{} && end == digits.end() ? std::optional(number) : std::nullopt;
+  return whole_number<uid_t>(text != nullptr ? text : "");
 }
 
 Account from_entry(const passwd& entry) {

@@ -6,7 +6,6 @@
 
 #include <cstdlib>
 
-#include "base/text.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -98,16 +97,6 @@ bool Child::has_exited() const {
 
 int Child::stopped_by() const {
   return status_ ? 0 : peek(pid_, WSTOPPED).si_status;
-}
-
-std::string find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  const char* path = std::getenv("PATH");
-  for (const std::string_view directory : split(path != nullptr ? path : "/bin:/usr/bin", ':')) {
-    std::string candidate = fmt::format("{}/{}", directory.empty() ? "." : directory, name);
-    if (::access(candidate.c_str(), X_OK) == 0 && !is_directory(candidate)) return candidate;
-  }
-  return "";
 }
 
 }  // namespace weft

@@ -48,7 +48,4 @@ class Child {
   std::optional<int> status_;
 };
 
-// The file that execvp would run; empty if there is none.
-std::string find_program(const std::string& name);
-
 }  // namespace weft

@@ -1,15 +1,10 @@
 #include "capture/doorbell.h"
 
-#include <sys/eventfd.h>
 #include <unistd.h>
-
-#include "base/error.h"
 
 namespace weft {
 
-Doorbell::Doorbell(ring::Header& header)
-    : header_(header), event_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!event_) fail_errno("cannot create an eventfd");
+Doorbell::Doorbell(ring::Header& header) : header_(header) {
   thread_ = std::thread([this] { listen(); });
   listening_.wait(false);
 }
@@ -19,11 +14,6 @@ Doorbell::~Doorbell() {
   header_.doorbell = 1;
   ring::futex_wake(header_.doorbell);
   thread_.join();
-}
-
-void Doorbell::acknowledge() const {
-  eventfd_t ignored = 0;
-  ::eventfd_read(fd(), &ignored);
 }
 
 void Doorbell::listen() {
@@ -41,7 +31,7 @@ void Doorbell::listen() {
 
   while (!stopping_) {
     ring::futex_wait(header_.doorbell, 0, 1000);
-    if (header_.doorbell.exchange(0) != 0) ::eventfd_write(fd(), 1);
+    if (header_.doorbell.exchange(0) != 0) rung_.raise();
   }
 }
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "base/file.h"
+#include "base/flag.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -15,14 +15,14 @@ class Doorbell {
   explicit Doorbell(ring::Header& header);
   ~Doorbell();
 
-  int fd() const { return event_.get(); }
-  void acknowledge() const;
+  int fd() const { return rung_.fd(); }
+  void acknowledge() const { rung_.lower(); }
 
  private:
   void listen();
 
   ring::Header& header_;
-  Fd event_;
+  Flag rung_;
   robust_list_head robust_head_{};
   robust_list robust_entry_{};
   std::atomic<bool> listening_ = false;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace weft {
@@ -15,11 +15,6 @@ namespace {
 constexpr std::uint64_t kLargestSegment = 64 << 20;
 // A limit is kept by removing whole segments, so three quarters of it or more stay in use.
 constexpr std::uint64_t kSegmentsInLimit = 4;
-
-bool parse_count(std::string_view text, std::uint64_t& count) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  return error == std::errc() && end == text.end();
-}
 
 }  // namespace
 
@@ -82,11 +77,12 @@ KernelSpool::Listing KernelSpool::list(const std::string& directory) {
   Listing listing;
   for (const std::string& name : list_directory(directory)) {
     const std::vector<std::string_view> parts = split(name, '.');
-    Segment segment{fmt::format("{}/{}", directory, name)};
-    if (parts.size() == 3 && parse_count(parts[1], segment.number) &&
-        parse_count(parts[2], segment.events_before)) {
-      listing[std::string(parts[0])].push_back(std::move(segment));
-    }
+    if (parts.size() != 3) continue;
+    const auto number = whole_number<std::uint64_t>(parts[1]);
+    const auto events_before = whole_number<std::uint64_t>(parts[2]);
+    if (!number || !events_before) continue;
+    listing[std::string(parts[0])].push_back(
+        {fmt::format("{}/{}", directory, name), *number, *events_before});
   }
   for (auto& [stream, segments] : listing) {
     std::sort(segments.begin(), segments.end(),

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/file.h"
+#include "base/flag.h"
 #include "capture/live_feed.h"
 #include "ftrace/pollers.h"
 
@@ -21,15 +21,15 @@ class KernelBarrier {
 
   // Starts a wait on another thread, unless one is under way. fd() is readable when it has ended.
   void request();
-  int fd() const { return done_.get(); }
+  int fd() const { return done_.fd(); }
   std::int64_t passed();
 
  private:
   bool wait();
 
   const LiveClock& clock_;
-  Fd wanted_;
-  Fd done_;
+  Flag wanted_;
+  Flag done_;
   bool under_way_ = false;
   std::atomic<std::int64_t> passed_ = 0;
   ftrace::Pollers thread_;

@@ -1,7 +1,6 @@
 #include "capture/machine.h"
 
 #include <sched.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/utsname.h>
@@ -12,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "ring/counter.h"
 #include "ring/rseq_area.h"
@@ -117,9 +117,7 @@ std::int64_t monotonic_ns() {
 }
 
 std::uint64_t random_token() {
-  std::uint64_t token = 0;
-  if (::getrandom(&token, sizeof token, 0) != sizeof token) fail_errno("cannot get random bytes");
-  return token << 1 | std::uint64_t{1} << 63;
+  return random_bits<std::uint64_t>() << 1 | std::uint64_t{1} << 63;
 }
 
 }  // namespace weft

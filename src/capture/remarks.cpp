@@ -5,9 +5,9 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/child.h"
 #include "capture/ring_plan.h"
 #include "capture/site_notes.h"
 #include "capture/thread_notes.h"

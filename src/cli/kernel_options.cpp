@@ -1,9 +1,9 @@
 #include "cli/kernel_options.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace weft::cli {
@@ -169,12 +169,11 @@ void check_buffer(const BufferSettings& buffer) {
 }  // namespace
 
 std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint64_t most) {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || number < least || number > most) {
+  const auto number = whole_number<std::uint64_t>(text);
+  if (!number || *number < least || *number > most) {
     fail_usage("\"{}\" is not a whole number from {} to {}", text, least, most);
   }
-  return number;
+  return *number;
 }
 
 void add_kernel_file_options(Command& command, KernelFileOptions& options) {

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
-#include "capture/child.h"
 #include "capture/site_notes.h"
 #include "cli/command.h"
 #include "cli/kernel_list.h"

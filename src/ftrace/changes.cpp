@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "base/text.h"
 
 namespace weft::ftrace {
@@ -19,9 +19,7 @@ namespace {
 const char* const kJournals = "/run/weft-ftrace";
 
 std::string new_id() {
-  std::uint32_t random = 0;
-  if (::getrandom(&random, sizeof random, 0) < 0) fail_errno("cannot get a random number");
-  return fmt::format("{}-{:08x}", ::getpid(), random);
+  return fmt::format("{}-{:08x}", ::getpid(), random_bits<std::uint32_t>());
 }
 
 bool is_id(std::string_view text) {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace weft::ftrace {
 namespace {
@@ -21,9 +21,7 @@ std::uint64_t counter(std::string_view text, std::string_view label) {
   std::uint64_t sum = 0;
   for (std::size_t at = text.find(label); at != text.npos; at = text.find(label, at + 1)) {
     if (at != 0 && text[at - 1] != '\n') continue;
-    std::uint64_t value = 0;
-    std::from_chars(text.begin() + at + label.size(), text.end(), value);
-    sum += value;
+    sum += leading_number<std::uint64_t>(text.substr(at + label.size())).value_or(0);
   }
   return sum;
 }

@@ -2,17 +2,12 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 
 #include <csignal>
 
 #include "base/error.h"
 
 namespace weft::ftrace {
-
-Pollers::Pollers() : stop_event_(::eventfd(0, EFD_CLOEXEC)) {
-  if (!stop_event_) fail_errno("cannot create an eventfd");
-}
 
 void Pollers::add(Job job) {
   const sched_param parameters{.sched_priority = job.priority};
@@ -41,7 +36,7 @@ void Pollers::run(const Job& job) const {
   using Clock = std::chrono::steady_clock;
   const timespec interval{job.interval.count() / 1'000'000,
                           job.interval.count() % 1'000'000 * 1000};
-  std::vector<pollfd> watched(1 + job.fds.size(), {stop_event_.get(), POLLIN, 0});
+  std::vector<pollfd> watched(1 + job.fds.size(), {stopping_.fd(), POLLIN, 0});
   for (Clock::time_point watch_all_at;;) {
     if (const Clock::time_point now = Clock::now(); now >= watch_all_at) {
       for (std::size_t i = 0; i < job.fds.size(); ++i) watched[1 + i].fd = job.fds[i];
@@ -63,7 +58,7 @@ void Pollers::run(const Job& job) const {
 }
 
 void Pollers::stop() {
-  ::eventfd_write(stop_event_.get(), 1);
+  stopping_.raise();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
 }

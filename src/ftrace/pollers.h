@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/file.h"
+#include "base/flag.h"
 
 namespace weft::ftrace {
 
@@ -24,7 +24,7 @@ class Pollers {
     std::function<bool()> work;  // returns whether it found any data
   };
 
-  Pollers();
+  Pollers() = default;
   ~Pollers() { stop(); }
 
   void add(Job job);
@@ -38,7 +38,7 @@ class Pollers {
  private:
   void run(const Job& job) const;
 
-  Fd stop_event_;
+  Flag stopping_;
   std::vector<std::thread> threads_;
   std::once_flag first_failure_;
   std::string failure_;  // written once, before failed_ is set

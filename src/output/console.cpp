@@ -25,16 +25,6 @@ bool is_capable_terminal(int fd) {
   return ::isatty(fd) != 0 && environment("TERM") != "dumb";
 }
 
-bool is_installed(std::string_view program) {
-  const std::vector<std::string_view> directories = split(environment("PATH"), ':');
-  if (program.find('/') != std::string_view::npos) {
-    return ::access(std::string(program).c_str(), X_OK) == 0;
-  }
-  return std::any_of(directories.begin(), directories.end(), [&](std::string_view directory) {
-    return ::access(fmt::format("{}/{}", directory, program).c_str(), X_OK) == 0;
-  });
-}
-
 volatile std::sig_atomic_t running_pager = 0;
 volatile std::sig_atomic_t running_pager_input = -1;
 
@@ -73,10 +63,10 @@ bool Console::wants_colour() const {
 
 void Console::start_pager() {
   std::string command(trim(environment("PAGER", "less")));
-  const std::string_view program = split(command, ' ')[0];
+  const std::string program(split(command, ' ')[0]);
   const bool is_assignment = program.find('=') != std::string_view::npos;
   if (!is_capable_terminal(STDOUT_FILENO) || command.empty() || command == "cat" ||
-      !(is_assignment || is_installed(program))) {
+      !(is_assignment || ::access(find_program(program).c_str(), X_OK) == 0)) {
     return;
   }
   // Quit if it all fits, pass colours on, and leave the text on the screen.
