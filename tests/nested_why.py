@@ -1,7 +1,6 @@
 """A hog on the host, as `why` sees it from a thread in the guest."""
 
 import json
-import shutil
 
 import pytest
 from support import events
@@ -21,23 +20,31 @@ weft record -b 16384 --kernel -A $CID --name inner -b 8192 --kernel -- \
 """
 
 
+def time_on_cpu(host, tid, start, stop):
+    """By the kernel's own switches. The hog's stopwatch misses what it does around its loop, and
+    counts what others take in between. An emulator that is held up can stretch either at will."""
+    total, since = 0, None
+    for line in events("-F", "sched:sched_switch"):
+        if line["kind"] == "lost" or line["host"] != host:
+            continue
+        if line["fields"]["next_pid"] == tid:
+            since = line["ts"]
+        elif line["fields"]["prev_pid"] == tid and since is not None:
+            total += max(0, min(line["ts"], stop) - max(since, start))
+            since = None
+    return total
+
+
 class TestStolenTime:
     def test_the_first_cause_is_the_hog_on_the_host(self, nested):
-        # The emulator may be held up just before or after what the hog measures.
-        for _ in range(6):
-            spinner, report = nested.sh(SCRIPT, fetch=("trace.weft",)).stdout.splitlines()
-            planted = json.loads(report)
-            begin, end = events("-F", "culprit:spin")
-            margin = MILLISECONDS * 10**6 // 4
-            question = ["--tid", f"inner:{spinner}"]
-            question += ["--from", f"{begin['ts'] - margin}ns", "--to", f"{end['ts'] + margin}ns"]
-            (answer,) = why(*question)
-            cause = answer["causes"][0]
-            if cause["ns"] == pytest.approx(planted["ns"], rel=0.1):
-                break
-            shutil.rmtree("trace.weft")
-        else:
-            pytest.fail(f"{cause} is not within 10% of {planted}")
+        spinner, report = nested.sh(SCRIPT, fetch=("trace.weft",)).stdout.splitlines()
+        planted = json.loads(report)
+        begin, end = events("-F", "culprit:spin")
+        margin = MILLISECONDS * 10**6 // 4
+        start, stop = begin["ts"] - margin, end["ts"] + margin
+        question = ["--tid", f"inner:{spinner}", "--from", f"{start}ns", "--to", f"{stop}ns"]
+        (answer,) = why(*question)
+        cause = answer["causes"][0]
         text = said(*question)
         assert (cause["kind"], cause["comm"], cause["tid"]) == (
             "stolen",
@@ -45,4 +52,6 @@ class TestStolenTime:
             planted["tid"],
         ), text
         assert (answer["host"], cause["host"]) == ("inner", begin["host"])
+        held = time_on_cpu(begin["host"], planted["tid"], start, stop)
+        assert cause["ns"] == pytest.approx(held, rel=0.05), text
         assert cause["span"] == "culprit:spin" and answer["stolen_ns"] >= cause["ns"]
