@@ -6,9 +6,11 @@ import struct
 from pathlib import Path
 
 import pytest
+from agents import peer
 from peer_builder import add_peer, measured
-from recordings import record_script
-from support import events, stats, weft
+from recordings import SCRIPTED, Session, record_script, recorded_session, segment_of, wait_until
+from released.transcript import unpack
+from support import ROOT, events, stats, weft
 from timelines import event, note, write_ctf, write_dat, write_recording
 
 
@@ -49,9 +51,59 @@ def test_a_recording_without_indexes_is_checked_against_its_count():
 def test_each_machine_has_its_own_count_which_includes_the_kernels_events():
     recording = write_recording("trace.weft", {0: [event(1, "a:b")]}, has_kernel=True, events=2)
     write_dat(recording / "kernel.dat", [[note(2, 7)]])
-    peer = add_peer(recording, "vm", {0: [event(3, "a:b")]}, sync=measured([(0, 0)]), events=1)
+    vm = add_peer(recording, "vm", {0: [event(3, "a:b")]}, sync=measured([(0, 0)]), events=1)
     assert len(events()) == 3
-    manifest = json.loads((peer / "weft.json").read_text())
-    (peer / "weft.json").write_text(json.dumps(manifest | {"events": 2}))
+    manifest = json.loads((vm / "weft.json").read_text())
+    (vm / "weft.json").write_text(json.dumps(manifest | {"events": 2}))
     assert "peers/vm holds only 1 of the 2 events" in weft("stats", status=3).stderr
     assert len(events(status=3)) == 3
+
+
+def check_that_each_part_is_missed(recording):
+    """Returns the names of those parts. An index is no part: it only speeds reading up."""
+    weft("stats", recording)
+    parts = [
+        path
+        for path in sorted(recording.rglob("*"))
+        if not {"index", "saves"} & set(path.relative_to(recording).parts)
+    ]
+    for part in parts:
+        index = part.parent / "index" / f"{part.name}.idx"
+        hidden = {part: Path("hidden"), **({index: Path("index")} if index.exists() else {})}
+        for path, place in hidden.items():
+            path.rename(place)
+        result = weft("stats", recording, status=None)
+        # Without its weft.json, one that has only a kernel.dat is no trace at all.
+        assert result.returncode == 3 or (result.returncode, part.name) == (1, "weft.json"), part
+        for path, place in hidden.items():
+            place.rename(path)
+    return {part.name for part in parts}
+
+
+def test_each_part_of_a_recording_a_save_or_a_peer_is_missed():
+    flight = ["--when-full", "overwrite", "--memory", "256K"]
+    with Session(SCRIPTED) as far, recorded_session(*flight, *peer("db", far)) as session:
+        session.do("tick 3")
+        far.do("tick 3")
+        weft("save")
+        session.finish()
+    for recording in ("trace.weft", "trace.weft/saves/1"):
+        assert {"db", "peers.json"} <= check_that_each_part_is_missed(Path(recording))
+
+
+def test_a_stream_with_only_a_loss_of_unknown_size_is_missed():
+    with recorded_session() as session:
+        wait_until(Path("trace.weft/threads.jsonl").exists, "the program's thread")
+        session.kill()
+        segment_of().unlink()
+    weft("recover")
+    assert "lost_0" in check_that_each_part_is_missed(Path("trace.weft"))
+
+
+@pytest.mark.parametrize(
+    "name", ["programs", "per-thread", "full", "max-size", "kernel", "peer", "flight/saves/2"]
+)
+def test_each_part_of_a_released_recording_is_missed(name):
+    name, _, save = name.partition("/")
+    unpack(ROOT / f"tests/released/1/{name}.weft.tar.gz", Path.cwd())
+    assert "threads.jsonl" in check_that_each_part_is_missed(Path(f"{name}.weft", save))

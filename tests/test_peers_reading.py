@@ -153,7 +153,7 @@ def test_a_peer_that_ended_early_or_is_not_listed_is_read_and_told_of():
     result = weft("report", status=3)
     assert "vm ended early: x" in result.stderr and "p:e" in result.stdout
     (recording / "peers.json").unlink()
-    assert ("vm", True) in column(events(), "host", "unsynchronised")
+    assert ("vm", True) in column(events(status=3), "host", "unsynchronised")
 
 
 def test_a_name_in_the_list_cannot_lead_out_of_the_recording():

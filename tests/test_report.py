@@ -322,4 +322,4 @@ def test_no_part_of_a_recording_is_left_out_in_silence():
     assert "runs/1 is a recording, and only its program events" in weft("report", "runs").stderr
     assert weft("report", "runs/1/user").stderr == ""
     (recording / "weft.json").unlink()
-    assert "runs/1/kernel.dat is not read" in weft("report", "runs/1").stderr
+    assert "runs/1/kernel.dat is not read" in weft("report", "runs/1", status=3).stderr

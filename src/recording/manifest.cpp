@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json_writer.h"
+#include "recording/contents.h"
 #include "recording/json.h"
 
 namespace weft {
@@ -64,6 +65,16 @@ Manifest read_manifest(const std::string& directory) {
        version, kRecordingVersion);
 }
 
+std::optional<std::vector<std::string>> read_listed_parts(const std::string& directory) {
+  try {
+    return parse_json(read_file(directory + kManifestFile))
+        .at("parts")
+        .get<std::vector<std::string>>();
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
 void write_manifest(const std::string& directory, const Manifest& manifest) {
   const RecordingClock& clock = manifest.clock;
   JsonWriter out(JsonWriter::Layout::indented);
@@ -85,6 +96,7 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
   out.close('}').member("whole_from", manifest.whole_from);
   if (manifest.max_size != 0) out.member("max_size", manifest.max_size);
   if (!manifest.segment.empty()) out.member("segment", manifest.segment);
+  if (manifest.finished) out.key("parts").array(list_parts(directory));
   if (manifest.save_number != 0) {
     out.member("save_number", manifest.save_number).member("trigger", manifest.trigger);
     out.member("merged_triggers", manifest.merged_triggers);

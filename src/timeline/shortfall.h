@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string>
 
@@ -8,10 +7,12 @@
 
 namespace weft {
 
-// A stream that is cut between two packets looks whole, and only its index shows the cut. So if a
-// finished recording lacks an index, this reads `parts`, the traces of the machine in `directory`,
-// and reports damage if they hold fewer events than weft.json says were `recorded`.
-void report_shortfall(const std::string& directory, std::uint64_t recorded,
+// Reports as damage whatever the finished recording of one machine, in `directory`, has lost since.
+// `parts` are its traces.
+//
+// weft.json lists the files, and a stream's index shows a cut between two packets. Where either is
+// lacking, this reads `parts`, and compares their events and losses with weft.json's counts.
+void report_shortfall(const std::string& directory, const Manifest& manifest,
                       std::span<const Part> parts, Problems& problems);
 
 }  // namespace weft

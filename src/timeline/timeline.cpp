@@ -94,8 +94,7 @@ void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
         fmt::format("{} should hold {} events, but has no readable user/ or kernel.dat", directory,
                     manifest->events));
   } else if (is_finished) {
-    report_shortfall(directory, manifest->events, std::span(timeline.parts).subspan(first_part),
-                     problems);
+    report_shortfall(directory, *manifest, std::span(timeline.parts).subspan(first_part), problems);
   }
 }
 
@@ -171,8 +170,13 @@ void warn_of_recording_within(const Input& input, const Trace& trace, Problems& 
                     "Name the recording itself to read all of it.",
                     recording, input.path));
   } else if (path_exists(recording + kKernelFile)) {
-    problems.warn(fmt::format("{0}{1} is not read, since {0} has no {2}\nName that file too.",
-                              recording, kKernelFile, kManifestFile + 1));
+    problems.damaged(fmt::format("{0}{1} is not read, since {0} has no {2}\nName that file too.",
+                                 recording, kKernelFile, kManifestFile + 1));
+  } else if (path_exists(recording + kThreadsFile) || path_exists(recording + kPeersFile)) {
+    problems.damaged(
+        fmt::format("{}{} is missing\nThe program events are read with their own times, and no "
+                    "names of threads.",
+                    recording, kManifestFile));
   }
 }
 
