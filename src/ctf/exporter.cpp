@@ -51,6 +51,7 @@ struct Exporter::State {
       clock.to_wall = options.to_wall;
       // babeltrace2 merges traces only if their clocks agree in this.
       clock.absolute = options.to_wall || count > 1;
+      if (count > 1) options.inputs[i].export_id = shared_id;
       writers.emplace_back(count == 1 ? directory : fmt::format("{}/{}", directory, i + 1),
                            options.inputs[i], uuids[i], std::move(clock));
     }

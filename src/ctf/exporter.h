@@ -14,6 +14,8 @@ namespace weft::ctf {
 struct ExportInput {
   const Trace* trace = nullptr;
   std::string host;  // as the timeline names it; may be empty
+  // Set by the exporter, if there are several inputs: what tells their traces from a collection.
+  std::string export_id;
 };
 
 struct ExportOptions {

@@ -13,7 +13,8 @@ std::string_view name_of(OptionId id) {
       "EVENT_FORMATS",  "KALLSYMS",    "PRINTK",   "CMDLINES", "BUFFER_TEXT", "BTF_FILE",
       "LAST_BOOT_INFO", "MODULES_FILE"};
   constexpr std::string_view kOwn[] = {"WEFT_ORIGIN_OFFSET", "WEFT_TASK_TABLE", "WEFT_BOOT_ID",
-                                       "WEFT_TGIDS",         "WEFT_PEER",       "WEFT_SUPERSEDED"};
+                                       "WEFT_TGIDS",         "WEFT_PEER",       "WEFT_SUPERSEDED",
+                                       "WEFT_EXPORTED"};
   const auto standard = static_cast<std::size_t>(id);
   const std::size_t own = standard - static_cast<std::size_t>(OptionId::origin_offset);
   if (standard < std::size(kStandard)) return kStandard[standard];

@@ -15,4 +15,7 @@ bool looks_like_dat(const std::string& path);
 // Error if the file is not a trace.dat, is of a kind that weft does not know, or passes a limit.
 std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems);
 
+// Whether `weft export` wrote `trace`, which is from open_trace().
+bool is_export(const Trace& trace);
+
 }  // namespace weft::dat

@@ -43,7 +43,11 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
       exported.count(event);
     }
   }
-  exporter.finish();
+  exporter.finish([](std::vector<dat::Option>& options) {
+    constexpr dat::OptionId kMark = dat::OptionId::exported;
+    if (std::ranges::count(options, kMark, &dat::Option::id) == 0)
+      options.push_back(dat::text_option(kMark, "1"));
+  });
   return exported;
 }
 

@@ -7,15 +7,20 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/shell.h"
 #include "ctf/metadata.h"
 #include "dat/reader.h"
 
 namespace weft {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr int kStopSignals[] = {SIGINT, SIGTERM, SIGHUP};
 std::atomic<int> caught_signal = 0;
@@ -32,22 +37,6 @@ void handle_stop_signals(void (*handler)(int)) {
   }
 }
 
-bool starts_as_ctf_does(const std::string& path) {
-  constexpr std::uint32_t kIndex = 0xc1f1dcc1;
-  std::uint32_t magic = 0;
-  if (File(path, O_RDONLY).read_at(0, &magic, sizeof magic) == 0) return true;
-  return magic == ctf::kPacketMagic || swap_bytes(magic) == ctf::kPacketMagic || magic == kIndex ||
-         swap_bytes(magic) == kIndex;
-}
-
-bool starts_as_metadata_does(const std::string& path) {
-  constexpr std::string_view kStarts[] = {"/* CTF", "\x1e", "\x57\x1d\xd1\x75", "\x75\xd1\x1d\x57"};
-  std::string start(8, '\0');
-  File(path, O_RDONLY).read_at(0, start.data(), start.size());
-  return std::any_of(std::begin(kStarts), std::end(kStarts),
-                     [&](std::string_view known) { return start.starts_with(known); });
-}
-
 bool starts_as_perfetto_export_does(const std::string& path) {
   constexpr std::string_view kFirstPacket = "\x0a\x07\x50\x01\x68\x01\xb8\x05\x01";
   std::string start(kFirstPacket.size(), '\0');
@@ -55,32 +44,63 @@ bool starts_as_perfetto_export_does(const std::string& path) {
   return start == kFirstPacket;
 }
 
-bool holds_only_ctf(const std::string& directory, bool in_trace) {
-  in_trace = in_trace || path_exists(directory + "/metadata");
-  for (const std::string& name : list_directory(directory)) {
-    const std::string path = fmt::format("{}/{}", directory, name);
-    struct stat status {};
-    if (::lstat(path.c_str(), &status) != 0) return false;
-    if (S_ISDIR(status.st_mode)) {
-      if (!holds_only_ctf(path, in_trace)) return false;
-    } else if (!S_ISREG(status.st_mode) || !in_trace ||
-               !(name == "metadata" ? starts_as_metadata_does(path) : starts_as_ctf_does(path))) {
+// A recorded trace.dat, weft's or another tool's, cannot be made again.
+bool is_dat_export(const std::string& path) {
+  if (!dat::looks_like_dat(path)) return false;
+  Problems unheard([](const std::string&) {});
+  return dat::is_export(*dat::open_trace(path, unheard));
+}
+
+// Nothing unless `directory` holds one trace that weft exported, and nothing else.
+std::optional<ctf::Metadata> exported_trace_in(const fs::path& directory) {
+  if (!fs::is_regular_file(fs::symlink_status(directory / "metadata"))) return std::nullopt;
+  ctf::Metadata metadata = ctf::read_metadata(MappedFile(directory / "metadata").bytes());
+  if (!metadata.from_exporter() || !metadata.uuid) return std::nullopt;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+    const std::string name = entry.path().filename();
+    if (name == "metadata") continue;
+    if (!fs::is_regular_file(entry.symlink_status()) ||
+        !path_matches(name, "stream_+([0-9])_+([0-9])")) {
+      return std::nullopt;
+    }
+    ctf::Uuid uuid{};
+    File(entry.path(), O_RDONLY).read_at(sizeof ctf::kPacketMagic, uuid.data(), uuid.size());
+    if (uuid != metadata.uuid) return std::nullopt;
+  }
+  return metadata;
+}
+
+// An empty directory counts as one.
+bool is_ctf_export(const fs::path& directory) {
+  if (exported_trace_in(directory)) return true;
+  std::set<std::string> ids;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+    if (!fs::is_directory(entry.symlink_status()) ||
+        !path_matches(entry.path().filename(), "+([0-9])")) {
       return false;
     }
+    const std::optional<ctf::Metadata> metadata = exported_trace_in(entry.path());
+    if (!metadata) return false;
+    ids.emplace(metadata->env_text("weft_export_id"));
   }
-  return true;
+  return ids.size() <= 1 && !ids.contains("");
+}
+
+bool is_export(const std::string& path, const struct stat& status) {
+  try {
+    if (S_ISDIR(status.st_mode)) return is_ctf_export(path);
+    return S_ISREG(status.st_mode) &&
+           (status.st_size == 0 || is_dat_export(path) || starts_as_perfetto_export_does(path));
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 void check_replaceable(const std::string& path) {
   struct stat status {};
-  if (::lstat(path.c_str(), &status) != 0) return;
-  if (S_ISREG(status.st_mode) &&
-      (status.st_size == 0 || dat::looks_like_dat(path) || starts_as_perfetto_export_does(path))) {
-    return;
-  }
-  if (S_ISDIR(status.st_mode) && holds_only_ctf(path, false)) return;
+  if (::lstat(path.c_str(), &status) != 0 || is_export(path, status)) return;
   fail(
-      "{} exists, and is not just a trace.dat, a CTF trace or a Perfetto export\n"
+      "{} exists, and is not just an earlier export of weft's\n"
       "It was left alone. Choose another name with -o, or remove it.",
       path);
 }

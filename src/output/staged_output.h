@@ -30,8 +30,7 @@ class Workspace {
 // What was not committed, or else what it replaced, is removed in the end.
 class StagedOutput {
  public:
-  // Throws if something is at `path` that is not a trace.dat, an earlier Perfetto export or a
-  // directory of CTF files alone.
+  // Throws if something is at `path` that is neither empty nor just an earlier export.
   StagedOutput(const std::string& path, std::atomic<bool>& cancelled);
 
   // Where to write the file or the directory. Nothing is there yet.

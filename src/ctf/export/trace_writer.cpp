@@ -269,6 +269,7 @@ std::string TraceWriter::write_env() const {
     text += env_line("domain", quote("kernel")) + env_line("tracer_name", quote("ftrace"));
   }
   text += env_line("weft_export", "1") + env_line("weft_clock", quote(clock_.name));
+  if (!input_.export_id.empty()) text += env_line("weft_export_id", quote(input_.export_id));
   text +=
       env_line("weft_to_wall", clock_.to_wall ? std::to_string(*clock_.to_wall) : quote("unknown"));
   if (!input_.trace->clock.in_nanoseconds) text += env_line("weft_bare_count", "1");
