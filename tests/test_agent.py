@@ -205,7 +205,7 @@ def test_saves_hold_every_machine(program):
         program.do("tick 1", "span 5")
         wait_until(Path("trace.weft/saves/2").exists, "the peer's trigger")
         program.do("tick 1")
-        local.finish()
+        assert re.search(r"slowest trigger took .* is in trace.weft/saves/2", local.finish())
     for recording, count in [
         ("trace.weft/saves/1", 3),
         ("trace.weft/saves/2", 4),

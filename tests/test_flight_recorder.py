@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -110,8 +111,63 @@ def test_the_first_and_the_latest_saves_are_kept():
     with recorded_session(*FLIGHT) as session:
         for _ in range(20):
             weft("save")
-        session.finish()
+        assert "Dropped 4 saves with 4 triggers" in session.finish()
     assert saves() == [*range(1, 9), *range(13, 21)]
+
+
+def save_by(session, line):
+    """Has the program trigger a save and write a third of a ring. Returns the number."""
+    number = saves()[-1] + 1 if saves() else 1
+    session.do(line)
+    session.do("tick 2500")
+    wait_until(Path(f"trace.weft/saves/{number}").exists, "the save", seconds=8)
+    return number
+
+
+def spans_in(number):
+    lines = named(events(f"trace.weft/saves/{number}"), "test:work")
+    return [line["fields"]["ms"] for line in lines if line["kind"] == "begin"]
+
+
+@pytest.mark.slow
+def test_the_slowest_trigger_and_a_persons_save_outlast_a_storm():
+    with recorded_session(*FLIGHT, "--save-on", "test:work>1ms") as session:
+        session.do(f"cpu {CPUS[0]}", "tick 100000")
+        for _ in range(8):
+            save_by(session, "span 2")
+        slowest = save_by(session, "span 1500")
+        asked = int(Path(weft("save").stdout.strip()).name)
+        for _ in range(24):
+            save_by(session, "span 2")
+        summary = session.finish()
+    assert {slowest, asked} <= set(saves()) and len(saves()) <= 25 and 1500 in spans_in(slowest)
+    assert re.search(r"slowest trigger took [\d.]+ s, and is in trace.weft/saves/9\n", summary)
+    dropped = 34 - len(saves())
+    assert f"Dropped {dropped} saves with {dropped} triggers, the slowest of which" in summary
+
+
+def test_a_throttled_trigger_is_saved_before_its_history_is_overwritten():
+    with recorded_session(*FLIGHT) as session:
+        session.do(f"cpu {CPUS[0]}", "tick 100000")
+        # One failed save starts the throttling, as sixteen good ones do.
+        Path("trace.weft/saves").touch()
+        weft("save", status=1)
+        Path("trace.weft/saves").unlink()
+        session.do("span 0")
+        assert spans_in(save_by(session, "save 1")) == [0]
+        session.finish()
+
+
+def test_the_slowest_save_stays_within_max_size():
+    with recorded_session("--save-on", "test:work>1ms", "--max-size", "2M") as session:
+        session.do("tick 200000")
+        for line in ["span 2", "span 1000"] + 8 * ["span 2"]:
+            save_by(session, line)
+        summary = session.finish()
+    assert re.search(rf"Dropped {10 - len(saves())} saves .* to keep to --max-size", summary)
+    files = [path for path in Path("trace.weft").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) <= 2**21
+    assert {2, 10} <= set(saves()) and 1000 in spans_in(2)
 
 
 def test_saves_keep_to_max_size():

@@ -447,7 +447,7 @@ def test_an_earlier_recording_moves_aside_and_nothing_else_does():
         record(EMIT, 1, count)
     record("./absent", status=127)
     assert (total(), total("trace.weft.old")) == (3, 2)
-    assert sorted(path.name for path in Path().iterdir()) == ["trace.weft", "trace.weft.old"]
+    assert total("trace.weft.old.1") == 1 and len(list(Path().iterdir())) == 3
 
     Path("notes").mkdir()
     Path("notes/precious").write_text("mine")

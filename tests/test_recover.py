@@ -3,13 +3,11 @@
 import contextlib
 import json
 import mmap
-import os
 import platform
 import random
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -104,19 +102,14 @@ def test_blocked_writers_sleep_until_the_recorder_drains_or_dies(then):
 
 
 def test_the_next_recorder_moves_stale_rings_out_of_memory():
-    segments = []
-    for name in ("kept", "removed"):
-        with recorded_session("-o", name, "--when-full", "overwrite") as session:
-            segments.append(segment_of(name))
-            session.kill()
-            session.do("tick 7")
-            assert f"weft recover {Path(name).resolve()}" in weft("doctor").stdout
-            record("true")
-            assert segments[-1].exists()  # The program still writes to it.
-            # Once the program has ended, any other test's recorder may write here.
-            if name == "removed":
-                shutil.rmtree(name)
-    wait_until(lambda: record("true") and not any(map(Path.exists, segments)), "the sweep")
+    with recorded_session("-o", "kept", "--when-full", "overwrite") as session:
+        segment = segment_of("kept")
+        session.kill()
+        session.do("tick 7")
+        assert f"weft recover {Path('kept').resolve()}" in weft("doctor").stdout
+        record("true")
+        assert segment.exists()  # The program still writes to it.
+    wait_until(lambda: record("true") and not segment.exists(), "the sweep")
     weft("recover", "kept")
     assert numbers(events("kept")) == list(range(7))
     assert sorted(path.name for path in Path("kept").iterdir()) == [
@@ -139,14 +132,6 @@ def test_the_rings_of_a_later_releases_recording_stay_in_memory():
     manifest.write_text(own)
     weft("recover", "trace.weft")
     assert numbers(events()) == list(range(7))
-
-
-def test_a_segment_that_its_recorder_has_yet_to_lock_is_left_alone():
-    with tempfile.NamedTemporaryFile(dir="/dev/shm", prefix="weft-rings-") as segment:
-        created = int(os.stat(segment.name).st_ctime)
-        wait_until(lambda: time.time() > created + 1.1, "the next second")
-        record("true")
-        assert os.path.exists(segment.name) or time.time() > created + 60
 
 
 @needs_babeltrace

@@ -9,17 +9,19 @@
 #include "capture/output_place.h"
 #include "capture/recording_clock.h"
 #include "capture/signals.h"
+#include "recording/contents.h"
 
 namespace weft {
 
 Totals extract_kernel_events(const std::vector<ftrace::Instance>& buffers,
-                             const KernelFileOptions& file, const std::string& output) {
+                             const KernelFileOptions& file, const std::string& output,
+                             bool replace) {
   const Signals held_back;
   Manifest manifest{.host = host_name(),
                     .boot_id = boot_id(),
                     .cpu_count = possible_cpu_count(),
                     .clock = start_clock(buffers.at(0).setting("trace_clock"))};
-  OutputPlace place(output);
+  OutputPlace place(output, replace);
   const std::string& directory = place.directory();
   write_manifest(directory, manifest);
   const auto kernel = KernelCapture::extract(buffers, file, directory + kKernelSpool);
@@ -39,10 +41,10 @@ Totals extract_kernel_events(const std::vector<ftrace::Instance>& buffers,
   // A plain file keeps the times that `show` printed, unless those were cycles.
   const Totals origin{.lowest = plain && manifest.clock.name != kTscClock ? std::optional(Ticks{})
                                                                           : std::nullopt};
-  const Totals totals = write_kernel_events(*kernel, plain ? place.path() : directory + kKernelFile,
-                                            manifest.clock, origin);
+  const Totals totals = write_kernel_events(
+      *kernel, plain ? vacated(place.path()) : directory + kKernelFile, manifest.clock, origin);
   if (!plain) write_finished_manifest(directory, manifest, totals);
-  remove_tree(plain ? directory : directory + kKernelSpool);
+  plain ? remove_recording(directory) : remove_tree(directory + kKernelSpool);
   Account::find("").give(place.path());
   return totals;
 }

@@ -25,7 +25,8 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
     return memory < room && plan_rings(memory, ring_cpus).size <= room;
   };
   const std::string more_room =
-      fmt::format("make {} larger (docker run --shm-size)", ring::kSharedDirectory);
+      fmt::format("make {} larger (docker run --shm-size){}", ring::kSharedDirectory,
+                  advice_on_stale_segments(place.directory));
   if (options.memory) {
     const std::uint64_t memory = *options.memory;
     if (memory < least)

@@ -48,6 +48,7 @@ struct PeerOptions {
 
 struct RecordOptions {
   std::string output = "trace.weft";
+  bool replace = false;  // delete an earlier recording there
   std::vector<std::string> command;
   std::vector<pid_t> attach;
   bool attach_all = false;

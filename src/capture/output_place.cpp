@@ -5,10 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/shell.h"
+#include "capture/stale_segments.h"
+#include "recording/contents.h"
 #include "recording/manifest.h"
 
 namespace weft {
@@ -19,6 +23,20 @@ bool is_dat_file(const std::string& path) {
   char start[kMagic.size()] = {};
   File(path, O_RDONLY | O_NONBLOCK).read_at(0, start, sizeof start);
   return std::string_view(start, sizeof start) == kMagic;
+}
+
+// The name weft.json is not enough. A crash of the machine can leave that file empty, though.
+bool is_own_recording(const std::string& path) {
+  if (!is_recording(path)) return false;
+  try {
+    read_manifest(path);
+    return true;
+  } catch (const DamagedManifest&) {
+    const std::string metadata = try_read_file(path + kUserDirectory + "/metadata").value_or("");
+    return metadata.find("tracer_name = \"weft\"") != std::string::npos ||
+           (File(path + kManifestFile, O_RDONLY | O_NONBLOCK).size() == 0 &&
+            !find_foreign_file(path));
+  }
 }
 
 [[noreturn]] void fail_in_use(const std::string& path) {
@@ -32,7 +50,7 @@ void check_replaceable(const std::string& path, bool plain_dat) {
   const std::vector<std::string> names = list_directory(path);
   const bool unused = names.empty() || names == std::vector<std::string>{".weft.json.new"};
   if (plain_dat ? S_ISREG(status.st_mode) && is_dat_file(path)
-                : S_ISDIR(status.st_mode) && (is_recording(path) || unused)) {
+                : S_ISDIR(status.st_mode) && (unused || is_own_recording(path))) {
     if (plain_dat || try_lock_recording(path)) return;
     fail_in_use(path);
   }
@@ -49,11 +67,56 @@ bool is_own_empty_directory(const std::string& path) {
          list_directory(path).empty();
 }
 
+// Above all that are there, so that numbers keep the order of age.
+std::string next_numbered(const std::string& path) {
+  std::uint64_t highest = 0;
+  for (const std::string& earlier : earlier_recordings(path)) {
+    const char* number = earlier.c_str() + earlier.rfind('.') + 1;
+    highest = std::max<std::uint64_t>(highest, std::strtoull(number, nullptr, 10));
+  }
+  return fmt::format("{}.old.{}", path, highest + 1);
+}
+
+// The renames that free `path`.
+std::vector<std::pair<std::string, std::string>> moves_aside(const std::string& path) {
+  const std::string old = path + ".old";
+  if (!path_exists(old)) return {{path, old}};
+  return {{old, next_numbered(path)}, {path, old}};
+}
+
 }  // namespace
 
-void remove_quietly(const std::string& path) noexcept {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
+std::vector<std::string> earlier_recordings(const std::string& path) {
+  const std::string parent = directory_prefix(path);
+  const std::string_view own = last_component(path);
+  std::vector<std::string> paths;
+  for (const std::string& name : list_directory(parent + ".")) {
+    if (name.starts_with(own) && path_matches(name.substr(own.size()), ".old?(.+([0-9]))"))
+      paths.push_back(parent + name);
+  }
+  return paths;
+}
+
+const std::string& vacated(const std::string& path) {
+  if (!path_exists(path)) return path;
+  for (const auto& [from, to] : moves_aside(path)) rename_to_new(from, to);
+  tell_user(fmt::format("{0} was in the way, and is now {0}.old", path));
+  return path;
+}
+
+void rename_to_new(const std::string& from, const std::string& to) {
+  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+  // NFS, for one, lacks the flag.
+  if ((errno == EINVAL || errno == ENOSYS) && !path_exists(to)) return rename_file(from, to);
+  fail_errno("cannot rename {} to {}", from, to);
+}
+
+void remove_quietly(const std::string& output) noexcept {
+  try {
+    if (::unlink(output.c_str()) != 0) remove_recording(output);
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
 }
 
 std::string work_directory_of(const std::string& output) {
@@ -77,12 +140,12 @@ std::uint64_t tree_size(const std::string& path) {
   return size;
 }
 
-OutputPlace::OutputPlace(const std::string& path)
+OutputPlace::OutputPlace(const std::string& path, bool replace)
     : path_(without_final_slashes(std::filesystem::absolute(path))) {
   const bool plain_dat = is_dat_name(path_);
   directory_ = work_directory_of(path_);
   check_replaceable(path_, plain_dat);
-  if (path_exists(path_)) check_replaceable(path_ + ".old", plain_dat);
+  if (path_exists(path_) && !replace) check_replaceable(path_ + ".old", plain_dat);
   if (plain_dat && path_exists(directory_)) {
     check_replaceable(directory_, false);
     if (is_recording(directory_)) {
@@ -90,13 +153,13 @@ OutputPlace::OutputPlace(const std::string& path)
           "an unfinished recording waits in {0}\nFinish it with `weft recover {1}`, or remove {0}.",
           directory_, path);
     }
-    remove_tree(directory_);
+    remove_recording(directory_);
   }
   try {
     // It may be a mount point, or have been made private.
     reused_ = is_own_empty_directory(path_);
     if (!reused_) {
-      move_earlier_aside();
+      move_earlier_aside(replace);
       if (::mkdir(directory_.c_str(), 0777) != 0) fail_errno("cannot create {}", directory_);
       created_ = true;
     }
@@ -108,32 +171,42 @@ OutputPlace::OutputPlace(const std::string& path)
   }
 }
 
-void OutputPlace::move_earlier_aside() {
+void OutputPlace::move_earlier_aside(bool replace) {
   if (!path_exists(path_) || ::rmdir(path_.c_str()) == 0) return;
-  if (path_exists(path_ + ".old")) {
-    const std::string doomed = beside(path_, ".", ".older");
-    remove_tree(doomed);
-    rename_file(path_ + ".old", doomed);
-    doomed_ = doomed;
+  const std::optional<std::string> foreign = replace ? find_foreign_file(path_) : std::nullopt;
+  if (foreign) spared_because_ = foreign->substr(path_.size() + 1);
+  // If weft is killed before it has deleted that one, it is just one more earlier recording.
+  if (replace && !foreign) doomed_ = next_numbered(path_);
+  for (auto& move : doomed_.empty() ? moves_aside(path_) : std::vector{std::pair(path_, doomed_)}) {
+    rename_to_new(move.first, move.second);
+    moves_.push_back(std::move(move));
   }
-  rename_file(path_, path_ + ".old");
-  moved_ = true;
 }
 
 void OutputPlace::put_back() noexcept {
-  if (created_) remove_quietly(directory_);
-  if (reused_ && lock_) {
-    for (const std::string& name : list_directory(directory_))
-      remove_quietly(fmt::format("{}/{}", directory_, name));
+  try {
+    if (created_) remove_recording(directory_);
+    if (reused_ && lock_) clear_recording(directory_);
+    for (; !moves_.empty(); moves_.pop_back())
+      rename_to_new(moves_.back().second, moves_.back().first);
+  } catch (const std::exception& error) {
+    tell_user(error.what());
   }
-  if (moved_) ::rename((path_ + ".old").c_str(), path_.c_str());
-  if (!doomed_.empty()) ::rename(doomed_.c_str(), (path_ + ".old").c_str());
 }
 
 void OutputPlace::keep() {
   kept_ = true;
+  if (!spared_because_.empty()) {
+    tell_user(
+        fmt::format("the earlier recording is kept as {}.old, because weft did not write its {}",
+                    path_, spared_because_));
+  }
+  if (doomed_.empty()) return;
   // Removing gigabytes takes long enough to fill the rings.
-  if (!doomed_.empty()) remover_ = std::thread([this] { remove_quietly(doomed_); });
+  remover_ = std::thread([this] {
+    discard_segment_of(doomed_, path_);
+    remove_quietly(doomed_);
+  });
 }
 
 OutputPlace::~OutputPlace() {

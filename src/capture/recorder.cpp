@@ -15,6 +15,7 @@
 #include "capture/save_schedule.h"
 #include "capture/save_shelf.h"
 #include "capture/subjects.h"
+#include "recording/contents.h"
 
 namespace weft {
 namespace {
@@ -29,9 +30,9 @@ class Recorder {
         subjects_(options),
         manifest_(subjects_.manifest()),
         segment_(subjects_.segment()),
-        output_(options.output),
+        output_(options.output, options.replace),
         schedule_(*segment_),
-        shelf_(output_.path(), options.max_size) {
+        shelf_(output_.path(), options) {
     const std::string& directory = output_.directory();
     segment_->set_recording(directory);
     manifest_.segment = subjects_.public_segment_path();
@@ -132,15 +133,14 @@ class Recorder {
   }
 
   void save_if_due(bool last) {
-    schedule_.collect(now_on(manifest_.clock));
+    schedule_.collect(manifest_.clock);
     for (const std::string& trigger : peers_ ? peers_->take_triggers() : std::vector<std::string>())
       schedule_.request_by_peer(trigger);
-    const std::optional<SaveSchedule::Save> save = schedule_.due(last);
+    std::optional<SaveSchedule::Save> save = schedule_.due(last);
     if (!save) return;
+    save->number = shelf_.free_number(save->number);
     try {
       write_save(*save);
-      result_.saves = save->number;
-      result_.merged_triggers += save->merged;
       schedule_.done(*save, true);
     } catch (const Error& error) {
       if (peers_) peers_->finish_save(pause(true));
@@ -176,8 +176,12 @@ class Recorder {
         tell_user(remark);
     }
     if (!options_.writes_plain_dat()) write_finished_manifest(draft, manifest, totals);
+    if (kernel_ || peers_) {
+      schedule_.note_unwatched_history(monotonic_ns() - manifest.clock.anchor_mono_ns -
+                                       overwritten_for_ns(draft));
+    }
     subjects_.account().give(draft);
-    shelf_.finish(save.number);
+    shelf_.finish(save);
     if (is_late) ++late_saves_;
   }
 
@@ -192,12 +196,13 @@ class Recorder {
     report_failure();
     if (peers_) finish_peers(*peers_);
     if (options_.writes_plain_dat()) {
-      remove_tree(output_.directory());
+      remove_recording(output_.directory());
     } else {
       write_finished_manifest(output_.directory(), manifest_, result_.totals);
     }
     for (const PeerSummary& peer : result_.peers) result_.totals += peer.totals;
     subjects_.account().give(output_.path());
+    result_.saves = shelf_.summary();
     if (failed_saves_ != 0)
       result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
     if (late_saves_ != 0) result_.remarks.push_back(remark_on_late_saves(late_saves_));
@@ -255,7 +260,7 @@ class Recorder {
 
   void finish_kernel() {
     const std::string path =
-        options_.writes_plain_dat() ? output_.path() : output_.directory() + kKernelFile;
+        options_.writes_plain_dat() ? vacated(output_.path()) : output_.directory() + kKernelFile;
     const Totals totals = write_kernel_events(*kernel_, path, manifest_.clock, result_.totals);
     result_.totals += totals;
     remove_tree(output_.directory() + kKernelSpool);

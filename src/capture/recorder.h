@@ -16,8 +16,7 @@ struct RecordResult {
   bool failed = false;          // the recording lacks events because weft could not write them
   Totals totals;                // of all the machines
   std::vector<PeerSummary> peers;
-  std::uint32_t saves = 0;
-  std::uint64_t merged_triggers = 0;
+  std::string saves;  // further lines for the summary
   std::vector<std::string> remarks;
 };
 

@@ -14,6 +14,7 @@
 #include "capture/recovery_room.h"
 #include "capture/save_shelf.h"
 #include "capture/stale_segments.h"
+#include "recording/contents.h"
 
 namespace weft {
 namespace {
@@ -61,14 +62,26 @@ std::unique_ptr<SegmentFile> take_over_segment(const std::string& directory,
         return segment;
       }
     }
-    fail("another process holds {}", manifest.segment);
+    throw SystemError(EBUSY, "another process holds " + manifest.segment);
   } catch (const SystemError& error) {
     if (error.code() == EACCES) fail("{}\nRecover it as the user who recorded it.", error.what());
-    problem = error.what();
+    // A finished recording takes no more events, so what may pass is no reason to go without them.
+    fail("{}\nNothing was changed. To do without the rings' events, remove that file.",
+         error.what());
   } catch (const Error& error) {
     problem = error.what();
   }
   return nullptr;
+}
+
+// A weft that was killed as it moved the segment has left it in both places.
+void remove_copy_of(const SegmentFile& segment, const std::string& path) {
+  try {
+    const std::unique_ptr<SegmentFile> copy = SegmentFile::open(path);
+    if (copy->layout().token == segment.layout().token) copy->remove();
+  } catch (const Error&) {
+    // There is none, or the file is the user's.
+  }
 }
 
 std::optional<File> lock_for_recovery(const std::string& directory) {
@@ -139,9 +152,9 @@ std::optional<Recovery> recover_recording(const std::string& output) {
     recovery.without_rings.reset();
   }
   if (kernel) {
-    recovery.totals +=
-        write_kernel_events(*kernel, is_dat_name(output) ? output : directory + kKernelFile,
-                            manifest.clock, recovery.totals);
+    recovery.totals += write_kernel_events(
+        *kernel, is_dat_name(output) ? vacated(output) : directory + kKernelFile, manifest.clock,
+        recovery.totals);
   }
   recovery.peers = recover_peers(directory);
   if (!recovery.peers.empty())
@@ -149,9 +162,12 @@ std::optional<Recovery> recover_recording(const std::string& output) {
 
   if (!is_dat_name(output)) write_finished_manifest(directory, manifest, recovery.totals);
   for (const PeerSummary& peer : recovery.peers) recovery.totals += peer.totals;
-  remove_tree(is_dat_name(output) ? directory : directory + kKernelSpool);
-  if (segment) segment->remove();
-  remove_tree(directory + kRetiredSegmentFile);
+  remove_tree(directory + kKernelSpool);
+  if (segment) {
+    segment->remove();
+    remove_copy_of(*segment, directory + kRetiredSegmentFile);
+  }
+  if (is_dat_name(output)) remove_recording(directory);
   Account::find("").give(output);
   return recovery;
 }

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
+#include "capture/save_shelf.h"
 
 namespace weft {
 namespace {
@@ -33,8 +34,7 @@ Manifest first_manifest(const RecordOptions& options) {
   // A flight recorder's saves and its final recording share the budget, as do the machines.
   const std::uint64_t machines =
       std::max<std::uint64_t>(1, options.peers.size() + options.records_this_machine());
-  const std::uint64_t max_size =
-      options.max_size / (options.is_flight_recorder() ? 2 : 1) / machines;
+  const std::uint64_t max_size = size_of_one_recording(options) / machines;
   return {.command = options.command,
           .host = options.name.empty() ? host_name() : options.name,
           .boot_id = boot_id(),

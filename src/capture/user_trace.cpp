@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "capture/tsdl.h"
+#include "recording/contents.h"
 
 namespace weft {
 namespace {
@@ -54,14 +55,14 @@ UserTrace::UserTrace(const std::string& recording, const Manifest& manifest, std
 
 void UserTrace::adopt(const std::string& name) {
   const std::string path = directory_ + "/" + name;
-  if (name == "index") return;
-  if (name.starts_with('.')) return remove_tree(path);
+  if (is_stream_draft_name(name)) return remove_tree(path);
   if (name == "metadata") {
     const std::string text = read_file(path);
     events_ = tsdl_events_in(text);
     with_namespaces_ = tsdl_has_namespaces(text);
     return;
   }
+  if (!is_stream_name(name)) return;
   StreamFile file(path);
   // That file is replaced as more is removed, which would outdate an index.
   if (name != kOverwrittenFile) file.finish();

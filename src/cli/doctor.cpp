@@ -8,7 +8,7 @@
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 #include "capture/ring_plan.h"
-#include "capture/segment_file.h"
+#include "capture/stale_segments.h"
 #include "cli/command.h"
 
 namespace weft::cli {
@@ -61,21 +61,9 @@ Finding check_shared_memory() {
 }
 
 Finding check_leftovers() {
-  std::string commands;
-  for (const std::string& name : list_directory(ring::kSharedDirectory)) {
-    if (!name.starts_with(ring::kSegmentPrefix)) continue;
-    try {
-      const auto segment = SegmentFile::open(fmt::format("{}/{}", ring::kSharedDirectory, name));
-      if (!segment->has_recorder())
-        commands +=
-            fmt::format("{}weft recover {}", commands.empty() ? "" : "; ", segment->recording());
-    } catch (const Error&) {
-      // Another user's, or no segment.
-    }
-  }
-  if (commands.empty()) return {Finding::fine, "no killed recorder has left its rings in memory"};
-  return {Finding::worth_knowing, "a killed recorder has left its rings in memory",
-          "Run: " + commands};
+  const std::string advice = advice_on_stale_segments(ring::kSharedDirectory);
+  if (advice.empty()) return {Finding::fine, "no killed recorder has left its rings in memory"};
+  return {Finding::worth_knowing, "a killed recorder has left its rings in memory", advice};
 }
 
 Finding check_limits() {
@@ -128,7 +116,9 @@ class Doctor : public Command {
     for (const auto& [topic, finding] : findings) {
       constexpr const char* kGrades[] = {"ok", "note", "FAIL"};
       fmt::print("{:<5} {:<10} {}\n", kGrades[finding.grade], topic, finding.state);
-      if (!finding.advice.empty()) fmt::print("{:<17}{}\n", "", printable(finding.advice));
+      for (const std::string_view line : split(finding.advice, '\n')) {
+        if (!line.empty()) fmt::print("{:<17}{}\n", "", printable(line));
+      }
       can_record &= finding.grade != Finding::prevents_recording;
     }
     return can_record ? 0 : 1;

@@ -17,17 +17,21 @@ class Extract : public KernelStep {
                          if (path.empty()) fail_usage("the path is empty");
                          output_ = path;
                        }});
+    add_flag("--replace", "Delete an earlier recording there, and do not keep it as PATH.old",
+             replace_);
     add_kernel_file_options(*this, file_);
   }
 
   int run(const std::vector<std::string>& /*arguments*/) override {
-    const Totals totals = extract_kernel_events(buffers(), file_, output_);
-    tell_user(summarize(totals, output_) + (totals.events != 0 ? "\n" + next_step(output_) : ""));
+    const Totals totals = extract_kernel_events(buffers(), file_, output_, replace_);
+    tell_user(summarize(totals, output_) + summarize_earlier(output_) +
+              (totals.events != 0 ? "\n" + next_step(output_) : ""));
     return 0;
   }
 
  private:
   std::string output_ = "trace.dat";
+  bool replace_ = false;
   KernelFileOptions file_;
 };
 

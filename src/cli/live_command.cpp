@@ -15,8 +15,9 @@
 namespace weft::cli {
 namespace {
 
-constexpr std::string_view kFileOptions[] = {"-o", "--max-size", "--save-on",      "-m",
-                                             "-a", "--date",     "--file-version", "--compression"};
+constexpr std::string_view kFileOptions[] = {
+    "-o", "--replace", "--max-size",     "--save-on",    "-m",
+    "-a", "--date",    "--file-version", "--compression"};
 
 void check_clock(const std::string& clock) {
   if (!clock.empty() && !clock_id_of(clock)) {

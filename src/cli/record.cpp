@@ -1,8 +1,6 @@
 #include "base/error.h"
-#include "base/units.h"
 #include "capture/child.h"
 #include "capture/recorder.h"
-#include "capture/save_shelf.h"
 #include "cli/record_options.h"
 #include "cli/summary.h"
 #include "remote/dial.h"
@@ -38,12 +36,7 @@ class Record : public Command {
         std::none_of(result.peers.begin(), result.peers.end(), needs_attention))
       return;
     std::string text = summarize(result.totals, output) + summarize_peers(result.peers);
-    if (result.saves != 0) {
-      text += fmt::format("\n{} save{}, with {} further trigger{} merged in; the last is {}",
-                          result.saves, result.saves == 1 ? "" : "s",
-                          format_count(result.merged_triggers),
-                          result.merged_triggers == 1 ? "" : "s", save_path(output, result.saves));
-    }
+    text += result.saves + summarize_earlier(output);
     for (const std::string& remark : result.remarks) text += "\n" + remark;
     if (result.totals.events != 0) text += "\n" + next_step(output);
     tell_user(text);

@@ -76,6 +76,9 @@ void RecordArguments::add_selection_options(Command& command) {
          if (path.empty()) fail_usage("the path is empty");
          wanted_.output = path;
        }});
+  command.options.push_back({"--replace", "",
+                             "Delete an earlier recording there, and do not keep it as PATH.old",
+                             [this](Text) { wanted_.replace = true; }});
   command.options.push_back({"-u", "GLOB", "Program events to include (default: all)",
                              [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
   command.options.push_back({"-x", "GLOB", "Program events to leave out",

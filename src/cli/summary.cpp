@@ -2,7 +2,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
+#include "base/shell.h"
 #include "base/units.h"
+#include "capture/machine.h"
 #include "capture/output_place.h"
 #include "recording/manifest.h"
 
@@ -33,6 +36,20 @@ std::string summarize(const Totals& totals, const std::string& output) {
   return fmt::format("{}, {} in {}", count_events(totals), format_size(tree_size(output)), output);
 }
 
+std::string summarize_earlier(const std::string& output) {
+  constexpr std::uint64_t kMuch = 100 << 20;
+  const std::string path = without_final_slashes(output);
+  const std::vector<std::string> earlier = earlier_recordings(path);
+  std::uint64_t size = 0;
+  for (const std::string& recording : earlier) size += tree_size(recording);
+  if (size == 0 || size < std::min(kMuch, free_bytes(directory_prefix(path) + ".") / 10)) return {};
+  return fmt::format(
+      "\n{} earlier recording{} {} in {}.old*\nRemove what you no longer need. With --replace, no "
+      "more are kept.",
+      format_count(earlier.size()), earlier.size() == 1 ? " takes" : "s take", format_size(size),
+      path);
+}
+
 std::string summarize_peers(const std::vector<PeerSummary>& peers) {
   std::string text;
   for (const auto& [record, totals, remarks] : peers) {
@@ -61,11 +78,7 @@ bool needs_attention(const PeerSummary& peer) {
 }
 
 std::string next_step(const std::string& output) {
-  const bool plain = output.find_first_of(" \t\n'\"\\$`*?[]{}()<>|&;#~!") == std::string::npos;
-  std::string word;
-  for (const char c : output) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  const std::string operand =
-      output == RecordOptions{}.output ? "" : fmt::format(" {0}{1}{0}", plain ? "" : "'", word);
+  const std::string operand = output == RecordOptions{}.output ? "" : " " + shell_word(output);
   return fmt::format("Next: weft stats{}, or weft {}{}", operand,
                      has_spans(output) ? "why" : "report", operand);
 }

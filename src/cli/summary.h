@@ -12,6 +12,9 @@ std::string count_events(const Totals& totals);
 // Those counts, and ", 18.8 KiB in trace.weft".
 std::string summarize(const Totals& totals, const std::string& output);
 
+// A further line, if the recordings that were moved aside from `output` take much room.
+std::string summarize_earlier(const std::string& output);
+
 // The command to try on a recording.
 std::string next_step(const std::string& output);
 

@@ -150,7 +150,7 @@ WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
     ended = end_span_slowly(*site);
   if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)
       [[unlikely]] {
-    request_save(&weft::ring::Header::span_requests);
+    request_save(&weft::ring::Header::span_requests, ended - began);
   }
 }
 

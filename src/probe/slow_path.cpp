@@ -240,10 +240,14 @@ std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, P
                                : deliver(session, event_class, kind, fields, size);
 }
 
-void request_save(std::atomic<std::uint32_t> ring::Header::*requests) {
+void request_save(std::atomic<std::uint32_t> ring::Header::*requests, std::uint64_t span_ticks) {
   const ErrnoKeeper keeper;
   follow_recorders();
   if (const SessionUse session{}) {
+    std::atomic<std::uint64_t>& slowest = session->header().slowest_span;
+    for (std::uint64_t seen = slowest.load(); seen < span_ticks;) {
+      if (slowest.compare_exchange_weak(seen, span_ticks)) break;
+    }
     (session->header().*requests).fetch_add(1);
     session->header().ring_doorbell();
   }

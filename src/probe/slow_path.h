@@ -9,6 +9,7 @@ namespace weft::probe {
 std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
                            std::size_t size, std::uint32_t empties = 0);
 
-void request_save(std::atomic<std::uint32_t> ring::Header::*requests);
+// `span_ticks` is the duration of the span that asks, if one does.
+void request_save(std::atomic<std::uint32_t> ring::Header::*requests, std::uint64_t span_ticks = 0);
 
 }  // namespace weft::probe

@@ -39,6 +39,7 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
     if (!options_.is_flight_recorder()) drain_ = new_drain();
   }
   if (!options_.kernel.wanted()) return;
+  schedule_->note_unwatched_history(0);
   options_.kernel.file.all_formats |= ftrace::enables_events(options_.kernel.ftrace);
   kernel_.emplace(options_.kernel,
                   KernelCapture::Plan{.clock = options_.clock,
@@ -136,9 +137,9 @@ void AgentCapture::work(int wake) {
   const bool is_warming = subjects_->segment().warm_up();
   if (options_.is_flight_recorder()) {
     if (threads_) threads_->update(is_due);
-    schedule_->collect(now_on(machine().clock));
+    schedule_->collect(machine().clock);
     if (const auto save = schedule_->due(false)) {
-      sink_.wants_save(save->trigger);
+      sink_.wants_save(save->text_for_recorder());
       if (!wanted_save_) wanted_save_ = save;
       schedule_->done(*save, true);
     }

@@ -54,7 +54,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Tier, boundaries_offset, 16, 8);
   EXPECT_PLACE(Tier, data_offset, 24, 8);
 
-  EXPECT_EQ(sizeof(Header), 55808);
+  EXPECT_EQ(sizeof(Header), 55872);
   EXPECT_PLACE(Header, layout, 0, 248);
   EXPECT_PLACE(Header, generation, 256, 8);
   EXPECT_PLACE(Header, recorder, 264, 4);
@@ -76,6 +76,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Header, ring_of_cpu, 2560, 16384);
   EXPECT_PLACE(Header, rules, 18944, 32768);
   EXPECT_PLACE(Header, recording, 51712, 4096);
+  EXPECT_PLACE(Header, slowest_span, 55808, 8);
 
   EXPECT_EQ(sizeof(Rule), 256);
   EXPECT_PLACE(Rule, kind, 0, 4);

@@ -192,13 +192,17 @@ struct Header {
   Rule rules[kMostRules];
   char recording[4096];  // its directory, for whoever finds the segment abandoned
 
+  // In clock ticks: the longest span that asked for a save since the recorder last emptied this.
+  // A program raises it before it counts its request. One of the first release leaves it alone.
+  std::atomic<std::uint64_t> slowest_span;
+
   void ring_doorbell() {
     if (doorbell.load(std::memory_order_relaxed) == 0 && doorbell.exchange(1) == 0)
       futex_wake(doorbell);
   }
 };
 static_assert(sizeof(Layout) == 248 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
-                  sizeof(Header) == 55808,
+                  sizeof(Header) == 55872,
               "shared layout: bump kLayoutVersion");
 
 // Descriptions of events. The table only grows, and processes share its entries, so a thousand
