@@ -7,7 +7,7 @@ library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libt
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
-  trace-cmd valgrind mold spin binutils zstd util-linux procps liblttng-ust-dev
+  trace-cmd valgrind mold spin binutils zstd util-linux procps sudo liblttng-ust-dev
   openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients)
 # shellcheck disable=SC2034

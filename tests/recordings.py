@@ -142,7 +142,7 @@ def named(lines, name):
 def losses(lines):
     counts = collections.Counter()
     for line in lines:
-        if line["kind"] == "lost":
+        if line["kind"] == "lost" and line["fields"]["count"] is not None:
             counts[line["fields"]["reason"]] += line["fields"]["count"]
     return dict(counts)
 
@@ -189,6 +189,9 @@ def check_with_babeltrace(recording="trace.weft", status=0):
     assert not gaps or max(gaps) - min(gaps) <= 2 + (time.monotonic_ns() >> 50)
 
     warnings = [line for line in theirs.stderr.split("\n") if line]
+    for line in named(lines, "weft:lost"):
+        if line["fields"]["count"] is None:
+            warnings.remove(next(text for text in warnings if "discarded 1 packet" in text))
     discarded = [re.match(r"WARNING: Tracer discarded (\d+) event", line) for line in warnings]
     assert all(discarded), theirs.stderr
     assert sum(int(match[1]) for match in discarded) == sum(losses(lines).values())

@@ -220,7 +220,7 @@ def test_files_that_another_user_made_first_are_not_used(public_place, trap):
         "unshare --ipc $alice ./emit 1 1 >/dev/null;"
         "unshare --ipc $alice ./emit 1 0 1000 >/dev/null & running=$!; started $!;"
         "$alice ./weft record --attach $running -- sh -c"
-        f"  'stat -c %a:%u /dev/shm/weft-rings-* /dev/shm/weft-{ALICE}-??*; ./await_events $0'"
+        f"  'stat -c %a:%u /dev/shm/weft-rings-*[!r] /dev/shm/weft-{ALICE}-??*; ./await_events $0'"
         "  $running;"
         f"find /dev/shm private -user {MALLORY} -type f -size +0; ls private"
     )
@@ -325,7 +325,7 @@ def test_a_segment_that_another_user_made_first_is_not_used(public_place):
 
 @needs_root
 @not_sanitized
-def test_a_segment_serves_no_other_user_and_no_set_uid_program(public_place):
+def test_another_user_is_recorded_but_no_set_uid_program(public_place):
     result = with_users(
         f"mkdir suid; mount -t tmpfs suid suid; install -o {ALICE} -m 4755 emit suid/emit;"
         "./weft record -o shared sh -c 'chmod 666 $WEFT_SEGMENT; exec $0 ./emit 1 5' \"$alice\";"
@@ -334,7 +334,7 @@ def test_a_segment_serves_no_other_user_and_no_set_uid_program(public_place):
         f'  \'chown {ALICE} $WEFT_SEGMENT; $0 suid/emit 1 5; $1 suid/emit 1 2\' "$mallory" "$alice"'
     )
     assert result.stdout.split() == ["5", "5", "2"]
-    assert (stats("shared")["events"], stats("suid.weft")["events"]) == (0, 2)
+    assert (stats("shared")["events"], stats("suid.weft")["events"]) == (5, 2)
 
 
 @needs_root

@@ -271,7 +271,6 @@ def test_globs():
         (["-u", "test:work", SCRIPTED], "the program never reached test:work"),
         (["-x", "*", EMIT, 1, 1], "left out every tracepoint"),
         (["true"], "true has no tracepoints"),
-        (["env", "-u", "WEFT_SEGMENT", EMIT, 1, 1], "without $WEFT_SEGMENT"),
         ([SCRIPTED], "reached no tracepoint"),
     ],
 )
@@ -378,15 +377,6 @@ def test_a_recorder_that_is_held_up_as_the_duration_passes_keeps_the_commands_fa
         wait_until(lambda: not Path("armed").exists(), "the recorder to look")
         session.start("exit 7")
         assert session.process.wait(120) == 7 and Path("stepped").exists()
-
-
-def test_a_traced_process_that_outlives_the_command_is_reported():
-    os.mkfifo("input")
-    daemon = f"{SCRIPTED} <>input >answer 2>&1 & echo tick 1 >input;"
-    summary = record("-q", "sh", "-c", daemon + "until [ -s answer ]; do sleep 0.01; done").stderr
-    Path("input").write_text("exit 0\n")
-    assert "runs on unrecorded" in summary and total() == 1
-    assert record("-q", "sh", "-c", f"{EMIT} 1 1 & wait").stderr == ""
 
 
 @not_sanitized

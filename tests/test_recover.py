@@ -45,8 +45,9 @@ def test_recover_adds_what_was_still_in_memory(mode, buffers):
         assert "weft recover" in weft("report", status=3).stderr
         assert "20,012 events, 0 lost" in weft("recover").stderr
         session.do("tick 100000")  # unrecorded, and unharmed
-    lines = check_with_babeltrace()
+    *lines, rest = check_with_babeltrace()
     assert numbers(lines) == list(range(20010))
+    assert rest["fields"] == {"count": None, "reason": "no_ring"}
     assert (lines[0]["comm"], lines[-1]["comm"]) == ("scripted", "name2")
     assert not segment.exists()
     assert "finished already" in weft("recover").stderr

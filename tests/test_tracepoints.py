@@ -164,8 +164,16 @@ def test_a_program_linked_with_mold_has_per_cpu_rings():
 def test_the_library_exports_what_was_released_and_no_more():
     listed = run("nm", "--dynamic", "--defined-only", BUILD / "lib/libweft.so").stdout
     assert [" ".join(line.split()[1:]) for line in listed.splitlines()] == [
+        "W mlockall",
         "W prctl",
+        "W prlimit",
+        "W prlimit64",
         "W pthread_setname_np",
+        "T setresuid",
+        "T setreuid",
+        "W setrlimit",
+        "W setrlimit64",
+        "T setuid",
         "T weft_end_span_",
         "D weft_generation_",
         "T weft_printf_",

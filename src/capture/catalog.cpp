@@ -25,10 +25,6 @@ struct RawEntry {
   std::string text;
 };
 
-ring::DescriptionTable table_of(const SegmentFile& segment) {
-  return {segment.at(0), segment.layout()};
-}
-
 std::string name_in(const RawEntry& entry) {
   return entry.text.substr(1, entry.text.find(' ', 1) - 1);
 }
@@ -154,7 +150,7 @@ std::uint32_t element_size(int type) {
 }
 
 void Catalog::update() {
-  const ring::DescriptionTable table = table_of(segment_);
+  const ring::DescriptionTable table = segment_.descriptions();
   ring::EntryCopy copy;
   table.for_each_id([&](std::uint32_t id) {
     if ((id < shapes_.size() && shapes_[id].known) || !table.read(id, copy)) return;
@@ -172,8 +168,10 @@ void Catalog::update() {
 
 std::vector<std::string> Catalog::names_reached() const {
   std::set<std::string> names;
-  table_of(segment_).for_each_entry(
-      [&](const ring::EntryCopy& copy) { names.insert(name_in(RawEntry(copy))); });
+  for (const SegmentFile* part : segment_.parts()) {
+    part->descriptions().for_each_entry(
+        [&](const ring::EntryCopy& copy) { names.insert(name_in(RawEntry(copy))); });
+  }
   return {names.begin(), names.end()};
 }
 

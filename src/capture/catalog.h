@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "capture/segment_file.h"
 
 namespace weft {
@@ -42,6 +43,15 @@ class Catalog {
     bool known = false;
     std::uint32_t fixed = 0;
     std::vector<Sequence> sequences;
+
+    // Moves `at` past the sequences of an event, or past `end`.
+    void skip_sequences(const std::uint8_t* data, std::size_t& at, std::size_t end) const {
+      for (const Sequence& sequence : sequences) {
+        if (at > end) return;
+        at += 2 + std::size_t{load<std::uint16_t>(data + at)} * sequence.element_size +
+              sequence.fixed_after;
+      }
+    }
   };
 
   explicit Catalog(const SegmentFile& segment) : segment_(segment) {}

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "capture/family.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -19,7 +20,10 @@ namespace {
   words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
-  if (!segment.empty()) ::setenv(ring::kSegmentVariable, segment.c_str(), 1);
+  if (!segment.empty()) {
+    ::setenv(ring::kSegmentVariable, segment.c_str(), 1);
+    mark_as_launched();
+  }
   int code = account.become() ? 0 : errno;
   char go = 0;
   if (TEMP_FAILURE_RETRY(::read(channel, &go, 1)) != 1) ::_exit(125);

@@ -4,7 +4,8 @@
 
 namespace weft {
 
-Doorbell::Doorbell(ring::Header& header) : header_(header) {
+Doorbell::Doorbell(ring::Header& header, std::function<void()> forward)
+    : header_(header), forward_(std::move(forward)) {
   thread_ = std::thread([this] { listen(); });
   listening_.wait(false);
 }
@@ -31,7 +32,7 @@ void Doorbell::listen() {
 
   while (!stopping_) {
     ring::futex_wait(header_.doorbell, 0, 1000);
-    if (header_.doorbell.exchange(0) != 0) rung_.raise();
+    if (header_.doorbell.exchange(0) != 0) forward_ ? forward_() : rung_.raise();
   }
 }
 

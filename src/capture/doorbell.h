@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <thread>
 
 #include "base/flag.h"
@@ -12,7 +13,8 @@ namespace weft {
 // sign of life: when it ends, for any reason, the kernel marks Header::recorder.
 class Doorbell {
  public:
-  explicit Doorbell(ring::Header& header);
+  // With `forward`, its thread calls that at each ring, and fd() stays quiet.
+  explicit Doorbell(ring::Header& header, std::function<void()> forward = {});
   ~Doorbell();
 
   int fd() const { return rung_.fd(); }
@@ -22,6 +24,7 @@ class Doorbell {
   void listen();
 
   ring::Header& header_;
+  std::function<void()> forward_;
   Flag rung_;
   robust_list_head robust_head_{};
   robust_list robust_entry_{};

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capture/run_check.h"
+#include "capture/absences.h"
 #include "ring/event_header.h"
 
 namespace weft {
@@ -26,6 +26,7 @@ Drain::Drain(const SegmentFile& segment, Catalog& catalog, PacketSink& sink, std
   if (const std::optional<PacketNote> last = sink.last_note(kNoRing)) {
     no_ring_count_ = last->ring_lost;
     no_ring_since_ = last->end_time;
+    absences_ = static_cast<std::uint32_t>(last->ring_events);
   }
 }
 
@@ -117,17 +118,23 @@ bool Drain::read_one_run(Lane& lane) {
   return run.has_value();
 }
 
+Verdict Drain::check(Lane& lane, const ring::Run& run, std::uint64_t& time) {
+  if (const SegmentFile& part = segment_.part_of(lane.id.ring); &part != &segment_) {
+    AnnexTranslator& translator = translators_.try_emplace(&part, part, segment_).first->second;
+    const Verdict verdict = translator.translate(buffer_.data(), run.size);
+    if (verdict != Verdict::sound) return verdict;
+  }
+  const Verdict verdict = check_run(run, buffer_.data(), catalog_, time, latest_, packets_);
+  if (verdict != Verdict::unknown_id) return verdict;
+  catalog_.update();
+  return check_run(run, buffer_.data(), catalog_, time, latest_, packets_);
+}
+
 void Drain::write_run(Lane& lane, const ring::Run& run) {
   std::uint64_t time = std::max(lane.time, run.base_time.value_or(0));
   if (run.base_time) lane.adrift = time > latest_;
-  Verdict verdict = Verdict::damaged;
   std::uint64_t last_time = time;
-  if (!lane.adrift)
-    verdict = check_run(run, buffer_.data(), catalog_, last_time, latest_, packets_);
-  if (verdict == Verdict::unknown_id) {
-    catalog_.update();
-    verdict = check_run(run, buffer_.data(), catalog_, last_time, latest_, packets_);
-  }
+  const Verdict verdict = lane.adrift ? Verdict::damaged : check(lane, run, last_time);
   const bool sound =
       verdict == Verdict::sound && (packets_.empty() || is_possible(packets_[0].begin));
   sink_.describe(catalog_);
@@ -140,7 +147,7 @@ void Drain::write_run(Lane& lane, const ring::Run& run) {
   if (!sound) {
     lane.adrift = true;
     const std::uint64_t most = run.size / ring::kCompactHeaderSize;
-    write_loss(lane, LossReason::damaged,
+    write_loss(lane, verdict == Verdict::no_id_left ? LossReason::unknown : LossReason::damaged,
                std::max<std::uint64_t>(run.size != 0, std::min<std::uint64_t>(run.events, most)),
                time, lane.reader.position());
     return;
@@ -186,6 +193,7 @@ void Drain::write_last_losses(Lane& lane) {
 
 void Drain::write_no_ring_losses() {
   const std::uint64_t checked_at = now_();
+  segment_.gather_from_annexes();
   const std::uint64_t total = segment_.header().lost_no_ring.load();
   const std::uint64_t count = total - std::exchange(no_ring_count_, total);
   latest_ = now_() + kClockSlack;
@@ -194,18 +202,19 @@ void Drain::write_no_ring_losses() {
     write_stray_loss(possible ? LossReason::no_ring : LossReason::damaged, possible ? count : 1,
                      segment_.header().lost_no_ring_at.load());
   }
+  for (const AbsentProcess& process : absences_after(segment_, absences_)) {
+    absences_ = process.count;
+    const auto noticed = static_cast<std::uint64_t>(process.who.from);
+    if (is_possible(noticed)) no_ring_since_ = std::max(no_ring_since_, noticed);
+    write_stray_loss(LossReason::no_ring, 0, noticed, process.who.key);
+  }
+  if (segment_.is_spoiled() && !std::exchange(noted_spoiled_, true))
+    write_stray_loss(LossReason::damaged, 1, 0);
   no_ring_since_ = std::max(no_ring_since_, checked_at);
 }
 
-void Drain::note_damage() {
-  write_stray_loss(LossReason::damaged, 1, 0);
-}
-
-void Drain::note_missing_process() {
-  write_stray_loss(LossReason::no_ring, 0, 0);
-}
-
-void Drain::write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until) {
+void Drain::write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until,
+                             std::uint32_t process) {
   const std::uint64_t end = is_possible(until) ? std::max(no_ring_since_, until) : no_ring_since_;
   const std::uint64_t begin =
       overwrites_ ? std::clamp(oldest_time_, no_ring_since_, end) : no_ring_since_;
@@ -213,7 +222,8 @@ void Drain::write_stray_loss(LossReason reason, std::uint64_t count, std::uint64
                          .end = end,
                          .lost = count,
                          .reason = reason,
-                         .read_up_to = {.lost = no_ring_count_}});
+                         .suspect = process,
+                         .read_up_to = {.events = absences_, .lost = no_ring_count_}});
   no_ring_since_ = end;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "capture/annex_translator.h"
 #include "capture/catalog.h"
 #include "capture/packet.h"
 #include "ring/reader.h"
@@ -30,15 +31,11 @@ class Drain {
   // For a reader that takes each ring at its own pace: reads one more run, or else the losses that
   // no event has followed. Returns false if there was no run.
   bool step(std::uint32_t ring);
+  // Losses that belong to no ring: of threads that found none, and of whole processes.
   void write_no_ring_losses();
 
   // From now on, no restartable sequence that starts commits an event earlier than `time`.
   void publish_floor(std::uint64_t time) const;
-
-  // Counts one event as damaged, for damage outside the rings.
-  void note_damage();
-  // Marks a loss of unknown size.
-  void note_missing_process();
 
  private:
   struct Lane {
@@ -56,7 +53,9 @@ class Drain {
   void write_loss(Lane& lane, LossReason reason, std::uint64_t count, std::uint64_t until,
                   const ring::Position& position);
   void write_last_losses(Lane& lane);
-  void write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until);
+  Verdict check(Lane& lane, const ring::Run& run, std::uint64_t& time);
+  void write_stray_loss(LossReason reason, std::uint64_t count, std::uint64_t until,
+                        std::uint32_t process = 0);
   std::uint64_t find_oldest_time(const std::vector<Lane*>& lanes);
   bool is_possible(std::uint64_t time) const { return time >= earliest_ && time <= latest_; }
   bool is_possible_count(std::uint64_t count) const;
@@ -71,6 +70,9 @@ class Drain {
   std::uint64_t oldest_time_ = 0;  // in a flight recorder's rings
   std::uint64_t no_ring_count_ = 0;
   std::uint64_t no_ring_since_;
+  std::uint32_t absences_ = 0;
+  bool noted_spoiled_ = false;
+  std::map<const SegmentFile*, AnnexTranslator> translators_;
   std::map<std::uint32_t, Lane> lanes_;
   std::vector<std::uint8_t> buffer_;
   std::vector<PacketContent> packets_;

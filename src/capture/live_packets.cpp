@@ -1,5 +1,7 @@
 #include "capture/live_packets.h"
 
+#include "event/suspect.h"
+
 #include <cstring>
 
 namespace weft {
@@ -55,7 +57,7 @@ bool LivePackets::read(Batch& batch, std::size_t limit) {
     if (!next.bytes) {
       give_loss(batch, clock_.at(content.begin), clock_.at(content.end), content.reason,
                 content.lost != 0 ? std::optional(content.lost) : std::nullopt);
-      batch.events[0].detail = content.suspect;
+      set_suspect(batch.events[0], content.suspect);
       return true;
     }
     open_ = trace_.read_packet(stream, std::move(next.bytes), next.size(), clock_.time_options());

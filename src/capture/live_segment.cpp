@@ -88,20 +88,21 @@ void write_rules(const ProgramOptions& options, const RecordingClock& clock, rin
 }  // namespace
 
 LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
-                         const RecordingClock& clock) {
+                         const RecordingClock& clock)
+    : directory_(place.directory) {
   sweep_segments(place.directory);
-  const bool per_cpu = options.records_programs() && !options.program.per_thread && has_rseq();
-  const std::vector<int> cpus = per_cpu ? place.cpus : std::vector<int>{};
-  if (options.records_programs()) memory_ = choose_memory(options.program, place, cpus.size());
+  if (options.records_programs() && !options.program.per_thread && has_rseq()) cpus_ = place.cpus;
+  if (options.records_programs()) memory_ = choose_memory(options.program, place, cpus_.size());
 
-  ring::Layout layout = plan_rings(memory_, cpus.size());
+  ring::Layout layout = plan_rings(memory_, cpus_.size());
   if (options.program.first_release_types) layout.takes_tagged_text = layout.more_ids = 0;
   layout.token = random_token();
   layout.clock = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
   layout.when_full = options.program.when_full;
   layout.pid_namespace = pid_namespace_of(0);
   try {
-    file_ = SegmentFile::create(place.directory, layout, cpus, place.uid);
+    file_ = SegmentFile::create(directory_ + "/" + segment_name(layout.token), layout, cpus_,
+                                place.uid);
   } catch (const SystemError& error) {
     fail("{}\nweft needs {} in {} for its rings; --memory sets how much.", error.what(),
          format_size(layout.size), ring::kSharedDirectory);
@@ -112,7 +113,38 @@ LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
     file_->remove();
     throw;
   }
-  warmed_.resize(layout.ring_count());
+}
+
+const SegmentFile& LiveSegment::rings_for(uid_t user, std::uint64_t room) {
+  const SegmentFile* best = nullptr;
+  for (const SegmentFile* part : file_->parts()) {
+    if (part->owner() != user || part->layout().size > room) continue;
+    if (best == nullptr || part->layout().size > best->layout().size) best = part;
+  }
+  const ring::Layout& main = file_->layout();
+  // Half is left for the programs.
+  const std::uint64_t size =
+      std::min({room, main.size, free_bytes(directory_) / 2, available_memory() / 2});
+  if (best != nullptr && best->layout().size >= size / 4) return *best;
+  if (std::min(room, free_bytes(directory_)) < kSmallestSegment) fail("no room for an annex");
+
+  ring::Layout layout = plan_rings_within(size, cpus_.size());
+  if (layout.ring_count() > SegmentFile::kMostAnnexRings) layout = plan_rings_within(size, 0);
+  layout.token = main.token;
+  layout.clock = main.clock;
+  layout.when_full = main.when_full;
+  layout.pid_namespace = main.pid_namespace;
+  layout.takes_tagged_text = main.takes_tagged_text;
+  const bool per_cpu = layout.tiers[ring::kCpuTier].rings != 0;
+  const SegmentFile& annex = file_->add_annex(layout, per_cpu ? cpus_ : std::vector<int>(), user);
+  for (std::size_t i = 0; i < ring::kMostRules; ++i) {
+    const ring::Rule& rule = file_->header().rules[i];
+    ring::Rule& copy = annex.header().rules[i];
+    copy.kind = rule.kind;
+    copy.longest = rule.longest;
+    std::ranges::copy(rule.glob, copy.glob);
+  }
+  return annex;
 }
 
 LiveSegment::~LiveSegment() {
@@ -123,21 +155,19 @@ LiveSegment::~LiveSegment() {
 // A writer's read fault then maps sixteen pages at once, and finds them already cleared.
 bool LiveSegment::warm_up() {
   bool more = false;
-  for (const int index : {ring::kCpuTier, ring::kLargeTier}) {
-    const ring::Tier& tier = file_->layout().tiers[index];
-    for (std::uint32_t ring = tier.first_ring; tier.has(ring) && tier.ring_size() >= kMiB; ++ring) {
-      std::uint32_t& warmed = warmed_[ring];
-      if (warmed >= tier.ring_size()) continue;
-      const ring::View view = file_->view(ring);
-      const ring::Cursor cursor{view.ring->commit.load(std::memory_order_relaxed)};
-      if (!view.holds(cursor) || (view.slot(cursor) == 0 && cursor.lap() == 0)) continue;
-      warmed = cursor.lap() != 0 ? view.size
-                                 : std::max(warmed, (view.slot(cursor) + 1) * (view.mask + 1));
-      const std::uint32_t step = std::min<std::uint32_t>(view.size - warmed, 2 * kMiB);
-      ::madvise(view.data + warmed, step, MADV_POPULATE_WRITE);
-      warmed += step;
-      more |= warmed < view.size;
-    }
+  for (const std::uint32_t ring : file_->rings_in_use()) {
+    const ring::View view = file_->view(ring);
+    if (view.size < kMiB) continue;
+    std::uint32_t& warmed = warmed_[ring];
+    if (warmed >= view.size) continue;
+    const ring::Cursor cursor{view.ring->commit.load(std::memory_order_relaxed)};
+    if (!view.holds(cursor) || (view.slot(cursor) == 0 && cursor.lap() == 0)) continue;
+    warmed =
+        cursor.lap() != 0 ? view.size : std::max(warmed, (view.slot(cursor) + 1) * (view.mask + 1));
+    const std::uint32_t step = std::min<std::uint32_t>(view.size - warmed, 2 * kMiB);
+    ::madvise(view.data + warmed, step, MADV_POPULATE_WRITE);
+    warmed += step;
+    more |= warmed < view.size;
   }
   return more;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,6 +28,10 @@ class LiveSegment {
   const SegmentFile* operator->() const { return file_.get(); }
   std::uint64_t ring_memory() const { return memory_; }
 
+  // The segment of that user which fits in `room` bytes of addresses; makes an annex if there is
+  // none. Only one thread may call this.
+  const SegmentFile& rings_for(uid_t user, std::uint64_t room);
+
   // Leaves the segment in memory, as a killed recorder would.
   void leave_for_recovery() { left_ = true; }
 
@@ -34,10 +39,12 @@ class LiveSegment {
   bool warm_up();
 
  private:
+  const std::string directory_;
+  std::vector<int> cpus_;  // those with a ring
   std::uint64_t memory_ = 0;
   bool left_ = false;
   std::unique_ptr<SegmentFile> file_;
-  std::vector<std::uint32_t> warmed_;  // bytes, by ring
+  std::map<std::uint32_t, std::uint32_t> warmed_;  // bytes, by ring
 };
 
 }  // namespace weft

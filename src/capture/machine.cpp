@@ -94,6 +94,11 @@ long status_number(const std::string& status, const std::string& key, int column
   return number;
 }
 
+bool proc_is_ours() {
+  char link[16] = {};
+  return ::readlink("/proc/self", link, sizeof link - 1) > 0 && link == std::to_string(::getpid());
+}
+
 bool has_rseq() {
   return ring::find_rseq_area() != 0;
 }

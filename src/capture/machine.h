@@ -22,6 +22,8 @@ std::uint64_t pid_namespace_of(pid_t pid);
 // The last number of a line of /proc/.../status, or the one at `column`; -1 if there is none.
 long status_number(const std::string& status, const std::string& key, int column = -1);
 
+// Whether /proc numbers processes as this one does.
+bool proc_is_ours();
 bool has_rseq();
 std::uint64_t free_bytes(const std::string& directory);
 // What the machine has available, or the limit of this process's cgroup if that is less.

@@ -3,9 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cstring>
-
 #include "base/error.h"
+#include "capture/absences.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 
@@ -89,10 +88,6 @@ Totals ProgramCapture::write_history(const std::string& directory, const Manifes
 }
 
 Totals ProgramCapture::finish() {
-  const ring::Header& header = segment_.header();
-  // A program whose copy of either is wrong stops recording, or never starts.
-  const bool spoiled = !segment_.is_open() ||
-                       std::memcmp(&header.layout, &segment_.layout(), sizeof header.layout) != 0;
   segment_.close();
   log_threads(false);
   const bool only_in_memory = !trace_;
@@ -103,8 +98,6 @@ Totals ProgramCapture::finish() {
     drain_.emplace(drain_into(*trace_));
   }
   drain_->run(Drain::Reach::final);
-  if (spoiled) drain_->note_damage();
-  if (misses_a_process()) drain_->note_missing_process();
   ::unlink((directory_ + kBallastFile).c_str());
   return only_in_memory ? finish_or_throw(*trace_) : trace_->finish();
 }
@@ -120,7 +113,12 @@ Totals recover_program_events(const SegmentFile* segment, const std::string& dir
 
   std::size_t bad_lines = 0;
   std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);
-  add_names_left_in(*segment, threads);
+  collect_absences(*segment);
+  if (!manifest.command.empty() && segment->has_programs())
+    note_absence(*segment, ring::Absence::outlives, 0, "");
+  std::uint32_t absences = 0;
+  add_names_of_absent(*segment, absences, threads);
+  for (const SegmentFile* part : segment->parts()) add_names_left_in(*part, threads);
   replace_threads(directory, threads);
 
   // After a reboot the clock says nothing about these events, so only absurd times are refused.

@@ -31,8 +31,6 @@ class ProgramCapture {
   Totals write_history(const std::string& directory, const Manifest& manifest);
   // A flight recorder throws if the disk fails, and `recover` can go on from there.
   Totals finish();
-  // True if a process could not map the rings, so that its events were not even counted.
-  bool misses_a_process() const { return segment_.header().join_errno != 0; }
 
   // Why the disk takes no more; later events are counted as lost.
   std::optional<std::string> failure() const { return trace_ ? trace_->failure() : std::nullopt; }

@@ -186,6 +186,7 @@ class Recorder {
   }
 
   void finish() {
+    subjects_.close();
     if (options_.is_flight_recorder()) save_if_due(true);
     if (peers_) stop_peers(*peers_);
     if (kernel_) kernel_->stop();
@@ -206,7 +207,7 @@ class Recorder {
     if (failed_saves_ != 0)
       result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
     if (late_saves_ != 0) result_.remarks.push_back(remark_on_late_saves(late_saves_));
-    result_.command_status = subjects_.conclude(result_.remarks);
+    result_.command_status = subjects_.status();
   }
 
   // The host's kernel events should span a guest's, to show when its vCPUs ran.
@@ -245,7 +246,7 @@ class Recorder {
 
   void finish_programs() {
     const Totals totals = write_last_events();
-    result_.lost_uncounted = program_->misses_a_process();
+    result_.lost_uncounted = segment_->absences().count != 0;
     result_.totals += totals;
     result_.remarks = remarks_on_selection(options_, *segment_, program_->catalog(), totals);
     if (auto remark = program_->threads().remark_on_forgotten(totals.lowest))

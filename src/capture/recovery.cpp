@@ -2,8 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/error.h"
 #include "base/path.h"
+#include "capture/absences.h"
 #include "capture/account.h"
 #include "capture/finishing.h"
 #include "capture/machine.h"
@@ -159,6 +163,8 @@ std::optional<Recovery> recover_recording(const std::string& output) {
   recovery.peers = recover_peers(directory);
   if (!recovery.peers.empty())
     recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);
+  if (segment)
+    std::ranges::move(remarks_on_absences(*segment), std::back_inserter(recovery.remarks));
 
   if (!is_dat_name(output)) write_finished_manifest(directory, manifest, recovery.totals);
   for (const PeerSummary& peer : recovery.peers) recovery.totals += peer.totals;

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <system_error>
+#include <iterator>
 
 #include "base/error.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/absences.h"
 #include "capture/ring_plan.h"
 #include "capture/site_notes.h"
 #include "capture/thread_notes.h"
@@ -71,14 +72,13 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   if (has_sites) {
     return fmt::format(
         "no program events: {} has tracepoints, but did not join the recording\nA set-uid program "
-        "never does. Others must keep their user, {} and ${}.",
-        options.command[0], ring::kSharedDirectory, ring::kSegmentVariable);
+        "never does.",
+        options.command[0]);
   }
   return fmt::format(
       "no program events: {} has no tracepoints, and started no program that has\nAdd some from "
-      "<weft/trace.h>, and link with libweft.\nA program that is started as another user, or "
-      "without ${}, is not recorded.",
-      options.command[0], ring::kSegmentVariable);
+      "<weft/trace.h>, and link with libweft.",
+      options.command[0]);
 }
 
 std::string memory_option(std::uint64_t bytes) {
@@ -114,16 +114,22 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
     for (const SiteNote& site : sites) names.push_back(site.name);
     for (const auto& [option, glob] : unmatched)
       remarks.push_back(remark_on_glob(option, glob, names));
-    if (empty && header.join_errno == 0)
+    if (empty && segment.absences().count == 0)
       remarks.push_back(why_no_events(options, header, reached_any, !sites.empty()));
   }
-  if (const int code = static_cast<int>(header.join_errno.load()); code != 0) {
-    remarks.push_back(
-        fmt::format("a process could not map the rings, and its events are missing: {}\nLower "
-                    "--memory, or raise its limit on address space (ulimit -v).",
-                    std::generic_category().message(code)));
+  std::ranges::move(remarks_on_absences(segment), std::back_inserter(remarks));
+  std::uint64_t lost = 0;
+  bool has_small_rings = false;
+  for (const SegmentFile* part : segment.parts()) {
+    lost += lost_thread_names(*part);
+    has_small_rings |= part->layout().size < segment.layout().size / 2;
   }
-  if (const std::uint64_t lost = lost_thread_names(segment); lost != 0) {
+  if (has_small_rings && totals.all_lost() != totals.lost_to(LossReason::overwritten)) {
+    remarks.emplace_back(
+        "some processes had smaller rings, to fit their limit on address space or /dev/shm\nRaise "
+        "that limit (ulimit -v): --memory alone does not enlarge them.");
+  }
+  if (lost != 0) {
     remarks.push_back(
         fmt::format("{} of the threads' names came faster than weft could take them, so some "
                     "events lack their names\nA larger --memory holds more; --when-full block "

@@ -7,16 +7,6 @@
 namespace weft {
 namespace {
 
-// Moves `at` past the sequences of an event, or past `end`.
-void skip_sequences(const Catalog::Shape& shape, const std::uint8_t* data, std::size_t& at,
-                    std::size_t end) {
-  for (const Catalog::Shape::Sequence& sequence : shape.sequences) {
-    if (at > end) return;
-    at += 2 + std::size_t{load<std::uint16_t>(data + at)} * sequence.element_size +
-          sequence.fixed_after;
-  }
-}
-
 // Takes events up to the run's end, or up to one that is no described event in order.
 PacketContent take_events(const std::uint8_t* data, std::size_t& offset, std::size_t end,
                           const std::vector<Catalog::Shape>& by_id, std::uint64_t& last_time) {
@@ -35,7 +25,7 @@ PacketContent take_events(const std::uint8_t* data, std::size_t& offset, std::si
     if (!shape.known) [[unlikely]]
       break;
     at += header.size + shape.fixed;
-    skip_sequences(shape, data, at, end);
+    shape.skip_sequences(data, at, end);
     time = header.time;
     ++events;
     if (header.id >= ring::kCompactIds || !shape.sequences.empty()) continue;

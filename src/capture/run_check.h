@@ -12,7 +12,7 @@ namespace weft {
 // length is checked.
 inline constexpr std::size_t kRunSlack = 32;
 
-enum class Verdict : std::uint8_t { sound, unknown_id, damaged };
+enum class Verdict : std::uint8_t { sound, unknown_id, no_id_left, damaged };
 
 // Walks a run once to check its ids, lengths, count and times, and cuts it into packets at the
 // markers of lost events. Times must lie in [time, latest]; `time` becomes the last one.

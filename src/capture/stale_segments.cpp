@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/shell.h"
 #include "base/units.h"
+#include "capture/absences.h"
 #include "capture/output_place.h"
 #include "recording/manifest.h"
 
@@ -48,14 +49,6 @@ std::optional<std::string> find_recording(const SegmentFile& segment) {
 // An agent's and a live command's belong to no recording, and one of the kernel alone has no rings.
 bool can_be_recovered(const SegmentFile& segment) {
   return segment.recording().starts_with('/') && segment.layout().ring_count() != 0;
-}
-
-bool has_data_beside(const SegmentFile& segment) {
-  const std::string parent = directory_prefix(segment.path());
-  const std::string prefix = fmt::format("{}.", last_component(segment.path()));
-  return std::ranges::any_of(list_directory(parent), [&](const std::string& name) {
-    return name.starts_with(prefix) && tree_size(parent + name) != 0;
-  });
 }
 
 void copy_sparsely(const SegmentFile& segment, const std::string& path) {
@@ -101,7 +94,7 @@ void sweep_segment(const std::string& path) {
     segment = SegmentFile::open(path);
   } catch (const Error&) {
     if (!is_abandoned_stub(path, status)) return;
-    ::unlink((path + ring::kPidSocketSuffix).c_str());
+    for (const std::string& beside : paths_beside(path)) ::unlink(beside.c_str());
     ::unlink(path.c_str());
     return;
   }
@@ -145,7 +138,9 @@ void retire_segment(const SegmentFile& segment) {
   segment.close();
   if (can_be_recovered(segment)) {
     const std::optional<std::string> directory = find_recording(segment);
-    if (!directory || has_data_beside(segment)) return;
+    // Annexes are other users' files, so they stay where they are.
+    if (!directory || segment.parts().size() > 1) return;
+    collect_absences(segment);
     copy_sparsely(segment, *directory + kRetiredSegmentFile);
   }
   segment.remove();

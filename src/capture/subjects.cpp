@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "capture/absences.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 #include "capture/save_shelf.h"
@@ -59,7 +60,15 @@ Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
       segment_(options, segment_place(), manifest_.clock),
       child_(fork_command()),
       relay_(child_ ? std::make_unique<SignalRelay>(*child_, options.command) : nullptr),
-      doorbell_(segment_->header()) {}
+      doorbell_(segment_->header()),
+      family_(command_joins() ? command_pid() : 0, segment_->path()) {
+  if (options.records_programs()) door_.emplace(segment_, family_);
+}
+
+bool Subjects::command_joins() const {
+  return !options_.command.empty() && options_.records_programs() &&
+         (!attachment_ || attachment_->shares_our_directory());
+}
 
 LiveSegment::Place Subjects::segment_place() const {
   if (attachment_)
@@ -70,10 +79,8 @@ LiveSegment::Place Subjects::segment_place() const {
 // Before any thread exists, so that the child may allocate.
 std::unique_ptr<Child> Subjects::fork_command() const {
   if (options_.command.empty()) return nullptr;
-  const bool joins =
-      options_.records_programs() && (!attachment_ || attachment_->shares_our_directory());
-  return std::make_unique<Child>(options_.command, joins ? segment_->path() : "", account_,
-                                 signals_);
+  return std::make_unique<Child>(options_.command, command_joins() ? segment_->path() : "",
+                                 account_, signals_);
 }
 
 std::string Subjects::public_segment_path() const {
@@ -91,7 +98,7 @@ void Subjects::start() {
 
 Subjects::Woken Subjects::wait(std::int64_t ns, std::vector<pollfd>& more) {
   const std::int64_t now = monotonic_ns();
-  for (const std::int64_t due : {duration_ends_, give_up_at_}) {
+  for (const std::int64_t due : {duration_ends_, give_up_at_, next_look_}) {
     if (due > now) ns = std::min(ns, due - now);
   }
   if (relay_) ns = std::min(ns, relay_->patience_ns());
@@ -160,7 +167,6 @@ void Subjects::note_end_of_command() {
 }
 
 void Subjects::interrupt(std::int64_t now) {
-  asked_at_ = std::min(asked_at_, now);
   last_interrupted_at_ = now;
   interrupted_at_ = interrupted_at_.value_or(now);
 }
@@ -169,7 +175,6 @@ void Subjects::interrupt(std::int64_t now) {
 void Subjects::terminate_command(std::int64_t grace) {
   if (child_) child_->signal(SIGTERM);
   const std::int64_t now = monotonic_ns();
-  asked_at_ = std::min(asked_at_, now);
   give_up_at_ = std::min(give_up_at_, now + grace);
   ended_by_weft_ = true;
 }
@@ -185,7 +190,7 @@ bool Subjects::has_ended() {
   const std::int64_t now = monotonic_ns();
   if (child_ && child_->status()) {
     note_end_of_command();
-    return true;
+    return !follows_leftovers(now);
   }
   if (now >= duration_ends_) {
     duration_ends_ = kNever;
@@ -195,17 +200,38 @@ bool Subjects::has_ended() {
   return give_up_at_ != kNever || (attachment_ && attachment_->all_ended());
 }
 
-int Subjects::conclude(std::vector<std::string>& remarks) {
-  if (!child_) return 0;
-  if (!child_->status()) {
-    remarks.push_back(fmt::format("{} (pid {}) did not end when told to, and runs on unrecorded",
-                                  options_.command[0], child_->pid()));
-  } else if (!attachment_ && asked_at_ == kNever && segment_->has_programs()) {
-    remarks.push_back(
-        fmt::format("{} has ended, but a traced process that it started runs on unrecorded\nKeep "
-                    "that process in the foreground, or record it with --attach.",
-                    options_.command[0]));
+// A process that is about to end too, as the last of a pipeline is, gets a moment to do so.
+bool Subjects::follows_leftovers(std::int64_t now) {
+  constexpr std::int64_t kMoment = 250'000'000;
+  command_ended_at_ = std::min(command_ended_at_, now);
+  const std::int64_t waited = now - command_ended_at_;
+  const bool is_timed =
+      duration_ends_ != kNever && now < duration_ends_ && give_up_at_ == kNever && !interrupted_at_;
+  if (!is_timed && waited >= kMoment) return false;
+  if (now >= next_look_) {
+    has_leftovers_ = !family_.members().empty() || (!attachment_ && segment_->has_programs());
+    next_look_ = now + std::clamp(waited / 4, kMoment / 100, kMoment);
   }
+  return has_leftovers_;
+}
+
+void Subjects::close() {
+  if (!door_ || std::exchange(is_closed_, true)) return;
+  if (child_ && (has_leftovers_ || !child_->status())) {
+    const std::vector<Family::Process> members = family_.members();
+    for (const Family::Process& process : members) {
+      const bool is_command = process.pid == child_->pid() && !child_->status();
+      note_absence(*segment_, is_command ? ring::Absence::ignores_end : ring::Absence::outlives,
+                   process.pid, process.comm);
+    }
+    if (members.empty() && !attachment_ && segment_->has_programs())
+      note_absence(*segment_, ring::Absence::outlives, 0, "");
+  }
+  door_->close();
+}
+
+int Subjects::status() {
+  if (!child_) return 0;
   return ended_by_weft_ ? 0 : child_->status().value_or(128 + ending_signal_);
 }
 

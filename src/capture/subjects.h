@@ -10,7 +10,9 @@
 
 #include "capture/attachment.h"
 #include "capture/child.h"
+#include "capture/door.h"
 #include "capture/doorbell.h"
+#include "capture/family.h"
 #include "capture/live_segment.h"
 #include "capture/signal_relay.h"
 
@@ -57,14 +59,18 @@ class Subjects {
   // The same for the latest, or 0.
   std::int64_t last_interrupted_at() const { return last_interrupted_at_; }
 
-  // Once it has ended: the status to exit with. Adds a remark if the command runs on.
-  int conclude(std::vector<std::string>& remarks);
+  // Once it has ended: lets no more processes join, and notes those that run on as missing.
+  void close();
+  // The one to exit with.
+  int status();
 
  private:
   static constexpr std::int64_t kNever = INT64_MAX;
 
   LiveSegment::Place segment_place() const;
   std::unique_ptr<Child> fork_command() const;
+  bool command_joins() const;
+  bool follows_leftovers(std::int64_t now);
   bool take_signals();
   void note_ending_signal(const Signals::Received& signal);
   bool is_insistent(const Signals::Received& signal, std::int64_t now);
@@ -84,9 +90,14 @@ class Subjects {
   const std::unique_ptr<Child> child_;
   const std::unique_ptr<SignalRelay> relay_;  // if there is a command
   Doorbell doorbell_;
+  Family family_;
+  std::optional<Door> door_;  // if programs are recorded
 
   std::int64_t duration_ends_ = kNever;
-  std::int64_t asked_at_ = kNever;
+  std::int64_t command_ended_at_ = kNever;
+  std::int64_t next_look_ = 0;  // for what the command has left behind
+  bool has_leftovers_ = false;
+  bool is_closed_ = false;
   std::int64_t give_up_at_ = kNever;
   std::optional<std::int64_t> interrupted_at_;
   std::int64_t last_interrupted_at_ = 0;

@@ -2,16 +2,16 @@
 
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <span>
 
 #include "base/error.h"
 #include "base/units.h"
+#include "capture/absences.h"
 #include "capture/machine.h"
 #include "recording/thread_history.h"
 #include "ring/counter.h"
@@ -22,28 +22,6 @@ namespace {
 
 Ticks just_after(Ticks time) {
   return Ticks{static_cast<std::uint64_t>(time) + 1};
-}
-
-// Without the socket, threads in other namespaces only lack their outer ids.
-Fd listen_for_pids(const SegmentFile& segment) {
-  const std::string path = segment.path() + ring::kPidSocketSuffix;
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  Fd fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const int on = 1;
-  struct stat owner {};
-  // A socket's file takes the socket's mode.
-  const bool ready = fd && ::fchmod(fd.get(), 0600) == 0 &&
-                     ::setsockopt(fd.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
-                     ::bind(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-                     ::fstat(segment.file().fd(), &owner) == 0 &&
-                     ::lchown(path.c_str(), owner.st_uid, -1) == 0;
-  return ready ? std::move(fd) : Fd();
-}
-
-bool proc_is_ours() {
-  char link[16] = {};
-  return ::readlink("/proc/self", link, sizeof link - 1) > 0 && link == std::to_string(::getpid());
 }
 
 bool has_ended(const ThreadRecord& thread) {
@@ -80,23 +58,14 @@ std::vector<std::uint32_t> ThreadLog::KeySet::keys_in(const ThreadNotes::Doubt& 
 }
 
 ThreadLog::ThreadLog(const SegmentFile& segment, std::size_t history)
-    : clock_(segment.layout().clock), history_(history), proc_is_ours_(proc_is_ours()) {
-  add_segment(segment);
-}
-
-void ThreadLog::add_segment(const SegmentFile& segment) {
-  sources_.push_back({segment, ThreadNotes(segment), listen_for_pids(segment), {}});
-}
-
-void ThreadLog::remove_segment(const SegmentFile& segment) {
-  sources_.remove_if([&](const Source& source) { return &source.segment == &segment; });
-}
+    : segment_(segment), history_(history), proc_is_ours_(proc_is_ours()) {}
 
 std::vector<ThreadRecord> ThreadLog::update(bool look) {
   std::vector<ThreadRecord> records;
   take_notes(records);
   if (look) look_at_threads(records);
   free_rings_of_ended();
+  add_names_of_absent(segment_, absences_seen_, records);
   if (history_ != 0) {
     recent_.insert(recent_.end(), records.begin(), records.end());
     if (recent_.size() > history_ + 2 * live_.size()) trim();
@@ -128,10 +97,13 @@ std::optional<std::string> ThreadLog::remark_on_forgotten(std::optional<Ticks> o
 
 void ThreadLog::take_notes(std::vector<ThreadRecord>& records) {
   const std::size_t known = records.size();
+  const std::vector<const SegmentFile*> parts = segment_.parts();
+  for (const SegmentFile* part : std::span(parts).subspan(sources_.size()))
+    sources_.push_back({*part, ThreadNotes(*part), {}});
   for (Source& source : sources_) {
     ThreadNotes::News news = source.notes.take();
     // A process sends its pid before its first note.
-    if (!news.records.empty()) receive_pids(source.socket);
+    if (!news.records.empty()) receive_pids(source.segment);
     for (ThreadRecord& record : news.records) add_note(source, std::move(record), records);
     for (const ThreadNotes::Doubt& doubt : news.doubts) add_doubt(source, doubt, records);
   }
@@ -171,7 +143,8 @@ void ThreadLog::add_doubt(Source& source, const ThreadNotes::Doubt& doubt,
   }
 }
 
-void ThreadLog::receive_pids(const Fd& socket) {
+void ThreadLog::receive_pids(const SegmentFile& part) {
+  const Fd& socket = part.pid_socket();
   for (int count = 0; socket && count < 10'000; ++count) {
     std::uint32_t word = 0;
     iovec data{&word, sizeof word};
@@ -185,7 +158,7 @@ void ThreadLog::receive_pids(const Fd& socket) {
     if (first == nullptr || first->cmsg_type != SCM_CREDENTIALS) continue;
     ucred sender{};
     std::memcpy(&sender, CMSG_DATA(first), sizeof sender);
-    outer_pids_[word] = sender.pid;
+    outer_pids_[part.key_of(word)] = sender.pid;
   }
 }
 
@@ -237,7 +210,7 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
                            .value_or(thread.comm + "\n");
     if (!comm.empty()) comm.pop_back();
     if (comm == thread.comm) continue;
-    thread.from = Ticks{ring::read_clock(clock_)};
+    thread.from = Ticks{ring::read_clock(segment_.layout().clock)};
     thread.comm = comm;
     renamed.push_back(std::move(thread));
   }
@@ -259,13 +232,11 @@ void ThreadLog::free_rings_of_ended() {
   if (ended_.empty()) return;
   const std::set<std::uint32_t> ended(ended_.begin(), ended_.end());
   ended_.clear();
-  for (const Source& source : sources_) {
-    for (const std::uint32_t ring : source.segment.rings_in_use()) {
-      std::atomic<std::uint32_t>& owner = source.segment.view(ring).ring->owner;
-      std::uint32_t word = owner.load();
-      const std::uint32_t key = word & ~ring::kBusy;
-      if (ended.contains(key) && !live_.contains(key)) owner.compare_exchange_strong(word, 0);
-    }
+  for (const std::uint32_t ring : segment_.rings_in_use()) {
+    std::atomic<std::uint32_t>& owner = segment_.view(ring).ring->owner;
+    std::uint32_t word = owner.load();
+    const std::uint32_t key = segment_.part_of(ring).key_of(word & ~ring::kBusy);
+    if (ended.contains(key) && !live_.contains(key)) owner.compare_exchange_strong(word, 0);
   }
 }
 

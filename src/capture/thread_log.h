@@ -23,12 +23,6 @@ class ThreadLog {
   // Of past records it keeps about `history` for recent(), and always those that name live threads.
   ThreadLog(const SegmentFile& segment, std::size_t history);
 
-  // Takes notes from a further segment, and listens on its pid socket. All segments must have the
-  // same clock and give a pid namespace the same index, and must last until they are removed.
-  void add_segment(const SegmentFile& segment);
-  // Call update() first, for its last notes.
-  void remove_segment(const SegmentFile& segment);
-
   // The records that are new since the last call. With `look`, also looks at a few threads in /proc
   // for renames that libweft did not see, and frees the pool rings of those that have ended.
   std::vector<ThreadRecord> update(bool look);
@@ -53,7 +47,6 @@ class ThreadLog {
   struct Source {
     const SegmentFile& segment;
     ThreadNotes notes;
-    Fd socket;
     KeySet named;  // also of ended threads, whose keys may be used again
   };
   struct Live : ThreadRecord {
@@ -64,16 +57,17 @@ class ThreadLog {
   void add_note(Source& source, ThreadRecord record, std::vector<ThreadRecord>& records);
   void add_doubt(Source& source, const ThreadNotes::Doubt& doubt,
                  std::vector<ThreadRecord>& records);
-  void receive_pids(const Fd& socket);
+  void receive_pids(const SegmentFile& part);
   void translate(ThreadRecord& record);
   void look_at_threads(std::vector<ThreadRecord>& records);
   void free_rings_of_ended();
   void trim();
 
-  const std::int32_t clock_;
+  const SegmentFile& segment_;
   const std::size_t history_;
-  const bool proc_is_ours_;  // /proc numbers processes as the recorder does
-  std::list<Source> sources_;
+  const bool proc_is_ours_;    // /proc numbers processes as the recorder does
+  std::list<Source> sources_;  // the segment's parts
+  std::uint32_t absences_seen_ = 0;
   std::map<std::uint32_t, pid_t> outer_pids_;  // by the key of a process's first thread
   std::map<std::uint32_t, Live> live_;         // by key
   std::vector<std::uint32_t> ended_;           // keys

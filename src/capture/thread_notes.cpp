@@ -21,11 +21,11 @@ std::span<ring::NameDoubt> doubts_of(const SegmentFile& segment) {
   return {extras->doubts(), segment.layout().doubt_count};
 }
 
-ThreadRecord record_of(const ring::ThreadNote& note) {
+ThreadRecord record_of(const SegmentFile& segment, const ring::ThreadNote& note) {
   char comm[sizeof note.comm];
   std::memcpy(comm, note.comm, sizeof comm);
   ThreadRecord record{.from = Ticks{note.time},
-                      .key = note.thread,
+                      .key = segment.key_of(note.thread),
                       .vpid = static_cast<std::int32_t>(note.vpid & 0xffffff),
                       .comm = {comm, strnlen(comm, sizeof comm - 1)}};
   if (!record.in_other_namespace()) {
@@ -99,7 +99,7 @@ void ThreadNotes::take_records(std::vector<ThreadRecord>& records) {
   const auto try_to_take = [&](std::uint32_t place) {
     ring::ThreadNote& note = notes[place];
     if (note.state.load(std::memory_order_acquire) != ring::ThreadNote::ready) return false;
-    records.push_back(record_of(note));
+    records.push_back(record_of(segment_, note));
     note.state.store(ring::ThreadNote::free, std::memory_order_release);
     return true;
   };
@@ -140,7 +140,8 @@ void add_names_left_in(const SegmentFile& segment, std::vector<ThreadRecord>& re
   std::vector<ThreadRecord> left;
   for (const ring::ThreadNote& note : notes) {
     if (note.thread == 0 || note.state.load() == ring::ThreadNote::claimed) continue;
-    if (!written.contains({Ticks{note.time}, note.thread})) left.push_back(record_of(note));
+    ThreadRecord record = record_of(segment, note);
+    if (!written.contains({record.from, record.key})) left.push_back(std::move(record));
   }
   sort_by_time(left);
   const bool lacks_older = segment.header().next_note.load() > notes.size();

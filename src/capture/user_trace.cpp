@@ -181,8 +181,9 @@ void UserTrace::start_file(RingId id, Stream& stream, const PacketContent& packe
                               .stream_instance_id = std::uint64_t{id.ring} << 32 | stream.files,
                               .cpu_id = id.cpu};
   const std::string name = id.ring == kNoRing.ring ? "lost"
-                           : id.cpu >= 0           ? fmt::format("cpu{}", id.cpu)
-                                                   : fmt::format("pool{}", id.ring);
+                           : id.cpu >= 0 && id.ring < SegmentFile::kFirstAnnexRing
+                               ? fmt::format("cpu{}", id.cpu)
+                               : fmt::format("pool{}", id.ring);
   stream.file =
       &files_.emplace_back(fmt::format("{}/{}_{}", directory_, name, stream.files), identity,
                            stream.last.value_or(PacketNote{}), packet.begin, capacity);

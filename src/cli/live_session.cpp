@@ -183,6 +183,7 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
 
 // Programs first: restoring tracefs takes a while.
 void LiveSession::State::stop() {
+  subjects.close();
   if (peers) peers->stop();
   std::for_each(feeds.rbegin(), feeds.rend(), [](LiveFeed* feed) { feed->stop(); });
   stopped_at = monotonic_ns();
@@ -326,7 +327,7 @@ bool LiveSession::consumer_has_gone() const {
 LiveResult LiveSession::result() const {
   LiveResult result = state_->tally.counts();
   result.remarks = state_->remarks();
-  result.command_status = state_->subjects.conclude(result.remarks);
+  result.command_status = state_->subjects.status();
   return result;
 }
 

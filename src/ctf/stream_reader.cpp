@@ -12,6 +12,7 @@
 #include "ctf/event_reader.h"
 #include "ctf/loss_tracker.h"
 #include "ctf/seek.h"
+#include "event/suspect.h"
 
 namespace weft::ctf {
 namespace {
@@ -228,7 +229,7 @@ class StreamReader final : public Source {
                                                   found.packets,
                                                   found.has_times});
     Event event = make_loss_event(last_ts_, *loss);
-    event.detail = found.suspect;
+    set_suspect(event, found.suspect);
     pending_.emplace_back(event, std::move(loss));
   }
 

@@ -89,7 +89,7 @@ class TextPrinter final : public Printer {
   const Head& find_head(const Thread& author, const Stream& stream);
   std::string task_of(const Thread& thread, bool as_trace_cmd) const;
 
-  void print_loss(const Event& event, Printed& printed) const;
+  void print_loss(const Event& event, const Thread& author, Printed& printed) const;
   void print_body(const Event& event, TypeStyle& type, TextBuffer& out);
   char* put_flags(char* at, const Event& event, const TypeStyle& type);
   char* put_time(char* at, std::int64_t ts, const TypeStyle& type);
@@ -166,7 +166,7 @@ std::string TextPrinter::task_of(const Thread& thread, bool as_trace_cmd) const 
   return options_.colour && tid > 0 ? in_own_colour(task) : task;
 }
 
-void TextPrinter::print_loss(const Event& event, Printed& printed) const {
+void TextPrinter::print_loss(const Event& event, const Thread& author, Printed& printed) const {
   const Part& part = timeline_.part_of(event.stream());
   const Loss& loss = event.loss();
   const std::int32_t cpu = event.stream().cpu;
@@ -190,6 +190,8 @@ void TextPrinter::print_loss(const Event& event, Printed& printed) const {
                              format_time(std::max(event.ts, loss.until), in_nanoseconds)));
     }
   }
+  if (event.tid != kNoThread)
+    out.append(fmt::format(" process={}-{}", escaped(author.comm), author.shown_tid()));
   if (options_.colour) out.append("\x1b[0m");
   out.append('\n');
 }
@@ -302,7 +304,7 @@ void TextPrinter::print(const Chunk& chunk, Printed& printed) {
     const Thread& author = **authors++;
     const Stream& stream = event.stream();
     if (event.type->kind == Kind::lost) [[unlikely]] {
-      print_loss(event, printed);
+      print_loss(event, author, printed);
       previous_loss = &stream;
       continue;
     }

@@ -10,7 +10,8 @@ target_compile_options(weft_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-thr
   $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 add_library(weft SHARED $<TARGET_OBJECTS:weft_probe>)
-add_library(weft_static STATIC $<TARGET_OBJECTS:weft_probe>)
+target_link_libraries(weft PRIVATE ${CMAKE_DL_LIBS})
+add_library(weft_static STATIC "$<FILTER:$<TARGET_OBJECTS:weft_probe>,EXCLUDE,/setuid\\.cpp>")
 add_library(weft::weft ALIAS weft)
 add_library(weft::static ALIAS weft_static)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

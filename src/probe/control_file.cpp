@@ -48,29 +48,17 @@ bool map_from(const char* name, void* address) {
 
 // Tries each directory whose name starts with `prefix`; counts in `own` those of this user.
 bool map_from_any(const Path& prefix, void* address, int& own) {
-  struct Entry {
-    std::uint64_t inode, next;
-    std::uint16_t size;
-    std::uint8_t type;
-    char name[1];
-  };
-  const Descriptor directory(open_file(ring::kSharedDirectory, O_RDONLY | O_DIRECTORY));
-  alignas(Entry) char entries[512];
-  long size = 0;
-  while ((size = syscall(SYS_getdents64, directory.fd, entries, sizeof entries)) > 0) {
-    for (long at = 0; at < size; at += reinterpret_cast<Entry*>(entries + at)->size) {
-      const char* name = entries + at + offsetof(Entry, name);
-      struct stat status {};
-      if (std::strncmp(name, prefix.c_str(), prefix.size()) != 0 ||
-          fstatat(directory.fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-          status.st_uid != geteuid()) {
-        continue;
-      }
-      ++own;
-      if (map_from(name, address)) return true;
+  return any_shared_name([&](const char* name) {
+    Path path;
+    path << ring::kSharedDirectory << "/" << name;
+    struct stat status {};
+    if (std::strncmp(name, prefix.c_str(), prefix.size()) != 0 ||
+        lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) {
+      return false;
     }
-  }
-  return false;
+    ++own;
+    return map_from(name, address);
+  });
 }
 
 // A filter may kill a program for a system call that it does not expect, prctl among them.

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ring/segment.h"
+
 // Paths and descriptors, without allocation.
 namespace weft::probe {
 
@@ -30,6 +32,10 @@ class Path {
   Path& operator<<(Hex hex) {
     for (int shift = 60; shift >= 0; shift -= 4) add("0123456789abcdef"[hex.value >> shift & 15]);
     return *this;
+  }
+
+  void add(const char* text, std::size_t size) {
+    while (size-- != 0) add(*text++);
   }
 
   const char* c_str() const { return text_; }
@@ -66,6 +72,26 @@ struct Descriptor {
 inline bool is_private(int fd, mode_t type, struct stat& status) {
   return fd >= 0 && fstat(fd, &status) == 0 && (status.st_mode & S_IFMT) == type &&
          status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+}
+
+// Calls is_wanted(name) for the entries of /dev/shm, until that is true.
+template <class Predicate>
+bool any_shared_name(Predicate&& is_wanted) {
+  struct Entry {
+    std::uint64_t inode, next;
+    std::uint16_t size;
+    std::uint8_t type;
+    char name[1];
+  };
+  const Descriptor directory(open_file(ring::kSharedDirectory, O_RDONLY | O_DIRECTORY));
+  alignas(Entry) char entries[512];
+  long size = 0;
+  while ((size = syscall(SYS_getdents64, directory.fd, entries, sizeof entries)) > 0) {
+    for (long at = 0; at < size; at += reinterpret_cast<Entry*>(entries + at)->size) {
+      if (is_wanted(entries + at + offsetof(Entry, name))) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace weft::probe

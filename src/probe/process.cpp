@@ -8,14 +8,19 @@
 #include <unistd.h>
 #include <weft/detail/abi.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "probe/control_file.h"
+#include "probe/door.h"
 #include "probe/earlier_copy.h"
 #include "probe/path.h"
 #include "probe/rseq.h"
 #include "probe/thread.h"
+#include "ring/event_header.h"
 
 namespace {
 
@@ -31,76 +36,53 @@ constinit std::uint64_t never_on = 0;
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
 
+// glibc 2.32 and later have it.
+extern "C" [[gnu::weak]] char __libc_single_threaded;
+
 constinit const std::uint64_t* weft_generation_ = &ask_again;
 
 namespace weft::probe {
 namespace {
 
+using ring::Absence;
+
 // Copies of the library share a Process if this agrees. A release that changes Process, or Session
 // or Lane, which it leads to, must change the tag.
 constexpr std::uint64_t kProcessMagic =
     0x7765667400000000 | sizeof(Process) << 8 | ring::kLayoutVersion;
-constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 constinit const std::atomic<std::uint64_t> no_epoch{0};
 enum class Stage : std::uint8_t { unstarted, starting, started };
 constinit std::atomic<Stage> stage{Stage::unstarted};
-
-std::uint8_t* map_anonymous(std::size_t size, int protection, void* at = nullptr) {
-  void* address = mmap(at, size, protection, kAnonymous | (at != nullptr ? MAP_FIXED : 0), -1, 0);
-  return address == MAP_FAILED ? nullptr : static_cast<std::uint8_t*>(address);
-}
-
-std::size_t whole_pages(std::size_t size) {
-  const std::size_t page = getauxval(AT_PAGESZ);
-  return (size + page - 1) / page * page;
-}
 
 void watch(const void* generation) {
   __atomic_store_n(&weft_generation_, static_cast<const std::uint64_t*>(generation),
                    __ATOMIC_RELAXED);
 }
 
-// Picks the Session to fill, and addresses for it.
-Session* make_room(std::size_t size, bool attached) {
+// Rooms at least double, so the list has space for all.
+bool give_room(Session& session, std::size_t size, std::size_t most) {
   Process& self = *process;
-  if (!attached) {
-    self.sessions[0].base = map_anonymous(size, PROT_NONE);
-    return self.sessions[0].base != nullptr ? &self.sessions[0] : nullptr;
-  }
-  // A thread stopped inside a tracepoint for a whole recording still holds the older slot.
-  if (self.wiped->users[1 + self.attachments % 2].load() != 0) ++self.attachments;
-  const std::uint32_t turn = self.attachments++ % 2;
-  if (self.wiped->users[1 + turn].load() != 0) {
-    errno = EBUSY;
-    return nullptr;
-  }
-  if (size > self.reserved_half) {
-    std::uint8_t* reserved = map_anonymous(2 * size, PROT_NONE);
-    if (reserved == nullptr) return nullptr;
-    self.reserved = reserved;
-    self.reserved_half = size;
-  }
-  self.sessions[1 + turn].base = self.reserved + turn * self.reserved_half;
-  return &self.sessions[1 + turn];
+  if (size <= session.room.segment_size) return true;
+  if (self.room_count == std::size(self.rooms)) return false;
+  const Room room = reserve_room(std::max(size, std::min(most, 2 * session.room.segment_size)));
+  if (room.start == nullptr) return false;
+  session.room = self.rooms[self.room_count] = room;
+  ++self.room_count;
+  return true;
 }
 
-Session* map_segment(int fd, const ring::Layout& layout, bool attached) {
-  // Lanes have the same place and room for every layout, so a stale Lane is never ring data.
-  const std::size_t lanes_size = whole_pages(sizeof(Lane) * ring::kMostCpus * ring::kTiers);
-  const std::size_t size = whole_pages(layout.size);
-  Session* session = make_room(lanes_size + size, attached);
-  if (session == nullptr) return nullptr;
-  session->lanes = reinterpret_cast<Lane*>(session->base);
-  session->base += lanes_size;
-  if (mprotect(session->lanes, lanes_size, PROT_READ | PROT_WRITE) != 0 ||
-      mmap(session->base, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) ==
-          MAP_FAILED) {
-    return nullptr;
+// A Session that nobody can see, or null.
+Session* free_session() {
+  Process& self = *process;
+  if (self.room_count == 0 && stage.load() == Stage::starting) return self.sessions;
+  // A thread stopped inside a tracepoint for a whole recording still holds the older one.
+  for (int tries = 0; tries < 2; ++tries) {
+    const std::uint32_t index = 1 + self.turns++ % 2;
+    if (self.wiped->users[index].load() == 0 && &self.sessions[index] != self.session.load())
+      return &self.sessions[index];
   }
-  madvise(session->base, size, MADV_DONTDUMP);
-  session->mapped_size = size;
-  return session;
+  return nullptr;
 }
 
 void publish(Session* session) {
@@ -108,42 +90,173 @@ void publish(Session* session) {
   process->wiped->epoch.store(process->serial.fetch_add(1) + 1);
 }
 
-bool join(const char* path, bool attached) {
-  const std::size_t path_size = std::strlen(path) + 1;
-  if (path_size > sizeof Session::path) return false;
-  const Descriptor file(open_file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+bool read_layout(int fd, ring::Layout& layout) {
   struct stat status {};
-  ring::Layout layout{};
-  if (!is_private(file.fd, S_IFREG, status) ||
-      syscall(SYS_pread64, file.fd, &layout, sizeof layout, 0L) != sizeof layout ||
-      !layout.is_sound() || layout.size > static_cast<std::uint64_t>(status.st_size)) {
-    return false;
-  }
+  return fstat(fd, &status) == 0 &&
+         syscall(SYS_pread64, fd, &layout, sizeof layout, 0L) == sizeof layout &&
+         layout.is_sound() && layout.size <= static_cast<std::uint64_t>(status.st_size);
+}
+
+bool join(Session& session, int fd, const ring::Layout& layout, std::size_t most,
+          const char* main_path, std::uint32_t annex) {
+  const std::size_t size = whole_pages(layout.size);
+  const std::size_t lanes_size = sizeof(Lane) * layout.ring_count();
+  const Room& room = session.room;
+  if (size > most || !give_room(session, size, most) || lanes_size > room.lanes_size) return false;
   // The mapping keeps the open file, and with it this lock, after the descriptor is closed.
   struct flock lock = {
       .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = ring::kProgramLockByte, .l_len = 1};
-  fcntl(file.fd, F_OFD_SETLK, &lock);
-
-  Session* session = map_segment(file.fd, layout, attached);
-  if (session == nullptr) {
-    const std::uint32_t code = errno;
-    syscall(SYS_pwrite64, file.fd, &code, sizeof code, offsetof(ring::Header, join_errno));
+  fcntl(fd, F_OFD_SETLK, &lock);
+  if (mprotect(room.start, lanes_size, PROT_READ | PROT_WRITE) != 0 ||
+      !map_over(room.segment(), size, fd)) {
     return false;
   }
-  session->layout = layout;
-  session->first_id = (process->serial.fetch_add(1) + 1) << 16;
-  std::memcpy(session->path, path, path_size);
-  session->header().joins.fetch_add(1);
-  publish(session);
+  session.layout = layout;
+  session.lanes = reinterpret_cast<Lane*>(room.start);
+  session.base = room.segment();
+  session.first_id = (process->serial.fetch_add(1) + 1) << 16;
+  session.user = geteuid();
+  Path path;
+  path << main_path;
+  std::memcpy(session.main_path, path.c_str(), sizeof session.main_path);
+  if (annex != 0) path << "." << annex;
+  std::memcpy(session.path, path.c_str(), sizeof session.path);
+  session.header().joins.fetch_add(1);
+  publish(&session);
   return true;
+}
+
+struct Entry {
+  bool joined = false;
+  Absence absence = Absence::none;  // if neither, the recording is over, or not this process's
+};
+
+// Joins the recording that has its main segment at `path`: directly if it can, else by the door.
+Entry enter(const char* path, bool is_sure) {
+  Session* session = free_session();
+  if (session == nullptr) return {.absence = Absence::unknown};
+  const std::size_t most = std::max(affordable_segment_size(), session->room.segment_size);
+  ring::Layout layout{};
+  if (is_sure) {
+    const Descriptor file(open_file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+    // One that is in the recording already has merely changed its root.
+    if (file.fd < 0 && errno == ENOENT && process->session.load() == nullptr)
+      return {.absence = Absence::other_shared_directory};
+    if (struct stat status{}; is_private(file.fd, S_IFREG, status)) {
+      // The recorder notices a spoiled header itself.
+      if (!read_layout(file.fd, layout)) return {};
+      if (join(*session, file.fd, layout, most, path, 0)) return {.joined = true};
+    }
+  }
+  if (most == 0) return {.absence = Absence::no_addresses};
+  const Reply reply = ask_for_rings(path, most, is_sure);
+  const Descriptor file(reply.fd);
+  if (file.fd < 0) return {.absence = reply.answer.refusal};
+  if (!read_layout(file.fd, layout)) return {.absence = Absence::unknown};
+  if (join(*session, file.fd, layout, most, path, reply.answer.annex)) return {.joined = true};
+  return {.absence = Absence::no_addresses};
+}
+
+bool is_segment_path(const char* path) {
+  Path start;
+  start << ring::kSharedDirectory << "/" << ring::kSegmentPrefix;
+  return std::strncmp(path, start.c_str(), start.size()) == 0 &&
+         std::strlen(path) == start.size() + 16;
+}
+
+// A descendant of a recorder's command that has lost the variable asks each recorder in turn. If
+// none takes it, those that could not say no are told.
+void find_own_recording() {
+  struct Failure {
+    Path path;
+    Absence absence;
+  } failures[8];
+  std::size_t count = 0;
+  const bool joined = any_shared_name([&](const char* name) {
+    const std::size_t size = std::strcspn(name, ".");
+    Path path;
+    (path << ring::kSharedDirectory << "/").add(name, size);
+    if (std::strcmp(name + size, ring::kDoorSuffix) != 0 || !is_segment_path(path.c_str()))
+      return false;
+    const Entry entry = enter(path.c_str(), false);
+    if (entry.absence != Absence::none && count < std::size(failures))
+      failures[count++] = {path, entry.absence};
+    return entry.joined;
+  });
+  for (std::size_t i = 0; i < count && !joined; ++i)
+    report_absence(failures[i].path.c_str(), failures[i].absence, false);
+}
+
+void join_launcher() {
+  const char* path = getenv(ring::kSegmentVariable);
+  if (path == nullptr) {
+    if (may_be_launched()) find_own_recording();
+  } else if (is_segment_path(path)) {
+    const Entry entry = enter(path, true);
+    if (entry.absence != Absence::none) report_absence(path, entry.absence, true);
+  }
+}
+
+// Under a limit on address space this is done whether or not a recorder ever comes, so that what
+// fits in the program's memory does not depend on one.
+void set_rooms_aside() {
+  const std::size_t size = affordable_segment_size();
+  if (size == SIZE_MAX) return;
+  for (const int index : {1, 2}) give_room(process->sessions[index], size, size);
+}
+
+// Zeros take the place of the segment's first `size` bytes: a preempted writer may still hold
+// their addresses.
+void let_go_of(Session& session, std::size_t size) {
+  if (map_over(session.base, whole_pages(size), -1)) {
+    // Another copy of the library may still be watching this word.
+    session.header().generation.store(kAskAgain);
+  }
 }
 
 void leave(Session& session) {
   publish(nullptr);
-  if (map_anonymous(session.mapped_size, PROT_READ | PROT_WRITE, session.base) != nullptr) {
-    // Another copy of the library may still be watching this word.
-    session.header().generation.store(kAskAgain);
+  let_go_of(session, session.layout.size);
+}
+
+// The new rings are in place before the old ones go, so other threads lose nothing meanwhile.
+void replace(Session& old) {
+  const Entry entry = old.is_open() ? enter(old.main_path, true) : Entry{};
+  if (entry.absence != Absence::none && !report_absence(old.main_path, entry.absence, true))
+    old.header().join_errno.store(EACCES);
+  if (!entry.joined) publish(nullptr);
+  watch(entry.joined ? static_cast<const void*>(&process->session.load()->header().generation)
+                     : &ask_again);
+}
+
+// A writer without rseq may be about to commit in the old rings. The wait is bounded, since it may
+// be the code that this signal handler interrupted.
+void await_writers(const Session& old) {
+  int waited_ms = 0;
+  for (std::uint32_t index = 0; index < old.layout.ring_count(); ++index) {
+    const std::atomic<std::uint32_t>& owner = old.layout.view(old.base, index).ring->owner;
+    for (std::uint32_t word = owner.load(); (word & ring::kBusy) != 0; word = owner.load()) {
+      if (syscall(SYS_tgkill, getpid(), ring::vtid_in(word), 0) != 0 || ++waited_ms > 1000) break;
+      ring::futex_wait(std::atomic<std::uint32_t>{0}, 0, 1);
+    }
   }
+}
+
+// The child of a vfork shares its parent's memory, and with it libc's note of the thread's id.
+bool is_vfork_child() {
+  return tid_of(pthread_self()) != syscall(SYS_gettid);
+}
+
+// Calls change(session) if there is a session, and no other thread is changing it.
+template <class Change>
+void change_session(Change&& change) {
+  const ErrnoKeeper keeper;
+  if (process == nullptr || process->session.load() == nullptr ||
+      process->wiped->changing.exchange(true)) {
+    return;
+  }
+  if (Session* session = process->session.load()) change(*session);
+  process->wiped->changing.store(false);
 }
 
 bool is_for_us(const ring::AttachRequest& request) {
@@ -161,7 +274,11 @@ void answer_requests() {
     if (!is_for_us(request)) continue;
     Path path;
     path << ring::kSharedDirectory << "/" << ring::kSegmentPrefix << Hex{request.token};
-    if (!join(path.c_str(), true)) continue;
+    const Entry entry = enter(path.c_str(), true);
+    // A request outlasts a recorder that was killed.
+    if (entry.absence != Absence::none && entry.absence != Absence::other_shared_directory)
+      report_absence(path.c_str(), entry.absence, true);
+    if (!entry.joined) continue;
     if (self.session.load()->is_open()) return;
     leave(*self.session.load());
   }
@@ -172,8 +289,9 @@ void answer_requests() {
 Process* make_process() {
   const std::size_t page = whole_pages(1);
   static_assert(sizeof(Process) <= 4096 && sizeof(Volatile) <= 4096);
-  std::uint8_t* pages = map_anonymous(3 * page, PROT_READ | PROT_WRITE);
-  if (pages == nullptr) return nullptr;
+  auto* pages = static_cast<std::uint8_t*>(
+      mmap(nullptr, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  if (pages == MAP_FAILED) return nullptr;
   auto* self = reinterpret_cast<Process*>(pages + page);
   self->magic = kProcessMagic;
   self->wiped = reinterpret_cast<Volatile*>(pages + 2 * page);
@@ -190,7 +308,8 @@ void start() {
     find_rseq();
     process = find_earlier_copy(kProcessMagic);
     if (process == nullptr && (process = make_process()) != nullptr) {
-      if (const char* path = getenv(ring::kSegmentVariable)) join(path, false);
+      set_rooms_aside();
+      join_launcher();
     }
     if (process != nullptr) current_epoch = &process->wiped->epoch;
     // Sandboxes and emulators may lack MADV_WIPEONFORK. A handler sees all but a raw clone.
@@ -219,6 +338,12 @@ std::uint64_t own_pid_namespace() {
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
+// The id of a thread's CPU clock is made from its tid.
+int tid_of(pthread_t thread) {
+  clockid_t clock = 0;
+  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+}
+
 const Lane& Session::lane(std::uint32_t index, std::int32_t cpu) const {
   Lane& lane = lanes[index];
   // Threads that race here store the same values.
@@ -240,12 +365,13 @@ Standing follow_recorders() {
     return {true, 0};
   }
   Process& self = *process;
-  for (bool changed = false;; changed = true) {
+  for (bool changed = false;;) {
     const SessionUse session;
     if (session && session->is_open()) {
       watch(&session->header().generation);
       return {true, session->layout.token};
     }
+    if (session && !session.is_current()) continue;
     const std::uint64_t generation = self.control != nullptr ? self.control->generation.load() : 0;
     if (!session && generation == self.control_generation.load()) {
       watch(self.control != nullptr ? static_cast<const void*>(&self.control->generation)
@@ -258,7 +384,49 @@ Standing follow_recorders() {
       leave(*current);
     if (self.session.load() == nullptr && self.control != nullptr) answer_requests();
     self.wiped->changing.store(false);
+    changed = true;
   }
+}
+
+void follow_user() {
+  change_session([](Session& session) {
+    uid_t ids[3] = {};
+    if (getresuid(&ids[0], &ids[1], &ids[2]) == 0 && std::count(ids, ids + 3, session.user) == 0 &&
+        !is_vfork_child()) {
+      replace(session);
+      await_writers(session);
+      let_go_of(session, session.layout.size);
+    }
+  });
+}
+
+// Only with a single thread can no writer be inside the old rings. A stale Lane still leads to its
+// Ring, and another copy of the library to the header, so those stay.
+void follow_address_limit() {
+  change_session([](Session& session) {
+    if (&session != process->sessions || session.layout.size <= affordable_segment_size() ||
+        &__libc_single_threaded == nullptr || __libc_single_threaded == 0 || is_vfork_child()) {
+      return;
+    }
+    sigset_t all{};
+    sigset_t mask{};
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    const Room room = std::exchange(process->rooms[0], {});
+    const ring::Layout& layout = session.layout;
+    const std::size_t lanes_end = whole_pages(sizeof(Lane) * layout.ring_count());
+    const std::size_t header_end = whole_pages(sizeof(ring::Header));
+    const std::size_t rings = layout.rings_offset - layout.rings_offset % whole_pages(1);
+    const std::size_t rings_end =
+        whole_pages(layout.rings_offset + sizeof(ring::Ring) * layout.ring_count());
+    munmap(room.start + lanes_end, room.lanes_size - lanes_end);
+    munmap(session.base + header_end, rings - header_end);
+    munmap(session.base + rings_end, room.segment_size - rings_end);
+    replace(session);
+    map_over(session.base + rings, rings_end - rings, -1);
+    let_go_of(session, header_end);
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
+  });
 }
 
 SessionUse::SessionUse() {

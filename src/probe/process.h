@@ -1,7 +1,10 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <cerrno>
 
+#include "probe/rooms.h"
 #include "ring/control.h"
 #include "ring/counter.h"
 #include "ring/segment.h"
@@ -37,10 +40,12 @@ struct Session {
   ring::Layout layout;
   std::uint8_t* base;
   Lane* lanes;
-  std::size_t mapped_size;
+  Room room;
   // Added to an event's id in weft_site_::id; no two sessions of a process share any such sum.
   std::uint64_t first_id;
+  uid_t user;  // who the process was when it joined
   char path[64];
+  char main_path[64];  // differs if this segment is an annex
 
   ring::Header& header() const { return *reinterpret_cast<ring::Header*>(base); }
   bool is_open() const {
@@ -69,12 +74,12 @@ struct Process {
   std::atomic<std::uint64_t> serial;
   std::atomic<std::uint64_t> control_generation;  // the last at which no request was for us
   std::atomic<std::uint32_t> pid_namespace;       // the index that a child inherits
-  // The launcher's, then two that attachments use in turn: a writer that passed its last check
-  // just before a detach is long gone when its addresses come round again.
+  // The one that is joined at load, then two that later ones use in turn: a writer that passed its
+  // last check just before a detach is long gone when its addresses come round again.
   Session sessions[3];
-  std::uint8_t* reserved;
-  std::size_t reserved_half;
-  std::uint32_t attachments;
+  std::uint32_t turns;
+  std::uint32_t room_count;
+  Room rooms[48];  // also those that a Session has outgrown
 };
 
 // Null until the library has started, and in a program that cannot be traced.
@@ -90,6 +95,11 @@ struct Standing {
 // Joins or leaves a recording if it is time to, and points weft_generation_ at the word to watch.
 Standing follow_recorders();
 
+// These move the process to other rings of its recording: if it is no longer the user that it
+// joined as, or if the rings are too large for its new limit on address space.
+void follow_user();
+void follow_address_limit();
+
 // Holds the current session, if there is one, against reuse.
 class SessionUse {
  public:
@@ -100,6 +110,7 @@ class SessionUse {
   explicit operator bool() const { return session_ != nullptr; }
   const Session& operator*() const { return *session_; }
   const Session* operator->() const { return session_; }
+  bool is_current() const { return current_epoch->load(std::memory_order_relaxed) == epoch_; }
   std::uint64_t epoch() const { return epoch_; }
 
  private:
@@ -110,5 +121,8 @@ class SessionUse {
 
 // The inode of the process's pid namespace, or 0 without /proc.
 std::uint64_t own_pid_namespace();
+
+// 0 if the thread has ended.
+int tid_of(pthread_t thread);
 
 }  // namespace weft::probe

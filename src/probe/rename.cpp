@@ -46,10 +46,8 @@ int weft_setname(pthread_t thread, const char* name) {
   if (pthread_equal(thread, pthread_self()) != 0)
     return weft_prctl(PR_SET_NAME, name, 0UL, 0UL, 0UL) == 0 ? 0 : errno;
 
-  // The id of a thread's CPU clock is made from its tid. glibc gives ENOENT for one that has ended.
-  clockid_t clock = 0;
-  if (pthread_getcpuclockid(thread, &clock) != 0) return ENOENT;
-  const auto tid = static_cast<std::uint32_t>(~(clock >> 3));
+  const auto tid = static_cast<std::uint32_t>(weft::probe::tid_of(thread));
+  if (tid == 0) return ENOENT;  // as from glibc
   weft::probe::Path path;
   path << "/proc/self/task/" << tid << "/comm";
   const weft::probe::Descriptor file(weft::probe::open_file(path.c_str(), O_RDWR));

@@ -15,6 +15,9 @@ using ring::Step;
 using ring::WhenFull;
 constexpr std::size_t kMostFields = ring::Descriptions::kMostFields;
 
+// In place of a time: the process has moved to other rings meanwhile, or left these.
+constexpr std::uint64_t kOvertaken = UINT64_MAX;
+
 // Sees one event into a ring, or into a count of losses.
 class Delivery {
  public:
@@ -28,9 +31,11 @@ class Delivery {
     if (record.payload_size > ring::kLargestPayload) replace_by_marker(ring::kTooBigId);
   }
 
+  // The event's time, or kOvertaken.
   std::uint64_t run() {
     // A recording that has ended takes no more events, and counts none.
-    while (current_epoch->load(std::memory_order_relaxed) == epoch_ && session_.is_open()) {
+    while (session_.is_open() || is_overtaken()) {
+      if (is_overtaken()) return kOvertaken;
       const Lane* lane = choose_lane();
       if (lane == nullptr) {
         if (wait_for_any_ring()) continue;
@@ -49,6 +54,8 @@ class Delivery {
   }
 
  private:
+  bool is_overtaken() const { return current_epoch->load() != epoch_; }
+
   // A debugger's single steps abort every sequence.
   bool uses_rseq() const { return interruptions_ < 32 && rseq_cpu() >= 0; }
 
@@ -116,7 +123,10 @@ class Delivery {
     std::atomic<std::uint32_t>& owner = lane.view.ring->owner;
     std::uint32_t word = thread_.word;
     if (!owner.compare_exchange_strong(word, word | ring::kBusy)) return {Step::interrupted};
-    const Step step = ring::try_append(lane.view, when_full, record_, clock, ring::commit_alone);
+    // A process that leaves these rings changes the epoch, and then waits for the busy ones.
+    const Step step =
+        is_overtaken() ? Step{Step::interrupted}
+                       : ring::try_append(lane.view, when_full, record_, clock, ring::commit_alone);
     owner.store(word, std::memory_order_release);
     return step;
   }
@@ -223,11 +233,8 @@ std::uint64_t deliver(const SessionUse& session, EventClass event_class, char ki
   return deliver(session, event_class, kind, tagged.pieces(), tagged.size());
 }
 
-}  // namespace
-
-std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
+std::uint64_t try_to_write(weft_site_& site, char kind, const char* more_text, Pieces fields,
                            std::size_t size, std::uint32_t empties) {
-  const ErrnoKeeper keeper;
   const SessionUse session;
   if (!session) return 0;
   EventClass event_class = known_class(site, empties, session->first_id);
@@ -238,6 +245,19 @@ std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, P
   }
   return event_class.is_tagged ? deliver_tagged(session, event_class, kind, fields, size, empties)
                                : deliver(session, event_class, kind, fields, size);
+}
+
+}  // namespace
+
+std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
+                           std::size_t size, std::uint32_t empties) {
+  const ErrnoKeeper keeper;
+  // A forked child's first event: it may have become another user in a way that was not seen.
+  if (process != nullptr && process->wiped->identity.load() == 0) follow_user();
+  for (;;) {
+    const std::uint64_t time = try_to_write(site, kind, more_text, fields, size, empties);
+    if (time != kOvertaken) return time;
+  }
 }
 
 void request_save(std::atomic<std::uint32_t> ring::Header::*requests, std::uint64_t span_ticks) {

@@ -15,24 +15,13 @@
 namespace weft::probe {
 namespace {
 
-// When the table is full, further namespaces share its last index.
-std::uint32_t index_of_namespace(ring::Header& header, std::uint64_t inode) {
-  if (inode == header.layout.pid_namespace) return 0;
-  std::uint32_t index = 1;
-  for (; index < ring::kMostNamespaces - 1; ++index) {
-    std::uint64_t found = 0;
-    if (header.namespaces[index].compare_exchange_strong(found, inode) || found == inode) break;
-  }
-  return index;
-}
-
 std::uint32_t own_namespace_index(const Session& session) {
   if (session.layout.pid_namespace == 0) return 0;
   if (const std::uint64_t inode = own_pid_namespace())
-    return index_of_namespace(session.header(), inode);
+    return session.header().index_of_namespace(inode);
   // Without /proc: only the first process of a namespace has no parent in it. The time stands in
   // for the inode.
-  return getppid() == 0 ? index_of_namespace(session.header(), session.now())
+  return getppid() == 0 ? session.header().index_of_namespace(session.now())
                         : process->pid_namespace.load();
 }
 

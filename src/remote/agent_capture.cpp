@@ -90,6 +90,8 @@ void AgentCapture::describe(const Catalog& catalog) {
 }
 
 void AgentCapture::append(RingId ring, const PacketContent& packet) {
+  // A recorder takes one ring for each CPU.
+  if (ring.ring >= SegmentFile::kFirstAnnexRing) ring.cpu = kNoCpu;
   sink_.packet(ring, packet);
   totals_ += packet.totals();
   bytes_ += packet.size;
@@ -176,13 +178,13 @@ void AgentCapture::send_history() {
 
 void AgentCapture::finish() {
   LiveSegment& segment = subjects_->segment();
+  subjects_->close();
   segment->close();
   if (kernel_) kernel_->stop();
   if (const auto failure = kernel_ ? kernel_->failure() : std::nullopt) throw Error(*failure);
   send_clock();
   if (!threads_) return;
   send_programs(Drain::Reach::final);
-  if (drain_ && segment->header().join_errno != 0) drain_->note_missing_process();
   for (const std::string& remark : remarks_on_selection(options_, *segment, *catalog_, totals_))
     sink_.remark(remark);
   for (const std::string& remark :

@@ -65,6 +65,12 @@ class DescriptionTable {
     return found.id == kUndescribedId && add(body, found.bucket, false) != kUndescribedId;
   }
 
+  bool is_half_full() const {
+    const std::uint64_t more = extras_ != nullptr ? extras_->more_ids_taken.load() : 0;
+    return table_.used_bytes.load() > layout_.description_bytes / 2 ||
+           table_.next_id.load() + more > (Descriptions::kMostIds + layout_.more_ids) / 2;
+  }
+
   // Calls `visit` with each id that has been handed out.
   template <class Visit>
   void for_each_id(const Visit& visit) const {

@@ -73,6 +73,11 @@ inline bool has_compact_id(const std::uint8_t* at, std::uint32_t id) {
   return (*at & 31U) == id;
 }
 
+// Where the id is, in a header of `size` bytes that is not compact.
+constexpr std::size_t id_offset(std::size_t size) {
+  return size == kWideHeaderSize ? 4 : 1;
+}
+
 // Reads up to kFullHeaderSize bytes.
 inline EventHeader decode_header(const std::uint8_t* at, std::uint64_t previous) {
   std::uint32_t first;
@@ -82,7 +87,7 @@ inline EventHeader decode_header(const std::uint8_t* at, std::uint64_t previous)
   if (form < kCompactIds) [[likely]]
     return {form, kCompactHeaderSize, time};
   std::uint16_t id;
-  std::memcpy(&id, at + (form == kWideIdForm ? 4 : 1), 2);
+  std::memcpy(&id, at + id_offset(form == kWideIdForm ? kWideHeaderSize : kFullHeaderSize), 2);
   if (form == kWideIdForm) return {id, kWideHeaderSize, time};
   std::memcpy(&time, at + 3, 8);
   return {id, kFullHeaderSize, time};

@@ -54,7 +54,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Tier, boundaries_offset, 16, 8);
   EXPECT_PLACE(Tier, data_offset, 24, 8);
 
-  EXPECT_EQ(sizeof(Header), 55872);
+  EXPECT_EQ(sizeof(Header), 56704);
   EXPECT_PLACE(Header, layout, 0, 248);
   EXPECT_PLACE(Header, generation, 256, 8);
   EXPECT_PLACE(Header, recorder, 264, 4);

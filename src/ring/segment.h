@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ring/door.h"
 #include "ring/futex.h"
 #include "ring/ring.h"
 
@@ -35,6 +36,9 @@ inline constexpr int kProgramLockByte = 1;
 
 inline constexpr std::uint32_t kMostCpus = 8192;
 inline constexpr std::uint32_t kMostNamespaces = 256;
+// An annex is a further segment of the same recording, for another user's processes or for those
+// with few addresses to spare. Its name is the main one's, a dot and a number.
+inline constexpr std::uint32_t kMostAnnexes = 15;
 
 // Rings of one size.
 struct Tier {
@@ -196,13 +200,28 @@ struct Header {
   // A program raises it before it counts its request. One of the first release leaves it alone.
   std::atomic<std::uint64_t> slowest_span;
 
+  // Only recorders use these.
+  Absences absences;
+  std::uint32_t annexes[kMostAnnexes];  // their numbers, up to the first 0
+
+  // When the table is full, further namespaces share its last index.
+  std::uint32_t index_of_namespace(std::uint64_t inode) {
+    if (inode == layout.pid_namespace) return 0;
+    std::uint32_t index = 1;
+    for (; index < kMostNamespaces - 1; ++index) {
+      std::uint64_t found = 0;
+      if (namespaces[index].compare_exchange_strong(found, inode) || found == inode) break;
+    }
+    return index;
+  }
+
   void ring_doorbell() {
     if (doorbell.load(std::memory_order_relaxed) == 0 && doorbell.exchange(1) == 0)
       futex_wake(doorbell);
   }
 };
 static_assert(sizeof(Layout) == 248 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
-                  sizeof(Header) == 55872,
+                  sizeof(Header) == 56704,
               "shared layout: bump kLayoutVersion");
 
 // Descriptions of events. The table only grows, and processes share its entries, so a thousand

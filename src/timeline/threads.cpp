@@ -61,7 +61,8 @@ ThreadDirectory::Window ThreadDirectory::window_of(const Rule& rule) {
 
 ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
   const EventType& type = *event.type;
-  // All traces share the type of losses, which have no thread; any part will do for them.
+  // All parts share the type of losses.
+  if (type.kind == Kind::lost) return {};
   Rule rule{.part = &timeline_.part_of(event.stream()),
             .pid = type.find_field(Field::Role::pid),
             .comm = type.find_field(Field::Role::comm)};

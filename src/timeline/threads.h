@@ -45,7 +45,8 @@ class ThreadDirectory {
 
   const Thread& author_of(const Event& event) {
     const Rule& rule = rule_for(event);
-    Entry& entry = entry_for(rule.part, event.tid);
+    Entry& entry =
+        entry_for(rule.part != nullptr ? rule.part : &timeline_.part_of(event.stream()), event.tid);
     if (rule.has_contexts) {
       if (!repeats_contexts(event, rule, entry)) read_contexts(event, rule, entry);
     } else if (event.ts < entry.from || event.ts > entry.last) [[unlikely]] {

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+// In the command's process, before exec: sets ring::kLaunchedFlag.
+void mark_as_launched();
+
+// Tells from /proc which processes descend from the recorded command.
+//
+// As a subreaper weft would know for certain, but its orphans would then see another parent than
+// they expect. So an orphan is known by its environment, by the rings that it maps, or by the mark.
+// Any thread may ask.
+class Family {
+ public:
+  enum class Kinship : std::uint8_t { stranger, unknown, member };
+
+  struct Process {
+    pid_t pid;
+    pid_t parent;
+    pid_t group;
+    std::uint64_t started;  // in clock ticks since boot
+    bool is_marked;
+    bool has_ended;
+    std::string comm;
+  };
+
+  // `command` is 0 if there is none, and has yet to run. `segment` is the path in its environment.
+  Family(pid_t command, std::string segment);
+
+  Kinship kinship_of(pid_t pid) const;
+  // The members that are alive.
+  std::vector<Process> members();
+  // Those that have libweft, but neither /dev/shm nor a network in common with weft, and so cannot
+  // even say that they are missing. Each is given once.
+  std::vector<Process> newly_cut_off();
+
+ private:
+  std::vector<Process> candidates();
+  Kinship kinship_of_orphan(const Process& orphan, const std::optional<Process>& parent) const;
+  bool is_only_recorder() const;
+
+  const std::string segment_;
+  const std::optional<Process> command_;
+  const bool inherits_mark_;  // weft has the mark itself, so it tells nothing
+
+  std::mutex mutex_;
+  std::string last_pid_;        // that the kernel had given out at the last listing
+  std::set<pid_t> listed_;      // then
+  std::set<pid_t> candidates_;  // of those, the ones that may be members
+  std::set<pid_t> cut_off_;
+};
+
+}  // namespace weft
