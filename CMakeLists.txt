@@ -5,6 +5,7 @@ option(WEFT_TOOL "Build the weft command, and not only libweft" ${PROJECT_IS_TOP
 include(CMakeDependentOption)
 cmake_dependent_option(WEFT_TESTS "Build tests and benchmarks" ON WEFT_TOOL OFF)
 option(WEFT_STATIC_AGENT "Also build static/weft, an agent that needs no libraries" OFF)
+option(WEFT_JOIN_SOURCES "Compile each folder as one unit: quicker from cold, slower after an edit" ON)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(WEFT_FUZZ "Build the fuzz targets; needs clang and sanitizers" OFF)

@@ -2,7 +2,6 @@
 # full command.
 pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libelf libzstd zlib)
 
-set(agent_files "command|parser|agent|kernel_options|tracecmd_[a-z_]+")
 add_executable(weft_static_agent ${PROJECT_SOURCE_DIR}/cmake/static_fmt.cpp)
 set_target_properties(weft_static_agent PROPERTIES OUTPUT_NAME weft
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)
@@ -10,8 +9,7 @@ target_compile_options(weft_static_agent PRIVATE -O0)
 target_link_options(weft_static_agent PRIVATE -static -s)
 target_link_directories(weft_static_agent PRIVATE ${agent_needs_STATIC_LIBRARY_DIRS})
 target_sources(weft_static_agent PRIVATE
-  $<TARGET_OBJECTS:weft_cli>
-  "$<FILTER:$<TARGET_OBJECTS:weft_commands>,INCLUDE,/(${agent_files})\\.cpp\\.o$>")
+  $<TARGET_OBJECTS:weft_cli> $<TARGET_OBJECTS:weft_agent_command>)
 add_dependencies(weft_static_agent weft_cli)
 
 # By file, since the targets would bring their shared libraries along.

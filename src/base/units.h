@@ -11,6 +11,10 @@ namespace weft {
 inline constexpr std::int64_t kMillisecond = 1'000'000;
 inline constexpr std::int64_t kSecond = 1'000'000'000;
 
+// Sizes count bytes.
+inline constexpr std::uint64_t kKiB = 1024;
+inline constexpr std::uint64_t kMiB = 1024 * kKiB;
+
 // "64M", "64 MiB", "1.5gb", "4096". Every unit is a power of 1024.
 std::uint64_t parse_size(std::string_view text);
 

@@ -92,9 +92,9 @@ void Door::close() {
 
 void Door::serve() {
   std::int64_t next_look = monotonic_ns();
-  for (pollfd closing{closing_.fd(), POLLIN, 0}; ::poll(&closing, 1, 0) <= 0;) {
+  while (!closing_.is_raised()) {
     take_calls(kLookIntervalMs);
-    if (monotonic_ns() < next_look || ::poll(&closing, 1, 0) > 0) continue;
+    if (monotonic_ns() < next_look || closing_.is_raised()) continue;
     next_look = monotonic_ns() + kLookIntervalMs * kMillisecond;
     collect_absences(*segment_);
     for (const Family::Process& process : family_.newly_cut_off())

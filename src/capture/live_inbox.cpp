@@ -7,7 +7,7 @@ namespace weft {
 namespace {
 
 constexpr std::uint64_t kItemBytes = 128;
-constexpr std::uint64_t kMostSymbolBytes = 64 << 20;
+constexpr std::uint64_t kMostLiveSymbolBytes = 64 << 20;
 
 }  // namespace
 
@@ -96,7 +96,7 @@ void LiveInbox::kernel_tasks(std::span<const dat::TaskName> tasks) {
 void LiveInbox::kernel_symbols(std::string_view kallsyms, std::string_view printk_formats) {
   const std::lock_guard lock(mutex_);
   symbol_bytes_ += kallsyms.size() + printk_formats.size();
-  if (symbol_bytes_ > kMostSymbolBytes) fail("it sent more symbols than any kernel has");
+  if (symbol_bytes_ > kMostLiveSymbolBytes) fail("it sent more symbols than any kernel has");
   mail_.kallsyms += kallsyms;
   mail_.printk_formats += printk_formats;
 }

@@ -10,7 +10,7 @@
 namespace weft {
 namespace {
 
-constexpr int kWakePercent = 25;
+constexpr int kLiveWakePercent = 25;
 constexpr std::int64_t kTaskInterval = 100 * kLiveMillisecond;
 constexpr std::int64_t kMuteTime = 250 * kLiveMillisecond;
 
@@ -31,7 +31,7 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   ftrace::tracing_directory();
   session_.emplace(options.ftrace, ftrace::Session::Plan{.clock = clock.clock.name,
                                                          .top_level = options.top_level,
-                                                         .wake_percent = kWakePercent});
+                                                         .wake_percent = kLiveWakePercent});
   const KernelSetup setup = describe(*session_, options.ftrace);
   session_->arm(command);
   session_->hide_own_threads();

@@ -14,8 +14,6 @@
 namespace weft {
 namespace {
 
-constexpr std::uint64_t kMiB = 1 << 20;
-
 std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Place& place,
                             std::size_t ring_cpus) {
   const std::uint64_t least = least_ring_memory(ring_cpus);

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/units.h"
+
 namespace weft {
 namespace {
 
-constexpr std::uint64_t kKiB = 1024;
-constexpr std::uint64_t kMiB = 1024 * kKiB;
 constexpr std::uint64_t kSmallestRing = 2 * kKiB;
 constexpr std::uint64_t kLargestRing = 2048 * kMiB;
 constexpr std::uint64_t kMostDescriptionBytes = 4 * kMiB;

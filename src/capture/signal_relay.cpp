@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "capture/machine.h"
 
 namespace weft {
 namespace {
 
-constexpr std::int64_t kMillisecond = 1'000'000;
 constexpr std::int64_t kHold = 20 * kMillisecond;
 // On a busy machine, a sender may be preempted between two kills, and the witness before it
 // reports.

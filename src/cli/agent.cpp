@@ -62,7 +62,7 @@ class Agent : public Command {
   bool on_stdio_ = false;
 };
 
-const Registration<Agent> registration("agent", 28);
+const Registration<Agent> agent_command("agent", 28);
 
 }  // namespace
 }  // namespace weft::cli

@@ -125,7 +125,7 @@ class Doctor : public Command {
   }
 };
 
-const Registration<Doctor> registration("doctor", 90);
+const Registration<Doctor> doctor_command("doctor", 90);
 
 }  // namespace
 }  // namespace weft::cli

@@ -29,7 +29,7 @@ class Dump final : public ReadingCommand {
   bool as_json_ = false;
 };
 
-const Registration<Dump> registration("dump", 41);
+const Registration<Dump> dump_command("dump", 41);
 
 }  // namespace
 }  // namespace weft::cli

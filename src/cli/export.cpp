@@ -104,7 +104,7 @@ class Export final : public ReadingCommand {
   std::optional<dat::Compression> compression_;
 };
 
-const Registration<Export> registration("export", 30);
+const Registration<Export> export_command("export", 30);
 
 }  // namespace
 }  // namespace weft::cli

@@ -35,7 +35,7 @@ class Extract : public KernelStep {
   KernelFileOptions file_;
 };
 
-const Registration<Extract> registration("extract", 62);
+const Registration<Extract> extract_command("extract", 62);
 
 }  // namespace
 }  // namespace weft::cli

@@ -56,7 +56,7 @@ class List : public Command {
   KernelListing parts_{false, false, false};
 };
 
-const Registration<List> registration("list", 80);
+const Registration<List> list_command("list", 80);
 
 }  // namespace
 }  // namespace weft::cli

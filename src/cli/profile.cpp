@@ -127,7 +127,7 @@ class ProfileCommand final : public LiveCommand {
   std::vector<std::string> held_messages_;
 };
 
-const Registration<ProfileCommand> registration("profile", 16);
+const Registration<ProfileCommand> profile_command("profile", 16);
 
 }  // namespace
 }  // namespace weft::cli

@@ -45,7 +45,7 @@ class Record : public Command {
   RecordArguments arguments_{*this};
 };
 
-const Registration<Record> registration("record", 10);
+const Registration<Record> record_command("record", 10);
 
 }  // namespace
 }  // namespace weft::cli

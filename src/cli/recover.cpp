@@ -36,7 +36,7 @@ class Recover : public Command {
   }
 };
 
-const Registration<Recover> registration("recover", 12);
+const Registration<Recover> recover_command("recover", 12);
 
 }  // namespace
 }  // namespace weft::cli

@@ -144,7 +144,7 @@ class Report final : public ReadingCommand {
   bool no_soft_irqs_ = false;
 };
 
-const Registration<Report> registration("report", 20);
+const Registration<Report> report_command("report", 20);
 
 }  // namespace
 }  // namespace weft::cli

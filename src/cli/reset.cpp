@@ -29,7 +29,7 @@ class Reset : public KernelStep {
   bool remove_ = false;
 };
 
-const Registration<Reset> registration("reset", 64);
+const Registration<Reset> reset_command("reset", 64);
 
 }  // namespace
 }  // namespace weft::cli

@@ -21,7 +21,7 @@ class Save : public Command {
   }
 };
 
-const Registration<Save> registration("save", 11);
+const Registration<Save> save_command("save", 11);
 
 }  // namespace
 }  // namespace weft::cli

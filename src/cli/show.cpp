@@ -42,7 +42,7 @@ class Show : public KernelStep {
   }
 };
 
-const Registration<Show> registration("show", 63);
+const Registration<Show> show_command("show", 63);
 
 }  // namespace
 }  // namespace weft::cli

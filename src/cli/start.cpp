@@ -68,7 +68,7 @@ class Start : public Command {
   std::string clock_;
 };
 
-const Registration<Start> registration("start", 60);
+const Registration<Start> start_command("start", 60);
 
 }  // namespace
 }  // namespace weft::cli

@@ -26,7 +26,7 @@ class StatsCommand final : public ReadingCommand {
   bool as_json_ = false;
 };
 
-const Registration<StatsCommand> registration("stats", 21);
+const Registration<StatsCommand> stats_command("stats", 21);
 
 }  // namespace
 }  // namespace weft::cli

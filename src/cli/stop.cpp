@@ -21,7 +21,7 @@ class Stop : public KernelStep {
   }
 };
 
-const Registration<Stop> registration("stop", 61);
+const Registration<Stop> stop_command("stop", 61);
 
 }  // namespace
 }  // namespace weft::cli

@@ -60,7 +60,7 @@ class StreamCommand final : public LiveCommand {
   PrintOptions print_;
 };
 
-const Registration<StreamCommand> registration("stream", 15);
+const Registration<StreamCommand> stream_command("stream", 15);
 
 }  // namespace
 }  // namespace weft::cli

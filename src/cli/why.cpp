@@ -154,7 +154,7 @@ class WhyCommand final : public ReadingCommand {
   bool as_json_ = false;
 };
 
-const Registration<WhyCommand> registration("why", 22);
+const Registration<WhyCommand> why_command("why", 22);
 
 }  // namespace
 }  // namespace weft::cli

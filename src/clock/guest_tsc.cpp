@@ -13,7 +13,7 @@ using Epoch = GuestTscLog::Epoch;
 using Wide = __int128;
 
 // Of a table that interpolates: its offsets are whole ticks, and are rounded twice more.
-constexpr RealTicks kRoundingTicks = 4;
+constexpr RealTicks kScalingErrorTicks = 4;
 
 // A TSC that was zeroed lately would have been negative before.
 std::uint64_t guest_time(const GuestTsc& tsc, Ticks host) {
@@ -137,11 +137,11 @@ ClockSync GuestTscLog::result() const {
     const std::vector<Stretch> stretches = stretches_of(epochs);
     sync.table.cpus.push_back(samples_of(stretches, interpolate, tail));
     ErrorBound& bound = sync.errors.emplace_back();
-    bound.growth = interpolate ? static_cast<double>(kRoundingTicks / tail * ns_per_tick) : 0;
+    bound.growth = interpolate ? static_cast<double>(kScalingErrorTicks / tail * ns_per_tick) : 0;
     for (const Stretch& stretch : stretches) {
       // A guest's tick may last several of the host's.
       const RealTicks tick = std::ldexp(1.L, stretch.tsc.fraction_bits) / stretch.tsc.ratio;
-      const RealTicks error = stretch.error + (interpolate ? kRoundingTicks + tick : 0);
+      const RealTicks error = stretch.error + (interpolate ? kScalingErrorTicks + tick : 0);
       const std::uint64_t ns = saturated(std::ceil(error * longest_tick_ns));
       if (bound.points.empty() || bound.points.back().error_ns != ns ||
           &stretch == &stretches.back()) {

@@ -9,7 +9,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 constexpr std::size_t kRoomForNumber = 80;  // 64 binary digits
 constexpr std::size_t kRoomPerCharacter = 4;
@@ -78,7 +78,7 @@ char* put_integer(char* at, const FieldClass& type, std::uint64_t bits) {
     return type.is_signed ? put_signed(at, static_cast<std::int64_t>(bits))
                           : put_unsigned(at, bits);
   // A negative number is shown in two's complement, to the end of its last digit.
-  const std::uint64_t length = type.kind == Kind::integer ? type.length : 64;
+  const std::uint64_t length = type.kind == ClassKind::integer ? type.length : 64;
   if (type.base == 16)
     return put_hex(put_text(at, "0x"), bits & low_bits(align_up(length, 4)), 1, true);
   if (type.base == 8) {
@@ -99,8 +99,8 @@ char* put_real(char* at, double value) {
 
 char* put_number(char* at, const FieldClass& type, std::uint64_t bits) {
   if (type.is_integer()) return put_integer(at, type, bits);
-  if (type.kind == Kind::real) return put_real(at, real_of(bits, type.length));
-  if (type.kind == Kind::boolean) return put_text(at, bits != 0 ? "true" : "false");
+  if (type.kind == ClassKind::real) return put_real(at, real_of(bits, type.length));
+  if (type.kind == ClassKind::boolean) return put_text(at, bits != 0 ? "true" : "false");
   return put_hex(put_text(at, "0x"), bits, 1, true);
 }
 
@@ -137,8 +137,9 @@ bool FieldPrinter::introduce(const FieldClass& type) {
   *at = ',';
   at += index != 0;
   *at++ = ' ';
-  if (level.type->kind == Kind::structure) at = put_text(put_text(at, type.shown_name()), " = ");
-  if (level.type->kind == Kind::array)
+  if (level.type->kind == ClassKind::structure)
+    at = put_text(put_text(at, type.shown_name()), " = ");
+  if (level.type->kind == ClassKind::array)
     at = put_text(put_unsigned(put_text(at, "["), index), "] = ");
   out_.commit(at);
   return true;
@@ -157,7 +158,7 @@ void FieldPrinter::number(const FieldClass& type, std::uint64_t bits) {
 
 void FieldPrinter::bytes(const FieldClass& type, Bytes bytes) {
   if (!introduce(type)) return;
-  if (type.kind != Kind::blob) {
+  if (type.kind != ClassKind::blob) {
     std::string scratch;
     return append_quoted(decode_text(bytes, type.encoding, scratch), out_);
   }
@@ -169,18 +170,18 @@ void FieldPrinter::bytes(const FieldClass& type, Bytes bytes) {
 
 bool FieldPrinter::begin(const FieldClass& type, std::uint64_t count, const std::uint8_t*) {
   if (!introduce(type)) return false;
-  if (type.kind == Kind::optional && count == 0) {
+  if (type.kind == ClassKind::optional && count == 0) {
     out_.append("<none>");
     return false;
   }
-  out_.append(type.kind == Kind::array ? '[' : '{');
+  out_.append(type.kind == ClassKind::array ? '[' : '{');
   levels_[++depth_] = {&type, 0};
   return true;
 }
 
 void FieldPrinter::end(const FieldClass& type) {
   --depth_;
-  out_.append(type.kind == Kind::array ? " ]" : " }");
+  out_.append(type.kind == ClassKind::array ? " ]" : " }");
 }
 
 std::string line_prefix(const Metadata& metadata) {
@@ -207,7 +208,7 @@ LinePrinter::LinePrinter(const EventBody& body, const std::string& head)
 LinePrinter::Code LinePrinter::code_for(const FieldClass& type) {
   if (type.encoding == Encoding::utf8 && !type.is_fixed_number()) return Code::text;
   if (!type.is_fixed_number() || type.mappings) return Code::other;
-  if (type.kind != Kind::integer || type.base != 10 || type.reversed_bits ||
+  if (type.kind != ClassKind::integer || type.base != 10 || type.reversed_bits ||
       type.byte_order() != std::endian::little) {
     return Code::number;
   }

@@ -5,7 +5,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 FieldClass* find_integer(const Root& root, std::string_view name) {
   if (!root) return nullptr;
@@ -28,10 +28,10 @@ void name_packet_header(Metadata& metadata) {
   give_role(header, "stream_id", Role::stream_class);
   give_role(header, "stream_instance_id", Role::stream_id);
   FieldClass* uuid = header->find("uuid");
-  if (uuid != nullptr && uuid->kind == Kind::array && uuid->length == 16 &&
-      uuid->element().kind == Kind::integer && uuid->element().length == 8 &&
+  if (uuid != nullptr && uuid->kind == ClassKind::array && uuid->length == 16 &&
+      uuid->element().kind == ClassKind::integer && uuid->element().length == 8 &&
       uuid->alignment == 8) {
-    uuid->kind = Kind::blob;
+    uuid->kind = ClassKind::blob;
     uuid->children.clear();
     uuid->roles = bit_of(Role::uuid);
   }

@@ -7,7 +7,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 std::uint64_t reverse(std::uint64_t bits, std::uint64_t length) {
   std::uint64_t reversed = 0;
@@ -87,39 +87,39 @@ void Decoder::decode(const FieldClass& type, Listener* listener) {
   ++fields_seen_;
   const std::uint64_t start = position;
   switch (type.kind) {
-    case Kind::integer:
-    case Kind::boolean:
-    case Kind::bit_array:
-    case Kind::real:
+    case ClassKind::integer:
+    case ClassKind::boolean:
+    case ClassKind::bit_array:
+    case ClassKind::real:
       advance(type, 1, type.length);
       if (listener == nullptr && type.roles == 0 && type.saves_to.empty()) return;
       return got_number(type, read_number(packet_, start, type), type.length, listener);
-    case Kind::variable_integer:
+    case ClassKind::variable_integer:
       return variable_integer(type, listener);
-    case Kind::string:
+    case ClassKind::string:
       return string(type, listener);
-    case Kind::text:
-    case Kind::blob:
+    case ClassKind::text:
+    case ClassKind::blob:
       advance(type, length_of(type), 8);
       if (type.has(Role::uuid) && position - start == 128) uuid = packet_ + start / 8;
       if (listener != nullptr) listener->bytes(type, {packet_ + start / 8, here()});
       return;
-    case Kind::structure:
+    case ClassKind::structure:
       listener = enter(listener, type, type.children.size(), here());
       for (const FieldClass& member : type.children) decode(member, listener);
       if (listener != nullptr) listener->end(type);
       return;
-    case Kind::array:
+    case ClassKind::array:
       return array(type, listener);
-    case Kind::variant:
-    case Kind::optional:
+    case ClassKind::variant:
+    case ClassKind::optional:
       return choice(type, listener);
   }
 }
 
 void Decoder::got_number(const FieldClass& type, std::uint64_t bits, std::uint64_t length,
                          Listener* listener) {
-  if (type.kind == Kind::boolean) bits = bits != 0;
+  if (type.kind == ClassKind::boolean) bits = bits != 0;
   for (const std::uint16_t slot : type.saves_to) slots[slot] = bits;
   for (std::uint32_t rest = type.roles; rest != 0; rest &= rest - 1) {
     roles.set(static_cast<Role>(std::countr_zero(rest)), bits, low_bits(length));
@@ -177,7 +177,7 @@ void Decoder::array(const FieldClass& type, Listener* listener) {
     const std::uint64_t seen = fields_seen_;
     decode(element, listener);
     if (position != start) continue;
-    empty_fields_ += element.kind == Kind::array ? 1 : fields_seen_ - seen;
+    empty_fields_ += element.kind == ClassKind::array ? 1 : fields_seen_ - seen;
     if (empty_fields_ > kMostEmptyElements) {
       fail("`{}` has more empty elements than the limit of {}", type.shown_name(),
            kMostEmptyElements);
@@ -192,10 +192,10 @@ void Decoder::choice(const FieldClass& type, Listener* listener) {
   while (index < type.children.size() && !contains(type.children[index].selected_by, selector))
     ++index;
   const bool selected = index < type.children.size();
-  if (!selected && type.kind == Kind::variant) {
+  if (!selected && type.kind == ClassKind::variant) {
     fail("the variant `{}` has no option for the value {}", type.shown_name(), selector);
   }
-  listener = enter(listener, type, type.kind == Kind::variant ? index : selected, here());
+  listener = enter(listener, type, type.kind == ClassKind::variant ? index : selected, here());
   if (selected) decode(type.children[index], listener);
   if (listener != nullptr) listener->end(type);
 }

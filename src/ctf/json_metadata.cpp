@@ -11,7 +11,7 @@ namespace weft::ctf {
 namespace {
 
 using Json = nlohmann::json;
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 const Json* find(const Json& object, const char* key) {
   if (!object.is_object()) fail("expected an object, found a JSON {}", object.type_name());
@@ -129,8 +129,8 @@ void read_integer(const Json& json, std::string_view type, FieldClass& integer) 
 }
 
 FieldClass read_fixed(const Json& json, std::string_view type) {
-  constexpr Kind kKinds[] = {Kind::integer,   Kind::integer,   Kind::boolean,
-                             Kind::bit_array, Kind::bit_array, Kind::real};
+  constexpr ClassKind kKinds[] = {ClassKind::integer,   ClassKind::integer,   ClassKind::boolean,
+                                  ClassKind::bit_array, ClassKind::bit_array, ClassKind::real};
   FieldClass number;
   number.kind = kKinds[choose(
       "field class", type,
@@ -144,7 +144,7 @@ FieldClass read_fixed(const Json& json, std::string_view type) {
       big != (choose("bit order", bit_order, {"first-to-last", "last-to-first"}) == 1);
   number.length = unsigned_of(require(json, "length"));
   number.alignment = checked_alignment(unsigned_or(json, "alignment", 1));
-  if (number.kind == Kind::integer) read_integer(json, type, number);
+  if (number.kind == ClassKind::integer) read_integer(json, type, number);
   if (type == "fixed-length-bit-map") number.mappings = read_mappings(&require(json, "flags"));
   narrow_or_make_blob(number);
   return number;
@@ -310,7 +310,7 @@ class JsonParser {
     const Json* value = find(json, key);
     if (value == nullptr) return nullptr;
     Root type = std::make_unique<FieldClass>(field_class(*value, 0));
-    if (type->kind != Kind::structure) fail("`{}` must be a structure", key);
+    if (type->kind != ClassKind::structure) fail("`{}` must be a structure", key);
     return type;
   }
 
@@ -325,12 +325,12 @@ class JsonParser {
     const std::string& type = text_of(require(json, "type"));
     if (type.starts_with("fixed-length-")) return read_fixed(json, type);
     if (type == "variable-length-unsigned-integer" || type == "variable-length-signed-integer") {
-      FieldClass integer{.kind = Kind::variable_integer, .alignment = 8};
+      FieldClass integer{.kind = ClassKind::variable_integer, .alignment = 8};
       read_integer(json, type, integer);
       return integer;
     }
     if (type == "null-terminated-string") {
-      return {.kind = Kind::string, .encoding = read_encoding(json), .alignment = 8};
+      return {.kind = ClassKind::string, .encoding = read_encoding(json), .alignment = 8};
     }
     if (type == "structure") return structure(json, depth);
     if (type == "variant" || type == "optional") return choice(json, type == "variant", depth);
@@ -338,7 +338,7 @@ class JsonParser {
   }
 
   FieldClass counted(const Json& json, std::string_view type, int depth) {
-    constexpr Kind kKinds[] = {Kind::text, Kind::blob, Kind::array};
+    constexpr ClassKind kKinds[] = {ClassKind::text, ClassKind::blob, ClassKind::array};
     const int which =
         choose("field class", type,
                {"static-length-string", "static-length-blob", "static-length-array",
@@ -349,9 +349,9 @@ class JsonParser {
     } else {
       result.location = read_location(require(json, "length-field-location"));
     }
-    if (result.kind == Kind::text) result.encoding = read_encoding(json);
-    if (result.kind == Kind::blob) result.roles = read_roles(json);
-    if (result.kind == Kind::array) {
+    if (result.kind == ClassKind::text) result.encoding = read_encoding(json);
+    if (result.kind == ClassKind::blob) result.roles = read_roles(json);
+    if (result.kind == ClassKind::array) {
       result.children.push_back(field_class(require(json, "element-field-class"), depth + 1));
       result.alignment = std::max(minimum_alignment(json), result.element().alignment);
     }
@@ -359,7 +359,7 @@ class JsonParser {
   }
 
   FieldClass structure(const Json& json, int depth) {
-    FieldClass result{.kind = Kind::structure, .alignment = minimum_alignment(json)};
+    FieldClass result{.kind = ClassKind::structure, .alignment = minimum_alignment(json)};
     const Json* members = find(json, "member-classes");
     if (members == nullptr) return result;
     for (const Json& member : array_of(*members)) {
@@ -371,7 +371,7 @@ class JsonParser {
   }
 
   FieldClass choice(const Json& json, bool is_variant, int depth) {
-    FieldClass result{.kind = is_variant ? Kind::variant : Kind::optional};
+    FieldClass result{.kind = is_variant ? ClassKind::variant : ClassKind::optional};
     result.location = read_location(require(json, "selector-field-location"));
     if (!is_variant) {
       const Json* ranges = find(json, "selector-field-ranges");

@@ -5,7 +5,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 constexpr std::uint64_t kLargestFixedSize = 1 << 24;
 constexpr std::size_t kMostForms = 8;
@@ -18,14 +18,14 @@ std::optional<std::uint64_t> unbounded_fixed_size(const FieldClass& type) {
   if (type.location || type.has(Role::clock)) return std::nullopt;
   if (type.is_fixed_number())
     return type.length % 8 == 0 ? std::optional(type.length / 8) : std::nullopt;
-  if (type.kind == Kind::text || type.kind == Kind::blob) return type.length;
-  if (type.kind == Kind::array) {
+  if (type.kind == ClassKind::text || type.kind == ClassKind::blob) return type.length;
+  if (type.kind == ClassKind::array) {
     const std::optional<std::uint32_t> element = fixed_size(type.element());
     if (!element || *element == 0 || type.length > kLargestFixedSize) return std::nullopt;
     if (type.length == 0) return 0;
     return (type.length - 1) * align_up(*element, in_bytes(type.element().alignment)) + *element;
   }
-  if (type.kind != Kind::structure) return std::nullopt;
+  if (type.kind != ClassKind::structure) return std::nullopt;
   std::uint64_t size = 0;
   for (const FieldClass& member : type.children) {
     const std::optional<std::uint32_t> member_size = fixed_size(member);
@@ -55,14 +55,14 @@ class FormCompiler {
   bool add(const FieldClass& type) {
     position_ = align_up(start_ + position_, type.alignment) - start_;
     if (&type == variant_) return has_selector_ && add(*option_);
-    if (type.kind == Kind::structure) {
+    if (type.kind == ClassKind::structure) {
       return std::all_of(type.children.begin(), type.children.end(),
                          [&](const FieldClass& member) { return add(member); });
     }
     if (type.is_fixed_number()) {
       if (!take_roles(type)) return false;
       position_ += type.length;
-    } else if ((type.kind == Kind::text || type.kind == Kind::blob) && fixed_size(type)) {
+    } else if ((type.kind == ClassKind::text || type.kind == ClassKind::blob) && fixed_size(type)) {
       position_ += 8 * type.length;
     } else {
       return false;
@@ -167,7 +167,7 @@ bool BodyLayout::add(const FieldClass& member) {
   places_.push_back({&member, static_cast<std::uint32_t>(steps_.size()), last_run_size_, size});
   if (size) {
     last_run_size_ += *size;
-  } else if (member.kind == Kind::string && member.encoding == Encoding::utf8) {
+  } else if (member.kind == ClassKind::string && member.encoding == Encoding::utf8) {
     add_step({.kind = Step::Kind::string}, 1);
   } else {
     return add_counted(member);
@@ -176,14 +176,14 @@ bool BodyLayout::add(const FieldClass& member) {
 }
 
 bool BodyLayout::add_counted(const FieldClass& member) {
-  if (!member.location || member.kind == Kind::variant || member.kind == Kind::optional)
+  if (!member.location || member.kind == ClassKind::variant || member.kind == ClassKind::optional)
     return false;
   const auto length = std::find_if(places_.begin(), places_.end(),
                                    [&](const Place& place) { return place.type == member.source; });
   if (length == places_.end() || member.source->is_signed || member.source->reversed_bits)
     return false;
   std::uint32_t unit = 1;
-  if (member.kind == Kind::array) {
+  if (member.kind == ClassKind::array) {
     unit = fixed_size(member.element()).value_or(0);
     if (unit == 0 || unit % in_bytes(member.element().alignment) != 0) return false;
   }
@@ -208,7 +208,7 @@ std::optional<BitField> BitField::of(const FieldClass& type, std::uint64_t posit
                                      std::endian order) {
   const std::uint64_t end = position % 8 + type.length;
   const bool whole_byte = type.length == 8 && end == 8;
-  if (type.kind != Kind::integer || type.reversed_bits || end > 64 ||
+  if (type.kind != ClassKind::integer || type.reversed_bits || end > 64 ||
       (type.byte_order() != order && !whole_byte)) {
     return std::nullopt;
   }
@@ -223,8 +223,8 @@ HeaderLayout HeaderLayout::compile(const FieldClass* header) {
   layout.alignment = in_bytes(header->alignment);
   const FieldClass* variant = nullptr;
   for_each_class(*header, [&](const FieldClass& type) {
-    if (variant == nullptr && type.kind == Kind::variant) variant = &type;
-    if (type.kind == Kind::integer && type.roles != 0) layout.order = type.byte_order();
+    if (variant == nullptr && type.kind == ClassKind::variant) variant = &type;
+    if (type.kind == ClassKind::integer && type.roles != 0) layout.order = type.byte_order();
     layout.phase_mask |= in_bytes(type.alignment) - 1;
   });
   if (layout.phase_mask >= kMostPhases) return {};

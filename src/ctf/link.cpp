@@ -13,7 +13,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 using Targets = std::vector<FieldClass*>;
 
 std::string spell(const Location& location) {
@@ -43,7 +43,7 @@ class Linker {
  private:
   void visit(FieldClass& type) {
     path_.push_back(&type);
-    if (type.kind == Kind::variant && !type.location)
+    if (type.kind == ClassKind::variant && !type.location)
       fail("the variant `{}` has no tag", type.name);
     if (type.location) resolve(type);
     for (FieldClass& child : type.children) visit(child);
@@ -57,15 +57,16 @@ class Linker {
       fail("`{}` depends on `{}`, which is no earlier field", type.name, spell(*type.location));
     }
     for (const FieldClass* target : targets) {
-      if (target->is_integer() || (target->kind == Kind::boolean && type.kind == Kind::optional))
+      if (target->is_integer() ||
+          (target->kind == ClassKind::boolean && type.kind == ClassKind::optional))
         continue;
       fail("`{}` depends on `{}`, which is not an integer", type.name, target->name);
     }
     refers_to_header_ |= scope == Scope::event_header;
     type.source = targets.front();
     type.source_slot = slot_for(targets, scope);
-    if (type.kind == Kind::variant && selects_by_label_) select_by_label(type);
-    if (type.source->kind == Kind::boolean) type.children.front().selected_by = {{1, 1}};
+    if (type.kind == ClassKind::variant && selects_by_label_) select_by_label(type);
+    if (type.source->kind == ClassKind::boolean) type.children.front().selected_by = {{1, 1}};
   }
 
   Targets find_targets(const Location& location, Scope& scope) {
@@ -75,7 +76,7 @@ class Linker {
     }
     Targets structures;
     std::copy_if(path_.begin(), path_.end() - 1, std::back_inserter(structures),
-                 [](const FieldClass* type) { return type->kind == Kind::structure; });
+                 [](const FieldClass* type) { return type->kind == ClassKind::structure; });
     if (!location.search_outward) return follow(structures, location);
     for (; !structures.empty(); structures.pop_back()) {
       if (Targets targets = follow(structures, location); !targets.empty()) return targets;
@@ -115,14 +116,14 @@ class Linker {
     // The child that is being decoded when the dependent field is, if there is one.
     const auto open = std::find(path_.begin(), path_.end(), &type);
     FieldClass* current = open == path_.end() ? nullptr : open[1];
-    if (type.kind == Kind::structure) {
+    if (type.kind == ClassKind::structure) {
       FieldClass* member = names.empty() ? nullptr : find_member(type, names.front(), current);
       if (member != nullptr) descend(*member, names.subspan(1), targets);
     } else if (current != nullptr) {
       if (selects_by_label_ && !names.empty() && current->name == names.front())
         names = names.subspan(1);
       descend(*current, names, targets);
-    } else if (type.kind == Kind::variant || type.kind == Kind::optional) {
+    } else if (type.kind == ClassKind::variant || type.kind == ClassKind::optional) {
       // TSDL names the option; CTF 2 means whichever was selected.
       FieldClass* named = selects_by_label_ && !names.empty() ? type.find(names.front()) : nullptr;
       if (named != nullptr) return descend(*named, names.subspan(1), targets);
@@ -194,7 +195,7 @@ void mark_shown(FieldClass& type) {
   }
   type.shown = std::any_of(type.children.begin(), type.children.end(),
                            [](const FieldClass& child) { return child.shown; });
-  if (type.shown && type.kind == Kind::variant) {
+  if (type.shown && type.kind == ClassKind::variant) {
     for (FieldClass& option : type.children) option.shown = true;
   }
 }

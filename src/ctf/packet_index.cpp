@@ -12,7 +12,7 @@ constexpr std::string_view kSuffix = ".idx";
 constexpr std::uint32_t kMagic = 0xC1F1DCC1;
 constexpr std::size_t kVersionAt = 4;
 constexpr std::size_t kEntrySizeAt = 12;
-constexpr std::size_t kHeaderBytes = 16;
+constexpr std::size_t kIndexHeaderBytes = 16;
 constexpr std::size_t kShortestEntry = 56;
 constexpr std::size_t kBeginTimeAt = 24;
 
@@ -24,7 +24,7 @@ std::optional<PacketIndex> PacketIndex::of(const std::string& stream_path) {
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   try {
     PacketIndex index(path);
-    if (index.file_.bytes().size() >= kHeaderBytes && index.word(0) == kMagic &&
+    if (index.file_.bytes().size() >= kIndexHeaderBytes && index.word(0) == kMagic &&
         index.word(kVersionAt) == 1 && index.word(kEntrySizeAt) >= kShortestEntry &&
         index.size() != 0) {
       return index;
@@ -36,7 +36,7 @@ std::optional<PacketIndex> PacketIndex::of(const std::string& stream_path) {
 }
 
 std::size_t PacketIndex::size() const {
-  return (file_.bytes().size() - kHeaderBytes) / word(kEntrySizeAt);
+  return (file_.bytes().size() - kIndexHeaderBytes) / word(kEntrySizeAt);
 }
 
 std::uint64_t PacketIndex::offset(std::size_t packet) const {
@@ -52,7 +52,7 @@ std::uint32_t PacketIndex::word(std::size_t at) const {
 }
 
 std::uint64_t PacketIndex::field(std::size_t packet, std::size_t at) const {
-  return load<std::uint64_t>(&file_.bytes()[kHeaderBytes + packet * word(kEntrySizeAt) + at],
+  return load<std::uint64_t>(&file_.bytes()[kIndexHeaderBytes + packet * word(kEntrySizeAt) + at],
                              std::endian::big);
 }
 

@@ -10,7 +10,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), word) != words.end();
@@ -170,11 +170,11 @@ FieldClass TsdlTypes::specifier(int depth, bool name_follows) {
 
 FieldClass TsdlTypes::keyword_type(int depth) {
   const std::string keyword = lexer_.word();
-  if (keyword == "integer") return scalar(Kind::integer);
-  if (keyword == "floating_point") return scalar(Kind::real);
-  if (keyword == "string") return scalar(Kind::string);
+  if (keyword == "integer") return scalar(ClassKind::integer);
+  if (keyword == "floating_point") return scalar(ClassKind::real);
+  if (keyword == "string") return scalar(ClassKind::string);
   if (keyword == "enum") return enumeration(depth);
-  return compound(keyword == "struct" ? Kind::structure : Kind::variant, depth);
+  return compound(keyword == "struct" ? ClassKind::structure : ClassKind::variant, depth);
 }
 
 // The words and stars of a name such as `unsigned long`. In `unsigned long x` the last is left.
@@ -206,7 +206,7 @@ FieldClass TsdlTypes::declarator(FieldClass type, int depth) {
   for (; !lengths.empty(); lengths.pop_back()) type = array_of(std::move(type), lengths.back());
   if (lexer_.accept(":")) {
     const __int128 bits = lexer_.integer();
-    if (type.kind != Kind::integer || bits < 1 || bits > type.length)
+    if (type.kind != ClassKind::integer || bits < 1 || bits > type.length)
       fail("`{}` is no valid bit-field", name);
     type.length = static_cast<std::uint64_t>(bits);
     type.alignment = 1;
@@ -216,8 +216,8 @@ FieldClass TsdlTypes::declarator(FieldClass type, int depth) {
 }
 
 FieldClass TsdlTypes::array_of(FieldClass element, const Attribute& length) {
-  FieldClass array{.kind = Kind::array,
-                   .alignment = element.kind == Kind::variant ? 1 : element.alignment};
+  FieldClass array{.kind = ClassKind::array,
+                   .alignment = element.kind == ClassKind::variant ? 1 : element.alignment};
   if (length.number) {
     array.length = length.as_unsigned();
   } else if (length.text.starts_with("env.")) {
@@ -227,9 +227,9 @@ FieldClass TsdlTypes::array_of(FieldClass element, const Attribute& length) {
   } else {
     array.location = parse_location(length.text);
   }
-  if (element.kind == Kind::integer && element.encoding != Encoding::none && element.length == 8 &&
-      element.alignment == 8) {
-    array.kind = Kind::text;
+  if (element.kind == ClassKind::integer && element.encoding != Encoding::none &&
+      element.length == 8 && element.alignment == 8) {
+    array.kind = ClassKind::text;
     array.encoding = Encoding::utf8;
   } else {
     element.name.clear();
@@ -238,9 +238,9 @@ FieldClass TsdlTypes::array_of(FieldClass element, const Attribute& length) {
   return array;
 }
 
-FieldClass TsdlTypes::scalar(Kind kind) {
+FieldClass TsdlTypes::scalar(ClassKind kind) {
   FieldClass type{.kind = kind, .alignment = 0};
-  if (kind != Kind::string || lexer_.at("{")) {
+  if (kind != ClassKind::string || lexer_.at("{")) {
     lexer_.expect("{");
     while (!lexer_.accept("}")) {
       std::string key = lexer_.dotted_name();
@@ -249,7 +249,7 @@ FieldClass TsdlTypes::scalar(Kind kind) {
       lexer_.expect(";");
     }
   }
-  if (kind == Kind::string) return {.kind = kind, .encoding = Encoding::utf8, .alignment = 8};
+  if (kind == ClassKind::string) return {.kind = kind, .encoding = Encoding::utf8, .alignment = 8};
   if (type.alignment == 0) type.alignment = type.length % 8 == 0 ? 8 : 1;
   narrow_or_make_blob(type);
   return type;
@@ -259,7 +259,7 @@ FieldClass TsdlTypes::enumeration(int depth) {
   const std::string name = lexer_.at_word() ? "enum " + lexer_.word() : "";
   if (!lexer_.at(":") && !lexer_.at("{")) return look_up(name, depth);
   FieldClass type = lexer_.accept(":") ? specifier(depth + 1, false) : look_up("int", depth);
-  if (type.kind != Kind::integer) fail("an enumeration must be stored in an integer");
+  if (type.kind != ClassKind::integer) fail("an enumeration must be stored in an integer");
   type.mappings = std::make_shared<const std::vector<Mapping>>(enumerators());
   if (!name.empty()) define(name, type);
   return type;
@@ -287,11 +287,12 @@ std::vector<Mapping> TsdlTypes::enumerators() {
   return mappings;
 }
 
-FieldClass TsdlTypes::compound(Kind kind, int depth) {
+FieldClass TsdlTypes::compound(ClassKind kind, int depth) {
   std::string name;
-  if (lexer_.at_word()) name = (kind == Kind::structure ? "struct " : "variant ") + lexer_.word();
+  if (lexer_.at_word())
+    name = (kind == ClassKind::structure ? "struct " : "variant ") + lexer_.word();
   std::shared_ptr<const Location> tag;
-  if (kind == Kind::variant && lexer_.accept("<")) {
+  if (kind == ClassKind::variant && lexer_.accept("<")) {
     tag = parse_location(lexer_.dotted_name());
     lexer_.expect(">");
   }
@@ -299,7 +300,7 @@ FieldClass TsdlTypes::compound(Kind kind, int depth) {
   FieldClass type = has_body ? FieldClass{.kind = kind} : look_up(name, depth);
   if (has_body) members(type, depth + 1);
   if (tag) type.location = std::move(tag);
-  if (kind == Kind::structure && lexer_.at("align")) {
+  if (kind == ClassKind::structure && lexer_.at("align")) {
     TsdlLexer ahead = lexer_;
     ahead.next();
     if (ahead.accept("(")) {
@@ -326,7 +327,7 @@ void TsdlTypes::members(FieldClass& parent, int depth) {
       }
       if (!lexer_.at_word()) lexer_.fail_expecting("a field's name");
       parent.children.push_back(declarator(base, depth));
-      if (parent.kind == Kind::structure) {
+      if (parent.kind == ClassKind::structure) {
         parent.alignment = std::max(parent.alignment, parent.children.back().alignment);
       }
     }

@@ -8,7 +8,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 using Meaning = FieldClass::Meaning;
 
 // The metadata may lie, so a meaning is given only to a field that can have it.
@@ -18,17 +18,17 @@ bool can_mean(const FieldClass& field, Meaning meaning) {
     case Meaning::boolean:
     case Meaning::pointer:
     case Meaning::hidden:
-      return field.kind == Kind::integer;
+      return field.kind == ClassKind::integer;
     case Meaning::whole_text:
     case Meaning::nullable_text:
-      return field.kind == Kind::text && field.encoding == Encoding::utf8;
+      return field.kind == ClassKind::text && field.encoding == Encoding::utf8;
     case Meaning::bytes:
-      return field.kind == Kind::array && children[0].kind == Kind::integer &&
+      return field.kind == ClassKind::array && children[0].kind == ClassKind::integer &&
              children[0].length == 8 && children[0].alignment == 8 && children[0].roles == 0;
     case Meaning::wrapper:
-      return field.kind == Kind::structure && children.size() == 2;
+      return field.kind == ClassKind::structure && children.size() == 2;
     case Meaning::absent:
-      return field.kind == Kind::structure && children.empty();
+      return field.kind == ClassKind::structure && children.empty();
     default:
       return false;
   }
@@ -44,7 +44,7 @@ void apply_type_word(FieldClass& field, std::string_view word) {
   if (word == "string") give_meaning(field, Meaning::whole_text);
   if (word == "cstring") give_meaning(field, Meaning::nullable_text);
   if (word == "bytes") give_meaning(field, Meaning::bytes);
-  if (word == "bool[]" && field.kind == Kind::array)
+  if (word == "bool[]" && field.kind == ClassKind::array)
     give_meaning(field.children[0], Meaning::boolean);
 }
 
@@ -56,8 +56,8 @@ void unwrap_tagged_texts(FieldClass& payload) {
   for (std::size_t i = 0; i < payload.children.size(); ++i) {
     if (!is_text_tag(payload, i)) continue;
     FieldClass& variant = payload.children[i + 2];
-    if (variant.kind != Kind::variant || variant.children.size() != 2 ||
-        variant.children[0].kind != Kind::text) {
+    if (variant.kind != ClassKind::variant || variant.children.size() != 2 ||
+        variant.children[0].kind != ClassKind::text) {
       continue;
     }
     FieldClass text = std::move(variant.children[0]);
@@ -89,7 +89,7 @@ void apply_type_list(EventClass& event, std::string_view list) {
 // exactly one value wherever it expects one.
 void drop_misplaced_meanings(FieldClass& parent) {
   for (FieldClass& child : parent.children) {
-    if (child.meaning == Meaning::hidden && parent.kind != Kind::structure)
+    if (child.meaning == Meaning::hidden && parent.kind != ClassKind::structure)
       child.meaning = Meaning::plain;
   }
   if (parent.meaning == Meaning::wrapper && (parent.children[0].meaning != Meaning::hidden ||

@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Timeout kForConnecting = 10s;
-constexpr Timeout kForGreeting = 20s;
+constexpr Timeout kForAgentsGreeting = 20s;
 constexpr Timeout kForPassword = 2min;
 
 // Which kind of peer it is shows only once it has been reached.
@@ -73,9 +73,9 @@ class DialledPeer final : public Peer {
           "trace-cmd's serves one recorder at a time.",
           error.what());
     }
-    return connect_with(is_weft
-                            ? make_weft_peer(plan_, Link(std::move(socket)), address, kForGreeting)
-                            : tracecmd::make_peer(plan_, address, opening, std::move(socket)));
+    return connect_with(
+        is_weft ? make_weft_peer(plan_, Link(std::move(socket)), address, kForAgentsGreeting)
+                : tracecmd::make_peer(plan_, address, opening, std::move(socket)));
   }
 
   // Two commands that asked for passwords at once would each get part of what is typed. After a
@@ -97,7 +97,7 @@ class DialledPeer final : public Peer {
     command_ = std::make_unique<ViaCommand>(plan_.options.via, has_terminal_);
     try {
       PeerIdentity identity = connect_with(make_weft_peer(
-          plan_, command_->take_link(), {}, has_terminal_ ? kForPassword : kForGreeting));
+          plan_, command_->take_link(), {}, has_terminal_ ? kForPassword : kForAgentsGreeting));
       leave_terminal();
       return identity;
     } catch (const NoAgent& error) {

@@ -11,7 +11,7 @@
 namespace weft::remote {
 namespace {
 
-constexpr std::size_t kLongestText = 4096;
+constexpr std::size_t kLongestRequestText = 4096;
 constexpr std::size_t kMostBuffers = 64;
 constexpr std::uint64_t kKernelsSizeKb = 1408;  // of a new instance, for each CPU
 
@@ -23,7 +23,7 @@ bool has_only(std::string_view text, std::string_view punctuation) {
 }
 
 bool is_one_line(const std::string& text) {
-  return text.size() <= kLongestText && printable(text) == text;
+  return text.size() <= kLongestRequestText && printable(text) == text;
 }
 
 [[noreturn]] void refuse(std::string_view option, const std::string& value, std::string_view why) {
@@ -46,7 +46,7 @@ void check_functions(std::string_view option, const std::vector<std::string>& pa
     const std::vector<std::string_view> parts = split(pattern, ':');
     const bool has_space = std::any_of(pattern.begin(), pattern.end(),
                                        [](unsigned char c) { return c <= ' ' || c > '~'; });
-    if (pattern.size() > kLongestText || has_space ||
+    if (pattern.size() > kLongestRequestText || has_space ||
         (parts.size() > 1 && (parts.size() != 3 || parts[1] != "mod")))
       refuse(option, pattern, "It takes one pattern, with no command but :mod:.");
   }
@@ -82,7 +82,7 @@ void check_buffer(const ftrace::BufferSettings& buffer) {
     fail(
         "an agent takes no stacks of every function: they can lock up the machine\nName a few with "
         "-l.");
-  if (!has_only(buffer.cpu_mask, "") || buffer.cpu_mask.size() > kLongestText)
+  if (!has_only(buffer.cpu_mask, "") || buffer.cpu_mask.size() > kLongestRequestText)
     refuse("-M", buffer.cpu_mask, "A mask is in hex.");
 }
 

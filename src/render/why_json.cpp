@@ -6,7 +6,7 @@ namespace weft {
 namespace {
 
 // A trace of a whole machine can have thousands.
-constexpr std::size_t kMostBystanders = 32;
+constexpr std::size_t kMostBystandersInJson = 32;
 
 JsonWriter& write_who(JsonWriter& out, const Who& who) {
   return out.member("host", who.host).member("comm", who.comm).member("tid", who.tid);
@@ -62,8 +62,8 @@ std::string explanation_as_json(const Explanation& explanation) {
   out.open('{').key("name").value(name.empty() ? std::nullopt : std::optional(name));
   write_instance(out, explanation);
   out.key("causes").array(explanation.causes, [&](const Cause& cause) { write_cause(out, cause); });
-  const std::span<const Bystander> others(explanation.meanwhile.data(),
-                                          std::min(explanation.meanwhile.size(), kMostBystanders));
+  const std::span<const Bystander> others(
+      explanation.meanwhile.data(), std::min(explanation.meanwhile.size(), kMostBystandersInJson));
   out.key("meanwhile").array(others, [&](const Bystander& other) {
     write_spans(write_who(out.open('{'), other.who).key("spans"), other.spans);
     out.close('}');

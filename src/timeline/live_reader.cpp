@@ -5,14 +5,14 @@
 namespace weft {
 namespace {
 
-constexpr std::size_t kBatchSize = 256;
+constexpr std::size_t kLiveBatchSize = 256;
 
 }  // namespace
 
 bool LiveReader::Lane::has_event_before(std::int64_t horizon) {
   if (!holds_events()) {
     next = 0;
-    if (!source->read(batch, kBatchSize)) {
+    if (!source->read(batch, kLiveBatchSize)) {
       batch.events.clear();
       batch.storage.reset();
       return false;

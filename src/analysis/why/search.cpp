@@ -15,7 +15,7 @@
 namespace weft::why {
 namespace {
 
-constexpr std::size_t kChunkSize = 2048;
+constexpr std::size_t kSearchChunkSize = 2048;
 
 struct Instance {
   std::uint32_t name = 0;
@@ -206,7 +206,7 @@ std::optional<Subject> life_in(const Timeline& timeline, const Part& part, std::
   const bool needs_first_only = times.from != INT64_MIN && times.to != INT64_MAX;
   std::optional<Subject> life;
   ThreadId thread = kNoThreadId;
-  for (MergedEvents merged; merge.read(merged, kChunkSize);) {
+  for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
     for (const Event& event : merged.events) {
       const ThreadId named = named_in(event);
       if (named == kNoThreadId) continue;
@@ -240,7 +240,7 @@ Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
   for (const Part& part : timeline.parts) {
     if (!has_spans(part) || !is_on(part, choice.thread)) continue;
     Merge merge = open_part(part, times, progress);
-    for (MergedEvents merged; merge.read(merged, kChunkSize);) {
+    for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
       for (const Event& event : merged.events) search.add(event);
     }
   }

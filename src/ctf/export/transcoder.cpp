@@ -9,13 +9,14 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 using Meaning = FieldClass::Meaning;
 
 std::uint64_t plain_length(const FieldClass& number) {
-  if (number.kind == Kind::boolean) return 8;
-  if (number.kind == Kind::variable_integer) return 64;
-  return number.kind == Kind::real ? std::max<std::uint64_t>(number.length, 32) : number.length;
+  if (number.kind == ClassKind::boolean) return 8;
+  if (number.kind == ClassKind::variable_integer) return 64;
+  return number.kind == ClassKind::real ? std::max<std::uint64_t>(number.length, 32)
+                                        : number.length;
 }
 
 std::endian plain_order(const FieldClass& number) {
@@ -25,20 +26,21 @@ std::endian plain_order(const FieldClass& number) {
 FieldClass convert_number(const FieldClass& type) {
   FieldClass number = plain_integer(plain_length(type), type.is_signed);
   number.order = plain_order(type);
-  number.base = type.kind == Kind::bit_array ? 16 : type.base;
-  number.meaning = type.kind == Kind::boolean ? Meaning::boolean : type.meaning;
-  if (type.kind == Kind::real) number.kind = Kind::real;
+  number.base = type.kind == ClassKind::bit_array ? 16 : type.base;
+  number.meaning = type.kind == ClassKind::boolean ? Meaning::boolean : type.meaning;
+  if (type.kind == ClassKind::real) number.kind = ClassKind::real;
   if (type.is_integer()) number.mappings = type.mappings;
   return number;
 }
 
 bool is_wide_text(const FieldClass& type) {
-  return (type.kind == Kind::string || type.kind == Kind::text) && type.encoding != Encoding::utf8;
+  return (type.kind == ClassKind::string || type.kind == ClassKind::text) &&
+         type.encoding != Encoding::utf8;
 }
 
 // Whether TSDL, which selects by label, would select the same options.
 bool selects_by_label(const FieldClass& variant) {
-  if (variant.kind != Kind::variant || !variant.source->mappings) return false;
+  if (variant.kind != ClassKind::variant || !variant.source->mappings) return false;
   const std::vector<Mapping>& mappings = *variant.source->mappings;
   const auto same = [](const Range& a, const Range& b) {
     return a.low == b.low && a.high == b.high;
@@ -91,7 +93,7 @@ void Transcoder::add_converted(FieldClass& parent, const FieldClass& member,
   FieldClass plain = convert(member, reachable ? path + name + "." : "");
   if (!self_described) {
     add_member(parent, std::move(plain), name);
-  } else if (plain.kind == Kind::variant) {
+  } else if (plain.kind == ClassKind::variant) {
     locate(plain, add_member(parent, hidden_tag(plain), "_" + name + "_tag"));
     add_member(parent, std::move(plain), name);
   } else {
@@ -118,25 +120,25 @@ std::optional<std::string> Transcoder::reference(const FieldClass& type) const {
 
 bool Transcoder::needs_own_source(const FieldClass& type) const {
   if (!type.location || is_wide_text(type)) return false;
-  const bool is_choice = type.kind == Kind::variant || type.kind == Kind::optional;
+  const bool is_choice = type.kind == ClassKind::variant || type.kind == ClassKind::optional;
   return !reference(type) || (is_choice ? !selects_by_label(type) : type.source->is_signed);
 }
 
 FieldClass Transcoder::convert(const FieldClass& type, const std::string& path) {
   if (type.is_fixed_number() || type.is_integer()) return convert_number(type);
-  if (type.kind == Kind::string || is_wide_text(type)) return plain_string();
+  if (type.kind == ClassKind::string || is_wide_text(type)) return plain_string();
   FieldClass plain{
       .kind = type.kind, .meaning = type.meaning, .encoding = type.encoding, .alignment = 8};
-  if (type.kind == Kind::structure) {
+  if (type.kind == ClassKind::structure) {
     std::vector<const FieldClass*> members;
     members.reserve(type.children.size());
     for (const FieldClass& member : type.children) members.push_back(&member);
     add_members(plain, members, path);
-  } else if (type.kind == Kind::blob) {
+  } else if (type.kind == ClassKind::blob) {
     plain = plain_bytes();
-  } else if (type.kind == Kind::array) {
+  } else if (type.kind == ClassKind::array) {
     plain.children.push_back(convert_inner(type.element()));
-  } else if (type.kind != Kind::text) {
+  } else if (type.kind != ClassKind::text) {
     plain = convert_choice(type);
   }
   plain.length = type.length;
@@ -157,8 +159,8 @@ FieldClass Transcoder::convert_inner(const FieldClass& type) {
 }
 
 FieldClass Transcoder::convert_choice(const FieldClass& type) {
-  FieldClass variant{.kind = Kind::variant};
-  if (type.kind == Kind::optional) {
+  FieldClass variant{.kind = ClassKind::variant};
+  if (type.kind == ClassKind::optional) {
     FieldClass absent = plain_structure();
     absent.meaning = Meaning::absent;
     add_member(variant, std::move(absent), "absent");
@@ -182,14 +184,14 @@ bool Transcoder::is_verbatim(const FieldClass& root) const {
 }
 
 void Transcoder::number(const FieldClass& type, std::uint64_t bits) {
-  if (type.kind == Kind::real && type.length < 32) {
+  if (type.kind == ClassKind::real && type.length < 32) {
     bits = std::bit_cast<std::uint32_t>(static_cast<float>(real_of(bits, type.length)));
   }
   out_.number(bits & low_bits(plain_length(type)), plain_length(type), plain_order(type));
 }
 
 void Transcoder::bytes(const FieldClass& type, Bytes bytes) {
-  if (type.kind == Kind::string || is_wide_text(type))
+  if (type.kind == ClassKind::string || is_wide_text(type))
     return out_.string(decode_text(bytes, type.encoding, scratch_));
   if (type.location && self_described_.contains(&type))
     out_.number(bytes.size(), kHiddenLengthBits);

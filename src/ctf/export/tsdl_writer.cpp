@@ -10,7 +10,7 @@
 namespace weft::ctf {
 namespace {
 
-using Kind = FieldClass::Kind;
+using ClassKind = FieldClass::Kind;
 
 std::string byte_order_of(const FieldClass& type) {
   return type.byte_order() == std::endian::big ? " byte_order = be;" : "";
@@ -47,7 +47,7 @@ std::string write_members(const FieldClass& parent, int depth) {
   std::string text = "{\n";
   for (std::size_t i = 0; i < parent.children.size(); ++i) {
     const FieldClass& member = parent.children[i];
-    if (i >= 2 && member.kind == Kind::text && is_text_tag(parent, i - 2) &&
+    if (i >= 2 && member.kind == ClassKind::text && is_text_tag(parent, i - 2) &&
         parent.children[i - 2].meaning == FieldClass::Meaning::hidden) {
       text += fmt::format("{0}variant <{1}> {{ {2} no[{3}]; {2} yes[{3}]; }} {4};\n",
                           std::string(depth + 1, '\t'), parent.children[i - 2].name,
@@ -56,12 +56,13 @@ std::string write_members(const FieldClass& parent, int depth) {
     }
     std::string lengths;
     const FieldClass* inner = &member;
-    for (; inner->kind == Kind::array || inner->kind == Kind::text; inner = &inner->element()) {
+    for (; inner->kind == ClassKind::array || inner->kind == ClassKind::text;
+         inner = &inner->element()) {
       lengths += "[" +
                  (inner->location ? inner->location->path[0].value_or("")
                                   : std::to_string(inner->length)) +
                  "]";
-      if (inner->kind == Kind::text) break;
+      if (inner->kind == ClassKind::text) break;
     }
     text += fmt::format("{}{} {}{};\n", std::string(depth + 1, '\t'), write_type(*inner, depth + 1),
                         member.name, lengths);
@@ -72,17 +73,17 @@ std::string write_members(const FieldClass& parent, int depth) {
 // For text, the type of a character.
 std::string write_type(const FieldClass& type, int depth) {
   switch (type.kind) {
-    case Kind::real:
+    case ClassKind::real:
       return fmt::format("floating_point {{ exp_dig = {}; mant_dig = {}; align = 8;{} }}",
                          type.length == 32 ? 8 : 11, type.length == 32 ? 24 : 53,
                          byte_order_of(type));
-    case Kind::string:
+    case ClassKind::string:
       return "string";
-    case Kind::text:
+    case ClassKind::text:
       return "integer { size = 8; align = 8; encoding = UTF8; }";
-    case Kind::structure:
+    case ClassKind::structure:
       return "struct " + write_members(type, depth) + " align(8)";
-    case Kind::variant:
+    case ClassKind::variant:
       return fmt::format("variant <{}> {}", type.location->path[0].value_or(""),
                          write_members(type, depth));
     default:
@@ -108,19 +109,19 @@ std::string weft_uri(const EventClass& event) {
 }  // namespace
 
 FieldClass plain_integer(std::uint64_t bits, bool is_signed) {
-  return {.kind = Kind::integer, .is_signed = is_signed, .alignment = 8, .length = bits};
+  return {.kind = ClassKind::integer, .is_signed = is_signed, .alignment = 8, .length = bits};
 }
 
 FieldClass plain_structure() {
-  return {.kind = Kind::structure, .alignment = 8};
+  return {.kind = ClassKind::structure, .alignment = 8};
 }
 
 FieldClass plain_string() {
-  return {.kind = Kind::string, .encoding = Encoding::utf8, .alignment = 8};
+  return {.kind = ClassKind::string, .encoding = Encoding::utf8, .alignment = 8};
 }
 
 FieldClass plain_bytes() {
-  return {.kind = Kind::array,
+  return {.kind = ClassKind::array,
           .meaning = FieldClass::Meaning::bytes,
           .alignment = 8,
           .children = {plain_integer(8)}};

@@ -22,7 +22,7 @@ constexpr Step kKvmRequest{"kvm", 1}, kKvmResponse{"kvm", 2};
 constexpr std::uint32_t kMostProbes = 339;
 constexpr std::uint32_t kFastestOnTraceClock = 3;  // the flags of kPtpStart
 
-dat::Encoder encoder() {
+dat::Encoder sync_encoder() {
   return {std::endian::big};
 }
 
@@ -132,7 +132,7 @@ std::vector<RoundTrip> send_probes(Connection& host, sync::TraceClock& clock) {
   std::vector<RoundTrip> trips;
   while (trips.size() < kMostProbes &&
          (trips.size() < kFewestProbes || std::chrono::steady_clock::now() < enough)) {
-    const std::string k = encoder().put<std::uint32_t>(trips.size() + 1).bytes;
+    const std::string k = sync_encoder().put<std::uint32_t>(trips.size() + 1).bytes;
     trips.push_back({send_stamped(host, clock, kPtpProbe, k), await_arrival(host, clock)});
     if (receive(host, kPtpProbe).payload != k) fail("it echoed another probe");
   }
@@ -159,7 +159,7 @@ std::string time_and_offset(const std::vector<RoundTrip>& trips) {
   const RoundTrip& high = *std::ranges::min_element(trips, {}, &RoundTrip::most_offset);
   const std::int64_t offset = std::midpoint(low.least_offset(), high.most_offset());
   // trace-cmd takes an offset of 0 for a failure.
-  return encoder()
+  return sync_encoder()
       .put(std::midpoint(low.received, high.sent))
       .put<std::int64_t>(offset == 0 ? 1 : offset)
       .bytes;
@@ -177,7 +177,7 @@ std::optional<Probe> lead_ptp(Connection& guest, sync::TraceClock& clock, std::u
   const Echoes echoes = echo_probes(guest, clock, start);
 
   const std::vector<std::size_t> offered = echoes.best_bounded();
-  dat::Encoder stamps = encoder().put(series).put<std::uint32_t>(echoes.echoed.size() - 1);
+  dat::Encoder stamps = sync_encoder().put(series).put<std::uint32_t>(echoes.echoed.size() - 1);
   for (std::uint32_t k = 1; k < echoes.echoed.size(); ++k)
     stamps.put<std::uint64_t>(std::ranges::count(offered, k) != 0 ? echoes.echoed[k] : 0).put(k);
   send(guest, kPtpStamps, stamps.bytes);
@@ -216,7 +216,7 @@ std::optional<std::uint32_t> receive_turn(Connection& host) {
 }
 
 void follow_ptp(Connection& host, sync::TraceClock& clock, std::uint32_t series) {
-  send(host, kPtpStart, encoder().put(series).put(kFastestOnTraceClock).bytes);
+  send(host, kPtpStart, sync_encoder().put(series).put(kFastestOnTraceClock).bytes);
   receive(host, kPtpStart);
   std::vector<RoundTrip> trips = send_probes(host, clock);
   send(host, kPtpEnd);
