@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from agents import peer
 from recordings import EMIT, SCRIPTED, Session, numbers, record, recorded_session, segment_of, total
-from support import events, weft
+from support import events, not_sanitized, weft
 from timelines import event, note, write_ctf, write_dat, write_recording
+
+pytest_plugins = ["vm.fixtures"]
 
 FLIGHT = ["--when-full", "overwrite", "--memory", "256K"]
 
@@ -172,6 +174,7 @@ def test_an_export_of_several_traces_is_replaced():
 
 
 @pytest.mark.vm
+@not_sanitized
 def test_a_plain_trace_dat_and_its_saves_replace_nothing(vm):
     result = vm.sh(
         """
