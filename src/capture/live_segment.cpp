@@ -14,6 +14,18 @@
 namespace weft {
 namespace {
 
+// The most, up to `memory`, that the rings can have of what is available. They are charged to the
+// recorder's cgroup, and passing its limit wakes the OOM killer. So there must also be room for the
+// tables, for the pages' bookkeeping, and for the recorder to work.
+std::uint64_t most_for_rings(std::uint64_t memory, std::uint64_t available, std::size_t ring_cpus) {
+  const std::uint64_t room = available - std::min(available, 5 * kMiB + available / 128);
+  for (memory = std::min(memory, room); memory >= least_ring_memory(ring_cpus);
+       memory = (memory - 1) / kMiB * kMiB) {
+    if (plan_rings(memory, ring_cpus).size <= room) return memory;
+  }
+  return 0;
+}
+
 std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Place& place,
                             std::size_t ring_cpus) {
   const std::uint64_t least = least_ring_memory(ring_cpus);
@@ -25,6 +37,12 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
   const std::string more_room =
       fmt::format("make {} larger (docker run --shm-size){}", ring::kSharedDirectory,
                   advice_on_stale_segments(place.directory));
+  const auto memory_shortage = [&] {
+    return fmt::format("{} only {} of memory available",
+                       room_in_cgroup() / 2 <= available ? "the limit of weft's cgroup leaves"
+                                                         : "this machine has",
+                       format_size(available));
+  };
   if (options.memory) {
     const std::uint64_t memory = *options.memory;
     if (memory < least)
@@ -38,23 +56,21 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
           format_size(plan_rings(std::min(memory, room), ring_cpus).size - std::min(memory, room)),
           more_room);
     }
-    if (memory > available) {
-      fail(
-          "--memory {} is more than the {} of memory that this machine or container has "
-          "available\nAsk for "
-          "less.",
-          format_size(memory), format_size(available));
+    if (const std::uint64_t most = most_for_rings(memory, available, ring_cpus); most < memory) {
+      fail("--memory {} is too much: {}\n{}", format_size(memory), memory_shortage(),
+           most == 0 ? "Give it more memory."
+                     : fmt::format("Ask for {} or less.", format_size(most)));
     }
     return memory;
   }
   // Half is left for the program, and for other recordings.
   const std::uint64_t wanted = default_ring_memory(place.cpus.size());
-  const std::uint64_t memory = std::min(wanted, std::min(room, available) / 2);
+  const std::uint64_t memory =
+      most_for_rings(std::min(wanted, std::min(room, available) / 2), available, ring_cpus);
   const std::string shortage =
       room <= available
           ? fmt::format("{} has only {} free", ring::kSharedDirectory, format_size(room))
-          : fmt::format("this machine or container has only {} of memory available",
-                        format_size(available));
+          : memory_shortage();
   const std::string remedy = room <= available ? more_room : "give it more memory";
   if (memory < least || !fits(memory))
     fail("{}, too little for weft's rings\nFree some of it, or {}.", shortage, remedy);

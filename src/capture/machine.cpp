@@ -13,42 +13,12 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "capture/cgroup.h"
 #include "ring/counter.h"
 #include "ring/rseq_area.h"
 #include "ring/segment.h"
 
 namespace weft {
-namespace {
-
-// The least limit in `file` of a cgroup and its ancestors. Usage is mostly page cache, which gives
-// way, so it is not subtracted.
-std::uint64_t least_limit(const std::string& root, std::string_view group, std::string_view file) {
-  std::uint64_t least = UINT64_MAX;
-  for (;; group = group.substr(0, group.rfind('/'))) {
-    const std::string text = try_read_file(fmt::format("{}{}/{}", root, group, file)).value_or("");
-    if (const std::uint64_t limit = std::strtoull(text.c_str(), nullptr, 10); limit != 0)
-      least = std::min(least, limit);
-    if (!group.starts_with('/')) return least;
-  }
-}
-
-// The rings are charged to the recorder's cgroup, and passing its limit wakes the OOM killer.
-std::uint64_t cgroup_memory_limit() {
-  const std::string groups = try_read_file("/proc/self/cgroup").value_or("");
-  std::uint64_t least = UINT64_MAX;
-  for (const std::string_view line : split(groups, '\n')) {
-    const std::vector<std::string_view> parts = split(line, ':');
-    if (parts.size() != 3) continue;
-    if (parts[1].empty())
-      least = std::min(least, least_limit("/sys/fs/cgroup", parts[2], "memory.max"));
-    if (parts[1] == "memory")
-      least =
-          std::min(least, least_limit("/sys/fs/cgroup/memory", parts[2], "memory.limit_in_bytes"));
-  }
-  return least;
-}
-
-}  // namespace
 
 std::string host_name() {
   utsname names{};
@@ -110,10 +80,15 @@ std::uint64_t free_bytes(const std::string& directory) {
   return status.f_blocks == 0 ? UINT64_MAX : std::uint64_t{status.f_bavail} * status.f_frsize;
 }
 
+std::uint64_t room_in_cgroup() {
+  return cgroup_memory_room(try_read_file("/proc/self/cgroup").value_or(""),
+                            try_read_file("/proc/self/mountinfo").value_or(""));
+}
+
 std::uint64_t available_memory() {
   const long kilobytes =
       status_number(try_read_file("/proc/meminfo").value_or(""), "MemAvailable", 0);
-  return std::min(cgroup_memory_limit(),
+  return std::min(room_in_cgroup(),
                   kilobytes < 0 ? UINT64_MAX : static_cast<std::uint64_t>(kilobytes) * 1024);
 }
 

@@ -26,7 +26,9 @@ long status_number(const std::string& status, const std::string& key, int column
 bool proc_is_ours();
 bool has_rseq();
 std::uint64_t free_bytes(const std::string& directory);
-// What the machine has available, or the limit of this process's cgroup if that is less.
+// What this process can allocate before it meets a memory limit; UINT64_MAX if it has none.
+std::uint64_t room_in_cgroup();
+// What the machine has available, or that if it is less.
 std::uint64_t available_memory();
 std::int64_t monotonic_ns();
 
