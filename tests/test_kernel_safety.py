@@ -143,14 +143,14 @@ def check_cut_short(recording):
     assert theirs.count("sys_enter_lseek") == len(found)
 
 
-def test_the_next_run_cleans_up_after_a_kill(vm):
+def test_reset_frees_a_killed_recorders_buffers(vm):
     result = vm.sh(
         f"""
         begin {TOP_LEVEL} -s 1000
         taskset 1 kernel_workload seek 1000
         until_true 'find trace.weft -name "buffer0-cpu0.*" -size +39k | grep -q .'
         kill -KILL $recorder; finish || true
-        weft record -q -o next.dat {SEEKS} -- true
+        weft reset
         [ -z "$(ls $T/instances)" ]
         weft recover trace.weft"""
     )
@@ -158,14 +158,20 @@ def test_the_next_run_cleans_up_after_a_kill(vm):
     check_cut_short(vm.guest.fetch("trace.weft", Path.cwd()))
 
 
-def test_a_full_disk_is_reported(vm):
+def test_later_runs_leave_a_killed_recorders_events_for_recover(vm):
     result = vm.sh(
         f"""
-        mkdir small; mount -t tmpfs -o size=1M small small; trap 'umount small' EXIT
-        weft record -o small/t.dat {SEEKS} -- kernel_workload seek 40000""",
-        status=125,
+        begin --when-full overwrite {TOP_LEVEL}
+        taskset 1 kernel_workload seek 3
+        kill -KILL $recorder; finish || true
+        weft record -q -o next.dat {SEEKS} -- true
+        weft start -e sched_switch && exit 1
+        weft start -B other -e sched_switch; weft reset -B other -d
+        weft recover trace.weft"""
     )
-    assert "No space left on device" in result.stderr
+    assert "still tracing for a recorder that was killed" in result.stderr
+    assert "main buffer holds a killed recorder's events" in result.stderr
+    assert numbers(vm.read()) == [0, 1, 2]
 
 
 def test_events_that_a_full_disk_refused_are_a_loss_in_the_file(vm):

@@ -206,7 +206,9 @@ def test_a_step_of_the_wall_clock_changes_no_order_and_no_duration(step, options
     with Session(*stepping, WEFT, "record", "--duration", "600s", *options, SCRIPTED) as session:
         session.do("tick 5")
         Path("stepped").touch()
-        session.do("span 150", "tick 5")
+        session.do("span 150")
+        wait_until(lambda: "wall_steps" in Path("trace.weft/weft.json").read_text(), "the step")
+        session.do("tick 5")
         session.finish()
     after = time.time_ns()
     assert abs(int(run(*stepping, "date", "+%s").stdout) - time.time() - step) < 600
@@ -214,7 +216,8 @@ def test_a_step_of_the_wall_clock_changes_no_order_and_no_duration(step, options
     lines = events("--wall")
     assert numbers(lines[:5]) + numbers(lines[7:]) == list(range(10))
     assert lines[6]["ts"] - lines[5]["ts"] > 149_900_000 and lines[-1]["ts"] < after - before
-    assert before < int(run("date", "-d", lines[-1]["wall"], "+%s%N").stdout) < after
+    for line, ahead in [(lines[4], 0), (lines[7], step * 10**9)]:
+        assert before < int(run("date", "-d", line["wall"], "+%s%N").stdout) - ahead < after
 
 
 @needs_root
@@ -411,7 +414,7 @@ def test_the_rings_keep_within_the_memory_limit_of_a_container():
     )
     result = in_private_mounts(limit + "sh -c 'stat -c %s $WEFT_SEGMENT'")
     assert int(result.stdout) < 20 << 20 and "only 32.0 MiB of memory" in result.stderr
-    assert "container" in in_private_mounts(limit + "--memory 40M true", status=125).stderr
+    assert "cgroup" in in_private_mounts(limit + "--memory 40M true", status=125).stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -158,3 +158,20 @@ def test_a_cut_near_losses_has_what_the_whole_recording_has_there():
     for start in (150, 199, 200, 205, 210, 211, 260, 311, 330, 335, 340, 341, 350, 351, 400, 451):
         expected = [line for line, last in zip(whole, last_times) if last >= start]
         assert events("r", "--from", f"{start}ns") == expected, start
+
+
+def test_wall_times_and_times_of_day_follow_steps_of_the_clock():
+    """From 22:13:20, the clock is set an hour on at 10 s, and two hours back at 20 s."""
+    second, hour = 10**9, 3600 * 10**9
+    steps = [[10 * second, WALL + 10 * second + hour], [20 * second, WALL + 20 * second - hour]]
+    clock = {"name": "mono", "mult": 1, "shift": 0, "anchor": 0, "anchor_wall_ns": WALL}
+    stream = [event(seconds * second, "a:b") for seconds in (1, 9, 11, 19, 21, 29)]
+    write_recording("r", {0: stream}, clock=clock | {"wall_steps": steps})
+    walls = ["22:13:21", "22:13:29", "23:13:31", "23:13:39", "21:13:41", "21:13:49"]
+    weft("export", "--format", "ctf", "-o", "ctf", "r")
+    for trace in ["r", "ctf"]:
+        assert [line["wall"][11:19] for line in events("--wall", trace)] == walls
+    cases = {"22:13:25": 1, "22:40:00": 2, "23:13:35": 3, "21:13:45": 5, "20:00:00": 0}
+    for typed, first in cases.items():
+        later = events("--wall", "--from", typed, "r", env={"TZ": "UTC"})
+        assert [line["wall"][11:19] for line in later] == walls[first:], typed

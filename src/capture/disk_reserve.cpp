@@ -1,9 +1,13 @@
 #include "capture/disk_reserve.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "capture/machine.h"
 #include "capture/output_place.h"
 
@@ -16,6 +20,14 @@ constexpr std::uint64_t kMostUnchecked = 1 << 20;
 constexpr std::uint64_t kBlockSize = 4096;
 
 }  // namespace
+
+void hold_ballast(const std::string& path, std::uint64_t bytes) {
+  const File ballast(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (::fallocate(ballast.fd(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes)) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    fail_errno("cannot write in {}", path.substr(0, path.rfind('/')));
+  }
+}
 
 DiskReserve::DiskReserve(std::string directory, std::string spool)
     : directory_(std::move(directory)),

@@ -5,6 +5,9 @@
 
 namespace weft {
 
+// Creates a file that takes up `bytes` of the disk. Removing it gives them back.
+void hold_ballast(const std::string& path, std::uint64_t bytes);
+
 // Keeps a peer from filling the recorder's disk. What it leaves free is a quarter of what was free
 // at the start, up to 1 GiB, and room to make a trace.dat of the peer's spool.
 class DiskReserve {

@@ -3,12 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "capture/kernel_drain.h"
 #include "capture/kernel_file.h"
+#include "capture/kernel_gaps.h"
 #include "capture/kernel_relay.h"
+#include "capture/kernel_room.h"
 #include "capture/kernel_task_log.h"
 #include "ftrace/session.h"
 
@@ -45,7 +49,13 @@ struct KernelCapture::State {
   Plan plan;
   KernelSetup setup;
   std::optional<ftrace::Session> session;
+  std::unique_ptr<GapWatch> gap_watch;
+  std::mutex saving_gaps;
+  std::atomic<bool> has_unsent_gaps = false;
   std::unique_ptr<ftrace::Changes> adopted;
+  // In a recovery: when the recording started, and by buffer, when it was found to be turned off.
+  std::uint64_t started_at = 0;
+  std::map<std::size_t, std::uint64_t> found_off_at;
   std::unique_ptr<KernelSpool> spool;
   std::unique_ptr<KernelRelay> relay;
   std::unique_ptr<KernelDrain> drain;
@@ -83,8 +93,41 @@ struct KernelCapture::State {
     return [this](auto records) { relay->pass(records); };
   }
 
-  KernelEnding ending() const {
-    return {drain->cpu_stats(), tasks ? tasks->living() : tasks_as_of_now()};
+  void check_for_gaps() {
+    const std::lock_guard lock(saving_gaps);
+    if (!gap_watch->check()) return;
+    has_unsent_gaps = true;
+    try {
+      if (spool) save_gaps(plan.spool_directory, gap_watch->gaps());
+    } catch (const SystemError&) {
+      // A full disk is reported when it costs an event.
+    }
+  }
+
+  BufferGaps gaps() const {
+    if (gap_watch || relay) return gap_watch ? gap_watch->gaps() : BufferGaps();
+    BufferGaps all = load_gaps(plan.spool_directory, setup);
+    for (const auto& [buffer, until] : found_off_at)
+      add_gap(all[buffer], {last_time_of(buffer, until), until});
+    return all;
+  }
+
+  // Tracing was on then. Without an event to say so, it may never have been.
+  std::uint64_t last_time_of(std::size_t buffer, std::uint64_t latest) const {
+    KernelSpool::Listing listing = KernelSpool::list(plan.spool_directory);
+    std::uint64_t last = 0;
+    for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
+      const auto& segments = listing[KernelSetup::stream_name(buffer, cpu)];
+      if (segments.empty()) continue;
+      last = std::max(last, last_time_in(segments.back(), setup.buffers[buffer].layout()));
+    }
+    return std::min(last != 0 ? last : started_at, latest);
+  }
+
+  KernelEnding ending(std::vector<std::string> cpu_stats) const {
+    KernelEnding all{std::move(cpu_stats), tasks ? tasks->living() : tasks_as_of_now()};
+    note_gaps(all, setup, gaps());
+    return all;
   }
 
   // Tracing is off and no thread runs. Tracefs is restored before the slow part, writing the file.
@@ -95,17 +138,19 @@ struct KernelCapture::State {
     } catch (const Error& error) {
       pollers.record_failure(error.what());
     }
-    KernelEnding last = ending();
-    if (pollers.failure() && spool) {
-      last.cpu_stats = drain->cpu_stats_after_failure(KernelSpool::list(plan.spool_directory));
-    }
+    KernelEnding last =
+        ending(pollers.failure() && spool
+                   ? drain->cpu_stats_after_failure(KernelSpool::list(plan.spool_directory))
+                   : drain->cpu_stats());
     try {
+      if (spool) release_room_for_ending(plan.spool_directory);
       if (spool) save_ending(plan.spool_directory, last);
     } catch (const SystemError& error) {
       pollers.record_failure(error.what());
     }
     tasks.reset();
     drain.reset();
+    gap_watch.reset();
     session.reset();
     adopted.reset();
     take_stock(std::move(last));
@@ -123,6 +168,10 @@ struct KernelCapture::State {
     for (const KernelSetup::Buffer& buffer : setup.buffers) instances.push_back(buffer.instance);
     const auto held = [this](const ftrace::Instance& instance) { return adopted->holds(instance); };
     if (!adopted || !std::all_of(instances.begin(), instances.end(), held)) return false;
+    for (std::size_t buffer = 0; buffer < setup.buffers.size(); ++buffer) {
+      const ftrace::Instance& instance = setup.buffers[buffer].instance;
+      if (!is_on(instance)) found_off_at[buffer] = time_in(instance);
+    }
     for (const ftrace::Instance& instance : instances) instance.write("tracing_on", "0");
     return true;
   }
@@ -141,8 +190,12 @@ KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
   }
   KernelSetup& setup = state_->setup = KernelSetup::describe(std::move(buffers), options.file);
   setup.run_id = session.changes().id();
-  setup.task_instance = TaskWatch::create_instance(session.changes(), setup.clock).name();
-  if (plan.sink == nullptr) save_setup(plan.spool_directory, setup);
+  setup.task_instance =
+      TaskWatch::create_instance(session.changes(), setup.clock, plan.sink == nullptr).name();
+  if (plan.sink == nullptr) {
+    save_setup(plan.spool_directory, setup);
+    hold_room(plan.spool_directory, setup);
+  }
   if (!ftrace::in_first_pid_namespace()) {
     tell_user(
         "weft is inside a pid namespace, so kernel and program events number tasks differently");
@@ -151,15 +204,16 @@ KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
 
 KernelCapture::~KernelCapture() = default;
 
-std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_directory) {
+std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_directory,
+                                                      const RecordingClock& clock) {
   if (!is_kernel_spool(spool_directory)) return nullptr;
   std::optional<KernelSetup> setup = load_setup(spool_directory);
-  if (!setup) {
-    ftrace::Changes::undo_abandoned();
-    return nullptr;
-  }
+  if (!setup) return nullptr;
   std::unique_ptr<State> state(
       new State{.plan = {.spool_directory = spool_directory}, .setup = std::move(*setup)});
+  RecordingClock calibrated = clock;
+  state->setup.calibration.apply_to(calibrated);
+  state->started_at = static_cast<std::uint64_t>(calibrated.anchor);
   const bool has_buffers = state->adopt_buffers();
   if (std::optional<KernelEnding> ending = load_ending(spool_directory)) {
     state->take_stock(std::move(*ending));
@@ -171,10 +225,12 @@ std::unique_ptr<KernelCapture> KernelCapture::recover(const std::string& spool_d
     state->finish();
   } else {
     tell_user(
-        "the kernel's buffers are gone, after a reboot, a full disk or a later recording\n"
+        "the kernel's buffers are gone, after a reboot or `weft reset`\n"
         "The last kernel events, which had not reached the disk, are missing, and marked as a loss "
         "of unknown size.");
-    state->take_stock({.is_cut_short = true});
+    KernelEnding cut_short{.is_cut_short = true};
+    note_gaps(cut_short, state->setup, state->gaps());
+    state->take_stock(std::move(cut_short));
   }
   return std::unique_ptr<KernelCapture>(new KernelCapture(std::move(state)));
 }
@@ -221,8 +277,14 @@ void KernelCapture::start(pid_t command) {
   state.tasks->begin();
   state.tasks->keep_watching(state.pollers, state.options.priority);
   if (!state.plan.flight_recorder) state.drain->keep_draining(state.pollers, state.options);
+  state.gap_watch = std::make_unique<GapWatch>(session);
+  state.pollers.add(
+      {.fds = {state.gap_watch->fd()}, .interval = GapWatch::kInterval, .work = [&state] {
+         state.check_for_gaps();
+         return true;
+       }});
   session.hide_own_threads();
-  session.start();
+  state.gap_watch->start();
 }
 
 std::optional<std::string> KernelCapture::failure() const {
@@ -239,19 +301,25 @@ void KernelCapture::snapshot() {
     state_->pollers.record_failure(error.what());
     throw;
   }
-  state_->take_stock(state_->ending());
+  state_->check_for_gaps();
+  state_->take_stock(state_->ending(state_->drain->cpu_stats()));
 }
 
 void KernelCapture::flush() {
   state_->drain->drain_all();
   state_->tasks->flush();
   state_->relay->pass_symbols();
+  state_->check_for_gaps();
+  if (!state_->has_unsent_gaps.exchange(false)) return;
+  KernelEnding only_gaps;
+  note_gaps(only_gaps, state_->setup, state_->gaps());
+  state_->relay->pass(only_gaps);
 }
 
 void KernelCapture::stop() {
   if (!state_->session) return;
   if (!state_->drain) state_->open_buffers();
-  state_->session->stop();
+  if (state_->gap_watch) state_->gap_watch->stop();
   state_->pollers.stop();
   state_->finish();
 }
@@ -263,7 +331,19 @@ std::optional<Ticks> KernelCapture::lowest_timestamp() const {
 KernelTotals KernelCapture::write(const std::string& path, const RecordingClock& clock,
                                   Ticks origin) const {
   if (!state_->file) fail("cannot write {}: the kernel's buffers were not read", path);
+  // A flight recorder's save leaves the room for the end.
+  if (!state_->session) release_room_for_file(state_->plan.spool_directory);
   return state_->file->write(path, clock, origin);
+}
+
+bool KernelCapture::make_room(const std::string& failure) {
+  State& state = *state_;
+  const std::string& spool = state.plan.spool_directory;
+  state.pollers.record_failure(failure);
+  KernelEnding ending = state.file->ending();
+  if (!drop_newest_events(spool, state.setup, ending)) return false;
+  state.take_stock(std::move(ending));
+  return true;
 }
 
 // A save empties the kernel's buffer. The spool keeps what it took for as long as the buffer

@@ -21,7 +21,8 @@ struct KernelSetup;
 struct KernelTotals {
   std::uint64_t events = 0;
   std::uint64_t overwritten = 0;  // in the kernel's buffer, or on disk to keep to a size
-  std::uint64_t dropped = 0;      // refused by a full buffer
+  std::uint64_t dropped = 0;      // refused by a full buffer, or by the disk
+  std::uint64_t off_gaps = 0;
   // If any were overwritten: no CPU lacks an event from this time on.
   std::optional<Ticks> whole_from;
 };
@@ -49,7 +50,8 @@ class KernelCapture {
 
   // Takes over from a killed recorder, and returns a stopped capture. Null if the directory holds
   // no kernel events.
-  static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory);
+  static std::unique_ptr<KernelCapture> recover(const std::string& spool_directory,
+                                                const RecordingClock& clock);
 
   // A stopped capture of what a peer has delivered to a spool.
   static std::unique_ptr<KernelCapture> of_peer(KernelSetup setup,
@@ -80,6 +82,10 @@ class KernelCapture {
   // These two describe the last snapshot() or stop().
   std::optional<Ticks> lowest_timestamp() const;
   KernelTotals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
+
+  // For a write() after stop() that `failure` shows to lack room: removes the newest events of each
+  // CPU from the spool, and counts them as dropped. Returns false if there are none.
+  bool make_room(const std::string& failure);
 
  private:
   struct State;

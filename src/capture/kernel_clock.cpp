@@ -1,18 +1,14 @@
 #include "capture/kernel_clock.h"
 
 #include <linux/perf_event.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cinttypes>
-#include <cstdio>
-
 #include "base/error.h"
 #include "base/file.h"
 #include "capture/recording_clock.h"
+#include "ftrace/switches.h"
 #include "ring/counter.h"
 
 namespace weft {
@@ -38,22 +34,17 @@ std::optional<Scale> perf_tsc_scale() {
   return scale;
 }
 
-// A CPU's statistics tell the time, to a microsecond. The quickest of several readings counts.
+// The kernel tells the time to a microsecond. The quickest of several readings counts.
 KernelClock anchored(const ftrace::Instance& instance) {
-  const std::string file = fmt::format("per_cpu/cpu{}/stats", std::max(::sched_getcpu(), 0));
   KernelClock clock;
   std::uint64_t narrowest = UINT64_MAX;
   for (int attempt = 0; attempt < 8; ++attempt) {
     const std::uint64_t before = ring::read_clock(CLOCK_REALTIME);
-    const std::string stats = instance.read(file);
+    const std::uint64_t time = ftrace::time_in(instance);
     const std::uint64_t width = ring::read_clock(CLOCK_REALTIME) - before;
-    const char* line = stats.c_str() + std::min(stats.find("now ts:"), stats.size());
-    std::uint64_t seconds = 0;
-    std::uint64_t micros = 0;
-    if (std::sscanf(line, "now ts: %" SCNu64 ".%" SCNu64, &seconds, &micros) != 2) break;
     if (width >= narrowest) continue;
     narrowest = width;
-    clock.anchor = Ticks{(seconds * 1'000'000 + micros) * 1000};
+    clock.anchor = Ticks{time};
     clock.anchor_wall_ns = static_cast<std::int64_t>(before + width / 2);
   }
   return clock;
@@ -72,12 +63,20 @@ std::optional<Scale> tsc_scale_in(const perf_event_mmap_page& page) {
 KernelClock KernelClock::of(const ftrace::Instance& instance) {
   const std::string name = instance.setting("trace_clock");
   if (name == kTscClock) return {.tsc_scale = perf_tsc_scale().value_or(Scale{.mult = 0})};
-  return clock_id_of(name) ? KernelClock{} : anchored(instance);
+  const bool is_bare_count = name == "counter" || name == "uptime";
+  return clock_id_of(name) || is_bare_count ? KernelClock{} : anchored(instance);
 }
 
 void KernelClock::apply_to(RecordingClock& clock) const {
   if (tsc_scale.mult != 0) clock.scale = tsc_scale;
   if (anchor_wall_ns == 0) return;
+  // Until now the anchor, and so each wall reading, was on the clock that stood in for this one.
+  const std::int64_t later_ns = anchor_wall_ns - clock.anchor_wall_ns;
+  const std::uint64_t lead =
+      static_cast<std::uint64_t>(anchor) - static_cast<std::uint64_t>(clock.anchor) - later_ns;
+  for (WallReading& reading : clock.wall_readings)
+    reading.at = Ticks{static_cast<std::uint64_t>(reading.at) + lead};
+  clock.anchor_mono_ns += later_ns;
   clock.anchor = anchor;
   clock.anchor_wall_ns = anchor_wall_ns;
 }

@@ -231,8 +231,7 @@ std::vector<std::string> KernelDrain::cpu_stats_after_failure(
   std::vector<std::string> texts;
   texts.reserve(cpus_.size());
   for (const Cpu& cpu : cpus_) {
-    texts.push_back(
-        fmt::format("{}dropped events: {}\n", cpu.buffer().stats_text(), cpu.unspooled(listing)));
+    texts.push_back(cpu.buffer().stats_text() + dropped_line(cpu.unspooled(listing)));
   }
   return texts;
 }

@@ -32,8 +32,7 @@ class KernelDrain {
   void drain_all();
 
   std::vector<std::string> cpu_stats() const;
-  // Each has a second "dropped events" line, for those that did not reach the disk. Readers add up
-  // such lines, and show the sum as a loss at the CPU's end.
+  // Each has a dropped_line() for those that did not reach the disk.
   std::vector<std::string> cpu_stats_after_failure(const KernelSpool::Listing& listing) const;
 
  private:

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/kernel_task_table.h"
+#include "dat/cpu_stats.h"
 #include "ftrace/cpu_buffer.h"
 
 namespace weft {
@@ -39,6 +40,15 @@ KernelFile::KernelFile(const KernelSetup& setup, const std::string& spool, Kerne
   for (std::size_t buffer = 0; buffer < setup.buffers.size(); ++buffer) {
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) census_.add(reader_of(buffer, cpu));
   }
+}
+
+std::optional<Ticks> KernelFile::lowest_timestamp() const {
+  std::optional<Ticks> lowest = census_.lowest_timestamp();
+  for (const std::string& text : ending_.cpu_stats) {
+    for (const dat::OffGap& gap : dat::off_gaps_in(text))
+      lowest = std::min(lowest.value_or(Ticks{gap.from}), Ticks{gap.from});
+  }
+  return lowest;
 }
 
 std::vector<KernelSpool::Segment> KernelFile::segments_of(const std::string& stream) const {
@@ -88,6 +98,10 @@ std::vector<dat::Option> KernelFile::options(const RecordingClock& clock, Ticks 
   if (clock.scale != Scale{} || origin != Ticks{})
     options = dat::origin_options(clock.scale, origin);
   if (setup_.file.date) options.push_back(dat::date_option(clock.wall_ns(origin)));
+  if (setup_.file.date && !clock.wall_readings.empty()) {
+    const WallSteps steps = clock.wall_steps([&](Ticks time) { return clock.wall_ns(time); }, 0);
+    options.push_back(dat::text_option(OptionId::wall_steps, encode_wall_steps(steps)));
+  }
   options.push_back(dat::text_option(OptionId::uname, setup_.uname));
   options.push_back(dat::text_option(OptionId::boot_id, setup_.boot_id));
   for (std::size_t index = 0; index < ending_.cpu_stats.size(); ++index) {
@@ -137,8 +151,10 @@ KernelTotals KernelFile::write(const std::string& path, const RecordingClock& cl
       {setup_.file.version, compress ? dat::Compression::zstd : dat::Compression::none});
 
   KernelTotals totals = census_.totals();
-  for (const std::string& text : ending_.cpu_stats) {
+  for (std::size_t index = 0; index < ending_.cpu_stats.size(); ++index) {
+    const std::string& text = ending_.cpu_stats[index];
     totals.dropped += ftrace::CpuStats::parse(text).dropped;
+    if (index % setup_.cpu_count == 0) totals.off_gaps += dat::off_gaps_in(text).size();
   }
   return totals;
 }

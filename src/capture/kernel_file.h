@@ -14,7 +14,8 @@ class KernelFile {
   // `setup` must outlive it.
   KernelFile(const KernelSetup& setup, const std::string& spool, KernelEnding ending);
 
-  std::optional<Ticks> lowest_timestamp() const { return census_.lowest_timestamp(); }
+  const KernelEnding& ending() const { return ending_; }
+  std::optional<Ticks> lowest_timestamp() const;
   KernelTotals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
 
  private:

@@ -73,4 +73,13 @@ std::uint64_t events_to_end_of(const KernelSpool::Segment& segment,
   return count;
 }
 
+std::uint64_t last_time_in(const KernelSpool::Segment& segment,
+                           const kevent::SubbufferLayout& layout) {
+  kevent::Record last;
+  SpoolReader({segment}, layout).for_each([&last](kevent::RecordCursor cursor) {
+    for (kevent::Record record; cursor.next(record);) last = record;
+  });
+  return last.time;
+}
+
 }  // namespace weft

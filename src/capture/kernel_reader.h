@@ -52,5 +52,8 @@ class SpoolReader {
 // The events, kept or lost, from the start of a stream to the end of this segment.
 std::uint64_t events_to_end_of(const KernelSpool::Segment& segment,
                                const kevent::SubbufferLayout& layout);
+// The time of a segment's last event; 0 if it has none.
+std::uint64_t last_time_in(const KernelSpool::Segment& segment,
+                           const kevent::SubbufferLayout& layout);
 
 }  // namespace weft

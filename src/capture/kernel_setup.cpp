@@ -77,6 +77,10 @@ std::string KernelSetup::stream_name(std::size_t buffer, unsigned cpu) {
   return fmt::format("buffer{}-cpu{}", buffer, cpu);
 }
 
+std::string dropped_line(std::uint64_t count) {
+  return fmt::format("dropped events: {}\n", count);
+}
+
 void begin_spool(const std::string& spool) {
   make_directory(spool);
   replace_file(spool + kSetupFile, "");
@@ -158,6 +162,10 @@ std::optional<KernelEnding> load_ending(const std::string& spool) {
   const std::optional<std::string> content = try_read_file(path);
   if (!content) return std::nullopt;
   return decode_ending(bytes_of(*content), path);
+}
+
+void forget_ending(const std::string& spool) {
+  remove_tree(spool + kEndingFile);
 }
 
 KernelEnding decode_ending(Bytes bytes, std::string_view where) {

@@ -60,6 +60,10 @@ struct KernelEnding {
   bool is_cut_short = false;  // the buffers were gone before they were read; never saved
 };
 
+// A line to add to a CPU's statistics, for events that did not reach the disk or stay on it.
+// Readers add up such lines, and show the sum as a loss at the CPU's end.
+std::string dropped_line(std::uint64_t count);
+
 inline constexpr const char* kTaskStream = "tasks";
 
 // The decoders throw an Error that speaks of `where`.
@@ -76,5 +80,6 @@ std::optional<KernelSetup> load_setup(const std::string& spool);
 // Marks the spool as complete.
 void save_ending(const std::string& spool, const KernelEnding& ending);
 std::optional<KernelEnding> load_ending(const std::string& spool);
+void forget_ending(const std::string& spool);
 
 }  // namespace weft

@@ -22,6 +22,7 @@ class KernelSink {
   // More whole lines of /proc/kallsyms and of printk_formats.
   virtual void kernel_symbols(std::string_view kallsyms, std::string_view printk_formats) = 0;
   // The buffers have been read to their ends: for a flight recorder's save, or for good.
+  // It also comes, with nothing but the gaps, whenever those change.
   virtual void kernel_ending(const KernelEnding& ending) = 0;
 };
 

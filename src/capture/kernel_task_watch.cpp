@@ -20,8 +20,10 @@ kevent::Format format_of(const ftrace::Instance& instance, const char* event) {
 
 }  // namespace
 
-ftrace::Instance TaskWatch::create_instance(ftrace::Changes& changes, const std::string& clock) {
-  ftrace::Instance instance = changes.create_private("tasks");
+ftrace::Instance TaskWatch::create_instance(ftrace::Changes& changes, const std::string& clock,
+                                            bool is_recoverable) {
+  ftrace::Instance instance =
+      changes.create_private(is_recoverable ? ftrace::Changes::kRecoverableRole : "live-tasks");
   ftrace::make_idle(changes, instance);
   ftrace::set_clock(changes, instance, clock);
   ftrace::set_wake_percent(changes, instance, 10);

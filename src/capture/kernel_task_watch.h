@@ -17,7 +17,8 @@ namespace weft {
 class TaskWatch {
  public:
   // Creates that instance, with tracing off.
-  static ftrace::Instance create_instance(ftrace::Changes& changes, const std::string& clock);
+  static ftrace::Instance create_instance(ftrace::Changes& changes, const std::string& clock,
+                                          bool is_recoverable);
 
   explicit TaskWatch(const ftrace::Instance& instance);
 

@@ -46,13 +46,16 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
       new_sources_.push_back(
           &cpus_.emplace_back(buffer, cpu, *kernel, kernel->type_table(), clock));
       cpus_.back().rank = static_cast<std::uint32_t>(cpus_.size());
+      new_sources_.push_back(&gaps_.emplace_back(cpus_.back(), clock));
     }
   }
+  gap_watch_.emplace(*session_);
   trace = std::move(kernel);
   muted_until_.resize(cpus_.size());
   queue_limit_ = std::clamp<std::size_t>((64 << 20) / cpus_.size(), 256 << 10, 8 << 20);
 
-  const ftrace::Instance tasks = TaskWatch::create_instance(session_->changes(), setup.clock);
+  const ftrace::Instance tasks =
+      TaskWatch::create_instance(session_->changes(), setup.clock, false);
   tasks_.emplace(tasks);
   tasks.write("tracing_on", "1");
   tasks_->table().found(ftrace::in_first_pid_namespace() ? scan_tasks() : saved_task_names());
@@ -92,8 +95,16 @@ std::vector<ThreadRecord> LiveKernel::recent_threads() {
   return records;
 }
 
+void LiveKernel::pass_gaps() {
+  const BufferGaps gaps = gap_watch_.value().gaps();
+  const std::size_t cpu_count = gaps_.size() / gaps.size();
+  for (std::size_t i = 0; i < gaps_.size(); ++i) gaps_[i].update(gaps[i / cpu_count]);
+}
+
 std::int64_t LiveKernel::watermark() {
-  return watermark_ = std::max({watermark_, barrier_.passed(), clock_.now() - kLongestSilence});
+  watermark_ = std::max({watermark_, barrier_.passed(), clock_.now() - kLongestSilence});
+  if (gap_watch_ && gap_watch_->check()) pass_gaps();
+  return watermark_;
 }
 
 std::int64_t LiveKernel::hurry() {
@@ -121,7 +132,9 @@ void LiveKernel::woken(const pollfd* entries) {
 
 void LiveKernel::stop() {
   if (!session_) return;
-  session_->stop();
+  gap_watch_.value().stop();
+  pass_gaps();
+  gap_watch_.reset();
   for (LiveKernelCpu& cpu : cpus_) cpu.close();
   catch_up_with_tasks();
   tasks_.reset();

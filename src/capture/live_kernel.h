@@ -5,10 +5,12 @@
 #include <deque>
 #include <optional>
 
+#include "capture/kernel_gaps.h"
 #include "capture/kernel_options.h"
 #include "capture/kernel_task_watch.h"
 #include "capture/live_barrier.h"
 #include "capture/live_kernel_cpu.h"
+#include "capture/live_kernel_gaps.h"
 #include "ftrace/session.h"
 
 namespace weft {
@@ -23,7 +25,7 @@ class LiveKernel final : public LiveFeed {
 
   // As KernelCapture::calibrate.
   void calibrate(RecordingClock& clock) const { calibration_.apply_to(clock); }
-  void start() { session_.value().start(); }
+  void start() { gap_watch_.value().start(); }
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
   std::vector<ThreadRecord> take_threads() override;
@@ -38,11 +40,14 @@ class LiveKernel final : public LiveFeed {
 
  private:
   void catch_up_with_tasks();
+  void pass_gaps();
 
   const LiveClock& clock_;
   // In the order of need: files close before tracefs is restored.
   std::optional<ftrace::Session> session_;
   std::deque<LiveKernelCpu> cpus_;
+  std::optional<GapWatch> gap_watch_;
+  std::deque<LiveKernelGaps> gaps_;  // as `cpus_`
   std::optional<TaskWatch> tasks_;
   KernelBarrier barrier_;
 

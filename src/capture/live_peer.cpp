@@ -41,6 +41,7 @@ void LivePeer::open_kernel(const KernelSetup& setup) {
       cpus_.push_back(&kernel_feed_.add_source<LiveSubbuffers>(
           *kernel_, buffer.name, cpu, layout, kernel_->type_table(), LivePeerFeed::kRaw));
       cpus_.back()->rank = static_cast<std::uint32_t>(cpus_.size());
+      gaps_.push_back(&kernel_feed_.add_source<LiveKernelGaps>(*cpus_.back(), LivePeerFeed::kRaw));
     }
   }
 }
@@ -59,8 +60,9 @@ void LivePeer::add_subbuffers(LiveInbox::Subbuffers subbuffers) {
 }
 
 // A peer tells only at its end how many events its full buffers turned away.
-void LivePeer::add_refusals(const std::vector<std::string>& cpu_stats) {
+void LivePeer::add_stated_losses(const std::vector<std::string>& cpu_stats) {
   for (std::size_t index = 0; index < std::min(cpu_stats.size(), cpus_.size()); ++index) {
+    gaps_[index]->update(dat::off_gaps_in(cpu_stats[index]));
     const std::uint64_t refused = ftrace::CpuStats::parse(cpu_stats[index]).dropped;
     if (refused == 0) continue;
     cpus_[index]->add(std::vector<std::uint8_t>(cpus_[index]->layout().size), refused,
@@ -107,7 +109,7 @@ void LivePeer::collect() {
   for (LiveInbox::Subbuffers& subbuffers : mail.subbuffers) add_subbuffers(std::move(subbuffers));
   caught_up_ = std::max(caught_up_, mail.caught_up.value_or(caught_up_));
   newest_ = std::max(newest_, caught_up_);
-  add_refusals(mail.cpu_stats);
+  add_stated_losses(mail.cpu_stats);
   for (std::string& remark : mail.remarks) {
     if (remarks_.size() < kMostRemarks) remarks_.push_back(std::move(remark));
   }

@@ -7,6 +7,7 @@
 
 #include "capture/live_hold.h"
 #include "capture/live_inbox.h"
+#include "capture/live_kernel_gaps.h"
 #include "capture/live_kernel_trace.h"
 #include "capture/live_peer_feed.h"
 #include "capture/live_subbuffers.h"
@@ -38,7 +39,7 @@ class LivePeer {
  private:
   void open_kernel(const KernelSetup& setup);
   void add_subbuffers(LiveInbox::Subbuffers subbuffers);
-  void add_refusals(const std::vector<std::string>& cpu_stats);
+  void add_stated_losses(const std::vector<std::string>& cpu_stats);
   LivePackets& source_of(RingId id);
   void guess_shift();
   std::uint64_t unread_bytes() const;
@@ -56,6 +57,7 @@ class LivePeer {
   LivePeerFeed kernel_feed_{time_};
   LivePeerFeed program_feed_{time_};
   std::vector<LiveSubbuffers*> cpus_;  // each of the first buffer, then of the next
+  std::vector<LiveKernelGaps*> gaps_;  // likewise
   std::map<std::uint32_t, LivePackets*> rings_;
   std::vector<std::string> remarks_;
 

@@ -10,10 +10,12 @@ namespace {
 constexpr std::size_t kMostNews = 32;
 constexpr std::uint64_t kThreadLineSize = 128;
 
-Totals add_kernel_and_manifest(const std::string& spool, bool is_whole,
+Totals add_kernel_and_manifest(const std::string& spool, bool is_whole, bool is_last,
                                const std::string& directory, Manifest manifest, Totals totals) {
   if (const std::unique_ptr<KernelCapture> kernel = open_peer_spool(spool, is_whole)) {
-    totals += write_kernel_events(*kernel, directory + kKernelFile, manifest.clock, totals);
+    const std::string path = directory + kKernelFile;
+    totals += is_last ? write_last_kernel_events(*kernel, path, manifest.clock, totals)
+                      : write_kernel_events(*kernel, path, manifest.clock, totals);
   } else {
     manifest.has_kernel = false;  // it ended before it described its kernel
   }
@@ -150,7 +152,8 @@ Totals PeerStore::write_out(bool is_whole) {
     if (!is_whole) trace().mark_cut_short();
     totals = trace().finish();
   }
-  return add_kernel_and_manifest(directory_ + kKernelSpool, is_whole, target_, manifest_, totals);
+  return add_kernel_and_manifest(directory_ + kKernelSpool, is_whole, target_ == directory_,
+                                 target_, manifest_, totals);
 }
 
 void PeerStore::begin_save(const std::string& directory, std::uint32_t number) {
@@ -203,7 +206,8 @@ Totals recover_peer(const std::string& directory) {
       totals = recover_program_events(nullptr, directory, manifest,
                                       disk_share(manifest.max_size, true, manifest.has_kernel));
     }
-    totals = add_kernel_and_manifest(directory + kKernelSpool, false, directory, manifest, totals);
+    totals = add_kernel_and_manifest(directory + kKernelSpool, false, false, directory, manifest,
+                                     totals);
   }
   remove_tree(directory + kKernelSpool);
   return totals;

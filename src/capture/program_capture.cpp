@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "capture/absences.h"
+#include "capture/disk_reserve.h"
 #include "capture/machine.h"
 #include "capture/recording_clock.h"
 
@@ -41,11 +42,7 @@ ProgramCapture::ProgramCapture(const SegmentFile& segment, std::string directory
       max_size_(max_size),
       catalog_(segment),
       threads_(segment, thread_history(segment, max_size)) {
-  const File ballast(directory_ + kBallastFile, O_WRONLY | O_CREAT | O_EXCL);
-  if (::fallocate(ballast.fd(), FALLOC_FL_KEEP_SIZE, 0, kBallastSize) != 0 &&
-      (errno == ENOSPC || errno == EDQUOT)) {
-    fail_errno("cannot write in {}", directory_);
-  }
+  hold_ballast(directory_ + kBallastFile, kBallastSize);
   if (segment.layout().when_full == ring::WhenFull::overwrite) return;
   trace_.emplace(directory_, manifest_, streams_share(max_size_));
   drain_.emplace(drain_into(*trace_));

@@ -15,6 +15,7 @@
 #include "capture/save_schedule.h"
 #include "capture/save_shelf.h"
 #include "capture/subjects.h"
+#include "capture/wall_watch.h"
 #include "recording/contents.h"
 
 namespace weft {
@@ -102,8 +103,9 @@ class Recorder {
   }
 
   void sleep(std::int64_t ns) {
-    std::vector<pollfd> nothing_else;
-    if (subjects_.wait(ns, nothing_else).asked_to_save) schedule_.request_by_signal();
+    std::vector<pollfd> also{wall_.descriptor()};
+    if (subjects_.wait(ns, also).asked_to_save) schedule_.request_by_signal();
+    if (wall_.check(manifest_.clock)) improve_clock();
   }
 
   // Keeps the times of an unfinished recording good, should the recorder be killed.
@@ -202,6 +204,7 @@ class Recorder {
       write_finished_manifest(output_.directory(), manifest_, result_.totals);
     }
     for (const PeerSummary& peer : result_.peers) result_.totals += peer.totals;
+    result_.lost_uncounted |= result_.totals.off_gaps != 0;
     subjects_.account().give(output_.path());
     result_.saves = shelf_.summary();
     if (failed_saves_ != 0)
@@ -262,11 +265,11 @@ class Recorder {
   void finish_kernel() {
     const std::string path =
         options_.writes_plain_dat() ? vacated(output_.path()) : output_.directory() + kKernelFile;
-    const Totals totals = write_kernel_events(*kernel_, path, manifest_.clock, result_.totals);
+    const Totals totals = write_last_kernel_events(*kernel_, path, manifest_.clock, result_.totals);
     result_.totals += totals;
     remove_tree(output_.directory() + kKernelSpool);
-    if (totals.all_lost() != 0 && !options_.is_flight_recorder() && options_.max_size == 0 &&
-        options_.kernel.max_kb_per_cpu == 0) {
+    if (totals.all_lost() != 0 && !kernel_->failure() && !options_.is_flight_recorder() &&
+        options_.max_size == 0 && options_.kernel.max_kb_per_cpu == 0) {
       result_.remarks.push_back(
           fmt::format("{} kernel events lost: a buffer was full\nA larger -b would have held them; "
                       "-r lets weft drain sooner.",
@@ -281,6 +284,7 @@ class Recorder {
   OutputPlace output_;
   SaveSchedule schedule_;
   SaveShelf shelf_;
+  WallWatch wall_{manifest_.clock};
   std::optional<ProgramCapture> program_;
   std::optional<KernelCapture> kernel_;
   std::optional<PeerSet> peers_;

@@ -4,6 +4,7 @@
 #include <cpuid.h>
 #endif
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -36,10 +37,23 @@ Reading read_together(std::int32_t clock, clockid_t reference) {
   return best;
 }
 
-double measure_hertz(const RecordingClock& clock) {
-  const Reading now = read_together(ring::kCycleCounter, CLOCK_MONOTONIC);
-  return 1e9 * static_cast<double>(now.ticks - static_cast<std::uint64_t>(clock.anchor)) /
-         static_cast<double>(now.reference_ns - clock.anchor_mono_ns);
+// How far a clock is ahead of CLOCK_MONOTONIC.
+std::int64_t lead_of(clockid_t clock) {
+  const Reading both = read_together(CLOCK_MONOTONIC, clock);
+  return both.reference_ns - static_cast<std::int64_t>(both.ticks);
+}
+
+// No suspend is shorter, and no error in measuring one is longer.
+constexpr std::int64_t kShortestSuspendNs = 1'000'000;
+
+std::int64_t time_suspended_ns() {
+  const std::int64_t ns = lead_of(CLOCK_BOOTTIME);
+  return std::abs(ns) < kShortestSuspendNs / 2 ? 0 : ns;
+}
+
+double hertz_between(Ticks start, std::int64_t start_mono_ns, const Reading& end) {
+  return 1e9 * static_cast<double>(end.ticks - static_cast<std::uint64_t>(start)) /
+         static_cast<double>(end.reference_ns - start_mono_ns);
 }
 
 bool tsc_is_invariant() {
@@ -89,28 +103,48 @@ RecordingClock start_clock(const std::string& name, bool programs_only) {
     clock.name = clock.note.empty() ? kCounterClock : "mono";
   }
   const std::int32_t id = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
-  const Reading start = read_together(id, CLOCK_MONOTONIC);
-  const Reading wall = read_together(CLOCK_MONOTONIC, CLOCK_REALTIME);
-  clock.anchor = Ticks{start.ticks};
-  clock.anchor_mono_ns = start.reference_ns;
-  clock.anchor_wall_ns =
-      start.reference_ns + wall.reference_ns - static_cast<std::int64_t>(wall.ticks);
+  clock.slept_ns = time_suspended_ns();
+  const ClockReading start = read_clocks(clock);
+  clock.anchor = start.ticks;
+  clock.anchor_mono_ns = start.mono_ns;
+  clock.anchor_wall_ns = start.wall_ns;
   if (id == ring::kCycleCounter) {
     const timespec baseline{0, 500'000};
     while (monotonic_ns() - clock.anchor_mono_ns < baseline.tv_nsec)
       ::nanosleep(&baseline, nullptr);
-    clock.scale = Scale::for_frequency(measure_hertz(clock));
+    clock.scale = Scale::for_frequency(
+        hertz_between(clock.anchor, clock.anchor_mono_ns, read_together(id, CLOCK_MONOTONIC)));
   }
   return clock;
 }
 
 void refine_clock(RecordingClock& clock) {
   if (clock_id_of(clock.name) != ring::kCycleCounter) return;
-  const double hertz = measure_hertz(clock);
-  // After a suspend the two clocks have not run for the same time, and the old rate is better.
-  if (std::abs(hertz / static_cast<double>(clock.scale.frequency()) - 1) < 0.05) {
-    clock.scale = Scale::for_frequency(hertz);
+  const RecordingClock::Stretch stretch = clock.since_suspend.value_or(
+      RecordingClock::Stretch{clock.anchor, clock.anchor_mono_ns, clock.slept_ns});
+  const Reading now = read_together(ring::kCycleCounter, CLOCK_MONOTONIC);
+  const std::int64_t slept_ns = time_suspended_ns();
+  if (std::abs(slept_ns - stretch.slept_ns) >= kShortestSuspendNs) {
+    const ClockReading awake = read_clocks(clock);
+    clock.since_suspend = {awake.ticks, awake.mono_ns, slept_ns};
+    return;
   }
+  const std::int64_t length_ns = now.reference_ns - stretch.start_mono_ns;
+  if (length_ns < std::max(clock.measured_over_ns, kShortestSuspendNs)) return;
+  const double hertz = hertz_between(stretch.start, stretch.start_mono_ns, now);
+  // A counter that has jumped, as a migrated guest's may, leaves the old rate the better one.
+  if (std::abs(hertz / static_cast<double>(clock.scale.frequency()) - 1) >= 0.05) return;
+  clock.scale = Scale::for_frequency(hertz);
+  clock.measured_over_ns = length_ns;
+}
+
+ClockReading read_clocks(const RecordingClock& clock) {
+  const std::optional<std::int32_t> id = clock_id_of(clock.name);
+  const Reading now = read_together(id.value_or(CLOCK_MONOTONIC), CLOCK_MONOTONIC);
+  // A clock that only the kernel can read keeps the distance that it had at the anchor.
+  const std::uint64_t lead =
+      id ? 0 : static_cast<std::uint64_t>(clock.anchor) - clock.anchor_mono_ns;
+  return {Ticks{now.ticks + lead}, now.reference_ns, now.reference_ns + lead_of(CLOCK_REALTIME)};
 }
 
 Ticks now_on(const RecordingClock& clock) {

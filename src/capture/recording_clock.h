@@ -31,8 +31,16 @@ std::optional<std::int32_t> clock_id_of(const std::string& name);
 // can read it, else "mono". The counter's rate is a first estimate, good to about 100 ppm.
 RecordingClock start_clock(const std::string& name, bool programs_only = false);
 
-// Measures the counter's rate again, over all the time since the anchor.
+// Measures the counter's rate again, over all the time since the anchor or the last suspend.
 void refine_clock(RecordingClock& clock);
+
+// One moment on three clocks.
+struct ClockReading {
+  Ticks ticks{};
+  std::int64_t mono_ns = 0;
+  std::int64_t wall_ns = 0;
+};
+ClockReading read_clocks(const RecordingClock& clock);
 
 // A clock that only the kernel can read is stood in for by CLOCK_MONOTONIC.
 Ticks now_on(const RecordingClock& clock);

@@ -18,6 +18,7 @@
 #include "capture/recovery_room.h"
 #include "capture/save_shelf.h"
 #include "capture/stale_segments.h"
+#include "ftrace/changes.h"
 #include "recording/contents.h"
 
 namespace weft {
@@ -147,7 +148,8 @@ std::optional<Recovery> recover_recording(const std::string& output) {
   Recovery recovery;
   const std::unique_ptr<SegmentFile> segment =
       take_over_segment(directory, manifest, recovery.without_rings);
-  const std::unique_ptr<KernelCapture> kernel = KernelCapture::recover(directory + kKernelSpool);
+  const std::unique_ptr<KernelCapture> kernel =
+      KernelCapture::recover(directory + kKernelSpool, manifest.clock);
   if (kernel) kernel->calibrate(manifest.clock);
   if (manifest.has_programs) {
     recovery.totals = recover_program_events(
@@ -159,7 +161,11 @@ std::optional<Recovery> recover_recording(const std::string& output) {
     recovery.totals += write_kernel_events(
         *kernel, is_dat_name(output) ? vacated(output) : directory + kKernelFile, manifest.clock,
         recovery.totals);
+  } else {
+    recovery.totals += count_kernel_file(is_dat_name(output) ? output : directory + kKernelFile);
   }
+  // A recorder with peers also leaves the instances that it kept for their clocks.
+  if (ftrace::is_at_hand()) ftrace::Changes::undo_abandoned();
   recovery.peers = recover_peers(directory);
   if (!recovery.peers.empty())
     recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);

@@ -17,6 +17,7 @@ struct Totals {
   std::array<std::uint64_t, kLossReasons> lost{};
   std::optional<Ticks> lowest;      // its origin
   std::optional<Ticks> whole_from;  // the end of the last overwritten stretch
+  std::uint64_t off_gaps = 0;       // the times that kernel tracing was turned off
 
   std::uint64_t& lost_to(LossReason reason) { return lost[static_cast<int>(reason)]; }
   std::uint64_t lost_to(LossReason reason) const { return lost[static_cast<int>(reason)]; }
@@ -26,6 +27,7 @@ struct Totals {
 
   Totals& operator+=(const Totals& other) {
     events += other.events;
+    off_gaps += other.off_gaps;
     for (int reason = 0; reason < kLossReasons; ++reason) lost[reason] += other.lost[reason];
     if (other.lowest && (!lowest || *other.lowest < *lowest)) lowest = other.lowest;
     whole_from = std::max(whole_from, other.whole_from);

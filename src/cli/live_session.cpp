@@ -10,6 +10,7 @@
 #include "capture/recording_clock.h"
 #include "capture/remarks.h"
 #include "capture/subjects.h"
+#include "capture/wall_watch.h"
 #include "cli/live_peers.h"
 #include "cli/live_tally.h"
 #include "cli/live_threads.h"
@@ -43,6 +44,7 @@ struct LiveSession::State {
   void open_feeds();
   void start_clock();
   void place_parts();
+  void follow_wall_clock();
   LivePeers::Pause pause();
   void attend_to_peers();
   // Nothing more will reach any source.
@@ -64,6 +66,7 @@ struct LiveSession::State {
   LiveWriter output{STDOUT_FILENO};
   LiveWriter errors{STDERR_FILENO};
   LiveClock clock{subjects.manifest().clock};
+  WallWatch wall{clock.clock};
   Timeline timeline;
   std::optional<LiveKernel> kernel;
   std::optional<LivePrograms> programs;
@@ -125,6 +128,13 @@ void LiveSession::State::place_parts() {
   }
 }
 
+void LiveSession::State::follow_wall_clock() {
+  if (!wall.check(clock.clock)) return;
+  const auto time_of = [this](Ticks ticks) { return clock.at(static_cast<std::uint64_t>(ticks)); };
+  for (Part& part : timeline.parts)
+    part.wall_steps = clock.clock.wall_steps(time_of, part.to_wall.value_or(0));
+}
+
 // After a signal, a peer that is silent is not waited for; after a second one, none is.
 void LiveSession::State::attend_to_peers() {
   if (!peers) return;
@@ -171,7 +181,9 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
   // With nothing asked of it, a pipe or a terminal still says when its other end has closed.
   descriptors = {{consumer_has_gone ? -1 : output.fd(), 0, 0}, {awaited_fd, POLLOUT, 0}};
   if (kernel && reads_ahead) kernel->add_descriptors(descriptors);
+  descriptors.push_back(wall.descriptor());
   const Subjects::Woken woken = subjects.wait(ns, descriptors);
+  follow_wall_clock();
   if (kernel && reads_ahead) kernel->woken(&descriptors[2]);
   if (programs && reads_ahead && woken.by_doorbell) programs->read_ahead();
   if (woken.by_doorbell || awaited_fd >= 0) threads->learn();

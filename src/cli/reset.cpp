@@ -1,5 +1,7 @@
 #include "ftrace/reset.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "cli/kernel_step.h"
 #include "ftrace/changes.h"
@@ -17,7 +19,11 @@ class Reset : public KernelStep {
 
   int run(const std::vector<std::string>& /*arguments*/) override {
     if (remove_ && !names_a_buffer()) fail_usage("-d needs -B: the main buffer cannot be removed");
-    ftrace::Changes::undo_abandoned();
+    // With -B, a killed recorder's events go only if they are in a buffer that it names.
+    ftrace::Changes::undo_abandoned([this](const ftrace::Changes& dead) {
+      return !names_a_buffer() ||
+             std::ranges::any_of(buffers(), [&](const auto& buffer) { return dead.holds(buffer); });
+    });
     for (const ftrace::Instance& buffer : buffers()) {
       ftrace::reset(buffer);
       if (remove_) buffer.destroy();

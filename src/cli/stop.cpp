@@ -13,7 +13,7 @@ class Stop : public KernelStep {
 
   int run(const std::vector<std::string>& /*arguments*/) override {
     const std::vector<ftrace::Instance> wanted = buffers();
-    // A recorder's buffer is refused: its recording would not show the gap.
+    // A recorder's buffer is refused: that would leave a gap in its recording.
     ftrace::Changes claims;
     for (const ftrace::Instance& buffer : wanted) claims.claim(buffer);
     for (const ftrace::Instance& buffer : wanted) buffer.write("tracing_on", "0");

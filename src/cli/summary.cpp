@@ -27,9 +27,13 @@ std::string count_events(const Totals& totals) {
         fmt::format("{}{} {}", reasons.empty() ? "" : ", ", format_count(totals.lost[reason]),
                     name_of(static_cast<LossReason>(reason)));
   }
-  return fmt::format("{} event{}, {} lost{}", format_count(totals.events),
+  const std::string gaps = totals.off_gaps == 0 ? ""
+                                                : fmt::format(", {} gap{} while tracing was off",
+                                                              format_count(totals.off_gaps),
+                                                              totals.off_gaps == 1 ? "" : "s");
+  return fmt::format("{} event{}, {} lost{}{}", format_count(totals.events),
                      totals.events == 1 ? "" : "s", format_count(totals.all_lost()),
-                     reasons.empty() ? "" : " (" + reasons + ")");
+                     reasons.empty() ? "" : " (" + reasons + ")", gaps);
 }
 
 std::string summarize(const Totals& totals, const std::string& output) {
@@ -73,7 +77,7 @@ std::string summarize_peers(const std::vector<PeerSummary>& peers) {
 }
 
 bool needs_attention(const PeerSummary& peer) {
-  return !peer.remarks.empty() || !peer.record.ended_early.empty() ||
+  return !peer.remarks.empty() || !peer.record.ended_early.empty() || peer.totals.off_gaps != 0 ||
          !peer.record.sync.is_synchronised();
 }
 

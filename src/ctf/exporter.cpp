@@ -49,6 +49,7 @@ struct Exporter::State {
           options.own_times && options.inputs[i].trace->traits.tool == kCtfTraits.tool;
       if (first && !on_own_clock) clock.zero = zero_for(clock.zero, *first);
       clock.to_wall = options.to_wall;
+      clock.wall_steps = options.wall_steps;
       // babeltrace2 merges traces only if their clocks agree in this.
       clock.absolute = options.to_wall || count > 1;
       if (count > 1) options.inputs[i].export_id = shared_id;

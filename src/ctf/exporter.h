@@ -22,6 +22,7 @@ struct ExportOptions {
   std::vector<ExportInput> inputs;
   // Added to an event's time, gives Unix time.
   std::optional<std::int64_t> to_wall;
+  WallSteps wall_steps;
   // Every event has its trace's own time, with nothing subtracted or added.
   bool own_times = true;
 };

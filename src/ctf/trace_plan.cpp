@@ -109,6 +109,7 @@ ClockInfo TracePlan::clock_info(const StreamPlan* stream) const {
   if (metadata_.find_env("weft_clock") != nullptr) info.name = metadata_.env_text("weft_clock");
   if (metadata_.find_env("weft_to_wall") != nullptr) {
     info.to_wall = metadata_.env_integer("weft_to_wall");
+    info.wall_steps = decode_wall_steps(metadata_.env_text("weft_wall_steps"));
   } else if (clock->from_unix_epoch && clock_offset(*clock)) {
     info.to_wall = 0;
   }

@@ -292,7 +292,38 @@ class CpuSource final : public Source {
   std::shared_ptr<const Chunk> held_chunk_;
 };
 
+class GapSource final : public Source {
+ public:
+  GapSource(const CpuStream& stream, const TimePipeline& time) : stream_(stream), time_(time) {}
+
+  bool read(Batch& batch, std::size_t /*limit*/) override {
+    if (next_ == stream_.off_gaps.size()) return false;
+    const OffGap& gap = stream_.off_gaps[next_];
+    const auto from = static_cast<std::int64_t>(time_.from_stored(PeerTicks{gap.from}));
+    const auto until = static_cast<std::int64_t>(time_.from_stored(PeerTicks{gap.until}));
+    auto loss = std::make_shared<const Loss>(
+        Loss{{&stream_}, std::nullopt, LossReason::tracing_off, std::max(from, until)});
+    batch.events.assign(1, make_loss_event(from, *loss));
+    batch.events[0].detail = next_++;
+    batch.storage = std::move(loss);
+    return true;
+  }
+
+  void seek(std::int64_t /*ts*/) override {}
+  std::uint64_t bytes_total() const override { return 0; }
+  std::uint64_t bytes_done() const override { return 0; }
+
+ private:
+  const CpuStream& stream_;
+  TimePipeline time_;
+  std::size_t next_ = 0;
+};
+
 }  // namespace
+
+std::unique_ptr<Source> open_gap_source(const CpuStream& stream, const TimePipeline& time) {
+  return std::make_unique<GapSource>(stream, time);
+}
 
 std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::TypeTable& type_table,
                                         const CpuStream& stream, const TimePipeline& time) {

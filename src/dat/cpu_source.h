@@ -4,6 +4,7 @@
 
 #include "clock/time_pipeline.h"
 #include "dat/container.h"
+#include "dat/cpu_stats.h"
 #include "event/source.h"
 #include "kevent/subbuffer.h"
 #include "kevent/type_table.h"
@@ -16,6 +17,7 @@ struct CpuStream : Stream {
   CpuExtent extent;
   kevent::SubbufferLayout layout;
   std::uint64_t refused = 0;  // as in CpuStats
+  std::vector<OffGap> off_gaps;
   bool ends_in_damage = false;
 };
 
@@ -23,5 +25,8 @@ struct CpuStream : Stream {
 // All three arguments by reference must outlive the source.
 std::unique_ptr<Source> open_cpu_source(const Container& file, const kevent::TypeTable& type_table,
                                         const CpuStream& stream, const TimePipeline& time);
+// The stream's `off_gaps`, as losses whose `detail` is their index. A gap can hold events, so the
+// two are merged like any other sources.
+std::unique_ptr<Source> open_gap_source(const CpuStream& stream, const TimePipeline& time);
 
 }  // namespace weft::dat

@@ -1,5 +1,7 @@
 #include "dat/cpu_stats.h"
 
+#include <fmt/core.h>
+
 #include <charconv>
 
 #include "base/lines.h"
@@ -7,6 +9,32 @@
 #include "dat/limits.h"
 
 namespace weft::dat {
+namespace {
+
+void add_gap_in(std::string_view line, std::vector<OffGap>& gaps) {
+  if (!line.starts_with(kOffGapKey)) return;
+  const std::string_view times = trim(line.substr(kOffGapKey.size()));
+  OffGap gap;
+  const char* space = std::from_chars(times.begin(), times.end(), gap.from).ptr;
+  if (space == times.end() || std::from_chars(space + 1, times.end(), gap.until).ec != std::errc())
+    return;
+  if (gap.from <= gap.until && (gaps.empty() || gaps.back().from < gap.from)) gaps.push_back(gap);
+}
+
+}  // namespace
+
+std::string off_gap_lines(std::span<const OffGap> gaps) {
+  std::string lines;
+  for (const OffGap& gap : gaps)
+    lines += fmt::format("{} {} {}\n", kOffGapKey, gap.from, gap.until);
+  return lines;
+}
+
+std::vector<OffGap> off_gaps_in(std::string_view stats) {
+  std::vector<OffGap> gaps;
+  while (!stats.empty()) add_gap_in(take_line(stats), gaps);
+  return gaps;
+}
 
 std::vector<CpuStats> read_cpu_stats(const Container& file) {
   std::vector<CpuStats> all;
@@ -24,6 +52,7 @@ std::vector<CpuStats> read_cpu_stats(const Container& file) {
       if (key == "Buffer") instance = value.substr(0, 255);
       if (key == "CPU") all.push_back({std::string(instance), static_cast<std::uint32_t>(number)});
       if (all.empty()) continue;
+      add_gap_in(line, all.back().off_gaps);
       if (key == "read events") all.back().read_events = number;
       if (key == "dropped events" || key == "commit overrun") all.back().refused += number;
     }

@@ -22,18 +22,26 @@ bool is_structural(const StoredOption& option) {
          (id >= OptionId::strings && id <= OptionId::btf_file) || id == OptionId::modules_file;
 }
 
-// The statistics are of the whole recording. What they say was refused is kept only if that loss
-// was chosen, like any other.
-std::string without_refusals(std::string_view stats) {
+// The losses that a CPU's statistics hold, and that were chosen.
+struct StatedLosses {
+  bool refusals = false;
+  std::vector<OffGap> off_gaps;
+};
+
+// The statistics are of the whole recording. A loss in them is kept only if it was chosen, like
+// any other.
+std::string with_only(const StatedLosses& chosen, std::string_view stats) {
   std::string text;
   for (const std::string_view line : split(stats, '\n')) {
-    const bool is_refusal =
-        line.starts_with("dropped events:") || line.starts_with("commit overrun:");
+    if (line.starts_with(kOffGapKey)) continue;
+    const bool is_refusal = !chosen.refusals && (line.starts_with("dropped events:") ||
+                                                 line.starts_with("commit overrun:"));
     text.append(is_refusal ? line.substr(0, line.find(':')) : line)
         .append(is_refusal ? ": 0\n" : "\n");
   }
-  text.back() = '\0';
-  return text;
+  if (!text.empty()) text.pop_back();
+  if (!chosen.off_gaps.empty() && !text.ends_with('\n')) text += '\n';
+  return text + off_gap_lines(chosen.off_gaps) + '\0';
 }
 
 // One stream's new sub-buffers.
@@ -44,7 +52,7 @@ struct Lane {
   std::string pending;                // finished sub-buffers that are not yet in the spool
   std::vector<std::uint64_t> pieces;  // where the earlier ones are, a piece at each
   std::uint64_t last_time = 0;
-  bool keeps_refusals = false;
+  StatedLosses stated;
 
   // Events carry converted times, so their stored ones are read again from their sub-buffer.
   kevent::RecordCursor cursor;
@@ -117,9 +125,11 @@ class Exporter::Spool {
   void add_loss(Lane& lane, const CpuStream& stream, const Event& event) {
     const Loss& loss = event.loss();
     if (loss.reason == LossReason::full) {
-      lane.keeps_refusals = true;
+      lane.stated.refusals = true;
       return;
     }
+    if (loss.reason == LossReason::tracing_off)
+      return lane.stated.off_gaps.push_back(stream.off_gaps.at(event.detail));
     if (!lane.builder.empty()) end_subbuffer(lane, stream);
     lane.builder.mark_loss(loss.count);
     // The time counts only if no event follows.
@@ -135,14 +145,12 @@ class Exporter::Spool {
     lane.pending.clear();
   }
 
-  bool keeps_refusals(std::string_view instance, std::string_view stats) const {
+  StatedLosses stated_losses(std::string_view instance, std::string_view stats) const {
     for (const auto& [stream, lane] : lanes_) {
-      if (lane.keeps_refusals && stream->instance == instance &&
-          stats.starts_with(fmt::format("CPU: {}\n", stream->cpu))) {
-        return true;
-      }
+      if (stream->instance == instance && stats.starts_with(fmt::format("CPU: {}\n", stream->cpu)))
+        return lane.stated;
     }
-    return false;
+    return {};
   }
 
   std::vector<Option> options() const {
@@ -159,7 +167,7 @@ class Exporter::Spool {
       if (option.id != OptionId::cpu_stat) continue;
       const std::string_view text = trim(option.text());
       if (text.starts_with("Buffer: ")) instance = text.substr(8);
-      if (!keeps_refusals(instance, text)) copy.payload = without_refusals(option.text());
+      copy.payload = with_only(stated_losses(instance, text), option.text());
     }
     return kept;
   }

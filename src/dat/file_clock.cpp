@@ -63,6 +63,8 @@ void FileClock::apply(const Container& file, const StoredOption& option) {
     offset = wrapping_sum(offset, 0 - integer_in(option));
   } else if (option.id == OptionId::trace_id && in.remaining() >= 8) {
     trace_id = in.read<std::uint64_t>();
+  } else if (option.id == OptionId::wall_steps) {
+    wall_steps = decode_wall_steps(option.text());
   } else if (option.id == OptionId::boot_id) {
     boot_id = trim(option.text());
   } else if (option.id == OptionId::tsc2nsec && in.remaining() >= 16) {
@@ -98,6 +100,7 @@ ClockInfo FileClock::info() const {
   clock.in_nanoseconds = counts_nanoseconds;
   clock.zero = static_cast<std::int64_t>(pipeline(0, {}).from_recorder(Ticks{0}));
   if (date) clock.to_wall = wrapping_sum(0, 0 - static_cast<std::uint64_t>(offset));
+  clock.wall_steps = wall_steps;
   clock.trace_id = trace_id;
   clock.shifted_to = shift ? shift->peer_id : 0;
   return clock;

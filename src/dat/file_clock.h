@@ -28,6 +28,7 @@ struct FileClock {
   std::int64_t offset = 0;           // OFFSET, less what stands in for the origin
   std::uint64_t trace_id = 0;
   std::string boot_id;
+  WallSteps wall_steps;
 
  private:
   void read_name(const Container& file);

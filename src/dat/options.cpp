@@ -14,7 +14,7 @@ std::string_view name_of(OptionId id) {
       "LAST_BOOT_INFO", "MODULES_FILE"};
   constexpr std::string_view kOwn[] = {"WEFT_ORIGIN_OFFSET", "WEFT_TASK_TABLE", "WEFT_BOOT_ID",
                                        "WEFT_TGIDS",         "WEFT_PEER",       "WEFT_SUPERSEDED",
-                                       "WEFT_EXPORTED"};
+                                       "WEFT_EXPORTED",      "WEFT_WALL_STEPS"};
   const auto standard = static_cast<std::size_t>(id);
   const std::size_t own = standard - static_cast<std::size_t>(OptionId::origin_offset);
   if (standard < std::size(kStandard)) return kStandard[standard];

@@ -48,6 +48,7 @@ enum class OptionId : std::uint16_t {
   peer = 0x7704,        // in a peer's file: how it was synchronised, as in a recording's peers.json
   superseded = 0x7705,  // was an option that a later one replaces
   exported = 0x7706,    // `weft export` made the file from another, so it may be replaced
+  wall_steps = 0x7707,  // beside DATE: see encode_wall_steps
 };
 
 // As the man pages spell it; empty for an id that weft does not know.

@@ -120,19 +120,23 @@ CpuStream& DatTrace::add_stream(const Buffer& buffer, const CpuExtent& extent) {
 }
 
 void DatTrace::list_streams() {
-  std::map<std::string, std::map<std::uint32_t, std::uint64_t>> refused;
+  std::map<std::string, std::map<std::uint32_t, CpuStats>> with_losses;
   for (const CpuStats& stats : read_cpu_stats(file_)) {
-    if (stats.refused != 0 && stats.cpu < cpu_count)
-      refused[stats.instance][stats.cpu] = stats.refused;
+    if ((stats.refused != 0 || !stats.off_gaps.empty()) && stats.cpu < cpu_count)
+      with_losses[stats.instance][stats.cpu] = stats;
   }
   for (const Buffer& buffer : file_.buffers) {
-    auto& counts = refused[buffer.name];
+    const auto add = [&](const CpuExtent& extent, const CpuStats& stats) {
+      CpuStream& stream = add_stream(buffer, extent);
+      stream.refused = stats.refused;
+      stream.off_gaps = stats.off_gaps;
+    };
+    auto& by_cpu = with_losses[buffer.name];
     for (const CpuExtent& extent : buffer.cpus) {
-      const auto count = counts.extract(extent.cpu);
-      add_stream(buffer, extent).refused = count ? count.mapped() : 0;
+      const auto stats = by_cpu.extract(extent.cpu);
+      add(extent, stats ? stats.mapped() : CpuStats{});
     }
-    for (const auto& [cpu, count] : std::exchange(counts, {}))
-      add_stream(buffer, {cpu}).refused = count;
+    for (const auto& [cpu, stats] : std::exchange(by_cpu, {})) add({cpu}, stats);
   }
   if (!file_.lacks_data) return;
   if (streams_.empty()) add_stream(missing_buffer_, {});
@@ -143,8 +147,9 @@ std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& t
   std::vector<std::unique_ptr<Source>> sources;
   sources.reserve(streams_.size());
   for (const CpuStream& stream : streams_) {
-    sources.push_back(
-        open_cpu_source(file_, type_table_, stream, file_clock_.pipeline(stream.cpu, time)));
+    const TimePipeline pipeline = file_clock_.pipeline(stream.cpu, time);
+    sources.push_back(open_cpu_source(file_, type_table_, stream, pipeline));
+    if (!stream.off_gaps.empty()) sources.push_back(open_gap_source(stream, pipeline));
   }
   return sources;
 }

@@ -12,8 +12,8 @@ std::string_view name_of(Domain domain) {
 }
 
 std::string_view name_of(LossReason reason) {
-  constexpr std::string_view kNames[kLossReasons] = {"unknown", "full",    "overwritten",
-                                                     "too_big", "no_ring", "damaged"};
+  constexpr std::string_view kNames[kLossReasons] = {"unknown", "full",    "overwritten", "too_big",
+                                                     "no_ring", "damaged", "tracing_off"};
   return kNames[static_cast<int>(reason)];
 }
 

@@ -21,8 +21,9 @@ enum class LossReason : std::uint8_t {
   too_big = 3,
   no_ring = 4,
   damaged = 5,
+  tracing_off = 6,
 };
-inline constexpr int kLossReasons = 6;
+inline constexpr int kLossReasons = 7;
 
 std::string_view name_of(Kind kind);
 std::string_view name_of(Domain domain);

@@ -11,6 +11,7 @@
 #include "event/source.h"
 #include "event/thread_record.h"
 #include "event/traits.h"
+#include "event/wall_steps.h"
 
 namespace weft {
 
@@ -31,6 +32,7 @@ struct ClockInfo {
   std::optional<std::int64_t> to_wall;
   std::uint64_t trace_id = 0;    // TRACEID
   std::uint64_t shifted_to = 0;  // the trace_id whose clock a shift table puts this trace on
+  WallSteps wall_steps;          // at own times
 };
 
 // Which times a source gives its events. By default, the trace's own.

@@ -79,9 +79,14 @@ std::unique_ptr<Changes> Changes::adopt(const std::string& id) {
   const File guard = lock_out_other_runs();
   std::unique_ptr<Changes> changes(new Changes(id));
   if (changes->take_over()) return changes;
-  changes->steps_.clear();
-  changes->journal_.reset();
+  changes->let_go();
   return nullptr;
+}
+
+void Changes::let_go() {
+  steps_.clear();
+  journal_.reset();
+  locks_.clear();
 }
 
 bool Changes::take_over() {
@@ -107,11 +112,30 @@ bool Changes::take_over() {
   return journal_ || !steps_.empty();
 }
 
-void Changes::undo_abandoned() {
+std::set<std::string> Changes::undo_abandoned(const std::function<bool(const Changes&)>& discards) {
   std::set<std::string> ids;
   for (const std::string& name : list_directory(kJournals)) ids.insert(name);
   for (const std::string& name : Instance::names()) ids.insert(owner_of(name));
-  for (const std::string& id : ids) adopt(id);
+  std::set<std::string> spared;
+  for (const std::string& id : ids) {
+    if (!is_id(id)) continue;
+    Changes dead(id);
+    // It is released first. So undoing holds up no other run, and a recovery never meets our locks.
+    const File guard = lock_out_other_runs();
+    if (!dead.take_over()) {
+      dead.let_go();
+    } else if (dead.private_instance(kRecoverableRole).exists() && !(discards && discards(dead))) {
+      for (const Step& step : dead.steps_) {
+        if (step.file.empty()) spared.insert(step.instance.name());
+      }
+      dead.let_go();
+    }
+  }
+  return spared;
+}
+
+Instance Changes::private_instance(std::string_view role) const {
+  return Instance(fmt::format("weft-{}.{}", id_, role));
 }
 
 bool Changes::lock(const Instance& instance) {
@@ -122,7 +146,7 @@ bool Changes::lock(const Instance& instance) {
 }
 
 Instance Changes::create_private(std::string_view role) {
-  Instance instance(fmt::format("weft-{}.{}", id_, role));
+  Instance instance = private_instance(role);
   const File guard = lock_out_other_runs();
   instance.create();
   steps_.push_back({Action::destroy, instance});
@@ -174,10 +198,8 @@ void Changes::append_on_undo(const Instance& instance, const std::string& file, 
 }
 
 void Changes::keep() {
-  steps_.clear();
   if (journal_) ::unlink(journal_->path().c_str());
-  journal_.reset();
-  locks_.clear();
+  let_go();
 }
 
 // A user other than root has no journal; only a SIGKILL shows the difference.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,13 +21,19 @@ namespace weft::ftrace {
 // knows that it is dead, even from another pid namespace.
 class Changes {
  public:
+  // A run that has a private instance with this role can be recovered.
+  static constexpr std::string_view kRecoverableRole = "tasks";
+
   Changes();
   Changes(const Changes&) = delete;
   ~Changes();
 
   // What a dead run left. Null if it left nothing, or is alive.
   static std::unique_ptr<Changes> adopt(const std::string& id);
-  static void undo_abandoned();
+  // Undoes what dead runs left. One whose events can be recovered is spared, unless `discards` says
+  // otherwise. Returns the names of the buffers that those still have.
+  static std::set<std::string> undo_abandoned(
+      const std::function<bool(const Changes&)>& discards = {});
 
   const std::string& id() const { return id_; }
 
@@ -60,6 +68,8 @@ class Changes {
 
   explicit Changes(std::string id) : id_(std::move(id)) {}
   bool take_over();
+  void let_go();
+  Instance private_instance(std::string_view role) const;
   bool lock(const Instance& instance);
   void note(Step step);
   void open_journal();

@@ -71,6 +71,12 @@ const std::string& tracing_directory() {
   return directory;
 }
 
+bool is_at_hand() {
+  const char* directory = nullptr;
+  return tracefs_tracing_dir_is_mounted(false, &directory) == 1 &&
+         ::access(fmt::format("{}/instances", directory).c_str(), W_OK) == 0;
+}
+
 std::string setting_from(std::string_view file, std::string_view text) {
   text = trim(text);
   const auto mentions = [text](const char* word) { return text.find(word) != text.npos; };

@@ -8,6 +8,8 @@ namespace weft::ftrace {
 
 // Where tracefs is. Mounts it if need be. Throws if it is absent or closed to this user.
 const std::string& tracing_directory();
+// Whether that would succeed without mounting anything, for a user who may change tracefs.
+bool is_at_hand();
 
 // One of ftrace's buffers and its control files. This is only a name: it owns nothing.
 class Instance {

@@ -9,9 +9,13 @@
 #include "ftrace/configure.h"
 #include "ftrace/cpu_buffer.h"
 #include "ftrace/reset.h"
+#include "ftrace/switches.h"
 
 namespace weft::ftrace {
 namespace {
+
+constexpr std::string_view kHowToFree =
+    "`weft recover RECORDING` keeps its events, and `weft reset` discards them.";
 
 bool offers_tracer(const Instance& instance, const std::string& tracer) {
   const std::vector<std::string> known = instance.words("available_tracers");
@@ -88,13 +92,18 @@ bool in_first_pid_namespace() {
 Session::Session(Settings settings, Plan plan)
     : settings_(std::move(settings)), plan_(std::move(plan)) {
   const std::vector<std::string> available = available_events();
-  for (const BufferSettings& buffer : settings_.buffers) {
+  for (BufferSettings& buffer : settings_.buffers) {
+    if (!plan_.permanent) count_traceoffs(buffer);
     if (buffer.name.empty() && !buffer.traces_something() && settings_.buffers.size() > 1) continue;
     check(buffer);
     buffers_.push_back(
         {buffer, {}, select_events(buffer.events, available, settings_.ignore_missing_events)});
   }
-  Changes::undo_abandoned();
+  unrecovered_ = Changes::undo_abandoned();
+  if (!unrecovered_.empty()) {
+    tell_user(
+        fmt::format("the kernel is still tracing for a recorder that was killed\n{}", kHowToFree));
+  }
   bool graphs = false;
   for (Buffer& buffer : buffers_) {
     buffer.instance = acquire(buffer.settings);
@@ -150,6 +159,8 @@ Instance Session::acquire(const BufferSettings& settings) {
 }
 
 void Session::borrow(const Instance& instance) {
+  if (unrecovered_.contains(instance.name()))
+    fail("{} holds a killed recorder's events\n{}", instance.title(), kHowToFree);
   changes_.claim(instance);
   if (!plan_.permanent && is_set_up(instance)) {
     tell_user(fmt::format("{} was in use: its events are gone, and its settings will be restored",
@@ -209,21 +220,10 @@ void Session::arm(pid_t command) {
 
 void Session::start() {
   for (const Buffer& buffer : buffers_) buffer.instance.write("tracing_on", "1");
-  is_on_ = true;
 }
 
 void Session::stop() {
-  for (const Buffer& buffer : buffers_) {
-    const bool was_stopped = is_on_ && buffer.instance.setting("tracing_on") == "0";
-    buffer.instance.write("tracing_on", "0");
-    if (was_stopped) {
-      tell_user(
-          fmt::format("a trigger or another program turned off tracing in {}\nIts later events are "
-                      "missing, and not counted as lost.",
-                      buffer.instance.title()));
-    }
-  }
-  is_on_ = false;
+  for (const Buffer& buffer : buffers_) buffer.instance.write("tracing_on", "0");
 }
 
 }  // namespace weft::ftrace

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,7 +43,6 @@ class Session {
   // otherwise add to it.
   void hide_own_threads();
   void start();
-  // Tells the user of a buffer that something else had stopped.
   void stop();
 
  private:
@@ -56,7 +56,7 @@ class Session {
   Plan plan_;
   Changes changes_;
   std::vector<Buffer> buffers_;
-  bool is_on_ = false;
+  std::set<std::string> unrecovered_;  // the names of killed recorders' buffers
 };
 
 // Whether a trigger may turn on other events. A reader elsewhere then needs every format.

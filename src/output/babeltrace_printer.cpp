@@ -27,14 +27,12 @@ class BabeltracePrinter final : public Printer {
   struct StreamStyle {
     const Part* part;
     bool has_times;
-    std::int64_t to_wall;
     bool is_synchronised;
   };
 
   StreamStyle style_of(const Stream& stream) const {
     const Part& part = timeline_.part_of(stream);
-    return {&part, part.trace->clock.has_times, part.to_wall.value_or(0),
-            timeline_.machine_of(part).is_synchronised()};
+    return {&part, part.trace->clock.has_times, timeline_.machine_of(part).is_synchronised()};
   }
   std::string warning_of(const Event& event, const StreamStyle& stream);
   void print_time(std::int64_t time, std::optional<std::int64_t> delta, TextBuffer& out);
@@ -57,8 +55,8 @@ std::string BabeltracePrinter::warning_of(const Event& event, const StreamStyle&
   }
   std::string when = "(unknown time range)";
   if (loss.has_times && stream.has_times) {
-    when = fmt::format("between [{}] and [{}]", clock_.text(wrapping_sum(event.ts, stream.to_wall)),
-                       clock_.text(wrapping_sum(loss.until, stream.to_wall)));
+    when = fmt::format("between [{}] and [{}]", clock_.text(stream.part->wall_at(event.ts)),
+                       clock_.text(stream.part->wall_at(loss.until)));
   }
   std::string place = event.stream().babeltrace_place;
   if (place.empty()) {
@@ -118,7 +116,7 @@ void BabeltracePrinter::print(const Chunk& chunk, Printed& printed) {
       continue;
     }
     if (stream.has_times) {
-      print_time(wrapping_sum(event.ts, stream.to_wall),
+      print_time(stream.part->wall_at(event.ts),
                  previous ? std::optional(wrapping_difference(event.ts, *previous)) : std::nullopt,
                  out);
     }

@@ -11,7 +11,10 @@ Exported export_ctf(const Timeline& timeline, const Selection& selection, Progre
     const Machine& machine = timeline.machine_of(part);
     options.inputs.push_back(
         {part.trace.get(), machine.is_synchronised() ? part.host : machine.label()});
-    if (!options.to_wall) options.to_wall = part.to_wall;
+    if (!options.to_wall) {
+      options.to_wall = part.to_wall;
+      options.wall_steps = part.wall_steps;
+    }
     if (part.time.rescale || part.time.offset != 0) options.own_times = false;
   }
   ctf::Exporter exporter(directory, std::move(options));

@@ -39,7 +39,7 @@ class JsonPrinter final : public Printer {
   struct StreamStyle {
     Snippet keys;
     bool has_times;
-    std::optional<std::int64_t> to_wall;
+    const Part* wall;     // null if no wall time is shown
     const Machine* peer;  // null for the recorder's own streams
   };
   struct TypeStyle {
@@ -71,7 +71,7 @@ JsonPrinter::StreamStyle JsonPrinter::style_of(const Stream& stream) const {
   if (stream.cpu != kNoCpu) keys += fmt::format(R"(,"cpu":{})", stream.cpu);
   const Machine& machine = timeline_.machine_of(part);
   if (!machine.is_synchronised()) keys += R"(,"unsynchronised":true)";
-  return {Snippet(keys), part.trace->clock.has_times, wants_wall_ ? part.to_wall : std::nullopt,
+  return {Snippet(keys), part.trace->clock.has_times, wants_wall_ && part.to_wall ? &part : nullptr,
           machine.is_peer ? &machine : nullptr};
 }
 
@@ -103,8 +103,8 @@ inline char* JsonPrinter::put_times(char* at, const Event& event, const StreamSt
     if (const auto error = stream.peer->error_ns(ts, event.stream().cpu))
       at = put_signed(put_text(at, R"(,"error_ns":)"), *error);
   }
-  if (stream.to_wall) {
-    at = wall_.put(put_text(at, R"(,"wall":")"), wrapping_sum(ts, *stream.to_wall));
+  if (stream.wall != nullptr) {
+    at = wall_.put(put_text(at, R"(,"wall":")"), stream.wall->wall_at(ts));
     *at++ = '"';
   }
   *at = ',';

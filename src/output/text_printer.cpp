@@ -177,6 +177,12 @@ void TextPrinter::print_loss(const Event& event, const Thread& author, Printed& 
                     escaped(part.trace->path), cpu, loss.count.value_or(0));
     return;
   }
+  if (is_trace_cmds(part) && loss.reason == LossReason::tracing_off) {
+    printed.warnings += fmt::format(
+        "weft: {}: CPU {} was not traced from {} to {}\n", escaped(part.trace->path), cpu,
+        format_time(event.ts, part.in_nanoseconds), format_time(loss.until, part.in_nanoseconds));
+    return;
+  }
   TextBuffer& out = printed.lines;
   out.append(prefix_of(event.stream()));
   if (options_.colour) out.append("\x1b[1;31m");
@@ -215,7 +221,7 @@ char* TextPrinter::put_flags(char* at, const Event& event, const TypeStyle& type
 char* TextPrinter::put_other_time(char* at, std::int64_t ts, const Part& part) {
   if (options_.wall && part.to_wall) {
     *at = ' ';
-    return wall_.put(at + 1, wrapping_sum(ts, *part.to_wall));
+    return wall_.put(at + 1, part.wall_at(ts));
   }
   if (!part.in_nanoseconds) {
     constexpr std::ptrdiff_t kCountWidth = 12;
@@ -305,7 +311,7 @@ void TextPrinter::print(const Chunk& chunk, Printed& printed) {
     const Stream& stream = event.stream();
     if (event.type->kind == Kind::lost) [[unlikely]] {
       print_loss(event, author, printed);
-      previous_loss = &stream;
+      if (event.loss().reason != LossReason::tracing_off) previous_loss = &stream;
       continue;
     }
     TypeStyle& type = types_.get(event.type, [this, &event] { return style_of(event); });

@@ -15,7 +15,14 @@ RecordingClock read_clock(const Json& json) {
                        .scale = {json.at("mult"), json.at("shift")},
                        .anchor = Ticks{json.at("anchor").get<std::uint64_t>()},
                        .anchor_wall_ns = json.at("anchor_wall_ns"),
-                       .anchor_mono_ns = json.value("anchor_mono_ns", std::int64_t{0})};
+                       .anchor_mono_ns = json.value("anchor_mono_ns", std::int64_t{0}),
+                       .slept_ns = json.value("slept_ns", std::int64_t{0})};
+  for (const Json& pair : json.value("wall_steps", Json::array())) {
+    const WallReading reading{pair.at(0).get<Ticks>(), pair.at(1)};
+    if (!clock.wall_readings.empty() && reading.at < clock.wall_readings.back().at)
+      fail("the steps of the wall clock are out of order");
+    clock.wall_readings.push_back(reading);
+  }
   if (clock.scale.mult == 0 || clock.scale.mult >> 32 != 0 || clock.scale.shift > 32) {
     fail("the clock's scale is out of range");
   }
@@ -89,6 +96,12 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
   out.member("anchor", clock.anchor).member("anchor_wall_ns", clock.anchor_wall_ns);
   out.member("anchor_mono_ns", clock.anchor_mono_ns);
   if (!clock.note.empty()) out.member("note", clock.note);
+  if (clock.slept_ns != 0) out.member("slept_ns", clock.slept_ns);
+  if (!clock.wall_readings.empty()) {
+    out.key("wall_steps").array(clock.wall_readings, [&](const WallReading& reading) {
+      out.open('[').value(reading.at).value(reading.wall_ns).close(']');
+    });
+  }
   out.close('}').member("has_programs", manifest.has_programs);
   out.member("has_kernel", manifest.has_kernel).member("when_full", manifest.when_full);
   out.member("events", manifest.events).key("lost").open('{');

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "clock/scale.h"
+#include "event/wall_steps.h"
 
 namespace weft {
 
@@ -22,6 +23,11 @@ inline constexpr const char* kPeersFile = "/peers.json";
 inline constexpr const char* kPeersDirectory = "/peers";
 inline constexpr const char* kSavesDirectory = "/saves";
 
+struct WallReading {
+  Ticks at{};
+  std::int64_t wall_ns = 0;
+};
+
 // The one clock that all of a machine's events are stamped with.
 struct RecordingClock {
   std::string name;  // as ftrace names it
@@ -31,7 +37,33 @@ struct RecordingClock {
   std::int64_t anchor_wall_ns = 0;
   std::int64_t anchor_mono_ns = 0;  // the TSC is measured against CLOCK_MONOTONIC from here
 
+  std::vector<WallReading> wall_readings;  // one after each step of the wall clock, by time
+
+  // A counter and CLOCK_MONOTONIC need not agree across a suspend, so the rate is that of the
+  // longest stretch without one. `slept_ns` is the time in suspends before the anchor.
+  std::int64_t slept_ns = 0;
+  struct Stretch {
+    Ticks start{};
+    std::int64_t start_mono_ns = 0;
+    std::int64_t slept_ns = 0;
+  };
+  std::optional<Stretch> since_suspend;  // not stored, like the next
+  std::int64_t measured_over_ns = 0;
+
+  // By the wall clock as it was at the start.
   std::int64_t wall_ns(Ticks time) const { return anchor_wall_ns + scale.since(anchor, time); }
+
+  // For times that `time_of` makes of ticks, and to which `to_wall` is added.
+  template <class TimeOf>
+  WallSteps wall_steps(TimeOf time_of, std::int64_t to_wall) const {
+    WallSteps steps;
+    for (const WallReading& reading : wall_readings) {
+      const std::int64_t ts = time_of(reading.at);
+      const auto ahead_ns = static_cast<std::uint64_t>(reading.wall_ns) - ts - to_wall;
+      steps.push_back({ts, static_cast<std::int64_t>(ahead_ns)});
+    }
+    return steps;
+  }
 };
 
 // The content of weft.json.

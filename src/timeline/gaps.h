@@ -11,6 +11,7 @@ namespace weft {
 
 // If not, it begins at its stream's previous event: ftrace says only which event came after a gap.
 inline bool gap_begins_at_its_time(const Event& loss) {
+  if (loss.loss().reason == LossReason::tracing_off) return true;
   return loss.stream().trace->traits.gaps == Traits::Gaps::stated && loss.loss().has_times;
 }
 

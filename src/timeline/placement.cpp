@@ -226,6 +226,27 @@ void use_ctf_clock(Part& part) {
   part.to_wall = wrapping_sum(origin, part.trace->clock.to_wall.value_or(0));
 }
 
+// A recording's parts follow its recorder's wall clock, and a shifted trace follows its target's.
+void place_wall_steps(Timeline& timeline, Part& part) {
+  const Input& input = timeline.input_of(part);
+  if (!part.to_wall) return;
+  if (input.manifest) {
+    RecordingClock clock = input.manifest->clock;
+    // Of several recordings, the first gives `to_wall`. The clock may have been set since.
+    if (timeline.inputs.size() > 1)
+      clock.wall_readings.insert(clock.wall_readings.begin(), {clock.anchor, clock.anchor_wall_ns});
+    part.wall_steps =
+        clock.wall_steps([&](Ticks ticks) { return input.time_of(ticks); }, *part.to_wall);
+    return;
+  }
+  const Part* target = shift_target(timeline, part);
+  const ClockInfo& clock = (target != nullptr ? *target : part).trace->clock;
+  if (!clock.to_wall) return;
+  const std::int64_t from_own = wrapping_difference(*clock.to_wall, *part.to_wall);
+  part.wall_steps = clock.wall_steps;
+  for (WallStep& step : part.wall_steps) step.ts = wrapping_sum(step.ts, from_own);
+}
+
 // Moves times on the timeline. `wall_too` says that they were wrong, so Unix times move with them.
 void move_input(Timeline& timeline, std::size_t index, std::int64_t by, bool wall_too) {
   TimeOptions& time = timeline.inputs[index].time;
@@ -233,6 +254,7 @@ void move_input(Timeline& timeline, std::size_t index, std::int64_t by, bool wal
   for (Part& part : timeline.parts) {
     if (part.input != index) continue;
     part.time.offset = wrapping_sum(part.time.offset, by);
+    for (WallStep& step : part.wall_steps) step.ts = wrapping_sum(step.ts, by);
     if (part.to_wall && !wall_too) part.to_wall = wrapping_difference(*part.to_wall, by);
   }
 }
@@ -272,6 +294,7 @@ void place_on_one_clock(Timeline& timeline, const TimelineOptions& options, Prob
   } else {
     placer.place_foreign_traces();
   }
+  for (Part& part : timeline.parts) place_wall_steps(timeline, part);
   for (std::size_t index = 0; index < timeline.inputs.size(); ++index) {
     move_input(timeline, index, timeline.inputs[index].offset, true);
   }

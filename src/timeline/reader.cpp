@@ -84,7 +84,10 @@ void Reader::remember_end_of(const Chunk& chunk) {
   const auto is_loss = [loss = &loss_type()](const Event& event) { return event.type == loss; };
   const std::vector<Event>& events = chunk.events;
   saw_loss_ = saw_loss_ || std::any_of(events.begin(), events.end(), is_loss);
-  previous_loss_ = is_loss(events.back()) ? &events.back().stream() : nullptr;
+  // A stop of tracing is no part of a stream's own data, so no event belongs with it.
+  const Event& end = events.back();
+  previous_loss_ =
+      is_loss(end) && end.loss().reason != LossReason::tracing_off ? &end.stream() : nullptr;
   const auto last = std::find_if_not(events.rbegin(), events.rend(), is_loss);
   if (last != events.rend()) previous_time_ = last->ts;
 }

@@ -38,6 +38,13 @@ struct Part {
   bool in_nanoseconds = true;           // false if its times are bare counts
   std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
   std::vector<ThreadRecord> threads;    // who its threads were, if weft recorded it
+  WallSteps wall_steps;                 // which correct `to_wall`
+
+  // The Unix time of a time on the timeline. Without `to_wall`, that is taken to be 0.
+  std::int64_t wall_at(std::int64_t ts) const {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(ts) + to_wall.value_or(0) +
+                                     ahead_at(wall_steps, ts));
+  }
 };
 
 struct TimelineOptions {

@@ -41,6 +41,23 @@ std::int64_t parse_time_of_day(std::string_view text) {
          parse_duration(pieces[2]);
 }
 
+// From a Unix time to a time of that day, or of the next if that would be long before it.
+std::int64_t distance_to_time_of_day(std::int64_t wall, std::int64_t time_of_day) {
+  constexpr std::int64_t kHalfADay = 12 * 3600;
+  const std::time_t first = wall / kSecond;
+  std::tm day{};
+  ::localtime_r(&first, &day);
+  const auto seconds = static_cast<int>(time_of_day / kSecond);
+  const int ahead = seconds - (day.tm_hour * 3600 + day.tm_min * 60 + day.tm_sec);
+  if (ahead < -kHalfADay) ++day.tm_mday;
+  day.tm_hour = seconds / 3600;
+  day.tm_min = seconds / 60 % 60;
+  day.tm_sec = seconds % 60;
+  day.tm_isdst = -1;
+  const auto whole = static_cast<std::uint64_t>(std::mktime(&day)) * kSecond;
+  return wrapping_difference(static_cast<std::int64_t>(whole + time_of_day % kSecond), wall);
+}
+
 }  // namespace
 
 TypedTime::TypedTime(std::string_view text) {
@@ -65,22 +82,26 @@ bool TypedTime::looks_rounded() const {
          pieces[1].size() == 6;
 }
 
-// On the day of the first event, or on the next if that would be long before it.
+// Between two steps the wall clock is steady. The time lies in the first such stretch that has it,
+// at the step that skipped it, or else before the trace.
 std::int64_t TypedTime::time_of_day_on(const Timeline& timeline) const {
-  constexpr std::int64_t kHalfADay = 12 * 3600;
-  const std::int64_t to_wall = timeline.parts.empty() ? 0 : timeline.parts[0].to_wall.value_or(0);
-  const std::time_t first = wrapping_sum(timeline.first_time().value_or(0), to_wall) / kSecond;
-  std::tm day{};
-  ::localtime_r(&first, &day);
-  const auto seconds = static_cast<int>(value_ / kSecond);
-  const int ahead = seconds - (day.tm_hour * 3600 + day.tm_min * 60 + day.tm_sec);
-  if (ahead < -kHalfADay) ++day.tm_mday;
-  day.tm_hour = seconds / 3600;
-  day.tm_min = seconds / 60 % 60;
-  day.tm_sec = seconds % 60;
-  day.tm_isdst = -1;
-  const auto whole = static_cast<std::uint64_t>(std::mktime(&day)) * kSecond;
-  return wrapping_difference(static_cast<std::int64_t>(whole + value_ % kSecond), to_wall);
+  const Part none;
+  const Part& part = timeline.parts.empty() ? none : timeline.parts[0];
+  std::int64_t start = timeline.first_time().value_or(0);
+  const auto from = [&](std::int64_t ts) {
+    return wrapping_sum(ts, distance_to_time_of_day(part.wall_at(ts), value_));
+  };
+  const std::int64_t by_first_clock = from(start);
+  std::int64_t time = by_first_clock;
+  for (const WallStep& step : part.wall_steps) {
+    if (step.ts <= start) continue;
+    if (start <= time && time < step.ts) return time;
+    const std::int64_t after = from(step.ts);
+    if (after < step.ts && step.ts <= time) return step.ts;
+    start = step.ts;
+    time = after;
+  }
+  return time >= start ? time : by_first_clock;
 }
 
 std::int64_t TypedTime::on(const Timeline& timeline) const {

@@ -18,7 +18,8 @@ begin() {{
     mkfifo done
     weft record "$@" -- sh -c 'echo $$ > ready; read word < done' &
     recorder=$!
-    until_true '[ -s ready ]'
+    until_true '[ -s ready ] || ! kill -0 $recorder'
+    [ -s ready ]
 }}
 finish() {{ echo > done; wait $recorder; }}
 # A signal takes effect later, and in each thread at its own time.

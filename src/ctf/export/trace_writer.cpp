@@ -272,6 +272,8 @@ std::string TraceWriter::write_env() const {
   if (!input_.export_id.empty()) text += env_line("weft_export_id", quote(input_.export_id));
   text +=
       env_line("weft_to_wall", clock_.to_wall ? std::to_string(*clock_.to_wall) : quote("unknown"));
+  if (!clock_.wall_steps.empty())
+    text += env_line("weft_wall_steps", quote(encode_wall_steps(clock_.wall_steps)));
   if (!input_.trace->clock.in_nanoseconds) text += env_line("weft_bare_count", "1");
   return text + "};\n\n";
 }

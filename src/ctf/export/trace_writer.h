@@ -22,6 +22,7 @@ struct ExportClock {
   std::string boot_id;
   std::int64_t zero = 0;  // the time of the value 0
   std::optional<std::int64_t> to_wall;
+  WallSteps wall_steps;
   bool absolute = false;
 };
 

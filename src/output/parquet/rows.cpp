@@ -42,8 +42,7 @@ void Rows::end_row(const Occasion& occasion, Describe describe) {
   const Part& part = *occasion.part;
   const bool has_times = part.trace->clock.has_times;
   has_times ? ts_.add(occasion.ts) : ts_.add_null();
-  has_times&& part.to_wall ? wall_.add(wrapping_sum(occasion.ts, *part.to_wall) / 1000)
-                           : wall_.add_null();
+  has_times&& part.to_wall ? wall_.add(part.wall_at(occasion.ts) / 1000) : wall_.add_null();
   table.end_row(table.key_for(occasion.origin, [&] {
     add_id(cpu_, occasion.origin.stream->cpu);
     error_.add(occasion.origin.error_ns);
