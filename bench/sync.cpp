@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "remote/sync/session.h"
 #include "remote/sync/simulated_peer_testing.h"
 

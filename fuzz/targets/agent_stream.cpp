@@ -1,6 +1,6 @@
 // All that a weft agent sends. It is stored as a recorder stores it, and then read.
 
-#include "capture/peer_store.h"
+#include "capture/peers/peer_store.h"
 #include "fuzz/harness.h"
 #include "remote/delivery.h"
 

@@ -1,7 +1,7 @@
 // The metadata of trace-cmd's agent, and the sub-buffers of one CPU. They are stored as a recorder
 // stores them, and then read.
 
-#include "capture/peer_store.h"
+#include "capture/peers/peer_store.h"
 #include "fuzz/harness.h"
 #include "remote/tracecmd/metadata.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 
 namespace weft {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel_options.h"
+#include "capture/kernel/options.h"
 #include "ring/ring.h"
 
 namespace weft {

@@ -35,7 +35,7 @@ class Agent : public Command {
 
   int run(const std::vector<std::string>& /*arguments*/) override {
     if (on_stdio_) return serve_stdio() ? 0 : 1;
-    const remote::Door door(client_);
+    const remote::Entrance door(client_);
     remote::run_agent(door, port_.value_or(remote::kAgentPort), [&door](Fd socket) {
       const auto request = remote::tracecmd::take_request(socket);
       if (!request) return remote::serve_recorder(remote::Link(std::move(socket)));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "capture/kernel_options.h"
+#include "capture/kernel/options.h"
 #include "cli/command.h"
 
 namespace weft::cli {

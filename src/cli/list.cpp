@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "capture/site_notes.h"
+#include "capture/programs/site_notes.h"
 #include "cli/command.h"
 #include "cli/kernel_list.h"
 

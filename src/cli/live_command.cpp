@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/child.h"
-#include "capture/recording_clock.h"
+#include "capture/command/child.h"
+#include "capture/session/recording_clock.h"
 #include "cli/summary.h"
 
 namespace weft::cli {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/live_session.h"
+#include "live/session.h"
 #include "cli/record_options.h"
 
 namespace weft::cli {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/child.h"
+#include "capture/command/child.h"
 #include "cli/command.h"
 #include "cli/parser.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/machine.h"
+#include "capture/session/machine.h"
 #include "cli/kernel_options.h"
 #include "cli/record_options.h"
 #include "recording/peers.h"

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "cli/live_session.h"
+#include "live/session.h"
 
 namespace weft::cli {
 

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "capture/child.h"
-#include "capture/recorder.h"
+#include "capture/command/child.h"
+#include "capture/session/recorder.h"
 #include "cli/record_options.h"
 #include "cli/summary.h"
 #include "remote/dial.h"

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 
 namespace weft::cli {

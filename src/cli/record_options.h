@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/child.h"
+#include "capture/command/child.h"
 #include "capture/options.h"
 #include "cli/command.h"
 #include "cli/peer_options.h"

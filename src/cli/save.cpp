@@ -1,6 +1,6 @@
 #include "base/error.h"
 #include "capture/options.h"
-#include "capture/recovery.h"
+#include "capture/session/recovery.h"
 #include "cli/command.h"
 
 namespace weft::cli {

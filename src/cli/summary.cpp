@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/shell.h"
 #include "base/units.h"
-#include "capture/machine.h"
-#include "capture/output_place.h"
+#include "capture/session/machine.h"
+#include "capture/session/output_place.h"
 #include "recording/manifest.h"
 
 namespace weft::cli {

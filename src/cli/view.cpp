@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "capture/signals.h"
+#include "capture/command/signals.h"
 #include "cli/reading.h"
 #include "view/routes.h"
 #include "view/server.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "capture/machine.h"
-#include "capture/recording_clock.h"
-#include "capture/remarks.h"
+#include "capture/session/machine.h"
+#include "capture/session/recording_clock.h"
+#include "capture/programs/remarks.h"
 #include "ftrace/session.h"
 
 namespace weft::remote {

@@ -3,12 +3,12 @@
 #include <memory>
 #include <optional>
 
-#include "capture/drain.h"
-#include "capture/kernel_capture.h"
-#include "capture/peer.h"
-#include "capture/save_schedule.h"
-#include "capture/subjects.h"
-#include "capture/thread_log.h"
+#include "capture/programs/drain.h"
+#include "capture/kernel/kernel_capture.h"
+#include "capture/peers/peer.h"
+#include "capture/session/save_schedule.h"
+#include "capture/session/subjects.h"
+#include "capture/programs/thread_log.h"
 #include "remote/request.h"
 
 namespace weft::remote {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "capture/run_check.h"
+#include "capture/programs/run_check.h"
 #include "remote/packing.h"
 #include "remote/request_check.h"
 

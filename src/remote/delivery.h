@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "capture/peer.h"
+#include "capture/peers/peer.h"
 #include "remote/frame.h"
 
 // The calls of a PeerSink as messages, and back. No I/O.

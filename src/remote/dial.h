@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "capture/peer.h"
+#include "capture/peers/peer.h"
 
 namespace weft::remote {
 

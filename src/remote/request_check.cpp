@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/machine.h"
+#include "capture/session/machine.h"
 
 namespace weft::remote {
 namespace {

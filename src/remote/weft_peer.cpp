@@ -1,6 +1,6 @@
 #include "remote/weft_peer.h"
 
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "remote/connection.h"
 #include "remote/delivery.h"
 #include "remote/request.h"

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "capture/peer.h"
+#include "capture/peers/peer.h"
 #include "remote/address.h"
 #include "remote/link.h"
 

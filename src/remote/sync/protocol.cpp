@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "remote/sync/kvm.h"
 #include "remote/sync/ptp.h"
 

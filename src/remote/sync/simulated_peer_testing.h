@@ -4,7 +4,7 @@
 #include <functional>
 #include <thread>
 
-#include "capture/machine.h"
+#include "capture/session/machine.h"
 #include "remote/sync/channel.h"
 #include "remote/sync/messages.h"
 

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "base/error.h"
-#include "capture/machine.h"
-#include "capture/recording_clock.h"
+#include "capture/session/machine.h"
+#include "capture/session/recording_clock.h"
 #include "ftrace/configure.h"
 #include "ftrace/cpu_buffer.h"
 #include "kevent/subbuffer.h"

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "capture/kernel_capture.h"
-#include "capture/kernel_sink.h"
-#include "capture/machine.h"
-#include "capture/signals.h"
+#include "capture/kernel/kernel_capture.h"
+#include "capture/kernel/sink.h"
+#include "capture/session/machine.h"
+#include "capture/command/signals.h"
 #include "remote/request_check.h"
 #include "remote/sync/protocol.h"
 #include "remote/tracecmd/guest_sync.h"
@@ -18,7 +18,7 @@ namespace {
 
 class Session : KernelSink {
  public:
-  Session(Fd control, const Request& request, const Door& door, int stop)
+  Session(Fd control, const Request& request, const Entrance& door, int stop)
       : request_(request), door_(door), stop_(stop), control_(std::move(control), -1) {}
 
   void run(const PeerOptions& options) {
@@ -123,7 +123,7 @@ class Session : KernelSink {
   }
 
   const Request& request_;
-  const Door& door_;
+  const Entrance& door_;
   int stop_;
   Connection control_;
   std::optional<GuestSync> sync_;
@@ -142,7 +142,7 @@ std::optional<Request> take_request(Fd& control) {
   return request && request->is_from_weft ? std::nullopt : request;
 }
 
-void serve(Fd control, const Request& request, const Door& door, const ArgumentParser& parse) {
+void serve(Fd control, const Request& request, const Entrance& door, const ArgumentParser& parse) {
   PeerOptions options = parse(request.arguments);
   check_from_peer(options.kernel);
   if (!options.kernel.wanted()) fail("it asked for no event and no tracer");

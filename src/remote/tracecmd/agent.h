@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "capture/options.h"
-#include "remote/door.h"
+#include "remote/entrance.h"
 #include "remote/tracecmd/connection.h"
 
 // Being recorded by trace-cmd.
@@ -19,6 +19,6 @@ std::optional<Request> take_request(Fd& control);
 
 // Serves one recording, and puts tracefs back. A signal ends it early; call it before any thread
 // exists. Throws an Error if the recorder fails, or asks for too much.
-void serve(Fd control, const Request& request, const Door& door, const ArgumentParser& parse);
+void serve(Fd control, const Request& request, const Entrance& door, const ArgumentParser& parse);
 
 }  // namespace weft::remote::tracecmd

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel_options.h"
+#include "capture/kernel/options.h"
 
 namespace weft::remote::tracecmd {
 

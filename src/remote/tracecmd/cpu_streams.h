@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <vector>
 
-#include "capture/kernel_sink.h"
+#include "capture/kernel/sink.h"
 #include "remote/tracecmd/connection.h"
 
 namespace weft::remote::tracecmd {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "remote/sync/kvm.h"
 #include "remote/sync/session.h"
 #include "remote/tracecmd/exchange.h"

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/kernel_task_table.h"
-#include "capture/recording_clock.h"
+#include "capture/kernel/task_table.h"
+#include "capture/session/recording_clock.h"
 #include "dat/file_clock.h"
 #include "dat/limits.h"
 #include "dat/metadata.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel_setup.h"
+#include "capture/kernel/setup.h"
 
 // An agent describes its kernel with the beginning of a trace.dat: all but the buffers.
 namespace weft::remote::tracecmd {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "capture/recording_clock.h"
+#include "capture/session/recording_clock.h"
 #include "ftrace/cpu_buffer.h"
 #include "remote/tracecmd/arguments.h"
 #include "remote/tracecmd/cpu_streams.h"

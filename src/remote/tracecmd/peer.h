@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "capture/peer.h"
+#include "capture/peers/peer.h"
 #include "remote/address.h"
 #include "remote/tracecmd/messages.h"
 

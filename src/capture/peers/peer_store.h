@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "capture/session/disk_reserve.h"
+#include "capture/peers/peer.h"
+#include "capture/peers/peer_spool.h"
+#include "capture/programs/user_trace.h"
+
+namespace weft {
+
+// One peer's directory in a recording. The recorder chooses every file's name, and the files are
+// valid at every moment, as its own are. The peer's thread calls it as a sink, and the recorder's
+// thread calls the rest.
+class PeerStore final : public PeerSink {
+ public:
+  PeerStore(std::string directory, Manifest machine, const PeerOptions& options);
+
+  bool has_started() const { return has_started_; }
+  bool waits_to_be_stopped() const { return wants_stop_; }
+  std::vector<std::string> take_triggers();
+  std::vector<std::string> remarks() const;
+  // Why the disk took no more program events.
+  std::optional<std::string> disk_failure() const;
+
+  // The next history goes to `directory`. end_save() or drop_save() must follow.
+  void begin_save(const std::string& directory, std::uint32_t number);
+  bool has_history() const { return has_history_; }
+  Totals end_save();
+  void drop_save();
+  // Once nothing more can come.
+  Totals finish(bool is_whole);
+
+  void started() override { has_started_ = true; }
+  void clock_changed(const RecordingClock& clock) override;
+  void describe(std::uint32_t id, const Description& description) override;
+  void joined_from_other_namespace() override;
+  void packet(RingId ring, const PacketContent& packet) override;
+  void threads(std::span<const ThreadRecord> records) override;
+  void caught_up(PeerTicks /*time*/) override {}
+  void history_complete() override { has_history_ = true; }
+  void wants_save(const std::string& trigger) override;
+  void wants_stop() override { wants_stop_ = true; }
+  void remark(const std::string& text) override;
+
+  void kernel_setup(const KernelSetup& setup) override;
+  void kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) override;
+  void kernel_tasks(std::span<const dat::TaskName> tasks) override;
+  void kernel_symbols(std::string_view kallsyms, std::string_view printk_formats) override;
+  void kernel_ending(const KernelEnding& ending) override;
+
+ private:
+  // Returns with the lock held, if the disk has room for `bytes` more from the peer.
+  std::unique_lock<std::mutex> admit(std::uint64_t bytes);
+  UserTrace& trace();
+  Totals write_out(bool is_whole);
+  void leave_save();
+
+  const std::string directory_;
+  const std::uint64_t share_;  // of the disk, for each kind of event
+  std::atomic<bool> has_started_ = false;
+  std::atomic<bool> has_history_ = false;
+  std::atomic<bool> wants_stop_ = false;
+
+  mutable std::mutex mutex_;
+  std::string target_;  // the directory, or a save's
+  Manifest manifest_;
+  PeerSpool spool_;
+  std::optional<DiskReserve> reserve_;  // unless --max-size has set the limit
+  std::optional<UserTrace> trace_;
+  std::map<std::uint32_t, Description> descriptions_;
+  std::vector<std::uint32_t> order_;  // of descriptions_, as they came
+  bool has_other_namespaces_ = false;
+  std::uint64_t thread_lines_ = 0;
+
+  // Apart, so that the recorder's loop never waits for a peer's write to the disk.
+  mutable std::mutex news_mutex_;
+  std::vector<std::string> triggers_;
+  std::vector<std::string> remarks_;
+};
+
+// Finishes the directory that a killed recorder's PeerStore left.
+Totals recover_peer(const std::string& directory);
+
+}  // namespace weft

@@ -1,0 +1,136 @@
+#include "capture/programs/live_programs.h"
+
+#include <algorithm>
+
+#include "capture/programs/live_packets.h"
+#include "capture/programs/tsdl.h"
+
+namespace weft {
+namespace {
+
+constexpr std::int64_t kGrace = 3 * kLiveMillisecond;
+constexpr std::int64_t kLookInterval = 100 * kLiveMillisecond;
+constexpr std::uint64_t kMostQueuedBytes = 8 << 20;
+
+}  // namespace
+
+class LivePrograms::Ring final : public LivePackets {
+ public:
+  Ring(LivePrograms& feed, RingId id)
+      : LivePackets(*feed.trace_, id, feed.clock_, feed.queued_bytes_), feed_(feed), id_(id) {}
+
+  // Returns false once it has all that was written before `ticks`.
+  bool read_ahead(std::uint64_t ticks) { return !reaches(ticks) && refill(); }
+
+  // The time from which a writer without rseq may still commit, if one is inside a step.
+  std::optional<std::int64_t> held_from(std::int64_t now) {
+    if (id_.cpu != kNoCpu || id_.ring == kNoRing.ring) return std::nullopt;
+    const ring::Ring& ring = *feed_.segment_.view(id_.ring).ring;
+    const std::uint64_t last_time = ring.last_time.load();
+    const bool busy = (ring.owner.load() & ring::kBusy) != 0;
+    if (!busy || std::exchange(last_time_, last_time) != last_time) heard_at_ = now;
+    if (!busy || now - heard_at_ >= kLongestSilence) return std::nullopt;
+    return feed_.clock_.at(last_time);
+  }
+
+ private:
+  bool refill() override {
+    if (id_.ring != kNoRing.ring) return feed_.drain_.step(id_.ring);
+    feed_.drain_.write_no_ring_losses();
+    return false;
+  }
+
+  LivePrograms& feed_;
+  const RingId id_;
+  std::uint64_t last_time_ = UINT64_MAX;
+  std::int64_t heard_at_ = 0;
+};
+
+LivePrograms::LivePrograms(const SegmentFile& segment, const Manifest& manifest,
+                           bool with_namespaces, const LiveClock& clock,
+                           std::unique_ptr<Trace>& trace)
+    : segment_(segment),
+      clock_(clock),
+      catalog_(segment),
+      threads_(segment, 2 * kThreadHistory),
+      drain_(segment, catalog_, *this, static_cast<std::uint64_t>(manifest.clock.anchor),
+             [&clock] { return clock.ticks(); }) {
+  auto created = std::make_unique<ctf::MemoryTrace>(tsdl_preamble({}, manifest, with_namespaces));
+  trace_ = created.get();
+  trace = std::move(created);
+  source_of(kNoRing);
+}
+
+LivePrograms::~LivePrograms() = default;
+
+LivePrograms::Ring& LivePrograms::source_of(RingId id) {
+  std::unique_ptr<Ring>& ring = rings_[id.ring];
+  if (!ring) {
+    ring = std::make_unique<Ring>(*this, id);
+    new_sources_.push_back(ring.get());
+  }
+  return *ring;
+}
+
+void LivePrograms::describe(const Catalog& catalog) {
+  if (described_ == catalog.order().size()) return;
+  std::string text;
+  for (const std::uint32_t id : std::span(catalog.order()).subspan(described_))
+    text += tsdl_event(id, catalog.descriptions().at(id));
+  described_ = catalog.order().size();
+  trace_->add_events(text);
+}
+
+void LivePrograms::append(RingId ring, const PacketContent& packet) {
+  source_of(ring).add({packet, ring.cpu});
+  event_count_ += packet.events;
+  byte_count_ += packet.size;
+}
+
+std::vector<LiveSource*> LivePrograms::take_sources() {
+  for (const std::uint32_t ring : segment_.rings_in_use()) source_of({ring, segment_.cpu_of(ring)});
+  return std::exchange(new_sources_, {});
+}
+
+std::vector<ThreadRecord> LivePrograms::take_threads() {
+  const std::int64_t now = clock_.now();
+  const bool look = now >= next_look_;
+  if (look) next_look_ = now + kLookInterval;
+  return threads_.update(look);
+}
+
+std::int64_t LivePrograms::watermark() {
+  const std::uint64_t ticks = clock_.ticks();
+  const std::int64_t now = clock_.at(ticks);
+  if (now < published_at_ + kGrace) return watermark_;
+  std::int64_t reached = std::exchange(floor_, now);
+  for (const std::uint32_t ring : segment_.rings_in_use()) {
+    Ring& source = source_of({ring, segment_.cpu_of(ring)});
+    reached = std::min(reached, source.held_from(now).value_or(reached));
+  }
+  drain_.publish_floor(ticks);
+  // Weft itself may have been preempted since it read the clock.
+  published_at_ = clock_.now();
+  return watermark_ = std::max(watermark_, reached);
+}
+
+std::int64_t LivePrograms::hurry() {
+  return published_at_ + kGrace;
+}
+
+void LivePrograms::read_ahead() {
+  const std::uint64_t ticks = clock_.ticks();
+  for (bool more = true; more;) {
+    more = false;
+    for (const auto& [number, ring] : rings_) {
+      if (queued_bytes_ >= kMostQueuedBytes) return;
+      more |= ring->read_ahead(ticks);
+    }
+  }
+}
+
+void LivePrograms::stop() {
+  segment_.close();
+}
+
+}  // namespace weft

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "capture/programs/drain.h"
+#include "capture/live_feed.h"
+#include "capture/programs/thread_log.h"
+
+namespace weft {
+
+namespace ctf {
+class MemoryTrace;
+}
+
+// Program events, live. A ring is read when the merge asks for more of it.
+//
+// The watermark is a floor that was published a grace period ago. A writer that is preempted
+// meets the floor when it restarts, and takes a new time; the grace is for one that had just
+// passed that check. A writer without rseq has no check, so its ring holds the watermark while it
+// is inside a step.
+class LivePrograms final : public LiveFeed, private PacketSink {
+ public:
+  // Sets `trace`, which must outlive the feed, as must the other arguments.
+  // `with_namespaces` is as for tsdl_preamble(), and shows only in babeltrace2's lines.
+  LivePrograms(const SegmentFile& segment, const Manifest& manifest, bool with_namespaces,
+               const LiveClock& clock, std::unique_ptr<Trace>& trace);
+  ~LivePrograms() override;
+
+  std::vector<LiveSource*> take_sources() override;
+  std::vector<ThreadRecord> take_threads() override;
+  std::vector<ThreadRecord> recent_threads() override { return threads_.recent(); }
+  std::int64_t watermark() override;
+  std::int64_t hurry() override;
+  void stop() override;
+
+  // Takes a bounded amount out of the rings, which may be too small to wait for the watermark.
+  void read_ahead();
+
+  const Catalog& catalog() const { return catalog_; }
+  // Of the events read so far: how many, and their bytes.
+  std::uint64_t event_count() const { return event_count_; }
+  std::uint64_t byte_count() const { return byte_count_; }
+
+ private:
+  class Ring;
+
+  void describe(const Catalog& catalog) override;
+  void append(RingId ring, const PacketContent& packet) override;
+  Ring& source_of(RingId id);
+
+  const SegmentFile& segment_;
+  const LiveClock& clock_;
+  ctf::MemoryTrace* trace_ = nullptr;
+  Catalog catalog_;
+  ThreadLog threads_;
+  Drain drain_;
+  std::size_t described_ = 0;  // of the catalog
+  std::map<std::uint32_t, std::unique_ptr<Ring>> rings_;
+  std::vector<LiveSource*> new_sources_;
+
+  std::int64_t floor_ = 0;
+  std::int64_t published_at_ = 0;
+  std::int64_t watermark_ = 0;
+  std::int64_t next_look_ = 0;
+  std::uint64_t queued_bytes_ = 0;
+  std::uint64_t event_count_ = 0;
+  std::uint64_t byte_count_ = 0;
+};
+
+}  // namespace weft

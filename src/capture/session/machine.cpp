@@ -1,0 +1,103 @@
+#include "capture/session/machine.h"
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "capture/session/cgroup.h"
+#include "ring/counter.h"
+#include "ring/rseq_area.h"
+#include "ring/segment.h"
+
+namespace weft {
+
+std::string host_name() {
+  utsname names{};
+  return ::uname(&names) == 0 ? names.nodename : "";
+}
+
+std::string boot_id() {
+  return std::string(trim(try_read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
+std::uint32_t possible_cpu_count() {
+  return static_cast<std::uint32_t>(::sysconf(_SC_NPROCESSORS_CONF));
+}
+
+std::vector<int> allowed_cpus(pid_t pid) {
+  cpu_set_t set[ring::kMostCpus / CPU_SETSIZE] = {};
+  std::vector<int> cpus;
+  if (::sched_getaffinity(pid, sizeof set, set) != 0) return cpus;
+  for (std::uint32_t cpu = 0; cpu < ring::kMostCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof set, set)) cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
+std::uint64_t pid_namespace_of(pid_t pid) {
+  const std::string path = fmt::format("/proc/{}/ns/pid", pid == 0 ? "self" : std::to_string(pid));
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+long status_number(const std::string& status, const std::string& key, int column) {
+  const std::size_t line = status.find("\n" + key + ":");
+  if (line == std::string::npos) return -1;
+  const char* at = status.c_str() + line + key.size() + 2;
+  long number = -1;
+  for (int index = 0; *at != '\n' && (column < 0 || index <= column); ++index) {
+    char* end = nullptr;
+    const long next = std::strtol(at, &end, 10);
+    if (end == at) break;
+    number = next;
+    at = end;
+  }
+  return number;
+}
+
+bool proc_is_ours() {
+  char link[16] = {};
+  return ::readlink("/proc/self", link, sizeof link - 1) > 0 && link == std::to_string(::getpid());
+}
+
+bool has_rseq() {
+  return ring::find_rseq_area() != 0;
+}
+
+std::uint64_t free_bytes(const std::string& directory) {
+  struct statvfs status {};
+  if (::statvfs(directory.c_str(), &status) != 0) fail_errno("cannot examine {}", directory);
+  // A tmpfs without a limit has no blocks at all.
+  return status.f_blocks == 0 ? UINT64_MAX : std::uint64_t{status.f_bavail} * status.f_frsize;
+}
+
+std::uint64_t room_in_cgroup() {
+  return cgroup_memory_room(try_read_file("/proc/self/cgroup").value_or(""),
+                            try_read_file("/proc/self/mountinfo").value_or(""));
+}
+
+std::uint64_t available_memory() {
+  const long kilobytes =
+      status_number(try_read_file("/proc/meminfo").value_or(""), "MemAvailable", 0);
+  return std::min(room_in_cgroup(),
+                  kilobytes < 0 ? UINT64_MAX : static_cast<std::uint64_t>(kilobytes) * 1024);
+}
+
+std::int64_t monotonic_ns() {
+  return static_cast<std::int64_t>(ring::read_clock(CLOCK_MONOTONIC));
+}
+
+std::uint64_t random_token() {
+  return random_bits<std::uint64_t>() << 1 | std::uint64_t{1} << 63;
+}
+
+}  // namespace weft

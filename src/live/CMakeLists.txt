@@ -1,0 +1,1 @@
+weft_module(live USES capture output)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "capture/totals.h"
+#include "timeline/reader.h"
+
+namespace weft {
+
+struct LiveResult {
+  int command_status = 0;
+  Totals totals;  // of the events that were read, which are those that passed the filters
+  std::uint64_t late = 0;
+  std::uint64_t uncounted_gaps = 0;  // losses of unknown size
+  std::vector<std::string> remarks;
+};
+
+// Counts what a live session has read.
+class LiveTally {
+ public:
+  explicit LiveTally(const Timeline& timeline) : timeline_(timeline) {}
+
+  void count(const Chunk& chunk);
+
+  const LiveResult& counts() const { return counts_; }
+  // Of this machine's programs.
+  const Totals& program_losses() const { return program_losses_; }
+  // On all other losses, and on late events.
+  std::vector<std::string> remarks() const;
+
+ private:
+  void count_loss(const Event& event);
+
+  const Timeline& timeline_;
+  LiveResult counts_;
+  Totals program_losses_;
+  std::uint64_t kernel_losses_ = 0;
+  std::map<std::string, std::uint64_t> peer_losses_;
+};
+
+}  // namespace weft
