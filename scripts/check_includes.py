@@ -16,7 +16,8 @@ BUILDS_ON: dict[str, list[str]] = {
     "dat": ["event", "clock", "kevent"],
     "recording": ["clock", "event"],
     "ftrace": ["base"],
-    "capture": ["ring", "ftrace", "ctf", "dat", "recording"],
+    "capture": ["ring", "ftrace", "ctf", "dat", "timeline"],
+    "live": ["capture", "output"],
     "remote": ["capture"],
     "formats": ["ctf", "dat"],
     "timeline": ["formats", "recording"],
@@ -25,11 +26,11 @@ BUILDS_ON: dict[str, list[str]] = {
     "output": ["model"],
     "render": ["analysis", "output"],
     "view": ["render"],
-    "cli": ["remote", "view"],
+    "cli": ["remote", "live", "view"],
 }
 
 # Above the table of formats, only these may include a format's own folder, to write that format.
-WRITERS = {"output", "cli"}
+WRITERS = {"capture", "remote", "output", "cli"}
 
 
 def reachable(folder: str) -> set[str]:

@@ -1,2 +1,2 @@
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
-weft_module(capture USES ring recording ftrace ctf dat LIBRARIES PkgConfig::libelf)
+weft_module(capture USES ring recording ftrace ctf dat timeline LIBRARIES PkgConfig::libelf)

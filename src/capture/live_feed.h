@@ -64,8 +64,8 @@ class LiveFeed {
   virtual void add_descriptors(std::vector<pollfd>& /*all*/) {}
   virtual void woken(const pollfd* /*entries*/) {}
 
-  // No more is written. The sources keep what they have.
-  virtual void stop() = 0;
+  // Whether threads came and went faster than it could follow.
+  virtual bool missed_names() const { return false; }
 };
 
 }  // namespace weft

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/session/machine.h"
-#include "capture/session/recording_clock.h"
 #include "capture/segment/ring_plan.h"
 #include "capture/segment/stale_segments.h"
+#include "capture/session/machine.h"
+#include "capture/session/recording_clock.h"
 #include "cli/command.h"
 
 namespace weft::cli {

@@ -1,5 +1,5 @@
-#include "base/error.h"
 #include "capture/kernel/extract.h"
+#include "base/error.h"
 #include "cli/kernel_options.h"
 #include "cli/kernel_step.h"
 #include "cli/summary.h"

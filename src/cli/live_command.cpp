@@ -11,6 +11,7 @@
 #include "capture/command/child.h"
 #include "capture/session/recording_clock.h"
 #include "cli/summary.h"
+#include "remote/dial.h"
 
 namespace weft::cli {
 namespace {
@@ -71,7 +72,7 @@ int LiveCommand::run(const std::vector<std::string>& arguments) {
   }
   Problems problems([this](const std::string& message) { tell(message); });
   try {
-    LiveSession session(wanted, selection_, !sifts_itself_, authors_, problems);
+    LiveSession session(wanted, remote::make_peer, selection_, !sifts_itself_, authors_, problems);
     const std::uint64_t unshown = watch(session);
     LiveResult result = session.result();
     result.totals.events -= unshown;

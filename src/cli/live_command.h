@@ -1,7 +1,7 @@
 #pragma once
 
-#include "live/session.h"
 #include "cli/record_options.h"
+#include "live/session.h"
 
 namespace weft::cli {
 

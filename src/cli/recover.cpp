@@ -18,19 +18,13 @@ class Recover : public Command {
   int run(const std::vector<std::string>& arguments) override {
     if (arguments.size() > 1) fail_usage("recover takes one recording");
     const std::string output = arguments.empty() ? RecordOptions{}.output : arguments[0];
-    const std::optional<Recovery> recovery = recover_recording(output);
+    const std::optional<Outcome> recovery = recover_recording(output);
     if (!recovery) {
       tell_user(fmt::format("{} is finished already", output));
       return 0;
     }
     std::string text = summarize(recovery->totals, output) + summarize_peers(recovery->peers);
     for (const std::string& remark : recovery->remarks) text += "\n" + remark;
-    if (recovery->without_rings) {
-      text += fmt::format(
-          "\n{}\nSo the events that were still in memory are missing, and marked as a loss of "
-          "unknown size.",
-          *recovery->without_rings);
-    }
     tell_user(text + "\n" + next_step(output));
     return 0;
   }

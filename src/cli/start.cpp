@@ -1,8 +1,8 @@
 #include <poll.h>
 
 #include "capture/command/child.h"
-#include "capture/session/recording_clock.h"
 #include "capture/command/signal_relay.h"
+#include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 #include "ftrace/session.h"
 

@@ -4,14 +4,10 @@
 
 #include <algorithm>
 
-#include "capture/kernel/live_kernel.h"
-#include "capture/programs/live_programs.h"
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
-#include "capture/programs/remarks.h"
 #include "capture/session/subjects.h"
 #include "capture/session/wall_watch.h"
-#include "capture/peers/live_peers.h"
 #include "live/tally.h"
 #include "live/threads.h"
 #include "live/writer.h"
@@ -26,8 +22,6 @@ constexpr std::int64_t kTick = 8 * kLiveMillisecond;
 constexpr std::int64_t kGraceForCommand = 500 * kLiveMillisecond;
 // After Ctrl-C has ended the command.
 constexpr std::int64_t kGraceForConsumer = 700 * kLiveMillisecond;
-// For a silent peer, after Ctrl-C.
-constexpr std::int64_t kGraceForPeers = 3000 * kLiveMillisecond;
 
 std::int64_t tick_of(const KernelOptions& options) {
   const auto asked = static_cast<std::int64_t>(options.interval_us.value_or(0)) * 1000;
@@ -38,17 +32,19 @@ std::int64_t tick_of(const KernelOptions& options) {
 
 // In the order of need: the reader's events are views of what the feeds and the traces hold.
 struct LiveSession::State {
-  State(const RecordOptions& wanted, const Selection& selected, Problems& told)
-      : options(wanted), selection(selected), problems(told) {}
+  State(const RecordOptions& wanted, const PeerMaker& make_peer, const Selection& selected,
+        Problems& told)
+      : options(wanted),
+        selection(selected),
+        problems(told),
+        stage{options, subjects, make_peer, [this](bool) { return pause(); }} {}
 
-  void open_feeds();
   void start_clock();
   void place_parts();
   void follow_wall_clock();
-  LivePeers::Pause pause();
-  void attend_to_peers();
+  Pause pause();
   // Nothing more will reach any source.
-  bool has_all() const { return stopped_at && (!peers || peers->have_ended()); }
+  bool has_all() const { return stopped_at && !sources.any_is_pending(); }
   void begin_round();
   std::int64_t next_round();
   bool attend(std::int64_t ns, int awaited_fd = -1);
@@ -68,14 +64,15 @@ struct LiveSession::State {
   LiveClock clock{subjects.manifest().clock};
   WallWatch wall{clock.clock};
   Timeline timeline;
-  std::optional<LiveKernel> kernel;
-  std::optional<LivePrograms> programs;
-  std::optional<LivePeers> peers;
-  std::vector<LiveFeed*> feeds;  // as the timeline's parts
+  const Stage stage;
+  ToReader destination{timeline, clock, problems};
+  const std::vector<LiveFeed*>& feeds = destination.feeds;
+  Sources sources;
   std::optional<LiveReader> reader;
   std::optional<LiveThreads> threads;
 
   std::vector<pollfd> descriptors;
+  std::vector<std::size_t> first_descriptors;  // of each feed
   std::int64_t round_began = 0;
   std::int64_t attended_at = 0;
   std::optional<std::int64_t> stopped_at;
@@ -85,20 +82,7 @@ struct LiveSession::State {
   LiveTally tally{timeline};
 };
 
-void LiveSession::State::open_feeds() {
-  if (options.kernel.wanted()) {
-    feeds.push_back(&kernel.emplace(options.kernel, subjects.command_pid(), clock,
-                                    timeline.parts.emplace_back().trace));
-  }
-  if (options.records_programs()) {
-    feeds.push_back(&programs.emplace(*subjects.segment(), subjects.manifest(), options.attaches(),
-                                      clock, timeline.parts.emplace_back().trace));
-  }
-  if (!options.peers.empty())
-    peers.emplace(options, subjects.manifest(), timeline, problems, pause());
-}
-
-LivePeers::Pause LiveSession::State::pause() {
+Pause LiveSession::State::pause() {
   return [this] {
     std::vector<pollfd> nothing_else;
     subjects.wait(kLiveMillisecond, nothing_else);
@@ -111,7 +95,7 @@ LivePeers::Pause LiveSession::State::pause() {
 void LiveSession::State::start_clock() {
   Manifest& manifest = subjects.manifest();
   refine_clock(manifest.clock);
-  if (kernel) kernel->calibrate(manifest.clock);
+  sources.calibrate(manifest.clock);
   clock = {manifest.clock, now_on(manifest.clock)};
   timeline.inputs.push_back(
       {.cpu_count = manifest.cpu_count, .manifest = manifest, .time = clock.time_options()});
@@ -135,22 +119,10 @@ void LiveSession::State::follow_wall_clock() {
     part.wall_steps = clock.clock.wall_steps(time_of, part.to_wall.value_or(0));
 }
 
-// After a signal, a peer that is silent is not waited for; after a second one, none is.
-void LiveSession::State::attend_to_peers() {
-  if (!peers) return;
-  peers->collect();
-  if (!stopped_at && !options.records_this_machine() && peers->have_ended()) stop();
-  if (!stopped_at || !subjects.interrupted_at()) return;
-  if (subjects.last_interrupted_at() > *subjects.interrupted_at() + Subjects::kEcho) {
-    peers->give_up_on_silent(kNever);
-  } else if (monotonic_ns() >= *stopped_at + kGraceForPeers) {
-    peers->give_up_on_silent(clock.now() - kGraceForPeers);
-  }
-}
-
 void LiveSession::State::begin_round() {
   const bool up_to_date = clock.now() - round_began < 10 * kTick;
-  attend_to_peers();
+  for (const auto& source : sources) source->service(true);
+  if (!stopped_at && !options.records_this_machine() && !sources.any_is_pending()) stop();
   round_began = clock.now();
   in_last_round = has_all();
   // Also the last round has an end, in case a program goes on writing.
@@ -180,12 +152,19 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
   const bool reads_ahead = awaited_fd < 0 && !stopped_at && !consumer_has_gone;
   // With nothing asked of it, a pipe or a terminal still says when its other end has closed.
   descriptors = {{consumer_has_gone ? -1 : output.fd(), 0, 0}, {awaited_fd, POLLOUT, 0}};
-  if (kernel && reads_ahead) kernel->add_descriptors(descriptors);
+  first_descriptors.clear();
+  for (std::size_t i = 0; reads_ahead && i < feeds.size(); ++i) {
+    first_descriptors.push_back(descriptors.size());
+    feeds[i]->add_descriptors(descriptors);
+  }
   descriptors.push_back(wall.descriptor());
   const Subjects::Woken woken = subjects.wait(ns, descriptors);
   follow_wall_clock();
-  if (kernel && reads_ahead) kernel->woken(&descriptors[2]);
-  if (programs && reads_ahead && woken.by_doorbell) programs->read_ahead();
+  for (std::size_t i = 0; i < first_descriptors.size(); ++i)
+    feeds[i]->woken(&descriptors[first_descriptors[i]]);
+  if (reads_ahead && woken.by_doorbell) {
+    for (const auto& source : sources) source->service(false);
+  }
   if (woken.by_doorbell || awaited_fd >= 0) threads->learn();
   if (descriptors[0].revents != 0) lose_consumer();
   if (!stopped_at && subjects.has_ended()) stop();
@@ -193,11 +172,10 @@ bool LiveSession::State::attend(std::int64_t ns, int awaited_fd) {
   return descriptors[1].revents != 0;
 }
 
-// Programs first: restoring tracefs takes a while.
 void LiveSession::State::stop() {
   subjects.close();
-  if (peers) peers->stop();
-  std::for_each(feeds.rbegin(), feeds.rend(), [](LiveFeed* feed) { feed->stop(); });
+  for (const auto& source : sources) source->ask_to_stop();
+  for (const auto& source : sources) source->stop();
   stopped_at = monotonic_ns();
 }
 
@@ -229,46 +207,38 @@ void LiveSession::State::lose_consumer() {
 }
 
 std::vector<std::string> LiveSession::State::remarks() {
-  std::vector<std::string> all;
-  const auto add = [&all](const std::vector<std::string>& more) {
-    all.insert(all.end(), more.begin(), more.end());
-  };
-  if (programs && !consumer_has_gone) {
-    const SegmentFile& segment = *subjects.segment();
-    Totals totals = tally.program_losses();
-    totals.events = programs->event_count();
-    add(remarks_on_selection(options, segment, programs->catalog(), totals));
-    add(remarks_on_losses(totals, segment.layout(), subjects.segment().ring_memory(),
-                          programs->byte_count()));
+  Outcome outcome;
+  // Once the consumer has gone, what is missing was not wanted.
+  for (const auto& source : sources) {
+    if (!consumer_has_gone) source->finish(outcome);
   }
   try {
-    const bool has_seen_types = programs && programs->event_count() != 0;
-    if (!consumer_has_gone && (has_seen_types || peers)) selection.check(timeline, problems);
+    const bool has_seen_types = outcome.totals.events != 0 || timeline.machines.size() > 1;
+    if (!consumer_has_gone && has_seen_types) selection.check(timeline, problems);
   } catch (const UsageError& error) {
-    all.emplace_back(error.what());
+    outcome.remarks.emplace_back(error.what());
   }
-  if (peers) add(peers->remarks());
-  add(tally.remarks());
-  if (threads->missed_some() || (kernel && kernel->missed_names())) {
-    all.emplace_back(
+  outcome.add(tally.remarks());
+  if (threads->missed_some() || std::ranges::any_of(feeds, &LiveFeed::missed_names)) {
+    outcome.remarks.emplace_back(
         "tasks came and went faster than weft could follow, so some may lack their names");
   }
-  return all;
+  return outcome.remarks;
 }
 
-LiveSession::LiveSession(const RecordOptions& options, const Selection& selection, bool sifts,
-                         Authors authors, Problems& problems)
-    : state_(std::make_unique<State>(options, selection, problems)) {
+LiveSession::LiveSession(const RecordOptions& options, const PeerMaker& make_peer,
+                         const Selection& selection, bool sifts, Authors authors,
+                         Problems& problems)
+    : state_(std::make_unique<State>(options, make_peer, selection, problems)) {
   State& state = *state_;
-  state.open_feeds();
+  state.sources.open(&SourceKind::show, state.stage, state.destination);
   state.start_clock();
-  if (state.peers) state.peers->start(state.clock, state.feeds, state.pause());
+  // Those that take long to start come last in the table, and no buffer should fill meanwhile.
+  for (auto source = state.sources.end(); source != state.sources.begin();) (*--source)->start();
   state.place_parts();
-  // Only a program's events can be unknown as yet.
-  if (!state.programs && !state.peers) selection.check(state.timeline, problems);
+  if (!state.destination.gains_types) selection.check(state.timeline, problems);
   state.reader.emplace(state.timeline, sifts ? selection : state.everything, authors);
   state.threads.emplace(state.timeline, state.feeds, *state.reader);
-  if (state.kernel) state.kernel->start();
   state.subjects.start();
 }
 
@@ -290,7 +260,7 @@ void LiveSession::forget_ended_threads(std::function<void()> forgotten) {
 }
 
 std::map<std::size_t, std::string> LiveSession::peer_architectures() const {
-  return state_->peers ? state_->peers->architectures() : std::map<std::size_t, std::string>();
+  return state_->destination.architectures;
 }
 
 Problems& LiveSession::problems() {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "capture/options.h"
+#include "capture/source.h"
 #include "live/tally.h"
 #include "timeline/reader.h"
 
@@ -23,8 +23,8 @@ class LiveSession {
 
   // Sets everything up, and runs the command. The arguments must outlive the session. Without
   // `sifts`, the selection is only checked, and the caller applies it.
-  LiveSession(const RecordOptions& options, const Selection& selection, bool sifts, Authors authors,
-              Problems& problems);
+  LiveSession(const RecordOptions& options, const PeerMaker& make_peer, const Selection& selection,
+              bool sifts, Authors authors, Problems& problems);
   ~LiveSession();
 
   // Its traces gain types as programs reach new tracepoints.

@@ -29,9 +29,7 @@ void LiveTally::count_loss(const Event& event) {
   counts_.totals.lost_to(loss.reason) += *loss.count;
   if (const Machine& machine = timeline_.machine_of(event.stream()); machine.is_peer) {
     peer_losses_[machine.name] += *loss.count;
-  } else if (event.stream().domain == Domain::user) {
-    program_losses_.lost_to(loss.reason) += *loss.count;
-  } else {
+  } else if (event.stream().domain == Domain::kernel) {
     kernel_losses_ += *loss.count;
   }
 }

@@ -26,9 +26,7 @@ class LiveTally {
   void count(const Chunk& chunk);
 
   const LiveResult& counts() const { return counts_; }
-  // Of this machine's programs.
-  const Totals& program_losses() const { return program_losses_; }
-  // On all other losses, and on late events.
+  // On late events, and on all losses but those of this machine's programs.
   std::vector<std::string> remarks() const;
 
  private:
@@ -36,7 +34,6 @@ class LiveTally {
 
   const Timeline& timeline_;
   LiveResult counts_;
-  Totals program_losses_;
   std::uint64_t kernel_losses_ = 0;
   std::map<std::string, std::uint64_t> peer_losses_;
 };

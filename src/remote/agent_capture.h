@@ -3,19 +3,16 @@
 #include <memory>
 #include <optional>
 
-#include "capture/programs/drain.h"
-#include "capture/kernel/kernel_capture.h"
-#include "capture/peers/peer.h"
 #include "capture/session/save_schedule.h"
 #include "capture/session/subjects.h"
-#include "capture/programs/thread_log.h"
+#include "capture/source.h"
 #include "remote/request.h"
 
 namespace weft::remote {
 
 // What an agent traces on its own machine. All of it goes to a sink as it comes, and nothing to the
 // disk. The machine is as it was once this is destroyed.
-class AgentCapture final : private PacketSink {
+class AgentCapture {
  public:
   // Sets everything up, with tracing off. Throws an Error if this machine cannot do what is asked.
   AgentCapture(const Request& request, PeerSink& sink);
@@ -33,13 +30,8 @@ class AgentCapture final : private PacketSink {
 
  private:
   void attach(const Request& request);
-  void flush();
   void send_clock();
-  void send_programs(Drain::Reach reach);
-  std::unique_ptr<Drain> new_drain();
-
-  void describe(const Catalog& catalog) override;
-  void append(RingId ring, const PacketContent& packet) override;
+  void throw_any_failure() const;
 
   PeerSink& sink_;
   const bool is_live_;
@@ -47,17 +39,11 @@ class AgentCapture final : private PacketSink {
   std::vector<std::string> remarks_;
   std::unique_ptr<Subjects> subjects_;
   std::unique_ptr<SaveSchedule> schedule_;
-  std::unique_ptr<Catalog> catalog_;
-  std::unique_ptr<ThreadLog> threads_;
-  std::unique_ptr<Drain> drain_;  // unless it is a flight recorder
-  std::optional<KernelCapture> kernel_;
+  std::optional<Stage> stage_;
+  Sources sources_;
 
-  std::size_t described_ = 0;  // of the catalog
-  bool told_of_namespaces_ = false;
   std::optional<SaveSchedule::Save> wanted_save_;  // the first since the last history
   std::uint64_t late_saves_ = 0;
-  Totals totals_;
-  std::uint64_t bytes_ = 0;
   std::int64_t next_flush_ = 0;
   std::int64_t clock_baseline_ = 0;
   Ticks last_flush_{};

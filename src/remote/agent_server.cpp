@@ -55,7 +55,8 @@ bool was_told_to_end(const Signals& signals) {
   return must_end;
 }
 
-void run_agent(const Entrance& door, std::uint32_t port, const std::function<bool(Fd socket)>& serve) {
+void run_agent(const Entrance& door, std::uint32_t port,
+               const std::function<bool(Fd socket)>& serve) {
   const Signals signals;
   Fd listener = door.listen(port);
   tell_user(

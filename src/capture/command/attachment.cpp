@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/command/attach_any.h"
-#include "capture/session/machine.h"
 #include "capture/segment/stale_segments.h"
+#include "capture/session/machine.h"
 
 namespace weft {
 namespace {

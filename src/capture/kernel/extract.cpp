@@ -4,11 +4,12 @@
 
 #include "base/error.h"
 #include "capture/command/account.h"
+#include "capture/command/signals.h"
+#include "capture/kernel/writing.h"
 #include "capture/session/finishing.h"
 #include "capture/session/machine.h"
 #include "capture/session/output_place.h"
 #include "capture/session/recording_clock.h"
-#include "capture/command/signals.h"
 #include "recording/contents.h"
 
 namespace weft {

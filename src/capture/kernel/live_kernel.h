@@ -6,26 +6,26 @@
 #include <optional>
 
 #include "capture/kernel/gaps.h"
-#include "capture/kernel/options.h"
-#include "capture/kernel/task_watch.h"
 #include "capture/kernel/live_barrier.h"
 #include "capture/kernel/live_kernel_cpu.h"
 #include "capture/kernel/live_kernel_gaps.h"
+#include "capture/kernel/options.h"
+#include "capture/kernel/task_watch.h"
+#include "capture/source.h"
 #include "ftrace/session.h"
 
 namespace weft {
 
 // Kernel events, live. Tracefs is put back by stop(), or else by the destructor.
-class LiveKernel final : public LiveFeed {
+class LiveKernel final : public LiveFeed, public ActiveSource {
  public:
   // Sets everything up, with tracing off, and sets `trace`. That and the clock must outlive it.
   // `command` is forked and has not yet called exec, or is 0.
   LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
              std::unique_ptr<Trace>& trace);
 
-  // As KernelCapture::calibrate.
-  void calibrate(RecordingClock& clock) const { calibration_.apply_to(clock); }
-  void start() { gap_watch_.value().start(); }
+  void calibrate(RecordingClock& clock) const override { calibration_.apply_to(clock); }
+  void start() override { gap_watch_.value().start(); }
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
   std::vector<ThreadRecord> take_threads() override;
@@ -36,7 +36,7 @@ class LiveKernel final : public LiveFeed {
   void woken(const pollfd* entries) override;
   void stop() override;
 
-  bool missed_names() const { return missed_names_; }
+  bool missed_names() const override { return missed_names_; }
 
  private:
   void catch_up_with_tasks();

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
+#include "capture/kernel/live_subbuffers.h"
 #include "capture/kernel/losses.h"
 #include "capture/kernel/setup.h"
-#include "capture/kernel/live_subbuffers.h"
 #include "ftrace/cpu_buffer.h"
 
 namespace weft {

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "capture/session/disk_reserve.h"
 #include "capture/kernel/reader.h"
+#include "capture/session/disk_reserve.h"
 
 namespace weft {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "capture/programs/live_packets.h"
 #include "capture/peers/peer.h"
+#include "capture/programs/live_packets.h"
 
 namespace weft {
 

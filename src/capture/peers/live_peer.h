@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "capture/peers/live_hold.h"
-#include "capture/peers/live_inbox.h"
 #include "capture/kernel/live_kernel_gaps.h"
 #include "capture/kernel/live_kernel_trace.h"
-#include "capture/peers/live_peer_feed.h"
 #include "capture/kernel/live_subbuffers.h"
+#include "capture/peers/live_hold.h"
+#include "capture/peers/live_inbox.h"
+#include "capture/peers/live_peer_feed.h"
 
 namespace weft {
 

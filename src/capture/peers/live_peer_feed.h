@@ -46,7 +46,6 @@ class LivePeerFeed final : public LiveFeed {
   std::vector<ThreadRecord> recent_threads() override;
   std::int64_t watermark() override { return time_.watermark; }
   std::int64_t hurry() override { return INT64_MAX; }
-  void stop() override {}
 
  private:
   template <class Raw>

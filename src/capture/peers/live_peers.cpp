@@ -5,7 +5,6 @@
 #include "capture/peers/live_peer.h"
 #include "capture/peers/peer_plan.h"
 #include "capture/peers/peer_thread.h"
-#include "remote/dial.h"
 #include "timeline/machines.h"
 #include "timeline/peer_clock.h"
 
@@ -24,19 +23,19 @@ struct LivePeers::Member {
   bool has_ended = false;
   PeerThread thread;  // last, so that it ends first
 
-  explicit Member(const PeerPlan& plan)
-      : title(plan.options.title()), thread(remote::make_peer(plan)) {}
+  Member(const PeerPlan& plan, const PeerMaker& make_peer)
+      : title(plan.options.title()), thread(make_peer(plan)) {}
   ~Member() {
     if (live) live->inbox().close();
   }
 };
 
-LivePeers::LivePeers(const RecordOptions& options, const Manifest& host, Timeline& timeline,
-                     Problems& problems, const Pause& pause)
+LivePeers::LivePeers(const RecordOptions& options, const Manifest& host, const PeerMaker& make_peer,
+                     Timeline& timeline, Problems& problems, const Pause& pause)
     : timeline_(timeline), problems_(problems), traces_host_(options.records_this_machine()) {
   for (PeerPlan& plan : plan_peers(options, host.clock)) {
     plan.is_live = true;
-    Member& member = *members_.emplace_back(std::make_unique<Member>(plan));
+    Member& member = *members_.emplace_back(std::make_unique<Member>(plan, make_peer));
     member.thread.launch([&member](Peer& peer) { member.identity = peer.connect(); });
   }
   wait_for([](Member&) { return false; }, [](Member&) { return true; }, pause);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include "capture/live_feed.h"
 #include "capture/options.h"
+#include "capture/peers/peer.h"
 #include "timeline/timeline.h"
 
 namespace weft {
@@ -15,12 +15,9 @@ namespace weft {
 // The peers of a live session. Each has a thread that only receives; all else is the session's.
 class LivePeers {
  public:
-  // Sleeps briefly, and returns false if the user wants to wait no longer.
-  using Pause = std::function<bool()>;
-
   // Reaches every peer, and throws if one cannot be. `timeline` and `problems` must outlive it.
-  LivePeers(const RecordOptions& options, const Manifest& host, Timeline& timeline,
-            Problems& problems, const Pause& pause);
+  LivePeers(const RecordOptions& options, const Manifest& host, const PeerMaker& make_peer,
+            Timeline& timeline, Problems& problems, const Pause& pause);
   ~LivePeers();
 
   // Gives each peer a machine and two parts, and appends their feeds. Returns when each is tracing

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "capture/programs/catalog.h"
 #include "capture/kernel/sink.h"
 #include "capture/options.h"
+#include "capture/programs/catalog.h"
 #include "capture/programs/packet.h"
 #include "clock/clock_sync.h"
 #include "recording/manifest.h"
@@ -98,6 +98,10 @@ class Peer {
   // For a guest of this machine: the thread of each vCPU. Empty if unknown.
   virtual std::vector<std::int32_t> vcpu_threads() const = 0;
 };
+
+// Called again and again while weft waits for peers. It sleeps briefly, and returns false if the
+// user wants to wait no longer.
+using Pause = std::function<bool()>;
 
 // Must not block: reaching the peer is connect()'s job.
 using PeerMaker = std::function<std::unique_ptr<Peer>(const PeerPlan&)>;

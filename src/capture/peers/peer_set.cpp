@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "capture/peers/join_peers.h"
-#include "capture/session/machine.h"
 #include "capture/peers/peer_plan.h"
 #include "capture/peers/peer_store.h"
 #include "capture/peers/peer_thread.h"
+#include "capture/session/machine.h"
 
 namespace weft {
 namespace {

@@ -13,10 +13,6 @@ namespace weft {
 // The peers of a recording. Each has a thread, so none holds up the recorder or another peer.
 class PeerSet {
  public:
-  // Called again and again while the set waits for peers. It sleeps briefly, and returns false if
-  // the user wants to wait no longer.
-  using Pause = std::function<bool()>;
-
   // Reaches every peer, and throws if one cannot be. `host.max_size` is for each machine.
   PeerSet(const RecordOptions& options, const Manifest& host, std::string directory,
           const PeerMaker& make_peer, const Pause& pause);

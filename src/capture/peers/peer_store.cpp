@@ -1,7 +1,8 @@
 #include "capture/peers/peer_store.h"
 
-#include "capture/session/finishing.h"
+#include "capture/kernel/writing.h"
 #include "capture/programs/program_capture.h"
+#include "capture/session/finishing.h"
 #include "recording/thread_history.h"
 
 namespace weft {
@@ -34,7 +35,7 @@ std::uint64_t thin_out_threads(const std::string& directory, std::uint64_t most)
 
 PeerStore::PeerStore(std::string directory, Manifest machine, const PeerOptions& options)
     : directory_(std::move(directory)),
-      share_(disk_share(machine.max_size, machine.has_programs, machine.has_kernel)),
+      share_(disk_share(machine)),
       target_(directory_),
       manifest_(std::move(machine)),
       spool_(directory_ + kKernelSpool, options.kernel,
@@ -203,8 +204,7 @@ Totals recover_peer(const std::string& directory) {
     }
   } else {
     if (manifest.has_programs) {
-      totals = recover_program_events(nullptr, directory, manifest,
-                                      disk_share(manifest.max_size, true, manifest.has_kernel));
+      totals = recover_program_events(nullptr, directory, manifest, disk_share(manifest));
     }
     totals = add_kernel_and_manifest(directory + kKernelSpool, false, false, directory, manifest,
                                      totals);

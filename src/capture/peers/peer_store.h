@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "capture/session/disk_reserve.h"
 #include "capture/peers/peer.h"
 #include "capture/peers/peer_spool.h"
 #include "capture/programs/user_trace.h"
+#include "capture/session/disk_reserve.h"
 
 namespace weft {
 

@@ -83,7 +83,7 @@ void LivePrograms::describe(const Catalog& catalog) {
 
 void LivePrograms::append(RingId ring, const PacketContent& packet) {
   source_of(ring).add({packet, ring.cpu});
-  event_count_ += packet.events;
+  totals_ += packet.totals();
   byte_count_ += packet.size;
 }
 
@@ -127,10 +127,6 @@ void LivePrograms::read_ahead() {
       more |= ring->read_ahead(ticks);
     }
   }
-}
-
-void LivePrograms::stop() {
-  segment_.close();
 }
 
 }  // namespace weft

@@ -3,8 +3,8 @@
 #include <map>
 #include <memory>
 
-#include "capture/programs/drain.h"
 #include "capture/live_feed.h"
+#include "capture/programs/drain.h"
 #include "capture/programs/thread_log.h"
 
 namespace weft {
@@ -32,14 +32,13 @@ class LivePrograms final : public LiveFeed, private PacketSink {
   std::vector<ThreadRecord> recent_threads() override { return threads_.recent(); }
   std::int64_t watermark() override;
   std::int64_t hurry() override;
-  void stop() override;
 
   // Takes a bounded amount out of the rings, which may be too small to wait for the watermark.
   void read_ahead();
 
   const Catalog& catalog() const { return catalog_; }
-  // Of the events read so far: how many, and their bytes.
-  std::uint64_t event_count() const { return event_count_; }
+  // Of what has been read so far.
+  const Totals& totals() const { return totals_; }
   std::uint64_t byte_count() const { return byte_count_; }
 
  private:
@@ -64,7 +63,7 @@ class LivePrograms final : public LiveFeed, private PacketSink {
   std::int64_t watermark_ = 0;
   std::int64_t next_look_ = 0;
   std::uint64_t queued_bytes_ = 0;
-  std::uint64_t event_count_ = 0;
+  Totals totals_;
   std::uint64_t byte_count_ = 0;
 };
 

@@ -8,10 +8,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/segment/absences.h"
-#include "capture/segment/ring_plan.h"
 #include "capture/programs/site_notes.h"
 #include "capture/programs/thread_notes.h"
+#include "capture/segment/absences.h"
+#include "capture/segment/ring_plan.h"
 #include "ring/event_header.h"
 #include "ring/glob.h"
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "capture/programs/catalog.h"
 #include "capture/options.h"
+#include "capture/programs/catalog.h"
 #include "capture/totals.h"
 
 // What the user should know about a finished recording: why it may hold less than they expected.

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "capture/segment/segment_file.h"
 #include "capture/programs/thread_notes.h"
+#include "capture/segment/segment_file.h"
 #include "recording/threads.h"
 
 namespace weft {

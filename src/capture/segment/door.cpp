@@ -71,8 +71,7 @@ bool is_open_door(const std::string& path) {
                    sizeof address) == 0;
 }
 
-Door::Door(LiveSegment& segment, Family& family)
-    : segment_(segment), family_(family) {
+Door::Door(LiveSegment& segment, Family& family) : segment_(segment), family_(family) {
   listeners_.push_back(listen_at(segment->path() + ring::kDoorSuffix));
   listeners_.push_back(
       listen_at(fmt::format("{}{}/{}{}", '\0', ring::kSharedDirectory,

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/flag.h"
-#include "capture/segment/doorbell.h"
 #include "capture/command/family.h"
+#include "capture/segment/doorbell.h"
 #include "capture/segment/live_segment.h"
 
 namespace weft {

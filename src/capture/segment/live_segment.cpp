@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "capture/session/machine.h"
-#include "capture/session/recording_clock.h"
 #include "capture/segment/ring_plan.h"
 #include "capture/segment/stale_segments.h"
+#include "capture/session/machine.h"
+#include "capture/session/recording_clock.h"
 
 namespace weft {
 namespace {

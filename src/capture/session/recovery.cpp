@@ -2,23 +2,15 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <iterator>
-
 #include "base/error.h"
 #include "base/path.h"
-#include "capture/segment/absences.h"
 #include "capture/command/account.h"
+#include "capture/segment/stale_segments.h"
 #include "capture/session/finishing.h"
 #include "capture/session/machine.h"
 #include "capture/session/output_place.h"
-#include "capture/peers/peer_set.h"
-#include "capture/programs/program_capture.h"
 #include "capture/session/recording_clock.h"
-#include "capture/kernel/recovery_room.h"
 #include "capture/session/save_shelf.h"
-#include "capture/segment/stale_segments.h"
-#include "ftrace/changes.h"
 #include "recording/contents.h"
 
 namespace weft {
@@ -130,7 +122,7 @@ std::string save_recording(const std::string& output) {
   return save_path(output, header.last_save);
 }
 
-std::optional<Recovery> recover_recording(const std::string& output) {
+std::optional<Outcome> recover_recording(const std::string& output) {
   if (manifest_of(output).finished) return std::nullopt;
   const std::string directory = work_directory_of(output);
   const std::optional<File> lock = lock_for_recovery(directory);
@@ -143,34 +135,16 @@ std::optional<Recovery> recover_recording(const std::string& output) {
   if (manifest.finished) return std::nullopt;
   if (manifest.boot_id == boot_id()) refine_clock(manifest.clock);
   remove_tree(draft_save_path(output));
-  check_room_for_kernel_buffers(directory + kKernelSpool);
 
-  Recovery recovery;
+  std::optional<std::string> why_no_segment;
   const std::unique_ptr<SegmentFile> segment =
-      take_over_segment(directory, manifest, recovery.without_rings);
-  const std::unique_ptr<KernelCapture> kernel =
-      KernelCapture::recover(directory + kKernelSpool, manifest.clock);
-  if (kernel) kernel->calibrate(manifest.clock);
-  if (manifest.has_programs) {
-    recovery.totals = recover_program_events(
-        segment.get(), directory, manifest, disk_share(manifest.max_size, true, kernel != nullptr));
-  } else {
-    recovery.without_rings.reset();
-  }
-  if (kernel) {
-    recovery.totals += write_kernel_events(
-        *kernel, is_dat_name(output) ? vacated(output) : directory + kKernelFile, manifest.clock,
-        recovery.totals);
-  } else {
-    recovery.totals += count_kernel_file(is_dat_name(output) ? output : directory + kKernelFile);
-  }
-  // A recorder with peers also leaves the instances that it kept for their clocks.
-  if (ftrace::is_at_hand()) ftrace::Changes::undo_abandoned();
-  recovery.peers = recover_peers(directory);
-  if (!recovery.peers.empty())
-    recovery.remarks = join_summaries(directory, manifest.clock, recovery.peers);
-  if (segment)
-    std::ranges::move(remarks_on_absences(*segment), std::back_inserter(recovery.remarks));
+      take_over_segment(directory, manifest, why_no_segment);
+  const ToRecovery destination{{directory, output}, manifest, segment.get(), why_no_segment};
+  Sources sources;
+  sources.open(&SourceKind::recover, destination);
+  sources.calibrate(manifest.clock);
+  Outcome recovery;
+  for (const auto& source : sources) source->finish(recovery);
 
   if (!is_dat_name(output)) write_finished_manifest(directory, manifest, recovery.totals);
   for (const PeerSummary& peer : recovery.peers) recovery.totals += peer.totals;

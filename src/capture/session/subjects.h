@@ -10,11 +10,11 @@
 
 #include "capture/command/attachment.h"
 #include "capture/command/child.h"
+#include "capture/command/family.h"
+#include "capture/command/signal_relay.h"
 #include "capture/segment/door.h"
 #include "capture/segment/doorbell.h"
-#include "capture/command/family.h"
 #include "capture/segment/live_segment.h"
-#include "capture/command/signal_relay.h"
 
 namespace weft {
 

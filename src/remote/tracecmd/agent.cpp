@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "capture/command/signals.h"
 #include "capture/kernel/kernel_capture.h"
 #include "capture/kernel/sink.h"
 #include "capture/session/machine.h"
-#include "capture/command/signals.h"
 #include "remote/request_check.h"
 #include "remote/sync/protocol.h"
 #include "remote/tracecmd/guest_sync.h"
