@@ -92,6 +92,18 @@ def test_each_recorder_gets_its_own_children_and_no_stranger(gate):
     assert [stats(name)["events"] for name in ("3", "4", "trace.weft")] == [3, 4, 5]
 
 
+@needs_root
+@not_sanitized
+def test_an_orphan_that_two_recorders_may_own_is_a_loss_and_in_neither(gate):
+    with start("record", "-o", "other", RELATIVE, "touch", "up", "await", gate) as other:
+        wait_until(Path("up").exists, "the other command")
+        orphan = f"env -i setsid -f sh -c 'sleep 0.1; exec {RELATIVE} tick 5'"
+        record("--strict", "--duration", "10m", "sh", "-c", orphan, status=4)
+        gate.touch()
+    assert other.returncode == 0 and stats("other")["events"] == 0
+    assert absent() == ["relative"]
+
+
 def test_a_child_does_not_wait_for_a_stopped_recorder(gate):
     script = f"touch up; until [ -e go ]; do sleep 0.01; done; env -i {EMIT} 1 5; touch ran"
     with start("record", "--strict", "sh", "-c", script) as recorder:
@@ -223,6 +235,12 @@ def test_a_child_with_a_private_shared_directory(options):
     assert "relative (pid " in errors and "a /dev/shm of its own" in errors
     assert absent() == ["relative"] and babeltrace_counts() == 5
     assert "relative-" in weft("report").stdout.split("DROPPED")[1]
+
+
+@needs_root
+def test_a_child_with_neither_that_nor_the_environment():
+    record("--strict", "unshare", "-m", "sh", "-c", f"{PRIVATE} env -i {RELATIVE} tick 5")
+    assert by_user(events()) == {0: 5}
 
 
 @needs_root

@@ -194,6 +194,10 @@ std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems) {
   return std::make_unique<DatTrace>(path, problems);
 }
 
+bool is_by_weft(const Trace& trace) {
+  return dynamic_cast<const DatTrace&>(trace).file().find(OptionId::boot_id) != nullptr;
+}
+
 bool is_export(const Trace& trace) {
   return dynamic_cast<const DatTrace&>(trace).file().find(OptionId::exported) != nullptr;
 }

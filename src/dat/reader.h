@@ -17,5 +17,7 @@ std::unique_ptr<Trace> open_trace(const std::string& path, Problems& problems);
 
 // Whether `weft export` wrote `trace`, which is from open_trace().
 bool is_export(const Trace& trace);
+// Likewise, whether weft recorded it.
+bool is_by_weft(const Trace& trace);
 
 }  // namespace weft::dat

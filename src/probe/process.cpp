@@ -17,6 +17,7 @@
 #include "probe/control_file.h"
 #include "probe/door.h"
 #include "probe/earlier_copy.h"
+#include "probe/line_reader.h"
 #include "probe/path.h"
 #include "probe/rseq.h"
 #include "probe/thread.h"
@@ -172,17 +173,30 @@ void find_own_recording() {
     Absence absence;
   } failures[8];
   std::size_t count = 0;
-  const bool joined = any_shared_name([&](const char* name) {
+  bool saw_door = false;
+  const auto lets_in = [&](const char* name) {
     const std::size_t size = std::strcspn(name, ".");
     Path path;
     (path << ring::kSharedDirectory << "/").add(name, size);
-    if (std::strcmp(name + size, ring::kDoorSuffix) != 0 || !is_segment_path(path.c_str()))
+    if (std::strncmp(name + size, ring::kDoorSuffix, sizeof ring::kDoorSuffix - 1) != 0 ||
+        !is_segment_path(path.c_str())) {
       return false;
+    }
+    saw_door = true;
     const Entry entry = enter(path.c_str(), false);
     if (entry.absence != Absence::none && count < std::size(failures))
       failures[count++] = {path, entry.absence};
     return entry.joined;
-  });
+  };
+  bool joined = any_shared_name(lets_in);
+  // With a /dev/shm of its own, it can still find the doors' abstract names.
+  if (!saw_door) {
+    LineReader sockets("/proc/net/unix");
+    for (const char* line = nullptr; !joined && (line = sockets.next()) != nullptr;) {
+      const char* name = std::strstr(line, ring::kSegmentPrefix);
+      joined = name != nullptr && std::strchr(line, '@') != nullptr && lets_in(name);
+    }
+  }
   for (std::size_t i = 0; i < count && !joined; ++i)
     report_absence(failures[i].path.c_str(), failures[i].absence, false);
 }
@@ -247,16 +261,33 @@ bool is_vfork_child() {
   return tid_of(pthread_self()) != syscall(SYS_gettid);
 }
 
-// Calls change(session) if there is a session, and no other thread is changing it.
-template <class Change>
-void change_session(Change&& change) {
-  const ErrnoKeeper keeper;
-  if (process == nullptr || process->session.load() == nullptr ||
-      process->wiped->changing.exchange(true)) {
-    return;
+struct Pages {
+  std::size_t begin, end;
+};
+
+Pages ring_descriptors_of(const ring::Layout& layout) {
+  return {layout.rings_offset - layout.rings_offset % whole_pages(1),
+          whole_pages(layout.rings_offset + sizeof(ring::Ring) * layout.ring_count())};
+}
+
+bool is_too_large(const Session& session) {
+  return session.base != nullptr && session.base == session.room.segment() &&
+         session.room.segment_size > affordable_segment_size();
+}
+
+// A stale Lane still leads to its Ring, and another copy of the library to the header, so those
+// stay.
+void give_up_room(Session& session) {
+  const Room room = std::exchange(session.room, {});
+  for (Room& listed : process->rooms) {
+    if (listed.start == room.start) listed = {};
   }
-  if (Session* session = process->session.load()) change(*session);
-  process->wiped->changing.store(false);
+  const std::size_t lanes_end = whole_pages(sizeof(Lane) * session.layout.ring_count());
+  const std::size_t header_end = whole_pages(sizeof(ring::Header));
+  const Pages rings = ring_descriptors_of(session.layout);
+  munmap(room.start + lanes_end, room.lanes_size - lanes_end);
+  munmap(session.base + header_end, rings.begin - header_end);
+  munmap(session.base + rings.end, room.segment_size - rings.end);
 }
 
 bool is_for_us(const ring::AttachRequest& request) {
@@ -330,6 +361,7 @@ __attribute__((constructor(101))) void start_at_load() {
 
 }  // namespace
 
+constinit bool sees_user_changes = false;
 constinit Process* process = nullptr;
 constinit const std::atomic<std::uint64_t>* current_epoch = &no_epoch;
 
@@ -389,44 +421,50 @@ Standing follow_recorders() {
 }
 
 void follow_user() {
-  change_session([](Session& session) {
-    uid_t ids[3] = {};
-    if (getresuid(&ids[0], &ids[1], &ids[2]) == 0 && std::count(ids, ids + 3, session.user) == 0 &&
-        !is_vfork_child()) {
-      replace(session);
-      await_writers(session);
-      let_go_of(session, session.layout.size);
-    }
-  });
+  const ErrnoKeeper keeper;
+  if (process == nullptr || process->session.load() == nullptr ||
+      process->wiped->changing.exchange(true)) {
+    return;
+  }
+  Session* session = process->session.load();
+  uid_t ids[3] = {};
+  if (session != nullptr && getresuid(&ids[0], &ids[1], &ids[2]) == 0 &&
+      std::count(ids, ids + 3, session->user) == 0 && !is_vfork_child()) {
+    replace(*session);
+    await_writers(*session);
+    let_go_of(*session, session->layout.size);
+  }
+  process->wiped->changing.store(false);
 }
 
-// Only with a single thread can no writer be inside the old rings. A stale Lane still leads to its
-// Ring, and another copy of the library to the header, so those stay.
+bool may_miss_user_changes() {
+  const Session* session = process != nullptr ? process->session.load() : nullptr;
+  return session != nullptr && session->user == 0 && !sees_user_changes;
+}
+
+// Only with a single thread can no writer be inside the old rings.
 void follow_address_limit() {
-  change_session([](Session& session) {
-    if (&session != process->sessions || session.layout.size <= affordable_segment_size() ||
-        &__libc_single_threaded == nullptr || __libc_single_threaded == 0 || is_vfork_child()) {
-      return;
-    }
-    sigset_t all{};
-    sigset_t mask{};
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &mask);
-    const Room room = std::exchange(process->rooms[0], {});
-    const ring::Layout& layout = session.layout;
-    const std::size_t lanes_end = whole_pages(sizeof(Lane) * layout.ring_count());
-    const std::size_t header_end = whole_pages(sizeof(ring::Header));
-    const std::size_t rings = layout.rings_offset - layout.rings_offset % whole_pages(1);
-    const std::size_t rings_end =
-        whole_pages(layout.rings_offset + sizeof(ring::Ring) * layout.ring_count());
-    munmap(room.start + lanes_end, room.lanes_size - lanes_end);
-    munmap(session.base + header_end, rings - header_end);
-    munmap(session.base + rings_end, room.segment_size - rings_end);
-    replace(session);
-    map_over(session.base + rings, rings_end - rings, -1);
-    let_go_of(session, header_end);
-    sigprocmask(SIG_SETMASK, &mask, nullptr);
-  });
+  const ErrnoKeeper keeper;
+  if (process == nullptr || &__libc_single_threaded == nullptr || __libc_single_threaded == 0 ||
+      is_vfork_child()) {
+    return;
+  }
+  sigset_t all{};
+  sigset_t mask{};
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &mask);
+  Session* const current = process->session.load();
+  const bool moves = current != nullptr && is_too_large(*current);
+  for (Session& session : process->sessions) {
+    if (is_too_large(session)) give_up_room(session);
+  }
+  if (moves) {
+    replace(*current);
+    const Pages rings = ring_descriptors_of(current->layout);
+    map_over(current->base + rings.begin, rings.end - rings.begin, -1);
+    let_go_of(*current, sizeof(ring::Header));
+  }
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
 }
 
 SessionUse::SessionUse() {

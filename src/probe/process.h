@@ -100,6 +100,11 @@ Standing follow_recorders();
 void follow_user();
 void follow_address_limit();
 
+// Whether the program's calls of setuid come to this library: not if it is static, or comes after
+// libc. Root's process then has to look for itself.
+extern constinit bool sees_user_changes;
+bool may_miss_user_changes();
+
 // Holds the current session, if there is one, against reuse.
 class SessionUse {
  public:

@@ -252,8 +252,8 @@ std::uint64_t try_to_write(weft_site_& site, char kind, const char* more_text, P
 std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,
                            std::size_t size, std::uint32_t empties) {
   const ErrnoKeeper keeper;
-  // A forked child's first event: it may have become another user in a way that was not seen.
-  if (process != nullptr && process->wiped->identity.load() == 0) follow_user();
+  // Only at a thread's first event, whose system calls a seccomp filter has to allow anyway.
+  if (this_thread.epoch != current_epoch->load() && may_miss_user_changes()) follow_user();
   for (;;) {
     const std::uint64_t time = try_to_write(site, kind, more_text, fields, size, empties);
     if (time != kOvertaken) return time;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "capture/segment/door.h"
 #include "capture/session/machine.h"
+#include "ring/counter.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -111,15 +112,20 @@ Family::Kinship Family::kinship_of_orphan(const Process& orphan,
                                           const std::optional<Process>& parent) const {
   if (!orphan.is_marked || (parent && parent->is_marked)) return Kinship::stranger;
   if (inherits_mark_ || has_other_namespace(orphan.pid, "mnt")) return Kinship::unknown;
-  return is_only_recorder() || orphan.group == ::getpid() ? Kinship::member : Kinship::unknown;
+  const bool can_be_no_others = is_only_recorder() && orphan.started > rival_until_;
+  return can_be_no_others || orphan.group == ::getpid() ? Kinship::member : Kinship::unknown;
 }
 
 bool Family::is_only_recorder() const {
   const std::vector<std::string> names = list_directory(ring::kSharedDirectory);
-  return std::none_of(names.begin(), names.end(), [this](const std::string& name) {
+  const bool is_only = std::ranges::none_of(names, [this](const std::string& name) {
     const std::string path = fmt::format("{}/{}", ring::kSharedDirectory, name);
     return name.ends_with(ring::kDoorSuffix) && !path.starts_with(segment_) && is_open_door(path);
   });
+  // The other's command may go on until the next look.
+  const std::uint64_t until = ring::read_clock(CLOCK_BOOTTIME) + kLookInterval;
+  if (!is_only) rival_until_ = until / (kSecond / ::sysconf(_SC_CLK_TCK));
+  return is_only;
 }
 
 std::vector<Process> Family::candidates() {
@@ -152,12 +158,18 @@ std::vector<Process> Family::candidates() {
 
 std::vector<Process> Family::members() {
   std::vector<Process> found = candidates();
-  std::erase_if(found,
-                [this](const Process& one) { return kinship_of(one.pid) != Kinship::member; });
+  std::erase_if(found, [this](const Process& process) {
+    const Kinship kinship = kinship_of(process.pid);
+    if (kinship != Kinship::unknown) return kinship == Kinship::stranger;
+    // An orphan of one of several recorders is missing from each, for all that they know.
+    return !path_exists(fmt::format("/proc/{}/root/", process.pid)) ||
+           has_other_namespace(process.pid, "mnt");
+  });
   return found;
 }
 
 std::vector<Process> Family::newly_cut_off() {
+  if (command_) is_only_recorder();
   std::vector<Process> found = candidates();
   std::erase_if(found, [this](const Process& process) {
     const pid_t pid = process.pid;

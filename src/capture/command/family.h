@@ -2,12 +2,15 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
+
+#include "base/units.h"
 
 namespace weft {
 
@@ -21,6 +24,9 @@ void mark_as_launched();
 // Any thread may ask.
 class Family {
  public:
+  // How often newly_cut_off() should be called.
+  static constexpr std::int64_t kLookInterval = 250 * kMillisecond;
+
   enum class Kinship : std::uint8_t { stranger, unknown, member };
 
   struct Process {
@@ -37,7 +43,7 @@ class Family {
   Family(pid_t command, std::string segment);
 
   Kinship kinship_of(pid_t pid) const;
-  // The members that are alive.
+  // The members that are alive, and the orphans that may be.
   std::vector<Process> members();
   // Those that have libweft, but neither /dev/shm nor a network in common with weft, and so cannot
   // even say that they are missing. Each is given once.
@@ -51,6 +57,9 @@ class Family {
   const std::string segment_;
   const std::optional<Process> command_;
   const bool inherits_mark_;  // weft has the mark itself, so it tells nothing
+
+  // Until then, as Process::started counts, another recorder may have started processes.
+  mutable std::atomic<std::uint64_t> rival_until_ = 0;
 
   std::mutex mutex_;
   std::string last_pid_;        // that the kernel had given out at the last listing

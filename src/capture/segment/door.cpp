@@ -19,7 +19,6 @@ namespace {
 using ring::Absence;
 using Kinship = Family::Kinship;
 
-constexpr int kLookIntervalMs = 250;
 constexpr std::size_t kMostConnections = 256;
 
 Fd open_socket() {
@@ -92,9 +91,9 @@ void Door::close() {
 void Door::serve() {
   std::int64_t next_look = monotonic_ns();
   while (!closing_.is_raised()) {
-    take_calls(kLookIntervalMs);
+    take_calls(Family::kLookInterval / kMillisecond);
     if (monotonic_ns() < next_look || closing_.is_raised()) continue;
-    next_look = monotonic_ns() + kLookIntervalMs * kMillisecond;
+    next_look = monotonic_ns() + Family::kLookInterval;
     collect_absences(*segment_);
     for (const Family::Process& process : family_.newly_cut_off())
       note_absence(*segment_, Absence::other_shared_directory, process.pid, process.comm);

@@ -128,8 +128,10 @@ std::string advice_on(const std::string& path) {
   } catch (const Error&) {
     // They cannot be recovered by this weft, but they can be freed.
   }
+  std::uint64_t size = file.size();
+  for (const std::string& beside : paths_beside(path)) size += tree_size(beside);
   return fmt::format("\nA killed recorder{} left {} of rings: {}`rm {}*` frees them", origin,
-                     format_size(file.size()), recovery, shell_word(path));
+                     format_size(size), recovery, shell_word(path));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/shell.h"
 #include "capture/segment/stale_segments.h"
+#include "dat/reader.h"
 #include "recording/contents.h"
 #include "recording/manifest.h"
 
@@ -23,6 +24,11 @@ bool is_dat_file(const std::string& path) {
   char start[kMagic.size()] = {};
   File(path, O_RDONLY | O_NONBLOCK).read_at(0, start, sizeof start);
   return std::string_view(start, sizeof start) == kMagic;
+}
+
+bool is_wefts_dat(const std::string& path) {
+  Problems unheard([](const std::string&) {});
+  return dat::is_by_weft(*dat::open_trace(path, unheard));
 }
 
 // The name weft.json is not enough. A crash of the machine can leave that file empty, though.
@@ -145,6 +151,12 @@ OutputPlace::OutputPlace(const std::string& path, bool replace)
   const bool plain_dat = is_dat_name(path_);
   directory_ = work_directory_of(path_);
   check_replaceable(path_, plain_dat);
+  if (plain_dat && replace && path_exists(path_) && !is_wefts_dat(path_)) {
+    fail(
+        "{0} was not recorded by weft, so --replace does not delete it\nWithout that option, it "
+        "moves to {0}.old.",
+        path);
+  }
   if (path_exists(path_) && !replace) check_replaceable(path_ + ".old", plain_dat);
   if (plain_dat && path_exists(directory_)) {
     check_replaceable(directory_, false);
