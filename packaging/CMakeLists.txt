@@ -15,7 +15,7 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT WEFT_SANITIZE)
     install(FILES ${written}/weft.zsh RENAME _weft DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${place})
   endforeach()
 endif()
-install(FILES ../README.md TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
