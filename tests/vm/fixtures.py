@@ -130,8 +130,8 @@ def vm_fixture(booted: Machine) -> Iterator[Machine]:
 
 @pytest.fixture(scope="session", name="nested")
 def nested_fixture() -> Iterator[Nested]:
-    """A boot is costly, and ctest gives each test file a process. So every test that needs this
-    is in test_nested.py, or is imported there."""
+    """A boot is costly, and ctest gives test_nested.py a process. So every test that needs this
+    is in that file, or is imported there."""
     try:
         nested = Nested(BIN)
     except Unavailable as reason:
