@@ -111,8 +111,6 @@ Totals recover_program_events(const SegmentFile* segment, const std::string& dir
   std::size_t bad_lines = 0;
   std::vector<ThreadRecord> threads = read_threads(directory, bad_lines);
   collect_absences(*segment);
-  if (!manifest.command.empty() && segment->has_programs())
-    note_absence(*segment, ring::Absence::outlives, 0, "");
   std::uint32_t absences = 0;
   add_names_of_absent(*segment, absences, threads);
   for (const SegmentFile* part : segment->parts()) add_names_left_in(*part, threads);

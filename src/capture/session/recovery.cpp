@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "capture/command/account.h"
+#include "capture/segment/absences.h"
 #include "capture/segment/stale_segments.h"
 #include "capture/session/finishing.h"
 #include "capture/session/machine.h"
@@ -31,6 +32,13 @@ void check_names_a_segment(const Manifest& manifest) {
   }
 }
 
+// Before the segment is closed, since they then let go of it. One that is ending gets a moment.
+void note_programs_that_run_on(const SegmentFile& segment) {
+  if (!segment.is_open()) return;
+  for (int waited_ms = 0; waited_ms < 250 && segment.has_programs(); waited_ms += 5) ::usleep(5000);
+  if (segment.has_programs()) note_absence(segment, ring::Absence::outlives, 0, "");
+}
+
 std::unique_ptr<SegmentFile> take_over_segment(const std::string& directory,
                                                const Manifest& manifest,
                                                std::optional<std::string>& problem) {
@@ -55,6 +63,7 @@ std::unique_ptr<SegmentFile> take_over_segment(const std::string& directory,
           fail("this is a copy of {}, which is still being recorded", segment->recording());
         ::usleep(10'000);
       } else if (path_exists(path)) {
+        if (!manifest.command.empty()) note_programs_that_run_on(*segment);
         segment->close();
         return segment;
       }
