@@ -15,8 +15,8 @@ RATE = 5_000_000
 def record(rate: int, events: int, *options: str) -> tuple[Run, int, int]:
     """Also how many of the peer's events were recorded, and how many lost."""
     peer = ["--via", f"PATH={BIN}", "--name", "peer"]
-    # Without the variable, the writer joins the agent and not the recorder.
-    writer = ["env", "-u", "WEFT_SEGMENT", str(BIN / "bench_write"), "rate", str(rate), str(events)]
+    # With the variable empty, the writer joins the agent and not the recorder.
+    writer = ["env", "WEFT_SEGMENT=", str(BIN / "bench_write"), "rate", str(rate), str(events)]
     result = run(WEFT, "record", "--replace", *options, *peer, "--", *writer)
     manifest = json.loads(Path("trace.weft/peers/peer/weft.json").read_text())
     return result, manifest["events"], sum(manifest["lost"].values())

@@ -114,9 +114,7 @@ def test_ctrl_c_spares_the_command_that_reaches_a_peer(program):
 def test_by_default_a_peers_programs_are_recorded_whenever_they_start():
     in_private_mounts(
         """mount -t tmpfs shm /dev/shm; export PATH=$BIN:$PATH
-        mkfifo up over
-        unshare --pid --fork --mount-proc sh -c '(cat up; emit 1 5 >over) &
-            exec weft record --via env -- sh -c ": >up; cat over"'"""
+        unshare --pid --fork --mount-proc weft record --via env -- env WEFT_SEGMENT= emit 1 5"""
     )
     lines = events()
     assert numbers(lines) == list(range(5))

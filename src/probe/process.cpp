@@ -203,11 +203,11 @@ void find_own_recording() {
 
 void join_launcher() {
   const char* path = getenv(ring::kSegmentVariable);
-  if (path == nullptr) {
-    if (may_be_launched()) find_own_recording();
-  } else if (is_segment_path(path)) {
+  if (path != nullptr && is_segment_path(path)) {
     const Entry entry = enter(path, true);
     if (entry.absence != Absence::none) report_absence(path, entry.absence, true);
+  } else if ((path == nullptr || *path != '\0') && may_be_launched()) {
+    find_own_recording();
   }
 }
 

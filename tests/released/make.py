@@ -77,7 +77,7 @@ X86_KINDS = [
     Kind(
         "peer.weft",
         f"""weft record -o $OUT -C x86-tsc {SEEKS} --via env --name db1 -C mono {SEEKS} -- \
-            sh -c 'emit 1 2; env -u WEFT_SEGMENT kernel_workload bracket 2'""",
+            sh -c 'emit 1 2; env WEFT_SEGMENT= kernel_workload bracket 2'""",
         parts=("peers/db1", "peers/db1/kernel.dat"),
         report="report --wall",
     ),
