@@ -1,5 +1,8 @@
 #include "analysis/profile_hook_pairer.h"
 
+#include "event/suspect.h"
+#include "timeline/gaps.h"
+
 namespace weft::profiling {
 
 HookPairer::HookPairer(Hook hook, Ledger& ledger)
@@ -51,7 +54,7 @@ std::optional<HookPairer::Key> HookPairer::add(const Event& event, const Rule& r
   const std::optional<Key> key = key_of(event, *rule.start, task);
   if (!key) return std::nullopt;
   if (starts_.size() == kMostOpen) {
-    lose(kNoCpu, INT64_MIN);
+    drop(kNoCpu, INT64_MIN);
     starts_.clear();
   }
   scope_of(key->cpu).open(starts_[*key],
@@ -64,7 +67,12 @@ Start* HookPairer::find(const Key& key) {
   return found != starts_.end() ? &found->second : nullptr;
 }
 
-void HookPairer::lose(std::int32_t cpu, std::int64_t until) {
+void HookPairer::lose(const Event& loss) {
+  const bool stays_in_thread = !hook_.global && hook_.task_field.empty();
+  if (!stays_in_thread || !is_of_a_process(loss.loss())) drop(loss.stream().cpu, end_of_gap(loss));
+}
+
+void HookPairer::drop(std::int32_t cpu, std::int64_t until) {
   if (hook_.pinned && cpu != kNoCpu) return scope_of(cpu).lose(until, ledger_);
   all_lost_until_ = std::max(all_lost_until_, until);
   for (auto& [scope_cpu, scope] : scopes_) scope.lose(until, ledger_);

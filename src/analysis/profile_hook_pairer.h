@@ -12,7 +12,7 @@
 namespace weft::profiling {
 
 // Pairs the events of one hook. They may be in different traces, so any loss breaks its pairs;
-// if it is pinned, any loss on their CPU.
+// if it is pinned, any loss on their CPU. A missing process breaks only pairs between threads.
 class HookPairer {
  public:
   // With more open, those are dropped, so that memory stays bounded.
@@ -41,7 +41,7 @@ class HookPairer {
   std::optional<Key> add(const Event& event, const Rule& rule, const Part& part,
                          std::uint32_t author, bool wanted);
   Start* find(const Key& key);
-  void lose(std::int32_t cpu, std::int64_t until);
+  void lose(const Event& loss);
 
  private:
   struct Hash {
@@ -52,6 +52,7 @@ class HookPairer {
 
   std::optional<Key> key_of(const Event& event, const Field& field, std::uint32_t task);
   Scope& scope_of(std::int32_t cpu);
+  void drop(std::int32_t cpu, std::int64_t until);
 
   const Hook hook_;
   Ledger& ledger_;

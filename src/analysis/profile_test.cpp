@@ -49,6 +49,19 @@ TEST_F(Profiling, ALateEventThatIsInNoPairBreaksNothing) {
   EXPECT_EQ(profiler_.profile().entries.at(0).total(), 30);
 }
 
+TEST_F(Profiling, AMissingProcessBreaksOnlyHooksBetweenThreads) {
+  Profiler profiler(timeline_, directory_, selection_,
+                    {{parse_hook("put,n/got,n"), parse_hook("put,n/got,n,g")}});
+  const Loss loss{{&stream_}, std::nullopt, LossReason::no_ring, 500};
+  const Event events[] = {at(100, put_), make_loss_event(110, loss), at(130, got_)};
+  profiler.add(events);
+  const Profile& profile = profiler.profile();
+  ASSERT_EQ(profile.entries.size(), 1U);
+  EXPECT_EQ(profile.names[profile.entries[0].name].text, "put,n/got,n");
+  EXPECT_EQ(profile.entries[0].total(), 30);
+  EXPECT_EQ(profile.dropped, 1U);
+}
+
 TEST_F(Profiling, StartsThatNeverEndAreDroppedAtTheLimit) {
   constexpr std::size_t kMost = profiling::HookPairer::kMostOpen;
   for (std::uint64_t n = 0; n <= kMost; ++n) add({at(10, put_, n)});

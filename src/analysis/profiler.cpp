@@ -52,16 +52,13 @@ class Profiler::Engine final : SpanListener {
   }
 
   void add_late(std::span<const Event> events) {
+    ledger_.profile().events += events.size();
     for (const Event& event : events) {
-      if (event.type->kind == Kind::lost) {
-        count(event.loss());
-        break_all_pairs(event.stream(), std::max(latest_, event.loss().until));
-        continue;
-      }
-      ++ledger_.profile().events;
-      if (rules_.get(event.type, [&] { return make_rule(event); }).is_used) {
-        break_all_pairs(event.stream(), latest_);
-      }
+      if (!rules_.get(event.type, [&] { return make_rule(event); }).is_used) continue;
+      Loss loss;
+      loss.stream = &event.stream();
+      loss.until = latest_;
+      break_pairs(make_loss_event(latest_, loss));
     }
   }
 
@@ -219,18 +216,10 @@ class Profiler::Engine final : SpanListener {
     ++profile.gaps;
   }
 
-  // As a loss of unknown size does.
-  void break_all_pairs(const Stream& stream, std::int64_t until) {
-    Loss loss;
-    loss.stream = &stream;
-    loss.until = until;
-    break_pairs(make_loss_event(until, loss));
-  }
-
   [[gnu::noinline]] void break_pairs(const Event& event) {
     const Stream& stream = event.stream();
     model_.spans.add(event, true);
-    for (HookPairer& hook : hooks_) hook.lose(stream.cpu, end_of_gap(event));
+    for (HookPairer& hook : hooks_) hook.lose(event);
     if (stream.domain != Domain::kernel) return;
     kernel_of(stream).lose(event);
     lane_of(stream) = {.expects_stack = true};
