@@ -49,11 +49,15 @@ inline ThreadId KernelPairer::thread_of(const KernelAction& action) {
   return scheduler_.seen().switches ? scheduler_.thread() : scheduler_.holder_of(action.tid);
 }
 
+[[gnu::noinline]] ThreadId KernelPairer::look_up_author(const Event& event) {
+  return threads_.id_of(event.stream(), directory_.author_of(event));
+}
+
 ThreadId KernelPairer::author_of(const Event& event) {
   const ThreadId thread = scheduler_.thread();
   // Where there are switches, they keep the name up to date for less.
   if (event.tid <= 0 || (scheduler_.seen().switches && threads_[thread].has_written)) return thread;
-  return threads_.id_of(event.stream(), directory_.author_of(event));
+  return look_up_author(event);
 }
 
 template <class Text>
@@ -130,8 +134,8 @@ inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& ac
   }
   const bool leaves =
       action.meaning == Meaning::task_switch && threads_[stint.thread].tid == action.tid;
-  if (leaves && threads_[stint.thread].pid == kNoThread && event.tid == action.tid) {
-    threads_.id_of(event.stream(), directory_.author_of(event));
+  if (leaves && !threads_[stint.thread].has_written && event.tid == action.tid) {
+    look_up_author(event);
   }
   if (stint.next == ThreadState::ended) {
     retire(stint.thread);
@@ -150,7 +154,8 @@ inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& ac
   return &pairs.off_cpu;
 }
 
-Start* KernelPairer::add_interrupt(const Event& event, const KernelAction& action, bool wanted) {
+[[gnu::noinline]] Start* KernelPairer::add_interrupt(const Event& event, const KernelAction& action,
+                                                     bool wanted) {
   Cpu& own = cpu();
   const auto slot = [&](Interrupt kind) -> Start& {
     return own.interrupts.get(action.key << 8 | static_cast<std::uint8_t>(kind),
@@ -190,8 +195,8 @@ Start* KernelPairer::add_interrupt(const Event& event, const KernelAction& actio
   }
 }
 
-void KernelPairer::enter_function(const Event& event, const KernelAction& action, bool wanted,
-                                  std::uint32_t stack) {
+[[gnu::noinline]] void KernelPairer::enter_function(const Event& event, const KernelAction& action,
+                                                    bool wanted, std::uint32_t stack) {
   if (action.tid == kNoThread) return;
   const ThreadId thread = author_of(event);
   std::vector<Call>& calls = pairs_of(action, thread).calls;
@@ -210,7 +215,7 @@ void KernelPairer::enter_function(const Event& event, const KernelAction& action
               ledger_);
 }
 
-void KernelPairer::exit_function(const Event& event, const KernelAction& action) {
+[[gnu::noinline]] void KernelPairer::exit_function(const Event& event, const KernelAction& action) {
   if (action.tid == kNoThread) return;
   std::vector<Call>& calls = pairs_of(action, thread_of(action)).calls;
   const auto is_it = [&](const Call& call) { return call.function == action.key; };
@@ -220,8 +225,8 @@ void KernelPairer::exit_function(const Event& event, const KernelAction& action)
   calls.pop_back();
 }
 
-Start* KernelPairer::add(const Event& event, const Scheduler::Rule& rule, bool wanted,
-                         std::uint32_t stack) {
+[[gnu::flatten]] Start* KernelPairer::add(const Event& event, const Scheduler::Rule& rule,
+                                          bool wanted, std::uint32_t stack) {
   const KernelAction& action = scheduler_.add(event, rule);
   Start* opened = nullptr;
   for (const Stint& stint : scheduler_.stints()) {

@@ -54,6 +54,7 @@ class KernelPairer {
   Pairs& pairs_of(ThreadId thread);
   Pairs& pairs_of(const KernelAction& action, ThreadId thread);
   ThreadId thread_of(const KernelAction& action);
+  ThreadId look_up_author(const Event& event);
   template <class Text>
   std::uint32_t name(PairKind kind, std::uint32_t number, Text text);
 

@@ -74,7 +74,7 @@ bool may_outlive_task(PairKind kind) {
 
 }  // namespace
 
-std::uint32_t Ledger::name(PairKind kind, std::string_view text) {
+[[gnu::noinline]] std::uint32_t Ledger::name(PairKind kind, std::string_view text) {
   const auto [place, is_new] = names_.try_emplace({kind, std::string(text)}, names_.size());
   if (is_new) profile_.names.push_back({kind, std::string(text)});
   return place->second;
@@ -142,7 +142,7 @@ std::uint32_t Ledger::task_when_full(std::uint32_t task, std::uint32_t name) {
   return nobody_beside(task);
 }
 
-void Ledger::settle() {
+[[gnu::noinline]] void Ledger::settle() {
   for (const Charge& charge : std::span(charges_.data(), std::exchange(charged_, 0))) {
     // Time may run backwards between CPUs.
     const auto duration = static_cast<std::uint64_t>(

@@ -34,7 +34,7 @@ class Profiler::Engine final : SpanListener {
     }
   }
 
-  void add(std::span<const Event> events) {
+  [[gnu::flatten]] void add(std::span<const Event> events) {
     ledger_.profile().events += events.size();
     for (const Event& event : events) {
       const Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
@@ -181,7 +181,7 @@ class Profiler::Engine final : SpanListener {
     }
   }
 
-  void add_other(const Event& event, const Rule& rule) {
+  [[gnu::noinline]] void add_other(const Event& event, const Rule& rule) {
     const Kind kind = event.type->kind;
     if (kind == Kind::lost) [[unlikely]] {
       --ledger_.profile().events;

@@ -237,7 +237,7 @@ void LinePrinter::compile() {
   tail_ = Snippet(literal);
 }
 
-void LinePrinter::write(const Event& event, TextBuffer& out) const {
+[[gnu::flatten]] void LinePrinter::write(const Event& event, TextBuffer& out) const {
   constexpr std::endian kLittle = std::endian::little;
   const PacketView& packet = packet_of(event);
   const std::size_t room = room_ + kRoomPerCharacter * event.size;

@@ -23,7 +23,7 @@ class TimeScale {
   TimeScale(std::uint64_t frequency, std::int64_t zero, const TimeOptions& options,
             std::int32_t cpu = kNoCpu);
 
-  std::int64_t operator()(std::uint64_t value) const {
+  [[gnu::always_inline]] std::int64_t operator()(std::uint64_t value) const {
     if (mode_ == Mode::multiply) {
       value = rescaled(value);
     } else if (mode_ == Mode::divide) {

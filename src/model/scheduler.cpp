@@ -46,6 +46,7 @@ Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads,
       cpus_(from.cpus.rows()),
       statuses_(from.statuses.rows()),
       status_count_(statuses_.size()) {
+  low_cpu_ids_.fill(kNoCpuId);
   for (CpuId id = 0; id < cpus_.size(); ++id) {
     cpu_ids_.get(key_of(cpus_[id].number, cpus_[id].stream), [id] { return id; });
   }
@@ -67,31 +68,26 @@ bool Scheduler::knows_every_cpu() const {
          });
 }
 
-void Scheduler::add_statuses() {
+[[gnu::noinline]] void Scheduler::add_statuses() {
   status_count_ = threads_.all().size();
   statuses_.resize(status_count_, {.state = seen_.losses ? lost : unseen});
 }
 
-// It may move the CPUs.
-inline CpuId Scheduler::cpu_for(std::int32_t number, const Stream* stream) {
-  return cpu_ids_.get(key_of(number, stream), [this, number, stream] {
+[[gnu::noinline]] CpuId Scheduler::find_cpu(std::int32_t number, const Stream* stream) {
+  const CpuId id = cpu_ids_.get(key_of(number, stream), [this, number, stream] {
     cpus_.push_back({.number = number,
                      .stream = number == kNoCpu ? stream : nullptr,
                      .gap_until = seen_.blind_until});
     return static_cast<CpuId>(cpus_.size() - 1);
   });
+  if (is_low(number)) low_cpu_ids_[number] = id;
+  return id;
 }
 
 // A few events follow a thread's last switch, so only one that places a thread renews its number.
 inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   const ThreadId holder = holder_of(tid);
   return threads_[holder].has_ended ? threads_.renew(holder) : holder;
-}
-
-inline void Scheduler::begin_step(std::int64_t ts, CpuId cpu) {
-  now_ = ts;
-  cpu_ = cpu;
-  stints_.clear();
 }
 
 [[gnu::always_inline]] inline Scheduler::Status& Scheduler::change(ThreadId thread,
@@ -203,7 +199,7 @@ inline void Scheduler::begin_step(std::int64_t ts, CpuId cpu) {
   return thread;
 }
 
-[[gnu::noinline]] void Scheduler::switch_threads(const Event& event, const Rule& rule, Cpu& cpu) {
+[[gnu::flatten]] void Scheduler::switch_threads(const Event& event, const Rule& rule, Cpu& cpu) {
   decoder_.decode_switch(event, rule, action_);
   const Stream* stream = &event.stream();
   // A second instance that records switches repeats each.
@@ -288,7 +284,7 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
 
 // Only `waking` runs in the waker for sure. It may come while the thread is still on its way to
 // sleep, and then the `wakeup` that follows ends the sleep.
-[[gnu::noinline]] void Scheduler::wake(const Event& event, const Rule& rule) {
+[[gnu::noinline, gnu::flatten]] void Scheduler::wake(const Event& event, const Rule& rule) {
   decoder_.decode_move(event, rule, action_);
   if (action_.target <= 0 || (rule.state != nullptr && decoder_.id(event, *rule.state) == 0)) {
     action_.meaning = Meaning::none;
@@ -316,24 +312,9 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
   if (action_.target_cpu >= 0) statuses_[thread].cpu = cpu_for(action_.target_cpu, nullptr);
 }
 
-// A thread enters or leaves the kernel or its guest, which it never does in an interrupt. Returns
-// its status, if it is known.
-inline Scheduler::Status* Scheduler::pass_kernel_boundary(Cpu& cpu) {
-  cpu.irq_depth = 0;
-  cpu.softirq = kNoNumber;
-  cpu.follows_irq = false;
-  if (cpu.current == kNoThreadId) return nullptr;
-  if (cpu.tid != action_.tid && action_.tid > 0) [[unlikely]] {
-    contradict(cpu);
-    notice(cpu);
-  }
-  return &status(cpu.current);
-}
-
-inline void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
+void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
   // Inside its own gap a CPU's interrupts are not followed, since any exit may be lost.
   const auto is_followed = [&] { return now_ >= cpu.gap_until; };
-  action_.number = rule.number;
   switch (rule.meaning) {
     case Meaning::waking:
     case Meaning::wakeup:
@@ -353,19 +334,10 @@ inline void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu)
                                      decoder_.id(event, *rule.next));
     case Meaning::raw_syscall_entry:
       decoder_.decode_raw_syscall(event, rule, action_);
-      [[fallthrough]];
-    case Meaning::syscall_entry:
-      if (Status* own = pass_kernel_boundary(cpu)) own->syscall = action_.number;
-      return;
+      return enter_syscall(cpu);
     case Meaning::raw_syscall_exit:
       decoder_.decode_raw_syscall(event, rule, action_);
-      [[fallthrough]];
-    case Meaning::syscall_exit:
-      if (Status* own = pass_kernel_boundary(cpu)) {
-        own->syscall = kNoNumber;
-        seen_.syscall_exits = true;
-      }
-      return;
+      return exit_syscall(cpu);
     case Meaning::guest_entry:
     case Meaning::guest_exit:
       if (Status* own = pass_kernel_boundary(cpu)) {
@@ -407,24 +379,6 @@ inline void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu)
     default:
       return;
   }
-}
-
-const KernelAction& Scheduler::add(const Event& event, const Rule& rule) {
-  const Stream& stream = event.stream();
-  action_.meaning = rule.meaning;
-  action_.cpu = rule.cpu != nullptr ? decoder_.id(event, *rule.cpu) : stream.cpu;
-  begin_step(event.ts, cpu_for(action_.cpu, &stream));
-  Cpu& cpu = cpus_[cpu_];
-  if (rule.meaning == Meaning::task_switch) {
-    switch_threads(event, rule, cpu);
-    return action_;
-  }
-  action_.tid = event.tid != kNoThread ? event.tid : cpu.tid;
-  if (cpu.current == kNoThreadId && event.tid >= 0 && now_ >= cpu.gap_until) [[unlikely]] {
-    notice(cpu);
-  }
-  add_other(event, rule, cpu);
-  return action_;
 }
 
 }  // namespace weft

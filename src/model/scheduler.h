@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -131,8 +132,10 @@ class Scheduler {
 
   // Takes the kernel's events in time order, and each loss when its gap begins. The result has a
   // `tid` even where LTTng leaves that to the switches, and lasts until the next call.
-  const KernelAction& add(const Event& event, const Rule& rule);
-  const KernelAction& add(const Event& event) { return add(event, decoder_.rule_of(*event.type)); }
+  [[gnu::always_inline]] inline const KernelAction& add(const Event& event, const Rule& rule);
+  [[gnu::always_inline]] const KernelAction& add(const Event& event) {
+    return add(event, decoder_.rule_of(*event.type));
+  }
 
   // For sources that follow single threads, and so see only one side of a switch.
   void switch_in(std::int64_t ts, std::int32_t cpu, std::int32_t tid);
@@ -160,6 +163,8 @@ class Scheduler {
   KernelDecoder& decoder() { return decoder_; }
 
  private:
+  static constexpr std::uint32_t kLowCpus = 256;
+
   Status& status(ThreadId thread) {
     if (thread >= status_count_) [[unlikely]] {
       add_statuses();
@@ -167,9 +172,21 @@ class Scheduler {
     return statuses_[thread];
   }
   void add_statuses();
-  CpuId cpu_for(std::int32_t number, const Stream* stream);
+  static bool is_low(std::int32_t number) { return static_cast<std::uint32_t>(number) < kLowCpus; }
+  // These may move the CPUs.
+  CpuId cpu_for(std::int32_t number, const Stream* stream) {
+    if (is_low(number) && low_cpu_ids_[number] != kNoCpuId) [[likely]] {
+      return low_cpu_ids_[number];
+    }
+    return find_cpu(number, stream);
+  }
+  CpuId find_cpu(std::int32_t number, const Stream* stream);
   ThreadId living_holder_of(std::int32_t tid);
-  void begin_step(std::int64_t ts, CpuId cpu);
+  void begin_step(std::int64_t ts, CpuId cpu) {
+    now_ = ts;
+    cpu_ = cpu;
+    stints_.clear();
+  }
 
   Status& change(ThreadId thread, ThreadState implied, ThreadState next,
                  Stint::End end = Stint::End::event);
@@ -183,6 +200,8 @@ class Scheduler {
   ThreadId start_thread(ThreadId holder);
   void add_other(const Event& event, const Rule& rule, Cpu& cpu);
   Status* pass_kernel_boundary(Cpu& cpu);
+  void enter_syscall(Cpu& cpu);
+  void exit_syscall(Cpu& cpu);
 
   const Part& part_;
   ThreadTable& threads_;
@@ -190,7 +209,8 @@ class Scheduler {
   Seen seen_;
   std::vector<Cpu> cpus_;
   FlatMap<CpuId> cpu_ids_;
-  std::vector<Status> statuses_;  // by thread
+  std::array<CpuId, kLowCpus> low_cpu_ids_{};  // a cache of those, by number
+  std::vector<Status> statuses_;               // by thread
   std::size_t status_count_ = 0;
   std::vector<ThreadId> placed_;  // all whose state a loss could change, and some more
   Saver<Cpu> cpu_saver_;
@@ -201,6 +221,60 @@ class Scheduler {
   KernelAction action_;
   std::vector<Stint> stints_;
 };
+
+// A thread enters or leaves the kernel or its guest, which it never does in an interrupt. Returns
+// its status, if it is known.
+[[gnu::always_inline]] inline Scheduler::Status* Scheduler::pass_kernel_boundary(Cpu& cpu) {
+  cpu.irq_depth = 0;
+  cpu.softirq = kNoNumber;
+  cpu.follows_irq = false;
+  if (cpu.current == kNoThreadId) return nullptr;
+  if (cpu.tid != action_.tid && action_.tid > 0) [[unlikely]] {
+    contradict(cpu);
+    notice(cpu);
+  }
+  return &status(cpu.current);
+}
+
+[[gnu::always_inline]] inline void Scheduler::enter_syscall(Cpu& cpu) {
+  if (Status* own = pass_kernel_boundary(cpu)) own->syscall = action_.number;
+}
+
+[[gnu::always_inline]] inline void Scheduler::exit_syscall(Cpu& cpu) {
+  if (Status* own = pass_kernel_boundary(cpu)) {
+    own->syscall = kNoNumber;
+    seen_.syscall_exits = true;
+  }
+}
+
+// Most events are system calls or mean nothing, and those cost no call.
+inline const KernelAction& Scheduler::add(const Event& event, const Rule& rule) {
+  const Stream& stream = event.stream();
+  const Meaning meaning = action_.meaning = rule.meaning;
+  action_.cpu = stream.cpu;
+  if (rule.cpu != nullptr) [[unlikely]] {
+    action_.cpu = decoder_.id(event, *rule.cpu);
+  }
+  begin_step(event.ts, cpu_for(action_.cpu, &stream));
+  Cpu& cpu = cpus_[cpu_];
+  if (meaning == Meaning::task_switch) {
+    switch_threads(event, rule, cpu);
+    return action_;
+  }
+  action_.tid = event.tid != kNoThread ? event.tid : cpu.tid;
+  action_.number = rule.number;
+  if (cpu.current == kNoThreadId && event.tid >= 0 && now_ >= cpu.gap_until) [[unlikely]] {
+    notice(cpu);
+  }
+  if (meaning == Meaning::syscall_entry) {
+    enter_syscall(cpu);
+  } else if (meaning == Meaning::syscall_exit) {
+    exit_syscall(cpu);
+  } else if (meaning != Meaning::none) {
+    add_other(event, rule, cpu);
+  }
+  return action_;
+}
 
 // Whether the part describes events that a scheduler can follow. It may still have none.
 bool has_switches(const Part& part);

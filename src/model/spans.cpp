@@ -105,7 +105,8 @@ SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
   --trace.open_count;
 }
 
-void SpanTracker::close_stack(TraceState& trace, Stack& stack, Extent extent, const Event& event) {
+[[gnu::noinline]] void SpanTracker::close_stack(TraceState& trace, Stack& stack, Extent extent,
+                                                const Event& event) {
   while (stack.top != kNoSlot) {
     close(trace, std::exchange(stack.top, slots_[stack.top].parent), extent, event);
   }
@@ -119,7 +120,7 @@ void SpanTracker::cut_stacks(TraceState& trace, const Event& event) {
   trace.used_stacks.clear();
 }
 
-void SpanTracker::cut_by_id(TraceState& trace, const Event& event) {
+[[gnu::noinline]] void SpanTracker::cut_by_id(TraceState& trace, const Event& event) {
   for (const auto& [identity, slot] : trace.by_id) close(trace, slot, Extent::cut, event);
   // clear() would sweep a large table at every loss.
   if (!trace.by_id.empty()) trace.by_id = OpenById();
@@ -247,7 +248,7 @@ inline void SpanTracker::end_scoped(const Event& event, const Rule& rule, bool w
   close(*rule.trace, std::exchange(stack.top, slots_[stack.top].parent), Extent::whole, event);
 }
 
-void SpanTracker::add(std::span<const Event> events, bool wanted) {
+[[gnu::flatten]] void SpanTracker::add(std::span<const Event> events, bool wanted) {
   for (const Event& event : events) {
     const Kind kind = event.type->kind;
     if (kind == Kind::instant || kind == Kind::counter) continue;

@@ -38,7 +38,7 @@ ThreadId ThreadTable::add_listed(const Part& part, std::int32_t tid) {
   return add(std::move(thread));
 }
 
-ThreadId ThreadTable::renew(ThreadId id) {
+[[gnu::noinline]] ThreadId ThreadTable::renew(ThreadId id) {
   ThreadInfo& old = threads_[id];
   old.has_ended = threads_.size() < kMostThreads;
   if (!old.has_ended) return id;
@@ -73,7 +73,7 @@ void ThreadTable::introduce(Known& known, const Stream& stream, const Thread& au
   if (on_change) on_change(known.id);
 }
 
-void ThreadTable::rename(ThreadId id, std::string_view comm) {
+[[gnu::noinline]] void ThreadTable::rename(ThreadId id, std::string_view comm) {
   if (comm.empty()) return;
   threads_[id].comm = comm;
   if (on_change) on_change(id);

@@ -171,7 +171,7 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
   append_value(out, value, notation_);
 }
 
-void FieldList::write(const Event& event, TextBuffer& out) {
+[[gnu::flatten]] void FieldList::write(const Event& event, TextBuffer& out) {
   const bool is_whole = event.size >= least_size_;
   const std::uint8_t* const data = event.data;
   char* at = out.reserve(room_);

@@ -111,7 +111,7 @@ inline char* JsonPrinter::put_times(char* at, const Event& event, const StreamSt
   return at + 1;
 }
 
-void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
+[[gnu::flatten]] void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
   constexpr std::size_t kTimesRoom = 4 * kNumberRoom + CalendarClock::kRoom;
   TextBuffer& out = printed.lines;
   const Thread* const* authors = chunk.authors.data();

@@ -63,7 +63,7 @@ void Reader::resume(std::vector<std::unique_ptr<Source>> sources) {
   merge_ = Merge(std::move(sources));
 }
 
-void Reader::name_authors(Chunk& chunk) {
+[[gnu::flatten]] void Reader::name_authors(Chunk& chunk) {
   chunk.authors.resize(chunk.events.size());
   const bool learns = authors_ == Authors::learned;
   std::size_t kept = 0;

@@ -66,10 +66,14 @@ inline TrackId Arranger::cpu_track(std::int32_t cpu) {
 }
 
 // A ThreadId depends on which events a reading skips, and so is no part of the key.
-inline TrackId Arranger::track_of(ThreadId thread) {
+[[gnu::always_inline]] inline TrackId Arranger::track_of(ThreadId thread) {
   if (thread < threads_.size() && threads_[thread] != kNowhere) [[likely]] {
     return threads_[thread];
   }
+  return find_track(thread);
+}
+
+[[gnu::noinline]] TrackId Arranger::find_track(ThreadId thread) {
   threads_.resize(model_.threads.all().size());
   const ThreadInfo& info = model_.threads[thread];
   const auto machine = static_cast<std::uint32_t>(timeline_.parts[info.part].machine);
@@ -102,7 +106,7 @@ inline void Arranger::mark(TrackId track) {
 }
 
 // A span's tag is its lane. Two traces may have one thread, and then its spans need not nest.
-void Arranger::begin(Span& span, const Event& event) {
+[[gnu::flatten]] void Arranger::begin(Span& span, const Event& event) {
   span.tag = kNowhere;
   if (table_ != nullptr) table_->name(span, event);
   if (span.extent != Span::Extent::open) return;
@@ -116,7 +120,7 @@ void Arranger::begin(Span& span, const Event& event) {
   }
 }
 
-void Arranger::end(const Span& span, const Event& event) {
+[[gnu::flatten]] void Arranger::end(const Span& span, const Event& event) {
   if (table_ != nullptr) table_->add(span, event);
   if (span.tag == kNowhere) return;
   step_.is_placed = span.extent == Span::Extent::whole;
@@ -140,7 +144,7 @@ void Arranger::set_counter(const Event& event) {
   step_.is_placed = true;
 }
 
-inline void Arranger::add_program_event(const Event& event) {
+[[gnu::always_inline]] inline void Arranger::add_program_event(const Event& event) {
   const Kind kind = event.type->kind;
   if (kind == Kind::instant && event.tid == kNoThread) return mark(cpu_track(event.stream().cpu));
   step_.thread = track_of(model_.threads.id_of(event.stream(), *step_.author));
@@ -149,7 +153,8 @@ inline void Arranger::add_program_event(const Event& event) {
     Track& track = growing_->tracks[step_.thread];
     track.own_events += kind != Kind::counter && !step_.rule->has_id;
     const std::uint64_t writer = writer_of(event.stream().trace->index, event.tid);
-    if (std::ranges::find(track.writers, writer) == track.writers.end()) {
+    const bool is_first = !track.writers.empty() && track.writers[0] == writer;
+    if (!is_first && std::ranges::find(track.writers, writer) == track.writers.end()) [[unlikely]] {
       track.writers.push_back(writer);
     }
   }

@@ -63,6 +63,7 @@ class Arranger final : SpanListener {
   StreamState& state_of(const Stream& stream);
   TrackId cpu_track(std::int32_t cpu);
   TrackId track_of(ThreadId thread);
+  TrackId find_track(ThreadId thread);
   void describe(TrackId track, ThreadId thread);
   TrackId shared_track(TrackKind kind);
   LaneId loss_lane(const Stream& stream);

@@ -20,7 +20,7 @@ Item item_of(LaneKind kind, const Bridge& bridge, Time known_until) {
   return item;
 }
 
-void Lanes::add_states() {
+[[gnu::noinline]] void Lanes::add_states() {
   while (states_.size() < layout_.lanes.size()) {
     states_.push_back({.kind = layout_.lanes[states_.size()].kind, .kept = !states_.empty()});
   }

@@ -29,7 +29,7 @@ NameId Layout::add(std::string_view name) {
   return place->second;
 }
 
-LaneId Layout::add(const Lane& lane) {
+[[gnu::noinline]] LaneId Layout::add(const Lane& lane) {
   std::vector<LaneId>& rows = tracks[lane.track].lanes[static_cast<std::size_t>(lane.kind)];
   rows.resize(std::max<std::size_t>(rows.size(), lane.row + 1));
   rows[lane.row] = lanes.size();

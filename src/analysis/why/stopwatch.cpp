@@ -61,7 +61,7 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
                            : Situation{share, Agent::thread, occupied.current};
 }
 
-void Stopwatch::consult_host(Situation& situation, CpuId cpu) {
+[[gnu::noinline]] void Stopwatch::consult_host(Situation& situation, CpuId cpu) {
   const std::int32_t tid = machine_.thread_of_vcpu(own_.cpus()[cpu].number);
   if (tid == kNoThread) return;
   const ThreadId thread = host_->holder_of(tid);
@@ -101,7 +101,7 @@ void Stopwatch::consult_host(Situation& situation, CpuId cpu) {
   return found;
 }
 
-void Stopwatch::hold_until(std::int64_t now) {
+[[gnu::noinline]] void Stopwatch::hold_until(std::int64_t now) {
   const std::int64_t since = std::exchange(since_, std::max(since_, now));
   const std::int64_t ns = ranges_.total_between(since, now);
   if (ns == 0) return;
@@ -117,7 +117,7 @@ void Stopwatch::hold_until(std::int64_t now) {
   }
 }
 
-void Stopwatch::end_stint(const Stint* stint) {
+[[gnu::noinline]] void Stopwatch::end_stint(const Stint* stint) {
   for (Held& held : held_) {
     if (stint != nullptr) held.situation = in_hindsight(held.situation, *stint);
     Tally& tally = tallies_[held.situation];
@@ -142,7 +142,7 @@ void Stopwatch::end_stint(const Stint* stint) {
   situation_ = situation();
 }
 
-void Stopwatch::update(std::int64_t now, std::span<const Stint> stints) {
+[[gnu::flatten]] void Stopwatch::update(std::int64_t now, std::span<const Stint> stints) {
   // Whoever was taken to be in the way has left at some unknown time, and others may have followed.
   if (watched_in_ != nullptr && watched_in_->cpus()[watched_].breaks != watched_breaks_) {
     situation_ = {situation_.share};

@@ -6,15 +6,6 @@
 
 namespace weft::perfetto {
 
-inline KernelWriter::Style& KernelWriter::style_of(const EventType& type) {
-  return styles_.get(&type, [&] {
-    const EventMeaning meaning = meaning_of(type);
-    return Style{
-        FtracePayload(type), CpuBundles::SwitchFields(type), meaning.meaning,
-        meaning.meaning == Meaning::vector_entry ? tracks_.name_of(meaning.name) : SliceName()};
-  });
-}
-
 inline KernelWriter::Cpu& KernelWriter::cpu_of(const Stream& stream) {
   return cpus_.get(stream.cpu, [&] {
     return Cpu{{sequence_, stream.cpu, plain_states_}, sequence_.file().first_ts()};
@@ -27,12 +18,24 @@ inline Scheduler& KernelWriter::scheduler_of(const Stream& stream) {
   });
 }
 
+// Not for losses, whose type all traces share.
+inline KernelWriter::Style& KernelWriter::style_of(const Event& event) {
+  return styles_.get(event.type, [this, &event] {
+    const EventType& type = *event.type;
+    Scheduler& scheduler = scheduler_of(event.stream());
+    const Scheduler::Rule& rule = scheduler.decoder().rule_of(type);
+    return Style{FtracePayload(type), CpuBundles::SwitchFields(type), scheduler, rule,
+                 rule.meaning == Meaning::vector_entry ? tracks_.name_of(rule.name) : SliceName()};
+  });
+}
+
 // Perfetto takes a wake-up's thread for the waker, so an interrupt's goes to the idle task.
-std::int32_t KernelWriter::waker_of(const Event& event, Scheduler& scheduler) {
+std::int32_t KernelWriter::waker_of(const Event& event, const Style& style) {
+  Scheduler& scheduler = style.scheduler;
   const std::span<const Stint> stints = scheduler.stints();
   const Actor waker = !stints.empty() && stints.back().end == Stint::End::wakeup
                           ? stints.back().waker
-                          : scheduler.waker_of(event, scheduler.decoder().rule_of(*event.type));
+                          : scheduler.waker_of(event, style.rule);
   return waker.kind == Actor::Kind::thread ? threads_[waker.id].tid : 0;
 }
 
@@ -57,7 +60,7 @@ void KernelWriter::end_slice(Track* track, std::int64_t ts) {
 
 void KernelWriter::write_slices(const Event& event, const KernelAction& action,
                                 const Thread& author, const Style& style, Cpu& cpu) {
-  const Meaning meaning = style.meaning;
+  const Meaning meaning = action.meaning;
   if (meaning == Meaning::vector_entry || meaning == Meaning::vector_exit)
     end_slice(cpu.vectors, event.ts);
   if (meaning == Meaning::guest_entry || meaning == Meaning::guest_exit ||
@@ -77,6 +80,7 @@ void KernelWriter::write_slices(const Event& event, const KernelAction& action,
 }
 
 void KernelWriter::lose(const Event& loss, Cpu& cpu) {
+  scheduler_of(loss.stream()).add(loss);
   const std::int64_t from = std::max(sequence_.file().first_ts(), start_of_gap(loss, cpu.last_ts));
   end_slice(cpu.vectors, from);
   end_slice(std::exchange(cpu.vcpu, nullptr), from);
@@ -89,14 +93,14 @@ void KernelWriter::skip(const Event& event) {
   const KernelAction& action = scheduler_of(event.stream()).add(event);
   cpu.last_ts = event.ts;
   if (action.meaning == Meaning::task_switch)
-    cpu.bundles.skip_switch(event, action, style_of(*event.type).switch_fields);
+    cpu.bundles.skip_switch(event, action, style_of(event).switch_fields);
 }
 
 void KernelWriter::add(const Event& event, const Thread& author) {
   Cpu& cpu = cpu_of(event.stream());
-  Scheduler& scheduler = scheduler_of(event.stream());
-  const KernelAction& action = scheduler.add(event);
   if (event.type->kind == Kind::lost) return lose(event, cpu);
+  Style& style = style_of(event);
+  const KernelAction& action = style.scheduler.add(event, style.rule);
   cpu.last_ts = event.ts;
   authors_.get(&author, [&] {
     if (author.tid > 0 && !tracks_.introduce(author, event.ts) && !author.comm.empty())
@@ -104,8 +108,7 @@ void KernelWriter::add(const Event& event, const Thread& author) {
     return true;
   });
   saw_switch_ |= action.meaning == Meaning::task_switch;
-  Style& style = style_of(*event.type);
-  const std::int32_t tid = action.is_wakeup() ? waker_of(event, scheduler) : action.tid;
+  const std::int32_t tid = action.is_wakeup() ? waker_of(event, style) : action.tid;
   cpu.bundles.add(event, action, tid, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
 }

@@ -31,7 +31,8 @@ class KernelWriter {
   struct Style {
     FtracePayload payload;
     CpuBundles::SwitchFields switch_fields;
-    Meaning meaning;
+    Scheduler& scheduler;
+    const Scheduler::Rule& rule;
     SliceName vector;
   };
   struct Cpu {
@@ -45,10 +46,10 @@ class KernelWriter {
     SliceName name;
   };
 
-  Style& style_of(const EventType& type);
+  Style& style_of(const Event& event);
   Cpu& cpu_of(const Stream& stream);
   Scheduler& scheduler_of(const Stream& stream);
-  std::int32_t waker_of(const Event& event, Scheduler& scheduler);
+  std::int32_t waker_of(const Event& event, const Style& style);
   void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,

@@ -18,7 +18,7 @@ namespace weft::perfetto {
 class Message {
  public:
   explicit Message(TextBuffer& out) : out_(out) {}
-  Message(Message& parent, std::uint32_t field) : out_(parent.out_) {
+  [[gnu::always_inline]] Message(Message& parent, std::uint32_t field) : out_(parent.out_) {
     out_.commit(put_key(field, Wire::length_delimited) + 1);
     begin_ = out_.size();
   }
