@@ -1,5 +1,6 @@
 """weft removes only what it wrote itself, and only when it has said that it would."""
 
+import base64
 import os
 import random
 import shutil
@@ -48,6 +49,16 @@ def test_the_summary_says_when_earlier_recordings_take_much_room():
         large.truncate(200 << 20)
     record("true")
     assert "2 earlier recordings take 200 MiB in trace.weft.old*" in record("true").stderr
+
+
+@pytest.mark.parametrize("options", [[], FLIGHT])
+def test_a_moved_recorder_cannot_write_into_a_new_recording(options):
+    with recorded_session(*options):
+        os.rename("trace.weft", "moved")
+        assert "another weft is recording" in record(EMIT, 1, 5, status=125).stderr
+        assert not Path("trace.weft").exists()
+    record(EMIT, 1, 5)
+    assert total() == 5
 
 
 def test_replace_deletes_the_recording_at_the_path_and_no_other():
@@ -197,3 +208,15 @@ def test_a_plain_trace_dat_and_its_saves_replace_nothing(vm):
         *("t.1.dat", "t.2.dat", "t.3.dat", "t.4.dat"),
         *("t.dat", "t.dat.old", "t.dat.old.1", "t.dat.old.2", "x.dat", "x.dat.old", "x.dat.old.1"),
     ]
+
+
+@pytest.mark.vm
+@not_sanitized
+def test_replace_spares_a_trace_dat_of_another_tool(vm):
+    write_dat("t.dat", [[note(1, 7)]])
+    data = base64.b64encode(Path("t.dat").read_bytes()).decode()
+    result = vm.sh(
+        f"""echo {data} | base64 -d | tee t.dat > copy
+        weft record --replace -e sched:sched_switch -o t.dat true || echo $?; cmp t.dat copy"""
+    )
+    assert result.stdout == "125\n" and "not recorded by weft" in result.stderr

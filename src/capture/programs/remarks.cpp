@@ -64,7 +64,8 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   if (options.attach_any && header.joins == 0)
     return "no program events: no program there reached a tracepoint";
   if (options.attaches() && header.joins == 0)
-    return "no program events: the attached processes reached no tracepoint";
+    return "no program events: the attached processes reached no tracepoint\nWorkers that they had "
+           "already started need attaching too: give their pids, or --attach all.";
   if (header.joins != 0) {
     return reached_any ? "no program events: -u and -x left out every tracepoint that ran"
                        : "no program events: the program has libweft, but reached no tracepoint";

@@ -13,6 +13,7 @@
 #include "base/shell.h"
 #include "base/units.h"
 #include "capture/segment/absences.h"
+#include "capture/session/machine.h"
 #include "capture/session/output_place.h"
 #include "recording/manifest.h"
 
@@ -156,6 +157,20 @@ void sweep_segments(const std::string& directory) {
       // It stays in memory for `recover`, and the next run tries again.
     }
   }
+}
+
+bool has_live_recorder(const std::string& directory) {
+  return std::ranges::any_of(segments_in(ring::kSharedDirectory), [&](const std::string& path) {
+    try {
+      const std::unique_ptr<SegmentFile> segment = SegmentFile::open(path);
+      // In another container, the same path is another place.
+      return segment->recording() == directory && segment->has_recorder() &&
+             (segment->header().recorder & FUTEX_OWNER_DIED) == 0 &&
+             segment->layout().pid_namespace == pid_namespace_of(0);
+    } catch (const Error&) {
+      return false;  // another user's
+    }
+  });
 }
 
 void discard_segment_of(const std::string& directory, const std::string& origin) {

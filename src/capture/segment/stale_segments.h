@@ -18,6 +18,9 @@ void retire_segment(const SegmentFile& segment);
 // Retires every segment in `directory` that is ours, and that has neither recorder nor programs.
 void sweep_segments(const std::string& directory);
 
+// Whether a live recorder began a recording at `directory`, wherever that has been moved since.
+bool has_live_recorder(const std::string& directory);
+
 // Frees the segment that the unfinished recording now at `directory` left when it was at `origin`.
 void discard_segment_of(const std::string& directory, const std::string& origin);
 

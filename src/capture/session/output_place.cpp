@@ -151,6 +151,8 @@ OutputPlace::OutputPlace(const std::string& path, bool replace)
   const bool plain_dat = is_dat_name(path_);
   directory_ = work_directory_of(path_);
   check_replaceable(path_, plain_dat);
+  // One whose recording was moved away would write into the new one.
+  if (has_live_recorder(directory_)) fail_in_use(path_);
   if (plain_dat && replace && path_exists(path_) && !is_wefts_dat(path_)) {
     fail(
         "{0} was not recorded by weft, so --replace does not delete it\nWithout that option, it "
