@@ -30,10 +30,10 @@ RELATIVE = BIN / "relative"
 NOBODY = 65534
 
 
-def as_user(uid):
+def as_user(uid, rights="+dac_read_search"):
     """It may read anything, so that it finds the build, but write nothing."""
-    right = "+dac_read_search"
-    return f"setpriv --reuid {uid} --regid {uid} --clear-groups --inh-caps {right} --ambient-caps {right}"
+    ids = f"--reuid {uid} --regid {uid} --clear-groups"
+    return f"setpriv {ids} --inh-caps {rights} --ambient-caps {rights}"
 
 
 def by_user(lines):
@@ -59,9 +59,10 @@ def gate_fixture():
     Path("go").touch()
 
 
+FROM_PYTHON = f"import subprocess; subprocess.run(['{EMIT}', '1', '5'], env={{}})"
 WITHOUT_ENVIRONMENT = {
     "env": f"env -i {EMIT} 1 5",
-    "python": f"{sys.executable} -c \"import subprocess as s; s.run(['{EMIT}', '1', '5'], env={{}})\"",
+    "python": f'{sys.executable} -c "{FROM_PYTHON}"',
     "grandchild": f"env -i sh -c 'sh -c \"{EMIT} 1 5; true\"; true'",
     "orphan": f"env -i setsid -f sh -c 'sleep 0.05; {EMIT} 1 5' | cat",
     "pid-namespace": pytest.param(f"unshare -pf --mount-proc env -i {EMIT} 1 5", marks=needs_root),
@@ -214,8 +215,7 @@ def test_another_user_triggers_a_save_and_is_recovered(gate):
 @not_sanitized
 def test_a_users_recorder_counts_a_child_of_another_user():
     Path().chmod(0o777)
-    rights = "+dac_read_search,+setuid"
-    user = f"setpriv --reuid 1007 --regid 1007 --clear-groups --inh-caps {rights} --ambient-caps {rights}"
+    user = as_user(1007, "+dac_read_search,+setuid")
     command = [*user.split(), WEFT, "record", "--strict", RELATIVE]
     errors = run(*command, "tick", 2, "quietly", NOBODY, "tick", 3, status=4).stderr
     assert "Run weft as root" in errors
@@ -274,10 +274,11 @@ def test_more_missing_processes_than_the_list_holds():
     assert "in all, 40 processes" in errors and absent() == [None] + 24 * ["emit"]
 
 
+LATER = f"until [ -e go ]; do sleep 0.01; done; {RELATIVE} tick 7"
 DAEMONS = {
     "traced": ([RELATIVE, "daemon", 0, "await", "go", "tick", 7], "relative"),
-    "not-yet": (["sh", "-c", f"(until [ -e go ]; do sleep 0.01; done; {RELATIVE} tick 7) >&- 2>&- &"], "sh"),
-}  # fmt: skip
+    "not-yet": (["sh", "-c", f"({LATER}) >&- 2>&- &"], "sh"),
+}
 
 
 @pytest.mark.parametrize("mode", ["record", "stream"])
