@@ -141,7 +141,7 @@ class Profiler::Engine final : SpanListener {
 
   bool passes(const Event& event) {
     return selection_.cpus.contains(event.stream().cpu) &&
-           sieve_.passes(event, needs_authors_ ? &directory_.author_of(event) : nullptr);
+           sieve_.passes(event, needs_authors_ ? &directory_.follow(event) : nullptr);
   }
 
   [[gnu::noinline]] void add_kernel_event(const Event& event, const Rule& rule) {
@@ -186,6 +186,7 @@ class Profiler::Engine final : SpanListener {
     if (kind == Kind::lost) [[unlikely]] {
       --ledger_.profile().events;
       count(event.loss());
+      if (needs_authors_) directory_.follow(event);
       return break_pairs(event);
     }
     const bool wanted = is_wanted(event);

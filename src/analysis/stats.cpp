@@ -152,9 +152,8 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
   const bool needs_authors = selection.needs_authors(timeline);
   for (Chunk chunk; reader.read(chunk);) {
     for (const Event& event : chunk.events) {
-      const bool wanted =
-          is_on(selection.cpus, event) &&
-          sieve.passes(event, needs_authors ? &directory.author_of(event) : nullptr);
+      const bool wanted = is_on(selection.cpus, event) &&
+                          sieve.passes(event, needs_authors ? &directory.follow(event) : nullptr);
       if (wanted) tally.add({&event, 1});
       if (wanted && needs_authors) directory.learn_from(event);
       spans.add({&event, 1}, wanted);

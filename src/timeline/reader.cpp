@@ -48,7 +48,8 @@ Reader::Reader(const Timeline& timeline, const Selection& selection, Authors aut
                Progress& progress)
     : selection_(selection),
       progress_(progress),
-      sifts_after_merge_(selection.needs_authors(timeline)),
+      sifts_after_merge_(selection.needs_authors(timeline) ||
+                         (authors != Authors::none && has_threads_only_in_switches(timeline))),
       authors_(authors == Authors::none && sifts_after_merge_ ? Authors::learned : authors),
       sieve_(timeline, selection),
       directory_(timeline) {
@@ -68,7 +69,7 @@ void Reader::resume(std::vector<std::unique_ptr<Source>> sources) {
   const bool learns = authors_ == Authors::learned;
   std::size_t kept = 0;
   for (const Event& event : chunk.events) {
-    const Thread* author = &directory_.author_of(event);
+    const Thread* author = &directory_.follow(event);
     if (sifts_after_merge_) {
       if (!sieve_.passes(event, author)) continue;
       chunk.events[kept] = event;

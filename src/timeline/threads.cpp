@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "timeline/gaps.h"
+
 namespace weft {
 namespace {
 
@@ -18,7 +20,21 @@ inline std::int32_t read_id(const Event& event, const Field* field, std::string&
   return value.type == Value::Type::null ? kNoThread : static_cast<std::int32_t>(value.bits);
 }
 
+bool is_switch_without_author(const EventType& type) {
+  return type.name == "sched_switch" && find_context(type, "tid") == nullptr &&
+         find_context(type, "vtid") == nullptr && type.find_field("prev_tid") != nullptr &&
+         type.find_field("prev_comm") != nullptr && type.find_field("next_tid") != nullptr &&
+         type.find_field("next_comm") != nullptr;
+}
+
 }  // namespace
+
+bool has_threads_only_in_switches(const Timeline& timeline) {
+  return std::ranges::any_of(timeline.parts, [](const Part& part) {
+    return std::ranges::any_of(
+        part.trace->types(), [](const EventType* type) { return is_switch_without_author(*type); });
+  });
+}
 
 ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline) {
   for (const Part& part : timeline.parts) {
@@ -73,6 +89,10 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
     if (find_context(type, "tid") != nullptr) rule.vtid = find_context(type, "vtid");
     rule.has_contexts = rule.pid != nullptr || rule.comm != nullptr || rule.vtid != nullptr;
     rule.window = window_of(rule);
+    if (is_switch_without_author(type)) {
+      rule.leaving = {type.find_field("prev_tid"), type.find_field("prev_comm")};
+      rule.entering = {type.find_field("next_tid"), type.find_field("next_comm")};
+    }
     return rule;
   }
   const auto mention = [&](std::string_view tid, std::string_view comm) {
@@ -155,6 +175,40 @@ void ThreadDirectory::move_to(std::int64_t ts, Entry& entry) {
   entry.thread = next[-1].thread;
   entry.from = next == entry.history.begin() + 1 ? INT64_MIN : next[-1].from;
   entry.last = next == entry.history.end() ? INT64_MAX : next->from - 1;
+}
+
+const Thread* ThreadDirectory::mentioned(const Event& event, const Mention& mention) {
+  const std::int32_t tid = read_id(event, mention.tid, scratch_);
+  const std::string_view comm =
+      tid == 0 ? "<idle>" : event.type->read(event, *mention.comm, scratch_).text;
+  const auto make = [&] { return intern({.tid = tid, .comm = std::string(comm)}); };
+  const Thread*& thread = mentioned_.get(key_of(*rule_for(event).part, tid), make);
+  if (thread->comm != comm) thread = make();
+  return thread;
+}
+
+[[gnu::noinline]] const Thread& ThreadDirectory::occupant_at(const Event& event,
+                                                             const Thread& otherwise) {
+  const Stream& stream = event.stream();
+  if (stream.domain != Domain::kernel || stream.cpu == kNoCpu) return otherwise;
+  Occupant& occupant =
+      occupants_.get(key_of(timeline_.part_of(stream), stream.cpu), [] { return Occupant(); });
+  if (event.type->kind == Kind::lost) {
+    occupant = {nullptr, std::max(occupant.gap_until, end_of_gap(event))};
+    return otherwise;
+  }
+  const Rule& rule = rule_for(event);
+  const Thread* author = occupant.thread;
+  if (rule.leaving.tid != nullptr) {
+    author = mentioned(event, rule.leaving);
+    occupant.thread = event.ts >= occupant.gap_until ? mentioned(event, rule.entering) : nullptr;
+  }
+  if (author == nullptr || !rule.has_contexts) return author != nullptr ? *author : otherwise;
+  // Contexts may give a process or a name without the thread.
+  Thread both = otherwise;
+  both.tid = author->tid;
+  if (both.comm.empty()) both.comm = author->comm;
+  return *intern(std::move(both));
 }
 
 void ThreadDirectory::learn(const Event& event, const Mention& mention) {

@@ -66,6 +66,13 @@ class ThreadDirectory {
     return *mark.author;
   }
 
+  // For one who shows it every event of a CPU in order, losses too. A kernel's event that does not
+  // say its thread, as LTTng's do not by default, then gets the one that the switches put there.
+  const Thread& follow(const Event& event) {
+    const Thread& author = author_of(event);
+    return event.tid == kNoThread ? occupant_at(event, author) : author;
+  }
+
   // Takes names from a scheduler event for threads that have none, as trace-cmd does when it prints
   // one.
   void learn_from(const Event& event) {
@@ -104,6 +111,12 @@ class ThreadDirectory {
     const Field* vtid = nullptr;
     Window window;
     std::vector<Mention> mentions;
+    Mention leaving{};  // these two of a switch that does not say its own thread
+    Mention entering{};
+  };
+  struct Occupant {
+    const Thread* thread = nullptr;
+    std::int64_t gap_until = INT64_MIN;
   };
   struct Change {
     std::int64_t from;
@@ -142,6 +155,8 @@ class ThreadDirectory {
   void read_contexts(const Event& event, const Rule& rule, Entry& entry);
   static void move_to(std::int64_t ts, Entry& entry);
   void learn(const Event& event, const Mention& mention);
+  const Thread& occupant_at(const Event& event, const Thread& otherwise);
+  const Thread* mentioned(const Event& event, const Mention& mention);
 
   using Identity = std::tuple<std::int32_t, std::int32_t, std::int32_t, std::int32_t, std::uint64_t,
                               std::string_view>;
@@ -149,9 +164,14 @@ class ThreadDirectory {
   const Timeline& timeline_;
   FlatMap<Rule> rules_;
   FlatMap<Entry> entries_;
+  FlatMap<const Thread*> mentioned_;  // as the last switch named each
+  FlatMap<Occupant> occupants_;       // by trace and CPU
   std::deque<Thread> threads_;
   std::map<Identity, const Thread*> by_identity_;
   std::string scratch_;
 };
+
+// Whether ThreadDirectory::follow() needs the switches, so that no filter may drop them before.
+bool has_threads_only_in_switches(const Timeline& timeline);
 
 }  // namespace weft

@@ -1,0 +1,38 @@
+"""Events of LTTng's kernel traces get their thread from the switches."""
+
+from scripted_lttng import switch, write_lttng
+from support import events, stats, weft
+
+POLL = "syscall_entry_poll"
+
+
+def two_cpus():
+    first = [(1, POLL), switch(2, 0, 0, 10), (4, POLL), switch(6, 10, 1, 0), (7, POLL)]
+    return write_lttng([first], [[switch(3, 0, 0, 20), (5, POLL)]])
+
+
+def authors(*arguments):
+    return [(line.get("comm"), line.get("tid")) for line in events(*arguments)]
+
+
+def test_each_event_is_of_the_thread_that_has_its_cpu():
+    trace = two_cpus()
+    idle, server = ("<idle>", 0), ("server", 10)
+    assert authors("-F", POLL, trace) == [(None, None), server, ("indexer", 20), idle]
+    assert authors("-F", "sched_switch", trace) == [idle, idle, server]
+    assert "server-10" in weft("report", "-F", POLL, trace).stdout
+    assert "server" not in weft("report", "--format", "babeltrace", "-F", POLL, trace).stdout
+
+
+def test_filters_see_that_thread():
+    trace = two_cpus()
+    assert authors("-F", f'{POLL}: COMM == "server"', trace) == [("server", 10)]
+    assert authors("-F", f"{POLL}: common_pid == 20", trace) == [("indexer", 20)]
+    assert stats("-F", f'{POLL}: COMM == "server"', trace)["events"] == 1
+
+
+def test_after_a_loss_it_is_unknown_until_the_next_switch():
+    before = [switch(1, 0, 0, 10), (2, POLL)]
+    trace = write_lttng([before, 3, [(3, POLL)], [(4, POLL), switch(5, 0, 0, 20), (6, POLL)]])
+    lines = [line for line in events("-F", POLL, trace) if line["kind"] != "lost"]
+    assert [line.get("tid") for line in lines] == [10, None, None, 20]
