@@ -226,7 +226,7 @@ class Dat:
                 out[table + 16 * cpu : table + 16 * cpu + 16] = self.pack("QQ", len(out), len(data))
                 out += data
 
-    def block(self, plain):
+    def compressed_block(self, plain):
         stored = compressed(self.compression, plain)
         return self.pack("II", len(stored), len(plain)) + stored
 
@@ -234,7 +234,7 @@ class Dat:
         if self.compression == "none":
             return data
         size = self.pages_in_chunk * self.page_size
-        blocks = [self.block(data[at : at + size]) for at in range(0, len(data), size)]
+        blocks = [self.compressed_block(data[at : at + size]) for at in range(0, len(data), size)]
         return self.pack("I", len(blocks)) + b"".join(blocks)
 
     def write_version7(self, out, options):
@@ -252,7 +252,7 @@ class Dat:
 
         for id, plain in enumerate(self.metadata(), 16):
             options.append((id, self.pack("Q", len(out))))
-            body = self.block(plain) if is_compressed else plain
+            body = self.compressed_block(plain) if is_compressed else plain
             out += self.pack("HHIQ", id, is_compressed, 0, len(body)) + body
         write_options(options + [(CPUCOUNT, self.pack("I", self.cpu_count))])
         for name, cpus in self.buffers.items():

@@ -33,7 +33,8 @@ def test_a_cut_inside_a_sub_buffer_keeps_its_whole_records(version):
     data = trace.bytes()
     lines, _ = read_damaged(data[: start_of_data(trace, data) + 2 * PAGE + 16 + 10 * 24 + 7])
     assert numbers(lines) == list(range(2 * IN_PAGE + 10))
-    assert losses(lines) == [("damaged", None)]
+    # Without its table, the file cannot show that the other CPU had no events.
+    assert losses(lines) == [("damaged", None)] * (1 if version == 6 else 2)
 
 
 @pytest.mark.parametrize("compression", ["none", "zstd", "zlib"])
@@ -86,7 +87,10 @@ def test_a_damaged_sub_buffer_costs_only_its_rest(offset, kept):
 def test_a_damaged_chunk_costs_only_itself(compression, offset):
     trace = numbered(1000, compression=compression, pages_in_chunk=1)
     data = trace.bytes()
-    at = data.index(trace.block(trace.pages(trace.buffers[""][0])[PAGE : 2 * PAGE])) + offset
+    at = (
+        data.index(trace.compressed_block(trace.pages(trace.buffers[""][0])[PAGE : 2 * PAGE]))
+        + offset
+    )
     data[at : at + 4] = b"\xff\xff\xff\x7f"
     lines, message = read_damaged(data)
     assert numbers(lines) == [*range(IN_PAGE), *range(2 * IN_PAGE, 1000)]
@@ -135,7 +139,7 @@ def test_a_loop_of_options():
 def test_a_section_past_the_limit_is_not_decompressed():
     trace = numbered(2, compression="zstd")
     data = trace.bytes()
-    at = data.index(trace.block(trace.metadata()[5])) + 4
+    at = data.index(trace.compressed_block(trace.metadata()[5])) + 4
     data[at : at + 4] = b"\xff" * 4
     lines, message = read_damaged(data)
     assert numbers(lines) == [0, 1] and "the limit is 128" in message

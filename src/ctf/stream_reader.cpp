@@ -12,6 +12,7 @@
 #include "ctf/event_reader.h"
 #include "ctf/loss_tracker.h"
 #include "ctf/seek.h"
+#include "event/final_loss.h"
 #include "event/suspect.h"
 
 namespace weft::ctf {
@@ -207,6 +208,8 @@ class StreamReader final : public Source {
                            "point was read.",
                            path(), what),
         next ? next->whole_begin_time() : std::nullopt);
+    const bool is_last = !next && next_file_ == stream_.files.size();
+    if (is_last && stream_.domain == Domain::kernel) mark_as_final(pending_.back().first);
     losses_.note_damage();
     resume_from_ = 0;
     offset_ = next ? next->offset : file_->bytes().size();

@@ -3,6 +3,7 @@
 #include <forward_list>
 
 #include "dat/chunk_reader.h"
+#include "event/final_loss.h"
 #include "kevent/call_tracker.h"
 
 namespace weft::dat {
@@ -213,7 +214,9 @@ class CpuSource final : public Source {
     is_finished_ = true;
     damage_is_pending_ |= stream_.ends_in_damage;
     const std::int64_t ts = last_ts_ != kNever ? last_ts_ : first_time_of_buffer();
+    const bool is_cut = damage_is_pending_;
     flush_damage(ts);
+    if (is_cut) mark_as_final(out_[-1]);
     if (stream_.refused != 0) add_loss(ts, ts, LossReason::full, stream_.refused);
   }
 

@@ -121,7 +121,8 @@ CpuStream& DatTrace::add_stream(const Buffer& buffer, const CpuExtent& extent) {
 
 void DatTrace::list_streams() {
   std::map<std::string, std::map<std::uint32_t, CpuStats>> with_losses;
-  for (const CpuStats& stats : read_cpu_stats(file_)) {
+  const std::vector<CpuStats> all_stats = read_cpu_stats(file_);
+  for (const CpuStats& stats : all_stats) {
     if ((stats.refused != 0 || !stats.off_gaps.empty()) && stats.cpu < cpu_count)
       with_losses[stats.instance][stats.cpu] = stats;
   }
@@ -141,6 +142,17 @@ void DatTrace::list_streams() {
   if (!file_.lacks_data) return;
   if (streams_.empty()) add_stream(missing_buffer_, {});
   streams_.back().ends_in_damage = true;
+  // CPUs are stored in order, so the cut has taken the later ones whole.
+  const Buffer& last = *streams_.back().buffer;
+  if (&last == &missing_buffer_) return;
+  std::vector<bool> was_idle(cpu_count);
+  for (const CpuStats& stats : all_stats) {
+    if (stats.instance == last.name && stats.cpu < cpu_count)
+      was_idle[stats.cpu] = stats.read_events == 0;
+  }
+  for (std::uint32_t cpu = streams_.back().extent.cpu + 1; cpu < cpu_count; ++cpu) {
+    if (!was_idle[cpu]) add_stream(last, {cpu}).ends_in_damage = true;
+  }
 }
 
 std::vector<std::unique_ptr<Source>> DatTrace::open_sources(const TimeOptions& time) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "event/event.h"
+#include "event/final_loss.h"
 #include "event/trace.h"
 
 // The stretch of time in which a loss may have hidden events.
@@ -19,7 +20,7 @@ inline std::int64_t end_of_gap(const Event& loss) {
   // A full ftrace buffer that does not overwrite has dropped all that came after its last event.
   const bool is_final =
       loss.stream().trace->traits.full_is_final && loss.loss().reason == LossReason::full;
-  return is_final ? INT64_MAX : std::max(loss.ts, loss.loss().until);
+  return is_final || is_final_damage(loss) ? INT64_MAX : std::max(loss.ts, loss.loss().until);
 }
 
 }  // namespace weft
