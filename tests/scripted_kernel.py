@@ -14,6 +14,8 @@ EVENTS = FIELDS | {
     "sched:sched_migrate_task": WAKE + [("int dest_cpu", 4)],
     "kvm:kvm_entry": [("unsigned int vcpu_id", 4)],
     "kvm:kvm_exit": [("unsigned int vcpu_id", 4)],
+    "block:block_rq_complete": [("dev_t dev", 4)],
+    "exceptions:page_fault_user": [],
 }
 
 

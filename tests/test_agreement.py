@@ -69,6 +69,8 @@ def direct_waker(answer):
     if not answer["causes"]:
         return None
     cause = answer["causes"][0]
+    if cause["kind"] in ("blocked", "faults"):
+        return INTERRUPT
     return cause.get("through", [cause])[0]["tid"]
 
 

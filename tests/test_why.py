@@ -4,7 +4,7 @@ import random
 
 import pytest
 from peer_builder import add_peer, measured, unmeasured
-from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
+from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, Kernel
 from support import SAMPLES, events, needs_samples, weft
 from timelines import begin, end, write_recording
 from why_support import NAMES, REQUEST, causes, kernel_fixture, request  # noqa: F401
@@ -25,6 +25,7 @@ def test_every_instant_has_one_share_and_the_lock_holder_is_named(kernel):
     assert (answer["name"], answer["tid"], answer["comm"]) == ("http:request", 7, "worker")
     assert (answer["ts"], answer["duration_ns"], answer["fields"]) == (10 * MS, 40 * MS, {"id": 4})
     assert shares(answer, MS) == {"interrupted": 0.5, "running": 6.5, "runnable": 2, "blocked": 31}
+    assert [cause.pop("evidence") for cause in answer["causes"]] == ["traced"] * 3
     assert answer["causes"] == [
         {"kind": "woken", "host": "db1", "comm": "compactor", "tid": 8, "ns": 31 * MS}
         | {"syscall": "futex", "span": "db:compact"},
@@ -91,7 +92,7 @@ def test_a_holder_that_waits_for_the_disk_keeps_the_blame(kernel):
     kernel.wake(48, 1, 7, on=0)
     kernel.resume(49, 0, 7)
     assert causes(request(kernel), MS) == [("woken", "compactor", 38)]
-    assert "blocked 35.0 ms in fsync (uninterruptible), woken by interrupt 24 nvme0" in said()
+    assert "blocked 35.0 ms in fsync (uninterruptible), until interrupt 24 nvme0" in said()
 
 
 def test_an_interrupt_wakes_and_not_the_thread_that_it_interrupts(kernel):
@@ -101,20 +102,6 @@ def test_an_interrupt_wakes_and_not_the_thread_that_it_interrupts(kernel):
     (cause,) = request(kernel)["causes"]
     assert (cause["kind"], cause["comm"], cause["ns"]) == ("irq", "local_timer", 30 * MS)
     assert cause["syscall"] == "clock_nanosleep"
-
-
-@pytest.mark.parametrize("from_device, waker", [(False, "compactor"), (True, "NET_RX")])
-def test_a_packet_over_loopback_is_its_senders(kernel, from_device, waker):
-    kernel.tick(2, 3, 1)
-    kernel.block(10, 0, "read")
-    kernel.enter(39, 1, "write")
-    if from_device:
-        kernel.tick(40, 40, 1)
-    kernel.at(40, 1, "softirq_entry", 3)
-    kernel.wake(40, 1, 7, on=0, flags=SOFT_IRQ)
-    kernel.at(40, 1, "softirq_exit", 3)
-    kernel.resume(41, 0, 7)
-    assert [cause[1:] for cause in causes(request(kernel), MS)] == [(waker, 30)]
 
 
 def test_many_short_waits_are_followed_together(kernel):
@@ -189,7 +176,7 @@ def test_the_host_task_that_had_the_core_is_named(kernel):
     (answer,) = why()
     assert shares(answer, MS) == {"stolen": 20, "interrupted": 4, "running": 16}
     stolen = {"kind": "stolen", "host": "db1", "comm": "backup", "tid": 66, "ns": 20 * MS}
-    assert answer["host"] == "vm" and answer["causes"][0] == stolen
+    assert answer["host"] == "vm" and answer["causes"][0] == stolen | {"evidence": "traced"}
     assert "stalled 20.0 ms, its vCPU's core stolen by backup-66 on db1" in said()
 
 

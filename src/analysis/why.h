@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/evidence.h"
 #include "model/span_events.h"
 
 // Where the time of one span, or of one thread in a range, went. Text from a trace is not escaped.
@@ -27,6 +28,8 @@ enum class Agent : std::uint8_t {
   thread,
   irq,
   softirq,
+  disk,        // an interrupt told that it had completed a request
+  throttle,    // a CPU quota or the real-time limit kept the thread off the run queue
   idle,        // its CPU had nothing else to do, and was slow to wake
   hypervisor,  // its vCPU had the host's core, but had left the guest
   host_wait,   // its vCPU's thread was blocked
@@ -70,10 +73,16 @@ struct Item {
   Who who;  // the agent
   std::string syscall;
   bool is_uninterruptible = false;
+  bool is_in_fault = false;
+  Evidence evidence = Evidence::traced;
   std::int64_t ns = 0;
   std::uint64_t count = 0;
   // What the agent did in this time. Small items are not followed.
   std::shared_ptr<const Breakdown> agents_breakdown;
+
+  bool has_doubtful_waker() const {
+    return agent == Agent::thread && evidence == Evidence::inferred && !is_in_fault;
+  }
 };
 
 // One thread's time, in the subject or while it held up another thread.
@@ -88,7 +97,7 @@ struct Breakdown {
 
 // The far end of a chain of items.
 struct Cause {
-  enum class Kind : std::uint8_t { preempted, woken, irq, stolen };
+  enum class Kind : std::uint8_t { preempted, woken, irq, stolen, throttled, faults, blocked };
 
   Kind kind = Kind::woken;
   Who who;
@@ -96,6 +105,8 @@ struct Cause {
   std::string syscall;       // that the subject blocked in
   std::string span;          // that `who` was mostly in
   std::vector<Who> through;  // the wakers in between, from the subject on
+  std::string device;        // that `who` waited for
+  Evidence evidence = Evidence::traced;
 };
 
 // The largest first.
@@ -125,8 +136,9 @@ struct Lacks {
   bool thread = false;  // there are scheduler events, but none that names the thread
   bool wakeups = false;
   bool syscalls = false;
-  bool host = false;   // the thread is in a guest whose host cannot be consulted
-  bool spans = false;  // program events were lost meanwhile
+  bool interrupts = false;  // so a waker may only have been interrupted by the true one
+  bool host = false;        // the thread is in a guest whose host cannot be consulted
+  bool spans = false;       // program events were lost meanwhile
 };
 
 struct Explanation {

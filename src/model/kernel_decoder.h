@@ -90,6 +90,17 @@ class KernelDecoder {
   const std::string& irq_name(std::uint32_t number) const { return names_[number]; }  // "24 nvme0"
   std::string syscall_name(std::uint32_t number) const;                               // "futex"
 
+  // Stands for an interrupt of which only its timer is known.
+  std::uint32_t timer_irq() { return add_name("timer"); }
+  bool is_tick(std::uint32_t irq) {
+    return irq < names_.size() &&
+           ticks_.get(irq, [this, irq] { return weft::is_tick(names_[irq]); });
+  }
+  CallHabits habits_of(std::uint32_t call) {
+    if (call == kNoNumber) return {};
+    return habits_.get(call, [this, call] { return weft::habits_of(syscall_name(call)); });
+  }
+
   Saved<std::string> save() { return saver_.save(names_); }
 
  private:
@@ -106,6 +117,8 @@ class KernelDecoder {
   FlatMap<Rule> rules_;
   FlatMap<LeavingState> states_;
   FlatMap<std::uint32_t> irqs_;
+  FlatMap<bool> ticks_;
+  FlatMap<CallHabits> habits_;
   std::vector<std::string> names_;
   Saver<std::string> saver_;
   std::string scratch_;

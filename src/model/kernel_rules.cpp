@@ -2,7 +2,9 @@
 
 #include <seccomp.h>
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <memory>
 
@@ -90,6 +92,9 @@ EventMeaning interrupt_meaning(const EventType& type, std::string_view system,
     if (take_suffix(name, "_entry")) return {Meaning::vector_entry, std::string(name)};
     if (take_suffix(name, "_exit")) return {Meaning::vector_exit, std::string(name)};
   }
+  // LTTng puts "timer_" before the names that do not begin so.
+  if (name.ends_with("timer_expire_entry")) return {Meaning::timer_entry};
+  if (name.ends_with("timer_expire_exit")) return {Meaning::timer_exit};
   take_prefix(name, "irq_");
   if (name == "softirq_raise") return keyed(Meaning::softirq_raise, type.find_field("vec"));
   if (name == "softirq_entry") return keyed(Meaning::softirq_entry, type.find_field("vec"));
@@ -129,7 +134,10 @@ EventMeaning meaning_of(const EventType& type) {
   if (name == "kernel_stack") return keyed(Meaning::stack, type.find_field("caller"));
   if (name == "kvm_entry" || name == "kvm_x86_entry") return {Meaning::guest_entry};
   if (name == "kvm_exit" || name == "kvm_x86_exit") return {Meaning::guest_exit};
-  const EventMeaning call = syscall_meaning(type, system, name);
+  if (name == "block_rq_complete") return keyed(Meaning::io_done, type.find_field("dev"));
+  if (name.ends_with("page_fault_user")) return {Meaning::page_fault};
+  EventMeaning call = syscall_meaning(type, system, name);
+  call.result = type.find_field("ret");
   return call.meaning != Meaning::none ? call : interrupt_meaning(type, system, name);
 }
 
@@ -152,6 +160,31 @@ LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel) {
     return {TaskState::blocked, 'P'};
   }
   return {TaskState::runnable, 'R'};
+}
+
+bool CallHabits::has_timed_out(std::int64_t result) const {
+  // EAGAIN after a sleep is how sockets and sigtimedwait time out.
+  return result == -ETIMEDOUT || result == -EAGAIN || (result == 0 && times_out_with_zero);
+}
+
+CallHabits habits_of(std::string_view call) {
+  const auto begins_with_any = [call](std::initializer_list<std::string_view> beginnings) {
+    return std::ranges::any_of(beginnings,
+                               [call](std::string_view one) { return call.starts_with(one); });
+  };
+  return {begins_with_any({"send", "write", "pwritev2", "splice", "connect", "shutdown", "close",
+                           "socketcall", "io_uring_enter"}),
+          begins_with_any({"poll", "ppoll", "select", "pselect", "epoll_wait", "epoll_pwait",
+                           "nanosleep", "clock_nanosleep"})};
+}
+
+bool is_tick(std::string_view irq) {
+  return irq.ends_with("timer") || irq == "reschedule";
+}
+
+std::string device_name(std::uint32_t device) {
+  constexpr unsigned kMinorBits = 20;
+  return std::to_string(device >> kMinorBits) + "," + std::to_string(device % (1U << kMinorBits));
 }
 
 std::string syscall_name(std::uint32_t number, const KernelFacts& kernel) {

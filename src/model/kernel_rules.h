@@ -27,6 +27,10 @@ enum class Meaning : std::uint8_t {
   softirq_raise,
   softirq_entry,
   softirq_exit,
+  timer_entry,  // a timer's function runs, in an interrupt that may have no events of its own
+  timer_exit,
+  io_done,     // a block device has completed a request
+  page_fault,  // in user mode
   call_entry,
   call_exit,
   stack,
@@ -40,14 +44,15 @@ enum class Meaning : std::uint8_t {
 struct EventMeaning {
   Meaning meaning = Meaning::none;
   std::string name;  // of a system call or a vector
-  // The number of a call, an irq or a softirq; a function; a stack; the task that wakes or
-  // leaves.
+  // The number of a call, an irq or a softirq; a function; a stack; a device; the task that wakes
+  // or leaves.
   const Field* key = nullptr;
   const Field* text = nullptr;   // that irq's or task's name
   const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
   const Field* next = nullptr;   // the task that runs; or the process of a member
   const Field* next_comm = nullptr;
   const Field* target_cpu = nullptr;  // of a wake-up or a migration
+  const Field* result = nullptr;      // of a system call, if its exit says
 };
 
 EventMeaning meaning_of(const EventType& type);
@@ -63,6 +68,22 @@ struct LeavingState {
 };
 
 LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
+
+// What a system call's name says of the wake-ups around it.
+struct CallHabits {
+  bool sends = false;  // it may deliver a packet over loopback
+  bool times_out_with_zero = false;
+
+  // Of a call that has slept.
+  bool has_timed_out(std::int64_t result) const;
+};
+
+CallHabits habits_of(std::string_view call);
+
+// Whether a hard interrupt only keeps time or reschedules, and so brings no packet.
+bool is_tick(std::string_view irq);
+
+std::string device_name(std::uint32_t device);  // "254,0", as the kernel's events print it
 
 // These give the number where they know no name.
 std::string syscall_name(std::uint32_t number, const KernelFacts& kernel);

@@ -28,6 +28,16 @@ inline ThreadState in_hindsight(const Scheduler::Status& status, ThreadState imp
   return agrees ? believed : missing;
 }
 
+// Empty for a live trace, which cannot tell.
+std::set<std::int32_t> cpus_with_events(const Part& part) {
+  std::set<std::int32_t> cpus;
+  for (std::unique_ptr<Source>& owned : part.trace->open_sources(part.time)) {
+    const std::unique_ptr<Source> source = std::move(owned);
+    if (Batch batch; source->read(batch, 1)) cpus.insert(batch.events[0].stream().cpu);
+  }
+  return cpus;
+}
+
 }  // namespace
 
 bool has_switches(const Part& part) {
@@ -47,6 +57,15 @@ Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads,
       statuses_(from.statuses.rows()),
       status_count_(statuses_.size()) {
   low_cpu_ids_.fill(kNoCpuId);
+  // An ftrace file describes events that it never had, but there all wake-ups have flags.
+  bool has_timers = false;
+  bool has_irqs = false;
+  for (const EventType* type : part.trace->types()) {
+    const std::string_view name = type->name;
+    has_timers |= name.ends_with("hrtimer_expire_entry") || name.ends_with("local_timer_entry");
+    has_irqs |= name.ends_with("irq_handler_entry");
+  }
+  hides_interrupts_ = !has_timers || !has_irqs;
   for (CpuId id = 0; id < cpus_.size(); ++id) {
     cpu_ids_.get(key_of(cpus_[id].number, cpus_[id].stream), [id] { return id; });
   }
@@ -90,6 +109,28 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   return threads_[holder].has_ended ? threads_.renew(holder) : holder;
 }
 
+bool Scheduler::is_throttled(const Status& status) const {
+  if (!has_waited_long(status)) return false;
+  // Where migrations are not recorded, the thread may have gone on to wait elsewhere.
+  return status.was_passed_over || (seen_.migrations && status.cpu != kNoCpuId &&
+                                    cpus_[status.cpu].last_idled >= status.queued_at);
+}
+
+bool Scheduler::awaits_absent_cpu(const Status& status) {
+  if (!has_waited_long(status) || status.cpu == kNoCpuId) return false;
+  const Cpu& cpu = cpus_[status.cpu];
+  if (cpu.tid != kNoThread) return false;
+  // Reading may have begun after the CPU's last event.
+  if (!recorded_cpus_) recorded_cpus_ = cpus_with_events(part_);
+  return !recorded_cpus_->empty() && !recorded_cpus_->contains(kNoCpu) &&
+         !recorded_cpus_->contains(cpu.number);
+}
+
+[[gnu::noinline]] void Scheduler::judge_wait(const Status& status, Stint& stint) {
+  if (awaits_absent_cpu(status)) stint.state = missing;
+  stint.is_throttled = stint.state == runnable && is_throttled(status);
+}
+
 [[gnu::always_inline]] inline Scheduler::Status& Scheduler::change(ThreadId thread,
                                                                    ThreadState implied,
                                                                    ThreadState next,
@@ -108,7 +149,13 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   stint.next = next;
   stint.end = end;
   stint.evidence = own.evidence;
-  if (own.state == lost) own.syscall = kNoNumber;
+  if (has_waited_long(own)) [[unlikely]] {
+    judge_wait(own, stint);
+  }
+  if (own.state == lost) [[unlikely]] {
+    own.syscall = kNoNumber;
+    own.mode = Mode::unknown;
+  }
   own.since = now_;
   own.state = next;
   own.evidence = Evidence::traced;
@@ -128,7 +175,8 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
     cpu = {.number = cpu.number,
            .stream = cpu.stream,
            .breaks = cpu.breaks,
-           .gap_until = std::max(cpu.gap_until, until)};
+           .gap_until = std::max(cpu.gap_until, until),
+           .last_idled = cpu.last_idled};
   }
   if (!std::exchange(seen_.losses, true)) {
     for (ThreadId id = 0; id < statuses_.size(); ++id) {
@@ -180,6 +228,8 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   Status& own = change(thread, is_elsewhere ? missing : running, next);
   own.cpu = cpu_;
   own.letter = leaving.letter;
+  own.queued_at = now_;
+  own.was_passed_over = false;
   if (next == ended) threads_.end(thread);
 }
 
@@ -195,7 +245,8 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   cpu.tid = tid;
   cpu.irq_depth = 0;
   cpu.softirq = kNoNumber;
-  cpu.follows_irq = false;
+  cpu.marks = {};
+  if (tid == 0) cpu.last_idled = now_;
   return thread;
 }
 
@@ -206,6 +257,10 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   if (cpu.tid == action_.target && cpu.previous == action_.tid && cpu.switched_in != stream) return;
   seen_.switches = true;
   leave(cpu, action_.tid, action_.leaving, action_.comm);
+  if (action_.target == 0 && action_.tid > 0 && action_.leaving.state == TaskState::runnable)
+      [[unlikely]] {
+    status(holder_of(action_.tid)).was_passed_over = true;
+  }
   const ThreadId next = enter(cpu, action_.target);
   if (!threads_[next].is_scheduled && action_.target > 0) [[unlikely]] {
     threads_.name(next, decoder_.target_comm(event, rule));
@@ -252,6 +307,9 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
   constexpr Actor kReceiving{Actor::Kind::softirq, 3};  // NET_RX
   const Cpu& cpu = cpus_[cpu_];
   Actor interrupt = cpu.interrupt();
+  if (cpu.marks.timers != 0 && interrupt.kind == Actor::Kind::none) {
+    interrupt = {Actor::Kind::irq, decoder_.timer_irq()};
+  }
   if (rule.flags != nullptr) {
     const std::uint64_t flags = decoder_.number(event, *rule.flags);
     const Actor::Kind kind = (flags & Selection::kHardIrqFlag) != 0   ? Actor::Kind::irq
@@ -259,8 +317,12 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
                                                                       : Actor::Kind::none;
     if (kind != interrupt.kind) interrupt = {kind, kNoNumber};
   }
-  // A thread that sends over loopback delivers the packet itself, in a softirq.
-  const bool is_sender = interrupt == kReceiving && seen_.irq_exits && !cpu.follows_irq;
+  // A thread that sends over loopback delivers the packet itself, in a softirq. After a tick, that
+  // softirq may also be work that was put off, unless the thread is sending.
+  const bool is_sender =
+      interrupt == kReceiving && seen_.irq_exits && !cpu.marks.follows_device &&
+      cpu.marks.timers == 0 &&
+      (!cpu.marks.follows_tick || decoder_.habits_of(status(thread()).syscall).sends);
   if (action_.tid > 0 && (interrupt.kind == Actor::Kind::none || is_sender)) {
     return {Actor::Kind::thread, thread()};
   }
@@ -302,14 +364,46 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
     status(thread).early_waker = waker;
     return;
   }
-  if (before.state != runnable) {
+  if (before.state != runnable || awaits_absent_cpu(before)) {
     const bool was_early =
         !is_waking && before.state == blocked && before.early_waker.kind != Actor::Kind::none;
-    const Actor waker = was_early ? before.early_waker : waker_of(event, rule);
-    change(thread, is_birth ? unseen : blocked, runnable, Stint::End::wakeup);
+    Actor waker = was_early ? before.early_waker : waker_of(event, rule);
+    Status& own = change(thread, is_birth ? unseen : blocked, runnable, Stint::End::wakeup);
+    const bool is_threads = waker.kind == Actor::Kind::thread;
+    // The interrupt that completes a request may wake others too, but not from a deep sleep.
+    if (const Cpu& cpu = cpus_[cpu_]; cpu.marks.has_ended_io && own.letter == 'D' && !is_threads) {
+      waker = {Actor::Kind::disk, cpu.disk};
+    }
     stints_.back().waker = waker;
+    own.doubt = is_threads && rule.flags == nullptr && hides_interrupts_ ? Doubt::awaits_result
+                                                                         : Doubt::none;
   }
-  if (action_.target_cpu >= 0) statuses_[thread].cpu = cpu_for(action_.target_cpu, nullptr);
+  Status& own = statuses_[thread];
+  own.was_passed_over = false;
+  own.queued_at = is_waking ? INT64_MAX : now_;
+  if (action_.target_cpu >= 0) own.cpu = cpu_for(action_.target_cpu, nullptr);
+}
+
+[[gnu::noinline]] void Scheduler::settle_doubt(const Event& event, const Rule& rule,
+                                               Status& status) {
+  const bool has_timed_out =
+      rule.result != nullptr &&
+      decoder_.habits_of(action_.number != kNoNumber ? action_.number : status.syscall)
+          .has_timed_out(static_cast<std::int64_t>(decoder_.number(event, *rule.result)));
+  status.doubt = has_timed_out ? Doubt::timed_out : Doubt::stays;
+}
+
+[[gnu::noinline]] void Scheduler::migrate(const Event& event, const Rule& rule) {
+  decoder_.decode_move(event, rule, action_);
+  if (action_.target_cpu < 0) return;
+  seen_.migrations = true;
+  const ThreadId thread = holder_of(action_.target);
+  Status& moved = status(thread);
+  if (moved.state == running) return;
+  if (awaits_absent_cpu(moved)) change(thread, missing, runnable);
+  moved.was_passed_over = is_throttled(moved);
+  moved.queued_at = std::max(moved.queued_at, now_);
+  moved.cpu = cpu_for(action_.target_cpu, nullptr);
 }
 
 void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
@@ -321,12 +415,7 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
     case Meaning::wakeup_new:
       return wake(event, rule);
     case Meaning::migration:
-      decoder_.decode_move(event, rule, action_);
-      if (action_.target_cpu < 0) return;
-      if (Status& moved = status(holder_of(action_.target)); moved.state != running) {
-        moved.cpu = cpu_for(action_.target_cpu, nullptr);
-      }
-      return;
+      return migrate(event, rule);
     case Meaning::membership:
       action_.target = decoder_.id(event, *rule.key);
       if (action_.target <= 0) return;
@@ -334,10 +423,28 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
                                      decoder_.id(event, *rule.next));
     case Meaning::raw_syscall_entry:
       decoder_.decode_raw_syscall(event, rule, action_);
+      seen_.raw_syscalls = true;
       return enter_syscall(cpu);
     case Meaning::raw_syscall_exit:
       decoder_.decode_raw_syscall(event, rule, action_);
-      return exit_syscall(cpu);
+      if (Status* own = exit_syscall(event, rule, cpu); own != nullptr && seen_.raw_syscalls) {
+        own->mode = Mode::user;
+      }
+      return;
+    case Meaning::page_fault:
+      if (cpu.current != kNoThreadId && seen_.raw_syscalls)
+        status(cpu.current).mode = Mode::has_faulted;
+      return;
+    case Meaning::io_done:
+      cpu.marks.has_ended_io = is_followed();
+      cpu.disk = decoder_.id(event, *rule.key);
+      return;
+    case Meaning::timer_entry:
+      cpu.marks.timers += is_followed() && cpu.marks.timers != UINT8_MAX;
+      return;
+    case Meaning::timer_exit:
+      cpu.marks.timers -= cpu.marks.timers != 0;
+      return;
     case Meaning::guest_entry:
     case Meaning::guest_exit:
       if (Status* own = pass_kernel_boundary(cpu)) {
@@ -351,13 +458,18 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
       // On arm64, an IPI comes inside a handler's events.
       cpu.irq_depth += is_followed();
       cpu.irq = action_.number;
+      cpu.marks.has_ended_io &= cpu.softirq != kNoNumber;
       return;
     case Meaning::irq_exit:
     case Meaning::vector_exit:
       action_.key = rule.key != nullptr ? static_cast<std::uint32_t>(decoder_.id(event, *rule.key))
                                         : rule.number;
       cpu.irq_depth -= cpu.irq_depth != 0;
-      cpu.follows_irq = cpu.follows_irq || cpu.softirq == kNoNumber;
+      if (cpu.softirq == kNoNumber) {
+        const bool was_tick = decoder_.is_tick(rule.key != nullptr ? cpu.irq : rule.number);
+        (was_tick ? cpu.marks.follows_tick : cpu.marks.follows_device) = true;
+        cpu.marks.has_ended_io = false;
+      }
       seen_.irq_exits = true;
       return;
     case Meaning::softirq_raise:
@@ -365,6 +477,8 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
     case Meaning::softirq_exit:
       action_.key = action_.number = decoder_.id(event, *rule.key);
       if (rule.meaning == Meaning::softirq_raise) return;
+      cpu.marks.timers = 0;
+      cpu.marks.has_ended_io = false;
       cpu.irq_depth = 0;
       cpu.softirq =
           rule.meaning == Meaning::softirq_entry && is_followed() ? action_.number : kNoNumber;

@@ -2,9 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
+#include "model/evidence.h"
 #include "model/kernel_decoder.h"
 #include "model/thread_table.h"
 
@@ -26,15 +29,12 @@ inline bool is_known(ThreadState state) {
   return state >= ThreadState::running && state != ThreadState::ended;
 }
 
-// A traced state lasted exactly from one event to the next. A sampled one was seen at its start.
-enum class Evidence : std::uint8_t { traced, sampled };
-
 // What woke a thread, or what a CPU is busy with.
 struct Actor {
-  enum class Kind : std::uint8_t { none, thread, irq, softirq };
+  enum class Kind : std::uint8_t { none, thread, irq, softirq, disk };
 
   Kind kind = Kind::none;
-  std::uint32_t id = 0;  // a ThreadId, or a KernelAction::number, which may be kNoNumber
+  std::uint32_t id = 0;  // a ThreadId, a device, or a KernelAction::number, which may be kNoNumber
 
   bool operator==(const Actor&) const = default;
 };
@@ -58,6 +58,7 @@ struct Stint {
   ThreadState next;
   End end;
   Evidence evidence;
+  bool is_throttled = false;  // see Scheduler::is_throttled()
 };
 
 // The state of one kernel's CPUs and threads, as far as its events prove it.
@@ -80,7 +81,17 @@ class Scheduler {
     std::uint32_t irq_depth = 0;
     std::uint32_t irq = 0;
     std::uint32_t softirq = kNoNumber;
-    bool follows_irq = false;  // since a hard interrupt, only soft ones have run
+    // All ends when a thread is seen to run.
+    struct Marks {
+      std::uint8_t timers = 0;      // whose functions are running
+      bool follows_device = false;  // since its hard interrupt, only soft ones have run
+      bool follows_tick = false;    // likewise
+      bool has_ended_io = false;    // of `disk`, in this interrupt
+
+      bool operator==(const Marks&) const = default;
+    } marks;
+    std::uint32_t disk = 0;
+    std::int64_t last_idled = INT64_MIN;  // when it last switched to the idle task
 
     Actor interrupt() const {
       if (irq_depth != 0) return {Actor::Kind::irq, irq};
@@ -89,9 +100,17 @@ class Scheduler {
     bool operator==(const Cpu&) const = default;
   };
 
+  // Where a trace hides interrupts, a thread that seems to wake another may only have been
+  // interrupted. The sleeper's system call then tells by its result whether a timer woke it.
+  enum class Doubt : std::uint8_t { none, awaits_result, stays, timed_out };
+  // What a thread that is in no system call does. It is known only where all calls are traced.
+  enum class Mode : std::uint8_t { unknown, user, has_faulted };
+
   // What the scheduler believes of a thread now.
   struct Status {
     std::int64_t since = INT64_MIN;
+    std::int64_t queued_at =
+        INT64_MAX;         // since when it is known to belong on the run queue of `cpu`
     CpuId cpu = kNoCpuId;  // that it runs on or waits for
     std::uint32_t syscall = kNoNumber;
     Actor early_waker;  // who began to wake it while it was on its way to sleep
@@ -100,7 +119,10 @@ class Scheduler {
     char letter = 0;      // that it last left a CPU with, as in ps
     bool is_new = false;  // it has not run yet
     bool has_left_guest = false;
-    bool is_listed = false;  // in `placed_`
+    bool is_listed = false;        // in `placed_`
+    bool was_passed_over = false;  // in this wait for a CPU, the idle task was preferred
+    Doubt doubt = Doubt::none;     // about its last waker
+    Mode mode = Mode::unknown;
 
     bool operator==(const Status&) const = default;
   };
@@ -110,6 +132,8 @@ class Scheduler {
     bool switches = false;
     bool wakeups = false;
     bool syscall_exits = false;
+    bool raw_syscalls = false;
+    bool migrations = false;
     bool irq_exits = false;
     bool softirq_exits = false;
     bool losses = false;
@@ -155,6 +179,12 @@ class Scheduler {
   // Who is behind the last event, which must be a wake-up.
   Actor waker_of(const Event& event, const Rule& rule);
 
+  // Whether a runnable thread has been kept off the run queue, by a CPU quota or the real-time
+  // limit. No event says so, but only then does a CPU turn idle while a thread waits for it.
+  bool is_throttled(const Status& status) const;
+  // Whether it seems to wait for a CPU of which the trace has nothing, and where it may be running.
+  bool awaits_absent_cpu(const Status& status);
+
   ThreadId holder_of(std::int32_t tid) { return threads_.holder_of(part_, tid); }
   const Status& status_of(ThreadId thread) { return status(thread); }
   const std::vector<Cpu>& cpus() const { return cpus_; }
@@ -164,6 +194,13 @@ class Scheduler {
 
  private:
   static constexpr std::uint32_t kLowCpus = 256;
+  // A wake-up that races with a switch is over sooner.
+  static constexpr std::uint64_t kLongestRace = 1'000'000;
+
+  bool has_waited_long(const Status& status) const {
+    const auto waited = static_cast<std::uint64_t>(now_) - static_cast<std::uint64_t>(status.since);
+    return status.state == ThreadState::runnable && waited >= kLongestRace;
+  }
 
   Status& status(ThreadId thread) {
     if (thread >= status_count_) [[unlikely]] {
@@ -190,6 +227,7 @@ class Scheduler {
 
   Status& change(ThreadId thread, ThreadState implied, ThreadState next,
                  Stint::End end = Stint::End::event);
+  void judge_wait(const Status& status, Stint& stint);
   void lose(const Event& event);
   void notice(Cpu& cpu);
   void contradict(Cpu& cpu);
@@ -201,11 +239,15 @@ class Scheduler {
   void add_other(const Event& event, const Rule& rule, Cpu& cpu);
   Status* pass_kernel_boundary(Cpu& cpu);
   void enter_syscall(Cpu& cpu);
-  void exit_syscall(Cpu& cpu);
+  Status* exit_syscall(const Event& event, const Rule& rule, Cpu& cpu);
+  void settle_doubt(const Event& event, const Rule& rule, Status& status);
+  void migrate(const Event& event, const Rule& rule);
 
   const Part& part_;
   ThreadTable& threads_;
   KernelDecoder decoder_;
+  bool hides_interrupts_ = true;                         // from wake-ups that have no flags
+  std::optional<std::set<std::int32_t>> recorded_cpus_;  // looked up when first needed
   Seen seen_;
   std::vector<Cpu> cpus_;
   FlatMap<CpuId> cpu_ids_;
@@ -227,7 +269,7 @@ class Scheduler {
 [[gnu::always_inline]] inline Scheduler::Status* Scheduler::pass_kernel_boundary(Cpu& cpu) {
   cpu.irq_depth = 0;
   cpu.softirq = kNoNumber;
-  cpu.follows_irq = false;
+  cpu.marks = {};
   if (cpu.current == kNoThreadId) return nullptr;
   if (cpu.tid != action_.tid && action_.tid > 0) [[unlikely]] {
     contradict(cpu);
@@ -240,11 +282,17 @@ class Scheduler {
   if (Status* own = pass_kernel_boundary(cpu)) own->syscall = action_.number;
 }
 
-[[gnu::always_inline]] inline void Scheduler::exit_syscall(Cpu& cpu) {
-  if (Status* own = pass_kernel_boundary(cpu)) {
-    own->syscall = kNoNumber;
-    seen_.syscall_exits = true;
+[[gnu::always_inline]] inline Scheduler::Status* Scheduler::exit_syscall(const Event& event,
+                                                                         const Rule& rule,
+                                                                         Cpu& cpu) {
+  Status* own = pass_kernel_boundary(cpu);
+  if (own == nullptr) return nullptr;
+  if (own->doubt == Doubt::awaits_result) [[unlikely]] {
+    settle_doubt(event, rule, *own);
   }
+  own->syscall = kNoNumber;
+  seen_.syscall_exits = true;
+  return own;
 }
 
 // Most events are system calls or mean nothing, and those cost no call.
@@ -269,7 +317,7 @@ inline const KernelAction& Scheduler::add(const Event& event, const Rule& rule) 
   if (meaning == Meaning::syscall_entry) {
     enter_syscall(cpu);
   } else if (meaning == Meaning::syscall_exit) {
-    exit_syscall(cpu);
+    exit_syscall(event, rule, cpu);
   } else if (meaning != Meaning::none) {
     add_other(event, rule, cpu);
   }

@@ -29,6 +29,9 @@ std::size_t write_spans(JsonWriter& out, const SpanTree& spans, std::size_t next
 void write_cause(JsonWriter& out, const Cause& cause) {
   out.open('{').member("kind", why::name_of(cause.kind));
   write_who(out, cause.who).member("ns", cause.ns);
+  out.member("evidence", why::name_of(cause.evidence));
+  if (cause.kind == Cause::Kind::faults) out.member("major", true);
+  if (!cause.device.empty()) out.member("device", cause.device);
   if (!cause.syscall.empty()) out.member("syscall", cause.syscall);
   if (!cause.span.empty()) out.member("span", cause.span);
   if (!cause.through.empty()) {

@@ -37,6 +37,9 @@ std::string notes(std::span<const Explanation> explanations) {
   note(&Lacks::syscalls,
        "The trace has no system calls here. `weft record --kernel` adds the one that a thread "
        "blocked in.");
+  note(&Lacks::interrupts,
+       "The trace does not show every interrupt, so a waker may only be the thread that a timer or "
+       "a device interrupted. Record the `irq` and `hrtimer` events too.");
   note(&Lacks::host,
        "The thread is in a guest, and stolen time is counted with the rest: it takes the host's "
        "scheduler events, on a synchronised clock. On the host: `weft record --kernel -A GUEST "

@@ -42,8 +42,14 @@ std::string_view name_of(Share share) {
 }
 
 std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"preempted", "woken", "irq", "stolen"};
+  constexpr std::array kNames = {"preempted", "woken",  "irq",    "stolen",
+                                 "throttled", "faults", "blocked"};
   return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view name_of(Evidence evidence) {
+  constexpr std::array kNames = {"traced", "sampled", "inferred"};
+  return kNames.at(static_cast<std::size_t>(evidence));
 }
 
 std::string fields_as(Notation notation, const KeptFields* fields) {
@@ -122,11 +128,21 @@ std::string Wording::manner(const Item& item, const std::string& by,
     case Share::running:
       return item.agent == Agent::hypervisor ? " in the hypervisor" : text;
     case Share::runnable:
+      if (item.agent == Agent::throttle) {
+        return ", throttled by a CPU quota or the real-time limit (inferred: its CPU went idle)";
+      }
       return item.agent == Agent::idle ? ", waiting for an idle CPU to wake"
              : by.empty()              ? ", waiting for a CPU"
                                        : ", preempted by " + by;
     case Share::blocked:
       break;
+  }
+  const bool is_inferred = item.evidence == Evidence::inferred;
+  const bool awaits_device =
+      item.is_uninterruptible && item.agent != Agent::thread && item.agent != Agent::none;
+  if (item.is_in_fault) {
+    text = fmt::format("{} in {}page faults", is_inferred ? ", probably" : "",
+                       awaits_device ? "major " : "");
   }
   if (item.count > 1) {
     text += fmt::format(" ({} times{})", format_count(item.count),
@@ -134,7 +150,11 @@ std::string Wording::manner(const Item& item, const std::string& by,
   } else if (item.is_uninterruptible) {
     text += " (uninterruptible)";
   }
-  return by.empty() ? text : fmt::format("{}, woken{} by {}", text, through, by);
+  if (item.agent == Agent::disk) return text + ", waiting for disk " + item.who.comm;
+  if (by.empty()) return text;
+  if (awaits_device) return fmt::format("{}, until {}", text, by);
+  return fmt::format("{}, {}woken{} by {}", text,
+                     is_inferred && !item.is_in_fault ? "probably " : "", through, by);
 }
 
 std::string Wording::activity(const Item& item) const {
@@ -142,6 +162,12 @@ std::string Wording::activity(const Item& item) const {
 }
 
 std::string Wording::cause(const Cause& cause) const {
+  if (cause.kind == Cause::Kind::throttled) return "throttled (inferred)";
+  if (cause.kind == Cause::Kind::faults) return "major page faults";
+  if (cause.kind == Cause::Kind::blocked) {
+    return "blocked" + (cause.syscall.empty() ? "" : " in " + escaped(cause.syscall)) +
+           (cause.device.empty() ? "" : ", for disk " + cause.device);
+  }
   if (cause.kind == Cause::Kind::irq) {
     const std::string interrupt = cause.who.comm.empty() ? "an interrupt" : escaped(cause.who.comm);
     return cause.syscall.empty()

@@ -12,6 +12,7 @@ inline constexpr std::size_t kWidth = 96;
 
 std::string_view name_of(Share share);
 std::string_view name_of(Cause::Kind kind);
+std::string_view name_of(Evidence evidence);
 
 // As `report` prints them, without JSON's braces. Empty for null.
 std::string fields_as(Notation notation, const KeptFields* fields);

@@ -15,14 +15,30 @@ constexpr std::int64_t kPartOfWait = 5;
 
 std::optional<Cause::Kind> kind_of(const Item& item) {
   if (item.share == Share::stolen) return Cause::Kind::stolen;
-  if (item.agent == Agent::irq || item.agent == Agent::softirq) return Cause::Kind::irq;
+  if (item.agent == Agent::throttle) return Cause::Kind::throttled;
+  if (item.agent == Agent::irq || item.agent == Agent::softirq || item.agent == Agent::disk) {
+    // The interrupt that ends such a wait only tells that a device is done.
+    if (item.is_in_fault) return Cause::Kind::faults;
+    return item.is_uninterruptible ? Cause::Kind::blocked : Cause::Kind::irq;
+  }
   if (item.agent != Agent::thread) return std::nullopt;
   return item.share == Share::blocked ? Cause::Kind::woken : Cause::Kind::preempted;
 }
 
-// `chain` has what lies between the subject and this item.
+bool is_passed_on(Cause::Kind kind) {
+  return kind != Cause::Kind::irq && kind != Cause::Kind::faults && kind != Cause::Kind::blocked;
+}
+
+// `chain` has what lies between the subject and this item, and as `who` the thread whose item it
+// is.
 void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vector<Cause>& roots) {
   Cause own{kind, item.who, item.ns, chain.syscall, "", chain.through};
+  own.evidence = std::max(chain.evidence, item.evidence);
+  if (kind == Cause::Kind::throttled || kind == Cause::Kind::faults ||
+      kind == Cause::Kind::blocked) {
+    own.who = chain.who;
+  }
+  if (item.agent == Agent::disk) own.device = item.who.comm;
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
   const Breakdown* breakdown = item.agents_breakdown.get();
   if (breakdown != nullptr) {
@@ -31,11 +47,12 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
   }
   if (breakdown != nullptr && kind == Cause::Kind::woken) {
     Cause longer = chain;
+    longer.who = item.who;
     longer.through.push_back(item.who);
+    longer.evidence = own.evidence;
     for (const Item& inner : breakdown->items) {
       const std::optional<Cause::Kind> inner_kind = kind_of(inner);
-      if (!inner_kind || inner_kind == Cause::Kind::irq || inner.ns < item.ns / kPartOfWait)
-        continue;
+      if (!inner_kind || !is_passed_on(*inner_kind) || inner.ns < item.ns / kPartOfWait) continue;
       own.ns -= inner.ns;
       add_roots(inner, *inner_kind, longer, roots);
     }
@@ -69,7 +86,9 @@ const SpanTime* Explanation::longest_wait() const {
 std::vector<Cause> root_causes(const Breakdown& breakdown) {
   std::vector<Cause> roots;
   for (const Item& item : breakdown.items) {
-    if (const auto kind = kind_of(item)) add_roots(item, *kind, {.syscall = item.syscall}, roots);
+    if (const auto kind = kind_of(item)) {
+      add_roots(item, *kind, {.who = breakdown.who, .syscall = item.syscall}, roots);
+    }
   }
   const auto is_larger = [](const Cause& a, const Cause& b) { return a.ns > b.ns; };
   // The largest chain to a root stands for all. An interrupt that ends a sleep stays apart from one
@@ -78,8 +97,9 @@ std::vector<Cause> root_causes(const Breakdown& breakdown) {
   std::vector<Cause> causes;
   std::map<std::tuple<Cause::Kind, std::string, std::int32_t, std::string>, std::size_t> places;
   for (Cause& root : roots) {
-    const std::string detail =
-        root.kind == Cause::Kind::irq ? root.who.comm + '\0' + root.syscall : "";
+    const std::string detail = root.kind == Cause::Kind::irq || root.kind == Cause::Kind::blocked
+                                   ? root.who.comm + '\0' + root.syscall
+                                   : "";
     const auto [place, is_new] =
         places.try_emplace({root.kind, root.who.host, root.who.tid, detail}, causes.size());
     if (is_new) {

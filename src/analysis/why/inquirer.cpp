@@ -113,7 +113,7 @@ class Inquirer::Sheet {
     const ThreadState state = stopwatch_->state();
     const bool awaits_end = state == ThreadState::blocked || state == ThreadState::unseen ||
                             (question_.is_patient && is_known(state));
-    return !awaits_end || !stopwatch_->is_waiting();
+    return (!awaits_end || !stopwatch_->is_waiting()) && !stopwatch_->awaits_result();
   }
 
   Who who_is(ThreadId id) const {
@@ -165,6 +165,8 @@ class Inquirer::Sheet {
               .agent = agent,
               .who = {inquirer_.timeline_.machines[machine].name},
               .is_uninterruptible = situation.is_uninterruptible,
+              .is_in_fault = situation.is_in_fault,
+              .evidence = situation.evidence,
               .ns = tally.ns,
               .count = tally.count};
     const auto number = situation.id;
@@ -174,6 +176,8 @@ class Inquirer::Sheet {
       item.who.comm = kernels_.own->decoder().irq_name(number);
     } else if (agent == Agent::softirq && number != kNoNumber) {
       item.who.comm = softirq_name(number);
+    } else if (agent == Agent::disk) {
+      item.who.comm = device_name(number);
     }
     if (situation.syscall != kNoNumber) {
       item.syscall = kernels_.own->decoder().syscall_name(situation.syscall);
@@ -211,6 +215,9 @@ class Inquirer::Sheet {
         return entry.item.share == Share::blocked;
       });
       lacks.wakeups = has_slept && !kernels_.own->seen().wakeups;
+      lacks.interrupts = std::any_of(entries.begin(), entries.end(), [](const Entry& entry) {
+        return entry.item.has_doubtful_waker();
+      });
       lacks.syscalls = has_slept && !kernels_.own->seen().syscall_exits;
       const bool is_covered =
           covered_.total_between(kernels_.host_first, kernels_.host_last) == covered_.total();

@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t kMostRanges = 1 << 18;
 
 Agent agent_of(Actor actor) {
-  constexpr std::array kAgents = {Agent::none, Agent::thread, Agent::irq, Agent::softirq};
+  constexpr std::array kAgents = {Agent::none, Agent::thread, Agent::irq, Agent::softirq,
+                                  Agent::disk};
   return kAgents.at(static_cast<std::size_t>(actor.kind));
 }
 
@@ -32,10 +33,27 @@ Situation plainly(ThreadState state) {
 
 Situation in_hindsight(Situation situation, const Stint& stint) {
   if (stint.state != stint.believed) situation = plainly(stint.state);
+  if (stint.is_throttled && situation.share == Share::runnable) {
+    return {.share = Share::runnable, .agent = Agent::throttle, .evidence = Evidence::inferred};
+  }
   if (stint.state != ThreadState::blocked) return situation;
   situation.agent = agent_of(stint.waker);
   situation.id = stint.waker.id;
   return situation;
+}
+
+// In user mode, only a page fault makes a thread sleep so deeply.
+Situation asleep(const Scheduler::Status& status) {
+  using Mode = Scheduler::Mode;
+  const bool is_deep = status.letter == 'D';
+  const bool is_in_fault = is_deep && status.syscall == kNoNumber && status.mode != Mode::unknown;
+  return {Share::blocked,
+          Agent::none,
+          0,
+          status.syscall,
+          is_deep,
+          is_in_fault,
+          is_in_fault && status.mode == Mode::user ? Evidence::inferred : Evidence::traced};
 }
 
 }  // namespace
@@ -93,7 +111,7 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   } else if (state_ == ThreadState::runnable) {
     found = behind_occupant(Share::runnable, own_, status.cpu);
   } else if (state_ == ThreadState::blocked) {
-    return {Share::blocked, Agent::none, 0, status.syscall, status.letter == 'D'};
+    return asleep(status);
   } else {
     return plainly(state_);
   }
@@ -117,9 +135,36 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   }
 }
 
-[[gnu::noinline]] void Stopwatch::end_stint(const Stint* stint) {
+[[gnu::noinline]] void Stopwatch::settle_doubt(bool has_timed_out) {
+  auto [situation, begin, end] = *std::exchange(doubted_, std::nullopt);
+  situation.evidence = Evidence::inferred;
+  if (has_timed_out) {
+    situation.agent = Agent::irq;
+    situation.id = own_.decoder().timer_irq();
+  }
+  Tally& tally = tallies_[situation];
+  tally.ns += ranges_.total_between(begin, end);
+  ++tally.count;
+  if (has_timed_out || kept_ranges_ >= kMostRanges) return;
+  kept_ranges_ -= tally.ranges.size();
+  tally.ranges.append(ranges_, begin, end);
+  kept_ranges_ += tally.ranges.size();
+}
+
+[[gnu::noinline]] void Stopwatch::end_stint(const Stint& stint) {
+  // The call sleeps again, or its end may be lost.
+  if (doubted_ && stint.next != ThreadState::running && stint.next != ThreadState::runnable) {
+    settle_doubt(false);
+  }
+  if (stint.state == ThreadState::blocked && stint.end == Stint::End::wakeup && held_.size() == 1 &&
+      own_.status_of(thread_).doubt == Scheduler::Doubt::awaits_result) {
+    if (doubted_) settle_doubt(false);
+    doubted_ = {in_hindsight(held_[0].situation, stint), stint_begin_, since_};
+    held_.clear();
+    held_ranges_.clear();
+  }
   for (Held& held : held_) {
-    if (stint != nullptr) held.situation = in_hindsight(held.situation, *stint);
+    held.situation = in_hindsight(held.situation, stint);
     Tally& tally = tallies_[held.situation];
     tally.ns += held.ns;
     tally.count += held.count;
@@ -147,10 +192,15 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   if (watched_in_ != nullptr && watched_in_->cpus()[watched_].breaks != watched_breaks_) {
     situation_ = {situation_.share};
   }
+  if (doubted_) [[unlikely]] {
+    const Scheduler::Doubt doubt = own_.status_of(thread_).doubt;
+    if (doubt != Scheduler::Doubt::awaits_result)
+      settle_doubt(doubt == Scheduler::Doubt::timed_out);
+  }
   for (const Stint& stint : stints) {
     if (stint.thread != thread_) continue;
     hold_until(now);
-    end_stint(&stint);
+    end_stint(stint);
     begin_stint(now);
   }
   if (state_ == ThreadState::running || state_ == ThreadState::runnable) {
@@ -170,7 +220,16 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
 
 void Stopwatch::finish() {
   hold_until(INT64_MAX);
-  end_stint(nullptr);
+  const Scheduler::Status& status = own_.status_of(thread_);
+  end_stint({.begin = stint_begin_,
+             .thread = thread_,
+             .cpu = status.cpu,
+             .believed = state_,
+             .state = own_.awaits_absent_cpu(status) ? ThreadState::missing : state_,
+             .next = ThreadState::unseen,
+             .end = Stint::End::gap,
+             .evidence = status.evidence,
+             .is_throttled = own_.is_throttled(status)});
 }
 
 }  // namespace weft::why

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "analysis/why.h"
@@ -17,6 +18,8 @@ struct Situation {
   std::uint32_t id = 0;  // as an Actor's; in the host, if the share is `stolen`
   std::uint32_t syscall = kNoNumber;
   bool is_uninterruptible = false;
+  bool is_in_fault = false;
+  Evidence evidence = Evidence::traced;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
   auto operator<=>(const Situation&) const = default;
@@ -48,6 +51,8 @@ class Stopwatch {
   ThreadState state() const { return state_; }
   // Whether a stint within the ranges has yet to end.
   bool is_waiting() const { return !ranges_.empty() && stint_begin_ < ranges_.end(); }
+  // Whether a sleep's waker is in doubt until the system call returns.
+  bool awaits_result() const { return doubted_.has_value(); }
 
   std::map<Situation, Tally>& tallies() { return tallies_; }
 
@@ -63,11 +68,18 @@ class Stopwatch {
     std::int64_t end;
   };
 
+  struct Sleep {
+    Situation situation;
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
   Situation situation();
   void consult_host(Situation& situation, CpuId cpu);
   Situation behind_occupant(Share share, const Scheduler& scheduler, CpuId cpu);
   void hold_until(std::int64_t now);
-  void end_stint(const Stint* stint);
+  void end_stint(const Stint& stint);
+  void settle_doubt(bool has_timed_out);
   void begin_stint(std::int64_t now);
 
   const Ranges& ranges_;
@@ -86,6 +98,7 @@ class Stopwatch {
   CpuId watched_ = kNoCpuId;
   std::uint32_t watched_breaks_ = 0;
   std::int64_t since_ = INT64_MIN;
+  std::optional<Sleep> doubted_;
   std::vector<Held> held_;
   std::vector<HeldRange> held_ranges_;
   std::map<Situation, Tally> tallies_;

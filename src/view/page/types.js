@@ -117,7 +117,16 @@
  * @property {{begin: number, duration: number}} slowest
  */
 
-/** @typedef {{kind: string, host: string, comm: string, tid: number, ns: number, span?: string}} Cause */
+/**
+ * @typedef {object} Cause
+ * @property {string} kind
+ * @property {string} host
+ * @property {string} comm
+ * @property {number} tid
+ * @property {number} ns
+ * @property {string} evidence
+ * @property {string} [span]
+ */
 
 /**
  * @typedef {object} Why

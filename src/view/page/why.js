@@ -21,12 +21,15 @@ const CAUSES = new Map([
   ["woken", "Waited for"],
   ["irq", "Interrupted by"],
   ["stolen", "Stolen by"],
+  ["throttled", "Throttling of"],
+  ["faults", "Major page faults of"],
+  ["blocked", "A wait for a device by"],
 ]);
 
 const asking = new Newest();
 
 /** @param {Cause} cause */
-function causeText({ kind, host, comm, tid, span }) {
+function causeText({ kind, host, comm, tid, span, evidence }) {
   const where = host && host !== state.selected?.events.at(0)?.host ? `on ${host}` : "";
   const who = visible([comm, tid, where].filter(Boolean).join(" "));
   return element(
@@ -35,6 +38,7 @@ function causeText({ kind, host, comm, tid, span }) {
     `${CAUSES.get(kind) ?? kind} `,
     element("strong", "", who),
     span ? `, in ${visible(span)}` : "",
+    evidence === "inferred" ? " (inferred)" : "",
   );
 }
 
