@@ -94,6 +94,16 @@ def test_a_peer_that_is_not_synchronised_is_marked():
         assert "far was not synchronised" in finish(process)[1]
 
 
+def test_a_remark_on_a_peer_is_made_after_the_consumer_has_gone():
+    with Session(SCRIPTED) as program, session(
+        "--tsync-interval", -1, *peer("far", program)
+    ) as process:
+        peers_event(process, program)
+        process.stdout.close()
+        assert process.wait() == 0
+        assert "far was not synchronised" in process.stderr.read()
+
+
 def test_the_last_events_of_a_peer_come_after_the_command_has_ended():
     with Session(SCRIPTED) as program, session(*peer("far", program)) as process:
         program.do("tick 3000")

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "capture/programs/program_capture.h"
+#include "capture/programs/recover.h"
 #include "fuzz/harness.h"
 
 namespace {

@@ -6,15 +6,15 @@
 #include <memory>
 #include <vector>
 
+#include "base/units.h"
 #include "event/trace.h"
 #include "recording/manifest.h"
 #include "recording/threads.h"
 
 namespace weft {
 
-inline constexpr std::int64_t kLiveMillisecond = 1'000'000;
 // A source that has been silent for this long stops holding the merge.
-inline constexpr std::int64_t kLongestSilence = 1000 * kLiveMillisecond;
+inline constexpr std::int64_t kLongestSilence = kSecond;
 inline constexpr std::size_t kThreadHistory = 16 << 10;
 
 // Nanoseconds since a live session's start, on the clock of its events.

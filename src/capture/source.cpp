@@ -13,6 +13,12 @@ std::span<const SourceKind* const> source_kinds() {
   return kTable;
 }
 
+void Sources::recover(const ToRecovery& recovery) {
+  for (const SourceKind* kind : source_kinds()) {
+    if (kind->recover != nullptr) active_.push_back(kind->recover(recovery));
+  }
+}
+
 void Sources::calibrate(RecordingClock& clock) const {
   for (const auto& source : active_) source->calibrate(clock);
 }

@@ -12,9 +12,9 @@
 #include "capture/live_feed.h"
 #include "capture/options.h"
 #include "capture/peers/peer.h"
-#include "capture/peers/peer_summary.h"
 #include "capture/totals.h"
 #include "event/problems.h"
+#include "recording/peers.h"
 
 // Where events come from: programs, the kernel and peers. The recorder, the agent, a live session
 // and `recover` loop over the table of sources, and know none by name.
@@ -29,6 +29,13 @@ struct Snapshot {
   std::string directory;
   Manifest manifest;
   Totals totals;  // of this machine's sources, so far
+};
+
+// What came of one peer in a recording.
+struct PeerSummary {
+  PeerRecord record;
+  Totals totals;  // its times are on the peer's clock, and so are left out
+  std::vector<std::string> remarks;
 };
 
 // What the sources have delivered, and what the user should know about it.
@@ -82,7 +89,7 @@ class ActiveSource {
   virtual void finish(Outcome& /*outcome*/) {}
 };
 
-// What a session lends its sources. All that they are given outlives them.
+// What a session lends its sources. It outlives them, as does the place that their events go.
 struct Stage {
   const RecordOptions& options;
   Subjects& subjects;
@@ -106,6 +113,7 @@ struct ToReader {
   const LiveClock& clock;
   Problems& problems;
   std::vector<LiveFeed*> feeds;
+  bool has_gone = false;                             // so what it missed was not wanted
   bool gains_types = false;                          // as it runs
   std::map<std::size_t, std::string> architectures;  // of other machines, as uname gives them
 };
@@ -116,13 +124,21 @@ struct ToRecovery : ToDisk {
   std::optional<std::string> why_no_segment;
 };
 
-// Each function gives null if the source is not wanted, or has left nothing to recover.
+// A way to open a source is null if it does not serve that kind of session.
 struct SourceKind {
+  bool (*is_wanted)(const RecordOptions&);
   std::unique_ptr<ActiveSource> (*record)(const Stage&, const ToDisk&);
   std::unique_ptr<ActiveSource> (*send)(const Stage&, const ToRecorder&);
   std::unique_ptr<ActiveSource> (*show)(const Stage&, ToReader&);
+  // The options are no longer known, so the source must see for itself what it has left.
   std::unique_ptr<ActiveSource> (*recover)(const ToRecovery&);
 };
+
+// For a SourceKind: calls the constructor of `Made`.
+template <class Made, class... Arguments>
+std::unique_ptr<ActiveSource> make_source(Arguments&... arguments) {
+  return std::make_unique<Made>(arguments...);
+}
 
 std::span<const SourceKind* const> source_kinds();
 
@@ -135,13 +151,14 @@ class Sources {
     while (!active_.empty()) active_.pop_back();
   }
 
-  template <class Open, class... Arguments>
-  void open(Open SourceKind::*way, Arguments&&... arguments) {
+  template <class Open, class Place>
+  void open(Open SourceKind::*way, const Stage& stage, Place& place) {
     for (const SourceKind* kind : source_kinds()) {
-      if (kind->*way == nullptr) continue;
-      if (auto source = (kind->*way)(arguments...)) active_.push_back(std::move(source));
+      if (kind->*way != nullptr && kind->is_wanted(stage.options))
+        active_.push_back((kind->*way)(stage, place));
     }
   }
+  void recover(const ToRecovery& recovery);
 
   auto begin() const { return active_.begin(); }
   auto end() const { return active_.end(); }

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "capture/peers/peer_summary.h"
+#include "capture/source.h"
 #include "capture/totals.h"
 
 namespace weft::cli {

@@ -23,7 +23,7 @@ std::string choose_clock(const Request& request) {
 
 AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
     : sink_(sink),
-      is_live_(request.is_live),
+      recorder_{sink, request.is_live},
       options_{
           .clock = choose_clock(request), .program = request.program, .kernel = request.kernel},
       clock_baseline_(kFlushInterval) {
@@ -31,8 +31,7 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
   const SegmentFile& segment = *subjects_->segment();
   segment.set_recording("another machine's recording");
   schedule_ = std::make_unique<SaveSchedule>(segment);
-  sources_.open(&SourceKind::send, stage_.emplace(Stage{options_, *subjects_}),
-                ToRecorder{sink, is_live_});
+  sources_.open(&SourceKind::send, stage_.emplace(Stage{options_, *subjects_}), recorder_);
   if (!sources_.all_hold_triggers()) schedule_->note_unwatched_history(0);
   sources_.calibrate(subjects_->manifest().clock);
 }
@@ -81,7 +80,7 @@ void AgentCapture::throw_any_failure() const {
 void AgentCapture::work(int wake) {
   const std::int64_t now = monotonic_ns();
   const bool is_due = now >= next_flush_;
-  if (is_due) next_flush_ = now + (is_live_ ? kLiveFlushInterval : kFlushInterval);
+  if (is_due) next_flush_ = now + (recorder_.is_live ? kLiveFlushInterval : kFlushInterval);
   const bool is_warming = subjects_->segment().warm_up();
   const Ticks ticks = now_on(machine().clock);
   for (const auto& source : sources_) source->service(is_due);
@@ -92,7 +91,7 @@ void AgentCapture::work(int wake) {
       if (!wanted_save_) wanted_save_ = save;
       schedule_->done(*save, true);
     }
-  } else if (is_due && is_live_) {
+  } else if (is_due && recorder_.is_live) {
     // A writer may commit a little after it has read the clock, so the time that is reported is
     // that of the flush before.
     sink_.caught_up(static_cast<PeerTicks>(std::exchange(last_flush_, ticks)));

@@ -34,7 +34,7 @@ class AgentCapture {
   void throw_any_failure() const;
 
   PeerSink& sink_;
-  const bool is_live_;
+  const ToRecorder recorder_;
   RecordOptions options_;
   std::vector<std::string> remarks_;
   std::unique_ptr<Subjects> subjects_;

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/command/attach_any.h"
 #include "capture/segment/stale_segments.h"
 #include "capture/session/machine.h"
 
@@ -47,6 +47,39 @@ bool is_same_file(int fd, const std::string& path) {
   struct stat b {};
   return ::fstat(fd, &a) == 0 && ::stat(path.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
          a.st_ino == b.st_ino;
+}
+
+// The processes with weft in them, by user.
+std::map<uid_t, std::vector<pid_t>> traceable_processes() {
+  std::map<uid_t, std::vector<pid_t>> by_user;
+  for (const pid_t pid : list_pids()) {
+    if (find_control_pages(read_proc(pid, "maps")).empty()) continue;
+    if (const long uid = status_number(read_proc(pid, "status"), "Uid", 1); uid >= 0)
+      by_user[static_cast<uid_t>(uid)].push_back(pid);
+  }
+  return by_user;
+}
+
+// Rings are never shared between users. This is `preferred`, unless weft is root and only other
+// users run programs with weft in them: then it is the one who runs the most. Says in `left_out`
+// whose programs that leaves.
+uid_t choose_user_to_attach(uid_t preferred, std::vector<std::string>& left_out) {
+  if (::geteuid() != 0) return preferred;
+  const auto by_user = traceable_processes();
+  uid_t chosen = preferred;
+  if (!by_user.empty() && !by_user.contains(preferred)) {
+    chosen = std::max_element(by_user.begin(), by_user.end(), [](const auto& a, const auto& b) {
+               return a.second.size() < b.second.size();
+             })->first;
+  }
+  for (const auto& [uid, pids] : by_user) {
+    if (uid == chosen) continue;
+    left_out.push_back(fmt::format(
+        "left out: the programs of user {}, as those of user {} are recorded\nFor them, name the "
+        "peer once more, with --attach {}.",
+        uid, chosen, pids[0]));
+  }
+  return chosen;
 }
 
 }  // namespace
@@ -87,8 +120,7 @@ void Attachment::add_process(pid_t pid) {
   if (const long process = status_number(*status, "Tgid"); process != pid) {
     fail("--attach: {} is a thread\nAttach to its process, {}.", pid, process);
   }
-  const std::string name = fmt::format(
-      "process {} ({})", pid, trim(try_read_file(fmt::format("/proc/{}/comm", pid)).value_or("")));
+  const std::string name = fmt::format("process {} ({})", pid, trim(read_proc(pid, "comm")));
   const std::optional<std::string> maps = try_read_file(fmt::format("/proc/{}/maps", pid));
   if (!maps) fail("--attach: you may not inspect {}\nAttach as its user, or as root.", name);
   if (status->find("\nState:\tZ") != std::string::npos && status_number(*status, "Threads") == 1)
@@ -118,7 +150,7 @@ void Attachment::add_process(pid_t pid) {
 
   const long inner_pid = status_number(*status, "NSpid");
   const ring::AttachRequest request{
-      .pid_namespace = pid_namespace_of(pid),
+      .pid_namespace = namespace_of(pid, "pid"),
       .vpid = static_cast<std::uint32_t>(inner_pid > 0 ? inner_pid : pid)};
   for (const std::string& segment : find_segments(*maps)) check_not_recorded(pid, segment);
   for (const ControlMapping& mapping : mappings) {
@@ -140,12 +172,9 @@ void Attachment::add_process(pid_t pid) {
 void Attachment::add_all(uid_t uid, bool may_be_none) {
   uid_ = uid;
   public_directory_ = ring::kSharedDirectory;
-  for (const std::string& entry : list_directory("/proc")) {
-    const pid_t pid = std::atoi(entry.c_str());
-    const std::string process = "/proc/" + entry;
-    if (pid <= 0 || status_number(try_read_file(process + "/status").value_or(""), "Uid", 1) != uid)
-      continue;
-    const std::string maps = try_read_file(process + "/maps").value_or("");
+  for (const pid_t pid : list_pids()) {
+    if (status_number(read_proc(pid, "status"), "Uid", 1) != uid) continue;
+    const std::string maps = read_proc(pid, "maps");
     const std::vector<ControlMapping> mappings = find_control_pages(maps);
     if (mappings.empty()) continue;
     try {

@@ -20,11 +20,6 @@ namespace {
 
 constexpr int kLockPatienceMs = 5000;
 
-ino_t ipc_namespace_of(const std::string& process) {
-  struct stat status {};
-  return ::stat(fmt::format("/proc/{}/ns/ipc", process).c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
 File open_by_name(const std::string& directory, const std::string& name) {
   const File parent(directory + "/" + name.substr(0, name.find('/')),
                     O_PATH | O_DIRECTORY | O_NOFOLLOW);
@@ -101,7 +96,7 @@ ControlPage::ControlPage(pid_t pid, const ControlMapping& mapping, const std::st
     use_file(open_by_name(directory, mapping.file));
   } else if (!mapping.segment) {
     use_file(open_through_process(pid, mapping));
-  } else if (ipc_namespace_of(std::to_string(pid)) == ipc_namespace_of("self")) {
+  } else if (namespace_of(pid, "ipc") == namespace_of(0, "ipc")) {
     use_segment(*mapping.segment);
   } else {
     const File file = open_through_process(pid, mapping);

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -19,10 +18,6 @@ namespace weft {
 namespace {
 
 using Process = Family::Process;
-
-std::string read_proc(pid_t pid, std::string_view file) {
-  return try_read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
-}
 
 std::optional<Process> find_process(pid_t pid) {
   const std::string stat = read_proc(pid, "stat");
@@ -55,20 +50,12 @@ std::optional<std::string> segment_in_environment(pid_t pid) {
 
 // False too if weft may not look.
 bool has_other_namespace(pid_t pid, std::string_view kind) {
-  std::error_code error;
-  return !std::filesystem::equivalent(fmt::format("/proc/{}/ns/{}", pid, kind),
-                                      fmt::format("/proc/self/ns/{}", kind), error) &&
+  return namespace_of(pid, kind) != namespace_of(0, kind) &&
          path_exists(fmt::format("/proc/{}/root/", pid));
 }
 
 bool has_mark() {
   return ::prctl(PR_MCE_KILL_GET, 0, 0, 0, 0) != PR_MCE_KILL_DEFAULT;
-}
-
-std::set<pid_t> list_pids() {
-  std::set<pid_t> pids;
-  for (const std::string& name : list_directory("/proc")) pids.insert(std::atoi(name.c_str()));
-  return pids;
 }
 
 }  // namespace

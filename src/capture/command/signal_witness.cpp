@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/session/machine.h"
 
 namespace weft {
 namespace {
@@ -110,7 +111,7 @@ void SignalWitness::wake_us_with(pid_t stopped) const {
 }
 
 char process_state(pid_t pid) {
-  const std::string stat = try_read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const std::string stat = read_proc(pid, "stat");
   const std::size_t name_end = stat.rfind(") ");
   return name_end != std::string::npos ? stat[name_end + 2] : 'X';
 }

@@ -58,7 +58,7 @@ void KernelCensus::learn(const KernelSetup::Format& format) {
 void KernelCensus::add(SpoolReader cpu) {
   bool after_loss = false;
   cpu.for_each([&](kevent::RecordCursor cursor) {
-    totals_.overwritten += cursor.lost().value_or(0);
+    totals_.lost_to(LossReason::overwritten) += cursor.lost().value_or(0);
     after_loss |= cursor.follows_loss();
     for (kevent::Record record; cursor.next(record);) {
       if (after_loss) {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel/kernel_capture.h"
 #include "capture/kernel/reader.h"
 #include "capture/kernel/setup.h"
+#include "capture/totals.h"
 #include "dat/writer.h"
 #include "ftrace/symbols.h"
 
@@ -25,7 +25,7 @@ class KernelCensus {
   // For events that go to no spool: learns only what they need.
   void add(Bytes subbuffers, const kevent::SubbufferLayout& layout);
 
-  const KernelTotals& totals() const { return totals_; }
+  const Totals& totals() const { return totals_; }
   std::optional<Ticks> lowest_timestamp() const;
   bool mentions(std::int32_t tid) const {
     return static_cast<std::size_t>(tid) < tasks_.size() && tasks_[tid];
@@ -58,7 +58,7 @@ class KernelCensus {
   std::vector<std::string> events_by_id_;     // read at the first event that nobody enabled
   std::unique_ptr<ftrace::SymbolSieve> symbols_;
   std::vector<bool> tasks_;  // by tid
-  KernelTotals totals_;
+  Totals totals_;
   std::uint64_t lowest_ = UINT64_MAX;
 };
 

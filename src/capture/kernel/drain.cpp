@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "capture/kernel/losses.h"
 #include "capture/kernel/reader.h"
 #include "capture/kernel/relay.h"
@@ -20,22 +21,13 @@ constexpr std::size_t kBatchBytes = 1 << 20;
 constexpr long kMostThreads = 32;
 
 // splice cannot join two files, so sub-buffers pass through a pipe. It is empty between batches.
-class Pipe {
- public:
-  Pipe() {
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC) != 0) fail_errno("cannot create a pipe");
-    out_ = Fd(ends[0]);
-    in_ = Fd(ends[1]);
-    // A smaller one only makes smaller batches.
-    ::fcntl(in(), F_SETPIPE_SZ, kBatchBytes);
-  }
-
-  int in() const { return in_.get(); }
+struct BatchPipe : Pipe {
+  // A smaller one only makes smaller batches.
+  BatchPipe() { ::fcntl(writer.get(), F_SETPIPE_SZ, kBatchBytes); }
 
   std::vector<std::uint8_t> take(std::size_t size) const {
     std::vector<std::uint8_t> bytes(size);
-    if (::read(out_.get(), bytes.data(), size) != static_cast<ssize_t>(size)) {
+    if (::read(reader.get(), bytes.data(), size) != static_cast<ssize_t>(size)) {
       fail_errno("cannot read kernel events from a pipe");
     }
     return bytes;
@@ -44,17 +36,13 @@ class Pipe {
   void move_to(const File& file, std::size_t size) const {
     while (size != 0) {
       const ssize_t moved = TEMP_FAILURE_RETRY(
-          ::splice(out_.get(), nullptr, file.fd(), nullptr, size, SPLICE_F_MOVE));
+          ::splice(reader.get(), nullptr, file.fd(), nullptr, size, SPLICE_F_MOVE));
       // Some file systems have no splice.
       if (moved < 0 && errno == EINVAL) return file.write(take(size));
       if (moved <= 0) fail_errno("cannot write {}", file.path());
       size -= moved;
     }
   }
-
- private:
-  Fd out_;
-  Fd in_;
 };
 
 }  // namespace
@@ -86,9 +74,10 @@ class KernelDrain::Cpu {
   }
 
   // Returns the number of sub-buffers moved.
-  std::size_t move_full(const Pipe& pipe) {
+  std::size_t move_full(const BatchPipe& pipe) {
     const std::uint64_t room = relay_ ? kBatchBytes : stream_->room();
-    const std::size_t size = buffer_.splice(pipe.in(), std::min<std::uint64_t>(kBatchBytes, room));
+    const std::size_t size =
+        buffer_.splice(pipe.writer.get(), std::min<std::uint64_t>(kBatchBytes, room));
     if (size == 0) return 0;
     const ftrace::CpuStats stats = buffer_.stats();
     if (relay_ || needs_counts(stats)) {
@@ -101,7 +90,7 @@ class KernelDrain::Cpu {
   }
 
   // Both loops are bounded, since the kernel may write as fast as this reads.
-  void move_all(const Pipe& pipe) {
+  void move_all(const BatchPipe& pipe) {
     for (std::size_t total = 0, moved = 1; moved != 0 && total < ring_subbuffers_; total += moved) {
       moved = move_full(pipe);
     }
@@ -201,7 +190,7 @@ void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& o
     for (std::size_t i = first; i < cpus_.size(); i += threads) {
       job.fds.push_back(cpus_[i].buffer().fd());
     }
-    job.work = [this, first, threads, pipe = std::make_shared<Pipe>()] {
+    job.work = [this, first, threads, pipe = std::make_shared<BatchPipe>()] {
       std::unique_lock lock(relaying_, std::defer_lock);
       if (is_relayed_) lock.lock();
       std::size_t moved = 0;
@@ -215,7 +204,7 @@ void KernelDrain::keep_draining(ftrace::Pollers& pollers, const KernelOptions& o
 
 void KernelDrain::drain_all() {
   const std::lock_guard lock(relaying_);
-  const Pipe pipe;
+  const BatchPipe pipe;
   for (Cpu& cpu : cpus_) cpu.move_all(pipe);
 }
 

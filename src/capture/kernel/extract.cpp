@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "capture/command/account.h"
 #include "capture/command/signals.h"
-#include "capture/kernel/writing.h"
+#include "capture/kernel/kernel_capture.h"
 #include "capture/session/finishing.h"
 #include "capture/session/machine.h"
 #include "capture/session/output_place.h"
@@ -40,10 +40,10 @@ Totals extract_kernel_events(const std::vector<ftrace::Instance>& buffers,
 
   const bool plain = is_dat_name(output);
   // A plain file keeps the times that `show` printed, unless those were cycles.
-  const Totals origin{.lowest = plain && manifest.clock.name != kTscClock ? std::optional(Ticks{})
-                                                                          : std::nullopt};
-  const Totals totals = write_kernel_events(
-      *kernel, plain ? vacated(place.path()) : directory + kKernelFile, manifest.clock, origin);
+  const auto origin =
+      plain && manifest.clock.name != kTscClock ? std::optional(Ticks{}) : std::nullopt;
+  const Totals totals = kernel->write(plain ? vacated(place.path()) : directory + kKernelFile,
+                                      manifest.clock, origin);
   if (!plain) write_finished_manifest(directory, manifest, totals);
   plain ? remove_recording(directory) : remove_tree(directory + kKernelSpool);
   Account::find("").give(place.path());

@@ -132,8 +132,7 @@ std::vector<dat::BufferContents> KernelFile::buffers(Ticks origin) const {
   return buffers;
 }
 
-KernelTotals KernelFile::write(const std::string& path, const RecordingClock& clock,
-                               Ticks origin) const {
+Totals KernelFile::write(const std::string& path, const RecordingClock& clock, Ticks origin) const {
   const std::vector<dat::TaskName> tasks = needed_tasks();
   dat::Contents contents{.cpu_count = setup_.cpu_count,
                          .header_page = setup_.buffers[0].header_page,
@@ -150,10 +149,10 @@ KernelTotals KernelFile::write(const std::string& path, const RecordingClock& cl
       path, contents,
       {setup_.file.version, compress ? dat::Compression::zstd : dat::Compression::none});
 
-  KernelTotals totals = census_.totals();
+  Totals totals = census_.totals();
   for (std::size_t index = 0; index < ending_.cpu_stats.size(); ++index) {
     const std::string& text = ending_.cpu_stats[index];
-    totals.dropped += ftrace::CpuStats::parse(text).dropped;
+    totals.lost_to(LossReason::full) += ftrace::CpuStats::parse(text).dropped;
     if (index % setup_.cpu_count == 0) totals.off_gaps += dat::off_gaps_in(text).size();
   }
   return totals;

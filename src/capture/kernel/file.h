@@ -16,7 +16,7 @@ class KernelFile {
 
   const KernelEnding& ending() const { return ending_; }
   std::optional<Ticks> lowest_timestamp() const;
-  KernelTotals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
+  Totals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
 
  private:
   std::vector<KernelSpool::Segment> segments_of(const std::string& stream) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <map>
 #include <mutex>
 
@@ -14,6 +15,7 @@
 #include "capture/kernel/relay.h"
 #include "capture/kernel/room.h"
 #include "capture/kernel/task_log.h"
+#include "capture/session/output_place.h"
 #include "ftrace/session.h"
 
 namespace weft {
@@ -159,6 +161,26 @@ struct KernelCapture::State {
   void take_stock(KernelEnding last) {
     if (relay) return relay->pass(last);
     file = std::make_unique<KernelFile>(setup, plan.spool_directory, std::move(last));
+  }
+
+  // Leaves part of the file if it throws.
+  Totals write(const std::string& path, const RecordingClock& clock,
+               std::optional<Ticks> lowest_of_others) const {
+    if (!file) fail("cannot write {}: the kernel's buffers were not read", path);
+    // A flight recorder's save leaves the room for the end.
+    if (!session) release_room_for_file(plan.spool_directory);
+    Totals totals{.lowest = file->lowest_timestamp()};
+    totals += Totals{.lowest = lowest_of_others};
+    return totals += file->write(path, clock, totals.lowest.value_or(clock.anchor));
+  }
+
+  // For a write() that `failure` shows to lack room. Returns false if no events are left to drop.
+  bool make_room(const std::string& failure) {
+    pollers.record_failure(failure);
+    KernelEnding last = file->ending();
+    if (!drop_newest_events(plan.spool_directory, setup, last)) return false;
+    take_stock(std::move(last));
+    return true;
   }
 
   // The spool names the instances, but only what tracefs and the journal confirm is trusted.
@@ -324,26 +346,33 @@ void KernelCapture::stop() {
   state_->finish();
 }
 
-std::optional<Ticks> KernelCapture::lowest_timestamp() const {
-  return state_->file ? state_->file->lowest_timestamp() : std::nullopt;
+Totals KernelCapture::write(const std::string& path, const RecordingClock& clock,
+                            std::optional<Ticks> lowest_of_others) const {
+  try {
+    return state_->write(path, clock, lowest_of_others);
+  } catch (const SystemError&) {
+    ::unlink(path.c_str());
+    throw;
+  }
 }
 
-KernelTotals KernelCapture::write(const std::string& path, const RecordingClock& clock,
-                                  Ticks origin) const {
-  if (!state_->file) fail("cannot write {}: the kernel's buffers were not read", path);
-  // A flight recorder's save leaves the room for the end.
-  if (!state_->session) release_room_for_file(state_->plan.spool_directory);
-  return state_->file->write(path, clock, origin);
-}
-
-bool KernelCapture::make_room(const std::string& failure) {
-  State& state = *state_;
-  const std::string& spool = state.plan.spool_directory;
-  state.pollers.record_failure(failure);
-  KernelEnding ending = state.file->ending();
-  if (!drop_newest_events(spool, state.setup, ending)) return false;
-  state.take_stock(std::move(ending));
-  return true;
+Totals KernelCapture::write_last(const std::string& path, const RecordingClock& clock,
+                                 std::optional<Ticks> lowest_of_others) {
+  for (std::optional<std::uint64_t> last_size;;) {
+    try {
+      return state_->write(path, clock, lowest_of_others);
+    } catch (const SystemError& error) {
+      const std::uint64_t size = tree_size(path);
+      ::unlink(path.c_str());
+      // If this try got no further, something else takes the room, and more events would be wasted.
+      const bool may_help = (error.code() == ENOSPC || error.code() == EDQUOT) && size > last_size;
+      if (!may_help || !state_->make_room(error.what())) {
+        fail("{}\nThe kernel's events are kept. Make room, and then run `weft recover`.",
+             error.what());
+      }
+      last_size = size;
+    }
+  }
 }
 
 // A save empties the kernel's buffer. The spool keeps what it took for as long as the buffer

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "capture/kernel/options.h"
+#include "capture/totals.h"
 #include "ftrace/instance.h"
 #include "recording/manifest.h"
 
@@ -18,18 +19,9 @@ class KernelSink;
 struct KernelEnding;
 struct KernelSetup;
 
-struct KernelTotals {
-  std::uint64_t events = 0;
-  std::uint64_t overwritten = 0;  // in the kernel's buffer, or on disk to keep to a size
-  std::uint64_t dropped = 0;      // refused by a full buffer, or by the disk
-  std::uint64_t off_gaps = 0;
-  // If any were overwritten: no CPU lacks an event from this time on.
-  std::optional<Ticks> whole_from;
-};
-
 // The kernel's side of a recording. Call its methods from one thread at a time.
 //
-//   construct, start, { snapshot, lowest_timestamp, write }..., stop, lowest_timestamp, write
+//   construct, start, { snapshot, write }..., stop, write or write_last
 class KernelCapture {
  public:
   struct Plan {
@@ -79,13 +71,14 @@ class KernelCapture {
   void flush();
   void stop();
 
-  // These two describe the last snapshot() or stop().
-  std::optional<Ticks> lowest_timestamp() const;
-  KernelTotals write(const std::string& path, const RecordingClock& clock, Ticks origin) const;
-
-  // For a write() after stop() that `failure` shows to lack room: removes the newest events of each
-  // CPU from the spool, and counts them as dropped. Returns false if there are none.
-  bool make_room(const std::string& failure);
+  // Writes the last snapshot() or stop() as a trace.dat. Its origin is the lowest timestamp of its
+  // events and `lowest_of_others`.
+  Totals write(const std::string& path, const RecordingClock& clock,
+               std::optional<Ticks> lowest_of_others) const;
+  // Likewise, at the end of a recording. If the disk lacks room for the file beside the spool, the
+  // newest events give way, and are counted as lost.
+  Totals write_last(const std::string& path, const RecordingClock& clock,
+                    std::optional<Ticks> lowest_of_others);
 
  private:
   struct State;

@@ -11,8 +11,8 @@ namespace weft {
 namespace {
 
 constexpr int kLiveWakePercent = 25;
-constexpr std::int64_t kTaskInterval = 100 * kLiveMillisecond;
-constexpr std::int64_t kMuteTime = 250 * kLiveMillisecond;
+constexpr std::int64_t kTaskInterval = 100 * kMillisecond;
+constexpr std::int64_t kMuteTime = 250 * kMillisecond;
 
 KernelSetup describe(const ftrace::Session& session, const ftrace::Settings& settings) {
   std::vector<KernelSetup::Buffer> buffers;

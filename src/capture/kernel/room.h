@@ -17,4 +17,8 @@ void release_room_for_file(const std::string& spool);
 // on the disk. Returns false if there are none.
 bool drop_newest_events(const std::string& spool, const KernelSetup& setup, KernelEnding& ending);
 
+// Throws an Error unless the disk can take what a killed recorder's kernel buffers still hold.
+// Reading empties them, so afterwards it would be too late.
+void check_room_for_kernel_buffers(const std::string& spool);
+
 }  // namespace weft

@@ -3,12 +3,13 @@
 #include "capture/source.h"
 
 #include "base/units.h"
+#include "capture/kernel/kernel_capture.h"
 #include "capture/kernel/live_kernel.h"
-#include "capture/kernel/recovery_room.h"
-#include "capture/kernel/writing.h"
+#include "capture/kernel/room.h"
 #include "capture/session/finishing.h"
 #include "capture/session/output_place.h"
 #include "capture/session/subjects.h"
+#include "dat/reader.h"
 #include "ftrace/changes.h"
 #include "timeline/timeline.h"
 
@@ -24,6 +25,31 @@ std::string new_kernel_file_of(const ToDisk& disk) {
   return is_dat_name(disk.output) ? vacated(disk.output) : kernel_file_of(disk);
 }
 
+// What a trace.dat holds; nothing if there is none.
+Totals count_kernel_file(const std::string& path) {
+  Totals totals;
+  if (!dat::looks_like_dat(path)) return totals;
+  Problems unheard([](const std::string&) {});
+  const std::unique_ptr<Trace> trace = dat::open_trace(path, unheard);
+  for (const std::unique_ptr<Source>& source : trace->open_sources({.raw = true})) {
+    for (Batch batch; source->read(batch, 1024);) {
+      for (const Event& event : batch.events) {
+        if (event.type->kind != Kind::lost) {
+          ++totals.events;
+          continue;
+        }
+        const Loss& loss = event.loss();
+        totals.lost_to(loss.reason) += loss.count.value_or(0);
+        totals.off_gaps += loss.reason == LossReason::tracing_off && event.stream().cpu == 0;
+        if (loss.reason == LossReason::overwritten)
+          totals.whole_from =
+              std::max(totals.whole_from, std::optional(static_cast<Ticks>(event.ts)));
+      }
+    }
+  }
+  return totals;
+}
+
 class KernelSource : public ActiveSource {
  public:
   void start() final { capture_.start(stage_.subjects.command_pid()); }
@@ -33,10 +59,9 @@ class KernelSource : public ActiveSource {
 
  protected:
   KernelSource(const Stage& stage, const KernelOptions& options, KernelCapture::Plan plan)
-      : stage_(stage), options_(options), capture_(options_, completed(std::move(plan))) {}
+      : stage_(stage), capture_(options, completed(std::move(plan))) {}
 
   const Stage& stage_;
-  const KernelOptions options_;
   KernelCapture capture_;
 
  private:
@@ -58,17 +83,17 @@ class RecordedKernel final : public KernelSource {
   void snapshot(Snapshot& snapshot) override {
     capture_.snapshot();
     const std::string path = snapshot.directory + (is_dat_name(disk_.output) ? "" : kKernelFile);
-    snapshot.totals +=
-        write_kernel_events(capture_, path, snapshot.manifest.clock, snapshot.totals);
+    snapshot.totals += capture_.write(path, snapshot.manifest.clock, snapshot.totals.lowest);
   }
 
   void finish(Outcome& outcome) override {
-    const Totals totals = write_last_kernel_events(
-        capture_, new_kernel_file_of(disk_), stage_.subjects.manifest().clock, outcome.totals);
+    const Totals totals = capture_.write_last(
+        new_kernel_file_of(disk_), stage_.subjects.manifest().clock, outcome.totals.lowest);
     outcome.totals += totals;
     remove_tree(disk_.directory + kKernelSpool);
     const bool was_asked_for = stage_.options.is_flight_recorder() ||
-                               stage_.options.max_size != 0 || options_.max_kb_per_cpu != 0;
+                               stage_.options.max_size != 0 ||
+                               stage_.options.kernel.max_kb_per_cpu != 0;
     if (totals.all_lost() == 0 || was_asked_for || failure()) return;
     outcome.remarks.push_back(
         fmt::format("{} kernel events lost: a buffer was full\nA larger -b would have held them; "
@@ -77,7 +102,7 @@ class RecordedKernel final : public KernelSource {
   }
 
  private:
-  const ToDisk disk_;
+  const ToDisk& disk_;
 };
 
 class SentKernel final : public KernelSource {
@@ -111,8 +136,8 @@ class RecoveredKernel final : public ActiveSource {
   }
 
   void finish(Outcome& outcome) override {
-    outcome.totals += capture_ ? write_kernel_events(*capture_, new_kernel_file_of(recovery_),
-                                                     recovery_.manifest.clock, outcome.totals)
+    outcome.totals += capture_ ? capture_->write(new_kernel_file_of(recovery_),
+                                                 recovery_.manifest.clock, outcome.totals.lowest)
                                : count_kernel_file(kernel_file_of(recovery_));
     // A recorder with peers also leaves the instances that it kept for their clocks.
     if (ftrace::is_at_hand()) ftrace::Changes::undo_abandoned();
@@ -123,14 +148,8 @@ class RecoveredKernel final : public ActiveSource {
   std::unique_ptr<KernelCapture> capture_;  // null if its file was written already
 };
 
-template <class Made, class Destination>
-std::unique_ptr<ActiveSource> open_kernel(const Stage& stage, const Destination& destination) {
-  return stage.options.kernel.wanted() ? std::make_unique<Made>(stage, destination) : nullptr;
-}
-
 // As in a recording, its part comes first, and so its events where times are equal.
 std::unique_ptr<ActiveSource> show_kernel(const Stage& stage, ToReader& reader) {
-  if (!stage.options.kernel.wanted()) return nullptr;
   std::vector<Part>& parts = reader.timeline.parts;
   auto kernel = std::make_unique<LiveKernel>(stage.options.kernel, stage.subjects.command_pid(),
                                              reader.clock, parts.emplace(parts.begin())->trace);
@@ -138,14 +157,13 @@ std::unique_ptr<ActiveSource> show_kernel(const Stage& stage, ToReader& reader) 
   return kernel;
 }
 
-std::unique_ptr<ActiveSource> recover_kernel(const ToRecovery& recovery) {
-  return std::make_unique<RecoveredKernel>(recovery);
-}
-
 }  // namespace
 
-extern const SourceKind kKernelSource{open_kernel<RecordedKernel, ToDisk>,
-                                      open_kernel<SentKernel, ToRecorder>, show_kernel,
-                                      recover_kernel};
+extern const SourceKind kKernelSource{
+    .is_wanted = [](const RecordOptions& options) { return options.kernel.wanted(); },
+    .record = make_source<RecordedKernel>,
+    .send = make_source<SentKernel>,
+    .show = show_kernel,
+    .recover = make_source<RecoveredKernel>};
 
 }  // namespace weft

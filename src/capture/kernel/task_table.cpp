@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/session/machine.h"
 #include "ftrace/session.h"
 
 namespace weft {
@@ -90,9 +91,7 @@ std::string_view event_comm(std::string_view proc_comm) {
 std::vector<dat::TaskName> scan_tasks() {
   std::vector<dat::TaskName> tasks;
   if (!ftrace::in_first_pid_namespace()) return tasks;
-  for (const std::string& process : list_directory("/proc")) {
-    const std::int32_t pid = std::atoi(process.c_str());
-    if (pid == 0) continue;
+  for (const pid_t pid : list_pids()) {
     for (const std::string& thread : list_directory(fmt::format("/proc/{}/task", pid))) {
       if (const auto comm = try_read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread))) {
         tasks.push_back({{}, std::atoi(thread.c_str()), pid, std::string(event_comm(*comm))});

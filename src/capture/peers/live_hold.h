@@ -24,7 +24,7 @@ class LiveHold {
 
  private:
   // The rest of a longer one is the consumer's doing.
-  static constexpr std::int64_t kLongestRound = 100 * kLiveMillisecond;
+  static constexpr std::int64_t kLongestRound = 100 * kMillisecond;
 
   std::int64_t least_ = -kLongestSilence;
   std::int64_t asked_at_ = 0;

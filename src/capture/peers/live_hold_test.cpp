@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-constexpr std::int64_t kRound = 10 * kLiveMillisecond;
+constexpr std::int64_t kRound = 10 * kMillisecond;
 constexpr std::int64_t kStall = 30 * kLongestSilence;
 
 TEST(LiveHold, AFloodThatFallsBehindHoldsTheMergeForOneSecond) {

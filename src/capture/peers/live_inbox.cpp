@@ -11,11 +11,6 @@ constexpr std::uint64_t kMostLiveSymbolBytes = 64 << 20;
 
 }  // namespace
 
-bool LiveInbox::has_started() const {
-  const std::lock_guard lock(mutex_);
-  return has_started_;
-}
-
 LiveInbox::Mail LiveInbox::take(std::uint64_t unread) {
   const std::lock_guard lock(mutex_);
   unread_ = unread + mail_.bytes;
@@ -32,18 +27,13 @@ void LiveInbox::close() {
 std::unique_lock<std::mutex> LiveInbox::admit(std::uint64_t bytes) {
   std::unique_lock lock(mutex_);
   while (!is_closed_ && unread_ + mail_.bytes >= kMostBytes) {
-    if (!has_started_) fail("it sent too much before it began to trace");
+    if (!has_started()) fail("it sent too much before it began to trace");
     mail_.had_to_wait = true;
     has_room_.wait(lock);
   }
   if (is_closed_) fail("weft stopped waiting for it");
   mail_.bytes += bytes + kItemBytes;
   return lock;
-}
-
-void LiveInbox::started() {
-  const std::lock_guard lock(mutex_);
-  has_started_ = true;
 }
 
 void LiveInbox::describe(std::uint32_t id, const Description& description) {

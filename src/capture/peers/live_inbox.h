@@ -13,7 +13,7 @@ namespace weft {
 
 // Hands what a peer delivers, on its own thread, to a live session's. When too much is waiting, it
 // makes the peer wait, whose rings then fill as the recorder's own would.
-class LiveInbox final : public PeerSink {
+class LiveInbox final : public PeerReceiver {
  public:
   struct Subbuffers {
     std::uint32_t buffer;
@@ -39,14 +39,12 @@ class LiveInbox final : public PeerSink {
 
   static constexpr std::uint64_t kMostBytes = 32 << 20;
 
-  bool has_started() const;
   // `unread` is how much of earlier mail is still held. It counts towards the limit.
   Mail take(std::uint64_t unread);
   // Makes the peer's calls throw, now and later.
   void close();
 
  private:
-  void started() override;
   void clock_changed(const RecordingClock&) override {}
   void describe(std::uint32_t id, const Description& description) override;
   void joined_from_other_namespace() override {}
@@ -66,13 +64,12 @@ class LiveInbox final : public PeerSink {
   // Waits for room, and returns with the lock held.
   std::unique_lock<std::mutex> admit(std::uint64_t bytes);
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::condition_variable has_room_;
   Mail mail_;
   std::uint64_t unread_ = 0;
   std::uint64_t symbol_bytes_ = 0;
   bool has_setup_ = false;
-  bool has_started_ = false;
   bool is_closed_ = false;
 };
 

@@ -16,7 +16,7 @@ TEST(LivePeer, WhatSeemsToComeFromTheFutureDoesNotWaitForIt) {
       ClockSync{.protocol = "ptp", .table = {.cpus = {{ShiftSample{}}}, .is_shared = true}}));
 
   const std::int64_t before = clock.now();
-  const std::uint64_t tomorrow = clock.ticks() + 86'400'000 * kLiveMillisecond;
+  const std::uint64_t tomorrow = clock.ticks() + 86'400'000 * kMillisecond;
   PeerSink& sink = peer.inbox();
   sink.packet(kNoRing, {.begin = tomorrow, .end = tomorrow, .lost = 1});
   peer.collect();

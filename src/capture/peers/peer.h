@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -46,6 +47,16 @@ class PeerSink : public KernelSink {
   virtual void wants_stop() = 0;
   // Something for the summary.
   virtual void remark(const std::string& text) = 0;
+};
+
+// The sink at the recorder's end.
+class PeerReceiver : public PeerSink {
+ public:
+  void started() final { has_started_ = true; }
+  bool has_started() const { return has_started_; }
+
+ private:
+  std::atomic<bool> has_started_ = false;
 };
 
 // What the recorder tells each peer about itself.

@@ -1,8 +1,12 @@
 #include "capture/peers/peer_store.h"
 
-#include "capture/kernel/writing.h"
-#include "capture/programs/program_capture.h"
+#include <fcntl.h>
+
+#include "capture/kernel/kernel_capture.h"
+#include "capture/kernel/task_log.h"
+#include "capture/programs/recover.h"
 #include "capture/session/finishing.h"
+#include "dat/limits.h"
 #include "recording/thread_history.h"
 
 namespace weft {
@@ -10,13 +14,48 @@ namespace {
 
 constexpr std::size_t kMostNews = 32;
 constexpr std::uint64_t kThreadLineSize = 128;
+constexpr const char* kKallsymsFile = "/kallsyms";
+constexpr const char* kPrintkFormatsFile = "/printk-formats";
+constexpr std::uint64_t kMostSymbolBytes = 64 << 20;
+// Writing the file holds the tasks in memory.
+constexpr std::uint64_t kMostTaskBytes = 128 << 20;
+constexpr std::size_t kMostStreams = 8192;
+constexpr std::uint32_t kSmallestSubbuffer = 1 << 10;
+
+std::uint64_t events_in(Bytes subbuffers, const kevent::SubbufferLayout& layout) {
+  std::uint64_t count = 0;
+  for (; !subbuffers.empty(); subbuffers = subbuffers.subspan(layout.size)) {
+    kevent::RecordCursor cursor(subbuffers.first(layout.size), layout);
+    count += cursor.lost().value_or(0);
+    for (kevent::Record record; cursor.next(record);) ++count;
+    if (cursor.damaged()) fail("it sent kernel events that are damaged");
+  }
+  return count;
+}
+
+void append_to(const std::string& path, std::string_view text) {
+  File(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW).write(bytes_of(text));
+}
+
+// A stopped capture, or null if the spool has nothing. Without `is_whole`, every CPU ends in a loss
+// of unknown size.
+std::unique_ptr<KernelCapture> open_peer_spool(const std::string& directory, bool is_whole) {
+  std::optional<KernelSetup> setup =
+      is_kernel_spool(directory) ? load_setup(directory) : std::nullopt;
+  if (!setup) return nullptr;
+  setup->kallsyms = try_read_file(directory + kKallsymsFile).value_or("");
+  setup->printk_formats = try_read_file(directory + kPrintkFormatsFile).value_or("");
+  KernelEnding ending = load_ending(directory).value_or(KernelEnding{});
+  ending.is_cut_short = !is_whole;
+  return KernelCapture::of_peer(std::move(*setup), directory, std::move(ending));
+}
 
 Totals add_kernel_and_manifest(const std::string& spool, bool is_whole, bool is_last,
                                const std::string& directory, Manifest manifest, Totals totals) {
   if (const std::unique_ptr<KernelCapture> kernel = open_peer_spool(spool, is_whole)) {
     const std::string path = directory + kKernelFile;
-    totals += is_last ? write_last_kernel_events(*kernel, path, manifest.clock, totals)
-                      : write_kernel_events(*kernel, path, manifest.clock, totals);
+    totals += is_last ? kernel->write_last(path, manifest.clock, totals.lowest)
+                      : kernel->write(path, manifest.clock, totals.lowest);
   } else {
     manifest.has_kernel = false;  // it ended before it described its kernel
   }
@@ -33,16 +72,16 @@ std::uint64_t thin_out_threads(const std::string& directory, std::uint64_t most)
 
 }  // namespace
 
-PeerStore::PeerStore(std::string directory, Manifest machine, const PeerOptions& options)
+PeerStore::PeerStore(std::string directory, Manifest machine, PeerOptions options)
     : directory_(std::move(directory)),
+      spool_directory_(directory_ + kKernelSpool),
+      options_(std::move(options)),
       share_(disk_share(machine)),
       target_(directory_),
-      manifest_(std::move(machine)),
-      spool_(directory_ + kKernelSpool, options.kernel,
-             options.program.when_full == ring::WhenFull::overwrite, share_) {
+      manifest_(std::move(machine)) {
   make_directory(directory_);
   write_manifest(directory_, manifest_);
-  if (share_ == 0) reserve_.emplace(directory_, directory_ + kKernelSpool);
+  if (share_ == 0) reserve_.emplace(directory_, spool_directory_);
 }
 
 std::unique_lock<std::mutex> PeerStore::admit(std::uint64_t bytes) {
@@ -122,29 +161,81 @@ std::optional<std::string> PeerStore::disk_failure() const {
   return trace_ ? trace_->failure() : std::nullopt;
 }
 
+KernelSpool& PeerStore::spool() {
+  if (!spool_) fail("it sent kernel events without saying what they are");
+  return *spool_;
+}
+
 void PeerStore::kernel_setup(const KernelSetup& setup) {
   const std::lock_guard lock(mutex_);
-  spool_.kernel_setup(setup);
+  const bool is_flight_recorder = options_.program.when_full == ring::WhenFull::overwrite;
+  const std::size_t streams = setup.buffers.size() * setup.cpu_count;
+  if (!buffers_.empty() || streams == 0 || streams > kMostStreams)
+    fail("it described its kernel's buffers wrongly");
+  for (const KernelSetup::Buffer& buffer : setup.buffers) {
+    const kevent::SubbufferLayout layout = buffer.layout();
+    if (layout.size < kSmallestSubbuffer || layout.size > dat::kLargestSubbuffer)
+      fail("it has sub-buffers of {} bytes", layout.size);
+    buffers_.push_back(
+        {layout, limit_for_cpu(options_.kernel, is_flight_recorder, buffer.ring_bytes)});
+  }
+  KernelSetup kept = setup;
+  kept.file = options_.kernel.file;
+  make_directory(spool_directory_);
+  save_setup(spool_directory_, kept);
+  cpu_count_ = setup.cpu_count;
+  cpus_.resize(streams);
+  spool_.emplace(spool_directory_, share_, streams + 1);
+  const std::uint64_t task_limit = limit_for_tasks(buffers_[0].limit, cpu_count_);
+  tasks_ = &spool_->add_stream(
+      kTaskStream, task_limit != 0 ? std::min(task_limit, kMostTaskBytes) : kMostTaskBytes, 1);
+  append_symbols(setup.kallsyms, setup.printk_formats);
 }
 
 void PeerStore::kernel_subbuffers(std::uint32_t buffer, std::uint32_t cpu, Bytes subbuffers) {
   const auto lock = admit(subbuffers.size());
-  spool_.kernel_subbuffers(buffer, cpu, subbuffers);
+  if (buffer >= buffers_.size() || cpu >= cpu_count_ ||
+      subbuffers.size() % buffers_[buffer].layout.size != 0)
+    fail("it sent kernel events that fit none of its buffers");
+  const auto& [layout, limit] = buffers_[buffer];
+  auto& [stream, events] = cpus_[buffer * cpu_count_ + cpu];
+  if (stream == nullptr)
+    stream = &spool().add_stream(KernelSetup::stream_name(buffer, cpu), limit, layout.size);
+  while (!subbuffers.empty()) {
+    const Bytes piece =
+        subbuffers.first(std::min<std::uint64_t>(subbuffers.size(), stream->room()));
+    const std::uint64_t count = events_in(piece, layout);
+    stream->tail(events).write(piece);
+    stream->grew(piece.size());
+    events += count;
+    subbuffers = subbuffers.subspan(piece.size());
+  }
 }
 
 void PeerStore::kernel_tasks(std::span<const dat::TaskName> tasks) {
   const auto lock = admit(tasks.size() * kThreadLineSize);
-  spool_.kernel_tasks(tasks);
+  spool();
+  spool_tasks(*tasks_, tasks);
 }
 
 void PeerStore::kernel_symbols(std::string_view kallsyms, std::string_view printk_formats) {
   const auto lock = admit(kallsyms.size() + printk_formats.size());
-  spool_.kernel_symbols(kallsyms, printk_formats);
+  spool();
+  append_symbols(kallsyms, printk_formats);
+}
+
+void PeerStore::append_symbols(std::string_view kallsyms, std::string_view printk_formats) {
+  symbol_bytes_ += kallsyms.size() + printk_formats.size();
+  if (symbol_bytes_ > kMostSymbolBytes) fail("it sent more symbols than any kernel has");
+  append_to(spool_directory_ + kKallsymsFile, kallsyms);
+  append_to(spool_directory_ + kPrintkFormatsFile, printk_formats);
 }
 
 void PeerStore::kernel_ending(const KernelEnding& ending) {
   const std::lock_guard lock(mutex_);
-  spool_.kernel_ending(ending);
+  spool();
+  if (ending.cpu_stats.size() > cpus_.size()) fail("it sent figures of CPUs that it does not have");
+  save_ending(spool_directory_, ending);
 }
 
 Totals PeerStore::write_out(bool is_whole) {
@@ -153,8 +244,8 @@ Totals PeerStore::write_out(bool is_whole) {
     if (!is_whole) trace().mark_cut_short();
     totals = trace().finish();
   }
-  return add_kernel_and_manifest(directory_ + kKernelSpool, is_whole, target_ == directory_,
-                                 target_, manifest_, totals);
+  return add_kernel_and_manifest(spool_directory_, is_whole, target_ == directory_, target_,
+                                 manifest_, totals);
 }
 
 void PeerStore::begin_save(const std::string& directory, std::uint32_t number) {
@@ -189,7 +280,7 @@ void PeerStore::leave_save() {
 Totals PeerStore::finish(bool is_whole) {
   const std::lock_guard lock(mutex_);
   const Totals totals = write_out(is_whole);
-  remove_tree(directory_ + kKernelSpool);
+  remove_tree(spool_directory_);
   return totals;
 }
 

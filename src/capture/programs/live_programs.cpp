@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "capture/programs/live_packets.h"
+#include "capture/programs/remarks.h"
 #include "capture/programs/tsdl.h"
+#include "capture/session/subjects.h"
+#include "timeline/timeline.h"
 
 namespace weft {
 namespace {
 
-constexpr std::int64_t kGrace = 3 * kLiveMillisecond;
-constexpr std::int64_t kLookInterval = 100 * kLiveMillisecond;
+constexpr std::int64_t kGrace = 3 * kMillisecond;
+constexpr std::int64_t kLookInterval = 100 * kMillisecond;
 constexpr std::uint64_t kMostQueuedBytes = 8 << 20;
 
 }  // namespace
@@ -46,18 +49,21 @@ class LivePrograms::Ring final : public LivePackets {
   std::int64_t heard_at_ = 0;
 };
 
-LivePrograms::LivePrograms(const SegmentFile& segment, const Manifest& manifest,
-                           bool with_namespaces, const LiveClock& clock,
-                           std::unique_ptr<Trace>& trace)
-    : segment_(segment),
-      clock_(clock),
-      catalog_(segment),
-      threads_(segment, 2 * kThreadHistory),
-      drain_(segment, catalog_, *this, static_cast<std::uint64_t>(manifest.clock.anchor),
-             [&clock] { return clock.ticks(); }) {
-  auto created = std::make_unique<ctf::MemoryTrace>(tsdl_preamble({}, manifest, with_namespaces));
+LivePrograms::LivePrograms(const Stage& stage, ToReader& reader)
+    : stage_(stage),
+      reader_(reader),
+      segment_(*stage.subjects.segment()),
+      clock_(reader.clock),
+      catalog_(segment_),
+      threads_(segment_, 2 * kThreadHistory),
+      drain_(segment_, catalog_, *this, static_cast<std::uint64_t>(clock_.clock.anchor),
+             [this] { return clock_.ticks(); }) {
+  auto created = std::make_unique<ctf::MemoryTrace>(
+      tsdl_preamble({}, stage.subjects.manifest(), stage.options.attaches()));
   trace_ = created.get();
-  trace = std::move(created);
+  reader.timeline.parts.emplace_back().trace = std::move(created);
+  reader.feeds.push_back(this);
+  reader.gains_types = true;
   source_of(kNoRing);
 }
 
@@ -118,7 +124,8 @@ std::int64_t LivePrograms::hurry() {
   return published_at_ + kGrace;
 }
 
-void LivePrograms::read_ahead() {
+void LivePrograms::service(bool flush) {
+  if (flush) return;
   const std::uint64_t ticks = clock_.ticks();
   for (bool more = true; more;) {
     more = false;
@@ -127,6 +134,11 @@ void LivePrograms::read_ahead() {
       more |= ring->read_ahead(ticks);
     }
   }
+}
+
+void LivePrograms::finish(Outcome& outcome) {
+  if (!reader_.has_gone)
+    account_for_programs(stage_, totals_, catalog_, nullptr, byte_count_, outcome);
 }
 
 }  // namespace weft

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
-#include "capture/live_feed.h"
 #include "capture/programs/drain.h"
 #include "capture/programs/thread_log.h"
+#include "capture/source.h"
 
 namespace weft {
 
@@ -19,12 +19,9 @@ class MemoryTrace;
 // meets the floor when it restarts, and takes a new time; the grace is for one that had just
 // passed that check. A writer without rseq has no check, so its ring holds the watermark while it
 // is inside a step.
-class LivePrograms final : public LiveFeed, private PacketSink {
+class LivePrograms final : public LiveFeed, public ActiveSource, private PacketSink {
  public:
-  // Sets `trace`, which must outlive the feed, as must the other arguments.
-  // `with_namespaces` is as for tsdl_preamble(), and shows only in babeltrace2's lines.
-  LivePrograms(const SegmentFile& segment, const Manifest& manifest, bool with_namespaces,
-               const LiveClock& clock, std::unique_ptr<Trace>& trace);
+  LivePrograms(const Stage& stage, ToReader& reader);
   ~LivePrograms() override;
 
   std::vector<LiveSource*> take_sources() override;
@@ -33,13 +30,11 @@ class LivePrograms final : public LiveFeed, private PacketSink {
   std::int64_t watermark() override;
   std::int64_t hurry() override;
 
-  // Takes a bounded amount out of the rings, which may be too small to wait for the watermark.
-  void read_ahead();
-
-  const Catalog& catalog() const { return catalog_; }
-  // Of what has been read so far.
-  const Totals& totals() const { return totals_; }
-  std::uint64_t byte_count() const { return byte_count_; }
+  // Without `flush`, takes a bounded amount out of the rings, which may be too small to wait for
+  // the watermark.
+  void service(bool flush) override;
+  void stop() override { segment_.close(); }
+  void finish(Outcome& outcome) override;
 
  private:
   class Ring;
@@ -48,6 +43,8 @@ class LivePrograms final : public LiveFeed, private PacketSink {
   void append(RingId ring, const PacketContent& packet) override;
   Ring& source_of(RingId id);
 
+  const Stage& stage_;
+  const ToReader& reader_;
   const SegmentFile& segment_;
   const LiveClock& clock_;
   ctf::MemoryTrace* trace_ = nullptr;

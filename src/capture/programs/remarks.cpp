@@ -12,6 +12,7 @@
 #include "capture/programs/thread_notes.h"
 #include "capture/segment/absences.h"
 #include "capture/segment/ring_plan.h"
+#include "capture/session/subjects.h"
 #include "ring/event_header.h"
 #include "ring/glob.h"
 
@@ -88,8 +89,7 @@ std::string memory_option(std::uint64_t bytes) {
                            : fmt::format("--memory {}M", megabytes);
 }
 
-}  // namespace
-
+// Why there are no program events, globs that matched nothing, and names that had to be changed.
 std::vector<std::string> remarks_on_selection(const RecordOptions& options,
                                               const SegmentFile& segment, const Catalog& catalog,
                                               const Totals& totals) {
@@ -146,6 +146,7 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   return remarks;
 }
 
+// For each kind of loss, the option that would have kept the events.
 std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Layout& layout,
                                            std::uint64_t ring_memory, std::uint64_t bytes_written) {
   std::vector<std::string> remarks;
@@ -187,6 +188,21 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
       "something overwrote the shared memory, so this count is an estimate\nLook for a stray write "
       "in the program.");
   return remarks;
+}
+
+}  // namespace
+
+void account_for_programs(const Stage& stage, const Totals& totals, const Catalog& catalog,
+                          const ThreadLog* threads, std::optional<std::uint64_t> bytes,
+                          Outcome& outcome) {
+  const LiveSegment& segment = stage.subjects.segment();
+  outcome.totals += totals;
+  outcome.lost_uncounted |= segment->absences().count != 0;
+  outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals));
+  if (auto remark = threads ? threads->remark_on_forgotten(totals.lowest) : std::nullopt)
+    outcome.remarks.push_back(std::move(*remark));
+  if (bytes)
+    outcome.add(remarks_on_losses(totals, segment->layout(), segment.ring_memory(), *bytes));
 }
 
 std::string remark_on_late_saves(std::uint64_t count) {

@@ -2,92 +2,137 @@
 
 #include "capture/source.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "capture/programs/live_programs.h"
-#include "capture/programs/program_capture.h"
+#include "capture/programs/recover.h"
 #include "capture/programs/remarks.h"
 #include "capture/segment/absences.h"
+#include "capture/session/disk_reserve.h"
 #include "capture/session/finishing.h"
 #include "capture/session/output_place.h"
 #include "capture/session/recording_clock.h"
 #include "capture/session/subjects.h"
-#include "timeline/timeline.h"
 
 namespace weft {
 namespace {
 
-class ProgramSource : public ActiveSource {
+constexpr std::uint64_t kBallastSize = 32 << 10;
+
+std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
+  const std::uint64_t most = longest_thread_history(segment);
+  constexpr std::uint64_t kLineSize = 128;
+  if (max_size != 0) return std::min(most, max_size / 16 / kLineSize);
+  return segment.layout().when_full == ring::WhenFull::overwrite ? most : 0;
+}
+
+// A flight recorder has no drain of its own, but one for each copy of its history.
+class DrainedPrograms : public ActiveSource {
  public:
   bool holds_triggers() const final { return true; }
 
  protected:
-  explicit ProgramSource(const Stage& stage)
-      : options_(stage.options),
-        manifest_(stage.subjects.manifest()),
-        segment_(stage.subjects.segment()) {}
+  DrainedPrograms(const Stage& stage, std::uint64_t max_size)
+      : stage_(stage), threads_(*segment_, thread_history(*segment_, max_size)) {}
 
-  // `bytes` is what the events took, or nothing if the disk is to blame for their losses.
-  void account_for(const Totals& totals, const Catalog& catalog, const ThreadLog* threads,
-                   std::optional<std::uint64_t> bytes, Outcome& outcome) const {
-    outcome.totals += totals;
-    outcome.lost_uncounted |= segment_->absences().count != 0;
-    outcome.add(remarks_on_selection(options_, *segment_, catalog, totals));
-    if (auto remark = threads ? threads->remark_on_forgotten(totals.lowest) : std::nullopt)
-      outcome.remarks.push_back(std::move(*remark));
-    if (bytes)
-      outcome.add(remarks_on_losses(totals, segment_->layout(), segment_.ring_memory(), *bytes));
+  std::uint64_t now() const { return static_cast<std::uint64_t>(now_on(manifest_.clock)); }
+  Drain drain_into(PacketSink& sink) {
+    return {*segment_, catalog_, sink, static_cast<std::uint64_t>(manifest_.clock.anchor),
+            [this] { return now(); }};
   }
 
-  const RecordOptions& options_;
-  const Manifest& manifest_;
-  LiveSegment& segment_;
+  const Stage& stage_;
+  const Manifest& manifest_ = stage_.subjects.manifest();
+  LiveSegment& segment_ = stage_.subjects.segment();
+  Catalog catalog_{*segment_};
+  ThreadLog threads_;
+  std::optional<Drain> drain_;
 };
 
-class RecordedPrograms final : public ProgramSource {
+class RecordedPrograms final : public DrainedPrograms {
  public:
   RecordedPrograms(const Stage& stage, const ToDisk& disk)
-      : ProgramSource(stage),
-        directory_(disk.directory),
-        capture_(*segment_, directory_, manifest_, disk_share(manifest_)) {}
+      : DrainedPrograms(stage, disk_share(stage.subjects.manifest())), directory_(disk.directory) {
+    hold_ballast(directory_ + kBallastFile, kBallastSize);
+    if (!stage.options.is_flight_recorder()) open_trace();
+  }
 
-  void service(bool flush) override { capture_.service(flush); }
-  std::optional<std::string> failure() const override { return capture_.failure(); }
-  void clock_changed() override { capture_.clock_changed(); }
+  void service(bool flush) override {
+    log_threads(flush);
+    if (drain_) drain_->run(flush ? Drain::Reach::everything : Drain::Reach::full_subbuffers);
+  }
+  std::optional<std::string> failure() const override {
+    return trace_ ? trace_->failure() : std::nullopt;
+  }
+  void clock_changed() override {
+    if (trace_) trace_->write_metadata();
+  }
+
   void snapshot(Snapshot& snapshot) override {
-    snapshot.totals += capture_.write_history(snapshot.directory, snapshot.manifest);
+    UserTrace trace(snapshot.directory, snapshot.manifest, budget_);
+    drain_into(trace).run(Drain::Reach::final);
+    threads_.update(false);
+    replace_threads(snapshot.directory, threads_.recent());
+    snapshot.totals += finish_or_throw(trace);
   }
 
   void finish(Outcome& outcome) override {
     const Totals totals = write_last_events();
     std::optional<std::uint64_t> bytes;
     if (!failure()) bytes = tree_size(directory_ + kUserDirectory);
-    account_for(totals, capture_.catalog(), &capture_.threads(), bytes, outcome);
+    account_for_programs(stage_, totals, catalog_, &threads_, bytes, outcome);
   }
 
  private:
-  Totals write_last_events() {
+  void open_trace() { drain_.emplace(drain_into(trace_.emplace(directory_, manifest_, budget_))); }
+
+  void log_threads(bool look) {
+    const std::vector<ThreadRecord> records = threads_.update(look);
+    if (!trace_ || trace_->failure() || records.empty()) return;
     try {
-      return capture_.finish();
-    } catch (const Error& error) {
-      segment_.leave_for_recovery();
-      fail(
-          "{}\nThe history is still in memory. Make room, or move the recording to another disk, "
-          "and then run `weft recover {}`.",
-          error.what(), options_.output);
+      if (threads_.take_trimmed()) {
+        replace_threads(directory_, threads_.recent());
+      } else {
+        append_threads(directory_, records);
+      }
+    } catch (const SystemError& error) {
+      trace_->note_failure(error.what());
     }
   }
 
-  const std::string directory_;
-  ProgramCapture capture_;
+  // A flight recorder throws if the disk fails, and `recover` can go on from there.
+  Totals write_last_events() try {
+    segment_->close();
+    log_threads(false);
+    const bool only_in_memory = !trace_;
+    if (only_in_memory) {
+      ::unlink((directory_ + kBallastFile).c_str());
+      replace_threads(directory_, threads_.recent());
+      open_trace();
+    }
+    drain_->run(Drain::Reach::final);
+    ::unlink((directory_ + kBallastFile).c_str());
+    return only_in_memory ? finish_or_throw(*trace_) : trace_->finish();
+  } catch (const Error& error) {
+    segment_.leave_for_recovery();
+    fail(
+        "{}\nThe history is still in memory. Make room, or move the recording to another disk, "
+        "and then run `weft recover {}`.",
+        error.what(), stage_.options.output);
+  }
+
+  const std::string& directory_;
+  const std::uint64_t budget_ = streams_share(disk_share(manifest_));
+  std::optional<UserTrace> trace_;
 };
 
-class SentPrograms final : public ProgramSource, private PacketSink {
+class SentPrograms final : public DrainedPrograms, private PacketSink {
  public:
   SentPrograms(const Stage& stage, const ToRecorder& recorder)
-      : ProgramSource(stage),
-        recorder_(recorder),
-        catalog_(*segment_),
-        threads_(*segment_, options_.is_flight_recorder() ? longest_thread_history(*segment_) : 0) {
-    if (!options_.is_flight_recorder()) drain_.emplace(new_drain());
+      : DrainedPrograms(stage, 0), recorder_(recorder) {
+    if (!stage.options.is_flight_recorder()) drain_.emplace(drain_into(*this));
   }
 
   void service(bool flush) override {
@@ -106,24 +151,17 @@ class SentPrograms final : public ProgramSource, private PacketSink {
 
   void finish(Outcome& outcome) override {
     send_all();
-    account_for(totals_, catalog_, &threads_, bytes_, outcome);
+    account_for_programs(stage_, totals_, catalog_, &threads_, bytes_, outcome);
   }
 
  private:
-  std::uint64_t now() const { return static_cast<std::uint64_t>(now_on(manifest_.clock)); }
-
-  Drain new_drain() {
-    return {*segment_, catalog_, *this, static_cast<std::uint64_t>(manifest_.clock.anchor),
-            [this] { return now(); }};
-  }
-
   void send_all() {
     if (drain_) {
       recorder_.sink.threads(threads_.update(false));
       return drain_->run(Drain::Reach::final);
     }
     totals_ = {};
-    new_drain().run(Drain::Reach::final);
+    drain_into(*this).run(Drain::Reach::final);
     threads_.update(false);
     recorder_.sink.threads(threads_.recent());
   }
@@ -145,36 +183,11 @@ class SentPrograms final : public ProgramSource, private PacketSink {
     bytes_ += packet.size;
   }
 
-  const ToRecorder recorder_;
-  Catalog catalog_;
-  ThreadLog threads_;
-  std::optional<Drain> drain_;  // unless it is a flight recorder
-  std::size_t described_ = 0;   // of the catalog
+  const ToRecorder& recorder_;
+  std::size_t described_ = 0;  // of the catalog
   bool told_of_namespaces_ = false;
   Totals totals_;
   std::uint64_t bytes_ = 0;
-};
-
-class ShownPrograms final : public ProgramSource {
- public:
-  ShownPrograms(const Stage& stage, ToReader& reader)
-      : ProgramSource(stage),
-        feed_(*segment_, manifest_, options_.attaches(), reader.clock,
-              reader.timeline.parts.emplace_back().trace) {
-    reader.feeds.push_back(&feed_);
-    reader.gains_types = true;
-  }
-
-  void service(bool flush) override {
-    if (!flush) feed_.read_ahead();
-  }
-  void stop() override { segment_->close(); }
-  void finish(Outcome& outcome) override {
-    account_for(feed_.totals(), feed_.catalog(), nullptr, feed_.byte_count(), outcome);
-  }
-
- private:
-  LivePrograms feed_;
 };
 
 class RecoveredPrograms final : public ActiveSource {
@@ -182,6 +195,7 @@ class RecoveredPrograms final : public ActiveSource {
   explicit RecoveredPrograms(const ToRecovery& recovery) : recovery_(recovery) {}
 
   void finish(Outcome& outcome) override {
+    if (!recovery_.manifest.has_programs) return;
     outcome.totals += recover_program_events(recovery_.segment, recovery_.directory,
                                              recovery_.manifest, disk_share(recovery_.manifest));
     if (recovery_.segment != nullptr) return outcome.add(remarks_on_absences(*recovery_.segment));
@@ -195,19 +209,13 @@ class RecoveredPrograms final : public ActiveSource {
   const ToRecovery& recovery_;
 };
 
-template <class Made, class Destination>
-std::unique_ptr<ActiveSource> open_programs(const Stage& stage, Destination& destination) {
-  return stage.options.records_programs() ? std::make_unique<Made>(stage, destination) : nullptr;
-}
-
-std::unique_ptr<ActiveSource> recover_programs(const ToRecovery& recovery) {
-  return recovery.manifest.has_programs ? std::make_unique<RecoveredPrograms>(recovery) : nullptr;
-}
-
 }  // namespace
 
-extern const SourceKind kProgramSource{open_programs<RecordedPrograms, const ToDisk>,
-                                       open_programs<SentPrograms, const ToRecorder>,
-                                       open_programs<ShownPrograms, ToReader>, recover_programs};
+extern const SourceKind kProgramSource{
+    .is_wanted = [](const RecordOptions& options) { return options.records_programs(); },
+    .record = make_source<RecordedPrograms>,
+    .send = make_source<SentPrograms>,
+    .show = make_source<LivePrograms>,
+    .recover = make_source<RecoveredPrograms>};
 
 }  // namespace weft

@@ -271,4 +271,11 @@ Totals UserTrace::finish() {
   return totals;
 }
 
+Totals finish_or_throw(UserTrace& trace) {
+  if (trace.failure()) throw Error(*trace.failure());
+  const Totals totals = trace.finish();
+  if (trace.failure()) throw Error(*trace.failure());
+  return totals;
+}
+
 }  // namespace weft

@@ -65,4 +65,12 @@ class UserTrace final : public PacketSink {
   std::optional<std::string> failure_;
 };
 
+// The part of a budget for program events that their streams get. The rest is for threads.jsonl.
+inline std::uint64_t streams_share(std::uint64_t max_size) {
+  return max_size - max_size / 16;
+}
+
+// For events that stay in the rings: those that the disk refused must not be counted as lost.
+Totals finish_or_throw(UserTrace& trace);
+
 }  // namespace weft

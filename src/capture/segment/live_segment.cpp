@@ -113,7 +113,7 @@ LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
   layout.token = random_token();
   layout.clock = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
   layout.when_full = options.program.when_full;
-  layout.pid_namespace = pid_namespace_of(0);
+  layout.pid_namespace = namespace_of(0, "pid");
   try {
     file_ = SegmentFile::create(directory_ + "/" + segment_name(layout.token), layout, cpus_,
                                 place.uid);

@@ -166,7 +166,7 @@ bool has_live_recorder(const std::string& directory) {
       // In another container, the same path is another place.
       return segment->recording() == directory && segment->has_recorder() &&
              (segment->header().recorder & FUTEX_OWNER_DIED) == 0 &&
-             segment->layout().pid_namespace == pid_namespace_of(0);
+             segment->layout().pid_namespace == namespace_of(0, "pid");
     } catch (const Error&) {
       return false;  // another user's
     }

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "capture/session/cgroup.h"
@@ -43,8 +44,21 @@ std::vector<int> allowed_cpus(pid_t pid) {
   return cpus;
 }
 
-std::uint64_t pid_namespace_of(pid_t pid) {
-  const std::string path = fmt::format("/proc/{}/ns/pid", pid == 0 ? "self" : std::to_string(pid));
+std::set<pid_t> list_pids() {
+  std::set<pid_t> pids;
+  for (const std::string& name : list_directory("/proc")) {
+    if (const std::optional<pid_t> pid = whole_number<pid_t>(name)) pids.insert(*pid);
+  }
+  return pids;
+}
+
+std::string read_proc(pid_t pid, std::string_view file) {
+  return try_read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+}
+
+std::uint64_t namespace_of(pid_t pid, std::string_view kind) {
+  const std::string path =
+      fmt::format("/proc/{}/ns/{}", pid == 0 ? "self" : std::to_string(pid), kind);
   struct stat status {};
   return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }

@@ -3,7 +3,9 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // Facts about the machine that weft runs on.
@@ -16,8 +18,11 @@ std::uint32_t possible_cpu_count();
 // The CPUs that a process may run on; 0 is this one.
 std::vector<int> allowed_cpus(pid_t pid);
 
-// The inode of a process's pid namespace, or 0 if it cannot be read; 0 is this process.
-std::uint64_t pid_namespace_of(pid_t pid);
+std::set<pid_t> list_pids();
+// A file of /proc/PID; empty if it cannot be read.
+std::string read_proc(pid_t pid, std::string_view file);
+// The inode of a process's namespace, such as "pid", or 0 if it cannot be read; 0 is this process.
+std::uint64_t namespace_of(pid_t pid, std::string_view kind);
 
 // The last number of a line of /proc/.../status, or the one at `column`; -1 if there is none.
 long status_number(const std::string& status, const std::string& key, int column = -1);

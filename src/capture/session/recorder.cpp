@@ -32,11 +32,10 @@ class Recorder {
         schedule_(*segment_),
         shelf_(output_.path(), options),
         stage_{options, subjects_, make_peer, [this](bool for_save) { return pause(for_save); }} {
-    const std::string& directory = output_.directory();
-    segment_->set_recording(directory);
+    segment_->set_recording(disk_.directory);
     manifest_.segment = subjects_.public_segment_path();
-    write_manifest(directory, manifest_);
-    sources_.open(&SourceKind::record, stage_, ToDisk{directory, output_.path()});
+    write_manifest(disk_.directory, manifest_);
+    sources_.open(&SourceKind::record, stage_, disk_);
   }
 
   RecordResult run() {
@@ -210,6 +209,7 @@ class Recorder {
   SaveShelf shelf_;
   WallWatch wall_{manifest_.clock};
   const Stage stage_;
+  const ToDisk disk_{output_.directory(), output_.path()};
   Sources sources_;
 
   std::int64_t next_flush_ = 0;

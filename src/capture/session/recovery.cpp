@@ -150,7 +150,7 @@ std::optional<Outcome> recover_recording(const std::string& output) {
       take_over_segment(directory, manifest, why_no_segment);
   const ToRecovery destination{{directory, output}, manifest, segment.get(), why_no_segment};
   Sources sources;
-  sources.open(&SourceKind::recover, destination);
+  sources.recover(destination);
   sources.calibrate(manifest.clock);
   Outcome recovery;
   for (const auto& source : sources) source->finish(recovery);
