@@ -35,7 +35,6 @@ class Command {
   // Returns the exit status.
   virtual int run(const std::vector<std::string>& arguments) = 0;
 
- protected:
   void add_flag(std::string names, std::string help, bool& flag) {
     options.push_back(
         {std::move(names), "", std::move(help), [&flag](const std::string&) { flag = true; }});

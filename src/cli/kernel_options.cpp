@@ -177,8 +177,7 @@ std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint
 }
 
 void add_kernel_file_options(Command& command, KernelFileOptions& options) {
-  command.options.push_back({"--date", "", "Have a trace.dat show wall-clock times",
-                             [&options](Text) { options.date = true; }});
+  command.add_flag("--date", "Have a trace.dat show wall-clock times", options.date);
   command.options.push_back(
       {"--file-version", "6|7", "The version of trace.dat (default 7)",
        [&options](Text text) { options.version = static_cast<int>(parse_number(text, 6, 7)); }});
@@ -197,8 +196,7 @@ void add_kernel_options(Command& command, KernelOptions& options) {
   add_tracer_options(declarer);
   add_selection_options(declarer);
   add_buffer_options(declarer);
-  command.options.push_back({"--tsc2nsec", "", "Insist on the TSC, shown in nanoseconds",
-                             [&options](Text) { options.tsc2nsec = true; }});
+  command.add_flag("--tsc2nsec", "Insist on the TSC, shown in nanoseconds", options.tsc2nsec);
   add_kernel_file_options(command, options.file);
   for (const char* name :
        {"-d",          "-D",          "-G",         "-H",        "-k",         "-K",

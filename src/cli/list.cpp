@@ -6,10 +6,30 @@
 #include "base/text.h"
 #include "capture/programs/site_notes.h"
 #include "cli/command.h"
-#include "cli/kernel_list.h"
+#include "ftrace/events.h"
+#include "ftrace/instance.h"
 
 namespace weft::cli {
 namespace {
+
+// Which parts to print. With more than one, each has a heading.
+struct KernelListing {
+  bool events = true;
+  bool tracers = true;
+  bool clocks = true;
+};
+
+// Throws if tracefs is absent or closed to the user.
+void print_kernel_list(KernelListing parts) {
+  const bool headings = parts.events + parts.tracers + parts.clocks > 1;
+  const auto print = [headings](const char* heading, const std::vector<std::string>& names) {
+    if (headings) fmt::print("{}:\n", heading);
+    for (const std::string& name : names) fmt::print("{}{}\n", headings ? "  " : "", name);
+  };
+  if (parts.events) print("events", ftrace::available_events());
+  if (parts.tracers) print("tracers", ftrace::Instance().words("available_tracers"));
+  if (parts.clocks) print("clocks", ftrace::Instance().clocks());
+}
 
 void print_sites(const std::string& binary) {
   const std::string in_path = path_exists(binary) ? "" : find_program(binary);

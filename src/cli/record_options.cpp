@@ -1,9 +1,9 @@
 #include "cli/record_options.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/session/recording_clock.h"
@@ -60,10 +60,8 @@ RecordArguments::RecordArguments(Command& command) {
   command.options.push_back(
       {"--user", "NAME", "Who runs the command and owns the output (default: the caller of sudo)",
        [this](Text name) { wanted_.user = name; }});
-  command.options.push_back({"--strict", "", "Exit with status 4 if any event was lost",
-                             [this](Text) { strict = true; }});
-  command.options.push_back({"-q,--quiet", "", "Print no summary unless something is wrong",
-                             [this](Text) { quiet = true; }});
+  command.add_flag("--strict", "Exit with status 4 if any event was lost", strict);
+  command.add_flag("-q,--quiet", "Print no summary unless something is wrong", quiet);
   add_kernel_options(command, wanted_.kernel);
   peers_ = std::make_unique<PeerArguments>(command, wanted_);
 }
@@ -76,9 +74,8 @@ void RecordArguments::add_selection_options(Command& command) {
          if (path.empty()) fail_usage("the path is empty");
          wanted_.output = path;
        }});
-  command.options.push_back({"--replace", "",
-                             "Delete an earlier recording there, and do not keep it as PATH.old",
-                             [this](Text) { wanted_.replace = true; }});
+  command.add_flag("--replace", "Delete an earlier recording there, and do not keep it as PATH.old",
+                   wanted_.replace);
   command.options.push_back({"-u", "GLOB", "Program events to include (default: all)",
                              [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
   command.options.push_back({"-x", "GLOB", "Program events to leave out",
@@ -123,10 +120,10 @@ void RecordArguments::add_buffer_options(Command& command) {
 void RecordArguments::add_pids(Text list) {
   for (std::string_view word : split(list, list.find(',') != std::string::npos ? ',' : ' ')) {
     word = trim(word);
-    pid_t pid = 0;
+    const pid_t pid = whole_number<pid_t>(word).value_or(0);
     if (word == "all") {
       wanted_.attach_all = true;
-    } else if (std::from_chars(word.begin(), word.end(), pid).ptr != word.end() || pid <= 0) {
+    } else if (pid <= 0) {
       fail_usage("\"{}\" is neither a pid nor all", word);
     } else if (std::find(wanted_.attach.begin(), wanted_.attach.end(), pid) ==
                wanted_.attach.end()) {

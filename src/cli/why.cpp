@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 
 #include "analysis/why/search.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/reading.h"
@@ -16,10 +16,8 @@ namespace {
 constexpr std::int32_t kMostSpans = 10'000;
 
 std::optional<std::int32_t> parse_positive(std::string_view text) {
-  std::int32_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool is_whole = error == std::errc() && end == text.data() + text.size();
-  return is_whole && value > 0 ? std::optional(value) : std::nullopt;
+  const auto value = whole_number<std::int32_t>(text);
+  return value > 0 ? value : std::nullopt;
 }
 
 // Also takes a thread as weft prints it, where the colon of "kworker/0:1-33" ends no host.

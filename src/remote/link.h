@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <chrono>
 #include <cstdint>
 #include <initializer_list>
@@ -38,5 +40,10 @@ class Link {
   Fd out_;
   Flag interruption_;
 };
+
+// Connects a non-blocking socket. Returns 0, or the errno of why it failed. Gives up at once when
+// `cancel`, if it is not -1, becomes readable.
+int connect_within(const Fd& socket, const sockaddr* address, socklen_t address_size,
+                   Timeout timeout, int cancel);
 
 }  // namespace weft::remote

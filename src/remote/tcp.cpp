@@ -9,7 +9,6 @@
 #include <memory>
 
 #include "base/error.h"
-#include "remote/socket.h"
 
 namespace weft::remote {
 namespace {

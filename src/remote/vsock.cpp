@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "remote/socket.h"
 
 namespace weft::remote {
 namespace {

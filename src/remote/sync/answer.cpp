@@ -12,13 +12,6 @@
 namespace weft::sync {
 namespace {
 
-// If the CPU is offline or forbidden, the thread stays, and its answer says where.
-void move_to_cpu(std::uint32_t cpu) {
-  std::array<cpu_set_t, Description::kMaxCpus / CPU_SETSIZE> set{};
-  CPU_SET_S(cpu, sizeof set, set.data());
-  ::sched_setaffinity(0, sizeof set, set.data());
-}
-
 // Whatever is done between the two readings of time, or between them and the sending, makes one
 // direction slower than the other.
 void answer_probe(std::string& message, Channel& channel, TraceClock& clock) {
@@ -44,6 +37,12 @@ void answer_probe(std::string& message, Channel& channel, TraceClock& clock) {
 }
 
 }  // namespace
+
+void move_to_cpu(std::uint32_t cpu) {
+  std::array<cpu_set_t, Description::kMaxCpus / CPU_SETSIZE> set{};
+  CPU_SET_S(cpu, sizeof set, set.data());
+  ::sched_setaffinity(0, sizeof set, set.data());
+}
 
 void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count) {
   const auto answer = [&](Kind kind, const std::string& question) {

@@ -2,17 +2,12 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "dat/encoder.h"
 
 namespace weft::sync {
 namespace {
 
 constexpr std::endian kOrder = std::endian::little;
-
-template <class Integer>
-void put(std::string& message, Integer value) {
-  message.resize(message.size() + sizeof value);
-  store(message.data() + message.size() - sizeof value, value, kOrder);
-}
 
 ByteReader fields_of(std::string_view message) {
   ByteReader in(bytes_of(message), kOrder, "a sync message");
@@ -23,14 +18,12 @@ ByteReader fields_of(std::string_view message) {
 }  // namespace
 
 std::string encode(Kind kind, const Description& description) {
-  std::string message(1, static_cast<char>(kind));
-  put(message, static_cast<std::uint64_t>(description.hertz));
-  put(message, description.cpus);
-  put<std::uint8_t>(message, description.is_per_cpu ? 1 : 0);
-  message += description.clock + '\0';
-  put<std::uint8_t>(message, description.protocols.size());
-  for (const std::string& name : description.protocols) message += name + '\0';
-  return message;
+  dat::Encoder out{kOrder};
+  out.put(static_cast<std::uint8_t>(kind)).put(static_cast<std::uint64_t>(description.hertz));
+  out.put(description.cpus).put<std::uint8_t>(description.is_per_cpu).c_string(description.clock);
+  out.put<std::uint8_t>(description.protocols.size());
+  for (const std::string& name : description.protocols) out.c_string(name);
+  return out.bytes;
 }
 
 void encode(const ProbeMessage& probe, std::string& message) {

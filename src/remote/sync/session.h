@@ -50,4 +50,7 @@ class Session {
 // recorder finishes or the channel ends, and does not throw.
 void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count);
 
+// If the CPU is offline or forbidden, the calling thread stays where it is.
+void move_to_cpu(std::uint32_t cpu);
+
 }  // namespace weft::sync

@@ -1,24 +1,12 @@
 #include "remote/tracecmd/guest_sync.h"
 
-#include <sched.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "remote/sync/session.h"
 #include "remote/tracecmd/exchange.h"
 
 namespace weft::remote::tracecmd {
-namespace {
-
-// This also has the vCPU run, which is how the recorder finds its thread. A CPU that is offline is
-// answered for from another.
-void move_to(std::uint32_t cpu) {
-  std::vector<cpu_set_t> set(cpu / CPU_SETSIZE + 1);
-  const std::size_t size = set.size() * sizeof(cpu_set_t);
-  CPU_SET_S(cpu, size, set.data());
-  ::sched_setaffinity(0, size, set.data());
-}
-
-}  // namespace
 
 GuestSync::GuestSync(Fd socket, std::string protocol, std::unique_ptr<sync::TraceClock> clock,
                      std::uint32_t cpus)
@@ -49,7 +37,9 @@ void GuestSync::answer(const std::string& protocol, sync::TraceClock& clock, std
     while (!host_.has_input(kLongPatience)) continue;
     const std::optional<std::uint32_t> cpu = receive_turn(host_);
     if (!cpu) return;
-    move_to(*cpu);
+    // This also has the vCPU run, which is how the recorder finds its thread. A CPU that is offline
+    // is answered for from another.
+    sync::move_to_cpu(*cpu);
     if (protocol == "kvm") {
       follow_kvm(host_, clock);
     } else {
