@@ -153,8 +153,13 @@ def test_a_throttled_trigger_is_saved_before_its_history_is_overwritten():
         Path("trace.weft/saves").touch()
         weft("save", status=1)
         Path("trace.weft/saves").unlink()
-        session.do("span 0")
-        assert spans_in(save_by(session, "save 1")) == [0]
+        session.do("span 0", "sleep 250")
+        # The recorder sees the trigger only when all that follows it has been written.
+        session.pause()
+        session.do("save 1", "tick 2500")
+        session.resume()
+        wait_until(saves, "the save", seconds=8)
+        assert spans_in(1) == [0]
         session.finish()
 
 

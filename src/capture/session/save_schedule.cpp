@@ -57,6 +57,7 @@ void SaveSchedule::collect(const RecordingClock& clock) {
     return total - std::exchange(seen, total);
   };
   const Ticks now = now_on(clock);
+  Sequences sequences = sequences_of_rings();
   ring::Header& header = segment_.header();
   const std::uint32_t spans = take(header.span_requests, span_requests_);
   const std::uint32_t calls = take(header.program_requests, program_requests_);
@@ -67,6 +68,7 @@ void SaveSchedule::collect(const RecordingClock& clock) {
   if (pending_ && !pending_->triggered_after && (spans != 0 || calls != 0))
     pending_->triggered_after = collected_at_;
   collected_at_ = now;
+  sequences_when_collected_ = std::move(sequences);
   marked_before_save_ = false;
   request_by_person("weft save", take(header.command_requests, command_requests_));
 }
@@ -90,7 +92,9 @@ void SaveSchedule::request(const std::string& trigger, std::uint64_t count,
       not_before_ = now + longest_delay_;
     deadline_ = now + kAfterTrigger;
     // A trigger that came during the last save is older than it seems.
-    if (!marked_before_save_) mark_rings();
+    // One that has to wait may have been followed by much that was written before weft saw it.
+    if (!marked_before_save_)
+      sequences_at_trigger_ = not_before_ > now ? sequences_when_collected_ : sequences_of_rings();
   }
   if (slowest_ns <= pending_->slowest_ns) return;
   pending_->slowest_ns = slowest_ns;
@@ -112,10 +116,10 @@ void SaveSchedule::stop_throttling() {
   deadline_ = now + kAfterTrigger;
 }
 
-void SaveSchedule::mark_rings() {
-  sequences_at_trigger_.clear();
-  for (const std::uint32_t ring : segment_.rings_in_use())
-    sequences_at_trigger_[ring] = sequence_of(ring);
+SaveSchedule::Sequences SaveSchedule::sequences_of_rings() const {
+  Sequences sequences;
+  for (const std::uint32_t ring : segment_.rings_in_use()) sequences[ring] = sequence_of(ring);
+  return sequences;
 }
 
 std::uint64_t SaveSchedule::sequence_of(std::uint32_t ring) const {
@@ -145,7 +149,7 @@ std::optional<SaveSchedule::Save> SaveSchedule::due(bool last) {
     if (now < not_before_ && disk_keeps_failing()) return std::nullopt;
     if (now < std::max(not_before_, deadline_) && !history_is_at_risk()) return std::nullopt;
   }
-  mark_rings();
+  sequences_at_trigger_ = sequences_of_rings();
   marked_before_save_ = true;
   return std::exchange(pending_, std::nullopt);
 }

@@ -56,11 +56,13 @@ class SaveSchedule {
   void done(const Save& save, bool succeeded);
 
  private:
+  using Sequences = std::map<std::uint32_t, std::uint64_t>;  // of sub-buffers, by ring
+
   void request(const std::string& trigger, std::uint64_t count, std::int64_t slowest_ns = 0);
   void request_by_person(const std::string& trigger, std::uint64_t count);
   void stop_throttling();
   bool disk_keeps_failing() const { return failures_in_a_row_ > 1; }
-  void mark_rings();
+  Sequences sequences_of_rings() const;
   std::uint64_t sequence_of(std::uint32_t ring) const;
   bool history_is_at_risk() const;
 
@@ -79,7 +81,8 @@ class SaveSchedule {
   std::optional<Save> pending_;
   std::int64_t not_before_ = 0;
   std::int64_t deadline_ = 0;
-  std::map<std::uint32_t, std::uint64_t> sequences_at_trigger_;  // by ring
+  Sequences sequences_at_trigger_;
+  Sequences sequences_when_collected_;
 };
 
 }  // namespace weft
