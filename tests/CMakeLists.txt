@@ -1,5 +1,5 @@
 # End-to-end tests are pytest files. Plain `ctest` runs the quick ones; `ctest -C full` adds those
-# marked slow or vm.
+# marked slow or vm, unless they are also marked extended.
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
 list(FILTER programs EXCLUDE REGEX "/plugin\\.cpp$")
@@ -36,8 +36,8 @@ endforeach()
 
 # A boot is costly, so one process runs all the tests of a kernel. These take longest, and start first.
 function(weft_guest_tests name selection)
-  add_test(NAME e2e.${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} -m vm -k ${selection}
-    --durations 20 CONFIGURATIONS full)
+  add_test(NAME e2e.${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} -m "vm and not extended"
+    -k ${selection} --durations 20 CONFIGURATIONS full)
   set_tests_properties(e2e.${name} PROPERTIES LABELS vm TIMEOUT 3000 COST 1000)
 endfunction()
 weft_guest_tests(linux-6.12 "6.12 and not test_nested.py")

@@ -112,6 +112,7 @@ def test_tsc_times_are_nanoseconds(vm):
     assert wall[2] - wall[1] < (second["ts"] - first["ts"]) / 1e9 < wall[3] - wall[0]
 
 
+@pytest.mark.extended
 def test_ten_thousand_short_tasks_have_their_names_and_processes(vm):
     vm.sh(f"weft record --strict {SEEKS} -- kernel_workload tasks 10000")
     lines = seeks(vm.read())

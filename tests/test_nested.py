@@ -72,7 +72,7 @@ def test_with_kvm_no_event_is_outside_its_window(nested, agent, address):
     check_trace_cmd_agrees(WEFT_FILES)
 
 
-@pytest.mark.parametrize("agent", ["weft", "trace-cmd"])
+@pytest.mark.parametrize("agent", ["weft", pytest.param("trace-cmd", marks=pytest.mark.extended)])
 def test_with_ptp_no_event_is_further_outside_than_its_bound(nested, agent):
     files = record(nested, "weft", agent, "mono", "inner@$CID")
     found = judged(files)

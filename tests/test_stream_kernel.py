@@ -1,7 +1,6 @@
 """`weft stream` in real kernels. The `vm` fixture compares tracefs before and after each test."""
 
 import json
-import os
 import re
 
 import pytest
@@ -53,7 +52,7 @@ def test_one_event_on_a_quiet_cpu_comes_through_a_pipe(vm):
     check_quiet_cpus(vm, 2)
 
 
-@pytest.mark.skipif("WEFT_MANY_CPUS" not in os.environ, reason="slow: set WEFT_MANY_CPUS to run it")
+@pytest.mark.extended
 def test_one_event_on_each_of_forty_cpus():
     from vm.fixtures import Machine  # a plug-in, which pytest must be the first to import
 
