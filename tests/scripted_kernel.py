@@ -7,7 +7,14 @@ from timelines import thread, write_recording
 MS = 10**6
 ASLEEP, ON_DISK, PREEMPTED, EXITED = 0x1, 0x2, 0x100, 0x20
 HARD_IRQ, SOFT_IRQ = 0x08, 0x10
-CALLS = {"read": 0, "write": 1, "fsync": 74, "futex": 202, "clock_nanosleep": 230}
+CALLS = {
+    "read": 0,
+    "write": 1,
+    "fsync": 74,
+    "futex": 202,
+    "clock_nanosleep": 230,
+    "exit_group": 231,
+}
 EVENTS = FIELDS | {
     "sched:sched_waking": WAKE + [("int target_cpu", 4)],
     "sched:sched_wakeup": WAKE + [("int target_cpu", 4)],

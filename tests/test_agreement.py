@@ -300,7 +300,8 @@ def test_a_part_of_the_big_trace():
 @pytest.mark.parametrize("seed", range(4))
 def test_spans(seed):
     path = tangled_recording("trace.weft", seed, count=300)
-    slowest = [(one["name"], one["ts"], one["duration_ns"]) for one in why("--top", 300, path)]
+    answers = why("--top", 300, path)
+    slowest = [(one["name"], one["ts"], one["duration_ns"]) for one in answers if not one["open"]]
     assert len(slowest) > 30
 
     slices = [one for one in exported(path).slices if one.name.startswith("a:")]
@@ -320,7 +321,11 @@ def test_spans(seed):
     assert sorted(lasting) == sorted(span for span in slowest if span[2])
     for name, spans in itertools.groupby(sorted(slowest), lambda span: span[0]):
         durations = [span[2] for span in spans]
-        assert summary_of(durations).items() <= counted[name].items() <= table[name].items()
+        assert summary_of(durations).items() <= counted[name].items()
+        ages = [one["duration_ns"] for one in answers if one["open"] and one["name"] == name]
+        assert counted[name].pop("open") == len(ages)
+        assert counted[name].pop("oldest_open_ns", None) == max(ages, default=None)
+        assert counted[name].items() <= table[name].items()
         own = [pair for pair in pairs if pair["name"] == name]
         assert sum(pair["count"] for pair in own) == len(durations)
         assert sum(pair["total_ns"] for pair in own) == sum(durations)

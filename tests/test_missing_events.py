@@ -22,13 +22,13 @@ def test_a_cpu_that_the_trace_lacks_is_named(command):
     for trace, highest in [("r", 3), ("ctf", 2), ("trace.dat", 1)]:
         complaint = weft(command, "--cpu", f"99,{highest + 1}-9", trace).stderr
         assert f"has no CPU {highest + 1}" in complaint and f"highest is {highest}." in complaint
-        assert weft(command, "--cpu", f"99,{highest}", trace).stderr == ""
+        assert "no CPU" not in weft(command, "--cpu", f"99,{highest}", trace).stderr
 
 
 def test_an_idle_cpu_of_a_peer_is_one_of_the_traces():
     recording = write_recording("trace.weft", {0: [event(1, "a:b")]})
     add_peer(recording, "vm", {0: [event(2, "a:b")]}, sync=measured([(0, 0)]), cpu_count=8)
-    assert weft("report", "--cpu", 7).stderr == ""
+    assert "no CPU" not in weft("report", "--cpu", 7).stderr
     assert "has no CPU 8" in weft("report", "--cpu", 8).stderr
 
 

@@ -118,6 +118,23 @@ def test_a_misspelt_field_gets_a_warning():
     assert "did you mean path?" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "pattern, meant",
+    [("api|x", r"api\|x"), ("(a|b)[+]", r"\(a\|b\)[+]"), ("[0-9]+", r"[0-9]\+")]
+    + [(r"api\|x", None), ("a[|]b", None), ("/a?b=c+d", None)],
+)
+def test_an_extended_expression_is_answered_with_its_basic_form(pattern, meant):
+    told = weft("stats", "-F", f"miss: path =~ '{pattern}'").stderr
+    assert f'write "{meant}"' in told if meant else "operators" not in told
+
+
+@pytest.mark.parametrize("command", ["report", "stats"])
+def test_a_selection_that_matches_nothing_says_so(command):
+    for selection in (["-F", "miss: path == 'none'"], ["--from", "9s"]):
+        assert "no event matches the selection" in weft(command, *selection).stderr
+    assert weft(command, "-F", "miss").stderr == ""
+
+
 def test_losses_are_not_filtered_away():
     streams = {-1: [Loss(1, 1, 1, "no_ring")], 0: [event(0, "a:b"), Loss(2, 3, 5)]}
     write_recording("r", {**streams, 1: [event(4, "a:c")]})

@@ -51,6 +51,14 @@ def test_a_skipped_end_spoils_only_its_own_span():
     assert spans({0: items}) == expected
 
 
+def test_any_number_of_skipped_ends_spoils_no_other_name():
+    items = [begin(0, "a:outer"), *(begin(1 + n, "a:leak") for n in range(600))]
+    items += [end(700, "a:stray"), begin(701, "a:stray"), begin(702, "a:leak")]
+    items += [end(705, "a:stray"), end(706, "a:stray"), end(900, "a:outer")]
+    expected = {"a:outer": (1, 0, 900), "a:leak": (0, 601, None), "a:stray": (1, 2, 4)}
+    assert spans({0: items}) == expected
+
+
 def test_other_spans_pair_by_process_name_and_id():
     threads = [thread(7, "a"), thread(8, "b"), thread(9, "other", vpid=9, pid=9)]
     items = [begin(0, "a:x", span_id=1), begin(1, "a:x", span_id=2), begin(2, "a:y", span_id=1)]

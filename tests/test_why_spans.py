@@ -74,6 +74,30 @@ def test_choosing():
     assert durations("--from", "100ns", "--to", "700ns", "--top", 2) == [120, 110]
 
 
+def test_choosing_by_glob_and_by_a_threads_name():
+    threads = [thread(7, "worker"), thread(8, "pool-7"), thread(9, "worker")]
+    spans = span(0, 30, "a:x"), span(0, 20, "b:x", tid=8), span(0, 10, "a:y", tid=9)
+    record(*spans, threads=threads)
+
+    def tids(*arguments):
+        return [answer["tid"] for answer in why(*arguments)]
+
+    assert tids("--top", 5, "--span", "a:*") == tids("--top", 5, "--tid", "worker") == [7, 9]
+    assert tids("--top", 5, "--span", "a:y", "--span", "b*") == [8, 9]
+    assert tids("--tid", "pool-7") == tids("--tid", "db1:pool-7") == [8]
+    assert "such as 7, 9" in weft("why", "--tid", "worker", status=2).stderr
+
+
+def test_the_headline_names_the_largest_part():
+    record(span(0, 1092, "a:req", span(0, 392, "db:query")))
+    assert "Why: 700 ns was outside the child spans. 392 ns was in db:query." in said()
+
+
+def test_a_caller_is_no_suspect():
+    record(span(10, 1000, "back:query"), span(5, 1010, "front:call", tid=8))
+    assert "which ended" not in said("--span", "back:query")
+
+
 def test_the_thread_that_finishes_as_the_wait_ends_is_the_suspect():
     waiter = span(900, 1950, "a:req", span(905, 1940, "a:lock", tid=9), tid=9)
     record(*requests(), waiter, span(1100, 1800, "db:compact", tid=8))
@@ -152,7 +176,9 @@ def test_text_from_the_trace_stays_text():
         ("--span something:else", 2, "The trace has a:get, a:io, a:lock, a:req."),
         ("--top 0", 2, "from 1 to"),
         ("--top 99999999999", 2, "from 1 to"),
-        ("--tid worker", 2, "not a thread's number"),
+        ("--tid 0", 2, "not a thread's number"),
+        ("--tid nobody", 2, 'no thread is named "nobody"'),
+        ("--span b:*", 2, "The trace has a:get"),
         ("--tid 7 -F a:req", 2, "--span"),
         ("--tid 7 --from 1s", 1, "no event in that range"),
         ("--from 1s", 1, "no span that was selected"),

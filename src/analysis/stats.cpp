@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/workers.h"
+#include "model/open_spans.h"
 #include "model/spans.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
@@ -76,12 +77,19 @@ class alignas(64) Tally {
 
 class SpanTally final : SpanListener {
  public:
-  explicit SpanTally(ThreadDirectory& directory) : tracker_(directory, *this) {}
+  SpanTally(const Timeline& timeline, ThreadDirectory& directory)
+      : timeline_(timeline), tracker_(timeline, directory, *this) {}
 
   void add(std::span<const Event> events, bool wanted) { tracker_.add(events, wanted); }
 
-  void add_to(Stats& stats) {
+  void add_to(Stats& stats, std::int64_t to, const Progress& progress) {
     tracker_.for_each_open([&](const Span& span) { row_of(span).add(span, 0); });
+    for (const OpenSpan& open : find_open_spans(timeline_, tracker_, to, progress)) {
+      SpanStats& row = row_of(*open.span);
+      if (row.open++ != 0 && open.age() <= row.oldest_age) continue;
+      row.oldest_age = open.age();
+      row.oldest_at = open.span->begin;
+    }
     for (std::size_t name = 0; name < count_; ++name) {
       if (!rows_[name].empty()) stats.spans[tracker_.names()[name]] = rows_[name];
     }
@@ -96,6 +104,7 @@ class SpanTally final : SpanListener {
   }
   void end(const Span& span, const Event& event) override { row_of(span).add(span, event.ts); }
 
+  const Timeline& timeline_;
   SpanTracker tracker_;
   std::vector<SpanStats> rows_;
   std::uint32_t count_ = 0;  // of those, which is quicker than their size
@@ -126,7 +135,7 @@ Stats count_streams(const Timeline& timeline, const Selection& selection, Progre
 Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progress& progress) {
   Reader reader(timeline, selection, Authors::none, progress);
   ThreadDirectory directory(timeline);
-  SpanTally spans(directory);
+  SpanTally spans(timeline, directory);
   std::vector<Tally> tallies(usable_cpus(2));
   read_in_parallel(
       reader, tallies.size(),
@@ -137,7 +146,7 @@ Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progr
       });
   Stats stats;
   for (Tally& tally : tallies) tally.add_to(stats);
-  spans.add_to(stats);
+  spans.add_to(stats, selection.to, progress);
   return stats;
 }
 
@@ -147,7 +156,7 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
   Reader reader(timeline, times, Authors::none, progress);
   ThreadDirectory directory(timeline);
   Sieve sieve(timeline, selection);
-  SpanTally spans(directory);
+  SpanTally spans(timeline, directory);
   Tally tally;
   const bool needs_authors = selection.needs_authors(timeline);
   for (Chunk chunk; reader.read(chunk);) {
@@ -161,7 +170,7 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
   }
   Stats stats;
   tally.add_to(stats);
-  spans.add_to(stats);
+  spans.add_to(stats, selection.to, progress);
   return stats;
 }
 

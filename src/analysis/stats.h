@@ -15,6 +15,9 @@ struct SpanStats {
   Histogram durations;
   std::uint64_t unmatched = 0;  // begins and ends that have no partner
   std::int64_t slowest_at = 0;  // when the slowest began
+  std::uint64_t open = 0;       // of the unmatched, those that never ended
+  std::int64_t oldest_age = 0;  // of those
+  std::int64_t oldest_at = 0;
 
   bool empty() const { return unmatched == 0 && durations.count() == 0; }
 

@@ -121,6 +121,13 @@ struct Bystander {
   std::optional<std::int64_t> ended_before;
 };
 
+// A thread of a deadlock, and the span that it never left. The next thread holds the like of that.
+struct Waiter {
+  Who who;
+  std::string span;
+  std::shared_ptr<const KeptFields> fields;
+};
+
 struct Explanation;
 
 // The other spans of the subject's name.
@@ -147,11 +154,13 @@ struct Explanation {
   std::shared_ptr<const KeptFields> fields;  // null for a range
   bool in_nanoseconds = true;
   bool is_unsynchronised = false;
+  bool has_no_thread = false;  // it has an id and never ended, so any thread may have had it
 
   // Of the thread that ended the span, which for one with an id may be another than `who`.
   Breakdown breakdown;
   std::vector<Cause> causes;
   std::vector<Bystander> meanwhile;  // the likeliest culprit first
+  std::vector<Waiter> deadlock;      // a cycle
   std::optional<Population> population;
   Lacks lacks;
   bool saw_loss = false;

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "timeline/picking.h"
+#include "timeline/saves.h"
 
 namespace weft::cli {
 namespace {
@@ -62,6 +64,14 @@ void ReadingCommand::select_times(const Timeline& timeline) {
   if (to_ && is_rounded(*to_)) selection_.to += 499;
 }
 
+void ReadingCommand::tell_of_empty_selection(const Reading& reading) const {
+  if ((picks_events(selection_) || from_ || to_) && !reading.progress.cancelled) {
+    reading.console.tell(
+        "no event matches the selection\n`weft stats` without it shows the trace's events and "
+        "times.");
+  }
+}
+
 int ReadingCommand::run(const std::vector<std::string>& arguments) {
   for (const std::string& path : arguments) inputs_.push_back({.path = path});
   prepare();
@@ -71,7 +81,8 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
     console.tell(message);
     note_problem(message);
   });
-  const Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
+  Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
+  if (joins_saves()) join_saves(timeline);
   select_times(timeline);
   selection_.check(timeline, problems);
   console.show_progress(progress);

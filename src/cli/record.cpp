@@ -19,7 +19,7 @@ class Record : public Command {
     const RecordOptions& wanted = arguments_.settle(command_line);
     try {
       const RecordResult result = record(wanted, remote::make_peer);
-      print_summary(result, wanted.output);
+      print_summary(result, wanted);
       return result.failed
                  ? kRecordFailure
                  : arguments_.exit_status(result.command_status,
@@ -31,14 +31,19 @@ class Record : public Command {
   }
 
  private:
-  void print_summary(const RecordResult& result, const std::string& output) const {
+  void print_summary(const RecordResult& result, const RecordOptions& wanted) const {
+    const std::string& output = wanted.output;
     if (arguments_.quiet && result.remarks.empty() && !result.failed &&
         std::none_of(result.peers.begin(), result.peers.end(), needs_attention))
       return;
     std::string text = summarize(result.totals, output) + summarize_peers(result.peers);
     text += result.saves + summarize_earlier(output);
     for (const std::string& remark : result.remarks) text += "\n" + remark;
-    if (result.totals.events != 0) text += "\n" + next_step(output);
+    if (!result.slowest_save.empty()) {
+      text += "\n" + next_step_after_save(result.slowest_save, wanted);
+    } else if (result.totals.events != 0) {
+      text += "\n" + next_step(output);
+    }
     tell_user(text);
   }
 

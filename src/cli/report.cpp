@@ -126,12 +126,19 @@ class Report final : public ReadingCommand {
     console.start_pager();
     workers[0].printer->print_heading(workers[0].printed);
     if (!deliver(workers[0].printed)) return false;
+    bool has_events = false;
     read_in_parallel(
         reader, workers.size(),
         [&](std::size_t i, const Chunk& chunk) {
           workers[i].printer->print(chunk, workers[i].printed);
         },
-        [&](std::size_t i, const Chunk&) { return deliver(workers[i].printed); });
+        [&](std::size_t i, const Chunk& chunk) {
+          has_events = has_events || std::ranges::any_of(chunk.events, [](const Event& event) {
+                         return event.type->kind != Kind::lost;
+                       });
+          return deliver(workers[i].printed);
+        });
+    if (!has_events) tell_of_empty_selection(reading);
     return reader.saw_loss();
   }
 

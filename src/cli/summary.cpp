@@ -1,5 +1,9 @@
 #include "cli/summary.h"
 
+#include <algorithm>
+#include <set>
+
+#include "analysis/why/search.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -79,6 +83,30 @@ std::string summarize_peers(const std::vector<PeerSummary>& peers) {
 bool needs_attention(const PeerSummary& peer) {
   return !peer.remarks.empty() || !peer.record.ended_early.empty() || peer.totals.off_gaps != 0 ||
          !peer.record.sync.is_synchronised();
+}
+
+std::string next_step_after_save(const std::string& save, const RecordOptions& options) {
+  // `why` refuses a glob that matches no span, and --save-on does not.
+  Problems unheard([](const std::string&) {});
+  std::set<std::string> globs;
+  try {
+    const std::vector<std::string> names =
+        why::span_names(open_timeline({{.path = save}}, {}, unheard));
+    const auto add_globs = [&](const auto& machine) {
+      for (const auto& rule : machine.program.save_on) {
+        for (const std::string& name : names) {
+          if (why::matches_glob(rule.span, name)) globs.insert(rule.span);
+        }
+      }
+    };
+    add_globs(options);
+    std::ranges::for_each(options.peers, add_globs);
+  } catch (const Error&) {
+    return next_step(options.output);
+  }
+  std::string text = "Next: weft why";
+  for (const std::string& glob : globs) text += " --span " + shell_word(glob);
+  return text + " " + shell_word(save);
 }
 
 std::string next_step(const std::string& output) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "capture/options.h"
 #include "capture/source.h"
 #include "capture/totals.h"
 
@@ -17,6 +18,8 @@ std::string summarize_earlier(const std::string& output);
 
 // The command to try on a recording.
 std::string next_step(const std::string& output);
+// The command that explains the span which caused a save.
+std::string next_step_after_save(const std::string& save, const RecordOptions& options);
 
 // Further lines: each peer's events, how its clock compares, and what went wrong.
 std::string summarize_peers(const std::vector<PeerSummary>& peers);

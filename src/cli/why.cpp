@@ -20,20 +20,44 @@ std::optional<std::int32_t> parse_positive(std::string_view text) {
   return value > 0 ? value : std::nullopt;
 }
 
+struct TypedThread {
+  std::string host;
+  std::string name;                 // what follows the host
+  std::optional<std::int32_t> tid;  // that the name ends with
+};
+
 // Also takes a thread as weft prints it, where the colon of "kworker/0:1-33" ends no host.
-why::ThreadChoice parse_thread(std::string_view text) {
+TypedThread parse_thread(std::string_view text) {
   std::size_t colon = text.rfind(':');
   if (text.find('/') < colon) colon = std::string_view::npos;
-  std::string_view number = text.substr(colon + 1);
+  const std::string_view name = text.substr(colon + 1);
+  std::string_view number = name;
   if (const std::size_t dash = number.rfind('-'); dash != 0) number.remove_prefix(dash + 1);
   const std::optional<std::int32_t> tid = parse_positive(number);
-  if (!tid) {
+  if (!tid && name.find_first_not_of("-0123456789") == std::string_view::npos) {
     fail_usage(
-        "\"{}\" is not a thread's number, as in 812, compactor-812 or guest1:812\n"
+        "\"{}\" is not a thread's number or name, as in 812, compactor, compactor-812 or "
+        "guest1:812\n"
         "`weft report --profile` lists the threads.",
         text);
   }
-  return {std::string(colon == std::string_view::npos ? "" : text.substr(0, colon)), *tid};
+  return {std::string(colon == std::string_view::npos ? "" : text.substr(0, colon)),
+          std::string(name), tid};
+}
+
+// "pool-1" may be a name as well as a number.
+why::ThreadChoice choose_thread(const TypedThread& typed, const Timeline& timeline,
+                                Progress& progress) {
+  why::ThreadChoice choice{typed.host};
+  if (!parse_positive(typed.name)) {
+    choice.tids =
+        why::threads_named(timeline, typed.host, typed.name, typed.tid ? nullptr : &progress);
+  }
+  if (choice.tids.empty() && typed.tid) choice.tids = {*typed.tid};
+  if (choice.tids.empty()) {
+    fail_usage("no thread is named \"{}\"\n`weft report --profile` lists the threads.", typed.name);
+  }
+  return choice;
 }
 
 // Refuses a name that is not among `known`, and says what would do.
@@ -56,8 +80,11 @@ class WhyCommand final : public ReadingCommand {
   WhyCommand() {
     summary = "Say why the slowest spans were slow, or where a thread's time went";
     example = "weft why --span http:request --top 5 trace.weft";
-    options.push_back({"--span", "NAME", "Only spans of this name. Default: any",
-                       [this](const std::string& name) { choice_.name = name; }});
+    options.push_back({"--span", "GLOB",
+                       "Only spans with such a name; may be repeated. Default: any",
+                       [this](const std::string& name) {
+                         if (!name.empty()) choice_.globs.push_back(name);
+                       }});
     options.push_back(
         {"--top", "N", "Explain the N slowest. Default: 1", [this](const std::string& text) {
            const std::optional<std::int32_t> top = parse_positive(text);
@@ -67,17 +94,16 @@ class WhyCommand final : public ReadingCommand {
            choice_.top = *top;
            has_top_ = true;
          }});
-    options.push_back(
-        {"--tid", "[HOST:]TID",
-         "Explain this thread between --from and --to; with --span or --top, its spans",
-         [this](const std::string& text) { choice_.thread = parse_thread(text); }});
+    options.push_back({"--tid", "[HOST:]TID",
+                       "Explain this thread, by id or name; with --span or --top, its spans",
+                       [this](const std::string& text) { thread_ = parse_thread(text); }});
     options.push_back(choice_option("--format", "Default: text", {"text", "json"},
                                     [this](std::size_t choice) { as_json_ = choice == 1; }));
     add_selection_options();
   }
 
  private:
-  bool wants_range() const { return choice_.thread && choice_.name.empty() && !has_top_; }
+  bool wants_range() const { return thread_ && choice_.globs.empty() && !has_top_; }
 
   void prepare() override {
     if (wants_range() && picks_events(selection_)) {
@@ -88,7 +114,17 @@ class WhyCommand final : public ReadingCommand {
   }
 
   why::Slowest explain_thread(const Reading& reading) const {
-    const std::int32_t tid = choice_.thread->tid;
+    constexpr std::size_t kMostListed = 10;
+    const std::span<const std::int32_t> tids = choice_.thread->tids;
+    if (tids.size() > 1) {
+      fail_usage(
+          "{} threads are named \"{}\"\nGive one's number, such as {}; or add --top 1 for their "
+          "slowest span.",
+          tids.size(), thread_->name,
+          joined(tids.first(std::min(tids.size(), kMostListed)), ", ",
+                 [](std::int32_t one) { return std::to_string(one); }));
+    }
+    const std::int32_t tid = tids[0];
     const std::optional<Subject> subject =
         why::find_thread(reading.timeline, reading.selection, *choice_.thread, reading.progress);
     if (!subject) {
@@ -108,12 +144,15 @@ class WhyCommand final : public ReadingCommand {
           "the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
           "--from and --to.\n`weft report --profile` lists the threads.");
     }
-    check_name(choice_.name, "span", names);
+    for (const std::string& glob : choice_.globs) {
+      const auto matches = [&](const std::string& name) { return why::matches_glob(glob, name); };
+      if (std::ranges::none_of(names, matches)) check_name(glob, "span", names);
+    }
     why::Slowest slowest = why::explain_slowest(reading.timeline, reading.selection, choice_,
                                                 reading.progress, reading.problems);
     if (slowest.explanations.empty() && !slowest.saw_wrapped) {
       fail("no {} that was selected has both its begin and its end\n`weft stats` counts the spans.",
-           choice_.name.empty() ? "span" : choice_.name);
+           choice_.globs.size() == 1 ? choice_.globs[0] : "span");
     }
     return slowest;
   }
@@ -123,7 +162,10 @@ class WhyCommand final : public ReadingCommand {
     for (const Machine& machine : reading.timeline.machines) {
       if (!machine.name.empty()) hosts.push_back(machine.name);
     }
-    if (choice_.thread) check_name(choice_.thread->host, "machine", hosts);
+    if (thread_) {
+      check_name(thread_->host, "machine", hosts);
+      choice_.thread = choose_thread(*thread_, reading.timeline, reading.progress);
+    }
     const why::Slowest slowest = wants_range() ? explain_thread(reading) : explain_spans(reading);
     reading.console.hide_progress();
     if (slowest.explanations.empty()) return slowest.saw_loss;
@@ -147,6 +189,7 @@ class WhyCommand final : public ReadingCommand {
     return slowest.saw_loss;
   }
 
+  std::optional<TypedThread> thread_;
   why::SpanChoice choice_;
   bool has_top_ = false;
   bool as_json_ = false;

@@ -175,7 +175,8 @@ CallHabits habits_of(std::string_view call) {
   return {begins_with_any({"send", "write", "pwritev2", "splice", "connect", "shutdown", "close",
                            "socketcall", "io_uring_enter"}),
           begins_with_any({"poll", "ppoll", "select", "pselect", "epoll_wait", "epoll_pwait",
-                           "nanosleep", "clock_nanosleep"})};
+                           "nanosleep", "clock_nanosleep"}),
+          call == "exit_group"};
 }
 
 bool is_tick(std::string_view irq) {

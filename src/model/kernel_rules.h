@@ -73,6 +73,7 @@ LeavingState decode_state(std::uint64_t prev_state, const KernelFacts& kernel);
 struct CallHabits {
   bool sends = false;  // it may deliver a packet over loopback
   bool times_out_with_zero = false;
+  bool ends_process = false;
 
   // Of a call that has slept.
   bool has_timed_out(std::int64_t result) const;

@@ -23,7 +23,7 @@ class Model {
   // The references must outlive the model, and the directory its checkpoints too.
   Model(const Timeline& timeline, ThreadDirectory& directory, SpanListener& listener,
         const Checkpoint& from = {})
-      : threads(timeline, from.threads), spans(directory, listener, from.spans) {
+      : threads(timeline, from.threads), spans(timeline, directory, listener, from.spans) {
     for (const auto& [place, saved] : from.schedulers) {
       const Part& part = timeline.parts[place];
       schedulers_.try_emplace(place, part, part.trace->kernel, threads, saved);

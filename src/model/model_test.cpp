@@ -116,6 +116,16 @@ TEST_F(Tracking, ASpanSaysHowMuchOfItIsKnown) {
                           {3, 8, Extent::whole, 2}}));
 }
 
+TEST_F(Tracking, LeakedSpansOfOneNameCostNoOtherName) {
+  add(1, kProgram, opens, {}, 7);
+  for (std::size_t id = 0; id < SpanTracker::kMostOpen; ++id) {
+    add(2, kProgram, starts, {static_cast<std::int32_t>(id)}, 7);
+  }
+  add(3, kProgram, closes, {}, 7);
+  EXPECT_EQ(spans.size(), SpanTracker::kMostOpen);
+  EXPECT_EQ(spans.back(), (Spans::value_type{1, 3, Extent::whole, 0}));
+}
+
 // Threads nest spans at random, and some of their events are lost.
 TEST(Model, NeverInventsASpan) {
   EXPECT_TRUE(rc::check([](const std::vector<std::uint8_t>& steps) {

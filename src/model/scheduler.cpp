@@ -38,6 +38,16 @@ std::set<std::int32_t> cpus_with_events(const Part& part) {
   return cpus;
 }
 
+// Until a thread has written a program event, only its trace's lists know its process.
+std::int32_t process_of(const ThreadInfo& thread, const Part& part) {
+  if (thread.pid != kNoThread) return thread.pid;
+  for (auto record = part.threads.rbegin(); record != part.threads.rend(); ++record) {
+    if (record->tid == thread.tid && record->pid != 0) return record->pid;
+  }
+  const auto listed = part.trace->groups.find(thread.tid);
+  return listed != part.trace->groups.end() ? listed->second : kNoThread;
+}
+
 }  // namespace
 
 bool has_switches(const Part& part) {
@@ -368,6 +378,12 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
     const bool was_early =
         !is_waking && before.state == blocked && before.early_waker.kind != Actor::Kind::none;
     Actor waker = was_early ? before.early_waker : waker_of(event, rule);
+    // A process that exits wakes its other threads only so that they can die.
+    if (waker.kind == Actor::Kind::thread &&
+        decoder_.habits_of(status(waker.id).syscall).ends_process) {
+      const std::int32_t pid = process_of(threads_[thread], part_);
+      if (pid != kNoThread && pid == process_of(threads_[waker.id], part_)) waker = {};
+    }
     Status& own = change(thread, is_birth ? unseen : blocked, runnable, Stint::End::wakeup);
     const bool is_threads = waker.kind == Actor::Kind::thread;
     // The interrupt that completes a request may wake others too, but not from a deep sleep.

@@ -48,7 +48,7 @@ std::optional<SpanEvents> read_span(const Timeline& timeline, const SpanPlace& s
   };
   find_event(part, span.begin, Kind::begin, Reach::near, progress, take_begin);
   if (!found) find_event(part, span.begin, Kind::begin, Reach::whole_part, progress, take_begin);
-  if (!found || !id) return found;
+  if (!found || !id || span.is_open) return found;
   find_event(part, span.end, Kind::end, Reach::near, progress, [&](const Event& event) {
     if (event.type->name != span.name || id_of(event) != id) return false;
     const Thread* author = &directory.author_of(event);

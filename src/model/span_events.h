@@ -18,6 +18,7 @@ struct SpanPlace {
   std::int64_t begin = 0;
   std::int64_t end = 0;
   std::string name;
+  bool is_open = false;  // it never ended, and `end` is the last time known
 };
 
 // What a span's own two events say.

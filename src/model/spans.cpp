@@ -1,9 +1,13 @@
 #include "model/spans.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <numeric>
 
 #include "event/suspect.h"
 #include "model/gaps.h"
+#include "timeline/saves.h"
 
 namespace weft {
 
@@ -19,8 +23,10 @@ bool has_spans(const Timeline& timeline) {
   return std::ranges::any_of(timeline.parts, [](const Part& part) { return has_spans(part); });
 }
 
-SpanTracker::SpanTracker(ThreadDirectory& directory, SpanListener& listener, const Checkpoint& from)
-    : directory_(directory),
+SpanTracker::SpanTracker(const Timeline& timeline, ThreadDirectory& directory,
+                         SpanListener& listener, const Checkpoint& from)
+    : timeline_(timeline),
+      directory_(directory),
       listener_(listener),
       slots_(from.spans.rows()),
       names_(from.names.rows()) {
@@ -93,6 +99,7 @@ SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
   span.extent = Extent::open;
   span.has_id = false;
   span.is_wanted = wanted;
+  span.met_loss = false;
   return span;
 }
 
@@ -112,12 +119,102 @@ SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
   }
 }
 
-void SpanTracker::cut_stacks(TraceState& trace, const Event& event) {
-  for (Stack* stack : trace.used_stacks) {
-    close_stack(trace, *stack, Extent::cut, event);
-    stack->is_listed = false;
+// Pairs the events as if none were lost. A pair that is as far apart as a trigger took is that
+// span.
+std::vector<SpanTracker::Trigger> SpanTracker::find_triggers(const Part& part) const {
+  struct Finder final : SpanListener {
+    void end(const Span& span, const Event& event) override {
+      if (span.extent != Extent::whole || span.has_id) return;
+      const std::int64_t duration = span.duration_until(event.ts);
+      // Times are rounded, and the clock's rate is measured anew for each save.
+      const auto fits = [&](std::int64_t ns) { return std::abs(duration - ns) <= 2 + ns / 20'000; };
+      if (std::ranges::any_of(durations, fits)) {
+        found.push_back({span.tid, span.begin, event.ts, event.type->name});
+      }
+    }
+
+    std::vector<std::int64_t> durations;
+    std::vector<Trigger> found;
+  } finder;
+  finder.durations = trigger_durations(timeline_, part);
+  if (finder.durations.empty()) return {};
+  constexpr std::size_t kEventsAtOnce = 2048;
+  ThreadDirectory directory(timeline_);
+  SpanTracker tracker(timeline_, directory, finder);
+  Merge merge(part.trace->open_sources(part.time));
+  for (MergedEvents merged; merge.read(merged, kEventsAtOnce);) {
+    std::erase_if(merged.events, [](const Event& event) { return event.type->kind == Kind::lost; });
+    tracker.add(merged.events, true);
   }
-  trace.used_stacks.clear();
+  return std::move(finder.found);
+}
+
+[[gnu::noinline]] const SpanTracker::Trigger* SpanTracker::as_trigger(const Span& span) {
+  std::optional<std::vector<Trigger>>& triggers = traces_[span.part]->triggers;
+  if (!triggers) triggers = find_triggers(timeline_.parts[span.part]);
+  const auto found = std::ranges::find_if(*triggers, [&](const Trigger& trigger) {
+    return trigger.begin == span.begin && trigger.tid == span.tid &&
+           trigger.name == names_[span.name];
+  });
+  return found != triggers->end() ? &*found : nullptr;
+}
+
+// The spans around a trigger stay open as long as it does, so that all end in order.
+void SpanTracker::cut_stack(TraceState& trace, Stack& stack, const Event& event) {
+  while (stack.top != kNoSlot) {
+    Span& span = slots_[stack.top];
+    if (as_trigger(span) != nullptr) {
+      span.met_loss = true;
+      return;
+    }
+    close(trace, std::exchange(stack.top, span.parent), Extent::cut, event);
+  }
+}
+
+[[gnu::noinline]] void SpanTracker::end_trigger(const Event& event, const Rule& rule,
+                                                const Thread& author, bool wanted) {
+  Stack& stack = rule.trace->stack_of(event.tid);
+  const Span& span = slots_[stack.top];
+  if (event.ts < as_trigger(span)->end) return end_only(event, rule, author, wanted);
+  close(*rule.trace, std::exchange(stack.top, span.parent), Extent::whole, event);
+  cut_stack(*rule.trace, stack, event);
+}
+
+void SpanTracker::cut_stacks(TraceState& trace, const Event& event) {
+  std::erase_if(trace.used_stacks, [&](Stack* stack) {
+    cut_stack(trace, *stack, event);
+    stack->is_listed = stack->top != kNoSlot;
+    return !stack->is_listed;
+  });
+}
+
+// Frees half of the slots or more. A scoped span takes those inside it along.
+[[gnu::noinline]] void SpanTracker::cut_leaks(TraceState& trace, const Event& event) {
+  std::vector<std::size_t> counts(names_.size());
+  for_each_open([&](const Span& span) { counts[span.name] += traces_[span.part].get() == &trace; });
+  std::vector<std::uint32_t> commonest(names_.size());
+  std::iota(commonest.begin(), commonest.end(), 0);
+  std::ranges::stable_sort(commonest, std::greater(),
+                           [&](std::uint32_t name) { return counts[name]; });
+  std::vector<bool> leaks(names_.size());
+  for (std::size_t place = 0, freed = 0; freed < kMostOpen / 2; ++place) {
+    leaks[commonest[place]] = true;
+    freed += counts[commonest[place]];
+  }
+  std::erase_if(trace.by_id, [&](const auto& open) {
+    if (!leaks[open.first.name]) return false;
+    close(trace, open.second, Extent::cut, event);
+    return true;
+  });
+  for (Stack* stack : trace.used_stacks) {
+    SpanSlot kept = stack->top;
+    for (SpanSlot slot = stack->top; slot != kNoSlot; slot = slots_[slot].parent) {
+      if (leaks[slots_[slot].name]) kept = slots_[slot].parent;
+    }
+    while (stack->top != kept) {
+      close(trace, std::exchange(stack->top, slots_[stack->top].parent), Extent::cut, event);
+    }
+  }
 }
 
 [[gnu::noinline]] void SpanTracker::cut_by_id(TraceState& trace, const Event& event) {
@@ -159,7 +256,7 @@ void SpanTracker::lose_by_id(TraceState& trace, const Event& event) {
   std::erase_if(gaps.of_thread, [&](const auto& gap) { return gap.second <= event.ts; });
   std::int64_t& own = gaps.of_thread.try_emplace(tid, until).first->second;
   own = std::max(own, until);
-  close_stack(trace, trace.stack_of(tid), Extent::cut, event);
+  cut_stack(trace, trace.stack_of(tid), event);
 }
 
 [[gnu::noinline]] void SpanTracker::end_only(const Event& event, const Rule& rule,
@@ -209,11 +306,17 @@ void SpanTracker::lose_by_id(TraceState& trace, const Event& event) {
 
 // A longjmp skips the ends of the spans that it leaves.
 [[gnu::noinline]] bool SpanTracker::unwind_to(const Rule& rule, Stack& stack, const Event& event) {
-  // Bounds the search for an end that has no begin.
-  constexpr std::size_t kMostSkippedEnds = 256;
+  // No long search for an end without a begin is made twice.
+  constexpr std::size_t kLongSearch = 256;
+  const std::pair key(event.tid, rule.name);
+  const auto absent = rule.trace->absent_at.find(key);
+  const std::int64_t floor = absent != rule.trace->absent_at.end() ? absent->second : INT64_MIN;
   SpanSlot own = stack.top;
   for (std::size_t skipped = 0; own == kNoSlot || slots_[own].name != rule.name; ++skipped) {
-    if (own == kNoSlot || skipped == kMostSkippedEnds) return false;
+    if (own == kNoSlot || slots_[own].met_loss || slots_[own].begin < floor) {
+      if (skipped >= kLongSearch) rule.trace->absent_at[key] = event.ts;
+      return false;
+    }
     own = slots_[own].parent;
   }
   while (stack.top != own) {
@@ -229,7 +332,10 @@ inline void SpanTracker::begin_scoped(const Event& event, const Rule& rule, bool
   Span& span = open(event, rule, author, stack, wanted);
   if (const Gaps& gaps = trace.gaps; event.ts < gaps.some_scoped) [[unlikely]] {
     const auto own = gaps.of_thread.find(event.tid);
-    if (event.ts < gaps.scoped || (own != gaps.of_thread.end() && event.ts < own->second)) {
+    const bool is_in_gap =
+        event.ts < gaps.scoped || (own != gaps.of_thread.end() && event.ts < own->second);
+    span.met_loss = is_in_gap && as_trigger(span) != nullptr;
+    if (is_in_gap && !span.met_loss) {
       span.extent = Extent::cut;
       listener_.begin(span, event);
       return close(trace, span.slot, Extent::cut, event);
@@ -245,6 +351,9 @@ inline void SpanTracker::end_scoped(const Event& event, const Rule& rule, bool w
   if (stack.top == kNoSlot || slots_[stack.top].name != rule.name) [[unlikely]] {
     if (!unwind_to(rule, stack, event)) return end_only(event, rule, author, wanted);
   }
+  if (slots_[stack.top].met_loss) [[unlikely]] {
+    return end_trigger(event, rule, author, wanted);
+  }
   close(*rule.trace, std::exchange(stack.top, slots_[stack.top].parent), Extent::whole, event);
 }
 
@@ -258,8 +367,7 @@ inline void SpanTracker::end_scoped(const Event& event, const Rule& rule, bool w
     }
     const Rule& rule = rules_.get(event.type, [this, &event] { return make_rule(event); });
     if (kind == Kind::begin && rule.trace->open_count == kMostOpen) [[unlikely]] {
-      cut_stacks(*rule.trace, event);
-      cut_by_id(*rule.trace, event);
+      cut_leaks(*rule.trace, event);
     }
     if (rule.id != nullptr) {
       add_with_id(event, rule, wanted);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -41,7 +42,7 @@ struct Span {
   Extent extent = Extent::open;
   bool has_id = false;
   bool is_wanted = false;  // as its first event was
-  bool met_loss = false;   // only with an id
+  bool met_loss = false;   // a scoped span is then whole only as a save's trigger
 
   // Time may run backwards between CPUs.
   std::int64_t duration_until(std::int64_t end) const {
@@ -67,10 +68,12 @@ class SpanListener {
 // A lost end followed by a lost begin would make two spans look like one. Threads move between a
 // trace's streams, so a loss in any of them counts. A scoped span does not survive a loss that may
 // be its thread's: one lost begin, nested in it, would lend it the wrong end. A span with an id
-// survives one lost event, since it takes two to confuse it.
+// survives one lost event, since it takes two to confuse it. The span that caused a save survives
+// any loss, since its program has said how long it took.
 class SpanTracker {
  public:
-  // With more open in one trace, those are cut, so that memory stays bounded.
+  // With more open in one trace, those of the commonest names are cut, so that memory stays
+  // bounded.
   static constexpr std::size_t kMostOpen = 1 << 20;
 
   // Until when one trace's gaps last in which these may be missing.
@@ -88,7 +91,8 @@ class SpanTracker {
     std::vector<Gaps> gaps;
   };
 
-  SpanTracker(ThreadDirectory& directory, SpanListener& listener, const Checkpoint& from = {});
+  SpanTracker(const Timeline& timeline, ThreadDirectory& directory, SpanListener& listener,
+              const Checkpoint& from = {});
   Checkpoint checkpoint();
 
   // Takes events of any kind, in time order.
@@ -123,12 +127,21 @@ class SpanTracker {
     }
   };
   using OpenById = std::unordered_map<Identity, SpanSlot, Hash>;
+  struct Trigger {
+    std::int32_t tid;
+    std::int64_t begin;
+    std::int64_t end;
+    std::string name;
+  };
   struct TraceState {
     FlatMap<Stack> stacks;  // by thread
     std::vector<Stack*> used_stacks;
     OpenById by_id;
     std::size_t open_count = 0;
     Gaps gaps;
+    std::optional<std::vector<Trigger>> triggers;  // looked for when a loss first matters
+    // By thread and name: when a long search of the stack last found no such span.
+    std::map<std::pair<std::int32_t, std::uint32_t>, std::int64_t> absent_at;
 
     Stack& stack_of(std::int32_t tid) {
       return stacks.get(static_cast<std::uint32_t>(tid), [] { return Stack(); });
@@ -157,11 +170,17 @@ class SpanTracker {
   void add_with_id(const Event& event, const Rule& rule, bool wanted);
   void end_only(const Event& event, const Rule& rule, const Thread& author, bool wanted);
   void close_stack(TraceState& trace, Stack& stack, Span::Extent extent, const Event& event);
+  std::vector<Trigger> find_triggers(const Part& part) const;
+  const Trigger* as_trigger(const Span& span);
+  void end_trigger(const Event& event, const Rule& rule, const Thread& author, bool wanted);
+  void cut_stack(TraceState& trace, Stack& stack, const Event& event);
   void cut_stacks(TraceState& trace, const Event& event);
+  void cut_leaks(TraceState& trace, const Event& event);
   void cut_by_id(TraceState& trace, const Event& event);
   void lose(const Event& event);
   void lose_by_id(TraceState& trace, const Event& event);
 
+  const Timeline& timeline_;
   ThreadDirectory& directory_;
   SpanListener& listener_;
   FlatMap<Rule> rules_;

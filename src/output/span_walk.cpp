@@ -36,7 +36,7 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
   Reader reader(timeline, selects_here ? times : selection, Authors::learned, progress);
   Sieve sieve(timeline, selection);
   SelectedSpans listener(sink);
-  SpanTracker tracker(reader.directory(), listener);
+  SpanTracker tracker(timeline, reader.directory(), listener);
   Exported exported;
   for (Chunk chunk; reader.read(chunk);) {
     for (std::size_t i = 0; i < chunk.events.size(); ++i) {

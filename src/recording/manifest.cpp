@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/json_writer.h"
 #include "recording/contents.h"
+#include "recording/ending.h"
 #include "recording/json.h"
 
 namespace weft {
@@ -82,7 +83,22 @@ std::optional<std::vector<std::string>> read_listed_parts(const std::string& dir
   }
 }
 
+Ending read_ending(const std::string& directory) {
+  try {
+    const Json json = parse_json(try_read_file(directory + kManifestFile).value_or("{}"));
+    Ending ending{.trigger_ns = json.value("trigger_ns", std::int64_t{0})};
+    if (json.contains("ended")) ending.at = json["ended"].get<Ticks>();
+    return ending;
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 void write_manifest(const std::string& directory, const Manifest& manifest) {
+  write_manifest(directory, manifest, {});
+}
+
+void write_manifest(const std::string& directory, const Manifest& manifest, const Ending& ending) {
   const RecordingClock& clock = manifest.clock;
   JsonWriter out(JsonWriter::Layout::indented);
   out.open('{').member("version", kRecordingVersion).member("finished", manifest.finished);
@@ -107,6 +123,8 @@ void write_manifest(const std::string& directory, const Manifest& manifest) {
   out.member("events", manifest.events).key("lost").open('{');
   for (const auto& [reason, count] : manifest.lost) out.member(reason, count);
   out.close('}').member("whole_from", manifest.whole_from);
+  out.member("ended", ending.at);
+  if (ending.trigger_ns != 0) out.member("trigger_ns", ending.trigger_ns);
   if (manifest.max_size != 0) out.member("max_size", manifest.max_size);
   if (!manifest.segment.empty()) out.member("segment", manifest.segment);
   if (manifest.finished) out.key("parts").array(list_parts(directory));

@@ -87,6 +87,16 @@ std::string span_table(const Stats& stats) {
   return table(rows);
 }
 
+std::string open_table(const Stats& stats) {
+  std::vector<Row> rows = {{"never ended", "open", "oldest", "oldest at"}};
+  for (const auto& [name, span] : stats.spans) {
+    if (span.open == 0) continue;
+    rows.push_back({escaped(name), format_count(span.open), format_duration(span.oldest_age),
+                    format_time(span.oldest_at, true)});
+  }
+  return table(rows);
+}
+
 std::string loss_table(const Stats& stats, const Timeline& timeline) {
   std::vector<Row> rows = {{"lost in", "reason", "events", "gaps", "from", "to"}};
   for (const auto& [place, losses] : stats.losses) {
@@ -111,6 +121,8 @@ void write_span(JsonWriter& out, const SpanStats& span) {
     durations.count() != 0 ? out.member(key, durations.percentile(percent))
                            : out.key(key).raw("null");
   }
+  out.member("open", span.open);
+  if (span.open != 0) out.member("oldest_open_ns", span.oldest_age);
   out.close('}');
 }
 
@@ -166,7 +178,7 @@ std::string unsynchronised_as_text(const std::vector<std::string>& names) {
 }
 
 std::string stats_as_text(const Stats& stats, const Timeline& timeline) {
-  return headline(stats, timeline) + event_table(stats) + span_table(stats) +
+  return headline(stats, timeline) + event_table(stats) + span_table(stats) + open_table(stats) +
          loss_table(stats, timeline);
 }
 

@@ -64,6 +64,14 @@ std::string explanation_as_json(const Explanation& explanation) {
   JsonWriter out;
   out.open('{').key("name").value(name.empty() ? std::nullopt : std::optional(name));
   write_instance(out, explanation);
+  out.member("open", explanation.subject.is_open);
+  if (!explanation.deadlock.empty()) {
+    out.key("deadlock").array(explanation.deadlock, [&](const Waiter& waiter) {
+      write_who(out.open('{'), waiter.who).member("span", waiter.span);
+      out.key("fields").raw('{' + why::fields_as(Notation::json, waiter.fields.get()) + '}');
+      out.close('}');
+    });
+  }
   out.key("causes").array(explanation.causes, [&](const Cause& cause) { write_cause(out, cause); });
   const std::span<const Bystander> others(
       explanation.meanwhile.data(), std::min(explanation.meanwhile.size(), kMostBystandersInJson));

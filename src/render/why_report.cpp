@@ -21,14 +21,6 @@ std::string percent(std::int64_t part, std::int64_t whole) {
   return fmt::format("{:.0f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
-std::string shown_fields(const std::shared_ptr<const KeptFields>& kept) {
-  constexpr std::size_t kLongest = 200;
-  const std::string fields = fields_as(Notation::text, kept.get());
-  if (fields.empty()) return "";
-  return fmt::format(" ({}{})", escaped(fields.substr(0, kLongest)),
-                     fields.size() > kLongest ? "..." : "");
-}
-
 // The names from the outermost span to each one, which tell a span from its namesakes.
 std::vector<std::string> paths_of(const SpanTree& spans) {
   std::vector<std::string> paths;
@@ -73,7 +65,8 @@ class Report {
                          format_time(subject.begin, explanation_.in_nanoseconds),
                          format_time(subject.end, explanation_.in_nanoseconds));
     }
-    std::string text = fmt::format("{} took {}", escaped(subject.name), duration);
+    std::string text = escaped(subject.name) +
+                       (subject.is_open ? " never ended, and was open for " : " took ") + duration;
     if (median_ != nullptr) {
       text +=
           fmt::format("; of {}, the median took {} and the p99 {}",
@@ -169,7 +162,7 @@ class Report {
     const SpanTree& spans = explanation_.breakdown.spans;
     const SpanTree none;
     const SpanTree& usual_spans = median_ != nullptr ? median_->breakdown.spans : none;
-    if (spans.empty() && usual_spans.empty()) return "";
+    if (explanation_.has_no_thread || (spans.empty() && usual_spans.empty())) return "";
     std::map<std::string, const SpanTime*> usual;
     for (std::size_t i = 0; std::string & path : paths_of(usual_spans))
       usual[path] = &usual_spans[i++];

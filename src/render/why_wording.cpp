@@ -58,6 +58,14 @@ std::string fields_as(Notation notation, const KeptFields* fields) {
   return std::string(text.view());
 }
 
+std::string shown_fields(const std::shared_ptr<const KeptFields>& kept) {
+  constexpr std::size_t kLongest = 200;
+  const std::string fields = fields_as(Notation::text, kept.get());
+  if (fields.empty()) return "";
+  return fmt::format(" ({}{})", escaped(fields.substr(0, kLongest)),
+                     fields.size() > kLongest ? "..." : "");
+}
+
 std::string paragraph(std::string_view opening, std::string_view text) {
   std::vector<std::string> words;
   for (const std::string_view word : split(text, ' ')) {
@@ -230,6 +238,38 @@ std::string Wording::share_story(Share share) const {
                      story(largest));
 }
 
+std::string Wording::deadlock_sentence() const {
+  const std::vector<Waiter>& cycle = explanation_.deadlock;
+  if (cycle.empty()) return "";
+  std::string text = "it looks like a deadlock: " + name(cycle[0].who);
+  for (std::size_t i = 0; i < cycle.size(); ++i) {
+    text +=
+        fmt::format("{} waits in {}{}, held by {}", i == 0 ? "" : ", which", escaped(cycle[i].span),
+                    shown_fields(cycle[i].fields), name(cycle[(i + 1) % cycle.size()].who));
+  }
+  return text + ".";
+}
+
+// The time outside all child spans, if that is more than any of them took.
+std::string Wording::own_sentence() const {
+  const auto own_ns = [](const Breakdown& breakdown) {
+    std::int64_t ns = breakdown.ns;
+    for (const SpanTime& span : breakdown.spans) {
+      if (span.depth == 0) ns = std::max<std::int64_t>(ns - span.ns, 0);
+    }
+    return ns;
+  };
+  const Breakdown& breakdown = explanation_.breakdown;
+  if (breakdown.spans.empty() || own_ns(breakdown) <= breakdown.spans[0].ns) return "";
+  const std::string& subject = explanation_.subject.name;
+  const std::string text =
+      fmt::format("{} was {}", time(own_ns(breakdown)),
+                  subject.empty() ? "outside any span" : "outside the child spans");
+  if (!explanation_.population) return text + ".";
+  return fmt::format("{}, against {} in the median one.", text,
+                     time(own_ns(explanation_.population->median->breakdown)));
+}
+
 // Which child span took the time, and what it takes in a median instance.
 std::string Wording::span_sentence() const {
   const SpanTree& spans = explanation_.breakdown.spans;
@@ -269,21 +309,29 @@ std::string Wording::bystander_sentence() const {
 
 std::string Wording::answer() const {
   const Breakdown& breakdown = explanation_.breakdown;
+  if (explanation_.has_no_thread) {
+    return fmt::format(
+        "unknown, since only its end would tell which thread had it. `--tid {}` with `--from` "
+        "explains the thread that began it, and `--top` shows other spans that never ended.",
+        explanation_.who.tid);
+  }
   std::array shares = kShares;
   std::stable_sort(shares.begin(), shares.end(),
                    [&](Share a, Share b) { return breakdown.total(a) > breakdown.total(b); });
   const bool is_all_unknown = breakdown.total(Share::unknown) == breakdown.ns;
-  std::vector<std::string> sentences;
+  std::vector<std::string> sentences = {deadlock_sentence()};
   if (!is_all_unknown) {
     sentences.push_back(share_story(shares[0]) + ".");
     if (breakdown.total(shares[1]) > breakdown.ns / 5) {
       sentences.push_back(fmt::format("Also {}.", share_story(shares[1])));
     }
   }
-  sentences.push_back(span_sentence());
+  const std::string in_child = span_sentence();
+  if (!in_child.empty()) sentences.push_back(own_sentence());
+  sentences.push_back(in_child);
   if (shares[0] == Share::unknown) {
     const bool has_span = !sentences.back().empty();
-    if (!has_span && is_all_unknown) {
+    if (!has_span && is_all_unknown && explanation_.deadlock.empty()) {
       sentences.push_back(fmt::format(
           "unknown{}.",
           unknown_reason(breakdown.items.empty() ? Agent::none : breakdown.items[0].agent)));

@@ -17,6 +17,9 @@ std::string_view name_of(Evidence evidence);
 // As `report` prints them, without JSON's braces. Empty for null.
 std::string fields_as(Notation notation, const KeptFields* fields);
 
+// For text: " (id=4)", or nothing.
+std::string shown_fields(const std::shared_ptr<const KeptFields>& kept);
+
 // A blank line, and then lines that break between words, but not between a number and its unit.
 std::string paragraph(std::string_view opening, std::string_view text);
 
@@ -47,6 +50,8 @@ class Wording {
   std::string story(const Item& item) const;
   std::string sequel(const Item& item) const;
   std::string share_story(Share share) const;
+  std::string deadlock_sentence() const;
+  std::string own_sentence() const;
   std::string span_sentence() const;
   std::string bystander_sentence() const;
 

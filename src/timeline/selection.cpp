@@ -34,6 +34,33 @@ bool fits(const Field& field, bool is_text, const Trace& trace) {
   }
 }
 
+// trace-cmd's filters take basic expressions, where the usual operators stand for themselves.
+void check_pattern(const Condition& condition, Problems& problems) {
+  const std::string& text = condition.text;
+  std::string meant;
+  bool looks_extended = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\' || c == '[') {
+      const std::size_t last = c == '[' ? std::min(text.find(']', at + 2), text.size()) : at + 1;
+      meant += text.substr(at, last + 1 - at);
+      at = last;
+      continue;
+    }
+    const auto is_among = [](char one, std::string_view some) {
+      return some.find(one) != std::string_view::npos;
+    };
+    looks_extended |= c == '|' || (at != 0 && is_among(c, "+?{") && is_among(text[at - 1], ".])"));
+    if (is_among(c, "|+?(){}")) meant += '\\';
+    meant += c;
+  }
+  if (!looks_extended) return;
+  problems.warn(fmt::format(
+      "in \"{}\", each of | + ? ( ) {{ }} matches only itself\n"
+      "To make them operators, write \"{}\". To mean the character, put it in brackets: [|].",
+      text, meant));
+}
+
 // A comparison of a number with a string would hide every event without a word.
 void check_types(const Condition& condition, const Filter& filter, const Timeline& timeline,
                  Problems& problems) {
@@ -41,6 +68,7 @@ void check_types(const Condition& condition, const Filter& filter, const Timelin
     check_types(operand, filter, timeline, problems);
   }
   if (condition.field.empty()) return;
+  if (condition.pattern) check_pattern(condition, problems);
   const bool is_text = condition.constant == Condition::Constant::text;
   const Field common{.type = condition.field == kCommField ? Value::Type::text
                                                            : Value::Type::signed_integer};

@@ -28,9 +28,30 @@ std::optional<std::int64_t> ended_before(const Explanation& waiter, const SpanTi
       std::any_of(own.begin(), own.end(), is_same)) {
     return std::nullopt;
   }
+  // A span around the whole subject may as well be its caller, which waits for it.
+  const Subject& subject = waiter.subject;
+  if (!subject.name.empty() && span.longest.begin <= subject.begin &&
+      span.longest.end > subject.end) {
+    return std::nullopt;
+  }
   const std::int64_t gap =
       (wait != nullptr ? wait->longest.end : waiter.subject.end) - span.longest.end;
   return gap >= -ns / 10 && gap <= ns / 2 ? std::optional(gap) : std::nullopt;
+}
+
+// The wait that a hung span was left in has no waker.
+void add_endless_wait(Explanation& explanation) {
+  const Breakdown& breakdown = explanation.breakdown;
+  const auto wait = std::ranges::find_if(breakdown.items, [](const Item& item) {
+    return item.share == Share::blocked && item.agent == Agent::none;
+  });
+  if (wait == breakdown.items.end()) return;
+  const SpanTime* span = main_span(breakdown.spans);
+  std::vector<Cause>& causes = explanation.causes;
+  causes.insert(
+      std::ranges::find_if(causes, [&](const Cause& cause) { return cause.ns < wait->ns; }),
+      {Cause::Kind::blocked, breakdown.who, wait->ns, wait->syscall,
+       span != nullptr && span->ns >= wait->ns / 2 ? span->name : ""});
 }
 
 void rank_bystanders(Explanation& explanation) {
@@ -112,7 +133,8 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
                     .tid = subject.tid,
                     .ranges = {subject.begin, subject.end},
                     .wants_bystanders = depth == Depth::full,
-                    .is_patient = subject.name.empty()};
+                    .is_patient = subject.name.empty(),
+                    .is_open = subject.is_open};
   std::optional<SpanEvents> events;
   if (!subject.name.empty()) {
     events = read_span(timeline, subject, inquirer_.directory(), inquirer_.progress());
@@ -120,6 +142,11 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
     question.tid = events->ender->shown_tid();
     question.has_kernel_tid = events->ender->tid != kNoThread;
     question.parent = events->has_id ? nullptr : &subject;
+    explanation.has_no_thread = subject.is_open && events->has_id;
+    if (explanation.has_no_thread) {
+      question.tid = kNoThread;
+      question.has_kernel_tid = false;
+    }
   }
 
   const std::uint64_t read_before = inquirer_.events_read();
@@ -140,8 +167,13 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
                           ? explanation.breakdown.who
                           : Who{machine.name, beginner.comm, beginner.shown_tid()};
     explanation.fields = events->fields;
+    if (explanation.has_no_thread) {
+      explanation.breakdown.who = explanation.who;
+      answer.lacks.thread = false;
+    }
   }
   explanation.causes = root_causes(explanation.breakdown);
+  if (subject.is_open) add_endless_wait(explanation);
   explanation.meanwhile = std::move(answer.bystanders);
   rank_bystanders(explanation);
   if (!explanation.meanwhile.empty()) read_main_fields(explanation.meanwhile[0].spans);

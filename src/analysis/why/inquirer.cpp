@@ -36,7 +36,7 @@ class Inquirer::Sheet {
         machine_(inquirer.timeline_.machines[question.machine]),
         traces_(inquirer.traces_of(question.machine)),
         kernels_(kernels),
-        ledger_(question.ranges, inquirer.directory_,
+        ledger_(inquirer.timeline_, question.ranges, inquirer.directory_,
                 question.wants_bystanders ? std::nullopt : std::optional(question.tid),
                 question.parent) {
     if (!kernels.own) return;
@@ -75,14 +75,14 @@ class Inquirer::Sheet {
   void add_program_event(const Event& event) { ledger_.add(event); }
 
   void follow_kernels(std::int64_t now, std::span<const Stint> stints) {
-    if (!stopwatch_) return;
+    if (!stopwatch_ || (question_.is_open && now >= question_.ranges.end())) return;
     if (now >= kernels_.host_last) stopwatch_->end_host();
     stopwatch_->update(now, stints);
   }
 
   bool is_done() const {
     if (after_ < kLeastAround) return false;
-    if (!stopwatch_ || (is_settled() && is_scheduled())) return true;
+    if (!stopwatch_ || question_.is_open || (is_settled() && is_scheduled())) return true;
     return after_ >= kMostAround && !question_.is_patient;
   }
 

@@ -20,6 +20,7 @@ struct Question {
   bool wants_bystanders = false;
   // Reads as far around the ranges as it takes to learn the thread's state.
   bool is_patient = false;
+  bool is_open = false;  // the ranges are a span that never ended, so no later wake-up concerns it
 };
 
 struct Answer {

@@ -1,12 +1,15 @@
 #include "analysis/why/search.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <set>
 
 #include "analysis/histogram.h"
+#include "analysis/why/deadlock.h"
 #include "analysis/why/explainer.h"
+#include "model/open_spans.h"
 #include "model/scheduler.h"
 #include "model/spans.h"
 #include "timeline/merge.h"
@@ -23,6 +26,7 @@ struct Instance {
   std::int32_t tid = kNoThread;
   std::int64_t begin = 0;
   std::int64_t duration = 0;
+  SpanSlot open = kNoSlot;  // if it never ended
 };
 
 bool is_slower(const Instance& a, const Instance& b) {
@@ -40,6 +44,11 @@ class Ranking {
     durations_[instance.name].add(instance.duration);
     // Later ones replace earlier ones, which are often part of a program's start.
     samples_.get(band_of(instance), [] { return Instance(); }) = instance;
+    rank(instance);
+  }
+
+  // An open span is ranked by its age, which is no duration.
+  void rank(const Instance& instance) {
     if (slowest_.size() == top_) {
       if (!is_slower(instance, slowest_.front())) return;
       std::pop_heap(slowest_.begin(), slowest_.end(), is_slower);
@@ -49,12 +58,19 @@ class Ranking {
     std::push_heap(slowest_.begin(), slowest_.end(), is_slower);
   }
 
+  std::int64_t least_ranked() const {
+    return slowest_.size() == top_ ? slowest_.front().duration : 0;
+  }
+
   std::vector<Instance> take_slowest() {
     std::sort_heap(slowest_.begin(), slowest_.end(), is_slower);
     return std::move(slowest_);
   }
 
-  const Histogram& durations_of(std::uint32_t name) const { return durations_[name]; }
+  const Histogram& durations_of(std::uint32_t name) {
+    if (durations_.size() <= name) durations_.resize(name + 1);
+    return durations_[name];
+  }
 
   Instance median_of(std::uint32_t name) {
     const auto median = static_cast<std::int64_t>(durations_[name].percentile(50));
@@ -97,13 +113,14 @@ class Search final : SpanListener {
  public:
   Search(const Timeline& timeline, const Selection& selection, const SpanChoice& choice,
          Problems& problems)
-      : selection_(selection),
+      : timeline_(timeline),
+        selection_(selection),
         choice_(choice),
         problems_(problems),
         is_picky_(choice.thread || picks_events(selection)),
         directory_(timeline),
         sieve_(timeline, selection),
-        tracker_(directory_, *this),
+        tracker_(timeline, directory_, *this),
         ranking_(choice.top) {}
 
   void add(const Event& event) {
@@ -113,16 +130,27 @@ class Search final : SpanListener {
     tracker_.add(event, kind != Kind::lost && is_wanted(event));
   }
 
-  Slowest explain_with(Explainer& explainer) {
-    tracker_.for_each_open([&](const Span& span) { unpaired_ += span.is_wanted; });
+  Slowest explain_all(Progress& progress) {
+    for (const OpenSpan& open :
+         find_open_spans(timeline_, tracker_, selection_.to, progress, ranking_.least_ranked())) {
+      const Span& span = *open.span;
+      if (span.begin > INT64_MAX - open.age()) continue;
+      ranking_.rank({span.name, span.part, span.tid, span.begin, open.age(), span.slot});
+    }
+    Explainer explainer(timeline_, progress);
     Slowest slowest{.unpaired = unpaired_, .saw_loss = saw_loss_, .saw_wrapped = saw_wrapped_};
     std::map<std::uint32_t, Population> populations;
     for (const Instance& instance : ranking_.take_slowest()) {
       Explanation& explanation = slowest.explanations.emplace_back(
           explainer.explain(subject_of(instance), Explainer::Depth::full));
       slowest.saw_loss = slowest.saw_loss || explanation.saw_loss;
+      const bool is_open = instance.open != kNoSlot;
+      if (is_open) {
+        explanation.deadlock =
+            find_deadlock(timeline_, tracker_, tracker_[instance.open], directory_, progress);
+      }
       const Histogram& durations = ranking_.durations_of(instance.name);
-      if (durations.count() < 2) continue;
+      if (durations.count() < (is_open ? 1U : 2U)) continue;
       const auto [place, is_new] = populations.try_emplace(instance.name);
       if (is_new) {
         place->second = {
@@ -149,12 +177,14 @@ class Search final : SpanListener {
   }
 
   bool is_wanted(const Event& event) {
-    const bool has_name = choice_.name.empty() || has_name_.get(event.type, [&] {
-      return event.type->name == choice_.name;
+    const bool has_name = choice_.globs.empty() || has_name_.get(event.type, [&] {
+      return std::ranges::any_of(choice_.globs, [&](const std::string& glob) {
+        return matches_glob(glob, event.type->name);
+      });
     });
     if (!has_name || !is_picky_) return has_name;
     const Thread& author = directory_.author_of(event);
-    return (!choice_.thread || author.shown_tid() == choice_.thread->tid) &&
+    return (!choice_.thread || std::ranges::count(choice_.thread->tids, author.shown_tid()) != 0) &&
            selection_.cpus.contains(event.stream().cpu) && sieve_.passes(event, &author);
   }
 
@@ -167,10 +197,15 @@ class Search final : SpanListener {
   }
 
   Subject subject_of(const Instance& instance) const {
-    return {instance.part, instance.tid, instance.begin, instance.begin + instance.duration,
-            tracker_.names()[instance.name]};
+    return {instance.part,
+            instance.tid,
+            instance.begin,
+            instance.begin + instance.duration,
+            tracker_.names()[instance.name],
+            instance.open != kNoSlot};
   }
 
+  const Timeline& timeline_;
   const Selection& selection_;
   const SpanChoice& choice_;
   Problems& problems_;
@@ -232,6 +267,47 @@ std::vector<std::string> span_names(const Timeline& timeline) {
   return {names.begin(), names.end()};
 }
 
+bool matches_glob(const std::string& glob, const std::string& name) {
+  return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
+std::vector<std::int32_t> threads_named(const Timeline& timeline, const std::string& host,
+                                        const std::string& comm, Progress* progress) {
+  std::set<std::int32_t> tids;
+  const ThreadChoice machine{host};
+  for (const Part& part : timeline.parts) {
+    if (!is_on(part, machine)) continue;
+    for (const ThreadRecord& record : part.threads) {
+      if (record.comm == comm) tids.insert(record.tid != 0 ? record.tid : record.vtid());
+    }
+    for (const auto& [tid, listed] : part.trace->comms) {
+      if (listed == comm) tids.insert(tid);
+    }
+  }
+  const Selection all;
+  for (const Part& part : timeline.parts) {
+    if (!tids.empty() || progress == nullptr) break;
+    if (!is_on(part, machine) || !(has_switches(part) || has_spans(part))) continue;
+    ThreadTable threads(timeline);
+    Scheduler scheduler(part, part.trace->kernel, threads);
+    ThreadDirectory directory(timeline);
+    Merge merge = open_part(part, all, *progress);
+    for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
+      for (const Event& event : merged.events) {
+        if (event.stream().domain == Domain::kernel) {
+          scheduler.add(event);
+        } else if (const Thread& author = directory.author_of(event); author.comm == comm) {
+          tids.insert(author.shown_tid());
+        }
+      }
+    }
+    for (const ThreadInfo& thread : threads.all()) {
+      if (thread.comm == comm) tids.insert(thread.tid);
+    }
+  }
+  return {tids.upper_bound(0), tids.end()};
+}
+
 Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
                         const SpanChoice& choice, Progress& progress, Problems& problems) {
   const Selection times{.from = selection.from, .to = selection.to};
@@ -244,8 +320,7 @@ Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
       for (const Event& event : merged.events) search.add(event);
     }
   }
-  Explainer explainer(timeline, progress);
-  return search.explain_with(explainer);
+  return search.explain_all(progress);
 }
 
 std::optional<Subject> find_thread(const Timeline& timeline, const Selection& selection,
@@ -256,7 +331,8 @@ std::optional<Subject> find_thread(const Timeline& timeline, const Selection& se
     for (const Part& part : timeline.parts) {
       if (!(in_kernel ? has_switches(part) : has_spans(part)) || !is_on(part, choice)) continue;
       if (found && timeline.parts[found->part].machine != part.machine) continue;
-      const std::optional<Subject> life = life_in(timeline, part, choice.tid, selection, progress);
+      const std::optional<Subject> life =
+          life_in(timeline, part, choice.tids.at(0), selection, progress);
       if (!life) continue;
       if (!found) found = life;
       found->begin = std::min(found->begin, life->begin);

@@ -12,11 +12,11 @@ namespace weft::why {
 
 struct ThreadChoice {
   std::string host;  // empty for any
-  std::int32_t tid = kNoThread;
+  std::vector<std::int32_t> tids;
 };
 
 struct SpanChoice {
-  std::string name;  // empty for any
+  std::vector<std::string> globs;  // for its name; none for any
   std::optional<ThreadChoice> thread;
   std::size_t top = 1;
 };
@@ -31,13 +31,20 @@ struct Slowest {
 // The names of the spans that the traces describe, whether or not any occurred.
 std::vector<std::string> span_names(const Timeline& timeline);
 
-// A span counts if its begin is selected and its end is within the selection's times. One whose
-// times wrap around goes to `problems` instead.
+bool matches_glob(const std::string& glob, const std::string& name);
+
+// The numbers of the threads that had this name. Where no table of a trace lists one, `progress` is
+// for reading the events; if it is null, they are not read.
+std::vector<std::int32_t> threads_named(const Timeline& timeline, const std::string& host,
+                                        const std::string& comm, Progress* progress);
+
+// A span counts if its begin is selected, and its end is within the selection's times or never
+// came. One whose times wrap around goes to `problems` instead.
 Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
                         const SpanChoice& choice, Progress& progress, Problems& problems);
 
-// The thread's range within the selection's times. Where those are open, it goes from the thread's
-// first event to its last. Gives nothing if no event names the thread.
+// The first thread's range within the selection's times. Where those are open, it goes from the
+// thread's first event to its last. Gives nothing if no event names the thread.
 std::optional<Subject> find_thread(const Timeline& timeline, const Selection& selection,
                                    const ThreadChoice& choice, Progress& progress);
 

@@ -16,13 +16,13 @@ class SpanLedger final : SpanListener {
  public:
   // Takes the spans of `only`, or else of every thread. Of the thread of `parent`, a scoped span,
   // it takes just those inside it, and those with an id too. All must outlive the ledger.
-  SpanLedger(const Ranges& ranges, ThreadDirectory& directory, std::optional<std::int32_t> only,
-             const Subject* parent)
+  SpanLedger(const Timeline& timeline, const Ranges& ranges, ThreadDirectory& directory,
+             std::optional<std::int32_t> only, const Subject* parent)
       : ranges_(ranges),
         directory_(directory),
         only_(only),
         parent_(parent),
-        tracker_(directory, *this) {}
+        tracker_(timeline, directory, *this) {}
 
   // Takes one machine's program events and losses in time order.
   void add(const Event& event);

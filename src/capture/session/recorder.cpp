@@ -144,6 +144,7 @@ class Recorder {
   void write_save(const SaveSchedule::Save& save) {
     refine_clock(manifest_.clock);
     sources_.calibrate(manifest_.clock);
+    const Ending ending{now_on(manifest_.clock), save.slowest_ns};
     const std::string draft = shelf_.begin();
     Snapshot snapshot{draft, manifest_};
     Manifest& manifest = snapshot.manifest;
@@ -157,7 +158,8 @@ class Recorder {
       is_late |= source->holds_triggers() && save.may_lack_trigger(snapshot.totals);
     }
     if (is_late) manifest.trigger += ", whose events may have been overwritten since";
-    if (!options_.writes_plain_dat()) write_finished_manifest(draft, manifest, snapshot.totals);
+    if (!options_.writes_plain_dat())
+      write_finished_manifest(draft, manifest, snapshot.totals, ending);
     if (!sources_.all_hold_triggers()) {
       schedule_.note_unwatched_history(monotonic_ns() - manifest.clock.anchor_mono_ns -
                                        overwritten_for_ns(draft));
@@ -168,6 +170,7 @@ class Recorder {
   }
 
   void finish() {
+    const Ending ending{now_on(manifest_.clock)};
     subjects_.close();
     if (options_.is_flight_recorder()) save_if_due(true);
     for (const auto& source : sources_) go_on_for(*source, source->ask_to_stop());
@@ -179,12 +182,13 @@ class Recorder {
     if (options_.writes_plain_dat()) {
       remove_recording(output_.directory());
     } else {
-      write_finished_manifest(output_.directory(), manifest_, result_.totals);
+      write_finished_manifest(output_.directory(), manifest_, result_.totals, ending);
     }
     for (const PeerSummary& peer : result_.peers) result_.totals += peer.totals;
     result_.lost_uncounted |= result_.totals.off_gaps != 0;
     subjects_.account().give(output_.path());
     result_.saves = shelf_.summary();
+    result_.slowest_save = shelf_.slowest();
     if (failed_saves_ != 0)
       result_.remarks.push_back(fmt::format("{} of the saves failed", format_count(failed_saves_)));
     if (late_saves_ != 0) result_.remarks.push_back(remark_on_late_saves(late_saves_));

@@ -133,6 +133,13 @@ void SaveShelf::abandon() const noexcept {
   remove_quietly(draft_save_path(output_));
 }
 
+std::string SaveShelf::slowest() const {
+  for (const Entry& entry : entries_) {
+    if (rank_of(entry) == 0) return save_path(shown_output_, entry.save.number);
+  }
+  return {};
+}
+
 std::string SaveShelf::summary() const {
   if (entries_.empty()) return {};
   std::string text = fmt::format("\n{}, with {} merged in; the last is {}", counted(made_, "save"),

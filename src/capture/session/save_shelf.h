@@ -39,6 +39,8 @@ class SaveShelf {
 
   // Lines that say what was saved and what dropped, each after a line break.
   std::string summary() const;
+  // The path of the save with the slowest trigger; empty if none gave its duration.
+  std::string slowest() const;
 
  private:
   struct Entry {
