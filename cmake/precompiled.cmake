@@ -16,7 +16,12 @@ function(weft_header_set name)
   target_precompile_headers(${name} PRIVATE ${arg_HEADERS})
 endfunction()
 
-weft_header_set(weft_headers HEADERS ${common_headers} LIBRARIES fmt::fmt)
+# What uses a set must have its options too, so they are passed on by this variable.
+set(module_options "")
+if(WEFT_FUZZ)
+  set(module_options -fsanitize=fuzzer-no-link)
+endif()
+weft_header_set(weft_headers HEADERS ${common_headers} LIBRARIES fmt::fmt OPTIONS ${module_options})
 if(WEFT_TESTS)
   weft_header_set(weft_test_headers HEADERS ${common_headers} gmock/gmock.h gtest/gtest.h
     rapidcheck.h rapidcheck/gtest.h LIBRARIES fmt::fmt GTest::gmock_main rapidcheck OPTIONS -O0)

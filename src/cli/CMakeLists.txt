@@ -20,6 +20,7 @@ target_sources(weft_commands INTERFACE $<TARGET_OBJECTS:weft_agent_command>)
 foreach(target weft_agent_command weft_commands)
   target_link_libraries(${target} PUBLIC ${folders} PRIVATE CLI11::CLI11)
   target_precompile_headers(${target} REUSE_FROM weft_headers)
+  target_compile_options(${target} PRIVATE ${module_options})
   target_compile_definitions(${target} PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 endforeach()
 
