@@ -1,6 +1,6 @@
 # static/weft: the `agent` command alone, with every library linked in. It reuses the objects of the
 # full command.
-pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libelf libzstd zlib)
+pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libdw libelf liblzma libzstd zlib)
 
 add_executable(weft_static_agent ${PROJECT_SOURCE_DIR}/cmake/static_fmt.cpp)
 set_target_properties(weft_static_agent PROPERTIES OUTPUT_NAME weft
@@ -13,7 +13,8 @@ target_sources(weft_static_agent PRIVATE
 add_dependencies(weft_static_agent weft_cli)
 
 # By file, since the targets would bring their shared libraries along.
-foreach(folder remote capture timeline formats ftrace ctf dat kevent recording event clock base)
+foreach(folder remote capture symbols timeline formats ftrace ctf dat kevent recording event clock
+    base)
   target_link_libraries(weft_static_agent PRIVATE $<TARGET_FILE:weft_${folder}>)
 endforeach()
 target_link_libraries(weft_static_agent PRIVATE

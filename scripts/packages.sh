@@ -2,7 +2,8 @@
 # The Debian packages that weft needs, and how the scripts install the missing ones.
 
 library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libtraceevent-dev
-  libelf-dev libzstd-dev zlib1g-dev libseccomp-dev libprotozero-dev libmicrohttpd-dev)
+  libelf-dev libdw-dev liblzma-dev libzstd-dev zlib1g-dev libseccomp-dev libprotozero-dev
+  libmicrohttpd-dev)
 # shellcheck disable=SC2034 # The scripts that read this file use them.
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034

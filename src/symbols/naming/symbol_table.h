@@ -1,0 +1,29 @@
+#pragma once
+
+#include <libelf.h>
+
+#include <string>
+
+#include "symbols/naming/range_index.h"
+
+namespace weft::symbols {
+
+// The functions in the symbol tables of a file, and of its debug files.
+class SymbolTable {
+ public:
+  // The file must stay open.
+  void add(Elf* elf);
+  // Empty unless a symbol's size covers the address.
+  std::string name_at(std::uint64_t address);
+
+ private:
+  struct Symbol {
+    std::uint64_t start;
+    const char* name;
+    bool is_local;
+  };
+
+  RangeIndex<Symbol> symbols_;
+};
+
+}  // namespace weft::symbols
