@@ -9,6 +9,8 @@ foreach(source IN LISTS sources)
   target_link_libraries(bench_${name} PRIVATE weft::weft Threads::Threads)
 endforeach()
 target_link_libraries(bench_sync PRIVATE weft_remote)
+target_link_libraries(bench_unwind PRIVATE weft_symbols)
+target_compile_options(bench_unwind PRIVATE -O2 -g)  # it is its own subject too
 
 if(lttng_FOUND AND NOT WEFT_SANITIZE)
   add_executable(bench_write_lttng write.cpp)

@@ -1,7 +1,7 @@
 # Each file in targets/ is a libFuzzer program, fuzz_NAME. `python3 -m fuzz` runs them.
 add_library(fuzz_harness STATIC harness.cpp)
 target_include_directories(fuzz_harness PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(fuzz_harness PUBLIC weft_view weft_remote)
+target_link_libraries(fuzz_harness PUBLIC weft_view weft_remote weft_symbols)
 file(GLOB targets CONFIGURE_DEPENDS targets/*.cpp)
 
 if(NOT WEFT_FUZZ)

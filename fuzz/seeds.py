@@ -92,9 +92,14 @@ def from_segments(build: Path, scratch: Path) -> Seeds:
             yield "segment", struct.pack("<Q", clock["anchor"]) + b"".join(patches)
 
 
+def from_subjects(build: Path, scratch: Path) -> Seeds:
+    for library in sorted((build / "src/symbols/subjects").glob("*.so")):
+        yield "unwind", content(library)
+
+
 def write_seeds(build: Path, scratch: Path, corpus: Path) -> None:
     filters = (("filter", text.encode()) for text in FILTERS)
-    makers = (from_test_runs, from_segments, from_wire)
+    makers = (from_test_runs, from_segments, from_wire, from_subjects)
     for seeds in (*(make(build, scratch) for make in makers), from_browser(), filters):
         for target, seed in seeds:
             if 0 < len(seed) <= LARGEST:

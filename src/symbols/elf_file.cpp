@@ -87,6 +87,12 @@ const Elf64_Phdr* ElfHead::segment_at(std::uint64_t address) const {
   return nullptr;
 }
 
+bool ElfHead::read_at(int fd, std::uint64_t address, void* into, std::size_t size) const {
+  const Elf64_Phdr* segment = segment_at(address);
+  return segment != nullptr &&
+         read_exactly(fd, address - segment->p_vaddr + segment->p_offset, into, size);
+}
+
 std::optional<ElfHead> read_head(const ReadBytes& read) {
   ElfHead head{};
   const Elf64_Ehdr& header = head.header;

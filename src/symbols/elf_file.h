@@ -34,6 +34,8 @@ struct ElfHead {
   const Elf64_Phdr* find(std::uint32_t type) const;
   // The loaded segment whose bytes in the file include that address.
   const Elf64_Phdr* segment_at(std::uint64_t address) const;
+  // Reads what is loaded at that address from the file.
+  bool read_at(int fd, std::uint64_t address, void* into, std::size_t size) const;
 };
 
 using ReadBytes = std::function<bool(std::uint64_t at, void* into, std::size_t size)>;

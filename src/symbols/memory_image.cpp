@@ -78,8 +78,7 @@ Fd copy_loaded_file(const ReadBytes& read, std::uint64_t start, const ElfHead& h
   }
   const std::vector<Elf64_Shdr> sections = symbol_sections(read, bias, head);
   Elf64_Ehdr header = head.header;
-  // The gap keeps a zero after .eh_frame, which marks its end.
-  header.e_shoff = sections.empty() ? 0 : (end + 15) & ~7UL;
+  header.e_shoff = sections.empty() ? 0 : (end + 7) & ~7UL;
   header.e_shnum = static_cast<std::uint16_t>(sections.size());
   header.e_shstrndx = sections.empty() ? 0 : 1;
   return write(0, &header, sizeof header) &&

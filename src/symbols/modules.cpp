@@ -104,11 +104,22 @@ Module* Modules::open_from_memory(const ProcessView& process, const Mapping& map
       other && !head->build_id.empty() && other->build_id == head->build_id) {
     return adopt(std::move(file), mapping, root);
   }
+  if (size_of_copies() > most_bytes_) return nullptr;
   file = copy_loaded_file(std::bind_front(&ProcessView::read, &process), mapping.file_start, *head);
   if (!file || same == nullptr || same->kind != Module::Kind::copy)
     return add_elf(Module::Kind::copy, path, std::move(file), root);
   hold(*same, shared(std::move(file)), root);
   return same;
+}
+
+std::uint64_t Modules::size_of_copies() const {
+  std::uint64_t bytes = 0;
+  for (const Module* module : held_) {
+    struct stat status {};
+    if (module->kind == Module::Kind::copy && ::fstat(module->file->get(), &status) == 0)
+      bytes += status.st_blocks * S_BLKSIZE;
+  }
+  return bytes;
 }
 
 Module& Modules::add(Module::Kind kind, std::string path) {

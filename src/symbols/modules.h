@@ -47,8 +47,9 @@ struct Module {
 class Modules {
  public:
   // Holds at most `most_open` files, and for each at most one root directory. The default is an
-  // eighth of the limit on descriptors, up to 512.
-  explicit Modules(std::size_t most_open = 0, std::uint64_t most_bytes = 128 * kMiB);
+  // eighth of the limit on descriptors, up to 512. Unwind tables get about `most_bytes`, and so do
+  // copies from memory.
+  explicit Modules(std::size_t most_open = 0, std::uint64_t most_bytes = 64 * kMiB);
   Modules(const Modules&) = delete;
   Modules& operator=(const Modules&) = delete;
 
@@ -79,6 +80,7 @@ class Modules {
   Module* adopt(Fd file, const Mapping& mapping, const SharedFd& root);
   Module* open_from_memory(const ProcessView& process, const Mapping& mapping,
                            const SharedFd& root);
+  std::uint64_t size_of_copies() const;
   void make_table(Module& module);
 
   const std::size_t most_open_;

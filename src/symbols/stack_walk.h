@@ -14,6 +14,9 @@ namespace weft::symbols {
 // if it follows a call of this very function, or lies just where the function's prologue puts it,
 // and if the stack unwinds from there to its end through calls that all fit. Otherwise the walk
 // stops.
+//
+// On arm64 without lr, a leaf's caller is left out if it calls the leaf from several places or
+// through a pointer. The frames beyond it are given, but the stack does not count as complete.
 void walk_stack(Code& code, CallChecker& calls, const Registers& registers, Bytes stack,
                 Unwound& result);
 

@@ -1,6 +1,7 @@
 #include "symbols/unwind_table.h"
 
 #include <dwarf.h>
+#include <elfutils/libdw.h>
 #include <signal.h>
 #include <ucontext.h>
 
@@ -21,8 +22,8 @@ constexpr int kSpRegister = kIsArm64 ? 31 : 7;
 constexpr int kReturnRegister = kIsArm64 ? 30 : 16;  // lr, or rip
 constexpr int kPushedRegisters[] = {3, 6, 12, 13, 14, 15};
 
-constexpr std::uint64_t kLargestTable = 64 * kMiB;
-constexpr std::uint64_t kBytesPerRule = 256;  // with what libdw keeps of its function
+constexpr std::uint64_t kLargestUnindexed = 16 * kMiB;
+constexpr std::uint64_t kBytesPerRule = sizeof(Rule) + 128;  // with its slots in the map
 
 constexpr Formula saved_at(Base base, std::size_t offset) {
   return {.base = base, .loads = true, .offset = static_cast<std::int32_t>(offset)};
@@ -127,9 +128,13 @@ std::optional<Formula> callers_register(Dwarf_Frame* frame, int number, std::uin
   return loaded(reduce({first, count}, address));
 }
 
-Rule rule_in(Dwarf_CFI* table, std::uint64_t address) {
+Rule rule_in(const FrameSection& section, std::uint64_t address) {
+  std::string image = section.isolate(address);
+  if (image.empty()) return {};
+  const ElfHandle elf(elf_memory(image.data(), image.size()));
+  const std::unique_ptr<Dwarf_CFI, Releaser<dwarf_cfi_end>> table(dwarf_getcfi_elf(elf.get()));
   Dwarf_Frame* frame = nullptr;
-  if (table == nullptr || dwarf_cfi_addrframe(table, address, &frame) != 0) return {};
+  if (!table || dwarf_cfi_addrframe(table.get(), address, &frame) != 0) return {};
   const std::unique_ptr<Dwarf_Frame, Releaser<::free>> owner(frame);
   bool is_signal = false;
   const int return_register = dwarf_frame_info(frame, nullptr, nullptr, &is_signal);
@@ -156,106 +161,50 @@ Range range_of(Elf_Scn* section) {
   return header != nullptr ? Range{header->sh_addr, header->sh_addr + header->sh_size} : Range();
 }
 
-std::uint64_t size_of(Elf_Scn* section) {
-  const Range range = range_of(section);
-  return range.end - range.start;
-}
-
-// An ELF file with that one section.
-std::string wrap_debug_frame(Elf64_Ehdr header, Bytes content) {
-  constexpr char kNames[] = "\0.debug_frame\0\0";
-  Elf64_Shdr sections[3] = {};
-  const std::uint64_t names = sizeof header + sizeof sections;
-  sections[1] = {.sh_type = SHT_STRTAB, .sh_offset = names, .sh_size = sizeof kNames};
-  sections[2] = {.sh_name = 1,
-                 .sh_type = SHT_PROGBITS,
-                 .sh_offset = names + sizeof kNames,
-                 .sh_size = content.size()};
-  header.e_phoff = header.e_phnum = 0;
-  header.e_shoff = sizeof header;
-  header.e_shnum = std::size(sections);
-  header.e_shstrndx = 1;
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header)
-      .append(reinterpret_cast<const char*>(sections), sizeof sections)
-      .append(kNames, sizeof kNames)
-      .append(as_text(content));
-}
-
 }  // namespace
 
-UnwindTable::UnwindTable(int fd, const ElfHead& head)
-    : fd_(fd), head_(head), elf_(begin_elf(fd, ELF_C_READ)) {
-  if (!elf_) return;
-  const Elf64_Phdr* index = head.find(PT_GNU_EH_FRAME);
-  if (Elf_Scn* section = find_section(elf_.get(), ".eh_frame")) {
-    size_ = size_of(section);
-  } else if (struct stat status{}; index != nullptr && ::fstat(fd, &status) == 0) {
-    size_ = status.st_size - index->p_offset;  // libdw then reads to the end of the file
-  }
-  if (size_ <= kLargestTable && (index == nullptr || index->p_filesz <= kLargestTable)) {
-    eh_frame_.reset(dwarf_getcfi_elf(elf_.get()));
-    read_index();
-  } else {
-    size_ = 0;
-  }
-  read_debug_frame();
-  lazy_stubs_ = range_of(find_section(elf_.get(), ".plt"));
+UnwindTable::UnwindTable(int fd, const ElfHead& head) : fd_(fd), head_(head) {
+  const ElfHandle elf = begin_elf(fd, ELF_C_READ);
+  if (sections_.emplace_back(fd, head).is_empty())
+    add_section(elf.get(), FrameSection::Kind::eh_frame);
+  add_section(elf.get(), FrameSection::Kind::debug_frame);
+  for (const FrameSection& section : sections_) size_ += section.size();
+  lazy_stubs_ = range_of(find_section(elf.get(), ".plt"));
   for (const char* name : {".plt.sec", ".plt.got", ".iplt"})
-    stubs_.push_back(range_of(find_section(elf_.get(), name)));
+    stubs_.push_back(range_of(find_section(elf.get(), name)));
 }
 
-// libdw searches this index too, but does not tell where a function starts.
-void UnwindTable::read_index() {
-  struct {
-    std::uint8_t version, table_encoding, count_encoding, entry_encoding;
-    std::int32_t table;
-    std::uint32_t count;
-  } start{};
-  const Elf64_Phdr* segment = head_.find(PT_GNU_EH_FRAME);
-  if (segment == nullptr || !read_exactly(fd_, segment->p_offset, &start, sizeof start) ||
-      start.table_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
-      start.count_encoding != DW_EH_PE_udata4 ||
-      start.entry_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-      start.count > segment->p_filesz / sizeof(Entry)) {
-    return;
-  }
-  index_address_ = segment->p_vaddr;
-  index_.resize(start.count);
-  const std::size_t size = index_.size() * sizeof(Entry);
-  if (!read_exactly(fd_, segment->p_offset + sizeof start, index_.data(), size)) index_.clear();
-  size_ += 2 * size;
-}
-
-// Given the file itself, libdw would read and decompress all its debug information.
-void UnwindTable::read_debug_frame() {
-  Elf_Scn* section = find_section(elf_.get(), ".debug_frame");
-  if (section == nullptr || size_of(section) > kLargestTable) return;
+void UnwindTable::add_section(Elf* elf, FrameSection::Kind kind) {
+  const bool is_debug = kind == FrameSection::Kind::debug_frame;
+  Elf_Scn* section = find_section(elf, is_debug ? ".debug_frame" : ".eh_frame");
+  const Range range = range_of(section);
+  const Elf64_Phdr* first = head_.find(PT_LOAD);
+  if (section == nullptr || first == nullptr || range.end - range.start > kLargestUnindexed) return;
   if (const Elf64_Chdr* compressed = elf64_getchdr(section)) {
-    if (compressed->ch_size > kLargestTable || elf_compress(section, 0, 0) < 0) return;
+    if (compressed->ch_size > kLargestUnindexed || elf_compress(section, 0, 0) < 0) return;
   }
-  debug_frame_image_ = wrap_debug_frame(head_.header, section_bytes(section));
-  debug_frame_elf_.reset(elf_memory(debug_frame_image_.data(), debug_frame_image_.size()));
-  if (debug_frame_elf_)
-    debug_frame_.reset(dwarf_begin_elf(debug_frame_elf_.get(), DWARF_C_READ, nullptr));
-  size_ += 4 * debug_frame_image_.size();
+  sections_.emplace_back(head_, kind, is_debug ? first->p_vaddr : range.start,
+                         section_bytes(section));
 }
 
+// Each section may describe some of the functions.
 std::optional<Range> UnwindTable::function_at(std::uint64_t address) const {
-  const auto relative = static_cast<std::int64_t>(address - index_address_);
-  const auto next = std::ranges::upper_bound(
-      index_, relative, {}, [](const Entry& entry) -> std::int64_t { return entry.function; });
-  const Elf64_Phdr* segment = head_.segment_at(address);
-  if (next == index_.begin() || segment == nullptr) return std::nullopt;
-  return Range{index_address_ + next[-1].function, next != index_.end()
-                                                       ? index_address_ + next->function
-                                                       : segment->p_vaddr + segment->p_filesz};
+  std::optional<Range> found;
+  for (const FrameSection& section : sections_) {
+    const std::optional<Range> range = section.function_at(address);
+    if (!range) continue;
+    found = found ? Range{std::max(found->start, range->start), std::min(found->end, range->end)}
+                  : range;
+  }
+  return found;
 }
 
 Rule UnwindTable::work_out(std::uint64_t address) {
   size_ += kBytesPerRule;
-  Rule rule = rule_in(eh_frame_.get(), address);
-  if (rule.kind == Rule::Kind::none && debug_frame_)
-    rule = rule_in(dwarf_getcfi(debug_frame_.get()), address);
+  Rule rule;
+  for (const FrameSection& section : sections_) {
+    if (rule.kind == Rule::Kind::none) rule = rule_in(section, address);
+  }
   // musl's return from a handler has no information. arm64's has none, or too little.
   const bool may_return = rule.kind == Rule::Kind::none || rule.kind == Rule::Kind::signal;
   if (may_return && (returns_from_signal(address) || returns_from_signal(address + 1)))
@@ -283,10 +232,8 @@ bool UnwindTable::returns_from_signal(std::uint64_t address) const {
   // The call of rt_sigreturn.
   constexpr std::string_view kCode =
       kIsArm64 ? "\x68\x11\x80\xd2\x01\0\0\xd4"sv : "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
-  const Elf64_Phdr* segment = head_.segment_at(address);
   char code[kCode.size()];
-  return segment != nullptr &&
-         read_exactly(fd_, address - segment->p_vaddr + segment->p_offset, code, sizeof code) &&
+  return head_.read_at(fd_, address, code, sizeof code) &&
          kCode == std::string_view(code, sizeof code);
 }
 

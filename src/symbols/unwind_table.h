@@ -1,19 +1,18 @@
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include <optional>
 #include <vector>
 
 #include "base/flat_map.h"
 #include "symbols/elf_file.h"
+#include "symbols/frame_section.h"
 #include "symbols/location.h"
 #include "symbols/rule.h"
 
 namespace weft::symbols {
 
-// One file's call frame information. libdw takes a microsecond or so to interpret it for an
-// address, so each result is reduced to a Rule and kept.
+// One file's call frame information. Having libdw interpret it for an address takes microseconds,
+// so each result is reduced to a Rule and kept.
 class UnwindTable {
  public:
   // Both must outlive the table.
@@ -29,26 +28,14 @@ class UnwindTable {
   std::uint64_t size() const { return size_; }
 
  private:
-  // An entry of .eh_frame_hdr. Both are relative to that section.
-  struct Entry {
-    std::int32_t function, description;
-  };
-
-  void read_index();
-  void read_debug_frame();
+  void add_section(Elf* elf, FrameSection::Kind kind);
   Rule work_out(std::uint64_t address);
   Rule rule_of_stub(std::uint64_t address) const;
   bool returns_from_signal(std::uint64_t address) const;
 
   const int fd_;
   const ElfHead& head_;
-  ElfHandle elf_;
-  std::unique_ptr<Dwarf_CFI, Releaser<dwarf_cfi_end>> eh_frame_;
-  std::string debug_frame_image_;
-  ElfHandle debug_frame_elf_;
-  std::unique_ptr<Dwarf, Releaser<dwarf_end>> debug_frame_;
-  std::uint64_t index_address_ = 0;
-  std::vector<Entry> index_;
+  std::vector<FrameSection> sections_;
   Range lazy_stubs_;  // .plt
   std::vector<Range> stubs_;
   FlatMap<Rule> rules_;

@@ -9,13 +9,14 @@ from .kernels import CACHE, Kernel
 @dataclass(frozen=True)
 class Arm64Kernel(Kernel):
     directory: Path = CACHE.with_name("arm64-root")  # made by scripts/arm64-root
+    cpu: str = "neoverse-n1"
 
     emulator = "qemu-system-aarch64"
     console = "console=ttyAMA0"
 
     def machine(self, console: Path) -> tuple[str, ...]:
         return (
-            *("-machine", "virt", "-cpu", "neoverse-n1", "-serial", f"file:{console}"),
+            *("-machine", "virt", "-cpu", self.cpu, "-serial", f"file:{console}"),
             *("-chardev", "null,id=unused", "-chardev", "stdio,id=scripts"),
             *("-device", "pci-serial-2x,chardev1=unused,chardev2=scripts"),
         )

@@ -22,7 +22,9 @@ constexpr std::size_t kLargestEmbedded = 256 * kMiB;
 std::string noted_build_id(const OpenElf& file) {
   const void* bytes = nullptr;
   const ssize_t size = dwelf_elf_gnu_build_id(file.elf.get(), &bytes);
-  return size > 0 ? std::string(static_cast<const char*>(bytes), size) : "";
+  if (size > 0) return {static_cast<const char*>(bytes), static_cast<std::size_t>(size)};
+  // A copy from memory has the note, but no section for it.
+  return read_head(file.file.get()).value_or(ElfHead()).build_id;
 }
 
 std::uint32_t checksum_of(const OpenElf& file) {
