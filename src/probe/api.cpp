@@ -3,6 +3,7 @@
 #include <weft/detail/draft.h>
 
 #include <cstdarg>
+#include <utility>
 
 #include "probe/describe.h"
 #include "probe/event_class.h"
@@ -102,12 +103,72 @@ char kind_of(const weft_site_& site) {
   return write_pieces_slowly(site, pieces, count, size, empties, format);
 }
 
+// When the thread's innermost scoped span began, or 0 if that is not known. A span that finds its
+// own time here has seen every span that the thread began after it end in order, so a reader can
+// pair it by nesting. Any other end is *crossed*, and carries the time of its begin.
+//
+// Only calls touch this: inlined code could keep its address while a fiber changes threads.
+constinit thread_local std::uint64_t innermost_began = 0;
+
+[[gnu::noinline]] weft_begun_ begin_small_slowly(weft_site_* site, SmallFields fields,
+                                                 std::size_t size, SmallFields parked_types) {
+  const std::uint64_t time = write_small_slowly(site, fields, size, parked_types);
+  return {time, time != 0 ? std::exchange(innermost_began, time) : 0};
+}
+
 [[gnu::noinline]] std::uint64_t end_span_slowly(weft_span_site_& site) {
   if (const std::uint64_t time = try_by_system_clock(id_of(site.end), SmallFields{}, 0))
     return time;
   __atomic_store_n(&site.end.text, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED),
                    __ATOMIC_RELAXED);
   return write_slowly(site.end, 'e', "", {}, 0);
+}
+
+[[gnu::always_inline]] inline bool is_still_on(weft_span_site_& site) {
+  return weft_is_on_(&site.begin, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED));
+}
+
+[[gnu::always_inline]] inline void save_if_slow(const weft_span_site_& site, std::uint64_t began,
+                                                std::uint64_t ended) {
+  if (ended - began > __atomic_load_n(&site.longest, __ATOMIC_RELAXED) && ended > began)
+      [[unlikely]] {
+    request_save(&ring::Header::span_requests, ended - began);
+  }
+}
+
+[[gnu::always_inline]] inline void end_nested_span(weft_span_site_& site, std::uint64_t began) {
+  if (!is_still_on(site)) return;
+  std::uint64_t ended = try_by_cycles(site.end.id, SmallFields{}, 0);
+  if (ended == 0) [[unlikely]]
+    ended = end_span_slowly(site);
+  save_if_slow(site, began, ended);
+}
+
+// An end has no strings, so the word for a class with empty ones is free for this class. The slow
+// path knows only weft_site_::id, and so is given a stand-in for the site.
+[[gnu::noinline]] std::uint64_t end_crossed_slowly(weft_span_site_& site, std::uint64_t id,
+                                                   std::uint64_t began) {
+  if (const std::uint64_t time = try_by_system_clock(id, SmallFields{began, 0}, sizeof began))
+    return time;
+  weft_span_site_ stand_in{
+      .end = {.id = id, .text = __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED)}};
+  const weft_piece_ field{.word = began, .word_size = sizeof began, .type = WEFT_U64_};
+  const std::uint64_t time =
+      write_slowly(stand_in.end, 'e', " span_began", {&field, &field + 1}, sizeof began);
+  if (stand_in.end.id != id) {
+    __atomic_store_n(&site.longest, stand_in.longest, __ATOMIC_RELAXED);
+    __atomic_store_n(&site.end.ids_with_empties[0], stand_in.end.id, __ATOMIC_RELEASE);
+  }
+  return time;
+}
+
+[[gnu::noinline]] void end_crossed_span(weft_span_site_& site, std::uint64_t began) {
+  // All that is open on this thread now ends as crossed too, so readers need not keep its order.
+  innermost_began = 0;
+  if (!is_still_on(site)) return;
+  const std::uint64_t id = __atomic_load_n(&site.end.ids_with_empties[0], __ATOMIC_ACQUIRE);
+  const std::uint64_t ended = try_by_cycles(id, SmallFields{began, 0}, sizeof began);
+  save_if_slow(site, began, ended != 0 ? ended : end_crossed_slowly(site, id, began));
 }
 
 }  // namespace
@@ -143,15 +204,30 @@ WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size
   return write_pieces(site, pieces, count, size, empties, "");
 }
 
+WEFT_API_ weft_begun_ weft_begin_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
+                                        uint64_t types) {
+  if (size > 16) __builtin_unreachable();
+  const SmallFields fields = in_vector_register(SmallFields{low, high});
+  const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
+  const std::uint64_t time = try_by_cycles(site->id, fields, size);
+  if (time != 0) [[likely]]
+    return {time, std::exchange(innermost_began, time)};
+  return begin_small_slowly(site, fields, size, parked_types);
+}
+
+WEFT_API_ uint64_t weft_enter_span_(uint64_t began) {
+  return std::exchange(innermost_began, began);
+}
+
+WEFT_API_ void weft_exit_span_(weft_span_site_* site, uint64_t began, uint64_t outer) {
+  if (innermost_began != began) [[unlikely]]
+    return end_crossed_span(*site, began);
+  innermost_began = outer;
+  end_nested_span(*site, began);
+}
+
 WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
-  if (!weft_is_on_(&site->begin, __atomic_load_n(&site->begin.text, __ATOMIC_RELAXED))) return;
-  std::uint64_t ended = try_by_cycles(site->end.id, SmallFields{}, 0);
-  if (ended == 0) [[unlikely]]
-    ended = end_span_slowly(*site);
-  if (ended - began > __atomic_load_n(&site->longest, __ATOMIC_RELAXED) && ended > began)
-      [[unlikely]] {
-    request_save(&weft::ring::Header::span_requests, ended - began);
-  }
+  end_nested_span(*site, began);
 }
 
 WEFT_API_ void weft_printf_(weft_site_* site, const char* format, ...) {

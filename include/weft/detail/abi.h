@@ -75,6 +75,18 @@ WEFT_API_ uint64_t weft_write_small_(struct weft_site_* site, uint64_t low, uint
 WEFT_API_ uint64_t weft_write_(struct weft_site_* site, const struct weft_piece_* pieces,
                                size_t count, size_t size, uint32_t empties);
 
+/* A scoped span calls the first after its begin is written, and gives the result to the second.
+ * They tell whether it ends as its thread's innermost, which under fibers it may not. */
+WEFT_API_ uint64_t weft_enter_span_(uint64_t began);
+WEFT_API_ void weft_exit_span_(struct weft_span_site_* site, uint64_t began, uint64_t outer);
+/* weft_write_small_ and weft_enter_span_ in one call. */
+struct weft_begun_ {
+  uint64_t began; /* 0 if the span is not recorded */
+  uint64_t outer;
+};
+WEFT_API_ struct weft_begun_ weft_begin_small_(struct weft_site_* site, uint64_t low, uint64_t high,
+                                               size_t size, uint64_t types);
+/* For a span that called neither: it is taken to be the innermost. */
 WEFT_API_ void weft_end_span_(struct weft_span_site_* site, uint64_t began);
 WEFT_API_ __attribute__((format(printf, 2, 3))) void weft_printf_(struct weft_site_* site,
                                                                   const char* format, ...);

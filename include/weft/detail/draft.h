@@ -106,4 +106,23 @@ WEFT_INLINE_ uint64_t weft_send_(struct weft_site_* site, const struct weft_draf
   return weft_write_(site, draft->pieces, draft->count, draft->size, draft->empties);
 }
 
+struct weft_span_ {
+  struct weft_span_site_* site;
+  struct weft_begun_ begun;
+};
+
+WEFT_INLINE_ void weft_begin_span_(struct weft_span_* span, const struct weft_draft_* draft) {
+  struct weft_site_* site = &span->site->begin;
+  if (draft->is_small) {
+    span->begun = weft_begin_small_(site, draft->low, draft->high, draft->size, draft->types);
+  } else {
+    span->begun.began = weft_send_(site, draft);
+    if (span->begun.began != 0) span->begun.outer = weft_enter_span_(span->begun.began);
+  }
+}
+
+WEFT_INLINE_ void weft_leave_span_(const struct weft_span_* span) {
+  if (span->begun.began != 0) weft_exit_span_(span->site, span->begun.began, span->begun.outer);
+}
+
 #endif

@@ -62,10 +62,10 @@
                        WEFT_CHECK_(name, count)                                                  \
                        WEFT_EACH_(count, WEFT_CHECK_FIELD_, __VA_ARGS__)                         \
                        WEFT_STATIC_SITE_(weft_span_site_)                                        \
-                       struct weft_span_ weft_span = {weft_site, 0};                             \
+                       struct weft_span_ weft_span = {weft_site, {0, 0}};                        \
                        WEFT_IF_ON_(&weft_site->begin, WEFT_TEXT_("b", name, count, __VA_ARGS__), \
                                    count, (WEFT_EACH_(count, WEFT_ADD_FIELD_, __VA_ARGS__)),     \
-                                   weft_span.began = weft_send_(&weft_site->begin, &weft_draft)) \
+                                   weft_begin_span_(&weft_span, &weft_draft))                    \
                        weft_span;                                                                \
                      }))
 

@@ -65,15 +65,6 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
   static struct type weft_storage; \
   struct type* const weft_site = &weft_storage;
 
-struct weft_span_ {
-  struct weft_span_site_* site;
-  uint64_t began;
-};
-
-WEFT_INLINE_ void weft_leave_span_(const struct weft_span_* span) {
-  if (span->began != 0) weft_end_span_(span->site, span->began);
-}
-
 /* gcc lets a goto skip a cleanup variable's initialiser, but not a variably modified type. */
 #ifdef __clang__
 #define WEFT_FORBID_JUMPS_(variable)

@@ -9,11 +9,6 @@
 
 extern "C++" {
 
-struct weft_span_ {
-  weft_span_site_* site;
-  uint64_t began;
-};
-
 namespace weft_detail_ {
 
 // Hidden, because g++ makes a static in an inline function a unique symbol, and a plug-in that has
@@ -28,9 +23,7 @@ class SpanGuard {
   WEFT_MEMBER_INLINE_ explicit SpanGuard(weft_span_ span) : span_(span) {}
   SpanGuard(const SpanGuard&) = delete;
   SpanGuard& operator=(const SpanGuard&) = delete;
-  WEFT_MEMBER_INLINE_ ~SpanGuard() {
-    if (span_.began != 0) weft_end_span_(span_.site, span_.began);
-  }
+  WEFT_MEMBER_INLINE_ ~SpanGuard() { weft_leave_span_(&span_); }
 
  private:
   weft_span_ span_;

@@ -206,11 +206,16 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
   const std::string_view kind = kind_hint(description.kind);
   const bool has_span_id = description.kind == 'B' || description.kind == 'E';
   const bool is_printf = description.kind == 'p';
+  const bool is_crossed = description.kind == 'e' && !description.fields.empty() &&
+                          description.fields[0].type == WEFT_U64_;
+  const std::string_view context = has_span_id  ? " u64 _span_id;"
+                                   : is_crossed ? " u64 _span_began;"
+                                                : "";
   std::string hints;
   std::string fields;
   if (is_printf)
     fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", literal(description.format));
-  for (std::size_t i = has_span_id || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
+  for (std::size_t i = !context.empty() || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
     const auto& [name, type] = description.fields[i];
     if (!hints.empty()) hints += ',';
     if (is_tagged_text(type)) {
@@ -228,8 +233,7 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
       fmt::format("{}{};\n\tstream_id = 0;\n\tname = \"{}\";\n\tmodel.emf.uri = \"weft:{}:{}\";\n",
                   kEventStart, id, description.name, kind, hints);
   if (kind == "begin" || kind == "end") {
-    text += fmt::format("\tcontext := struct {{ struct {{ }} _{};{} }};\n", kind,
-                        has_span_id ? " u64 _span_id;" : "");
+    text += fmt::format("\tcontext := struct {{ struct {{ }} _{};{} }};\n", kind, context);
   }
   return text + "\tfields := struct {\n" + fields + "\t};\n};\n";
 }
