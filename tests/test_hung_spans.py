@@ -7,6 +7,7 @@ from recordings import STATIC, compile_program, record
 from scripted_kernel import ASLEEP, EXITED, MS
 from support import stats, weft
 from timelines import Loss, begin, end, event, thread, write_recording
+from viewing import viewing
 from why_support import causes, kernel_fixture, said, shares, why  # noqa: F401
 
 WEFT_TASKS = 0x7701
@@ -32,6 +33,13 @@ def test_it_is_the_slowest_and_its_age_is_no_duration():
     ]
     assert answers[0]["median"]["duration_ns"] == 10 and answers[0]["children"][0]["ns"] == 975
     assert "a:req never ended, and was open for 980 ns" in said()
+
+
+def test_the_viewer_counts_them_as_stats_does():
+    write_recording("trace.weft", {0: HUNG + [begin(30, "a:req", 8)]}, THREADS, ended=1000)
+    with viewing() as viewer:
+        rows = viewer.ask("spans")["spans"]
+    assert {row["name"]: (row["open"], row["oldest_open_ns"]) for row in rows} == open_spans()
 
 
 def test_without_a_stated_end_the_age_is_that_at_the_last_event():

@@ -23,7 +23,7 @@ def test_a_loss_is_a_gap_and_no_span_is_drawn_across_it():
         assert [(item.begin, item.duration, item.b) for item in drawn] == [(0, 20, 1), (60, 10, 0)]
         assert viewer.click(viewer.track(kind="machine"), "losses", 30)["events"] == [as_text(lost)]
         (row,) = viewer.ask("spans")["spans"]
-        assert stats()["spans"]["a:span"].items() <= (row | {"open": 0}).items()
+        assert stats()["spans"]["a:span"].items() <= row.items()
         assert row["unmatched"] == 2
 
 

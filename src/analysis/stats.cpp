@@ -85,10 +85,7 @@ class SpanTally final : SpanListener {
   void add_to(Stats& stats, std::int64_t to, const Progress& progress) {
     tracker_.for_each_open([&](const Span& span) { row_of(span).add(span, 0); });
     for (const OpenSpan& open : find_open_spans(timeline_, tracker_, to, progress)) {
-      SpanStats& row = row_of(*open.span);
-      if (row.open++ != 0 && open.age() <= row.oldest_age) continue;
-      row.oldest_age = open.age();
-      row.oldest_at = open.span->begin;
+      row_of(*open.span).add_age(open);
     }
     for (std::size_t name = 0; name < count_; ++name) {
       if (!rows_[name].empty()) stats.spans[tracker_.names()[name]] = rows_[name];

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "analysis/histogram.h"
-#include "model/spans.h"
+#include "model/open_spans.h"
 #include "timeline/selected_source.h"
 
 namespace weft {
@@ -31,6 +31,12 @@ struct SpanStats {
     if (duration >= durations.max()) slowest_at = span.begin;
     durations.add(duration);
     return true;
+  }
+
+  void add_age(const OpenSpan& unended) {
+    if (open++ != 0 && unended.age() <= oldest_age) return;
+    oldest_age = unended.age();
+    oldest_at = unended.span->begin;
   }
 };
 

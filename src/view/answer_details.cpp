@@ -155,6 +155,8 @@ void answer_spans(const Question& question) {
     const Histogram& durations = row.stats.durations;
     out.open('{').member("name", row.name).member("count", durations.count());
     out.member("unmatched", row.stats.unmatched).member("total_ns", durations.total());
+    out.member("open", row.stats.open);
+    if (row.stats.open != 0) out.member("oldest_open_ns", row.stats.oldest_age);
     if (durations.count() != 0) {
       out.member("p50_ns", durations.percentile(50)).member("p90_ns", durations.percentile(90));
       out.member("p99_ns", durations.percentile(99)).member("max_ns", durations.max());

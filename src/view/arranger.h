@@ -27,6 +27,7 @@ class Arranger final : SpanListener {
   Model::Checkpoint checkpoint() { return model_.checkpoint(); }
   // After the last event of the first reading. Returns when each machine had its last event.
   std::vector<Time> finish(Time end);
+  const SpanTracker& spans() const { return model_.spans; }
 
  private:
   struct StreamState {

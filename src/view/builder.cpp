@@ -65,6 +65,8 @@ class Segmenter {
     survey_.end = std::max(survey_.end, last_);
   }
 
+  const SpanTracker& spans() const { return arranger_.spans(); }
+
   void finish() {
     survey_.end = last_;
     survey_.machine_ends = arranger_.finish(last_);
@@ -130,7 +132,11 @@ void Builder::read_all() {
     lock.unlock();
     grown_.notify_all();
   }
+  // This may read the kernel's events again, so the page goes on being served meanwhile.
+  const std::vector<OpenSpan> never_ended =
+      find_open_spans(survey_.timeline, segmenter.spans(), survey_.selection.to, progress_);
   lock.lock();
+  for (const OpenSpan& open : never_ended) survey_.spans.add_age(open);
   segmenter.finish();
   survey_.done = true;
 }

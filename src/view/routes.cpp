@@ -4,6 +4,7 @@
 #include <array>
 
 #include "output/table.h"
+#include "timeline/picking.h"
 #include "view/answers.h"
 #include "view/page_files.h"
 
@@ -64,6 +65,9 @@ void Routes::write_status(JsonWriter& out) const {
       .member("done", survey->done);
   out.member("progress", survey->done ? 1.0 : builder_.progress());
   out.member("events", survey->events).member("lost", survey->lost).member("gaps", survey->gaps);
+  const Selection& selection = survey->selection;
+  if (picks_events(selection) || selection.from != INT64_MIN || selection.to != INT64_MAX)
+    out.member("has_selection", true);
   out.member("in_nanoseconds", in_nanoseconds(survey->timeline));
   out.member("tracks_version", survey->layout.version).member("damaged", problems_.saw_damage());
   if (!survey->error.empty()) out.member("error", survey->error);

@@ -32,6 +32,7 @@ class SpanTable {
     if (span.name == rows.size()) rows.push_back({event.type->name});
   }
   void add_open(const Span& span) { rows[span.name].stats.add(span, 0); }
+  void add_age(const OpenSpan& open) { rows[open.span->name].stats.add_age(open); }
   void add(const Span& span, const Event& end) {
     name(span, end);
     Row& row = rows[span.name];

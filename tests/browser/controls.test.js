@@ -271,6 +271,10 @@ describe("the page", () => {
     await viewer.page.getByText("This trace has no events").waitFor();
     await viewer.page.getByText("This trace has no spans").waitFor();
 
+    await viewer.serve("--from", "5s", "empty.weft");
+    await viewer.open();
+    await viewer.page.getByText("No event matches the selection").waitFor();
+
     await viewer.serve("unfinished.weft");
     await viewer.open();
     await viewer.page.getByRole("button", { name: "Damaged or unfinished" }).click();

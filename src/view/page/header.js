@@ -33,6 +33,8 @@ function noticeText() {
   if (state.tracks.size > 0 && state.trackFilter)
     return ["No track has this name", "Clear the box above to see them all."];
   if (!state.status.done) return ["Opening the trace…", "The timeline fills in as it is read."];
+  if (state.status.has_selection)
+    return ["No event matches the selection", "Run weft view without -F, --cpu, --from and --to."];
   return [
     "This trace has no events",
     "weft list PROGRAM shows a program's tracepoints, and weft record --kernel adds the kernel's.",

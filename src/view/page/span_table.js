@@ -18,6 +18,7 @@ const COLUMNS = /** @type {const} */ ([
   ["p90_ns", "p90"],
   ["p99_ns", "p99"],
   ["max_ns", "Max"],
+  ["open", "Open"],
 ]);
 
 /** @type {SpanStats[]} */
@@ -31,6 +32,18 @@ function sorted() {
   return [...spans].sort((a, b) =>
     key === "name" ? a.name.localeCompare(b.name) : (b[key] ?? 0) - (a[key] ?? 0),
   );
+}
+
+/** Most traces have no span that never ended, and then the column would only take room. */
+function hasOpen() {
+  return spans.some(({ open }) => open > 0);
+}
+
+/** @param {SpanStats} span */
+function openCount({ open, oldest_open_ns: age }) {
+  const cell = element("span", open > 0 ? "unmatched" : "", number(open));
+  if (age !== undefined) cell.title = `These never ended. The oldest was open for ${duration(age)}`;
+  return cell;
 }
 
 /** @param {string} name */
@@ -50,8 +63,11 @@ function heading([key, text]) {
   return cell;
 }
 
-/** @param {SpanStats} span */
-function makeRow(span) {
+/**
+ * @param {SpanStats} span
+ * @param {boolean} withOpen
+ */
+function makeRow(span, withOpen) {
   const { name, count, unmatched } = span;
   const slowest = button("link", () => goToSlowest(name), count > 0 ? duration(span.max_ns) : "");
   slowest.title = "Go to the slowest";
@@ -67,6 +83,7 @@ function makeRow(span) {
       count > 0 ? duration(ns) : "–",
     ),
     count > 0 ? slowest : "–",
+    ...(withOpen ? [openCount(span)] : []),
   );
   row.title = visible(name);
   row.dataset.name = name;
@@ -87,11 +104,14 @@ function showTable() {
   const cut =
     spans.length > MOST_ROWS ? `the first ${MOST_ROWS} of ${number(spans.length)} names` : "";
   byId("spans-note").textContent = done ? cut : "so far";
+  const withOpen = hasOpen();
+  const columns = COLUMNS.filter(([key]) => withOpen || key !== "open");
+  const rows = sorted().slice(0, MOST_ROWS);
   const table = element(
     "table",
     "",
-    element("thead", "", element("tr", "", ...COLUMNS.map(heading))),
-    element("tbody", "", ...sorted().slice(0, MOST_ROWS).map(makeRow)),
+    element("thead", "", element("tr", "", ...columns.map(heading))),
+    element("tbody", "", ...rows.map((span) => makeRow(span, withOpen))),
   );
   byId("panels").classList.toggle("spanless", done && spans.length === 0);
   const none = done ? "This trace has no spans. WEFT_SPAN in a program makes one." : "None so far.";

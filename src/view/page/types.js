@@ -11,6 +11,7 @@
  * @property {number} events
  * @property {number} lost
  * @property {number} gaps
+ * @property {boolean} [has_selection] The command asked for only some events.
  * @property {boolean} in_nanoseconds
  * @property {number} tracks_version
  * @property {{text: string}[]} problems
@@ -102,6 +103,8 @@
  * @property {string} name
  * @property {number} count
  * @property {number} unmatched
+ * @property {number} open Those of the unmatched that never ended.
+ * @property {number} [oldest_open_ns]
  * @property {number} total_ns
  * @property {number} p50_ns
  * @property {number} p90_ns
