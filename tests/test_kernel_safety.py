@@ -267,5 +267,8 @@ def test_a_cpu_that_goes_offline_and_comes_online(vm):
 def test_a_recorder_inside_a_pid_namespace(vm):
     inside = f"unshare -pf --mount-proc weft record {SEEKS}"
     assert "pid namespace" in vm.sh(f"{inside} -F -- true", status=125).stderr
-    assert "pid namespace" in vm.sh(f"{inside} -- kernel_workload seek 1").stderr
-    assert [line["comm"] for line in vm.read()] == ["kernel_workload"]
+    switches = "-e sched:sched_switch"
+    assert "pid namespace" in vm.sh(f"{inside} {switches} -- kernel_workload bracket 1").stderr
+    before, seek, after = (line for line in vm.read() if "seek" in line["name"])
+    assert seek["comm"] == "kernel_workload"
+    assert before["tid"] == after["tid"] == seek["tid"] != before["vtid"]

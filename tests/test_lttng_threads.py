@@ -24,6 +24,20 @@ def test_each_event_is_of_the_thread_that_has_its_cpu():
     assert "server" not in weft("report", "--format", "babeltrace", "-F", POLL, trace).stdout
 
 
+def test_reading_may_begin_anywhere():
+    far = [[(ms, POLL)] for ms in range(3, 900, 7)]
+    first = [[switch(1, 0, 0, 10)], *far[:90], 3, *far[90:110], [switch(772, 0, 0, 20)], *far[110:]]
+    trace = write_lttng(first, [[(1, POLL)], [switch(2, 0, 0, 20), (800, POLL)]])
+    whole = [line for line in events("-F", POLL, trace) if line["kind"] != "lost"]
+    assert {line.get("tid") for line in whole} == {None, 10, 20}
+    for ms in (2, 3, 500, 630, 700, 772, 790):
+        later = events("-F", POLL, "--from", f"{ms}ms", trace)
+        wanted = [line for line in whole if line["ts"] >= ms * 10**6]
+        assert [line for line in later if line["kind"] != "lost"] == wanted
+    by_name = "-F", f'{POLL}: COMM == "server"', "--from", "500ms", trace
+    assert stats(*by_name)["events"] == 19
+
+
 def test_filters_see_that_thread():
     trace = two_cpus()
     assert authors("-F", f'{POLL}: COMM == "server"', trace) == [("server", 10)]

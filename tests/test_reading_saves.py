@@ -3,9 +3,12 @@
 import random
 
 import pytest
+from ctf_files import counting_packet, metadata, write_trace
+from export_support import needs_parquet, query, table
 from recordings import record_script
+from scripted_kernel import Kernel
 from support import events, stats, weft
-from timelines import Loss, begin, end, event, note, write_dat, write_recording
+from timelines import BOOT, Loss, begin, end, event, note, write_dat, write_recording
 from why_support import why
 
 
@@ -50,6 +53,60 @@ def test_a_span_reaches_from_one_save_into_the_next():
     assert stats("s1", "s2")["by_name"] == {"a:x": 2, "a:tick": 1, "test:note": 3}
     answers = why("--top", 5, "s1", "s2")
     assert [(one["duration_ns"], one["open"]) for one in answers] == [(90, False)]
+
+
+def overlapping_saves():
+    """The first has a type of event and a task that the second lacks, in each of its traces."""
+    items = [event(0, "a:first"), begin(5, "a:x"), event(10, "a:tick"), end(90, "a:x")]
+    write_recording("s1", {0: items[:3]}, save_number=1, has_kernel=True)
+    later = [Loss(10, 10, 2, "overwritten"), *items[2:]]
+    write_recording("s2", {0: later}, save_number=2, has_kernel=True)
+    first, second = Kernel({7: "early", 8: "late"}, cpus=1), Kernel({7: "early", 8: "late"}, cpus=1)
+    first.run(1, 0, 7)
+    first.enter(2, 0, "read")
+    first.cmdlines, second.cmdlines = "7 early\n", "8 late\n"
+    second.formats = [each for each in second.formats if each.name != "sys_enter"]
+    first.run(3, 0, 8)
+    second.current = [7]
+    second.run(3, 0, 8)
+    first.write("s1/kernel.dat")
+    second.finish("s2/kernel.dat", ms=4)
+    return "s1", "s2"
+
+
+@pytest.mark.parametrize("form, selection", [("ctf", ".*"), ("dat", "sched_switch,sys_enter,done")])
+def test_an_export_of_saves_has_each_event_once(form, selection):
+    def described(*inputs):
+        keys = "name", "tid", "comm", "fields"
+        return [[line.get(key) for key in keys] for line in events("-F", selection, *inputs)]
+
+    saves = overlapping_saves()
+    weft("export", "--format", form, "-o", "copy", *saves)
+    assert described("copy") == described(*saves)
+    assert stats("copy")["by_name"]["sched:sched_switch"] == 2
+    assert stats("copy")["spans"] == (stats(*saves)["spans"] if form == "ctf" else {})
+
+
+@needs_parquet
+def test_so_have_the_tables_and_later_saves_replace_no_earlier_rows():
+    def count(name):
+        return query(f"select count(*) n from {table('set/' + name)}")[0]["n"]
+
+    saves = overlapping_saves()
+    for _ in range(2):
+        weft("export", "--format", "parquet", "-o", "set", *saves)
+        assert (count("events"), count("spans")) == (stats(*saves)["events"], 1)
+    weft("export", "--format", "parquet", "-o", "set", "s2")
+    assert count("events/name=a%3Afirst") == 1
+
+
+def test_lttngs_snapshots_have_each_event_once_also_when_each_is_named():
+    text = metadata("u32 n;", uuid=BOOT)
+    for name, kept in (("a", (0, 1)), ("b", (1, 2)), ("c", (4,))):
+        write_trace(text, f"snapshots/{name}", s=b"".join(map(counting_packet, kept)))
+    apart = "snapshots/c", "snapshots/a", "snapshots/b"
+    assert events(*apart) == events("snapshots")
+    assert (stats(*apart)["events"], len(stats(*apart)["losses"])) == (40, 1)
 
 
 def test_the_next_step_explains_the_trigger():

@@ -58,8 +58,6 @@ class Export final : public ReadingCommand {
     }
   }
 
-  bool joins_saves() const override { return format_ == Format::perfetto; }
-
   void refuse_to_replace_an_input(const Timeline& timeline) const {
     const std::string output = real_path(output_);
     for (const Input& input : timeline.inputs) {

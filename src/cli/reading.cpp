@@ -82,7 +82,7 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
     note_problem(message);
   });
   Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
-  if (joins_saves()) join_saves(timeline);
+  join_saves(timeline, problems);
   select_times(timeline);
   selection_.check(timeline, problems);
   console.show_progress(progress);

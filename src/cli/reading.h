@@ -37,9 +37,6 @@ class ReadingCommand : public Command {
 
   // Called when the options are parsed, before anything is opened.
   virtual void prepare() {}
-  // Whether the saves of one flight recorder become one trace. A copy of the files has no use for
-  // that.
-  virtual bool joins_saves() const { return true; }
   // For a command that has found no event.
   void tell_of_empty_selection(const Reading& reading) const;
   // Sees each warning and each report of damage, on any thread.

@@ -1,5 +1,7 @@
 // Gives roles to fields by their names: CTF 1.8's special names, and those that tracers agree on.
 
+#include <algorithm>
+
 #include "ctf/metadata.h"
 
 namespace weft::ctf {
@@ -85,9 +87,11 @@ StreamClass* stream_of(Metadata& metadata, const EventClass& event) {
   return nullptr;
 }
 
-// The kernel's own number for the thread comes before a namespace's.
-bool name_thread(const Root& context) {
-  return give_role(context, "tid", Role::tid) || give_role(context, "vtid", Role::tid);
+// The kernel's own number for the thread comes before a namespace's, also where only the switches
+// have it.
+bool name_thread(const Root& context, bool has_switches) {
+  return give_role(context, "tid", Role::tid) ||
+         (!has_switches && give_role(context, "vtid", Role::tid));
 }
 
 }  // namespace
@@ -95,13 +99,15 @@ bool name_thread(const Root& context) {
 void apply_conventions(Metadata& metadata) {
   if (metadata.version == 1) name_packet_header(metadata);
   const bool from_weft = metadata.from_exporter() || metadata.from_recorder();
+  const bool has_switches = std::ranges::any_of(
+      metadata.events, [](const EventClass& event) { return event.name == "sched_switch"; });
 
   std::vector<bool> has_thread;
   for (StreamClass& stream : metadata.streams) {
     if (metadata.version == 1) name_stream(metadata, stream);
     give_role(stream.packet_context, "cpu_id", Role::cpu);
     if (metadata.from_recorder()) give_role(stream.common_context, "pid_ns", Role::pid_ns);
-    has_thread.push_back(name_thread(stream.common_context));
+    has_thread.push_back(name_thread(stream.common_context, has_switches));
   }
   for (EventClass& event : metadata.events) {
     StreamClass* stream = stream_of(metadata, event);
@@ -111,7 +117,8 @@ void apply_conventions(Metadata& metadata) {
     give_clock_roles(event.context, stream->clock);
     give_clock_roles(event.payload, stream->clock);
     if (from_weft) apply_weft_uri(event);
-    if (has_thread[stream - metadata.streams.data()] || name_thread(event.context)) continue;
+    if (has_thread[stream - metadata.streams.data()] || name_thread(event.context, has_switches))
+      continue;
     give_role(event.payload, "perf_tid", Role::tid);
   }
   if (!metadata.from_lttng()) return;

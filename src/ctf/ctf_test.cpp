@@ -221,7 +221,7 @@ class Mutation : public testing::Test {
     const Trace& trace = *traces.at(0);
     EXPECT_THAT(trace.describe(), testing::StartsWith("CTF"));
     remove_tree(path + "/out");
-    Exporter exporter(path + "/out", {.inputs = {{&trace}}});
+    Exporter exporter(path + "/out", {.inputs = {{.traces = {&trace}}}});
     std::size_t count = 0;
     for (const auto& source : trace.open_sources({})) {
       for (Batch batch; source->read(batch, 7);) {

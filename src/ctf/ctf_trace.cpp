@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "ctf/packet_index.h"
+#include "ctf/time_scale.h"
 
 namespace weft::ctf {
 namespace {
@@ -55,7 +56,10 @@ std::string absolute(const std::string& path) {
 
 CtfTrace::CtfTrace(Metadata metadata, const std::vector<std::string>& directories,
                    const std::string& relative_path, Problems& problems)
-    : plan_(std::move(metadata)), problems_(problems), relative_path_(relative_path) {
+    : plan_(std::move(metadata)),
+      problems_(problems),
+      directories_(directories),
+      relative_path_(relative_path) {
   traits = kCtfTraits;
   path = directories.front();
   host = plan_.host();
@@ -70,8 +74,14 @@ void CtfTrace::find_streams(const std::vector<std::string>& directories) {
   std::map<std::pair<const StreamPlan*, std::uint64_t>, std::size_t> by_id;
   std::uint64_t unnamed = 0;
   for (const std::string& directory : directories) {
-    report_missing_packets(directory, metadata().from_recorder(), problems_);
+    const std::vector<ShortFile> short_files =
+        report_missing_packets(directory, metadata().from_recorder(), problems_);
+    for (const ShortFile& file : short_files) {
+      if (file.is_empty) add_absent_stream(file);
+    }
     for (StreamFile& file : list_stream_files(directory)) {
+      const auto cut = std::ranges::find(short_files, file.path, &ShortFile::path);
+      if (cut != short_files.end()) file.missing = cut->missing;
       StreamFiles stream;
       stream.plan = &plan_.streams().front();
       std::optional<std::uint64_t> id;
@@ -94,6 +104,19 @@ void CtfTrace::find_streams(const std::vector<std::string>& directories) {
                      return std::pair(a.plan->stream_class->id, a.id) <
                             std::pair(b.plan->stream_class->id, b.id);
                    });
+}
+
+// It holds only a loss. Another tool's program events need none: no answer is drawn from their
+// absence.
+void CtfTrace::add_absent_stream(const ShortFile& file) {
+  const bool is_kernels = metadata().env_text("domain") == "kernel";
+  if (!is_kernels && !metadata().from_recorder()) return;
+  StreamFiles& stream = streams_.emplace_back();
+  stream.plan = &plan_.streams().front();
+  stream.id = file.stream_id.value_or(kMostCpus);
+  // LTTng numbers a channel's streams by CPU.
+  if (is_kernels && stream.id < kMostCpus) stream.cpu = static_cast<std::int32_t>(stream.id);
+  stream.files.push_back({.path = file.path, .missing = file.missing});
 }
 
 void CtfTrace::name_streams() {
@@ -131,6 +154,11 @@ std::vector<std::unique_ptr<Source>> CtfTrace::open_sources(const TimeOptions& t
   for (const StreamFiles& stream : streams_)
     sources.push_back(read_stream(plan_, stream, time, problems_));
   return sources;
+}
+
+std::optional<std::int64_t> CtfTrace::time_of(std::uint64_t raw, const TimeOptions& time) const {
+  if (streams_.empty()) return std::nullopt;
+  return TimeScale(streams_[0].plan->frequency, streams_[0].plan->zero, time)(raw);
 }
 
 // A ring's files are NAME_0, NAME_1 and so on. No other file of a recording has an index, or

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ctf/packet_index.h"
 #include "ctf/stream_reader.h"
 
 namespace weft::ctf {
@@ -18,17 +19,21 @@ class CtfTrace final : public Trace {
   const std::vector<const EventType*>& types() const override { return plan_.types(); }
   std::vector<std::unique_ptr<Source>> open_sources(const TimeOptions& time) const override;
   std::string describe() const override;
+  std::optional<std::int64_t> time_of(std::uint64_t raw, const TimeOptions& time) const override;
   bool notices_cuts() const override;
 
   const Metadata& metadata() const { return plan_.metadata(); }
+  const std::vector<std::string>& directories() const { return directories_; }
 
  private:
   void find_streams(const std::vector<std::string>& directories);
+  void add_absent_stream(const ShortFile& file);
   void name_streams();
   void describe_clock();
 
   TracePlan plan_;
   Problems& problems_;
+  std::vector<std::string> directories_;
   std::string relative_path_;
   std::vector<StreamFiles> streams_;
 };

@@ -41,12 +41,12 @@ struct Exporter::State {
     std::sort(uuids.begin(), uuids.end());
     const std::string shared_id = format_uuid(random_uuid());
     for (std::size_t i = 0; i < count; ++i) {
-      const ClockInfo& own = options.inputs[i].trace->clock;
+      const ClockInfo& own = options.inputs[i].trace().clock;
       // Moved times are on no machine's clock any more, but they are all on one.
       ExportClock clock = options.own_times ? ExportClock{own.name, own.boot_id, own.zero}
                                             : ExportClock{"weft", shared_id};
       const bool on_own_clock =
-          options.own_times && options.inputs[i].trace->traits.tool == kCtfTraits.tool;
+          options.own_times && options.inputs[i].trace().traits.tool == kCtfTraits.tool;
       if (first && !on_own_clock) clock.zero = zero_for(clock.zero, *first);
       clock.to_wall = options.to_wall;
       clock.wall_steps = options.wall_steps;
@@ -71,7 +71,7 @@ void Exporter::write(const Event& event, const Author& author) {
   if (state_->writers.empty()) state_->start(event.ts);
   const std::vector<ExportInput>& inputs = state_->options.inputs;
   const auto input = std::find_if(inputs.begin(), inputs.end(), [&](const ExportInput& candidate) {
-    return candidate.trace == event.stream().trace;
+    return std::ranges::count(candidate.traces, event.stream().trace) != 0;
   });
   state_->writers.at(input - inputs.begin()).write(event, author);
 }

@@ -12,10 +12,14 @@
 namespace weft::ctf {
 
 struct ExportInput {
-  const Trace* trace = nullptr;
+  // Those that the events point to: one, or the saves of one recorder with the latest last.
+  std::vector<const Trace*> traces;
+  TimeOptions time;  // that the events are read with
   std::string host;  // as the timeline names it; may be empty
   // Set by the exporter, if there are several inputs: what tells their traces from a collection.
   std::string export_id;
+
+  const Trace& trace() const { return *traces.back(); }
 };
 
 struct ExportOptions {

@@ -77,6 +77,10 @@ void MemoryTrace::add_events(std::string_view tsdl) {
   }
 }
 
+std::optional<std::int64_t> MemoryTrace::time_of(std::uint64_t raw, const TimeOptions& time) const {
+  return TimeScale(plans_->merged.frequency, plans_->merged.zero, time)(raw);
+}
+
 std::unique_ptr<Source> MemoryTrace::read_packet(const Stream& stream,
                                                  std::shared_ptr<const std::uint8_t[]> bytes,
                                                  std::size_t size, const TimeOptions& time) const {

@@ -33,6 +33,7 @@ class MemoryTrace final : public Trace {
     return {};
   }
   std::string describe() const override { return {}; }
+  std::optional<std::int64_t> time_of(std::uint64_t raw, const TimeOptions& time) const override;
 
  private:
   struct Plans;

@@ -17,6 +17,8 @@ struct LossNote {
   std::uint64_t until = 0;
 };
 inline constexpr std::size_t kLossNoteBytes = 16;
+// In place of the suspect of damage: all the rest of the stream is missing.
+inline constexpr std::uint32_t kNoteOfFinalDamage = 1;
 
 // What a packet's header and context say. Sizes are as claimed, and may reach past the file's end.
 struct PacketHead {

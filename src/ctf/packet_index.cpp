@@ -15,6 +15,15 @@ constexpr std::size_t kEntrySizeAt = 12;
 constexpr std::size_t kIndexHeaderBytes = 16;
 constexpr std::size_t kShortestEntry = 56;
 constexpr std::size_t kBeginTimeAt = 24;
+constexpr std::size_t kEndTimeAt = 32;
+constexpr std::size_t kStreamIdAt = 56;
+
+ShortFile short_file(const std::string& path, std::uint64_t size, const PacketIndex& index) {
+  const std::size_t last = index.size() - 1;
+  std::size_t first = last;
+  while (first != 0 && index.offset(first - 1) >= size) --first;
+  return {path, size == 0, {index.begin_time(first), index.end_time(last)}, index.stream_id()};
+}
 
 }  // namespace
 
@@ -47,6 +56,15 @@ std::uint64_t PacketIndex::begin_time(std::size_t packet) const {
   return field(packet, kBeginTimeAt);
 }
 
+std::uint64_t PacketIndex::end_time(std::size_t packet) const {
+  return field(packet, kEndTimeAt);
+}
+
+std::optional<std::uint64_t> PacketIndex::stream_id() const {
+  if (word(kEntrySizeAt) < kStreamIdAt + sizeof(std::uint64_t)) return std::nullopt;
+  return field(0, kStreamIdAt);
+}
+
 std::uint32_t PacketIndex::word(std::size_t at) const {
   return load<std::uint32_t>(&file_.bytes()[at], std::endian::big);
 }
@@ -56,7 +74,9 @@ std::uint64_t PacketIndex::field(std::size_t packet, std::size_t at) const {
                              std::endian::big);
 }
 
-void report_missing_packets(const std::string& directory, bool in_recording, Problems& problems) {
+std::vector<ShortFile> report_missing_packets(const std::string& directory, bool in_recording,
+                                              Problems& problems) {
+  std::vector<ShortFile> files;
   for (const std::string& name : list_directory(directory + "/index")) {
     if (!name.ends_with(kSuffix)) continue;
     const std::string path = directory + "/" + name.substr(0, name.size() - kSuffix.size());
@@ -69,6 +89,7 @@ void report_missing_packets(const std::string& directory, bool in_recording, Pro
       const std::string message = fmt::format(
           "{} is missing, though it has an index\nIts events are not counted as lost.", path);
       in_recording ? problems.damaged(message) : problems.warn(message);
+      files.push_back(short_file(path, 0, *index));
       continue;
     }
     // And again after the index, since a tracer that is running adds to the file first.
@@ -80,7 +101,9 @@ void report_missing_packets(const std::string& directory, bool in_recording, Pro
         fmt::format("{} ends at byte {}, but its index lists a packet at byte {}\n"
                     "The file was cut short; every whole event in it was read.",
                     path, status.st_size, last));
+    files.push_back(short_file(path, status.st_size, *index));
   }
+  return files;
 }
 
 }  // namespace weft::ctf

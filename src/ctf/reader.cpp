@@ -110,4 +110,23 @@ std::vector<std::unique_ptr<Trace>> open_traces(const std::string& path, Problem
   return traces;
 }
 
+bool are_pieces(const Trace& a, const Trace& b) {
+  const auto* one = dynamic_cast<const CtfTrace*>(&a);
+  const auto* other = dynamic_cast<const CtfTrace*>(&b);
+  return one != nullptr && other != nullptr && one->metadata().uuid &&
+         one->metadata().uuid == other->metadata().uuid &&
+         std::ranges::find_first_of(one->directories(), other->directories()) ==
+             one->directories().end();
+}
+
+std::unique_ptr<Trace> open_as_one(const std::vector<const Trace*>& pieces, Problems& problems) {
+  std::vector<Group> groups;
+  for (const Trace* piece : pieces) {
+    for (const std::string& directory : dynamic_cast<const CtfTrace&>(*piece).directories())
+      add_directory(directory, groups, problems);
+  }
+  return std::make_unique<CtfTrace>(std::move(groups[0].metadata), groups[0].directories, "",
+                                    problems);
+}
+
 }  // namespace weft::ctf

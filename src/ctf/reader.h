@@ -15,4 +15,9 @@ namespace weft::ctf {
 // can, this throws an Error.
 std::vector<std::unique_ptr<Trace>> open_traces(const std::string& path, Problems& problems);
 
+// Whether both are CTF with one UUID, from different directories: snapshots or rotated chunks.
+bool are_pieces(const Trace& a, const Trace& b);
+// Opens such pieces again as one trace, as if they had been found in one tree.
+std::unique_ptr<Trace> open_as_one(const std::vector<const Trace*>& pieces, Problems& problems);
+
 }  // namespace weft::ctf

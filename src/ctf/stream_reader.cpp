@@ -81,7 +81,13 @@ class StreamReader final : public Source {
     if (file_) bytes_before_ += stream_.files[next_file_ - 1].size;
     file_.reset();
     offset_ = released_ = resume_from_ = 0;
+    ends_in_damage_ = false;
     while (!file_ && next_file_ < stream_.files.size()) {
+      if (const StreamFile& next = stream_.files[next_file_]; next.size == 0) {
+        ++next_file_;
+        add_missing(next);
+        continue;
+      }
       try {
         file_ = std::make_shared<const MappedFile>(stream_.files[next_file_++].path);
         find_copies();
@@ -114,9 +120,10 @@ class StreamReader final : public Source {
     while (pending_.empty() && !events_) {
       if (file_ && offset_ < file_->bytes().size()) {
         open_packet();
-      } else if (!next_file()) {
-        break;
+        continue;
       }
+      if (file_ && !ends_in_damage_) add_missing(stream_.files[next_file_ - 1]);
+      if (!next_file()) break;
     }
     bytes_done_.store(file_ ? bytes_before_ + offset_ : bytes_total_, std::memory_order_relaxed);
     return !pending_.empty() || events_;
@@ -208,11 +215,21 @@ class StreamReader final : public Source {
                            "point was read.",
                            path(), what),
         next ? next->whole_begin_time() : std::nullopt);
+    ends_in_damage_ = !next;
     const bool is_last = !next && next_file_ == stream_.files.size();
     if (is_last && stream_.domain == Domain::kernel) mark_as_final(pending_.back().first);
     losses_.note_damage();
     resume_from_ = 0;
     offset_ = next ? next->offset : file_->bytes().size();
+  }
+
+  // Opening the trace has told of it.
+  void add_missing(const StreamFile& file) {
+    if (!file.missing) return;
+    add_loss({.from = packet_ ? std::min(clock_, file.missing->from) : file.missing->from,
+              .until = file.missing->until,
+              .reason = LossReason::damaged});
+    losses_.note_damage();
   }
 
   void report_damage(const std::string& message,
@@ -233,6 +250,8 @@ class StreamReader final : public Source {
                                                   found.has_times});
     Event event = make_loss_event(last_ts_, *loss);
     set_suspect(event, found.suspect);
+    if (found.reason == LossReason::damaged && found.suspect == kNoteOfFinalDamage)
+      mark_as_final(event);
     pending_.emplace_back(event, std::move(loss));
   }
 
@@ -258,6 +277,7 @@ class StreamReader final : public Source {
   std::uint64_t clock_ = 0;
   std::int64_t last_ts_ = INT64_MIN;
   bool warned_ = false;
+  bool ends_in_damage_ = false;  // the open file does, and that is a loss already
 
   std::uint64_t bytes_total_ = 0;
   std::uint64_t bytes_before_ = 0;

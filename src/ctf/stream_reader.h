@@ -12,10 +12,17 @@
 
 namespace weft::ctf {
 
+// Clock values between which an index lists packets that its file lacks.
+struct MissingPackets {
+  std::uint64_t from = 0;
+  std::uint64_t until = 0;
+};
+
 struct StreamFile {
   std::string path;
   std::uint64_t size = 0;
   std::optional<std::uint64_t> begin_time;  // of its first packet
+  std::optional<MissingPackets> missing;    // at its end. If `size` is 0, there may be no file
 };
 
 // The files of one stream, in time order.

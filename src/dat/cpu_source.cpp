@@ -177,6 +177,11 @@ class CpuSource final : public Source {
     const std::int64_t ts =
         has_records ? convert(first.time) : std::max(last_ts_, convert(first.time));
     if (!has_records && !cursor_.follows_loss()) return;
+    // An export marks in this way that all the rest is missing.
+    if (!has_records && first.time == kFinalDamage) {
+      damage_is_pending_ = true;
+      return;
+    }
     flush_damage(ts);
     if (!cursor_.follows_loss()) return;
     add_loss(ts, ts, LossReason::overwritten, cursor_.lost());

@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include <map>
-#include <unordered_map>
 
+#include "base/flat_map.h"
 #include "base/text.h"
 #include "dat/chunk_reader.h"
 #include "dat/dat_trace.h"
+#include "dat/earlier_save.h"
 #include "dat/metadata.h"
 
 namespace weft::dat {
@@ -46,8 +47,9 @@ std::string with_only(const StatedLosses& chosen, std::string_view stats) {
 
 // One stream's new sub-buffers.
 struct Lane {
-  explicit Lane(const CpuStream& stream) : builder(stream.layout) {}
+  explicit Lane(const CpuStream& first) : stream(first), builder(first.layout) {}
 
+  const CpuStream& stream;
   kevent::SubbufferBuilder builder;
   std::string pending;                // finished sub-buffers that are not yet in the spool
   std::vector<std::uint64_t> pieces;  // where the earlier ones are, a piece at each
@@ -65,8 +67,9 @@ struct Lane {
 // Events come in time order and a file holds them CPU by CPU, so they wait in a nameless file.
 class Exporter::Spool {
  public:
-  Spool(const DatTrace& trace, const std::string& path, Encoding encoding)
-      : trace_(trace),
+  Spool(const std::vector<const Trace*>& traces, const std::string& path, Encoding encoding)
+      : trace_(dynamic_cast<const DatTrace&>(*traces.back())),
+        earlier_(traces.rbegin() + 1, traces.rend()),
         path_(path),
         draft_path_(fmt::format("{}.{}.new", path, ::getpid())),
         encoding_(encoding),
@@ -76,7 +79,9 @@ class Exporter::Spool {
 
   void add(const Event& event) {
     const auto& stream = static_cast<const CpuStream&>(event.stream());
-    Lane& lane = lanes_.try_emplace(&stream, stream).first->second;
+    Lane& lane = *lane_of_.get(&stream, [&] {
+      return &lanes_.try_emplace({stream.instance, stream.cpu}, stream).first->second;
+    });
     if (event.type->kind == Kind::lost) return add_loss(lane, stream, event);
     const kevent::Record record = stored_record(lane, stream, event);
     lane.last_time = record.time;
@@ -88,6 +93,8 @@ class Exporter::Spool {
 
   void finish(const std::function<void(std::vector<Option>&)>& edit_options) {
     Contents contents = metadata();
+    for (const Trace* save : earlier_)
+      add_earlier_save(dynamic_cast<const DatTrace&>(*save).file(), contents);
     if (edit_options) edit_options(contents.options);
     for (const Buffer& buffer : trace_.file().buffers)
       contents.buffers.push_back(contents_of(buffer));
@@ -146,8 +153,8 @@ class Exporter::Spool {
   }
 
   StatedLosses stated_losses(std::string_view instance, std::string_view stats) const {
-    for (const auto& [stream, lane] : lanes_) {
-      if (stream->instance == instance && stats.starts_with(fmt::format("CPU: {}\n", stream->cpu)))
+    for (const auto& [place, lane] : lanes_) {
+      if (place.first == instance && stats.starts_with(fmt::format("CPU: {}\n", place.second)))
         return lane.stated;
     }
     return {};
@@ -209,8 +216,10 @@ class Exporter::Spool {
       };
     }
     std::map<std::uint32_t, CpuContents> cpus;
-    for (auto& [stream, lane] : lanes_) {
-      if (stream->buffer != &buffer) continue;
+    for (auto& [place, lane] : lanes_) {
+      const CpuStream* stream = &lane.stream;
+      if (stream->buffer != &buffer && (earlier_.empty() || stream->instance != buffer.name))
+        continue;
       if (!lane.builder.empty() || lane.builder.follows_loss()) end_subbuffer(lane, *stream);
       cpus[stream->cpu] = {static_cast<std::uint32_t>(stream->cpu),
                            puller(lane, piece_size(*stream))};
@@ -230,12 +239,14 @@ class Exporter::Spool {
   }
 
   const DatTrace& trace_;
+  const std::vector<const Trace*> earlier_;  // the latest first
   std::string path_;
   std::string draft_path_;
   Encoding encoding_;
   File file_;
   std::uint64_t spooled_ = 0;
-  std::unordered_map<const CpuStream*, Lane> lanes_;
+  std::map<std::pair<std::string, std::int32_t>, Lane> lanes_;  // by instance and CPU
+  FlatMap<Lane*> lane_of_;                                      // by stream
   std::vector<std::uint8_t> piece_;
 };
 
@@ -243,8 +254,9 @@ bool Exporter::takes(const Trace& trace) {
   return dynamic_cast<const DatTrace*>(&trace) != nullptr;
 }
 
-Exporter::Exporter(const Trace& trace, const std::string& path, Encoding encoding)
-    : spool_(std::make_unique<Spool>(dynamic_cast<const DatTrace&>(trace), path, encoding)) {}
+Exporter::Exporter(const std::vector<const Trace*>& traces, const std::string& path,
+                   Encoding encoding)
+    : spool_(std::make_unique<Spool>(traces, path, encoding)) {}
 
 Exporter::~Exporter() = default;
 

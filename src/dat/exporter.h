@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "dat/writer.h"
 #include "event/trace.h"
@@ -15,11 +16,12 @@ class Exporter {
   // It copies events as they are stored, so it takes only a trace from open_trace().
   static bool takes(const Trace& trace);
 
-  // `trace` must be one that it takes, and outlive the exporter.
-  Exporter(const Trace& trace, const std::string& path, Encoding encoding);
+  // `traces` are one that it takes, or the saves of one recorder with the latest last. They must
+  // outlive the exporter.
+  Exporter(const std::vector<const Trace*>& traces, const std::string& path, Encoding encoding);
   ~Exporter();
 
-  // An event or a loss of that trace. Each stream's come in the order in which they were read.
+  // An event or a loss of those traces. Each stream's come in the order in which they were read.
   void add(const Event& event);
 
   // Writes the file. Until then nothing at `path` is touched.

@@ -94,7 +94,7 @@ void append_in_place(const Container& file, std::uint64_t pointer,
 }
 
 void rewrite(const DatTrace& trace, const std::vector<Option>& options) {
-  Exporter exporter(trace, trace.path, {trace.file().version, trace.file().compression});
+  Exporter exporter({&trace}, trace.path, {trace.file().version, trace.file().compression});
   for (const std::unique_ptr<Source>& source : trace.open_sources({.raw = true})) {
     for (Batch batch; source->read(batch, 1024);) {
       for (const Event& event : batch.events) exporter.add(event);

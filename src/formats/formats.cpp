@@ -64,4 +64,12 @@ const TraceFormat& format_named(std::string_view name) {
   return *format;
 }
 
+bool are_pieces(const Trace& a, const Trace& b) {
+  return ctf::are_pieces(a, b);
+}
+
+std::unique_ptr<Trace> open_as_one(const std::vector<const Trace*>& pieces, Problems& problems) {
+  return ctf::open_as_one(pieces, problems);
+}
+
 }  // namespace weft

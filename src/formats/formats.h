@@ -34,4 +34,8 @@ const TraceFormat& format_of(const std::string& path);
 // For a part of a recording, whose format is known even if its first bytes are damaged.
 const TraceFormat& format_named(std::string_view name);
 
+// Whether two traces are parts of one, which may overlap, and which open_as_one() can put together.
+bool are_pieces(const Trace& a, const Trace& b);
+std::unique_ptr<Trace> open_as_one(const std::vector<const Trace*>& pieces, Problems& problems);
+
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "model/gaps.h"
 
+#include "timeline/early_end.h"
+
 namespace weft {
 namespace {
 
@@ -56,7 +58,7 @@ std::vector<std::unique_ptr<Source>> open_for_tracking(const Timeline& timeline)
   std::vector<std::unique_ptr<Source>> sources;
   for (const Part& part : timeline.parts) {
     const bool states_gaps = part.trace->traits.gaps == Traits::Gaps::stated;
-    for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
+    for (std::unique_ptr<Source>& source : open_part_sources(part)) {
       if (!states_gaps) source = std::make_unique<GapsFirst>(std::move(source), INT64_MIN, nullptr);
       sources.push_back(std::move(source));
     }
@@ -67,7 +69,7 @@ std::vector<std::unique_ptr<Source>> open_for_tracking(const Timeline& timeline)
 Merge open_window(std::span<const Part* const> parts, std::int64_t from, const Progress& progress) {
   std::vector<std::unique_ptr<Source>> sources;
   for (const Part* part : parts) {
-    for (std::unique_ptr<Source>& source : part->trace->open_sources(part->time)) {
+    for (std::unique_ptr<Source>& source : open_part_sources(*part)) {
       sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
     }
   }

@@ -113,9 +113,9 @@ void watch_deaths(const Timeline& timeline, std::span<const Part* const> kernels
   }
 }
 
-// Any thread of its process may end a span with an id.
+// Any thread of its process may end a span with an id, or a fiber's.
 std::int32_t owner_of(const Span& span) {
-  return span.has_id ? span.author->pid : span.author->tid;
+  return span.has_id || span.is_loose ? span.author->pid : span.author->tid;
 }
 
 void end_with_threads(const Timeline& timeline, std::size_t machine, std::span<OpenSpan> spans,

@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "event/crossed_end.h"
 #include "event/suspect.h"
 #include "model/gaps.h"
 #include "timeline/saves.h"
@@ -12,6 +13,14 @@
 namespace weft {
 
 using Extent = Span::Extent;
+
+std::set<std::string> crossing_names(const Trace& trace) {
+  std::set<std::string> names;
+  for (const EventType* type : trace.types()) {
+    if (began_field(*type) != nullptr) names.insert(type->name);
+  }
+  return names;
+}
 
 bool has_spans(const Part& part) {
   return std::ranges::any_of(part.trace->types(), [](const EventType* type) {
@@ -43,6 +52,8 @@ SpanTracker::SpanTracker(const Timeline& timeline, ThreadDirectory& directory,
     ++trace.open_count;
     if (span.has_id) {
       trace.by_id.emplace(Identity{span.author->process, span.id, span.name}, span.slot);
+    } else if (span.is_loose) {
+      trace.loose.emplace(by_begin(span), span.slot);
     } else if (Stack& stack = trace.stack_of(span.tid);
                stack.top == kNoSlot || slots_[stack.top].depth < span.depth) {
       trace.push(stack, span.slot);
@@ -60,7 +71,9 @@ SpanTracker::Rule SpanTracker::make_rule(const Event& event) {
   const auto [place, is_new] = name_places_.emplace(event.type->name, names_.size());
   if (is_new) names_.push_back(event.type->name);
   const std::uint32_t part = event.stream().trace->index;
-  return {place->second, part, event.type->find_field(Field::Role::span_id), &state_of(part)};
+  const Field* id = event.type->find_field(Field::Role::span_id);
+  const Field* began = began_field(*event.type);
+  return {place->second, part, id, began, id == nullptr && began == nullptr, &state_of(part)};
 }
 
 SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
@@ -100,6 +113,7 @@ SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
   span.has_id = false;
   span.is_wanted = wanted;
   span.met_loss = false;
+  span.is_loose = false;
   return span;
 }
 
@@ -188,6 +202,15 @@ void SpanTracker::cut_stacks(TraceState& trace, const Event& event) {
   });
 }
 
+template <class Choose>
+void SpanTracker::cut_loose(TraceState& trace, const Event& event, Choose choose) {
+  std::erase_if(trace.loose, [&](const auto& open) {
+    if (!choose(slots_[open.second])) return false;
+    close(trace, open.second, Extent::cut, event);
+    return true;
+  });
+}
+
 // Frees half of the slots or more. A scoped span takes those inside it along.
 [[gnu::noinline]] void SpanTracker::cut_leaks(TraceState& trace, const Event& event) {
   std::vector<std::size_t> counts(names_.size());
@@ -206,6 +229,7 @@ void SpanTracker::cut_stacks(TraceState& trace, const Event& event) {
     close(trace, open.second, Extent::cut, event);
     return true;
   });
+  cut_loose(trace, event, [&](const Span& span) -> bool { return leaks[span.name]; });
   for (Stack* stack : trace.used_stacks) {
     SpanSlot kept = stack->top;
     for (SpanSlot slot = stack->top; slot != kNoSlot; slot = slots_[slot].parent) {
@@ -245,6 +269,7 @@ void SpanTracker::lose_by_id(TraceState& trace, const Event& event) {
   if (suspect == kNoSuspect || event.stream().domain == Domain::kernel) return;
   TraceState& trace = state_of(event.stream().trace->index);
   lose_by_id(trace, event);
+  cut_loose(trace, event, [&](const Span& span) { return as_trigger(span) == nullptr; });
   Gaps& gaps = trace.gaps;
   const std::int64_t until = end_of_gap(event);
   gaps.some_scoped = std::max(gaps.some_scoped, until);
@@ -325,6 +350,65 @@ void SpanTracker::lose_by_id(TraceState& trace, const Event& event) {
   return true;
 }
 
+// A span whose name has no crossed end in the whole trace was left by a longjmp.
+void SpanTracker::loosen_above(SpanSlot kept, TraceState& trace, Stack& stack, const Event& event) {
+  const Trace& whole = *timeline_.part_of(event.stream()).trace;
+  if (std::exchange(trace.type_count, whole.types().size()) != whole.types().size()) {
+    trace.crossing_names = crossing_names(whole);
+  }
+  while (stack.top != kept) {
+    Span& span = slots_[std::exchange(stack.top, slots_[stack.top].parent)];
+    if (trace.crossing_names.contains(names_[span.name])) {
+      span.parent = kNoSlot;
+      span.depth = 0;
+      span.is_loose = true;
+      trace.loose.emplace(by_begin(span), span.slot);
+    } else {
+      close(trace, span.slot, Extent::left, event);
+    }
+  }
+}
+
+// Takes the span out of wherever it is kept. Returns kNoSlot if it is not open.
+SpanSlot SpanTracker::take_begin(TraceState& trace, Stack& own, const Identity& begin,
+                                 const Event& event) {
+  if (const auto node = trace.loose.extract(begin)) return node.mapped();
+  const auto link_to_it = [&](Stack& stack) -> SpanSlot* {
+    for (SpanSlot* link = &stack.top; *link != kNoSlot; link = &slots_[*link].parent) {
+      if (by_begin(slots_[*link]) == begin) return link;
+      if (slots_[*link].begin < static_cast<std::int64_t>(begin.id)) break;
+    }
+    return nullptr;
+  };
+  const auto unlink = [&](Stack& stack, SpanSlot& link) {
+    const SpanSlot slot = std::exchange(link, slots_[link].parent);
+    // The spans around a trigger were kept only for its sake.
+    if (slots_[slot].met_loss) cut_stack(trace, stack, event);
+    return slot;
+  };
+  if (const SpanSlot* link = link_to_it(own)) {
+    loosen_above(*link, trace, own, event);
+    return unlink(own, own.top);
+  }
+  for (Stack* other : trace.used_stacks) {
+    if (SpanSlot* link = link_to_it(*other)) return unlink(*other, *link);
+  }
+  return kNoSlot;
+}
+
+[[gnu::noinline]] void SpanTracker::end_crossed(const Event& event, const Rule& rule, bool wanted) {
+  TraceState& trace = *rule.trace;
+  Stack& stack = trace.stack_of(event.tid);
+  const Thread& author = author_in(event, trace, stack);
+  const auto begin = begin_of_crossed(event, *rule.began, timeline_.parts[rule.part].time);
+  const SpanSlot slot =
+      begin ? take_begin(trace, stack,
+                         {author.process, static_cast<std::uint64_t>(*begin), rule.name}, event)
+            : kNoSlot;
+  if (slot == kNoSlot) return end_only(event, rule, author, wanted);
+  close(trace, slot, Extent::whole, event);
+}
+
 inline void SpanTracker::begin_scoped(const Event& event, const Rule& rule, bool wanted) {
   TraceState& trace = *rule.trace;
   Stack& stack = trace.stack_of(event.tid);
@@ -369,8 +453,8 @@ inline void SpanTracker::end_scoped(const Event& event, const Rule& rule, bool w
     if (kind == Kind::begin && rule.trace->open_count == kMostOpen) [[unlikely]] {
       cut_leaks(*rule.trace, event);
     }
-    if (rule.id != nullptr) {
-      add_with_id(event, rule, wanted);
+    if (!rule.is_nested) {
+      rule.id != nullptr ? add_with_id(event, rule, wanted) : end_crossed(event, rule, wanted);
     } else if (kind == Kind::begin) {
       begin_scoped(event, rule, wanted);
     } else {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -43,6 +44,7 @@ struct Span {
   bool has_id = false;
   bool is_wanted = false;  // as its first event was
   bool met_loss = false;   // a scoped span is then whole only as a save's trigger
+  bool is_loose = false;   // a scoped span that a fiber has taken out of its thread's nesting
 
   // Time may run backwards between CPUs.
   std::int64_t duration_until(std::int64_t end) const {
@@ -64,6 +66,9 @@ class SpanListener {
 
 // Pairs begins with ends: scoped spans by thread and nesting, others by process, name and id. It
 // must see every begin, end and loss of a trace, since a hidden one would do what a lost one does.
+//
+// A crossed end (event/crossed_end.h) names its begin, which may be on any thread of the process.
+// All that is then open on the end's thread will end crossed too, or never.
 //
 // A lost end followed by a lost begin would make two spans look like one. Threads move between a
 // trace's streams, so a loss in any of them counts. A scoped span does not survive a loss that may
@@ -137,6 +142,9 @@ class SpanTracker {
     FlatMap<Stack> stacks;  // by thread
     std::vector<Stack*> used_stacks;
     OpenById by_id;
+    std::unordered_multimap<Identity, SpanSlot, Hash> loose;  // with the begin's time as the id
+    std::set<std::string> crossing_names;  // as of `type_count` types; a live trace gains more
+    std::size_t type_count = 0;
     std::size_t open_count = 0;
     Gaps gaps;
     std::optional<std::vector<Trigger>> triggers;  // looked for when a loss first matters
@@ -154,7 +162,9 @@ class SpanTracker {
   struct Rule {
     std::uint32_t name;
     std::uint32_t part;
-    const Field* id;  // null for a scoped span
+    const Field* id;     // null for a scoped span
+    const Field* began;  // of a crossed end
+    bool is_nested;      // it has neither
     TraceState* trace;
   };
 
@@ -167,6 +177,14 @@ class SpanTracker {
   void begin_scoped(const Event& event, const Rule& rule, bool wanted);
   void end_scoped(const Event& event, const Rule& rule, bool wanted);
   bool unwind_to(const Rule& rule, Stack& stack, const Event& event);
+  void end_crossed(const Event& event, const Rule& rule, bool wanted);
+  SpanSlot take_begin(TraceState& trace, Stack& own, const Identity& begin, const Event& event);
+  void loosen_above(SpanSlot kept, TraceState& trace, Stack& stack, const Event& event);
+  template <class Choose>
+  void cut_loose(TraceState& trace, const Event& event, Choose choose);
+  static Identity by_begin(const Span& span) {
+    return {span.author->process, static_cast<std::uint64_t>(span.begin), span.name};
+  }
   void add_with_id(const Event& event, const Rule& rule, bool wanted);
   void end_only(const Event& event, const Rule& rule, const Thread& author, bool wanted);
   void close_stack(TraceState& trace, Stack& stack, Span::Extent extent, const Event& event);
@@ -194,6 +212,9 @@ class SpanTracker {
   Saver<Span> span_saver_;
   std::string scratch_;
 };
+
+// Of the scoped spans that may end out of order, or on another thread.
+std::set<std::string> crossing_names(const Trace& trace);
 
 // Whether any of its event types is a begin or an end.
 bool has_spans(const Part& part);

@@ -15,7 +15,7 @@ ThreadId& ThreadTable::slot_of(const ThreadInfo& thread) {
 }
 
 ThreadId& ThreadTable::slot_of(const Stream& stream, const Thread& author) {
-  if (author.tid == author.shown_tid()) return slot_of(timeline_.part_of(stream), author.tid);
+  if (!author.is_inner) return slot_of(timeline_.part_of(stream), author.tid);
   const ThreadInfo inner{stream.trace->index, author.vtid, author.process};
   ThreadId& slot = slot_of(inner);
   if (slot == kNoThreadId) slot = add(inner);

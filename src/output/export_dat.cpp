@@ -11,7 +11,7 @@ namespace {
 const Part& only_dat(const Timeline& timeline) {
   // A recording stands for its recorder's file.
   const auto is_dat = [&](const Part& part) {
-    return dat::Exporter::takes(*part.trace) &&
+    return dat::Exporter::takes(*part.originals().back().trace) &&
            !(timeline.machine_of(part).is_peer && timeline.input_of(part).manifest);
   };
   const auto count = std::count_if(timeline.parts.begin(), timeline.parts.end(), is_dat);
@@ -26,19 +26,20 @@ const Part& only_dat(const Timeline& timeline) {
 
 Exported export_dat(const Timeline& timeline, const Selection& selection, Progress& progress,
                     const std::string& path, dat::Encoding encoding, Problems& problems) {
-  const Trace& trace = *only_dat(timeline).trace;
+  const Part& part = only_dat(timeline);
+  const Trace& trace = *part.trace;
   if (timeline.parts.size() > 1) {
     problems.warn(
         fmt::format("only the events of {} are written: a trace.dat cannot hold the others\n"
                     "--format ctf keeps them all.",
                     trace.path));
   }
-  dat::Exporter exporter(trace, path, encoding);
+  dat::Exporter exporter(part.original_traces(), path, encoding);
   Reader reader(timeline, selection, Authors::none, progress);
   Exported exported;
   for (Chunk chunk; reader.read(chunk);) {
     for (const Event& event : chunk.events) {
-      if (event.stream().trace != &trace) continue;
+      if (event.stream().trace->index != trace.index) continue;
       exporter.add(event);
       exported.count(event);
     }

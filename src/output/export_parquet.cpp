@@ -42,21 +42,24 @@ class ParquetSink final : public SpanSink {
       identities.push_back(identify(timeline, input));
     std::map<std::string, std::size_t> inputs_by_file;
     for (const Part& part : timeline.parts) {
-      const std::string file = file_of(identities[part.input], part.host);
-      const std::size_t first = inputs_by_file.emplace(file, part.input).first->second;
-      if (first == part.input) {
-        partition_of_part_.push_back(&add_part(part, file, identities[part.input].recording));
-        continue;
+      // Each save keeps its own files, so that exporting later ones replaces no rows of earlier
+      // ones.
+      for (const auto& [trace, input] : part.originals()) {
+        const std::string file = file_of(identities[input], part.host);
+        const std::size_t first = inputs_by_file.emplace(file, input).first->second;
+        if (first == input) {
+          partition_of_trace_[trace] = &add_trace(*trace, file, identities[input].recording);
+          continue;
+        }
+        problems.warn(fmt::format("{} is the same recording as {}, and is exported once",
+                                  timeline.inputs[input].path, timeline.inputs[first].path));
       }
-      partition_of_part_.push_back(nullptr);
-      problems.warn(fmt::format("{} is the same recording as {}, and is exported once",
-                                timeline.inputs[part.input].path, timeline.inputs[first].path));
     }
   }
 
   void add(const Event& event, const Thread& author) override {
     if (event.type->kind == Kind::lost) [[unlikely]] {
-      Partition* partition = partition_of_part_[event.stream().trace->index];
+      Partition* partition = partition_of_trace_[event.stream().trace];
       if (partition == nullptr) return;
       partition->losses.add(occasion_of(event, author, nullptr), event.loss());
       return keep_within_memory(partition->losses);
@@ -97,19 +100,19 @@ class ParquetSink final : public SpanSink {
     Occasion occasion;
   };
 
-  Partition& add_part(const Part& part, const std::string& file, const std::string& recording) {
+  Partition& add_trace(const Trace& trace, const std::string& file, const std::string& recording) {
     const auto [place, is_new] = partitions_.try_emplace(file, set_, file, recording);
     Partition& partition = place->second;
     if (is_new) {
       set_.supersede(file);
       tables_.insert(tables_.end(), {&partition.spans, &partition.losses});
     }
-    for (const EventType* type : part.trace->types()) partition.types[type->name].push_back(type);
+    for (const EventType* type : trace.types()) partition.types[type->name].push_back(type);
     return partition;
   }
 
   Route make_route(const Event& event) {
-    Partition* partition = partition_of_part_[event.stream().trace->index];
+    Partition* partition = partition_of_trace_[event.stream().trace];
     if (partition == nullptr) return {};
     const std::string& name = event.type->name;
     auto place = partition->events.find(name);
@@ -153,8 +156,8 @@ class ParquetSink final : public SpanSink {
   const Timeline& timeline_;
   DataSet& set_;
   EncoderProcess& encoder_;
-  std::map<std::string, Partition> partitions_;  // by file
-  std::vector<Partition*> partition_of_part_;
+  std::map<std::string, Partition> partitions_;            // by file
+  std::map<const Trace*, Partition*> partition_of_trace_;  // null for one that was given twice
   std::vector<Rows*> tables_;
   FlatMap<Route> routes_;
   std::deque<Open> open_;

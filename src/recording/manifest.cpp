@@ -47,6 +47,7 @@ Manifest read_fields(const Json& json) {
                     .save_number = json.value("save_number", 0U),
                     .trigger = json.value("trigger", ""),
                     .merged_triggers = json.value("merged_triggers", std::uint64_t{0})};
+  manifest.has_inner_ids = json.value("has_inner_ids", false);
   if (json.contains("whole_from")) manifest.whole_from = json["whole_from"].get<Ticks>();
   return manifest;
 }
@@ -125,6 +126,7 @@ void write_manifest(const std::string& directory, const Manifest& manifest, cons
   out.close('}').member("whole_from", manifest.whole_from);
   out.member("ended", ending.at);
   if (ending.trigger_ns != 0) out.member("trigger_ns", ending.trigger_ns);
+  if (manifest.has_inner_ids) out.member("has_inner_ids", true);
   if (manifest.max_size != 0) out.member("max_size", manifest.max_size);
   if (!manifest.segment.empty()) out.member("segment", manifest.segment);
   if (manifest.finished) out.key("parts").array(list_parts(directory));

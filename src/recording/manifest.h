@@ -90,6 +90,9 @@ struct Manifest {
   std::uint32_t save_number = 0;
   std::string trigger;
   std::uint64_t merged_triggers = 0;
+
+  // The recorder was inside a pid namespace, so no id of a program's thread is the kernel's.
+  bool has_inner_ids = false;
 };
 
 bool is_recording(const std::string& directory);

@@ -65,6 +65,10 @@ class Finder {
 
 }  // namespace
 
+void forget_outer_ids(Part& user) {
+  for (ThreadRecord& record : user.threads) record.pid = record.tid = 0;
+}
+
 void find_outer_tids(const Timeline& timeline, const Part& kernel, Part& user) {
   std::set<ThreadId> unknown;
   for (const ThreadRecord& record : user.threads) {

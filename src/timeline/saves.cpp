@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "event/event_type.h"
+#include "formats/formats.h"
 #include "recording/ending.h"
 
 namespace weft {
@@ -144,14 +145,20 @@ bool have_one_recorder(const Input& a, const Input& b) {
 }
 
 bool are_copies(const Timeline& timeline, const Part& a, const Part& b) {
-  return a.input != b.input && have_one_recorder(timeline.input_of(a), timeline.input_of(b)) &&
+  const Input& one = timeline.input_of(a);
+  const Input& other = timeline.input_of(b);
+  if (a.input == b.input) return false;
+  if (!one.manifest && !other.manifest) {
+    return one.offset == other.offset && are_pieces(*a.trace, *b.trace);
+  }
+  return have_one_recorder(one, other) &&
          timeline.machine_of(a).is_peer == timeline.machine_of(b).is_peer && a.host == b.host &&
          a.trace->traits.tool == b.trace->traits.tool;
 }
 
 }  // namespace
 
-void join_saves(Timeline& timeline) {
+void join_saves(Timeline& timeline, Problems& problems) {
   std::vector<std::vector<Part>> groups;
   for (Part& part : std::exchange(timeline.parts, {})) {
     auto group = std::ranges::find_if(groups, [&](const std::vector<Part>& copies) {
@@ -168,17 +175,22 @@ void join_saves(Timeline& timeline) {
     });
     const auto index = static_cast<std::uint32_t>(timeline.parts.size());
     Part& latest = copies.back();
-    latest.trace->index = index;
-    if (copies.size() > 1) {
+    if (copies.size() > 1 && !timeline.input_of(latest).manifest) {
+      std::vector<const Trace*> pieces;
+      for (const Part& copy : copies) pieces.push_back(copy.trace.get());
+      latest.trace = open_as_one(pieces, problems);
+    } else if (copies.size() > 1) {
       std::vector<std::unique_ptr<Trace>> traces;
       std::vector<ThreadRecord> threads;
       for (Part& copy : copies) {
+        latest.saves.push_back({copy.trace.get(), copy.input});
         traces.push_back(std::move(copy.trace));
         std::ranges::move(copy.threads, std::back_inserter(threads));
       }
       latest.trace = std::make_unique<JoinedTrace>(std::move(traces), index);
       latest.threads = std::move(threads);
     }
+    latest.trace->index = index;
     timeline.parts.push_back(std::move(latest));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "timeline/early_end.h"
 #include "timeline/gaps.h"
 
 namespace weft {
@@ -9,7 +10,7 @@ namespace weft {
 std::vector<std::unique_ptr<Source>> open_streams(const Timeline& timeline, Progress& progress) {
   std::vector<std::unique_ptr<Source>> sources;
   for (const Part& part : timeline.parts) {
-    for (std::unique_ptr<Source>& source : part.trace->open_sources(part.time)) {
+    for (std::unique_ptr<Source>& source : open_part_sources(part)) {
       progress.total += source->bytes_total();
       sources.push_back(std::move(source));
     }

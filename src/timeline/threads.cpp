@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "event/time_range.h"
 #include "timeline/gaps.h"
 
 namespace weft {
@@ -22,18 +23,33 @@ inline std::int32_t read_id(const Event& event, const Field* field, std::string&
 
 bool is_switch_without_author(const EventType& type) {
   return type.name == "sched_switch" && find_context(type, "tid") == nullptr &&
-         find_context(type, "vtid") == nullptr && type.find_field("prev_tid") != nullptr &&
-         type.find_field("prev_comm") != nullptr && type.find_field("next_tid") != nullptr &&
-         type.find_field("next_comm") != nullptr;
+         type.find_field("prev_tid") != nullptr && type.find_field("prev_comm") != nullptr &&
+         type.find_field("next_tid") != nullptr && type.find_field("next_comm") != nullptr;
+}
+
+bool has_switches_without_authors(const Part& part) {
+  return std::ranges::any_of(part.trace->types(),
+                             [](const EventType* type) { return is_switch_without_author(*type); });
+}
+
+bool has_kernel_ids(const Part& part) {
+  return part.trace->traits.has_kernel_tasks() ||
+         std::ranges::any_of(part.trace->types(), [](const EventType* type) {
+           return type->name.ends_with("sched_switch");
+         });
+}
+
+// LTTng gives a namespace's inode, which for the first is fixed. weft numbers the others from 1.
+std::uint32_t other_namespace(std::int32_t pid_ns) {
+  constexpr std::uint32_t kFirstNamespace = 0xeffffffc;
+  const auto number = static_cast<std::uint32_t>(pid_ns);
+  return pid_ns == kNoThread || number == kFirstNamespace ? 0 : number;
 }
 
 }  // namespace
 
 bool has_threads_only_in_switches(const Timeline& timeline) {
-  return std::ranges::any_of(timeline.parts, [](const Part& part) {
-    return std::ranges::any_of(
-        part.trace->types(), [](const EventType* type) { return is_switch_without_author(*type); });
-  });
+  return std::ranges::any_of(timeline.parts, has_switches_without_authors);
 }
 
 ThreadDirectory::ThreadDirectory(const Timeline& timeline) : timeline_(timeline) {
@@ -65,7 +81,7 @@ const Thread& ThreadDirectory::set_bookmark(const Event& event, Bookmark& mark) 
 
 ThreadDirectory::Window ThreadDirectory::window_of(const Rule& rule) {
   Window window{UINT32_MAX, 0};
-  for (const Field* field : {rule.pid, rule.comm, rule.vpid, rule.vtid}) {
+  for (const Field* field : {rule.pid, rule.comm, rule.vpid, rule.vtid, rule.pid_ns}) {
     if (field == nullptr) continue;
     const std::uint32_t size = field->width != 0 ? field->width : field->extent;
     if (size == 0) return {};
@@ -85,8 +101,17 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
   if (!rule.part->trace->traits.has_kernel_tasks()) {
     if (timeline_.input_of(*rule.part).manifest) return rule;
     rule.vpid = find_context(type, "vpid");
-    // Without a tid beside it, the vtid is Event::tid.
-    if (find_context(type, "tid") != nullptr) rule.vtid = find_context(type, "vtid");
+    rule.pid_ns = find_context(type, "pid_ns");
+    rule.has_outer_pid = rule.pid != nullptr && rule.pid->name != "vpid";
+    rule.has_outer_tid = find_context(type, "tid") != nullptr;
+    // Otherwise the vtid is Event::tid, and nothing tells it from the kernel's number.
+    if (rule.has_outer_tid || rule.pid_ns != nullptr || event.tid == kNoThread) {
+      rule.vtid = find_context(type, "vtid");
+    }
+    rule.is_beside_kernel =
+        rule.vtid != nullptr && std::ranges::any_of(timeline_.parts, [&](const Part& other) {
+          return other.machine == rule.part->machine && has_kernel_ids(other);
+        });
     rule.has_contexts = rule.pid != nullptr || rule.comm != nullptr || rule.vtid != nullptr;
     rule.window = window_of(rule);
     if (is_switch_without_author(type)) {
@@ -133,6 +158,7 @@ const Thread* ThreadDirectory::recorded_thread(const ThreadRecord& record) {
   if (record.in_other_namespace() || record.tid != record.vtid()) {
     thread.vpid = known(record.vpid);
     thread.vtid = record.vtid();
+    thread.is_inner = thread.tid == kNoThread;
   }
   return intern(std::move(thread));
 }
@@ -150,22 +176,55 @@ const Thread* ThreadDirectory::intern(Thread thread) {
   return &stored;
 }
 
+Thread ThreadDirectory::numbers_in(const Event& event, const Rule& rule) {
+  const std::int32_t pid = read_id(event, rule.pid, scratch_);
+  Thread thread{.pid = pid, .tid = event.tid, .process = static_cast<std::uint32_t>(pid)};
+  if (rule.vtid == nullptr && rule.vpid == nullptr) return thread;
+  const std::uint32_t pid_ns = other_namespace(read_id(event, rule.pid_ns, scratch_));
+  const std::int32_t vtid = read_id(event, rule.vtid, scratch_);
+  std::int32_t vpid = rule.has_outer_pid ? read_id(event, rule.vpid, scratch_) : pid;
+  // An export puts the namespace above a number that is only that namespace's.
+  const auto is_tagged = [&](std::int32_t id) {
+    return vtid != kNoThread && id != kNoThread && id >> 24 != 0;
+  };
+  if (is_tagged(pid)) vpid = pid & 0xffffff;
+  thread.is_inner = vtid != kNoThread && (event.tid == kNoThread || is_tagged(event.tid) ||
+                                          (pid_ns != 0 && !rule.has_outer_tid));
+  const bool is_same =
+      (vtid == kNoThread || vtid == event.tid) && (vpid == kNoThread || vpid == pid);
+  if (is_same && pid_ns == 0) return thread;
+  if (!is_same || thread.is_inner) {
+    thread.vpid = vpid;
+    thread.vtid = vtid;
+  }
+  if (!rule.has_outer_pid || is_tagged(pid)) {
+    thread.process = std::uint64_t{pid_ns} << 32 | static_cast<std::uint32_t>(vpid);
+    thread.vpid = vpid;
+    thread.pid = kNoThread;
+  }
+  if (!thread.is_inner) return thread;
+  if (rule.is_beside_kernel || rule.has_outer_tid) {
+    thread.tid = kNoThread;
+  } else {
+    thread.pid = pid;
+  }
+  return thread;
+}
+
 void ThreadDirectory::read_contexts(const Event& event, const Rule& rule, Entry& entry) {
   const bool has_window = rule.window.end <= event.size;
   entry.window = has_window ? rule.window : Window{};
   if (has_window) entry.contexts = rule.window.words_of(event);
-  const std::int32_t pid = read_id(event, rule.pid, scratch_);
-  std::int32_t vpid = read_id(event, rule.vpid, scratch_);
-  std::int32_t vtid = read_id(event, rule.vtid, scratch_);
-  if ((vtid == kNoThread || vtid == event.tid) && (vpid == kNoThread || vpid == pid)) {
-    vpid = vtid = kNoThread;
-  }
+  Thread thread = numbers_in(event, rule);
   const std::string_view comm =
       rule.comm != nullptr ? event.type->read(event, *rule.comm, scratch_).text : "";
   const Thread& known = *entry.thread;
-  if (known.pid == pid && known.vpid == vpid && known.vtid == vtid && known.comm == comm) return;
-  entry.thread =
-      intern({pid, event.tid, vpid, vtid, std::string(comm), static_cast<std::uint32_t>(pid)});
+  const auto numbers = [](const Thread& of) {
+    return std::tie(of.pid, of.tid, of.vpid, of.vtid, of.process);
+  };
+  if (numbers(known) == numbers(thread) && known.comm == comm) return;
+  thread.comm = comm;
+  entry.thread = intern(std::move(thread));
 }
 
 void ThreadDirectory::move_to(std::int64_t ts, Entry& entry) {
@@ -187,12 +246,64 @@ const Thread* ThreadDirectory::mentioned(const Event& event, const Mention& ment
   return thread;
 }
 
+ThreadDirectory::Occupant& ThreadDirectory::occupant_of(const Stream& stream) {
+  return occupants_.get(key_of(timeline_.part_of(stream), stream.cpu), [] { return Occupant(); });
+}
+
+// Notes the stream's switches and losses before `ts`. Returns whether its CPU has a switch since
+// `from`, in this stream or another.
+bool ThreadDirectory::look_back(Source& source, std::int64_t from, std::int64_t ts) {
+  constexpr std::size_t kBatchSize = 256;
+  source.seek(from);
+  Occupant* occupant = nullptr;
+  for (Batch batch; source.read(batch, kBatchSize);) {
+    occupant = &occupant_of(batch.events[0].stream());
+    for (const Event& event : batch.events) {
+      if (event.ts >= ts) return occupant->switched_at >= from;
+      if (event.type->kind == Kind::lost) {
+        occupant->gap_until = std::max(occupant->gap_until, end_of_gap(event));
+      } else if (const Rule& rule = rule_for(event);
+                 rule.entering.tid != nullptr && event.ts >= occupant->switched_at) {
+        occupant->thread = mentioned(event, rule.entering);
+        occupant->switched_at = event.ts;
+      }
+      if (occupant->switched_at <= occupant->gap_until) occupant->thread = nullptr;
+    }
+  }
+  return occupant == nullptr || occupant->switched_at >= from;
+}
+
+// Finds who had each CPU just before `ts`, in ever longer stretches before it.
+void ThreadDirectory::look_back(const Part& part, std::int64_t ts) {
+  constexpr std::uint64_t kFirstLead = 1'000'000;
+  constexpr std::uint64_t kGrowth = 16;
+  if (!has_switches_without_authors(part)) return;
+  const std::int64_t first = peek_first_time(*part.trace, part.time).value_or(ts);
+  if (first >= ts) return;
+  const std::uint64_t longest = static_cast<std::uint64_t>(ts) - first;
+  std::vector<bool> is_done;
+  for (std::uint64_t lead = std::min(kFirstLead, longest);;
+       lead = lead < longest / kGrowth ? lead * kGrowth : longest) {
+    std::vector<std::unique_ptr<Source>> sources = part.trace->open_sources(part.time);
+    is_done.resize(sources.size());
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const std::unique_ptr<Source> source = std::move(sources[i]);
+      is_done[i] = is_done[i] || look_back(*source, static_cast<std::int64_t>(ts - lead), ts);
+    }
+    if (lead == longest || std::ranges::count(is_done, false) == 0) return;
+  }
+}
+
 [[gnu::noinline]] const Thread& ThreadDirectory::occupant_at(const Event& event,
                                                              const Thread& otherwise) {
   const Stream& stream = event.stream();
   if (stream.domain != Domain::kernel || stream.cpu == kNoCpu) return otherwise;
-  Occupant& occupant =
-      occupants_.get(key_of(timeline_.part_of(stream), stream.cpu), [] { return Occupant(); });
+  // A loss may be read from before the first event that is.
+  if (event.type->kind != Kind::lost &&
+      !std::exchange(has_looked_back_.get(stream.trace->index, [] { return false; }), true)) {
+    look_back(timeline_.part_of(stream), event.ts);
+  }
+  Occupant& occupant = occupant_of(stream);
   if (event.type->kind == Kind::lost) {
     occupant = {nullptr, std::max(occupant.gap_until, end_of_gap(event))};
     return otherwise;
@@ -207,6 +318,11 @@ const Thread* ThreadDirectory::mentioned(const Event& event, const Mention& ment
   // Contexts may give a process or a name without the thread.
   Thread both = otherwise;
   both.tid = author->tid;
+  both.is_inner = false;
+  if (both.vtid == both.tid && both.process >> 32 == 0) {
+    if (both.pid == kNoThread) both.pid = both.vpid;
+    both.vpid = both.vtid = kNoThread;
+  }
   if (both.comm.empty()) both.comm = author->comm;
   return *intern(std::move(both));
 }

@@ -19,9 +19,13 @@ struct Thread {
   std::int32_t tid = kNoThread;
   std::int32_t vpid = kNoThread;
   std::int32_t vtid = kNoThread;
-  std::string comm;           // empty if unknown; not escaped
-  std::uint64_t process = 0;  // within a trace, equal for the threads of one process
-  std::uint32_t index = 0;    // dense, for tables beside the directory
+  std::string comm;  // empty if unknown; not escaped
+  // Within a trace, equal for the threads of one process. The top half is its pid namespace.
+  std::uint64_t process = 0;
+  // The kernel's number for it is not known. If it has a `tid`, that and `pid` repeat its
+  // namespace's, which they do only where no kernel's events are read beside it.
+  bool is_inner = false;
+  std::uint32_t index = 0;  // dense, for tables beside the directory
 
   std::int32_t shown_tid() const { return tid != kNoThread ? tid : vtid; }
 };
@@ -68,6 +72,7 @@ class ThreadDirectory {
 
   // For one who shows it every event of a CPU in order, losses too. A kernel's event that does not
   // say its thread, as LTTng's do not by default, then gets the one that the switches put there.
+  // Reading may begin anywhere.
   const Thread& follow(const Event& event) {
     const Thread& author = author_of(event);
     return event.tid == kNoThread ? occupant_at(event, author) : author;
@@ -109,6 +114,10 @@ class ThreadDirectory {
     const Field* comm = nullptr;
     const Field* vpid = nullptr;
     const Field* vtid = nullptr;
+    const Field* pid_ns = nullptr;
+    bool has_outer_pid = false;  // `pid` is the kernel's number, and not a namespace's
+    bool has_outer_tid = false;  // and Event::tid
+    bool is_beside_kernel = false;
     Window window;
     std::vector<Mention> mentions;
     Mention leaving{};  // these two of a switch that does not say its own thread
@@ -117,6 +126,7 @@ class ThreadDirectory {
   struct Occupant {
     const Thread* thread = nullptr;
     std::int64_t gap_until = INT64_MIN;
+    std::int64_t switched_at = INT64_MIN;  // only for look_back()
   };
   struct Change {
     std::int64_t from;
@@ -152,10 +162,14 @@ class ThreadDirectory {
     if (rule.window != entry.window || rule.window.end > event.size) return false;
     return rule.window.words_of(event) == entry.contexts;
   }
+  Thread numbers_in(const Event& event, const Rule& rule);
   void read_contexts(const Event& event, const Rule& rule, Entry& entry);
   static void move_to(std::int64_t ts, Entry& entry);
   void learn(const Event& event, const Mention& mention);
   const Thread& occupant_at(const Event& event, const Thread& otherwise);
+  Occupant& occupant_of(const Stream& stream);
+  void look_back(const Part& part, std::int64_t ts);
+  bool look_back(Source& source, std::int64_t from, std::int64_t ts);
   const Thread* mentioned(const Event& event, const Mention& mention);
 
   using Identity = std::tuple<std::int32_t, std::int32_t, std::int32_t, std::int32_t, std::uint64_t,
@@ -166,6 +180,7 @@ class ThreadDirectory {
   FlatMap<Entry> entries_;
   FlatMap<const Thread*> mentioned_;  // as the last switch named each
   FlatMap<Occupant> occupants_;       // by trace and CPU
+  FlatMap<bool> has_looked_back_;     // by trace
   std::deque<Thread> threads_;
   std::map<Identity, const Thread*> by_identity_;
   std::string scratch_;

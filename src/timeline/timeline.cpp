@@ -85,6 +85,7 @@ void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
       add_parts(timeline, index, format_named("ctf").open(user, problems), machine);
       if (timeline.inputs[index].manifest)
         timeline.parts.back().threads = read_intact_threads(directory, problems);
+      if (manifest && manifest->has_inner_ids) forget_outer_ids(timeline.parts.back());
     });
   } else if (is_finished && manifest->has_programs) {
     problems.damaged(fmt::format("{} is missing or empty\nThe program events were there.", user));
@@ -198,6 +199,12 @@ std::int64_t Input::time_of(Ticks ticks) const {
   return wrapping_sum(scale.since(Ticks{time.rescale->origin}, ticks), time.offset);
 }
 
+std::vector<const Trace*> Part::original_traces() const {
+  std::vector<const Trace*> traces;
+  for (const Original& original : originals()) traces.push_back(original.trace);
+  return traces;
+}
+
 std::int64_t Timeline::time_of(Ticks ticks, const Part& part) const {
   TimeOptions unshifted = part.time;
   const ShiftTable* table = std::exchange(unshifted.shift, &no_shift());
@@ -239,6 +246,7 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   place_on_one_clock(timeline, options, problems);
   if (!options.raw_times) lay_out_peer_clocks(timeline, listed_by);
   for (Part& part : timeline.parts) {
+    part.ends_early = !timeline.machine_of(part).ended_early.empty();
     if (timeline.input_of(part).manifest || !options.trace_cmd_names)
       std::ranges::move(part.trace->thread_history(), std::back_inserter(part.threads));
   }

@@ -28,6 +28,12 @@ struct Input {
   std::int64_t time_of(Ticks ticks) const;
 };
 
+// A trace that events point to, and the input that has it.
+struct Original {
+  const Trace* trace;
+  std::size_t input;
+};
+
 // One trace of an input, and its place in time.
 struct Part {
   std::unique_ptr<Trace> trace;
@@ -39,6 +45,14 @@ struct Part {
   std::optional<std::int64_t> to_wall;  // added to an event's time, gives Unix time
   std::vector<ThreadRecord> threads;    // who its threads were, if weft recorded it
   WallSteps wall_steps;                 // which correct `to_wall`
+
+  bool ends_early = false;      // as its machine's Machine::ended_early says
+  std::vector<Original> saves;  // the oldest first, if `trace` joins several
+
+  std::vector<Original> originals() const {
+    return saves.empty() ? std::vector<Original>{{trace.get(), input}} : saves;
+  }
+  std::vector<const Trace*> original_traces() const;
 
   // The Unix time of a time on the timeline. Without `to_wall`, that is taken to be 0.
   std::int64_t wall_at(std::int64_t ts) const {

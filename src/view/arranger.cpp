@@ -307,7 +307,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
   const NameId reason = name_for(name_of(loss.reason));
   lanes_.add(lane, {now, loss.count.value_or(0), reason}, until);
   const bool stays_full = stream.scheduler != nullptr && loss.reason == LossReason::full;
-  const bool has_no_end = loss.until <= recorded_time_of(event);
+  const bool has_no_end = is_final_damage(event) || loss.until <= recorded_time_of(event);
   if (growing_ != nullptr && has_no_end && (stays_full || loss.reason == LossReason::damaged)) {
     stream.blind_lane = lane;
     stream.blind_reason = reason;

@@ -1,5 +1,6 @@
 #include "view/survey.h"
 
+#include "event/crossed_end.h"
 #include "model/gaps.h"
 #include "output/printer.h"
 #include "timeline/picking.h"
@@ -46,7 +47,8 @@ class FocusedSource final : public Source {
     return !is_among && focus_->is_own.get(event.type, [&] {
       const Kind kind = event.type->kind;
       return kind != Kind::counter && kind != Kind::lost &&
-             event.type->find_field(Field::Role::span_id) == nullptr;
+             event.type->find_field(Field::Role::span_id) == nullptr &&
+             began_field(*event.type) == nullptr;
     });
   }
 

@@ -36,6 +36,7 @@ void SpanLedger::count(Tree& tree, std::uint32_t place, const Span& span, std::i
   const bool has_begin = span.extent != Span::Extent::end_only;
   const std::int64_t ns = ranges_.total_between(has_begin ? span.begin : lost_until_, end);
   if (ns == 0 || place >= kUnlisted) return;
+  if (span.is_loose && tree.stage != Stage::plain) return;  // it may be another fiber's
   Node& node = tree.nodes[place];
   ++node.count;
   node.ns += ns;

@@ -10,6 +10,7 @@
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
 #include "capture/session/save_shelf.h"
+#include "ftrace/session.h"
 
 namespace weft {
 namespace {
@@ -44,7 +45,8 @@ Manifest first_manifest(const RecordOptions& options) {
           .has_programs = options.records_programs(),
           .has_kernel = options.kernel.wanted(),
           .when_full = std::string(name_of(options.program.when_full)),
-          .max_size = max_size};
+          .max_size = max_size,
+          .has_inner_ids = options.kernel.wanted() && !ftrace::in_first_pid_namespace()};
 }
 
 }  // namespace

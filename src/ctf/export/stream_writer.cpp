@@ -78,13 +78,14 @@ void StreamWriter::add_event(std::uint64_t time, std::uint32_t id, const FieldWr
   last_time_ = std::max(last_time_, time);
 }
 
-void StreamWriter::add_loss(std::uint64_t time, std::uint64_t until, const Loss& loss) {
+void StreamWriter::add_loss(std::uint64_t time, std::uint64_t until, const Loss& loss,
+                            bool is_final) {
   if (loss.count == 0) return;
   // The packet before a loss ends at the loss's time, so one that ends earlier gets a successor.
   if (note_) flush(time);
   if (begin_ || sequence_ == 0 || last_time_ < time)
     write_packet(begin_.value_or(time), std::max(last_time_, time));
-  note_ = {loss.reason, until, loss.count.has_value()};
+  note_ = {loss.reason, until, loss.count.has_value(), is_final};
   if (loss.count) {
     discarded_ += *loss.count;
     begin_ = last_time_;
@@ -118,7 +119,8 @@ void StreamWriter::write_packet(std::uint64_t begin, std::uint64_t end) {
   head.bytes(context_);
   head.bytes(events_);
   if (note_) {
-    head.number(static_cast<std::uint64_t>(note_->reason), 64);
+    head.number(static_cast<std::uint64_t>(note_->reason), 32);
+    head.number(note_->is_final ? kNoteOfFinalDamage : 0, 32);
     head.number(note_->until, 64);
   }
   File(identity_.path, O_WRONLY | O_CREAT | O_APPEND).write(bytes_of(head.view()));

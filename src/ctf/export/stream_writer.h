@@ -33,7 +33,7 @@ class StreamWriter {
   // Times are clock values.
   void add_event(std::uint64_t time, std::uint32_t id, const FieldWriter& body,
                  const FieldWriter& context);
-  void add_loss(std::uint64_t time, std::uint64_t until, const Loss& loss);
+  void add_loss(std::uint64_t time, std::uint64_t until, const Loss& loss, bool is_final);
   // Ends the open packet; what follows is not before `next_time`.
   void flush(std::uint64_t next_time);
 
@@ -46,6 +46,7 @@ class StreamWriter {
     std::uint64_t until;
     // Readers put a counted loss before the packet's end, and a missing packet before its begin.
     bool counted;
+    bool is_final;
   };
 
   void write_packet(std::uint64_t begin, std::uint64_t end);

@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "ctf/export/tsdl_writer.h"
+#include "event/crossed_end.h"
+#include "event/final_loss.h"
 
 namespace weft::ctf {
 namespace {
@@ -92,14 +94,12 @@ TraceWriter::TraceWriter(std::string directory, const ExportInput& input, const 
                          ExportClock clock)
     : directory_(std::move(directory)),
       input_(input),
-      source_(dynamic_cast<const CtfTrace*>(input.trace)),
+      source_(dynamic_cast<const CtfTrace*>(&input.trace())),
       uuid_(uuid),
       clock_(std::move(clock)),
       adds_author_(source_ == nullptr || source_->metadata().from_recorder()),
-      transcoder_(source_ != nullptr ? source_->metadata().version : 1, body_),
-      known_types_(input.trace->types().size()),
-      shapes_(input.trace->types().size()) {
-  if (input.trace->clock.has_times) {
+      transcoder_(source_ != nullptr ? source_->metadata().version : 1, body_) {
+  if (input.trace().clock.has_times) {
     clock_id_ = clock_.name == "mono"        ? "monotonic"
                 : is_identifier(clock_.name) ? clock_.name
                                              : "weft";
@@ -119,14 +119,16 @@ TraceWriter::StreamKind& TraceWriter::kind_of(const Stream& stream) {
   const std::size_t standard = context.children.size();
   if (plan != nullptr) {
     const StreamClass& source = *plan->stream_class;
+    // Each of several saves has its own classes.
     kind.id = source.id;
+    while (!kind_ids_.insert(kind.id).second) ++kind.id;
     kind.kept = kept_members(source.packet_context);
     transcoder_.add_members(context, kind.kept, "");
     transcoder_.add_members(common, members_of(source.common_context), "stream.event.context.");
     has_common |= source.common_context != nullptr;
   } else {
     add_member(context, plain_integer(32, true), "cpu_id");
-    if (!input_.trace->instances.empty()) add_member(context, plain_string(), "_instance");
+    if (!input_.trace().instances.empty()) add_member(context, plain_string(), "_instance");
   }
   kind.own_context.children.assign(context.children.begin() + standard, context.children.end());
   const FieldClass header = StreamWriter::event_header(clock_id_);
@@ -152,7 +154,7 @@ StreamWriter& TraceWriter::lane_for(const Stream& stream, OpenStream& open, std:
   }
   if (open.lanes.size() == kMostLanes) return open.lanes.back();
   // Ids break ties between equal times, so they keep the source's order.
-  const std::vector<std::string>& instances = input_.trace->instances;
+  const std::vector<std::string>& instances = input_.trace().instances;
   const auto instance = std::find(instances.begin(), instances.end(), stream.instance);
   std::uint64_t id =
       source_ != nullptr
@@ -189,9 +191,19 @@ std::uint32_t TraceWriter::declare(EventClass event, StreamKind& kind) {
   return kind.event_classes++;
 }
 
+// A crossed end names its begin on the trace's clock, which the export replaces.
+void TraceWriter::restate_begin(const Event& end, const Field& began) {
+  const std::optional<std::int64_t> begin = begin_of_crossed(end, began, input_.time);
+  const std::size_t size = body_.view().size();
+  if (!begin || size < sizeof *begin) return;
+  body_.overwrite(size - 8, static_cast<std::uint32_t>(clock_value(*begin)));
+  body_.overwrite(size - 4, static_cast<std::uint32_t>(clock_value(*begin) >> 32));
+}
+
 std::uint32_t TraceWriter::encode_ctf(const Event& event, StreamKind& kind) {
   const auto& plan = static_cast<const EventPlan&>(*event.type);
-  std::optional<KnownType>& known = known_types_[plan.index];
+  std::optional<KnownType>& known =
+      known_types_.get(&plan, [] { return std::optional<KnownType>(); });
   if (!known) {
     const EventClass& source = plan.event_class();
     EventClass plain{.name = plan.name,
@@ -205,19 +217,22 @@ std::uint32_t TraceWriter::encode_ctf(const Event& event, StreamKind& kind) {
       verbatim &=
           plan.body().root(scope) == nullptr || transcoder_.is_verbatim(*plan.body().root(scope));
     }
-    known = {declare(std::move(plain), kind), verbatim};
+    known = {declare(std::move(plain), kind), verbatim, began_field(plan)};
   }
   if (known->verbatim) {
     body_.bytes(as_text({event.data, event.size}));
   } else {
     plan.body().decode_scopes(event, transcoder_);
   }
+  if (known->began != nullptr) [[unlikely]] {
+    restate_begin(event, *known->began);
+  }
   return known->id;
 }
 
 std::uint32_t TraceWriter::encode_values(const Event& event, StreamKind& kind) {
-  if (event.type->index >= shapes_.size()) shapes_.resize(event.type->index + 1);
-  const auto [known, added] = shapes_[event.type->index].try_emplace(values_.encode(event, body_));
+  Shapes& shapes = shapes_.get(event.type, [] { return Shapes(); });
+  const auto [known, added] = shapes.try_emplace(values_.encode(event, body_));
   if (added) known->second = declare(values_.describe(event), kind);
   return known->second;
 }
@@ -234,7 +249,8 @@ void TraceWriter::write(const Event& event, const Author& author) {
   StreamWriter& lane = lane_for(event.stream(), stream, time);
   buffered_ -= lane.buffered();
   if (event.type->kind == Kind::lost) {
-    lane.add_loss(time, clock_value(std::max(event.ts, event.loss().until)), event.loss());
+    lane.add_loss(time, clock_value(std::max(event.ts, event.loss().until)), event.loss(),
+                  is_final_damage(event));
   } else {
     if (source_ != nullptr) update_context(event, stream);
     body_.clear();
@@ -274,7 +290,7 @@ std::string TraceWriter::write_env() const {
       env_line("weft_to_wall", clock_.to_wall ? std::to_string(*clock_.to_wall) : quote("unknown"));
   if (!clock_.wall_steps.empty())
     text += env_line("weft_wall_steps", quote(encode_wall_steps(clock_.wall_steps)));
-  if (!input_.trace->clock.in_nanoseconds) text += env_line("weft_bare_count", "1");
+  if (!input_.trace().clock.in_nanoseconds) text += env_line("weft_bare_count", "1");
   return text + "};\n\n";
 }
 

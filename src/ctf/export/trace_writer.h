@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/flat_map.h"
 #include "ctf/ctf_trace.h"
 #include "ctf/export/stream_writer.h"
 #include "ctf/export/transcoder.h"
@@ -55,12 +56,15 @@ class TraceWriter {
   struct KnownType {
     std::uint32_t id = 0;
     bool verbatim = false;
+    const Field* began = nullptr;
   };
+  using Shapes = std::unordered_map<std::string, std::uint32_t>;
 
   StreamKind& kind_of(const Stream& stream);
   OpenStream& open(const Stream& stream);
   StreamWriter& lane_for(const Stream& stream, OpenStream& open, std::uint64_t time);
   void update_context(const Event& event, OpenStream& open);
+  void restate_begin(const Event& end, const Field& began);
   std::uint32_t encode_ctf(const Event& event, StreamKind& kind);
   std::uint32_t encode_values(const Event& event, StreamKind& kind);
   std::uint32_t declare(EventClass event, StreamKind& kind);
@@ -80,10 +84,11 @@ class TraceWriter {
   Transcoder transcoder_;
   ValueEncoder values_;
   std::map<const StreamPlan*, StreamKind> kinds_;
+  std::set<std::uint64_t> kind_ids_;
   std::unordered_map<const Stream*, OpenStream> streams_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> stream_ids_;
-  std::vector<std::optional<KnownType>> known_types_;                   // by EventType::index
-  std::vector<std::unordered_map<std::string, std::uint32_t>> shapes_;  // likewise
+  FlatMap<std::optional<KnownType>> known_types_;  // by type
+  FlatMap<Shapes> shapes_;                         // likewise
   std::string events_tsdl_;
   std::size_t buffered_ = 0;
 };

@@ -6,6 +6,9 @@
 #include <set>
 #include <span>
 
+#include "event/final_loss.h"
+#include "model/spans.h"
+
 namespace weft::perfetto {
 namespace {
 
@@ -58,6 +61,7 @@ MachineWriter::MachineWriter(TraceFile& file, const Timeline& timeline, std::siz
   for (const Part& part : timeline.parts) {
     if (part.machine != machine) continue;
     tracks_.learn_from(part);
+    crossing_names_.merge(crossing_names(*part.trace));
     cpu_count = std::max(cpu_count, part.trace->cpu_count);
   }
   write_clocks(wall_at_zero);
@@ -97,8 +101,9 @@ void MachineWriter::write_system(std::uint32_t cpu_count) {
 
 MachineWriter::Style& MachineWriter::style_of(const EventType& type) {
   return styles_.get(&type, [&] {
-    return Style{tracks_.name_of(type.name), Annotator(type, sequence_), counter_value_of(type),
-                 type.find_field(Field::Role::span_id) != nullptr};
+    return Style{
+        tracks_.name_of(type.name), Annotator(type, sequence_), counter_value_of(type),
+        type.find_field(Field::Role::span_id) != nullptr || crossing_names_.contains(type.name)};
   });
 }
 
@@ -134,7 +139,7 @@ Track& MachineWriter::begin(const Event& event, const Thread& author) {
   // Threads of two traces or pid namespaces can have one number, and their spans need not nest.
   const std::uint64_t owner =
       std::uint64_t{event.stream().trace->index} << 32 | static_cast<std::uint32_t>(event.tid);
-  if (style.has_id || (track->open_slices != 0 && track->owner != owner))
+  if (style.may_overlap || (track->open_slices != 0 && track->owner != owner))
     track = &tracks_.take_lane(author, event, style.name);
   track->owner = owner;
   tracks_.write(*track, Type::slice_begin, style.name, event.ts,
@@ -171,14 +176,15 @@ void MachineWriter::write_loss(const Event& event) {
     if (stream.cpu != kNoCpu) name += fmt::format(", CPU {}", stream.cpu);
     return &tracks_.make(name);
   });
-  const bool lasts = loss.until > event.ts;
+  const bool is_final = is_final_damage(event);
+  const bool lasts = is_final || loss.until > event.ts;
   tracks_.write(track, lasts ? Type::slice_begin : Type::instant, tracks_.name_of(event.type->name),
                 event.ts, [&](Message& message) {
                   if (loss.count)
                     annotate(message, "count", {Value::Type::unsigned_integer, *loss.count});
                   annotate(message, "reason", text_value(name_of(loss.reason)));
                 });
-  if (lasts) tracks_.write(track, Type::slice_end, {}, loss.until);
+  if (lasts && !is_final) tracks_.write(track, Type::slice_end, {}, loss.until);
 }
 
 void MachineWriter::write_peer_notes() {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <string>
+
 #include "output/perfetto/annotations.h"
 #include "output/perfetto/kernel_writer.h"
 
@@ -32,7 +35,7 @@ class MachineWriter {
     SliceName name;
     Annotator annotator;
     const Field* counter_value;  // null unless it is a counter of numbers
-    bool has_id;
+    bool may_overlap;            // of a span: it need not nest among its thread's
   };
 
   Style& style_of(const EventType& type);
@@ -47,6 +50,7 @@ class MachineWriter {
   Sequence sequence_;
   Tracks tracks_;
   KernelWriter kernel_;
+  std::set<std::string> crossing_names_;
   FlatMap<Style> styles_;
   FlatMap<Track*> loss_tracks_;  // by stream
   std::int64_t first_ts_ = INT64_MAX;

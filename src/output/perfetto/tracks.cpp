@@ -48,9 +48,18 @@ Track& Tracks::take_lane(const Thread& thread, const Event& event, SliceName nam
   return lane;
 }
 
+// Perfetto has one set of numbers a machine, so a namespace's go above any that a kernel gives.
+std::int32_t Tracks::stand_in_for(std::int32_t inner_id, const Thread& thread) {
+  constexpr std::int32_t kStride = 10'000'000;
+  constexpr std::size_t kMostNamespaces = INT32_MAX / kStride - 1;
+  const std::size_t next = namespaces_.size() % kMostNamespaces + 1;
+  return namespaces_.try_emplace(thread.process >> 32, next).first->second * kStride +
+         inner_id % kStride;
+}
+
 std::int32_t Tracks::process_of(const Thread& thread) const {
-  if (thread.pid != kNoThread) return thread.pid;
-  if (thread.tid == kNoThread) return thread.vpid;
+  if (thread.is_inner && thread.tid != kNoThread) return kNoThread;
+  if (thread.pid != kNoThread || thread.tid == kNoThread) return thread.pid;
   const auto listed = listed_pids_.find(thread.tid);
   return listed != listed_pids_.end() ? listed->second : kNoThread;
 }
@@ -66,11 +75,12 @@ Tracks::Place Tracks::make_place(const Thread& thread, std::int64_t ts) {
     if (anonymous_ == nullptr) anonymous_ = &make("Events");
     return {anonymous_, nullptr};
   }
-  const std::int32_t known_pid = process_of(thread);
-  const std::int32_t pid = known_pid > 0 ? known_pid : thread.shown_tid();
+  const std::int32_t tid = thread.is_inner ? stand_in_for(thread.vtid, thread) : thread.tid;
+  std::int32_t pid = process_of(thread);
+  if (pid <= 0) pid = thread.vpid > 0 ? stand_in_for(thread.vpid, thread) : tid;
   const std::uint64_t time = sequence_.file().time_of(ts);
-  Track& process = describe_process(pid, thread, time);
-  return {&describe_thread(pid, thread, time), &process};
+  Track& process = describe_process(pid, tid, thread, time);
+  return {&describe_thread(pid, tid, thread, time), &process};
 }
 
 // Returns whether the track must be described, or described again.
@@ -81,10 +91,11 @@ bool Tracks::rename(Named& named, const std::string& name) {
   return true;
 }
 
-Track& Tracks::describe_process(std::int32_t pid, const Thread& member, std::uint64_t time) {
+Track& Tracks::describe_process(std::int32_t pid, std::int32_t tid, const Thread& member,
+                                std::uint64_t time) {
   Named& process = processes_[pid];
   std::string name = member.comm;
-  if (member.shown_tid() != pid) {
+  if (tid != pid) {
     if (process.track.uuid != 0) return process.track;
     if (const auto leader = listed_names_.find(pid); leader != listed_names_.end())
       name = leader->second;
@@ -106,8 +117,8 @@ Track& Tracks::describe_process(std::int32_t pid, const Thread& member, std::uin
   return process.track;
 }
 
-Track& Tracks::describe_thread(std::int32_t pid, const Thread& thread, std::uint64_t time) {
-  const std::int32_t tid = thread.shown_tid();
+Track& Tracks::describe_thread(std::int32_t pid, std::int32_t tid, const Thread& thread,
+                               std::uint64_t time) {
   Named& named = threads_[{pid, tid}];
   if (!rename(named, thread.comm)) return named.track;
   sequence_.write(TracePacket::process_tree, time, [&](Message& tree) {

@@ -84,16 +84,20 @@ class Tracks {
     return places_.get(&thread, [&] { return make_place(thread, ts); });
   }
   Place make_place(const Thread& thread, std::int64_t ts);
+  std::int32_t stand_in_for(std::int32_t inner_id, const Thread& thread);
   std::int32_t process_of(const Thread& thread) const;
   bool rename(Named& named, const std::string& name);
-  Track& describe_process(std::int32_t pid, const Thread& member, std::uint64_t time);
-  Track& describe_thread(std::int32_t pid, const Thread& thread, std::uint64_t time);
+  Track& describe_process(std::int32_t pid, std::int32_t tid, const Thread& member,
+                          std::uint64_t time);
+  Track& describe_thread(std::int32_t pid, std::int32_t tid, const Thread& thread,
+                         std::uint64_t time);
 
   Sequence& sequence_;
   std::map<std::int32_t, std::int32_t> listed_pids_;  // by thread
   std::map<std::int32_t, std::string> listed_names_;
   std::map<std::int32_t, Named> processes_;
   std::map<std::pair<std::int32_t, std::int32_t>, Named> threads_;
+  std::map<std::uint64_t, std::int32_t> namespaces_;  // numbered from 1
   Track* anonymous_ = nullptr;
   std::deque<Track> others_;
   FlatMap<Place> places_;
