@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "ftrace/events.h"
+#include "model/fault_gauge.h"
 
 namespace weft::cli {
 namespace {
@@ -27,19 +29,57 @@ std::string parse_cpu_mask(std::string_view text) {
   return mask;
 }
 
+const std::string kFaults = "exceptions:page_fault_user";
+
+// Every fault would be a flood, so --kernel takes a sample, unless an -e asks for them too.
+void sample_faults(BufferSettings& buffer) {
+  const bool are_asked_for = std::ranges::any_of(buffer.events, [](const auto& request) {
+    return !request.optional &&
+           !ftrace::select_events({&request, 1}, {&kFaults, 1}, true).enabled.empty();
+  });
+  std::string filter;
+  for (std::uint64_t bit = 1; bit <= kRecordedPageBits && !are_asked_for; bit *= 2) {
+    if ((bit & kRecordedPageBits) != 0)
+      filter += fmt::format("{}address&{:#x}", filter.empty() ? "" : "&&", bit);
+  }
+  for (ftrace::EventRequest& request : buffer.events) {
+    if (request.optional && request.pattern == kFaults) request.filter = filter;
+  }
+}
+
 // The events that `why` needs. Interrupts that bypass the irq system differ by architecture, and
 // only a host has KVM's.
 void add_scheduler_events(BufferSettings& buffer) {
   std::vector<ftrace::EventRequest> events{{.pattern = "sched:sched_switch"}};
-  for (const char* pattern :
-       {"sched:sched_waking", "sched:sched_wakeup", "sched:sched_wakeup_new",
-        "sched:sched_migrate_task", "sched:sched_process_fork", "sched:sched_process_exec",
-        "sched:sched_process_exit", "irq:irq_handler_e*", "irq:softirq_e*", "irq_vectors:*_entry",
-        "irq_vectors:*_exit", "ipi:ipi_e*", "raw_syscalls:*", "kvm:kvm_entry", "kvm:kvm_exit"}) {
+  for (const char* pattern : {"sched:sched_waking",
+                              "sched:sched_wakeup",
+                              "sched:sched_wakeup_new",
+                              "sched:sched_migrate_task",
+                              "sched:sched_process_fork",
+                              "sched:sched_process_exec",
+                              "sched:sched_process_exit",
+                              "irq:irq_handler_e*",
+                              "irq:softirq_e*",
+                              "irq_vectors:*_entry",
+                              "irq_vectors:*_exit",
+                              "ipi:ipi_e*",
+                              "raw_syscalls:*",
+                              "kvm:kvm_entry",
+                              "kvm:kvm_exit",
+                              kFaults.c_str(),
+                              "block:block_rq_complete",
+                              "vmscan:mm_vmscan_direct_reclaim_*",
+                              "vmscan:mm_vmscan_memcg_reclaim_*",
+                              "vmscan:mm_vmscan_node_reclaim_*",
+                              "compaction:mm_compaction_begin",
+                              "compaction:mm_compaction_end",
+                              "weft:throttle_cfs_rq",
+                              "weft:unthrottle_cfs_rq"}) {
     events.push_back({.pattern = pattern, .optional = true});
   }
   // In front, so that a later -f still means the user's own last -e.
   buffer.events.insert(buffer.events.begin(), events.begin(), events.end());
+  sample_faults(buffer);
 }
 
 // Declares options on a command. Most apply to the buffer that the last -B named.
@@ -81,11 +121,13 @@ void add_buffer(KernelOptions& all, Text name) {
 
 void add_event_options(Declarer& to) {
   const auto excluding = std::make_shared<bool>(false);
-  to.add("--kernel", "", "Record the scheduler, interrupts and system calls: what `weft why` needs",
+  to.add("--kernel", "",
+         "Record the scheduler, system calls, stalls and more: what `weft why` needs",
          [](auto& all, auto&, Text) { add_scheduler_events(all.ftrace.buffers.front()); });
   to.add("-e", "EVENT", "Record a kernel event: SYSTEM:EVENT, either part, a glob, or all",
          [excluding](auto&, auto& buffer, Text pattern) {
            buffer.events.push_back({.pattern = pattern, .excluded = *excluding});
+           sample_faults(buffer);
          });
   to.add("-f", "FILTER", "Have the kernel filter the last -e", [](auto&, auto& buffer, Text text) {
     std::string& filter = last_event(buffer).filter;

@@ -49,6 +49,8 @@ File lock_out_other_runs() {
 Changes::Changes() : id_(new_id()) {}
 
 Changes::~Changes() {
+  std::ranges::stable_partition(
+      steps_, [](const Step& step) { return step.action == Action::remove_probe; });
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     try {
       undo(*step);
@@ -63,6 +65,13 @@ void Changes::undo(const Step& step) {
   if (!step.instance.exists()) return;
   if (step.action == Action::write) step.instance.write(step.file, step.text);
   if (step.action == Action::append) step.instance.append(step.file, step.text);
+  if (step.action == Action::remove_probe) {
+    try {
+      step.instance.append(step.file, fmt::format("-:{}\n", step.text));
+    } catch (const SystemError&) {
+      // It is in use, or was never made.
+    }
+  }
   if (step.action != Action::destroy) return;
   try {
     step.instance.destroy();
@@ -195,6 +204,10 @@ void Changes::write_on_undo(const Instance& instance, const std::string& file, s
 
 void Changes::append_on_undo(const Instance& instance, const std::string& file, std::string text) {
   note({Action::append, instance, file, std::move(text)});
+}
+
+void Changes::remove_probe_on_undo(std::string name) {
+  note({Action::remove_probe, Instance(), "kprobe_events", std::move(name)});
 }
 
 void Changes::keep() {

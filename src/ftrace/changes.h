@@ -53,12 +53,20 @@ class Changes {
   void remember(const Instance& instance, const std::string& file);
   void write_on_undo(const Instance& instance, const std::string& file, std::string text);
   void append_on_undo(const Instance& instance, const std::string& file, std::string text);
+  // It goes after all else, and stays if another run is still using it.
+  void remove_probe_on_undo(std::string name);
 
   // Makes the changes permanent.
   void keep();
 
  private:
-  enum class Action : char { write = 'w', append = 'a', destroy = 'd', release = 'r' };
+  enum class Action : char {
+    write = 'w',
+    append = 'a',
+    destroy = 'd',
+    release = 'r',
+    remove_probe = 'p'
+  };
   struct Step {
     Action action;
     Instance instance;

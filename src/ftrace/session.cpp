@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "ftrace/configure.h"
 #include "ftrace/cpu_buffer.h"
+#include "ftrace/probes.h"
 #include "ftrace/reset.h"
 #include "ftrace/switches.h"
 
@@ -46,7 +47,10 @@ bool holds_events(const Instance& instance) {
 bool describes_scheduling(const std::string& event) {
   const std::string_view system = system_of(event);
   return system == "sched" || system == "task" || system == "ipi" || system == "kvm" ||
-         system.starts_with("irq");
+         system.starts_with("irq") || system == kProbeSystem ||
+         event == "exceptions:page_fault_user" || event == "block:block_rq_complete" ||
+         (event.find(":mm_") != event.npos &&
+          (event.ends_with("_begin") || event.ends_with("_end")));
 }
 
 // Hides threads from system calls alone, which keeps the scheduler's events whole. Returns false if
@@ -91,6 +95,13 @@ bool in_first_pid_namespace() {
 
 Session::Session(Settings settings, Plan plan)
     : settings_(std::move(settings)), plan_(std::move(plan)) {
+  unrecovered_ = Changes::undo_abandoned();
+  if (!unrecovered_.empty()) {
+    tell_user(
+        fmt::format("the kernel is still tracing for a recorder that was killed\n{}", kHowToFree));
+  }
+  // Nothing would remove a probe after `weft start`.
+  if (!plan_.permanent) define_probes(changes_, settings_);
   const std::vector<std::string> available = available_events();
   for (BufferSettings& buffer : settings_.buffers) {
     if (!plan_.permanent) count_traceoffs(buffer);
@@ -98,11 +109,6 @@ Session::Session(Settings settings, Plan plan)
     check(buffer);
     buffers_.push_back(
         {buffer, {}, select_events(buffer.events, available, settings_.ignore_missing_events)});
-  }
-  unrecovered_ = Changes::undo_abandoned();
-  if (!unrecovered_.empty()) {
-    tell_user(
-        fmt::format("the kernel is still tracing for a recorder that was killed\n{}", kHowToFree));
   }
   bool graphs = false;
   for (Buffer& buffer : buffers_) {
