@@ -170,7 +170,6 @@ std::mutex orders_mutex;
 std::mutex users_mutex;
 std::array<int, 2> pipe_ends;
 int log_file;
-int big_file;
 constexpr std::size_t kColdSize = 16 * kMebibyte;
 const volatile char* cold_mapping;
 
@@ -235,14 +234,6 @@ extern "C" {
   const std::lock_guard users(users_mutex);
 }
 
-// The cgroup is at its memory limit, and must write these pages out before it can reuse them.
-[[gnu::noinline]] void outgrow_memory() {
-  const std::string block(16 * kPage, 'x');
-  for (const double end = now_ms() + delay_ms; now_ms() < end;) {
-    checked(write(big_file, block.data(), block.size()), "write");
-  }
-}
-
 }  // extern "C"
 
 namespace {
@@ -262,12 +253,11 @@ void run_in_real_time() {
 void render_victim() {
   if (has_neighbour()) culprit_starts.give();
   if (cause == "cpu") regex_backtrack();
-  if (cause == "faults") touch_fresh_pages();
+  if (cause == "faults" || cause == "reclaim") touch_fresh_pages();
   if (cause == "majfault") read_cold_mapping();
   if (cause == "sleep") back_off();
   if (cause == "pipe") read_from_helper();
   if (cause == "deadlock") lock_in_wrong_order();
-  if (cause == "reclaim") outgrow_memory();
   if (cause == "realtime") run_in_real_time();
   if (cause == "noisy" || cause == "throttle" || cause == "crowded") ordinary_work();
 }
@@ -318,9 +308,8 @@ void prepare_front() {
   if (const char* procs = std::getenv("CGROUP_PROCS")) {
     checked(write(checked(open(procs, O_WRONLY), procs), "0", 1), procs);
   }
-  if (cause == "reclaim") big_file = file_of(16 * kMebibyte);
   if (cause == "majfault") {
-    big_file = file_of(kColdSize);
+    const int big_file = file_of(kColdSize);
     checked(fsync(big_file), "fsync");
     posix_fadvise(big_file, 0, 0, POSIX_FADV_DONTNEED);
     void* pages = mmap(nullptr, kColdSize, PROT_READ, MAP_SHARED, big_file, 0);

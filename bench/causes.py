@@ -24,11 +24,12 @@ from harness import BIN, ROOT, WEFT, run
 ROWS = {"user": "Without root", "root": "Root, `--kernel`"}
 MANUAL = ROOT / "docs/performance.md"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups env HOME=/nonexistent"
-# The disk takes 30 ms for each request. The mode lets an ordinary user join a cgroup.
+# A disk takes 30 ms for each request. The mode lets an ordinary user join a cgroup.
 PREPARE_GUEST = """set -e; chmod 777 /scratch
     mount -t debugfs none /sys/kernel/debug; mount -t cgroup2 none /sys/fs/cgroup
     echo +cpu +memory > /sys/fs/cgroup/cgroup.subtree_control; chmod a+w /sys/fs/cgroup/cgroup.procs
-    modprobe null_blk memory_backed=1 irqmode=2 completion_nsec=30000000 gb=1; modprobe ext4
+    modprobe null_blk memory_backed=1 irqmode=2 completion_nsec=30000000 gb=1 nr_devices=2
+    mkswap -q /dev/nullb1; swapon /dev/nullb1; modprobe ext4
     mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 -J size=4 /dev/nullb0 128M
     mkdir disk; mount -o noinit_itable /dev/nullb0 disk; chmod 777 disk"""
 

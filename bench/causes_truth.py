@@ -67,10 +67,9 @@ def cgroup(name: str, file: str, limit: str) -> str:
 
 QUOTA = cgroup("quota", "cpu.max", "50000 500000")
 # Since Linux 6.12 the limit is a share that is kept for the other threads.
-REAL_TIME_LIMIT = """ulimit -r 1; echo 100000 > /proc/sys/kernel/sched_rt_runtime_us
-    for file in /sys/kernel/debug/sched/fair_server/cpu0/runtime; do
-        [ ! -e $file ] || echo 850000000 > $file
-    done"""
+REAL_TIME_LIMIT = """ulimit -r 1; share=/sys/kernel/debug/sched/fair_server/cpu0/runtime
+    if [ -e $share ]; then echo 850000000 > $share
+    else echo 150000 > /proc/sys/kernel/sched_rt_runtime_us; fi"""
 THROTTLED = kind("throttled")
 IN_FUTEX = kind("blocked", syscall="futex|")
 IN_RECV = kind("blocked", syscall="recvfrom|")
@@ -134,8 +133,9 @@ PLANTS = {
     "reclaim": Plant(
         "Direct reclaim, at a cgroup's memory limit",
         kind("reclaim"),
-        kind("blocked", "running", syscall="write|"),
-        setup=cgroup("tight", "memory.max", "12M"),
+        either(kind("faults"), kind("blocked", syscall="")),
+        setup=cgroup("tight", "memory.max", "4M"),
+        guest_delay_ms=1000,
     ),
     "none": Plant("Nothing", never),
 }
