@@ -1,10 +1,13 @@
 """A machine whose every kernel event a test dictates."""
 
+import struct
+
 from dat_builder import UNAME, Dat, Format, Lost
 from kernel_formats import FIELDS, WAKE
 from timelines import thread, write_recording
 
 MS = 10**6
+WEFT_TASKS = 0x7701
 ASLEEP, ON_DISK, PREEMPTED, EXITED = 0x1, 0x2, 0x100, 0x20
 HARD_IRQ, SOFT_IRQ = 0x08, 0x10
 CALLS = {
@@ -22,15 +25,25 @@ EVENTS = FIELDS | {
     "kvm:kvm_entry": [("unsigned int vcpu_id", 4)],
     "kvm:kvm_exit": [("unsigned int vcpu_id", 4)],
     "block:block_rq_complete": [("dev_t dev", 4)],
-    "exceptions:page_fault_user": [],
+    "exceptions:page_fault_user": [("unsigned long address", 8)],
+    "weft:throttle_cfs_rq": [("u64 cfs_rq", 8)],
+    "weft:unthrottle_cfs_rq": [("u64 cfs_rq", 8)],
+    "vmscan:mm_vmscan_direct_reclaim_begin": [],
+    "vmscan:mm_vmscan_direct_reclaim_end": [],
+    "compaction:mm_compaction_begin": [],
+    "compaction:mm_compaction_end": [],
 }
 
 
 class Kernel(Dat):
     """Times are in milliseconds. Each CPU is idle from 0, and knows who runs on it."""
 
-    def __init__(self, names, cpus=2):
-        formats = [Format(name, id, EVENTS[name], '""') for id, name in enumerate(EVENTS, 10)]
+    def __init__(self, names, cpus=2, priorities=None):
+        events, self.priorities = dict(EVENTS), priorities
+        if priorities:
+            switch = "sched:sched_switch"
+            events[switch] = events[switch] + [("int prev_prio", 4), ("int next_prio", 4)]
+        formats = [Format(name, id, events[name], '""') for id, name in enumerate(events, 10)]
         super().__init__(formats, cmdlines="", clock="mono", cpu_count=cpus)
         self.option(UNAME, "Linux db1 6.12.0 x86_64")
         self.names = {0: "swapper"} | names
@@ -47,9 +60,10 @@ class Kernel(Dat):
 
     def run(self, ms, cpu, tid, leaving=PREEMPTED):
         previous = self.current[cpu]
-        self.at(
-            ms, cpu, "sched_switch", self.comm(previous), previous, leaving, self.comm(tid), tid
-        )
+        values = [self.comm(previous), previous, leaving, self.comm(tid), tid]
+        if self.priorities:
+            values += [self.priorities.get(each, 120) for each in (previous, tid)]
+        self.at(ms, cpu, "sched_switch", *values)
         self.current[cpu] = tid
 
     def enter(self, ms, cpu, call):
@@ -75,6 +89,11 @@ class Kernel(Dat):
         if wakes:
             self.wake(ms, cpu, wakes, cpu, HARD_IRQ)
         self.at(until, cpu, "local_timer_exit", flags=HARD_IRQ)
+
+    def list_processes(self, pids):
+        """By thread."""
+        rows = (struct.pack("<Qii", 0, *ids) + self.comm(ids[0]) + b"\0" for ids in pids.items())
+        self.option(WEFT_TASKS, b"".join(rows))
 
     def lose(self, cpu):
         self.put(Lost(5), cpu)

@@ -1,7 +1,5 @@
 """Spans that never end, in `stats` and `why`."""
 
-import struct
-
 import pytest
 from recordings import STATIC, compile_program, record
 from scripted_kernel import ASLEEP, EXITED, MS
@@ -10,7 +8,6 @@ from timelines import Loss, begin, end, event, thread, write_recording
 from viewing import viewing
 from why_support import causes, kernel_fixture, said, shares, why  # noqa: F401
 
-WEFT_TASKS = 0x7701
 THREADS = [thread(7, "worker"), thread(8, "compactor"), thread(9, "other")]
 HUNG = [begin(0, "a:req", n=0), end(10, "a:req"), begin(20, "a:req", n=1), begin(25, "a:lock")]
 
@@ -84,9 +81,7 @@ def test_a_process_that_exits_is_a_cause_only_for_other_processes(kernel, pid, f
     kernel.enter(499, 1, "exit_group")
     kernel.wake(500, 1, 7, on=0)
     kernel.resume(500.5, 0, 7)
-    tasks = [(7, 7, b"worker"), (8, pid, b"compactor")]
-    table = b"".join(struct.pack("<Qii", 0, *ids) + comm + b"\0" for *ids, comm in tasks)
-    kernel.option(WEFT_TASKS, table)
+    kernel.list_processes({7: 7, 8: pid})
     kernel.finish()
     assert causes(why("--tid", 7)[0], MS) == found
 

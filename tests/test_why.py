@@ -128,7 +128,7 @@ def test_a_waker_that_comes_before_the_sleep_is_remembered(kernel):
     kernel.block(13, 0, "futex")
     kernel.at(20, 0, "sched_wakeup", b"worker", 7, 0, flags=HARD_IRQ)
     kernel.resume(20, 0, 7)
-    assert causes(request(kernel), MS) == [("woken", "compactor", 7)]
+    assert causes(request(kernel), MS) == [("running", "worker", 33), ("woken", "compactor", 7)]
 
 
 def test_a_span_that_changes_threads_is_its_enders_time(kernel):

@@ -129,19 +129,20 @@ def test_a_sleep_that_ends_along_with_a_request_is_not_the_disks(kernel):
     assert wait_for_disk(kernel, ASLEEP)["comm"] == "local_timer"
 
 
-@pytest.mark.parametrize("evidence", ["traced", "inferred"])
-def test_a_wait_for_the_disk_in_no_system_call_is_a_major_fault(kernel, evidence):
+@pytest.mark.parametrize("proof", ["fault", "disk", None])
+def test_a_wait_for_the_disk_in_no_system_call_is_a_major_fault(kernel, proof):
     kernel.enter(5, 0, "read")
     kernel.leave(5, 0)
-    if evidence == "traced":
-        kernel.at(11, 0, "page_fault_user")
-    fault = {"kind": "faults", "major": True, "device": "254,16", "evidence": evidence}
-    assert wait_for_disk(kernel) == WORKER | fault
-    assert "in major page faults" in said() and ("probably" in said()) == (evidence == "inferred")
+    if proof == "fault":
+        kernel.at(11, 0, "page_fault_user", 0)
+    fault = {"kind": "faults", "major": True, "evidence": "traced" if proof else "inferred"}
+    device = {"device": "254,16"} if proof == "disk" else {}
+    assert wait_for_disk(kernel, is_traced=proof == "disk") == WORKER | fault | device
+    assert "in major page faults" in said() and ("probably" in said()) == (proof is None)
 
 
 def test_without_system_calls_an_earlier_fault_proves_nothing(kernel):
-    kernel.at(11, 0, "page_fault_user")
+    kernel.at(11, 0, "page_fault_user", 0)
     assert wait_for_disk(kernel)["kind"] == "blocked"
 
 

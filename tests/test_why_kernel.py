@@ -62,6 +62,29 @@ def test_the_first_cause_is_the_planted_one(vm, case, share, expected):
     assert [link["comm"] for link in cause.get("through", [])] == ["middle"] * (case == "chain")
 
 
+@every_kernel
+def test_a_quota_compaction_and_a_sample_of_the_faults_are_recorded(vm):
+    vm.sh(
+        """mkdir cgroups; mount -t cgroup2 none cgroups; trap 'umount cgroups' EXIT
+        echo +cpu > cgroups/cgroup.subtree_control; mkdir cgroups/small
+        echo 5000 100000 > cgroups/small/cpu.max
+        weft record --strict --kernel -- sh -c 'echo 1 > /proc/sys/vm/compact_memory
+            echo 0 > cgroups/small/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=8M count=1'
+        rmdir cgroups/small
+        weft record -o all.weft -e page_fault_user --kernel -- ls"""
+    )
+    lines = vm.read()
+    (tid,) = {line["tid"] for line in lines if line["comm"] == "dd"}
+    found = {(c["kind"], c.get("limit"), c["evidence"]) for c in why("--tid", tid)[0]["causes"]}
+    assert {("throttled", "quota", "traced"), ("compaction", None, "traced")} <= found
+
+    def pages(lines):
+        faults = (line for line in lines if line["name"] == "exceptions:page_fault_user")
+        return {fault["fields"]["address"] >> 12 & 15 for fault in faults}
+
+    assert pages(lines) == {15} and len(pages(vm.read("all.weft"))) > 1
+
+
 def test_the_recorder_hides_its_system_calls_and_not_its_scheduling(vm):
     vm.sh("weft record -b 8192 --kernel -- sleep 0.3")
     lines = list(events(vm.guest.fetch("trace.weft", Path.cwd())))

@@ -26,8 +26,9 @@ enum class PairKind : std::uint8_t {
   irq,
   softirq,
   softirq_wait,
+  stall,
 };
-inline constexpr std::size_t kPairKinds = 10;
+inline constexpr std::size_t kPairKinds = 11;
 
 // The durations between starts and their ends, by task. No text in it is escaped.
 struct Profile {

@@ -95,6 +95,12 @@ inline void KernelPairer::exit_syscall(const Event& event, const KernelAction& a
   }
 }
 
+[[gnu::noinline]] void KernelPairer::charge(const Stall& stall, std::int64_t end, bool wanted) {
+  const std::uint32_t text = name(PairKind::stall, static_cast<std::uint32_t>(stall.kind),
+                                  [kind = stall.kind] { return name_of(kind); });
+  ledger_.charge({.ts = stall.begin, .task = stall.thread, .name = text, .wanted = wanted}, end);
+}
+
 [[gnu::noinline]] void KernelPairer::retire(ThreadId thread) {
   Pairs& pairs = pairs_of(thread);
   for (Start* start : {&pairs.syscall, &pairs.off_cpu, &pairs.waking}) scope_.cancel(*start);
@@ -115,6 +121,7 @@ inline Start* KernelPairer::complete_wakeup(Pairs& pairs, Start start) {
 
 inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& action,
                                       const Stint& stint, bool wanted) {
+  if (stint.goes_on()) return nullptr;
   Pairs& pairs = pairs_of(stint.thread);
   if (stint.state != stint.believed) [[unlikely]] {
     scope_.cancel(pairs.waking);
@@ -228,6 +235,7 @@ inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& ac
 [[gnu::flatten]] Start* KernelPairer::add(const Event& event, const Scheduler::Rule& rule,
                                           bool wanted, std::uint32_t stack) {
   const KernelAction& action = scheduler_.add(event, rule);
+  for (const Stall& stall : scheduler_.stalls()) charge(stall, event.ts, wanted);
   Start* opened = nullptr;
   for (const Stint& stint : scheduler_.stints()) {
     if (Start* start = end_stint(event, action, stint, wanted)) opened = start;
@@ -241,7 +249,7 @@ inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& ac
       exit_syscall(event, action);
       return nullptr;
     case Meaning::wakeup: {
-      if (!scheduler_.stints().empty()) return opened;
+      if (!scheduler_.stints().empty() && !scheduler_.stints()[0].goes_on()) return opened;
       const ThreadId woken = scheduler_.holder_of(action.target);
       Pairs& pairs = pairs_of(woken);
       if (!scope_.is_open(pairs.waking)) return nullptr;

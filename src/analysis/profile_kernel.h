@@ -60,6 +60,7 @@ class KernelPairer {
 
   Start* end_stint(const Event& event, const KernelAction& action, const Stint& stint, bool wanted);
   Start* complete_wakeup(Pairs& pairs, Start start);
+  void charge(const Stall& stall, std::int64_t end, bool wanted);
   void retire(ThreadId thread);
   Start* enter_syscall(const Event& event, const KernelAction& action, bool wanted);
   void exit_syscall(const Event& event, const KernelAction& action);

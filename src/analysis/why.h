@@ -9,6 +9,7 @@
 
 #include "model/evidence.h"
 #include "model/span_events.h"
+#include "model/stall.h"
 
 // Where the time of one span, or of one thread in a range, went. Text from a trace is not escaped.
 namespace weft {
@@ -30,6 +31,7 @@ enum class Agent : std::uint8_t {
   softirq,
   disk,        // an interrupt told that it had completed a request
   throttle,    // a CPU quota or the real-time limit kept the thread off the run queue
+  queue,       // the span waited while the thread that would serve it served others
   idle,        // its CPU had nothing else to do, and was slow to wake
   hypervisor,  // its vCPU had the host's core, but had left the guest
   host_wait,   // its vCPU's thread was blocked
@@ -75,6 +77,8 @@ struct Item {
   bool is_uninterruptible = false;
   bool is_in_fault = false;
   Evidence evidence = Evidence::traced;
+  Throttle throttle = Throttle::none;
+  Stall::Kind stall = Stall::Kind::none;  // minor faults, reclaim or compaction
   std::int64_t ns = 0;
   std::uint64_t count = 0;
   // What the agent did in this time. Small items are not followed.
@@ -97,7 +101,19 @@ struct Breakdown {
 
 // The far end of a chain of items.
 struct Cause {
-  enum class Kind : std::uint8_t { preempted, woken, irq, stolen, throttled, faults, blocked };
+  enum class Kind : std::uint8_t {
+    preempted,
+    woken,
+    irq,
+    stolen,
+    throttled,
+    faults,
+    blocked,
+    running,
+    queued,
+    reclaim,
+    compaction
+  };
 
   Kind kind = Kind::woken;
   Who who;
@@ -107,6 +123,8 @@ struct Cause {
   std::vector<Who> through;  // the wakers in between, from the subject on
   std::string device;        // that `who` waited for
   Evidence evidence = Evidence::traced;
+  bool is_major = false;  // of faults
+  Throttle throttle = Throttle::none;
 };
 
 // The largest first.

@@ -49,6 +49,9 @@ EventMeaning scheduler_meaning(const EventType& type, std::string_view name) {
     found.state = type.find_field("prev_state");
     found.next = find_either(type, "next_pid", "next_tid");
     found.next_comm = type.find_field("next_comm");
+    found.priority = type.find_field("prev_prio");
+    found.next_priority = type.find_field("next_prio");
+    found.priority_offset = priority_offset(type);
     return found.state != nullptr && found.next != nullptr ? found : EventMeaning{};
   }
   const Meaning meaning = name == "sched_waking"         ? Meaning::waking
@@ -102,6 +105,20 @@ EventMeaning interrupt_meaning(const EventType& type, std::string_view system,
   return {};
 }
 
+EventMeaning memory_meaning(const EventType& type, std::string_view name) {
+  if (name.ends_with("page_fault_user")) {
+    return {.meaning = Meaning::page_fault, .key = type.find_field("address")};
+  }
+  const bool is_entry = take_suffix(name, "_begin");
+  if (!is_entry && !take_suffix(name, "_end")) return {};
+  if (name == "mm_compaction") return {is_entry ? Meaning::compaction_entry : Meaning::memory_exit};
+  if (name != "mm_vmscan_direct_reclaim" && name != "mm_vmscan_memcg_reclaim" &&
+      name != "mm_vmscan_node_reclaim") {
+    return {};
+  }
+  return {is_entry ? Meaning::reclaim_entry : Meaning::memory_exit};
+}
+
 std::uint32_t seccomp_architecture(const std::string& machine) {
   if (machine.empty()) return 0;
   if (machine.size() == 4 && machine.ends_with("86")) return SCMP_ARCH_X86;
@@ -135,10 +152,21 @@ EventMeaning meaning_of(const EventType& type) {
   if (name == "kvm_entry" || name == "kvm_x86_entry") return {Meaning::guest_entry};
   if (name == "kvm_exit" || name == "kvm_x86_exit") return {Meaning::guest_exit};
   if (name == "block_rq_complete") return keyed(Meaning::io_done, type.find_field("dev"));
-  if (name.ends_with("page_fault_user")) return {Meaning::page_fault};
+  if (name == "throttle_cfs_rq") return keyed(Meaning::throttle, type.find_field("cfs_rq"));
+  if (name == "unthrottle_cfs_rq") return keyed(Meaning::unthrottle, type.find_field("cfs_rq"));
+  if (EventMeaning memory = memory_meaning(type, name); memory.meaning != Meaning::none) {
+    return memory;
+  }
   EventMeaning call = syscall_meaning(type, system, name);
   call.result = type.find_field("ret");
   return call.meaning != Meaning::none ? call : interrupt_meaning(type, system, name);
+}
+
+int priority_offset(const EventType& type) {
+  const auto is_lttngs = [](const Field& field) {
+    return field.role == Field::Role::payload && (field.name == "tid" || field.name == "prev_tid");
+  };
+  return std::ranges::any_of(type.fields, is_lttngs) ? kNormalPriority : 0;
 }
 
 KernelFacts kernel_of(const Trace& trace, const KernelFacts& otherwise) {
@@ -181,6 +209,10 @@ CallHabits habits_of(std::string_view call) {
 
 bool is_tick(std::string_view irq) {
   return irq.ends_with("timer") || irq == "reschedule";
+}
+
+bool completes_io(std::string_view comm) {
+  return comm.starts_with("kworker/") || comm.starts_with("jbd2/");
 }
 
 std::string device_name(std::uint32_t device) {

@@ -31,6 +31,11 @@ enum class Meaning : std::uint8_t {
   timer_exit,
   io_done,     // a block device has completed a request
   page_fault,  // in user mode
+  throttle,    // a cgroup has used up its quota, and its run queue on one CPU is set aside
+  unthrottle,
+  reclaim_entry,  // a thread that needs memory must free some first
+  compaction_entry,
+  memory_exit,  // from either
   call_entry,
   call_exit,
   stack,
@@ -44,8 +49,8 @@ enum class Meaning : std::uint8_t {
 struct EventMeaning {
   Meaning meaning = Meaning::none;
   std::string name;  // of a system call or a vector
-  // The number of a call, an irq or a softirq; a function; a stack; a device; the task that wakes
-  // or leaves.
+  // The number of a call, an irq or a softirq; a function; a stack; a device; an address; a run
+  // queue; the task that wakes or leaves.
   const Field* key = nullptr;
   const Field* text = nullptr;   // that irq's or task's name
   const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
@@ -53,7 +58,15 @@ struct EventMeaning {
   const Field* next_comm = nullptr;
   const Field* target_cpu = nullptr;  // of a wake-up or a migration
   const Field* result = nullptr;      // of a system call, if its exit says
+  const Field* priority = nullptr;    // of the task that leaves, if a switch says
+  const Field* next_priority = nullptr;
+  int priority_offset = 0;
 };
+
+// Real-time threads have lower numbers.
+inline constexpr int kNormalPriority = 100;
+// What to add to an event's priorities to get the kernel's own. LTTng subtracts it.
+int priority_offset(const EventType& type);
 
 EventMeaning meaning_of(const EventType& type);
 
@@ -83,6 +96,9 @@ CallHabits habits_of(std::string_view call);
 
 // Whether a hard interrupt only keeps time or reschedules, and so brings no packet.
 bool is_tick(std::string_view irq);
+
+// Whether a thread of this name is the kernel's, and finishes what a disk has done for others.
+bool completes_io(std::string_view comm);
 
 std::string device_name(std::uint32_t device);  // "254,0", as the kernel's events print it
 

@@ -38,9 +38,7 @@ std::set<std::int32_t> cpus_with_events(const Part& part) {
   return cpus;
 }
 
-// Until a thread has written a program event, only its trace's lists know its process.
-std::int32_t process_of(const ThreadInfo& thread, const Part& part) {
-  if (thread.pid != kNoThread) return thread.pid;
+std::int32_t listed_process_of(const ThreadInfo& thread, const Part& part) {
   for (auto record = part.threads.rbegin(); record != part.threads.rend(); ++record) {
     if (record->tid == thread.tid && record->pid != 0) return record->pid;
   }
@@ -48,13 +46,20 @@ std::int32_t process_of(const ThreadInfo& thread, const Part& part) {
   return listed != part.trace->groups.end() ? listed->second : kNoThread;
 }
 
+bool describes(const Part& part, std::string_view name, Meaning meaning) {
+  return std::ranges::any_of(part.trace->types(), [&](const EventType* type) {
+    return type->name.ends_with(name) && meaning_of(*type).meaning == meaning;
+  });
+}
+
 }  // namespace
 
 bool has_switches(const Part& part) {
-  return std::ranges::any_of(part.trace->types(), [](const EventType* type) {
-    return type->name.ends_with("sched_switch") &&
-           meaning_of(*type).meaning == Meaning::task_switch;
-  });
+  return describes(part, "sched_switch", Meaning::task_switch);
+}
+
+bool has_throttles(const Part& part) {
+  return describes(part, "throttle_cfs_rq", Meaning::throttle);
 }
 
 Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads,
@@ -119,11 +124,12 @@ inline ThreadId Scheduler::living_holder_of(std::int32_t tid) {
   return threads_[holder].has_ended ? threads_.renew(holder) : holder;
 }
 
-bool Scheduler::is_throttled(const Status& status) const {
-  if (!has_waited_long(status)) return false;
-  // Where migrations are not recorded, the thread may have gone on to wait elsewhere.
-  return status.was_passed_over || (seen_.migrations && status.cpu != kNoCpuId &&
-                                    cpus_[status.cpu].last_idled >= status.queued_at);
+// Until a thread has written a program event, only its trace's lists know its process.
+std::int32_t Scheduler::process_of(ThreadId thread) {
+  if (threads_[thread].pid != kNoThread) return threads_[thread].pid;
+  Status& own = status(thread);
+  if (own.pid == 0) own.pid = listed_process_of(threads_[thread], part_);
+  return own.pid;
 }
 
 bool Scheduler::awaits_absent_cpu(const Status& status) {
@@ -138,7 +144,14 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
 
 [[gnu::noinline]] void Scheduler::judge_wait(const Status& status, Stint& stint) {
   if (awaits_absent_cpu(status)) stint.state = missing;
-  stint.is_throttled = stint.state == runnable && is_throttled(status);
+  // After a migration that was not recorded, the first CPU's idling shows nothing.
+  const bool has_strayed = stint.next == running && status.cpu != cpu_;
+  if (stint.state != runnable || (has_strayed && status.throttle == Throttle::none)) return;
+  stint.throttle = judge_throttle(status);
+  if (stint.throttle == Throttle::none) return;
+  const bool is_inferred = stint.throttle == Throttle::some_limit;
+  stalls_.push_back({stint.begin, stint.thread,
+                     is_inferred ? Stall::Kind::probably_throttled : Stall::Kind::throttled});
 }
 
 [[gnu::always_inline]] inline Scheduler::Status& Scheduler::change(ThreadId thread,
@@ -165,6 +178,9 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   if (own.state == lost) [[unlikely]] {
     own.syscall = kNoNumber;
     own.mode = Mode::unknown;
+    own.stall = Stall::Kind::none;
+    own.throttle = Throttle::none;
+    own.woken_by_disk.reset();
   }
   own.since = now_;
   own.state = next;
@@ -174,6 +190,10 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
     placed_.push_back(thread);
   }
   return own;
+}
+
+[[gnu::noinline]] void Scheduler::split_wait(ThreadId thread) {
+  change(thread, runnable, runnable);
 }
 
 [[gnu::noinline]] void Scheduler::lose(const Event& event) {
@@ -188,6 +208,8 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
            .gap_until = std::max(cpu.gap_until, until),
            .last_idled = cpu.last_idled};
   }
+  // Any CPU may end the throttling of another's queue.
+  for (Cpu& cpu : cpus_) cpu.throttled.clear();
   if (!std::exchange(seen_.losses, true)) {
     for (ThreadId id = 0; id < statuses_.size(); ++id) {
       if (!std::exchange(statuses_[id].is_listed, true)) placed_.push_back(id);
@@ -239,7 +261,10 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   own.cpu = cpu_;
   own.letter = leaving.letter;
   own.queued_at = now_;
-  own.was_passed_over = false;
+  own.throttle = Throttle::none;
+  if (cpu.marks.throttled_queue != 0) [[unlikely]] {
+    throttle_group(thread, cpu_);
+  }
   if (next == ended) threads_.end(thread);
 }
 
@@ -250,6 +275,9 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
     own.cpu = cpu_;
     own.early_waker = {};
     own.is_new = false;
+    if (!cpu.throttled.empty()) [[unlikely]] {
+      acquit_groups(cpu, thread);
+    }
   }
   cpu.current = now_ >= cpu.gap_until ? thread : kNoThreadId;
   cpu.tid = tid;
@@ -267,10 +295,8 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   if (cpu.tid == action_.target && cpu.previous == action_.tid && cpu.switched_in != stream) return;
   seen_.switches = true;
   leave(cpu, action_.tid, action_.leaving, action_.comm);
-  if (action_.target == 0 && action_.tid > 0 && action_.leaving.state == TaskState::runnable)
-      [[unlikely]] {
-    status(holder_of(action_.tid)).was_passed_over = true;
-  }
+  if (action_.tid > 0 && action_.leaving.state == TaskState::runnable)
+    judge_preemption(event, rule);
   const ThreadId next = enter(cpu, action_.target);
   if (!threads_[next].is_scheduled && action_.target > 0) [[unlikely]] {
     threads_.name(next, decoder_.target_comm(event, rule));
@@ -381,23 +407,26 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
     // A process that exits wakes its other threads only so that they can die.
     if (waker.kind == Actor::Kind::thread &&
         decoder_.habits_of(status(waker.id).syscall).ends_process) {
-      const std::int32_t pid = process_of(threads_[thread], part_);
-      if (pid != kNoThread && pid == process_of(threads_[waker.id], part_)) waker = {};
+      const std::int32_t pid = process_of(thread);
+      if (pid != kNoThread && pid == process_of(waker.id)) waker = {};
     }
     Status& own = change(thread, is_birth ? unseen : blocked, runnable, Stint::End::wakeup);
-    const bool is_threads = waker.kind == Actor::Kind::thread;
-    // The interrupt that completes a request may wake others too, but not from a deep sleep.
-    if (const Cpu& cpu = cpus_[cpu_]; cpu.marks.has_ended_io && own.letter == 'D' && !is_threads) {
-      waker = {Actor::Kind::disk, cpu.disk};
+    Stint& sleep = stints_.back();
+    sleep.waker = disk_behind(waker, own);
+    const Actor::Kind ender = sleep.waker.kind;
+    if (sleep.believed == blocked && sleeps_in_fault(own) && ender != Actor::Kind::thread &&
+        ender != Actor::Kind::none && !is_timeout(sleep.waker)) {
+      stalls_.push_back({sleep.begin, thread, Stall::Kind::major_fault});
     }
-    stints_.back().waker = waker;
-    own.doubt = is_threads && rule.flags == nullptr && hides_interrupts_ ? Doubt::awaits_result
-                                                                         : Doubt::none;
+    own.doubt = ender == Actor::Kind::thread && rule.flags == nullptr && hides_interrupts_
+                    ? Doubt::awaits_result
+                    : Doubt::none;
   }
   Status& own = statuses_[thread];
-  own.was_passed_over = false;
+  own.throttle = Throttle::none;
   own.queued_at = is_waking ? INT64_MAX : now_;
   if (action_.target_cpu >= 0) own.cpu = cpu_for(action_.target_cpu, nullptr);
+  if (cpus_[cpu_].marks.throttled_queue != 0 && !is_waking) throttle_group(thread, own.cpu);
 }
 
 [[gnu::noinline]] void Scheduler::settle_doubt(const Event& event, const Rule& rule,
@@ -417,7 +446,7 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
   Status& moved = status(thread);
   if (moved.state == running) return;
   if (awaits_absent_cpu(moved)) change(thread, missing, runnable);
-  moved.was_passed_over = is_throttled(moved);
+  moved.throttle = judge_throttle(moved);
   moved.queued_at = std::max(moved.queued_at, now_);
   moved.cpu = cpu_for(action_.target_cpu, nullptr);
 }
@@ -425,6 +454,10 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
 void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
   // Inside its own gap a CPU's interrupts are not followed, since any exit may be lost.
   const auto is_followed = [&] { return now_ >= cpu.gap_until; };
+  const auto pass_interrupt_boundary = [&] {
+    cpu.marks.throttled_queue = 0;
+    if (cpu.marks.faults.stage != Cpu::Faults::Stage::none) interrupt_faults(cpu);
+  };
   switch (rule.meaning) {
     case Meaning::waking:
     case Meaning::wakeup:
@@ -440,17 +473,30 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
     case Meaning::raw_syscall_entry:
       decoder_.decode_raw_syscall(event, rule, action_);
       seen_.raw_syscalls = true;
+      cpu.called_at = now_;
       return enter_syscall(cpu);
     case Meaning::raw_syscall_exit:
       decoder_.decode_raw_syscall(event, rule, action_);
       if (Status* own = exit_syscall(event, rule, cpu); own != nullptr && seen_.raw_syscalls) {
         own->mode = Mode::user;
+        if (own->since <= cpu.called_at) seen_.faults.add_call(time_since(cpu.called_at));
       }
       return;
     case Meaning::page_fault:
-      if (cpu.current != kNoThreadId && seen_.raw_syscalls)
-        status(cpu.current).mode = Mode::has_faulted;
+      return add_fault(event, rule, cpu);
+    case Meaning::throttle:
+      // Work that the CPU then pulls from others may be throttled too, before the switch.
+      if (cpu.marks.throttled_queue == 0)
+        cpu.marks.throttled_queue = decoder_.number(event, *rule.key);
       return;
+    case Meaning::unthrottle:
+      return unthrottle_group(decoder_.number(event, *rule.key));
+    case Meaning::reclaim_entry:
+      return pass_stall(Stall::Kind::reclaim, cpu);
+    case Meaning::compaction_entry:
+      return pass_stall(Stall::Kind::compaction, cpu);
+    case Meaning::memory_exit:
+      return pass_stall(Stall::Kind::none, cpu);
     case Meaning::io_done:
       cpu.marks.has_ended_io = is_followed();
       cpu.disk = decoder_.id(event, *rule.key);
@@ -469,6 +515,7 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
       return;
     case Meaning::irq_entry:
     case Meaning::vector_entry:
+      pass_interrupt_boundary();
       action_.key = rule.number;
       if (rule.key != nullptr) decoder_.decode_irq_entry(event, rule, action_);
       // On arm64, an IPI comes inside a handler's events.
@@ -478,6 +525,7 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
       return;
     case Meaning::irq_exit:
     case Meaning::vector_exit:
+      pass_interrupt_boundary();
       action_.key = rule.key != nullptr ? static_cast<std::uint32_t>(decoder_.id(event, *rule.key))
                                         : rule.number;
       cpu.irq_depth -= cpu.irq_depth != 0;
@@ -493,6 +541,7 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
     case Meaning::softirq_exit:
       action_.key = action_.number = decoder_.id(event, *rule.key);
       if (rule.meaning == Meaning::softirq_raise) return;
+      pass_interrupt_boundary();
       cpu.marks.timers = 0;
       cpu.marks.has_ended_io = false;
       cpu.irq_depth = 0;

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "model/evidence.h"
+#include "model/fault_gauge.h"
 #include "model/kernel_decoder.h"
+#include "model/stall.h"
 #include "model/thread_table.h"
 
 namespace weft {
@@ -58,7 +60,12 @@ struct Stint {
   ThreadState next;
   End end;
   Evidence evidence;
-  bool is_throttled = false;  // see Scheduler::is_throttled()
+  Throttle throttle = Throttle::none;
+
+  // Only the reason why the thread waits for a CPU may have changed.
+  bool goes_on() const {
+    return state == ThreadState::runnable && believed == state && next == state;
+  }
 };
 
 // The state of one kernel's CPUs and threads, as far as its events prove it.
@@ -69,7 +76,28 @@ class Scheduler {
  public:
   using Rule = KernelDecoder::Rule;
 
+  // A cgroup whose quota is used up. No event lists its threads, so they are taken to be those of
+  // the process of one that is known.
+  struct Group {
+    std::uint64_t queue;  // its run queue on one CPU
+    ThreadId thread;
+    std::int32_t pid;
+
+    bool operator==(const Group&) const = default;
+  };
+
   struct Cpu {
+    // The page faults of its thread since that was last seen to do anything else.
+    struct Faults {
+      enum class Stage : std::uint8_t { none, first, burst };
+
+      std::int64_t last = 0;
+      std::int64_t resumed_at = 0;  // after that, or after a later interrupt
+      Stage stage = Stage::none;
+
+      bool operator==(const Faults&) const = default;
+    };
+
     std::int32_t number = kNoCpu;
     const Stream* stream = nullptr;  // only where there is no number
     ThreadId current = kNoThreadId;  // if it is known
@@ -83,15 +111,19 @@ class Scheduler {
     std::uint32_t softirq = kNoNumber;
     // All ends when a thread is seen to run.
     struct Marks {
-      std::uint8_t timers = 0;      // whose functions are running
-      bool follows_device = false;  // since its hard interrupt, only soft ones have run
-      bool follows_tick = false;    // likewise
-      bool has_ended_io = false;    // of `disk`, in this interrupt
+      std::uint8_t timers = 0;            // whose functions are running
+      bool follows_device = false;        // since its hard interrupt, only soft ones have run
+      bool follows_tick = false;          // likewise
+      bool has_ended_io = false;          // of `disk`, in this interrupt
+      std::uint64_t throttled_queue = 0;  // until its threads are known
+      Faults faults;
 
       bool operator==(const Marks&) const = default;
     } marks;
     std::uint32_t disk = 0;
     std::int64_t last_idled = INT64_MIN;  // when it last switched to the idle task
+    std::int64_t called_at = INT64_MIN;   // of its last raw system call
+    std::vector<Group> throttled;
 
     Actor interrupt() const {
       if (irq_depth != 0) return {Actor::Kind::irq, irq};
@@ -110,7 +142,10 @@ class Scheduler {
   struct Status {
     std::int64_t since = INT64_MIN;
     std::int64_t queued_at =
-        INT64_MAX;         // since when it is known to belong on the run queue of `cpu`
+        INT64_MAX;  // since when it is known to belong on the run queue of `cpu`
+    std::int64_t stalled_at = 0;
+    std::optional<std::uint32_t> woken_by_disk;  // the last time
+    std::int32_t pid = 0;  // what the trace's lists say, once that is looked up
     CpuId cpu = kNoCpuId;  // that it runs on or waits for
     std::uint32_t syscall = kNoNumber;
     Actor early_waker;  // who began to wake it while it was on its way to sleep
@@ -119,9 +154,10 @@ class Scheduler {
     char letter = 0;      // that it last left a CPU with, as in ps
     bool is_new = false;  // it has not run yet
     bool has_left_guest = false;
-    bool is_listed = false;        // in `placed_`
-    bool was_passed_over = false;  // in this wait for a CPU, the idle task was preferred
-    Doubt doubt = Doubt::none;     // about its last waker
+    bool is_listed = false;                 // in `placed_`
+    Throttle throttle = Throttle::none;     // as far as this wait for a CPU has shown it
+    Stall::Kind stall = Stall::Kind::none;  // reclaim or compaction
+    Doubt doubt = Doubt::none;              // about its last waker
     Mode mode = Mode::unknown;
 
     bool operator==(const Status&) const = default;
@@ -136,7 +172,9 @@ class Scheduler {
     bool migrations = false;
     bool irq_exits = false;
     bool softirq_exits = false;
+    bool stall_ends = false;
     bool losses = false;
+    FaultGauge faults;
     std::uint64_t missing_switches = 0;    // contradictions that no loss explains
     std::int64_t gap_until = INT64_MIN;    // on any CPU
     std::int64_t blind_until = INT64_MIN;  // on every CPU
@@ -169,6 +207,8 @@ class Scheduler {
 
   // Those that the last of the calls above has ended.
   std::span<const Stint> stints() const { return stints_; }
+  std::span<const Stall> stalls() const { return stalls_; }
+  Meaning meaning() const { return action_.meaning; }  // of the last event
   // Where the last event happened, and in which thread.
   CpuId cpu() const { return cpu_; }
   ThreadId thread() {
@@ -179,9 +219,11 @@ class Scheduler {
   // Who is behind the last event, which must be a wake-up.
   Actor waker_of(const Event& event, const Rule& rule);
 
-  // Whether a runnable thread has been kept off the run queue, by a CPU quota or the real-time
-  // limit. No event says so, but only then does a CPU turn idle while a thread waits for it.
-  bool is_throttled(const Status& status) const;
+  // Of a wait for a CPU that has not ended.
+  Throttle throttle_of(ThreadId thread);
+  // Of a blocked thread. It is a major fault, unless a thread or a timeout ends the sleep.
+  static bool sleeps_in_fault(const Status& status);
+  static bool is_timeout(Actor waker) { return waker == Actor{Actor::Kind::softirq, 1}; }  // TIMER
   // Whether it seems to wait for a CPU of which the trace has nothing, and where it may be running.
   bool awaits_absent_cpu(const Status& status);
 
@@ -197,9 +239,11 @@ class Scheduler {
   // A wake-up that races with a switch is over sooner.
   static constexpr std::uint64_t kLongestRace = 1'000'000;
 
+  std::uint64_t time_since(std::int64_t ts) const {
+    return static_cast<std::uint64_t>(now_) - static_cast<std::uint64_t>(ts);
+  }
   bool has_waited_long(const Status& status) const {
-    const auto waited = static_cast<std::uint64_t>(now_) - static_cast<std::uint64_t>(status.since);
-    return status.state == ThreadState::runnable && waited >= kLongestRace;
+    return status.state == ThreadState::runnable && time_since(status.since) >= kLongestRace;
   }
 
   Status& status(ThreadId thread) {
@@ -223,6 +267,7 @@ class Scheduler {
     now_ = ts;
     cpu_ = cpu;
     stints_.clear();
+    stalls_.clear();
   }
 
   Status& change(ThreadId thread, ThreadState implied, ThreadState next,
@@ -242,6 +287,22 @@ class Scheduler {
   Status* exit_syscall(const Event& event, const Rule& rule, Cpu& cpu);
   void settle_doubt(const Event& event, const Rule& rule, Status& status);
   void migrate(const Event& event, const Rule& rule);
+  std::int32_t process_of(ThreadId thread);
+  void split_wait(ThreadId thread);
+
+  // In scheduler_stalls.cpp.
+  Throttle judge_throttle(const Status& status) const;
+  void judge_preemption(const Event& event, const Rule& rule);
+  bool is_member(ThreadId thread, const Group& group);
+  void split_waits(const Group& group, CpuId cpu, Throttle so_far);
+  void throttle_group(ThreadId thread, CpuId cpu);
+  void unthrottle_group(std::uint64_t queue);
+  void acquit_groups(Cpu& cpu, ThreadId thread);
+  Actor disk_behind(Actor waker, Status& sleeper);
+  bool fill_time(const Cpu::Faults& faults) const;
+  void add_fault(const Event& event, const Rule& rule, Cpu& cpu);
+  void interrupt_faults(Cpu& cpu);
+  void pass_stall(Stall::Kind next, Cpu& cpu);
 
   const Part& part_;
   ThreadTable& threads_;
@@ -262,6 +323,7 @@ class Scheduler {
   CpuId cpu_ = kNoCpuId;
   KernelAction action_;
   std::vector<Stint> stints_;
+  std::vector<Stall> stalls_;
 };
 
 // A thread enters or leaves the kernel or its guest, which it never does in an interrupt. Returns
@@ -326,5 +388,6 @@ inline const KernelAction& Scheduler::add(const Event& event, const Rule& rule) 
 
 // Whether the part describes events that a scheduler can follow. It may still have none.
 bool has_switches(const Part& part);
+bool has_throttles(const Part& part);
 
 }  // namespace weft

@@ -29,8 +29,8 @@ constexpr std::size_t kCells = kAxis.size() - 2;
 
 std::string_view name_of(PairKind kind) {
   constexpr std::array<std::string_view, kPairKinds> kNames = {
-      "span",      "hook",    "syscall", "function", "wakeup",
-      "preempted", "blocked", "irq",     "softirq",  "softirq_wait"};
+      "span",    "hook", "syscall", "function",     "wakeup", "preempted",
+      "blocked", "irq",  "softirq", "softirq_wait", "stall"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

@@ -30,7 +30,9 @@ void write_cause(JsonWriter& out, const Cause& cause) {
   out.open('{').member("kind", why::name_of(cause.kind));
   write_who(out, cause.who).member("ns", cause.ns);
   out.member("evidence", why::name_of(cause.evidence));
-  if (cause.kind == Cause::Kind::faults) out.member("major", true);
+  if (cause.kind == Cause::Kind::faults) out.member("major", cause.is_major);
+  if (cause.throttle == Throttle::quota) out.member("limit", "quota");
+  if (cause.throttle == Throttle::real_time) out.member("limit", "real-time");
   if (!cause.device.empty()) out.member("device", cause.device);
   if (!cause.syscall.empty()) out.member("syscall", cause.syscall);
   if (!cause.span.empty()) out.member("span", cause.span);

@@ -62,8 +62,8 @@ std::string gist(const Explanation& explanation) {
   const Share largest = *std::max_element(kShares.begin(), kShares.end(), [&](Share a, Share b) {
     return breakdown.total(a) < breakdown.total(b);
   });
-  if (largest != Share::running && largest != Share::unknown && !explanation.causes.empty() &&
-      explanation.causes[0].ns >= breakdown.ns / 4) {
+  if (largest != Share::unknown && !explanation.causes.empty() &&
+      explanation.causes[0].ns >= breakdown.ns / (largest == Share::running ? 2 : 4)) {
     return say.cause(explanation.causes[0]);
   }
   const SpanTime* span = main_span(breakdown.spans);

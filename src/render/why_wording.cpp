@@ -17,7 +17,22 @@ bool is_woken_by_thread(const Item& item) {
 }
 
 std::string_view state_of(const Item& item) {
+  if (item.agent == Agent::queue) return "queued";
   return item.share == Share::stolen ? "stalled" : name_of(item.share);
+}
+
+std::string throttled_by(Throttle throttle) {
+  return throttle == Throttle::quota ? "throttled by its cgroup's CPU quota"
+         : throttle == Throttle::real_time
+             ? "throttled by the limit on real-time threads"
+             : "throttled by a CPU quota or the real-time limit (inferred: its CPU went idle)";
+}
+
+std::string_view stalled_in(Stall::Kind stall) {
+  return stall == Stall::Kind::minor_faults ? ", probably in minor page faults"
+         : stall == Stall::Kind::reclaim    ? ", reclaiming memory"
+         : stall == Stall::Kind::compaction ? ", compacting memory"
+                                            : "";
 }
 
 std::string interrupt_name(bool is_soft, const std::string& name) {
@@ -42,8 +57,8 @@ std::string_view name_of(Share share) {
 }
 
 std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"preempted", "woken",  "irq",    "stolen",
-                                 "throttled", "faults", "blocked"};
+  constexpr std::array kNames = {"preempted", "woken",   "irq",    "stolen",  "throttled", "faults",
+                                 "blocked",   "running", "queued", "reclaim", "compaction"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -124,6 +139,10 @@ std::string Wording::agent(const Item& item) const {
 std::string Wording::manner(const Item& item, const std::string& by,
                             const std::string& through) const {
   std::string text = item.syscall.empty() ? "" : " in " + escaped(item.syscall);
+  text += stalled_in(item.stall);
+  if (item.agent == Agent::queue) {
+    return fmt::format(" behind {} (inferred) in {}", counted(item.count, "other"), name(item.who));
+  }
   switch (item.share) {
     case Share::unknown:
       return std::string(unknown_reason(item.agent));
@@ -136,9 +155,7 @@ std::string Wording::manner(const Item& item, const std::string& by,
     case Share::running:
       return item.agent == Agent::hypervisor ? " in the hypervisor" : text;
     case Share::runnable:
-      if (item.agent == Agent::throttle) {
-        return ", throttled by a CPU quota or the real-time limit (inferred: its CPU went idle)";
-      }
+      if (item.agent == Agent::throttle) return ", " + throttled_by(item.throttle);
       return item.agent == Agent::idle ? ", waiting for an idle CPU to wake"
              : by.empty()              ? ", waiting for a CPU"
                                        : ", preempted by " + by;
@@ -170,8 +187,18 @@ std::string Wording::activity(const Item& item) const {
 }
 
 std::string Wording::cause(const Cause& cause) const {
-  if (cause.kind == Cause::Kind::throttled) return "throttled (inferred)";
-  if (cause.kind == Cause::Kind::faults) return "major page faults";
+  if (cause.kind == Cause::Kind::throttled) {
+    return cause.throttle == Throttle::some_limit ? "throttled (inferred)"
+                                                  : throttled_by(cause.throttle);
+  }
+  if (cause.kind == Cause::Kind::faults)
+    return cause.is_major ? "major page faults" : "minor page faults";
+  if (cause.kind == Cause::Kind::reclaim) return "reclaiming memory";
+  if (cause.kind == Cause::Kind::compaction) return "compacting memory";
+  if (cause.kind == Cause::Kind::queued) return "queued (inferred)";
+  if (cause.kind == Cause::Kind::running) {
+    return cause.span.empty() ? "running" : "running in " + escaped(cause.span);
+  }
   if (cause.kind == Cause::Kind::blocked) {
     return "blocked" + (cause.syscall.empty() ? "" : " in " + escaped(cause.syscall)) +
            (cause.device.empty() ? "" : ", for disk " + cause.device);
@@ -212,7 +239,8 @@ std::string Wording::sequel(const Item& item) const {
   const Item& largest = breakdown->items[0];
   const std::int64_t running =
       breakdown->total(Share::running) + breakdown->total(Share::interrupted);
-  if (largest.share == Share::running && !largest.syscall.empty() &&
+  if (largest.share == Share::running &&
+      (!largest.syscall.empty() || largest.stall != Stall::Kind::none) &&
       largest.ns > breakdown->ns / 2) {
     return text + (text.empty() ? ", which was " : " and was ") + story(largest);
   }
@@ -220,6 +248,7 @@ std::string Wording::sequel(const Item& item) const {
     return text.empty() ? fmt::format(", which ran for {}", time(running)) : text;
   }
   if (largest.share == Share::unknown) {
+    if (item.agent == Agent::queue) return text;
     return text + fmt::format("; {} of that thread's time is unknown{}", time(largest.ns),
                               unknown_reason(largest.agent));
   }

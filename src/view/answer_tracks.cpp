@@ -173,8 +173,8 @@ class TrackList {
 }  // namespace
 
 std::string_view name_of(LaneKind kind) {
-  constexpr std::array<std::string_view, kLaneKinds> kNames = {"running", "irq",   "state", "spans",
-                                                               "counter", "marks", "losses"};
+  constexpr std::array<std::string_view, kLaneKinds> kNames = {
+      "running", "irq", "state", "stalls", "spans", "counter", "marks", "losses"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

@@ -183,7 +183,7 @@ inline void Arranger::draw_stints(TrackId cpu) {
     return number != kNoCpu ? cpu_track(number) : kNowhere;
   };
   for (const Stint& stint : scheduler.stints()) {
-    if (!is_known(stint.believed) && !is_known(stint.next)) continue;
+    if ((!is_known(stint.believed) && !is_known(stint.next)) || stint.goes_on()) continue;
     const TrackId thread = track_of(stint.thread);
     const auto close = [&](LaneId lane) {
       if (stint.state != stint.believed) lanes_.hide(lane);
@@ -212,6 +212,17 @@ inline void Arranger::draw_stints(TrackId cpu) {
   }
 }
 
+// A stall is known only once it is over. Each kind has its own row, since kinds may overlap.
+[[gnu::noinline]] void Arranger::draw_stall(const Stall& stall, std::int64_t end) {
+  const Time now = step_.open.begin;
+  Time length = 0;
+  if (step_.open.hidden || __builtin_sub_overflow(end, stall.begin, &length)) return;
+  const LaneId lane =
+      lane_for(track_of(stall.thread), LaneKind::stalls, static_cast<std::uint32_t>(stall.kind));
+  lanes_.open(lane, {now - std::clamp<Time>(length, 0, now), 0, name_for(name_of(stall.kind))});
+  lanes_.close(lane, now);
+}
+
 inline void Arranger::add_kernel_event(const Event& event) {
   Scheduler& scheduler = *step_.stream->scheduler;
   const KernelAction& action = scheduler.add(event, *step_.rule->meaning);
@@ -219,6 +230,7 @@ inline void Arranger::add_kernel_event(const Event& event) {
                           : action.tid > 0 ? scheduler.thread()
                                            : kNoThreadId;
   const TrackId cpu = cpu_track(action.cpu);
+  for (const Stall& stall : scheduler.stalls()) draw_stall(stall, event.ts);
   draw_stints(cpu);
   const Meaning meaning = action.meaning;
   const bool is_soft = meaning == Meaning::softirq_entry || meaning == Meaning::softirq_exit;

@@ -69,6 +69,7 @@ class Arranger final : SpanListener {
   TrackId shared_track(TrackKind kind);
   LaneId loss_lane(const Stream& stream);
   void mark(TrackId track);
+  void draw_stall(const Stall& stall, std::int64_t end);
   void end_blindness(StreamState& stream, Time end);
 
   void add_program_event(const Event& event);

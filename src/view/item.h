@@ -24,8 +24,8 @@ using NameId = std::uint32_t;
 inline constexpr std::uint32_t kNowhere = 0;
 
 // In the order in which a track shows them.
-enum class LaneKind : std::uint8_t { running, irq, state, spans, counter, marks, losses };
-inline constexpr std::size_t kLaneKinds = 7;
+enum class LaneKind : std::uint8_t { running, irq, state, stalls, spans, counter, marks, losses };
+inline constexpr std::size_t kLaneKinds = 8;
 
 // One thing on a lane, or `count` things that are too close to tell apart.
 struct Item {

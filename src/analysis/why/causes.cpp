@@ -16,6 +16,10 @@ constexpr std::int64_t kPartOfWait = 5;
 std::optional<Cause::Kind> kind_of(const Item& item) {
   if (item.share == Share::stolen) return Cause::Kind::stolen;
   if (item.agent == Agent::throttle) return Cause::Kind::throttled;
+  if (item.agent == Agent::queue) return Cause::Kind::queued;
+  if (item.stall == Stall::Kind::minor_faults) return Cause::Kind::faults;
+  if (item.stall == Stall::Kind::reclaim) return Cause::Kind::reclaim;
+  if (item.stall == Stall::Kind::compaction) return Cause::Kind::compaction;
   if (item.agent == Agent::irq || item.agent == Agent::softirq || item.agent == Agent::disk) {
     // The interrupt that ends such a wait only tells that a device is done.
     if (item.is_in_fault) return Cause::Kind::faults;
@@ -25,8 +29,29 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
   return item.share == Share::blocked ? Cause::Kind::woken : Cause::Kind::preempted;
 }
 
-bool is_passed_on(Cause::Kind kind) {
-  return kind != Cause::Kind::irq && kind != Cause::Kind::faults && kind != Cause::Kind::blocked;
+bool is_another_threads(Cause::Kind kind) {
+  return kind == Cause::Kind::woken || kind == Cause::Kind::preempted ||
+         kind == Cause::Kind::stolen;
+}
+
+// A queue that one long wait held up has that wait's cause. One that is simply long has none.
+bool is_passed_on(const Item& item, const Item& inner, Cause::Kind kind) {
+  if (!is_another_threads(kind) && kind != Cause::Kind::throttled) return false;
+  if (item.agent == Agent::queue) return inner.count == 1 && inner.ns > item.ns / 2;
+  return inner.ns >= item.ns / kPartOfWait;
+}
+
+// The subject's own code, if that took most of the time.
+std::optional<Cause> own_code(const Breakdown& breakdown) {
+  Cause own{Cause::Kind::running, breakdown.who};
+  for (const Item& item : breakdown.items) {
+    if (item.share != Share::running || kind_of(item)) continue;
+    if (item.ns > breakdown.ns / 2) own.syscall = item.syscall;
+    own.ns += item.ns;
+  }
+  const SpanTime* span = main_span(breakdown.spans);
+  if (span != nullptr && span->ns > breakdown.ns / 2) own.span = span->name;
+  return own.ns > breakdown.ns / 2 ? std::optional(own) : std::nullopt;
 }
 
 // `chain` has what lies between the subject and this item, and as `who` the thread whose item it
@@ -34,25 +59,24 @@ bool is_passed_on(Cause::Kind kind) {
 void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vector<Cause>& roots) {
   Cause own{kind, item.who, item.ns, chain.syscall, "", chain.through};
   own.evidence = std::max(chain.evidence, item.evidence);
-  if (kind == Cause::Kind::throttled || kind == Cause::Kind::faults ||
-      kind == Cause::Kind::blocked) {
-    own.who = chain.who;
-  }
+  own.is_major = item.is_in_fault;
+  own.throttle = item.throttle;
+  if (!is_another_threads(kind) && kind != Cause::Kind::irq) own.who = chain.who;
   if (item.agent == Agent::disk) own.device = item.who.comm;
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
   const Breakdown* breakdown = item.agents_breakdown.get();
-  if (breakdown != nullptr) {
+  if (breakdown != nullptr && is_another_threads(kind)) {
     const SpanTime* span = main_span(breakdown->spans);
     if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait) own.span = span->name;
   }
-  if (breakdown != nullptr && kind == Cause::Kind::woken) {
+  if (breakdown != nullptr && (kind == Cause::Kind::woken || kind == Cause::Kind::queued)) {
     Cause longer = chain;
     longer.who = item.who;
     longer.through.push_back(item.who);
     longer.evidence = own.evidence;
     for (const Item& inner : breakdown->items) {
       const std::optional<Cause::Kind> inner_kind = kind_of(inner);
-      if (!inner_kind || !is_passed_on(*inner_kind) || inner.ns < item.ns / kPartOfWait) continue;
+      if (!inner_kind || !is_passed_on(item, inner, *inner_kind)) continue;
       own.ns -= inner.ns;
       add_roots(inner, *inner_kind, longer, roots);
     }
@@ -86,10 +110,13 @@ const SpanTime* Explanation::longest_wait() const {
 std::vector<Cause> root_causes(const Breakdown& breakdown) {
   std::vector<Cause> roots;
   for (const Item& item : breakdown.items) {
+    // A queue is known without the scheduler's events, but must not pass for the larger cause.
+    if (item.agent == Agent::queue && item.ns < breakdown.total(Share::unknown)) continue;
     if (const auto kind = kind_of(item)) {
       add_roots(item, *kind, {.who = breakdown.who, .syscall = item.syscall}, roots);
     }
   }
+  if (const std::optional<Cause> own = own_code(breakdown)) roots.push_back(*own);
   const auto is_larger = [](const Cause& a, const Cause& b) { return a.ns > b.ns; };
   // The largest chain to a root stands for all. An interrupt that ends a sleep stays apart from one
   // that takes the CPU.
@@ -99,7 +126,8 @@ std::vector<Cause> root_causes(const Breakdown& breakdown) {
   for (Cause& root : roots) {
     const std::string detail = root.kind == Cause::Kind::irq || root.kind == Cause::Kind::blocked
                                    ? root.who.comm + '\0' + root.syscall
-                                   : "";
+                               : root.is_major && root.kind == Cause::Kind::faults ? "major"
+                                                                                   : "";
     const auto [place, is_new] =
         places.try_emplace({root.kind, root.who.host, root.who.tid, detail}, causes.size());
     if (is_new) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/why/handover.h"
 #include "base/error.h"
 
 namespace weft {
@@ -150,7 +151,11 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
   }
 
   const std::uint64_t read_before = inquirer_.events_read();
-  Answer answer = inquirer_.answer(question);
+  std::optional<Answer> queued;
+  if (events && events->ender != events->beginner) {
+    queued = answer_after_queue(inquirer_, subject, *events->ender, question);
+  }
+  Answer answer = queued ? std::move(*queued) : inquirer_.answer(question);
   if (depth == Depth::full) {
     const std::uint64_t read = inquirer_.events_read();
     breakdowns_left_ = kMostBreakdowns;

@@ -15,6 +15,7 @@ namespace {
 constexpr std::uint64_t kLeastAround = 2048;
 constexpr std::uint64_t kMostAround = 1 << 17;
 constexpr std::size_t kChunkSize = 1024;
+constexpr std::int64_t kQuotaPeriod = 100'000'000;  // the kernel's default
 
 }  // namespace
 
@@ -74,10 +75,10 @@ class Inquirer::Sheet {
 
   void add_program_event(const Event& event) { ledger_.add(event); }
 
-  void follow_kernels(std::int64_t now, std::span<const Stint> stints) {
+  void follow_kernels(std::int64_t now, bool is_own) {
     if (!stopwatch_ || (question_.is_open && now >= question_.ranges.end())) return;
     if (now >= kernels_.host_last) stopwatch_->end_host();
-    stopwatch_->update(now, stints);
+    stopwatch_->update(now, is_own);
   }
 
   bool is_done() const {
@@ -154,6 +155,7 @@ class Inquirer::Sheet {
       return {Share::running};
     }
     if (!seen.syscall_exits) situation.syscall = kNoNumber;
+    if (!seen.stall_ends && situation.stall != Stall::Kind::minor_faults) situation.stall = {};
     return situation;
   }
 
@@ -167,6 +169,8 @@ class Inquirer::Sheet {
               .is_uninterruptible = situation.is_uninterruptible,
               .is_in_fault = situation.is_in_fault,
               .evidence = situation.evidence,
+              .throttle = situation.throttle,
+              .stall = situation.stall,
               .ns = tally.ns,
               .count = tally.count};
     const auto number = situation.id;
@@ -322,8 +326,7 @@ class Inquirer::Pass {
       for (const Open& open : open_) open.sheet->add_program_event(event);
     } else if (kernels_.own) {
       (is_own ? *kernels_.own : *kernels_.host).add(event);
-      const auto stints = is_own ? kernels_.own->stints() : std::span<const Stint>();
-      for (const Open& open : open_) open.sheet->follow_kernels(event.ts, stints);
+      for (const Open& open : open_) open.sheet->follow_kernels(event.ts, is_own);
     }
   }
 
@@ -361,6 +364,8 @@ const Inquirer::Traces& Inquirer::traces_of(std::size_t machine) {
     const std::int64_t first = peek_first_time(*part.trace, part.time).value_or(INT64_MAX);
     traces.first = std::min(traces.first, first);
     if (!is_kernel) continue;
+    // A thread may wake up to a throttle that began up to a period earlier.
+    if (has_throttles(part)) lead_ = std::max(lead_, kQuotaPeriod);
     traces.kernel_first = std::min(traces.kernel_first, first);
     traces.kernel_last =
         std::max(traces.kernel_last, peek_last_time(*part.trace, part.time).value_or(INT64_MIN));
@@ -378,10 +383,10 @@ std::vector<Answer> Inquirer::answer_together(std::span<const Question> question
   constexpr std::int64_t kLongestLead = 100'000'000;
   std::int64_t begin = INT64_MAX;
   for (const Question& question : questions) begin = std::min(begin, question.ranges.begin());
+  const std::int64_t first = traces_of(questions[0].machine).first;
   for (std::int64_t lead = lead_;; lead = lead < INT64_MAX / kGrowth ? lead * kGrowth : INT64_MAX) {
     std::int64_t from = 0;
-    if (__builtin_sub_overflow(begin, lead, &from) || lead == INT64_MAX ||
-        from <= traces_of(questions[0].machine).first) {
+    if (__builtin_sub_overflow(begin, lead, &from) || lead == INT64_MAX || from <= first) {
       from = INT64_MIN;
     }
     const std::uint64_t read_before = events_read_;

@@ -33,27 +33,34 @@ Situation plainly(ThreadState state) {
 
 Situation in_hindsight(Situation situation, const Stint& stint) {
   if (stint.state != stint.believed) situation = plainly(stint.state);
-  if (stint.is_throttled && situation.share == Share::runnable) {
-    return {.share = Share::runnable, .agent = Agent::throttle, .evidence = Evidence::inferred};
+  if (stint.throttle != Throttle::none && situation.share == Share::runnable) {
+    return {
+        .share = Share::runnable,
+        .agent = Agent::throttle,
+        .evidence = stint.throttle == Throttle::some_limit ? Evidence::inferred : Evidence::traced,
+        .throttle = stint.throttle};
   }
   if (stint.state != ThreadState::blocked) return situation;
   situation.agent = agent_of(stint.waker);
   situation.id = stint.waker.id;
+  if (Scheduler::is_timeout(stint.waker)) situation.is_in_fault = false;
+  if (situation.agent == Agent::disk || !situation.is_in_fault)
+    situation.evidence = Evidence::traced;
   return situation;
 }
 
-// In user mode, only a page fault makes a thread sleep so deeply.
 Situation asleep(const Scheduler::Status& status) {
   using Mode = Scheduler::Mode;
-  const bool is_deep = status.letter == 'D';
-  const bool is_in_fault = is_deep && status.syscall == kNoNumber && status.mode != Mode::unknown;
+  const bool is_in_fault = Scheduler::sleeps_in_fault(status);
   return {Share::blocked,
           Agent::none,
           0,
           status.syscall,
-          is_deep,
+          status.letter == 'D',
           is_in_fault,
-          is_in_fault && status.mode == Mode::user ? Evidence::inferred : Evidence::traced};
+          is_in_fault && status.mode == Mode::user ? Evidence::inferred : Evidence::traced,
+          Throttle::none,
+          status.stall};
 }
 
 }  // namespace
@@ -105,9 +112,10 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   Situation found;
   if (state_ == ThreadState::running) {
     const Actor interrupt = status.cpu != kNoCpuId ? own_.cpus()[status.cpu].interrupt() : Actor{};
-    found = interrupt.kind != Actor::Kind::none
-                ? Situation{Share::interrupted, agent_of(interrupt), interrupt.id}
-                : Situation{Share::running, Agent::none, 0, status.syscall};
+    found =
+        interrupt.kind != Actor::Kind::none
+            ? Situation{Share::interrupted, agent_of(interrupt), interrupt.id}
+            : Situation{.share = Share::running, .syscall = status.syscall, .stall = status.stall};
   } else if (state_ == ThreadState::runnable) {
     found = behind_occupant(Share::runnable, own_, status.cpu);
   } else if (state_ == ThreadState::blocked) {
@@ -119,19 +127,36 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   return found;
 }
 
+Stopwatch::Held& Stopwatch::held_in(const Situation& situation) {
+  const auto held = std::ranges::find(held_, situation, &Held::situation);
+  return held != held_.end() ? *held : held_.emplace_back(Held{situation, 0, 0});
+}
+
+// At each of the thread's faults. Only now is it known whether it was in faults since the last.
+[[gnu::noinline]] void Stopwatch::charge_faults(std::int64_t now) {
+  hold_until(now);
+  const std::int64_t ns = std::exchange(ran_since_fault_, 0);
+  if (ns == 0 || own_.stalls().empty()) return;
+  held_in({Share::running}).ns -= ns;
+  Held& faults = held_in({.share = Share::running,
+                          .evidence = Evidence::inferred,
+                          .stall = Stall::Kind::minor_faults});
+  faults.ns += ns;
+  ++faults.count;
+}
+
 [[gnu::noinline]] void Stopwatch::hold_until(std::int64_t now) {
   const std::int64_t since = std::exchange(since_, std::max(since_, now));
   const std::int64_t ns = ranges_.total_between(since, now);
   if (ns == 0) return;
-  auto held = std::find_if(held_.begin(), held_.end(),
-                           [&](const Held& other) { return other.situation == situation_; });
-  if (held == held_.end()) held = held_.insert(held, {situation_, 0, 0});
-  held->ns += ns;
-  ++held->count;
+  Held& held = held_in(situation_);
+  held.ns += ns;
+  ++held.count;
+  if (situation_ == Situation{Share::running}) ran_since_fault_ += ns;
   const bool may_be_followed = situation_.agent == Agent::thread ||
                                state_ == ThreadState::blocked || state_ == ThreadState::unseen;
   if (may_be_followed && kept_ranges_ + held_ranges_.size() < kMostRanges) {
-    held_ranges_.push_back({static_cast<std::size_t>(held - held_.begin()), since, now});
+    held_ranges_.push_back({static_cast<std::size_t>(&held - held_.data()), since, now});
   }
 }
 
@@ -165,6 +190,7 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
   }
   for (Held& held : held_) {
     held.situation = in_hindsight(held.situation, stint);
+    if (held.ns == 0) continue;
     Tally& tally = tallies_[held.situation];
     tally.ns += held.ns;
     tally.count += held.count;
@@ -183,11 +209,12 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
 
 [[gnu::noinline]] void Stopwatch::begin_stint(std::int64_t now) {
   stint_begin_ = now;
+  ran_since_fault_ = 0;
   state_ = own_.status_of(thread_).state;
   situation_ = situation();
 }
 
-[[gnu::flatten]] void Stopwatch::update(std::int64_t now, std::span<const Stint> stints) {
+[[gnu::flatten]] void Stopwatch::update(std::int64_t now, bool is_own) {
   // Whoever was taken to be in the way has left at some unknown time, and others may have followed.
   if (watched_in_ != nullptr && watched_in_->cpus()[watched_].breaks != watched_breaks_) {
     situation_ = {situation_.share};
@@ -197,11 +224,14 @@ inline Situation Stopwatch::behind_occupant(Share share, const Scheduler& schedu
     if (doubt != Scheduler::Doubt::awaits_result)
       settle_doubt(doubt == Scheduler::Doubt::timed_out);
   }
-  for (const Stint& stint : stints) {
+  for (const Stint& stint : is_own ? own_.stints() : std::span<const Stint>()) {
     if (stint.thread != thread_) continue;
     hold_until(now);
     end_stint(stint);
     begin_stint(now);
+  }
+  if (is_own && own_.meaning() == Meaning::page_fault && own_.thread() == thread_) [[unlikely]] {
+    charge_faults(now);
   }
   if (state_ == ThreadState::running || state_ == ThreadState::runnable) {
     if (const Situation next = situation(); next != situation_) {
@@ -229,7 +259,7 @@ void Stopwatch::finish() {
              .next = ThreadState::unseen,
              .end = Stint::End::gap,
              .evidence = status.evidence,
-             .is_throttled = own_.is_throttled(status)});
+             .throttle = own_.throttle_of(thread_)});
 }
 
 }  // namespace weft::why

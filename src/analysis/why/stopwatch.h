@@ -20,6 +20,8 @@ struct Situation {
   bool is_uninterruptible = false;
   bool is_in_fault = false;
   Evidence evidence = Evidence::traced;
+  Throttle throttle = Throttle::none;
+  Stall::Kind stall = Stall::Kind::none;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
   auto operator<=>(const Situation&) const = default;
@@ -41,8 +43,8 @@ class Stopwatch {
   Stopwatch(const Ranges& ranges, std::int32_t tid, Scheduler& own, const Machine& machine,
             Scheduler* host);
 
-  // Called after each event of either kernel, with the stints of its own that the event ended.
-  void update(std::int64_t now, std::span<const Stint> stints);
+  // Called after each event of either kernel, which is its own or the host's.
+  void update(std::int64_t now, bool is_own);
   // The host's events say nothing of the time after their last.
   void end_host() { host_has_ended_ = true; }
   void finish();
@@ -78,6 +80,8 @@ class Stopwatch {
   void consult_host(Situation& situation, CpuId cpu);
   Situation behind_occupant(Share share, const Scheduler& scheduler, CpuId cpu);
   void hold_until(std::int64_t now);
+  Held& held_in(const Situation& situation);
+  void charge_faults(std::int64_t now);
   void end_stint(const Stint& stint);
   void settle_doubt(bool has_timed_out);
   void begin_stint(std::int64_t now);
@@ -99,6 +103,7 @@ class Stopwatch {
   std::uint32_t watched_breaks_ = 0;
   std::int64_t since_ = INT64_MIN;
   std::optional<Sleep> doubted_;
+  std::int64_t ran_since_fault_ = 0;  // of what is held as plainly running
   std::vector<Held> held_;
   std::vector<HeldRange> held_ranges_;
   std::map<Situation, Tally> tallies_;

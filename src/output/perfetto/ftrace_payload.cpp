@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "event/trace.h"
+#include "model/kernel_rules.h"
 #include "output/field_list.h"
 
 namespace weft::perfetto {
@@ -52,13 +53,6 @@ bool fits(const Field& field) {
 }  // namespace
 
 // LTTng, which says tid where ftrace says pid, records priorities 100 lower.
-int priority_offset(const EventType& type) {
-  const auto is_lttngs = [](const Field& field) {
-    return field.role == Field::Role::payload && (field.name == "tid" || field.name == "prev_tid");
-  };
-  return std::any_of(type.fields.begin(), type.fields.end(), is_lttngs) ? 100 : 0;
-}
-
 FtracePayload::FtracePayload(const EventType& type) {
   std::string valid;
   name_ = valid_utf8(std::string_view(type.name).substr(type.name.find(':') + 1), valid);

@@ -8,9 +8,6 @@
 
 namespace weft::perfetto {
 
-// What to add to a type's priorities to get the kernel's own, which Perfetto expects.
-int priority_offset(const EventType& type);
-
 // Writes one type's kernel events, but for context switches, into FtraceEvents: in Perfetto's own
 // message where it has one, since only those make tracks, and else as generic events.
 class FtracePayload {

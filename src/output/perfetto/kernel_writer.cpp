@@ -33,9 +33,10 @@ inline KernelWriter::Style& KernelWriter::style_of(const Event& event) {
 std::int32_t KernelWriter::waker_of(const Event& event, const Style& style) {
   Scheduler& scheduler = style.scheduler;
   const std::span<const Stint> stints = scheduler.stints();
-  const Actor waker = !stints.empty() && stints.back().end == Stint::End::wakeup
-                          ? stints.back().waker
-                          : scheduler.waker_of(event, style.rule);
+  // A disk may have had a thread wake the sleeper.
+  const bool is_known = !stints.empty() && stints.back().end == Stint::End::wakeup &&
+                        stints.back().waker.kind != Actor::Kind::disk;
+  const Actor waker = is_known ? stints.back().waker : scheduler.waker_of(event, style.rule);
   return waker.kind == Actor::Kind::thread ? threads_[waker.id].tid : 0;
 }
 
@@ -56,6 +57,22 @@ KernelWriter::Vcpu KernelWriter::make_vcpu(const Event& event, const KernelActio
 void KernelWriter::end_slice(Track* track, std::int64_t ts) {
   if (track != nullptr && track->open_slices != 0)
     tracks_.write(*track, TrackEvent::Type::slice_end, {}, ts);
+}
+
+void KernelWriter::write_stall(const Stall& stall, std::int64_t end) {
+  const std::string_view name = name_of(stall.kind);
+  Track& track =
+      *stalls_.get(std::uint64_t{stall.thread} << 8 | static_cast<std::uint8_t>(stall.kind), [&] {
+        const ThreadInfo& info = threads_[stall.thread];
+        const Thread& thread =
+            stalled_.emplace_back(Thread{.pid = info.pid, .tid = info.tid, .comm = info.comm});
+        const Track* parent = tracks_.introduce(thread, stall.begin)
+                                  ? &tracks_.of_thread(thread, stall.begin)
+                                  : nullptr;
+        return &tracks_.make(fmt::format("{} (thread {})", name, info.tid), parent);
+      });
+  tracks_.write(track, TrackEvent::Type::slice_begin, tracks_.name_of(name), stall.begin);
+  end_slice(&track, end);
 }
 
 void KernelWriter::write_slices(const Event& event, const KernelAction& action,
@@ -111,6 +128,7 @@ void KernelWriter::add(const Event& event, const Thread& author) {
   const std::int32_t tid = action.is_wakeup() ? waker_of(event, style) : action.tid;
   cpu.bundles.add(event, action, tid, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
+  for (const Stall& stall : style.scheduler.stalls()) write_stall(stall, event.ts);
 }
 
 void KernelWriter::finish() {

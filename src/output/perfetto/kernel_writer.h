@@ -9,8 +9,8 @@
 
 namespace weft::perfetto {
 
-// The kernel events of one machine. Perfetto draws nothing for interrupt vectors or for the time
-// that a vCPU spends in its guest, so those get slices of their own as well.
+// The kernel events of one machine. Perfetto draws nothing for interrupt vectors, for stalls or for
+// the time that a vCPU spends in its guest, so those get slices of their own as well.
 class KernelWriter {
  public:
   KernelWriter(const Timeline& timeline, Sequence& sequence, Tracks& tracks, bool plain_states)
@@ -54,6 +54,7 @@ class KernelWriter {
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
                     const Style& style, Cpu& cpu);
+  void write_stall(const Stall& stall, std::int64_t end);
   void end_slice(Track* track, std::int64_t ts);
 
   const Timeline& timeline_;
@@ -65,6 +66,8 @@ class KernelWriter {
   FlatMap<Style> styles_;
   FlatMap<Cpu> cpus_;
   FlatMap<Vcpu> vcpus_;
+  FlatMap<Track*> stalls_;      // by thread and kind
+  std::deque<Thread> stalled_;  // which need not have written an event
   FlatMap<bool> authors_;
   // Threads of unknown processes, with when they were first seen. Only switches would name them.
   std::deque<std::pair<Thread, std::int64_t>> orphans_;

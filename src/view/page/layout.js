@@ -27,6 +27,7 @@ const BAND_HEIGHTS = new Map(
     ["running", 18],
     ["irq", 5],
     ["state", 8],
+    ["stalls", 18],
     ["spans", 18],
     ["counter", 34],
     ["marks", 8],

@@ -19,7 +19,7 @@
  * @property {string} [error]
  */
 
-/** @typedef {"running" | "irq" | "marks" | "state" | "spans" | "counter" | "losses"} LaneKind */
+/** @typedef {"running" | "irq" | "marks" | "state" | "stalls" | "spans" | "counter" | "losses"} LaneKind */
 
 /**
  * @typedef {object} Track

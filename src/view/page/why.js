@@ -22,7 +22,11 @@ const CAUSES = new Map([
   ["irq", "Interrupted by"],
   ["stolen", "Stolen by"],
   ["throttled", "Throttling of"],
-  ["faults", "Major page faults of"],
+  ["faults", "Page faults of"],
+  ["reclaim", "Memory reclaim by"],
+  ["compaction", "Memory compaction by"],
+  ["running", "The code of"],
+  ["queued", "Queued for"],
   ["blocked", "A wait for a device by"],
 ]);
 
