@@ -83,7 +83,7 @@ def test_a_process_that_exits_is_a_cause_only_for_other_processes(kernel, pid, f
     kernel.resume(500.5, 0, 7)
     kernel.list_processes({7: 7, 8: pid})
     kernel.finish()
-    assert causes(why("--tid", 7)[0], MS) == found
+    assert causes(why("--tid", 7, "--to", "501ms")[0], MS) == found
 
 
 def test_a_thread_that_goes_on_and_then_exits_keeps_its_waker(kernel):
