@@ -1,6 +1,7 @@
 # static/weft: the `agent` command alone, with every library linked in. It reuses the objects of the
 # full command.
-pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libdw libelf liblzma libzstd zlib)
+pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libdw libelf liblzma libzstd zlib
+  libseccomp)
 
 add_executable(weft_static_agent ${PROJECT_SOURCE_DIR}/cmake/static_fmt.cpp)
 set_target_properties(weft_static_agent PROPERTIES OUTPUT_NAME weft

@@ -97,9 +97,19 @@ def from_subjects(build: Path, scratch: Path) -> Seeds:
         yield "unwind", content(library)
 
 
+def from_slow_spans(build: Path, scratch: Path) -> Seeds:
+    for what in ("sleepy-holder", "deadlock", "tcp"):
+        command = [str(build / "bin/weft"), "record", str(build / "bin/slow"), what, "50"]
+        subprocess.run(command, cwd=scratch, capture_output=True, check=True)
+        stored = content(scratch / "trace.weft/samples.bin")
+        yield "samples", subprocess.run(
+            ["zstd", "-d"], input=stored[24:], capture_output=True
+        ).stdout
+
+
 def write_seeds(build: Path, scratch: Path, corpus: Path) -> None:
     filters = (("filter", text.encode()) for text in FILTERS)
-    makers = (from_test_runs, from_segments, from_wire, from_subjects)
+    makers = (from_test_runs, from_segments, from_wire, from_subjects, from_slow_spans)
     for seeds in (*(make(build, scratch) for make in makers), from_browser(), filters):
         for target, seed in seeds:
             if 0 < len(seed) <= LARGEST:

@@ -8,7 +8,7 @@ library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libt
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
-  trace-cmd valgrind mold spin binutils dwz zstd util-linux procps sudo liblttng-ust-dev
+  trace-cmd gdb valgrind mold spin binutils dwz zstd util-linux procps sudo liblttng-ust-dev
   openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients)
 # shellcheck disable=SC2034
@@ -20,7 +20,7 @@ asan_packages=(libclang-rt-dev llvm)
 # shellcheck disable=SC2034
 arm64_packages=(g++-aarch64-linux-gnu qemu-system-arm mmdebstrap)
 # shellcheck disable=SC2034
-bench_packages=(lttng-tools redis-tools libc6-dbg)
+bench_packages=(lttng-tools redis-tools libc6-dbg linux-perf)
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
 

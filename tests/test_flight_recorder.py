@@ -21,6 +21,7 @@ from recordings import (
     needs_babeltrace,
     numbers,
     preloading,
+    record,
     record_script,
     recorded_session,
     segment_of,
@@ -28,7 +29,7 @@ from recordings import (
     total,
     wait_until,
 )
-from support import WEFT, events, not_sanitized, weft
+from support import BIN, WEFT, events, not_sanitized, stats, weft
 
 FLIGHT = ["--when-full", "overwrite", "--memory", "256K"]
 
@@ -135,14 +136,17 @@ def test_the_slowest_trigger_and_a_persons_save_outlast_a_storm():
         session.do(f"cpu {CPUS[0]}", "tick 100000")
         for _ in range(8):
             save_by(session, "span 2")
-        slowest = save_by(session, "span 1500")
+        # Its first save comes while it is open.
+        slowest = len(saves()) + 2
+        session.do("span 1500")
+        wait_until(lambda: slowest in saves(), "the save at its end")
         asked = int(Path(weft("save").stdout.strip()).name)
         for _ in range(24):
             save_by(session, "span 2")
         summary = session.finish()
     assert {slowest, asked} <= set(saves()) and len(saves()) <= 25 and 1500 in spans_in(slowest)
-    assert re.search(r"slowest trigger took [\d.]+ s, and is in trace.weft/saves/9\n", summary)
-    dropped = 34 - len(saves())
+    assert re.search(r"slowest trigger took [\d.]+ s, and is in trace.weft/saves/10\n", summary)
+    dropped = 35 - len(saves())
     assert f"Dropped {dropped} saves with {dropped} triggers, the slowest of which" in summary
 
 
@@ -254,3 +258,37 @@ def test_save_says_why_it_cannot():
         session.kill()
         assert "weft recover" in weft("save", status=1).stderr
     weft("recover")
+
+
+@pytest.mark.parametrize("what", ["hang", "id-hang"])
+def test_a_span_that_hangs_is_saved_while_it_is_open(what):
+    command = [WEFT, "record", "--save-on", "test:*>20ms", BIN / "slow", what, "100000"]
+    with subprocess.Popen(command) as recorder:
+        wait_until(Path("trace.weft/saves/1").exists, "the save")
+        recorder.terminate()
+    answer = json.loads(weft("why", "--format", "json", "trace.weft/saves/1").stdout)
+    assert answer["open"] and answer["duration_ns"] > 20_000_000
+    assert os.listdir("trace.weft/saves") == ["1"]
+
+
+@pytest.mark.parametrize("watching", [[], ["--events-only"]])
+@pytest.mark.parametrize("what", ["id-nap", "id-hang", "hang"])
+def test_spans_with_an_id_and_those_open_at_the_end_trigger_saves(what, watching):
+    quick = record(*watching, "--save-on", "test:slow>100s", BIN / "slow", what, 30)
+    assert not Path("trace.weft/saves").exists() and "matche" not in quick.stderr
+    record(*watching, "--replace", "--save-on", "test:slow>20ms", BIN / "slow", what, 150)
+    answer = json.loads(weft("why", "--format", "json", "trace.weft/saves/1").stdout)
+    assert answer["open"] == what.endswith("hang") and answer["duration_ns"] > 20_000_000
+
+
+@pytest.mark.parametrize("watching", [[], ["--events-only"]])
+@pytest.mark.parametrize("what", ["left-by-exit", "left-by-exec"])
+def test_a_span_that_its_thread_has_left_triggers_no_save(what, watching):
+    record(*watching, "--save-on", "test:slow>300ms", BIN / "slow", what, 700)
+    assert not Path("trace.weft/saves").exists()
+    assert "nanosleep" not in weft("why").stdout
+
+
+def test_leaked_spans_cost_no_other_name_its_save():
+    record("--save-on", "test:slow>20ms", BIN / "slow", "leaks", 40)
+    assert stats("trace.weft/saves/1")["spans"]["test:slow"]["count"] == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from recordings import STATIC, compile_program, record, status_of, wait_until
-from support import BIN, WEFT, events, not_sanitized, run, stats
+from support import BIN, WEFT, events, needs, not_sanitized, run, stats
 
 pytestmark = not_sanitized
 
@@ -115,3 +115,67 @@ def test_attaching_leaves_nothing_locked_or_resident(starter):
             after = serve()
             assert after["VmLck"] == before["VmLck"] and after["VmRSS"] < before["VmRSS"] + 200
             assert after["VmSize"] == before["VmSize"] or "--as" not in "".join(starter)
+
+
+SAMPLED = {
+    "calls": "0 calls were cut short\n",
+    "signals": "waited for -1\n",
+    "profiler": "its own profiler ran\n",
+    "interruptions": "0 reads went on after a signal\n",
+    "fiber": "a fiber with no room to spare ran\n",
+    "signal-stacks": "at first: (nil), 0, 2\nits own: 1, untouched: 1\n"
+    "a fiber with no room to spare ran\n",
+    "deep-handler": "the handler returned: 1\n",
+    "uring": "no timer is left: 1\n",
+    "sandbox": "",
+    "threads": "cancelled: 1\n",
+    "children": "the child's timer is there: 1\nstatus 0\n",
+    "many-threads": "few timers are left: 1\n",
+}
+
+
+@pytest.mark.parametrize("what", SAMPLED)
+def test_being_sampled_changes_nothing(what):
+    command = [BIN / "sampled", what]
+    assert observed(WEFT, "record", "-q", "--", *command) == observed(*command)
+    assert observed(*command) == (0, SAMPLED[what], "")
+
+
+FILTERING = """#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char** argv) {
+  struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_timer_create, 3, 0),
+                                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 2, 0),
+                                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 1, 0),
+                                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (argc < 2 || prctl(PR_SET_SECCOMP, 2, &(struct sock_fprog){6, rules}) != 0) abort();
+  return execv(argv[1], argv + 1);
+}
+"""
+
+
+def test_an_inherited_filter_that_kills_for_sampling():
+    compile_program("gcc", FILTERING, output="filtering")
+    for command in (
+        ["./filtering", WEFT, "record", "-q", "--replace"],
+        [WEFT, "record", "-q", "--replace", "./filtering"],
+    ):
+        assert observed(*command, BIN / "sampled", "threads") == (0, SAMPLED["threads"], "")
+        assert stats("--strict")["events"] == 4
+
+
+@pytest.mark.slow
+@needs("gdb")
+def test_a_debugger_sees_no_signal():
+    gdb = ["gdb", "-nx", "-batch", "-ex", "run", "--args", BIN / "sampled", "profiler"]
+    output = record(*gdb).stdout
+    assert "exited normally" in output and "SIG" not in output
+    assert stats("--strict")["events"] == 2

@@ -40,7 +40,7 @@ def calls(piece):
         for word in WORD.findall(call[2]):
             if word in ("--", "|", "&&", "#"):
                 break
-            if word.startswith("-"):
+            if word.startswith("-") and word != "-":
                 options.append(word.split("=")[0])
         yield call[1], options
 

@@ -1,12 +1,15 @@
 """A pid namespace's numbers are never taken for the kernel's, or for another namespace's."""
 
+import json
 import struct
 
 import ctf_files
+import pytest
 from perfetto_import import load, needs_protobuf
+from recordings import SHARED, compile_program
 from scripted_kernel import ASLEEP, MS, Kernel
 from scripted_lttng import switch, write_lttng
-from support import events, stats, weft
+from support import WEFT, events, needs_root, not_sanitized, run, stats, weft
 from timelines import begin, end, event, thread, write_recording
 from viewing import viewing
 from why_support import shares, why
@@ -114,3 +117,41 @@ def test_perfetto_gets_numbers_that_no_kernel_gives():
     [host] = load("out")
     found = [(s.duration, s.track.pid, s.track.tid) for s in host.slices if s.name == "a:x"]
     assert found == [(40, 5, 7), (50, 10_000_005, 10_000_007), (60, 20_000_005, 20_000_007)]
+
+
+REUSING = """#include <linux/sched.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(void) {
+  const int pid = fork();
+  if (pid == 0) {
+    { WEFT_SPAN("test:work"); }
+    WEFT_SPAN("test:connection");
+    _exit(usleep(300000));
+  }
+  wait(NULL);
+  usleep(700000);
+  struct clone_args same = {.exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1};
+  WEFT_SPAN("test:connection");
+  if (syscall(SYS_clone3, &same, sizeof same) == 0) {
+    WEFT_SPAN("test:work");
+    return getpid() != pid;
+  }
+  int status = 1;
+  wait(&status);
+  return status;
+}
+"""
+
+
+@pytest.mark.slow
+@needs_root
+@not_sanitized
+def test_an_id_that_is_used_again_is_another_thread():
+    compile_program("gcc", REUSING, *SHARED)
+    run("unshare", "-pf", "--mount-proc", WEFT, "record", "./program")
+    assert stats()["spans"]["test:connection"]["count"] == 1
+    pairs = json.loads(weft("report", "--profile", "--format", "json").stdout)["pairs"]
+    assert [pair["count"] for pair in pairs if pair["name"] == "test:work"] == [1, 1]

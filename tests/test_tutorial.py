@@ -31,7 +31,7 @@ def test_following_it():
     for change in marks:
         source = apply(change, source)
     build(apply(fix, source), "-fsyntax-only")
-    build(source, "-o", "shop", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft")
+    build(source, "-g", "-o", "shop", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft")
     weft("record", "--", "./shop")
     # On a busy machine the slowest orders may be those that were preempted.
     answers = why("--span", "shop:order", "--top", 1000)
@@ -39,4 +39,8 @@ def test_following_it():
     others = [other for answer in answers for other in answer["meanwhile"]]
     assert ("flusher", "log:flush") in {
         (one["comm"], span["name"]) for one in others for span in one["spans"]
+    }
+    held = [cause for answer in answers for cause in answer["causes"] if cause["kind"] == "woken"]
+    assert ("flusher", "AuditLog::flush") in {
+        (cause["comm"], frame["function"]) for cause in held for frame in cause.get("stack", [])
     }

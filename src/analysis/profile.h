@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/histogram.h"
+#include "analysis/sampled_profile.h"
 #include "model/thread_table.h"
 
 namespace weft {
@@ -73,8 +74,9 @@ struct Profile {
   std::vector<ThreadInfo> tasks;
   std::vector<std::string> hosts;  // by ThreadInfo::part
   std::deque<Name> names;
-  std::deque<std::vector<std::string>> stacks;  // innermost frame first
+  std::deque<Stack> stacks;
   std::deque<Entry> entries;
+  SampledProfile sampled;
 
   std::uint64_t events = 0;  // losses apart
   std::uint64_t lost = 0;    // events, in the gaps whose size is known

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/workers.h"
 #include "model/gaps.h"
+#include "timeline/picking.h"
 #include "timeline/reader.h"
 
 namespace weft {
@@ -47,7 +48,10 @@ Profile gather_profile(const Timeline& timeline, const Selection& selection, Pro
         profiler.add(chunk.events);
         return true;
       });
-  return profiler.profile();
+  Profile profile = profiler.profile();
+  // A filter chooses among events, which samples are not.
+  if (!picks_events(selection)) profile.sampled.add(timeline, selection);
+  return profile;
 }
 
 }  // namespace weft

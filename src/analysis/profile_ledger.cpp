@@ -56,13 +56,13 @@ bool is_tracing_frame(std::string_view symbol) {
          symbol.starts_with("ftrace_raw_event_") || symbol == "trace_event_buffer_commit";
 }
 
-std::vector<std::string> frames_at(std::string_view addresses, const Trace& trace) {
-  std::vector<std::string> frames;
+Stack frames_at(std::string_view addresses, const Trace& trace) {
+  Stack frames;
   for (std::uint64_t address = 0; !addresses.empty(); addresses.remove_prefix(sizeof address)) {
     std::memcpy(&address, addresses.data(), sizeof address);
     const std::string_view symbol = trace.symbol_at(address);
     if (frames.empty() && is_tracing_frame(symbol)) continue;
-    frames.push_back(symbol.empty() ? fmt::format("{:#x}", address) : std::string(symbol));
+    frames.push_back({symbol.empty() ? fmt::format("{:#x}", address) : std::string(symbol)});
   }
   return frames;
 }

@@ -82,7 +82,7 @@ class Ledger {
   std::map<std::pair<PairKind, std::string>, std::uint32_t> names_;
   bool is_full_ = false;
   std::unordered_map<std::string, std::uint32_t> stacks_;  // by a trace and addresses, as bytes
-  std::map<std::vector<std::string>, std::uint32_t> frames_;
+  std::map<Stack, std::uint32_t> frames_;
   std::string addresses_;
 };
 

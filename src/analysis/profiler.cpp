@@ -62,7 +62,7 @@ class Profiler::Engine final : SpanListener {
     }
   }
 
-  const Profile& profile() {
+  Profile& profile() {
     ledger_.settle();
     Profile& made = ledger_.profile();
     made.tasks = model_.threads.all();
@@ -258,7 +258,7 @@ void Profiler::add_late(std::span<const Event> events) {
   engine_->add_late(events);
 }
 
-const Profile& Profiler::profile() {
+Profile& Profiler::profile() {
   return engine_->profile();
 }
 

@@ -36,7 +36,7 @@ class Profiler {
   void add_late(std::span<const Event> events);
 
   // What is paired so far. It changes with each add().
-  const Profile& profile();
+  Profile& profile();
 
  private:
   class Engine;

@@ -9,6 +9,7 @@
 
 #include "model/evidence.h"
 #include "model/span_events.h"
+#include "model/stacks.h"
 #include "model/stall.h"
 
 // Where the time of one span, or of one thread in a range, went. Text from a trace is not escaped.
@@ -84,9 +85,27 @@ struct Item {
   // What the agent did in this time. Small items are not followed.
   std::shared_ptr<const Breakdown> agents_breakdown;
 
+  // From the watcher's samples, which may also add to what events show.
+  bool is_sampled = false;  // its time is too
+  Activity::Reason reason = Activity::Reason::none;
+  std::string target;  // of the system call
+  Stack stack;
+  std::int64_t stack_ns = 0;  // the part of its time that was seen in that function
+
+  bool is_on_lock() const {
+    return reason == Activity::Reason::mutex || reason == Activity::Reason::rwlock;
+  }
+
   bool has_doubtful_waker() const {
     return agent == Agent::thread && evidence == Evidence::inferred && !is_in_fault;
   }
+};
+
+// The sampled time of one of the program's functions, at its heaviest line.
+struct Place {
+  Frame frame;
+  bool is_on_cpu = false;
+  std::int64_t ns = 0;
 };
 
 // One thread's time, in the subject or while it held up another thread.
@@ -95,7 +114,10 @@ struct Breakdown {
   std::int64_t ns = 0;
   std::vector<Item> items;  // the largest first; they add up to `ns`
   SpanTree spans;
+  std::vector<Place> places;  // the largest first
 
+  // The item that holds most of the time and has a stack, if there is one.
+  const Item* main_place() const;
   std::int64_t total(Share share) const;
 };
 
@@ -125,6 +147,10 @@ struct Cause {
   Evidence evidence = Evidence::traced;
   bool is_major = false;  // of faults
   Throttle throttle = Throttle::none;
+  std::string target;
+  Stack stack;  // of `who`
+  std::int64_t stack_ns = 0;
+  Stack waited_at;  // of the subject, if `who` is another thread
 };
 
 // The largest first.
@@ -144,6 +170,7 @@ struct Waiter {
   Who who;
   std::string span;
   std::shared_ptr<const KeptFields> fields;
+  Stack stack;  // in place of a span, if the watcher saw the locks themselves
 };
 
 struct Explanation;
@@ -164,6 +191,8 @@ struct Lacks {
   bool interrupts = false;  // so a waker may only have been interrupted by the true one
   bool host = false;        // the thread is in a guest whose host cannot be consulted
   bool spans = false;       // program events were lost meanwhile
+  bool permission = false;  // the watcher was not allowed to read a thread
+  bool sampler = false;     // it had no way to see a running thread's stack
 };
 
 struct Explanation {
@@ -173,6 +202,9 @@ struct Explanation {
   bool in_nanoseconds = true;
   bool is_unsynchronised = false;
   bool has_no_thread = false;  // it has an id and never ended, so any thread may have had it
+  // Then what is likely to be its work, if anything is: another open span, or its own thread's
+  // time.
+  std::shared_ptr<const Explanation> likely_work;
 
   // Of the thread that ended the span, which for one with an id may be another than `who`.
   Breakdown breakdown;

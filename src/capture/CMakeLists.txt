@@ -1,2 +1,4 @@
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
-weft_module(capture USES ring recording ftrace ctf dat timeline LIBRARIES PkgConfig::libelf)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+weft_module(capture USES ring recording ftrace ctf dat timeline symbols
+  LIBRARIES PkgConfig::libelf PkgConfig::seccomp)

@@ -4,12 +4,13 @@
 
 namespace weft {
 
-extern const SourceKind kProgramSource, kKernelSource, kPeerSource;
+extern const SourceKind kProgramSource, kKernelSource, kWatcherSource, kPeerSource;
 
 // Programs come first: their rings are overwritten soonest, and the kernel's file needs to know
 // when their events begin. Peers come last, since their times are shifted to this machine's.
 std::span<const SourceKind* const> source_kinds() {
-  static constexpr const SourceKind* kTable[] = {&kProgramSource, &kKernelSource, &kPeerSource};
+  static constexpr const SourceKind* kTable[] = {&kProgramSource, &kKernelSource, &kWatcherSource,
+                                                 &kPeerSource};
   return kTable;
 }
 
@@ -34,8 +35,8 @@ bool Sources::any_is_pending() const {
   return std::ranges::any_of(active_, &ActiveSource::is_pending);
 }
 
-bool Sources::all_hold_triggers() const {
-  return std::ranges::all_of(active_, &ActiveSource::holds_triggers);
+bool Sources::all_outlast_triggers() const {
+  return std::ranges::all_of(active_, &ActiveSource::outlasts_triggers);
 }
 
 }  // namespace weft

@@ -16,8 +16,8 @@
 #include "event/problems.h"
 #include "recording/peers.h"
 
-// Where events come from: programs, the kernel and peers. The recorder, the agent, a live session
-// and `recover` loop over the table of sources, and know none by name.
+// Where events come from: programs, the kernel, the watcher and peers. The recorder, the agent, a
+// live session and `recover` loop over the table of sources, and know none by name.
 namespace weft {
 
 class SegmentFile;
@@ -54,7 +54,7 @@ struct Outcome {
 // A source while a session uses it. Making it sets everything up, with tracing off; destroying it
 // puts the machine back as it was. Each step is taken for every source before the next:
 //
-//   start, { service | begin_snapshot, snapshot }..., ask_to_stop, stop, finish
+//   start, { service | begin_snapshot, snapshot }..., last_look, ask_to_stop, stop, finish
 //
 // A recovered source is stopped already.
 class ActiveSource {
@@ -76,6 +76,8 @@ class ActiveSource {
 
   // Whether its events are those that trigger saves, so that a save should reach back to them.
   virtual bool holds_triggers() const { return false; }
+  // Whether its history is sure to reach as far back as those events.
+  virtual bool outlasts_triggers() const { return holds_triggers(); }
   // Why it wants the flight recorder to save.
   virtual std::vector<std::string> take_triggers() { return {}; }
   // Must be followed by snapshot() or abandon_snapshot().
@@ -83,6 +85,8 @@ class ActiveSource {
   virtual void snapshot(Snapshot& /*snapshot*/) {}
   virtual void abandon_snapshot() {}
 
+  // The recording is ending, and a flight recorder may still save once.
+  virtual void last_look() {}
   // Returns for how many nanoseconds the others should go on while it is pending.
   virtual std::int64_t ask_to_stop() { return 0; }
   virtual void stop() {}
@@ -116,6 +120,7 @@ struct ToReader {
   bool has_gone = false;                             // so what it missed was not wanted
   bool gains_types = false;                          // as it runs
   std::map<std::size_t, std::string> architectures;  // of other machines, as uname gives them
+  std::string sample_chunks;                         // for the reader to take
 };
 // A killed recorder's recording:
 struct ToRecovery : ToDisk {
@@ -166,7 +171,7 @@ class Sources {
   void calibrate(RecordingClock& clock) const;
   std::optional<std::string> failure() const;
   bool any_is_pending() const;
-  bool all_hold_triggers() const;
+  bool all_outlast_triggers() const;
 
  private:
   std::vector<std::unique_ptr<ActiveSource>> active_;

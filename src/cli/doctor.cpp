@@ -3,12 +3,15 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/segment/ring_plan.h"
 #include "capture/segment/stale_segments.h"
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
+#include "capture/watcher/abilities.h"
+#include "capture/watcher/cpu_samples.h"
 #include "cli/command.h"
 
 namespace weft::cli {
@@ -84,6 +87,44 @@ Finding check_limits() {
   return {Finding::fine, "none on file size or address space"};
 }
 
+Finding check_watching(const Abilities& abilities) {
+  if (abilities.no_watching) {
+    return {Finding::worth_knowing, "slow spans cannot be watched: " + *abilities.no_watching,
+            "`why` then needs the kernel's events."};
+  }
+  const int yama =
+      leading_number<int>(try_read_file("/proc/sys/kernel/yama/ptrace_scope").value_or(""))
+          .value_or(0);
+  const bool is_privileged = ::geteuid() == 0 && yama < 3;
+  if (!abilities.may_read_memory || (yama > 1 && !is_privileged)) {
+    return {Finding::worth_knowing,
+            fmt::format("states, but no stacks: {} forbids reading other processes",
+                        abilities.may_read_memory ? "Yama" : "a seccomp filter"),
+            abilities.may_read_memory ? "Stacks need kernel.yama.ptrace_scope at 0 or 1."
+                                      : "Allow process_vm_readv."};
+  }
+  if (yama == 1 && !is_privileged) {
+    return {Finding::worth_knowing, "of commands that weft starts; Yama hides those of others",
+            "--attach gives states only, unless weft runs under sudo or kernel.yama.ptrace_scope "
+            "is 0."};
+  }
+  return {Finding::fine, "of any process of yours that is not undumpable"};
+}
+
+Finding check_cpu_samples(const Abilities& abilities) {
+  const bool has_perf = abilities.may_try_perf && PerfSamples::open(::gettid()) != nullptr;
+  const std::optional<std::string> no_timers = has_rseq() ? abilities.no_timers : "that needs rseq";
+  if (!no_timers) {
+    return {Finding::fine,
+            has_perf ? "running threads sample themselves, and perf covers those that cannot"
+                     : "running threads sample themselves; perf is refused, and not needed"};
+  }
+  return {has_perf ? Finding::fine : Finding::worth_knowing,
+          fmt::format("{}; threads cannot sample themselves: {}",
+                      has_perf ? "by perf" : "none of running threads", *no_timers),
+          has_perf ? "" : "perf would do it, with kernel.perf_event_paranoid at 2 or less."};
+}
+
 // Only looks: libtracefs would mount it.
 Finding check_tracefs() {
   for (const char* root : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
@@ -106,11 +147,14 @@ class Doctor : public Command {
   }
 
   int run(const std::vector<std::string>&) override {
+    const Abilities abilities = find_abilities();
     const std::pair<const char*, Finding> findings[] = {{"clock", check_clock()},
                                                         {"rseq", check_rseq()},
                                                         {"/dev/shm", check_shared_memory()},
                                                         {"leftovers", check_leftovers()},
                                                         {"limits", check_limits()},
+                                                        {"stacks", check_watching(abilities)},
+                                                        {"sampling", check_cpu_samples(abilities)},
                                                         {"kernel", check_tracefs()}};
     bool can_record = true;
     for (const auto& [topic, finding] : findings) {

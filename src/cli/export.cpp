@@ -2,10 +2,12 @@
 
 #include <filesystem>
 
+#include "analysis/profiler.h"
 #include "base/error.h"
 #include "cli/reading.h"
 #include "output/parquet/encoder_process.h"
 #include "output/staged_output.h"
+#include "render/folded.h"
 
 namespace weft::cli {
 namespace {
@@ -17,15 +19,17 @@ std::string real_path(const std::string& path) {
   return error ? "" : real + "/";
 }
 
-enum class Format : std::uint8_t { perfetto, parquet, ctf, dat };
+enum class Format : std::uint8_t { perfetto, parquet, ctf, dat, folded };
 
 class Export final : public ReadingCommand {
  public:
   Export() {
-    summary = "Write traces, or a part of them, for Perfetto, as Parquet, as CTF or as trace.dat";
+    summary =
+        "Write traces, or a part of them, for Perfetto or a flame graph, or as Parquet, CTF or "
+        "trace.dat";
     example = "weft export --format perfetto -o trace.pftrace --from 12.5 --to 13.5";
     options.push_back(
-        choice_option("--format", "What to write", {"perfetto", "parquet", "ctf", "dat"},
+        choice_option("--format", "What to write", {"perfetto", "parquet", "ctf", "dat", "folded"},
                       [this](std::size_t choice) { format_ = static_cast<Format>(choice); }));
     options.push_back({"-o,--output", "PATH",
                        "The new file or directory, or the Parquet data set to add to",
@@ -44,9 +48,10 @@ class Export final : public ReadingCommand {
 
  private:
   void prepare() override {
-    if (!format_) fail_usage("export needs --format perfetto, parquet, ctf or dat");
+    if (!format_) fail_usage("export needs --format perfetto, parquet, ctf, dat or folded");
     if (output_.empty()) fail_usage("export needs -o and the name of what it writes");
-    if (output_ == "-") fail_usage("export cannot write to standard output\nName a file with -o.");
+    if (output_ == "-" && format_ != Format::folded)
+      fail_usage("export cannot write to standard output\nName a file with -o.");
     if (format_ != Format::dat && (version_ || compression_)) {
       fail_usage("--file-version and --compression are for --format dat");
     }
@@ -90,8 +95,28 @@ class Export final : public ReadingCommand {
     return exported;
   }
 
+  bool write_folded(const Reading& reading) const {
+    const Profile profile =
+        gather_profile(reading.timeline, reading.selection, {}, reading.problems, reading.progress);
+    const std::string text = profile_as_folded(profile);
+    if (text.empty() && !reading.progress.cancelled) {
+      reading.console.tell(
+          "there are no stacks in what was selected\n`weft record` takes them in spans that last "
+          "more than a millisecond.");
+    }
+    if (output_ == "-") {
+      reading.console.write(text);
+    } else {
+      StagedOutput output(output_, reading.progress.cancelled);
+      output.write_text(text);
+      output.commit();
+    }
+    return profile.gaps != 0;
+  }
+
   bool read(const Reading& reading) override {
     refuse_to_replace_an_input(reading.timeline);
+    if (format_ == Format::folded) return write_folded(reading);
     const Exported exported = write(reading);
     if (exported.events == 0 && !reading.progress.cancelled)
       reading.console.tell(output_ + " has no events: none was selected");

@@ -58,6 +58,7 @@ void LiveCommand::refuse_what_needs_a_file() {
 }
 
 int LiveCommand::run(const std::vector<std::string>& arguments) {
+  arguments_.events_only |= !uses_samples_;
   prepare(arguments_.unsettled());
   check_clock(arguments_.unsettled().clock);
   RecordOptions wanted = arguments_.settle(arguments);

@@ -25,6 +25,7 @@ class LiveCommand : public Command {
   bool is_quiet() const { return arguments_.quiet; }
 
   Selection selection_;
+  bool uses_samples_ = false;
   bool sifts_itself_ = false;  // the session gives every event, whatever selection_ says
   Authors authors_ = Authors::listed;
 

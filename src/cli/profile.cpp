@@ -40,7 +40,7 @@ class ProfileCommand final : public LiveCommand {
     options.push_back(choice_option("--format", "Default: text, which a terminal shows as it grows",
                                     {"text", "json"},
                                     [this](std::size_t choice) { as_json_ = choice == 1; }));
-    sifts_itself_ = true;
+    sifts_itself_ = uses_samples_ = true;
     authors_ = Authors::none;
     profile_.machine = this_machine();
   }
@@ -81,6 +81,11 @@ class ProfileCommand final : public LiveCommand {
     }
   }
 
+  static void add_samples(LiveSession& session, Profiler& profiler) {
+    if (const std::string chunks = session.take_samples(); !chunks.empty())
+      profiler.profile().sampled.add(bytes_of(chunks), session.scale());
+  }
+
   void follow(LiveSession& session, Profiler& profiler) {
     std::optional<Screen> screen;
     const bool redraws = !as_json_ && Screen::is_available();
@@ -91,6 +96,7 @@ class ProfileCommand final : public LiveCommand {
       } else {
         profiler.add(chunk.events);
       }
+      add_samples(session, profiler);
       if (session.now() < next_refresh) continue;
       if (!screen) screen.emplace(session);
       holds_messages_ = true;
@@ -109,6 +115,7 @@ class ProfileCommand final : public LiveCommand {
       throw;
     }
     release_messages();
+    add_samples(session, profiler);
     const Profile& profile = profiler.profile();
     session.write(as_json_ ? profile_as_json(profile) : profile_as_text(profile, true));
     check_hooks(session);

@@ -13,6 +13,15 @@ namespace {
 constexpr int kDamagedStatus = 3;
 constexpr int kLostStatus = 4;
 
+// A pattern that merely covers them, such as "weft:.*", gets what it always got.
+bool names_samples(const Selection& selection) {
+  return std::ranges::any_of(selection.filters, [](const Filter& filter) {
+    return !filter.excludes && std::ranges::any_of(filter.selectors, [](const Selector& selector) {
+      return selector.text == kSampleEvent || selector.text == "weft/sample";
+    });
+  });
+}
+
 }  // namespace
 
 ReadingCommand::ReadingCommand() {
@@ -83,6 +92,7 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   });
   Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
   join_saves(timeline, problems);
+  if (shows_samples() && names_samples(selection_)) add_sample_events(timeline);
   select_times(timeline);
   selection_.check(timeline, problems);
   console.show_progress(progress);

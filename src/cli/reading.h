@@ -37,6 +37,8 @@ class ReadingCommand : public Command {
 
   // Called when the options are parsed, before anything is opened.
   virtual void prepare() {}
+  // Whether a filter that names the watcher's samples gets them as events.
+  virtual bool shows_samples() const { return false; }
   // For a command that has found no event.
   void tell_of_empty_selection(const Reading& reading) const;
   // Sees each warning and each report of damage, on any thread.

@@ -80,6 +80,8 @@ void RecordArguments::add_selection_options(Command& command) {
                              [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
   command.options.push_back({"-x", "GLOB", "Program events to leave out",
                              [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
+  command.add_flag("--events-only", "Do not watch the threads of slow spans, or take their stacks",
+                   events_only);
   command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
                              [this](Text list) { add_pids(list); }});
   command.options.push_back(
@@ -113,7 +115,8 @@ void RecordArguments::add_buffer_options(Command& command) {
          if (wanted_.max_size < 1 << 20) fail_usage("the least is 1M");
        }});
   command.options.push_back(
-      {"--save-on", "'SPAN>TIME'", "Be a flight recorder, and save when this scoped span is slow",
+      {"--save-on", "'SPAN>TIME'",
+       "Be a flight recorder, and save when this span is slow, or hangs",
        [this](Text rule) { wanted_.program.save_on.push_back(parse_save_on(rule)); }});
 }
 
@@ -140,6 +143,8 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
   for (const PeerOptions& peer : wanted_.peers) saves |= !peer.program.save_on.empty();
   program.when_full =
       when_full_.value_or(saves ? ring::WhenFull::overwrite : ring::WhenFull::discard);
+  program.watches = !events_only;
+  for (PeerOptions& peer : wanted_.peers) peer.program.watches = !events_only;
   if (saves && !wanted_.is_flight_recorder())
     fail_usage("--save-on needs --when-full overwrite, and implies it");
   settle_events();

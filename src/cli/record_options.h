@@ -31,6 +31,7 @@ class RecordArguments {
   }
 
   bool strict = false;
+  bool events_only = false;
   bool quiet = false;
 
  private:

@@ -69,6 +69,8 @@ class Report final : public ReadingCommand {
     timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
   }
 
+  bool shows_samples() const override { return !profiles_; }
+
   void check_profile_options() const {
     const std::pair<bool, const char*> of_lines[] = {
         {print_.format == OutputFormat::babeltrace, "--format babeltrace"},

@@ -15,6 +15,8 @@ class StatsCommand final : public ReadingCommand {
   }
 
  private:
+  bool shows_samples() const override { return true; }
+
   bool read(const Reading& reading) override {
     const Stats stats = gather_stats(reading.timeline, reading.selection, reading.progress);
     reading.console.hide_progress();

@@ -17,6 +17,8 @@ struct ThreadRecord {
   std::int32_t pid = 0;
   std::int32_t tid = 0;
   std::string comm;
+  // If an earlier thread had this key: when this one was first seen. Otherwise 0.
+  Ticks reused_at{};
 
   std::int32_t vtid() const { return static_cast<std::int32_t>(key & 0xffffff); }
   bool in_other_namespace() const { return key >> 24 != 0; }

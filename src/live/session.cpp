@@ -114,6 +114,7 @@ bool LiveSession::attend(std::int64_t ns, int awaited_fd) {
 }
 
 void LiveSession::stop() {
+  for (const auto& source : sources_) source->last_look();
   subjects_.close();
   for (const auto& source : sources_) source->ask_to_stop();
   for (const auto& source : sources_) source->stop();

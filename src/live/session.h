@@ -53,6 +53,10 @@ class LiveSession {
   // last events. A loss comes before any event, of any stream, that is later than the gap's start.
   bool read(Chunk& chunk, std::int64_t until = kNever);
 
+  // The watcher's new chunks, whose ticks have this scale.
+  std::string take_samples() { return std::exchange(destination_.sample_chunks, {}); }
+  const Scale& scale() const { return clock_.clock.scale; }
+
   // Writes to stdout, and attends to signals and the command while that blocks. Once the consumer
   // has gone, or has stayed stalled after Ctrl-C, the session ends and nothing more is written.
   // Returns how many bytes were.

@@ -86,7 +86,9 @@ SpanTracker::TraceState& SpanTracker::state_of(std::uint32_t part) {
                                                                    TraceState& trace,
                                                                    Stack& stack) {
   return directory_.author_of(event, stack.writer, [&](const Thread& author) {
-    if (stack.top != kNoSlot && slots_[stack.top].author->process != author.process) {
+    if (stack.top == kNoSlot) return;
+    const Thread& before = *slots_[stack.top].author;
+    if (before.process != author.process || before.reused_at < author.reused_at) {
       close_stack(trace, stack, Extent::left, event);
     }
   });

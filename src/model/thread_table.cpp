@@ -47,24 +47,26 @@ ThreadId ThreadTable::add_listed(const Part& part, std::int32_t tid) {
 }
 
 // Two traces of one machine may take turns with a number, so an earlier thread can come back.
-ThreadId ThreadTable::in_process(ThreadId holder, std::int32_t pid) {
+ThreadId ThreadTable::in_process(ThreadId holder, const Thread& author) {
   const ThreadInfo& latest = threads_[holder];
+  const std::int32_t pid = author.pid;
   if (pid == kNoThread || latest.pid == kNoThread || (latest.is_scheduled && !latest.has_ended)) {
     return holder;
   }
   for (ThreadId id = holder; id != kNoThreadId; id = threads_[id].earlier) {
-    if (threads_[id].pid == pid) return id;
+    if (threads_[id].pid == pid && threads_[id].reused_at >= author.reused_at) return id;
   }
   return renew(holder);
 }
 
 void ThreadTable::introduce(Known& known, const Stream& stream, const Thread& author) {
   const bool is_one_thread = author.shown_tid() > 0;
-  known.id = is_one_thread ? in_process(*known.slot, author.pid) : *known.slot;
+  known.id = is_one_thread ? in_process(*known.slot, author) : *known.slot;
   known.holder = *known.slot;
   if (!is_one_thread) return;
   ThreadInfo& thread = threads_[known.id];
   thread.has_written = true;
+  thread.reused_at = std::max(thread.reused_at, author.reused_at);
   if (author.pid != kNoThread) thread.pid = author.pid;
   if (author.vpid != kNoThread) thread.vpid = author.vpid;
   // A kernel's list of names is from the end of the trace, and its switches are of their time.

@@ -32,6 +32,7 @@ struct ThreadInfo {
   bool has_written = false;   // an event of its own
   bool has_ended = false;
   std::string comm;  // its latest name; not escaped
+  Ticks reused_at{};
 
   bool operator==(const ThreadInfo&) const = default;
 };
@@ -39,7 +40,7 @@ struct ThreadInfo {
 // The threads of a timeline. A program's threads and the kernel's meet here, by machine and number.
 //
 // A number that is used again is a new thread. A scheduler says when. Where none follows a thread,
-// it is when the number turns up in another process.
+// it is when the number turns up in another process, or the recorder saw the earlier thread end.
 class ThreadTable {
  public:
   // With more, a number that is used again goes on as its earlier thread.
@@ -96,7 +97,7 @@ class ThreadTable {
   ThreadId& slot_of(const ThreadInfo& thread);
   ThreadId add(ThreadInfo thread);
   ThreadId add_listed(const Part& part, std::int32_t tid);
-  ThreadId in_process(ThreadId holder, std::int32_t pid);
+  ThreadId in_process(ThreadId holder, const Thread& author);
   void introduce(Known& known, const Stream& stream, const Thread& author);
   void rename(ThreadId id, std::string_view comm);
 

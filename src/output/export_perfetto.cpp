@@ -4,6 +4,7 @@
 #include "output/perfetto/machine_writer.h"
 #include "output/span_walk.h"
 #include "output/times.h"
+#include "timeline/picking.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -55,6 +56,15 @@ class PerfettoSink final : public SpanSink {
     writer_of(event).end_without_begin(event, author);
   }
 
+  void add_samples(std::int64_t from, std::int64_t to) {
+    for (const Part& part : timeline_.parts) {
+      read_samples(timeline_, part, from, to, [&](const Sample& sample) {
+        writers_[part.machine]->samples().add(sample, std::max(sample.begin, from),
+                                              std::min(sample.end, to));
+      });
+    }
+  }
+
   void finish() {
     for (const auto& writer : writers_) writer->finish();
     file_.flush();
@@ -88,6 +98,7 @@ Exported export_perfetto(const Timeline& timeline, const Selection& selection, P
   }
   PerfettoSink sink(timeline, path, first, shift);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
+  if (!picks_events(selection)) sink.add_samples(first, selection.to);
   sink.finish();
   return exported;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <csignal>
@@ -86,11 +87,24 @@ bool is_ctf_export(const fs::path& directory) {
   return ids.size() <= 1 && !ids.contains("");
 }
 
+// An extended attribute holds the hash of what weft wrote, so a file that was edited is the user's.
+constexpr const char* kTextAttribute = "user.weft.export";
+
+std::size_t hash_of_file(const std::string& path) {
+  return std::hash<std::string_view>()(as_text(MappedFile(path).bytes()));
+}
+
+bool is_text_export(const std::string& path) {
+  std::size_t hash = 0;
+  return ::getxattr(path.c_str(), kTextAttribute, &hash, sizeof hash) == sizeof hash &&
+         hash == hash_of_file(path);
+}
+
 bool is_export(const std::string& path, const struct stat& status) {
   try {
     if (S_ISDIR(status.st_mode)) return is_ctf_export(path);
-    return S_ISREG(status.st_mode) &&
-           (status.st_size == 0 || is_dat_export(path) || starts_as_perfetto_export_does(path));
+    return S_ISREG(status.st_mode) && (status.st_size == 0 || is_text_export(path) ||
+                                       is_dat_export(path) || starts_as_perfetto_export_does(path));
   } catch (const std::runtime_error&) {
     return false;
   }
@@ -147,6 +161,12 @@ StagedOutput::StagedOutput(const std::string& path, std::atomic<bool>& cancelled
     : path_(replaceable(path)),
       workspace_(directory_prefix(path_), path_, cancelled),
       staged_(fmt::format("{}/{}", workspace_.path(), last_component(path_))) {}
+
+void StagedOutput::write_text(std::string_view text) const {
+  File(staged_, O_WRONLY | O_CREAT | O_EXCL).write(bytes_of(text));
+  const std::size_t hash = hash_of_file(staged_);
+  ::setxattr(staged_.c_str(), kTextAttribute, &hash, sizeof hash, 0);
+}
 
 void StagedOutput::commit() {
   if (caught_signal != 0) return;

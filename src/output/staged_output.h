@@ -36,6 +36,9 @@ class StagedOutput {
   // Where to write the file or the directory. Nothing is there yet.
   const std::string& staged_path() const { return staged_; }
 
+  // For a format that has no room to say who wrote it.
+  void write_text(std::string_view text) const;
+
   // Does nothing if a signal came.
   void commit();
 

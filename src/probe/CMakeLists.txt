@@ -11,7 +11,7 @@ target_compile_options(weft_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-thr
 
 add_library(weft SHARED $<TARGET_OBJECTS:weft_probe>)
 target_link_libraries(weft PRIVATE ${CMAKE_DL_LIBS})
-add_library(weft_static STATIC "$<FILTER:$<TARGET_OBJECTS:weft_probe>,EXCLUDE,/setuid\\.cpp>")
+add_library(weft_static STATIC "$<FILTER:$<TARGET_OBJECTS:weft_probe>,EXCLUDE,/(setuid|pthread_create)\\.cpp>")
 add_library(weft::weft ALIAS weft)
 add_library(weft::static ALIAS weft_static)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -21,8 +21,7 @@ namespace {
 
 // The program and libweft.so are never unloaded, and should not pay for the search.
 bool can_be_unloaded() {
-  const auto start = reinterpret_cast<std::uintptr_t>(&__ehdr_start);
-  if (start == 0 || start + __ehdr_start.e_phoff == getauxval(AT_PHDR)) return false;
+  if (&__ehdr_start == nullptr || is_in_program()) return false;
   for (const Elf64_Dyn* entry = _DYNAMIC; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == DT_FLAGS_1 && (entry->d_un.d_val & DF_1_NODELETE) != 0) return false;
   }
@@ -30,6 +29,11 @@ bool can_be_unloaded() {
 }
 
 }  // namespace
+
+bool is_in_program() {
+  const auto start = reinterpret_cast<std::uintptr_t>(&__ehdr_start);
+  return start != 0 && start + __ehdr_start.e_phoff == getauxval(AT_PHDR);
+}
 
 Process* find_earlier_copy(std::uint64_t magic) {
   if (!can_be_unloaded()) return nullptr;

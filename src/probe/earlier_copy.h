@@ -9,4 +9,7 @@ namespace weft::probe {
 // without this each load would cost the program more addresses.
 Process* find_earlier_copy(std::uint64_t magic);
 
+// Whether this copy is linked into the program itself.
+bool is_in_program();
+
 }  // namespace weft::probe

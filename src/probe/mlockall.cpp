@@ -10,17 +10,25 @@
 #include <cstring>
 
 #include "probe/line_reader.h"
-#include "probe/process.h"
+#include "probe/sampler.h"
 
 namespace weft::probe {
 namespace {
+
+std::uint32_t all_room_count() {
+  return kSamplerRooms + process->room_count;
+}
+
+Room room_at(std::uint32_t index) {
+  return index < kSamplerRooms ? sampler_room(index) : process->rooms[index - kSamplerRooms];
+}
 
 // Calls visit(start, size) for the parts of a range that lie in no room from `first` on.
 template <class Visit>
 void outside_rooms(std::uintptr_t start, std::uintptr_t end, std::uint32_t first, Visit& visit) {
   if (start >= end) return;
-  if (first == process->room_count) return visit(start, end - start);
-  const Room& room = process->rooms[first];
+  if (first == all_room_count()) return visit(start, end - start);
+  const Room room = room_at(first);
   outside_rooms(start, std::min(end, reinterpret_cast<std::uintptr_t>(room.start)), first + 1,
                 visit);
   outside_rooms(std::max(start, reinterpret_cast<std::uintptr_t>(room.end())), end, first + 1,
@@ -54,9 +62,8 @@ long lock_all(int flags) {
   if (is_over && syscall(SYS_mlockall, MCL_CURRENT | MCL_ONFAULT) != 0) return -1;
 
   const ErrnoKeeper keeper;
-  for (std::uint32_t i = 0; is_over && i < process->room_count; ++i)
-    syscall(SYS_munlock, process->rooms[i].start,
-            process->rooms[i].end() - process->rooms[i].start);
+  for (std::uint32_t i = 0; is_over && i < all_room_count(); ++i)
+    syscall(SYS_munlock, room_at(i).start, room_at(i).end() - room_at(i).start);
   // Without MCL_FUTURE, the call also takes back an earlier one.
   if ((flags & MCL_FUTURE) != 0) {
     syscall(SYS_mlockall, flags & kOthers);

@@ -20,6 +20,7 @@
 #include "probe/line_reader.h"
 #include "probe/path.h"
 #include "probe/rseq.h"
+#include "probe/sampler.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
 
@@ -256,11 +257,6 @@ void await_writers(const Session& old) {
   }
 }
 
-// The child of a vfork shares its parent's memory, and with it libc's note of the thread's id.
-bool is_vfork_child() {
-  return tid_of(pthread_self()) != syscall(SYS_gettid);
-}
-
 struct Pages {
   std::size_t begin, end;
 };
@@ -370,6 +366,15 @@ std::uint64_t own_pid_namespace() {
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
+// It shares its parent's memory, and with it libc's note of the thread's id.
+bool is_vfork_child() {
+  return tid_of(pthread_self()) != syscall(SYS_gettid);
+}
+
+bool is_single_threaded() {
+  return &__libc_single_threaded != nullptr && __libc_single_threaded != 0;
+}
+
 // The id of a thread's CPU clock is made from its tid.
 int tid_of(pthread_t thread) {
   clockid_t clock = 0;
@@ -445,10 +450,8 @@ bool may_miss_user_changes() {
 // Only with a single thread can no writer be inside the old rings.
 void follow_address_limit() {
   const ErrnoKeeper keeper;
-  if (process == nullptr || &__libc_single_threaded == nullptr || __libc_single_threaded == 0 ||
-      is_vfork_child()) {
-    return;
-  }
+  if (process == nullptr || !is_single_threaded() || is_vfork_child()) return;
+  if (affordable_segment_size() != SIZE_MAX) stop_sampling();
   sigset_t all{};
   sigset_t mask{};
   sigfillset(&all);

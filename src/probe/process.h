@@ -62,6 +62,8 @@ struct Volatile {
   alignas(64) std::atomic<bool> changing;  // a thread is joining or leaving
   std::atomic<std::uint64_t> identity;  // the pid's thread_word, and above it the session's serial
   alignas(64) std::atomic<std::uint32_t> users[3];  // of each of Process::sessions
+  alignas(64) std::atomic<std::uint32_t> samplers;  // threads that are inside the sampler
+  std::atomic<std::uint32_t> life;                  // differs from that of every ancestor
 };
 
 // Copies of the library in plug-ins share this with the copies that came before them.
@@ -126,6 +128,10 @@ class SessionUse {
 
 // The inode of the process's pid namespace, or 0 without /proc.
 std::uint64_t own_pid_namespace();
+
+bool is_vfork_child();
+// False if libc cannot tell.
+bool is_single_threaded();
 
 // 0 if the thread has ended.
 int tid_of(pthread_t thread);

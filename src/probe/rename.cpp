@@ -1,6 +1,6 @@
 // A thread's name can only be right at each moment if the library sees it change, so it stands in
 // for the two libc calls that change it. They are weak, and do just what libc's do. The recorder
-// notices any other rename by polling /proc.
+// notices any other rename by polling /proc. prctl also tells of a seccomp filter in time.
 
 #include <fcntl.h>
 #include <linux/prctl.h>
@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "probe/path.h"
+#include "probe/sampler.h"
 #include "probe/thread.h"
 
 namespace {
@@ -32,6 +33,7 @@ int weft_prctl(int option, ...) {
   unsigned long arguments[4];
   for (unsigned long& argument : arguments) argument = va_arg(list, unsigned long);
   va_end(list);
+  weft::probe::before_system_call(SYS_prctl, option);
   const long result =
       syscall(SYS_prctl, option, arguments[0], arguments[1], arguments[2], arguments[3]);
   if (option == PR_SET_NAME && result == 0) {

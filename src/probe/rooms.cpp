@@ -35,6 +35,11 @@ void* map_unlocked(void* at, std::size_t size, int protection, int flags, int fd
   return whole;
 }
 
+void* map_anonymous(std::size_t size, int protection) {
+  return locks_new_mappings() ? map_unlocked(nullptr, size, protection, kAnonymous, -1)
+                              : mmap(nullptr, size, protection, kAnonymous, -1, 0);
+}
+
 }  // namespace
 
 std::size_t whole_pages(std::size_t size) {
@@ -54,22 +59,29 @@ Room reserve_room(std::size_t segment_size) {
                 std::min(segment_size / 32, sizeof(Lane) * ring::kMostCpus * ring::kTiers)),
             .segment_size = whole_pages(segment_size)};
   const std::size_t size = room.lanes_size + room.segment_size;
-  void* start = locks_new_mappings() ? map_unlocked(nullptr, size, PROT_NONE, kAnonymous, -1)
-                                     : mmap(nullptr, size, PROT_NONE, kAnonymous, -1, 0);
+  void* start = map_anonymous(size, PROT_NONE);
   if (start == MAP_FAILED) return {};
   room.start = static_cast<std::uint8_t*>(start);
   return room;
+}
+
+void* map_private(std::size_t size) {
+  void* start = map_anonymous(size, PROT_READ | PROT_WRITE);
+  if (start == MAP_FAILED) return nullptr;
+  madvise(start, size, MADV_NOHUGEPAGE);
+  return start;
 }
 
 bool map_over(std::uint8_t* at, std::size_t size, int fd) {
   constexpr int kProtection = PROT_READ | PROT_WRITE;
   // Shared zeros do not count against the limit on data (ulimit -d), but they cannot grow.
   const int zeros = fd < 0 ? MAP_ANONYMOUS | MAP_NORESERVE : 0;
-  const void* mapped =
+  // ThreadSanitizer would take libc's mmap for a write that races with the program's tracepoints.
+  const bool is_mapped =
       locks_new_mappings()
-          ? map_unlocked(at, size, kProtection, fd < 0 ? kAnonymous : MAP_SHARED, fd)
-          : mmap(at, size, kProtection, MAP_SHARED | MAP_FIXED | zeros, fd, 0);
-  if (mapped == MAP_FAILED) return false;
+          ? map_unlocked(at, size, kProtection, fd < 0 ? kAnonymous : MAP_SHARED, fd) != MAP_FAILED
+          : syscall(SYS_mmap, at, size, kProtection, MAP_SHARED | MAP_FIXED | zeros, fd, 0L) != -1;
+  if (!is_mapped) return false;
   madvise(at, size, MADV_DONTDUMP);
   return true;
 }

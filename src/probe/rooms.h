@@ -28,6 +28,9 @@ std::size_t affordable_segment_size();
 // Addresses that nothing can access yet. `start` is null if there are none.
 Room reserve_room(std::size_t segment_size);
 
+// Zeros that a forked child gets a copy of; null if there are none.
+void* map_private(std::size_t size);
+
 // Puts `size` bytes of the file, or zeros if `fd` is negative, in place of what is at `at`.
 bool map_over(std::uint8_t* at, std::size_t size, int fd);
 

@@ -5,6 +5,7 @@
 #include "probe/describe.h"
 #include "probe/event_class.h"
 #include "probe/pool.h"
+#include "probe/sampler.h"
 #include "probe/thread.h"
 #include "ring/writer.h"
 
@@ -18,6 +19,12 @@ constexpr std::size_t kMostFields = ring::Descriptions::kMostFields;
 // In place of a time: the process has moved to other rings meanwhile, or left these.
 constexpr std::uint64_t kOvertaken = UINT64_MAX;
 
+constinit std::atomic<bool> has_spans{false};
+
+bool is_span(char kind) {
+  return kind == 'b' || kind == 'e' || kind == 'B' || kind == 'E';
+}
+
 // Sees one event into a ring, or into a count of losses.
 class Delivery {
  public:
@@ -26,7 +33,7 @@ class Delivery {
         epoch_(session.epoch()),
         thread_(thread),
         record_(record),
-        is_of_span_(kind == 'b' || kind == 'e' || kind == 'B' || kind == 'E') {
+        is_of_span_(is_span(kind)) {
     if (record.id == ring::kUndescribedId) replace_by_marker(ring::kUndescribedId);
     if (record.payload_size > ring::kLargestPayload) replace_by_marker(ring::kTooBigId);
   }
@@ -219,10 +226,20 @@ class Delivery {
 std::uint64_t deliver(const SessionUse& session, EventClass event_class, char kind, Pieces fields,
                       std::size_t size) {
   Thread& thread = meet_thread(session);
+  if (is_span(kind)) has_spans.store(true, std::memory_order_relaxed);
+  // A lone thread without spans can neither be slow nor hold up another.
+  if (has_spans.load(std::memory_order_relaxed) || !is_single_threaded())
+    sample_this_thread(session);
   const ring::Record record{static_cast<std::uint32_t>(event_class.id - session->first_id),
                             thread.word, fields.begin,
                             static_cast<std::size_t>(fields.end - fields.begin), size};
-  return Delivery(session, thread, record, kind).run();
+  const std::uint64_t time = Delivery(session, thread, record, kind).run();
+  // Rings that the process has left may be unmapped.
+  if (ring::Extras* extras = ring::Extras::in(session->base, session->layout);
+      extras != nullptr && session.is_current() && session->is_open()) {
+    extras->wake_watcher(is_span(kind));
+  }
+  return time;
 }
 
 // Apart, so that other events do not need its stack.
@@ -263,14 +280,7 @@ std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, P
 void request_save(std::atomic<std::uint32_t> ring::Header::*requests, std::uint64_t span_ticks) {
   const ErrnoKeeper keeper;
   follow_recorders();
-  if (const SessionUse session{}) {
-    std::atomic<std::uint64_t>& slowest = session->header().slowest_span;
-    for (std::uint64_t seen = slowest.load(); seen < span_ticks;) {
-      if (slowest.compare_exchange_weak(seen, span_ticks)) break;
-    }
-    (session->header().*requests).fetch_add(1);
-    session->header().ring_doorbell();
-  }
+  if (const SessionUse session{}) session->header().request_save(requests, span_ticks);
 }
 
 }  // namespace weft::probe

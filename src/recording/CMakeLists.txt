@@ -1,2 +1,5 @@
 find_package(nlohmann_json REQUIRED)
-weft_module(recording USES clock event LIBRARIES nlohmann_json::nlohmann_json)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+find_path(WEFT_PROTOZERO protozero/varint.hpp REQUIRED)
+weft_module(recording USES clock event LIBRARIES nlohmann_json::nlohmann_json PkgConfig::zstd)
+target_include_directories(weft_recording SYSTEM PRIVATE ${WEFT_PROTOZERO})

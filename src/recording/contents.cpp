@@ -9,14 +9,15 @@
 #include "base/file.h"
 #include "base/shell.h"
 #include "recording/manifest.h"
+#include "recording/samples.h"
 
 namespace weft {
 namespace {
 
 // Every path that weft writes in a recording must match one of these, or it is never removed.
 constexpr const char* kFiles[] = {
-    "@(weft.json|threads.jsonl|peers.json|kernel.dat|.ballast|.save)",
-    "@(.weft.json|.threads.jsonl|.peers.json|kernel.dat.+([0-9])).new",
+    "@(weft.json|threads.jsonl|peers.json|kernel.dat|samples.bin|.ballast|.save)",
+    "@(.weft.json|.threads.jsonl|.peers.json|.samples.bin|kernel.dat.+([0-9])).new",
     "rings?(.part)",
     "user/metadata",
     "user/index/?(.)*_+([0-9]).idx?(.new)",
@@ -104,6 +105,7 @@ std::vector<std::string> list_parts(const std::string& directory) {
   };
   add(kThreadsFile);
   add(kPeersFile);
+  add(kSamplesFile);
   for (const std::string& name : list_directory(directory + kUserDirectory)) {
     if (is_stream_name(name)) add(fmt::format("{}/{}", kUserDirectory, name));
   }

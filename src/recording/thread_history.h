@@ -7,7 +7,7 @@ namespace weft {
 
 // The same thread, with the empty name that stands for an unknown one.
 inline ThreadRecord nameless_from(const ThreadRecord& record, Ticks time) {
-  return {time, record.key, record.vpid, record.pid, record.tid, {}};
+  return {time, record.key, record.vpid, record.pid, record.tid, {}, record.reused_at};
 }
 
 // Stands for earlier records that are gone, so that this one's name does not cover their time.

@@ -20,6 +20,7 @@ std::string to_lines(std::span<const ThreadRecord> records) {
     JsonWriter out;
     out.open('{').member("from", record.from).member("key", record.key).member("vpid", record.vpid);
     out.member("pid", record.pid).member("tid", record.tid).member("comm", record.comm);
+    if (record.reused_at != Ticks{}) out.member("reused_at", record.reused_at);
     lines += out.close('}').line();
   }
   return lines;
@@ -37,7 +38,8 @@ std::vector<ThreadRecord> read_threads(const std::string& directory, std::size_t
     try {
       const Json json = parse_json(line);
       records.push_back({json.at("from").get<Ticks>(), json.at("key"), json.at("vpid"),
-                         json.at("pid"), json.at("tid"), json.at("comm")});
+                         json.at("pid"), json.at("tid"), json.at("comm"),
+                         json.value("reused_at", Ticks{})});
     } catch (const Json::exception&) {
       ++bad_lines;
     }

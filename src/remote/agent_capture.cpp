@@ -32,7 +32,7 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
   segment.set_recording("another machine's recording");
   schedule_ = std::make_unique<SaveSchedule>(segment);
   sources_.open(&SourceKind::send, stage_.emplace(Stage{options_, *subjects_}), recorder_);
-  if (!sources_.all_hold_triggers()) schedule_->note_unwatched_history(0);
+  if (!sources_.all_outlast_triggers()) schedule_->note_unwatched_history(0);
   sources_.calibrate(subjects_->manifest().clock);
 }
 
@@ -126,6 +126,7 @@ void AgentCapture::send_history() {
 }
 
 void AgentCapture::finish() {
+  for (const auto& source : sources_) source->last_look();
   subjects_->close();
   for (const auto& source : sources_) source->stop();
   throw_any_failure();

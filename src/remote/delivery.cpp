@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/programs/run_check.h"
+#include "recording/samples.h"
 #include "remote/packing.h"
 #include "remote/request_check.h"
 
@@ -107,8 +108,18 @@ void DeliveryWriter::packet(RingId ring, const PacketContent& packet) {
 
 void DeliveryWriter::threads(std::span<const ThreadRecord> records) {
   in_pieces(records, [this](auto piece) {
-    send_(Kind::threads, Packer()(std::vector(piece.begin(), piece.end())).bytes(), {});
+    // The first release knows no more than the records.
+    std::vector<Ticks> reuses;
+    for (const ThreadRecord& record : piece) reuses.push_back(record.reused_at);
+    Packer out;
+    out(std::vector(piece.begin(), piece.end()));
+    if (std::ranges::count(reuses, Ticks{}) != std::ssize(reuses)) out(reuses);
+    send_(Kind::threads, out.bytes(), {});
   });
+}
+
+void DeliveryWriter::samples(Bytes chunk) {
+  send_(Kind::samples, chunk, {});
 }
 
 void DeliveryWriter::caught_up(PeerTicks time) {
@@ -181,7 +192,15 @@ void DeliveryReader::deliver(const Message& message) {
       auto records = in.read<std::vector<ThreadRecord>>();
       for (ThreadRecord& record : records)
         record.comm.resize(std::min(record.comm.size(), kLongestName));
+      const auto reuses = in.at_end() ? std::vector<Ticks>() : in.read<std::vector<Ticks>>();
+      for (std::size_t i = 0; i < std::min(reuses.size(), records.size()); ++i)
+        records[i].reused_at = reuses[i];
       return sink_.threads(records);
+    }
+    case Kind::samples: {
+      Bytes rest = message.payload;
+      if (!take_chunk(rest) || !rest.empty()) fail("it sent samples that are damaged");
+      return sink_.samples(message.payload);
     }
     case Kind::caught_up:
       return sink_.caught_up(in.read<PeerTicks>());

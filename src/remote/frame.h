@@ -56,6 +56,7 @@ enum class Kind : std::uint8_t {
   wants_save = 56,
   remark = 57,
   wants_stop = 58,
+  samples = 59,
   kernel_setup = 64,
   kernel_subbuffers = 65,
   kernel_tasks = 66,

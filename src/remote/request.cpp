@@ -35,13 +35,16 @@ void fields(Archive& archive, Request& it) {
 }
 
 std::string encode_request(const Request& request) {
-  return std::string(as_text(Packer()(request, !request.program.first_release_types).bytes()));
+  const ProgramOptions& program = request.program;
+  return std::string(
+      as_text(Packer()(request, !program.first_release_types, program.watches).bytes()));
 }
 
 Request decode_request(Bytes payload) {
   Unpacker in(payload);
   auto request = in.read<Request>();
   request.program.first_release_types = in.at_end() || !in.read<bool>();
+  request.program.watches = !in.at_end() && in.read<bool>();
   const ring::WhenFull mode = request.program.when_full;
   if (!is_clock_name(request.clock) ||
       (mode != ring::WhenFull::discard && mode != ring::WhenFull::block &&

@@ -77,15 +77,15 @@ TEST(Request, WhatWouldOverwhelmTheMachineIsRefused) {
 
 TEST(Request, OneThatIsCutShortIsRefused) {
   const std::string whole = encode_request(with_trigger("traceoff"));
-  // The first release's request lacks the last byte.
-  for (std::size_t size = 0; size < whole.size() - 1; ++size)
+  // The first release's request lacks the last two bytes.
+  for (std::size_t size = 0; size < whole.size() - 2; ++size)
     EXPECT_THROW(decode_request(bytes_of(whole).first(size)), Error) << size;
 }
 
 TEST(Request, AReleasedRecorderGetsNoNewTypes) {
   const std::string whole = encode_request(with_trigger("traceoff"));
   EXPECT_FALSE(decode_request(bytes_of(whole)).program.first_release_types);
-  EXPECT_TRUE(decode_request(bytes_of(whole).first(whole.size() - 1)).program.first_release_types);
+  EXPECT_TRUE(decode_request(bytes_of(whole).first(whole.size() - 2)).program.first_release_types);
 }
 
 }  // namespace

@@ -22,11 +22,13 @@ Request request_of(const PeerPlan& plan, const Address& address) {
   // The exact protocol needs the TSC, whatever the guest thinks of it.
   const bool is_for_kvm =
       address.vm && !address.vm->kvm_directory.empty() && plan.clock.name == kTscClock;
+  ProgramOptions program = options.program;
+  program.watches &= !plan.is_live;
   return {.clock = options.clock.empty() ? plan.clock.name : options.clock,
           .insists_on_clock = !options.clock.empty() || plan.insists_on_clock || is_for_kvm,
           .is_live = plan.is_live,
           .attach = options.attach,
-          .program = options.program,
+          .program = program,
           .kernel = options.kernel};
 }
 

@@ -171,7 +171,8 @@ std::string stacks_text(const Entry& entry, const Profile& profile, bool timed) 
     const auto& [stack, sum] = stacks[i];
     text += fmt::format("  {}: {} in {}, from\n", pair, duration_text(sum.total, timed),
                         counted(sum.count, "pair"));
-    for (const std::string& frame : profile.stacks[stack]) text += "    " + escaped(frame) + '\n';
+    for (const Frame& frame : profile.stacks[stack])
+      text += "    " + escaped(frame.function) + '\n';
   }
   if (stacks.size() > kStacksInText) {
     text += fmt::format("  {}: --format json has {}\n", pair,
@@ -247,32 +248,55 @@ void write_entry(JsonWriter& out, const Entry& entry, const Profile& profile) {
       });
   out.key("stacks").array(largest_first(entry), [&](const auto& stack) {
     out.open('{').member("count", stack.second.count).member("total_ns", whole(stack.second.total));
-    out.key("frames").array(profile.stacks[stack.first]).close('}');
+    out.key("frames").array(profile.stacks[stack.first],
+                            [&](const Frame& frame) { out.value(frame.function); });
+    out.close('}');
   });
   out.close('}');
 }
 
+std::string functions_table(const Profile& profile, std::size_t most) {
+  const std::vector<FunctionTime> functions = profile.sampled.functions();
+  const auto shown = [](std::int64_t ns) { return ns == 0 ? "-" : format_duration(ns); };
+  std::vector<Row> rows = {{"function", "on CPU", "off CPU", "with callees: on", "off"}};
+  for (const FunctionTime& it : std::span(functions).first(std::min(most, functions.size()))) {
+    rows.push_back({escaped(summary_of(it.frame)), shown(it.on_cpu_ns), shown(it.off_cpu_ns),
+                    shown(it.total_on_cpu_ns), shown(it.total_off_cpu_ns)});
+  }
+  return rows.size() == 1 ? "" : "\nFunctions in slow spans, sampled" + table(rows);
+}
+
 }  // namespace
 
+JsonWriter& write_frame(JsonWriter& out, const Frame& frame) {
+  out.member("function", frame.function).member("file", frame.file);
+  return out.member("line", frame.line).member("module", frame.module);
+}
+
 std::string profile_as_text(const Profile& profile, bool timed) {
+  constexpr std::size_t kFunctionsInText = 20;
   std::string text = headline(profile);
-  if (profile.entries.empty()) return text;
+  const std::string functions = functions_table(profile, kFunctionsInText);
+  if (profile.entries.empty()) return text + functions;
   if (!timed) text += "The clock's rate is unknown, so times are bare counts.\n";
   const Entries entries = by_task(profile);
   if (entries.front()->task != entries.back()->task) {
     text += "\nAll tasks" + all_tasks_table(profile, timed);
   }
-  return text + task_sections(profile, entries, timed);
+  return text + task_sections(profile, entries, timed) + functions;
 }
 
 std::string profile_as_screen(const Profile& profile, std::size_t lines) {
   const std::string text = headline(profile);
-  const auto used = static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n')) + 2;
+  const std::string functions = functions_table(profile, lines / 5);
+  const auto used = static_cast<std::size_t>(std::ranges::count(text, '\n') +
+                                             std::ranges::count(functions, '\n')) +
+                    2;
   std::vector<Row> rows = {heading({"task"})};
   for (const Entry* entry : largest_of_each_kind(profile, lines - std::min(lines, used))) {
     rows.push_back(row_of({task_text(profile.tasks[entry->task])}, *entry, profile, true));
   }
-  return text + table(rows, 3);
+  return text + table(rows, 3) + functions;
 }
 
 std::string profile_as_json(const Profile& profile) {
@@ -282,6 +306,14 @@ std::string profile_as_json(const Profile& profile) {
   if (!profile.unsynchronised.empty()) out.key("unsynchronised").array(profile.unsynchronised);
   out.key("pairs").array(by_task(profile),
                          [&](const Entry* entry) { write_entry(out, *entry, profile); });
+  if (const std::vector<FunctionTime> functions = profile.sampled.functions(); !functions.empty()) {
+    out.key("functions").array(functions, [&](const FunctionTime& it) {
+      write_frame(out.open('{'), it.frame).member("evidence", "sampled");
+      out.member("on_cpu_ns", it.on_cpu_ns).member("off_cpu_ns", it.off_cpu_ns);
+      out.member("total_on_cpu_ns", it.total_on_cpu_ns);
+      out.member("total_off_cpu_ns", it.total_off_cpu_ns).close('}');
+    });
+  }
   return out.close('}').line();
 }
 

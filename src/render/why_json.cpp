@@ -1,4 +1,5 @@
 #include "base/json_writer.h"
+#include "render/profile.h"
 #include "render/why.h"
 #include "render/why_wording.h"
 
@@ -26,6 +27,12 @@ std::size_t write_spans(JsonWriter& out, const SpanTree& spans, std::size_t next
   return next;
 }
 
+void write_stack(JsonWriter& out, std::string_view key, const Stack& stack) {
+  if (stack.empty()) return;
+  out.key(key).array(stack,
+                     [&](const Frame& frame) { write_frame(out.open('{'), frame).close('}'); });
+}
+
 void write_cause(JsonWriter& out, const Cause& cause) {
   out.open('{').member("kind", why::name_of(cause.kind));
   write_who(out, cause.who).member("ns", cause.ns);
@@ -35,6 +42,10 @@ void write_cause(JsonWriter& out, const Cause& cause) {
   if (cause.throttle == Throttle::real_time) out.member("limit", "real-time");
   if (!cause.device.empty()) out.member("device", cause.device);
   if (!cause.syscall.empty()) out.member("syscall", cause.syscall);
+  if (!cause.target.empty()) out.member("target", cause.target);
+  write_stack(out, "stack", cause.stack);
+  if (!cause.stack.empty()) out.member("stack_ns", std::min(cause.stack_ns, cause.ns));
+  write_stack(out, "waited_at", cause.waited_at);
   if (!cause.span.empty()) out.member("span", cause.span);
   if (!cause.through.empty()) {
     out.key("through").array(cause.through,
@@ -71,6 +82,7 @@ std::string explanation_as_json(const Explanation& explanation) {
     out.key("deadlock").array(explanation.deadlock, [&](const Waiter& waiter) {
       write_who(out.open('{'), waiter.who).member("span", waiter.span);
       out.key("fields").raw('{' + why::fields_as(Notation::json, waiter.fields.get()) + '}');
+      write_stack(out, "stack", waiter.stack);
       out.close('}');
     });
   }

@@ -10,6 +10,7 @@
 #include "output/table.h"
 #include "output/times.h"
 #include "render/why_wording.h"
+#include "timeline/samples.h"
 
 namespace weft::why {
 namespace {
@@ -46,8 +47,8 @@ class Report {
 
   std::string text() const {
     if (explanation_.duration() == 0) return heading();
-    return heading() + paragraph("Why: ", say_.answer()) + chain() + shares() + children() +
-           meanwhile();
+    return heading() + paragraph("Why: ", say_.answer()) + chain() + stacks() + places() +
+           shares() + children() + meanwhile();
   }
 
  private:
@@ -97,6 +98,9 @@ class Report {
     for (std::size_t i = 0; i < std::min(breakdown.items.size(), kMostRows); ++i) {
       const Item* item = &breakdown.items[i];
       if (item->ns < least && i != 0) break;
+      if (depth != 0 && item->ns == breakdown.ns && item->share == Share::unknown &&
+          item->agent == Agent::none)
+        break;
       std::string activity = say_.activity(*item);
       std::size_t inner = depth + 1;
       if (const Queue queue = queue_behind(*item); queue.between.size() > kLongestQueue) {
@@ -123,6 +127,51 @@ class Report {
     return knows_states() ? "\n" + chain_of(explanation_.breakdown, 0) : "";
   }
 
+  static std::string stack_lines(const std::string& title, const Stack& stack) {
+    if (stack.empty()) return "";
+    // Of the runtime's frames, only the innermost says anything.
+    const bool has_own = !is_of_runtime(own_frame(stack));
+    std::vector<std::string> lines;
+    for (std::size_t i = 0; i < stack.size(); ++i) {
+      if (i != 0 && has_own && is_of_runtime(stack[i])) continue;
+      std::size_t times = 1;
+      for (; i + 1 < stack.size() && stack[i + 1] == stack[i]; ++i) ++times;
+      lines.push_back(escaped(summary_of(stack[i])) +
+                      (times > 1 ? fmt::format(" x{}", times) : ""));
+      if (stack[i].function == "main") break;
+    }
+    if (!is_of_runtime(stack.back()) && stack.back().function != "main")
+      lines.emplace_back("... (the callers are not known)");
+    if (lines.size() > kMostRows) {
+      lines[kMostRows - 1] = "... (--format json has all)";
+      lines.resize(kMostRows);
+    }
+    std::string text = fmt::format("\n{}:\n", title);
+    for (const std::string& line : lines) text += fmt::format("    {}\n", line);
+    return text;
+  }
+
+  std::string stacks() const {
+    const auto placed = std::ranges::find_if(
+        explanation_.causes, [](const Cause& cause) { return !cause.stack.empty(); });
+    if (explanation_.causes.empty()) return "";
+    const Cause& cause = placed != explanation_.causes.end() ? *placed : explanation_.causes[0];
+    const Explanation& waiter = explanation_.likely_work ? *explanation_.likely_work : explanation_;
+    return stack_lines("Where " + say_.name(waiter.breakdown.who) + " waited", cause.waited_at) +
+           stack_lines("Where " + say_.name(cause.who) + " was", cause.stack);
+  }
+
+  // If more than one function took a good part of the time.
+  std::string places() const {
+    std::vector<Row> rows = {{"function (sampled)", "state", "time", "share"}};
+    for (const Place& place : explanation_.breakdown.places) {
+      if (place.ns < explanation_.duration() / 20 || rows.size() > kMostRows) break;
+      rows.push_back({escaped(summary_of(place.frame)), place.is_on_cpu ? "running" : "blocked",
+                      say_.time(place.ns), percent(place.ns, explanation_.duration())});
+    }
+    return rows.size() > 2 ? table(rows, 2) : "";
+  }
+
   Row heading_row(const char* first) const {
     Row row = {first, "time", "share"};
     if (median_ != nullptr) row.insert(row.end(), {"median one", "difference"});
@@ -141,12 +190,18 @@ class Report {
 
   std::string shares() const {
     if (!knows_states()) return "";
-    std::vector<Row> rows = {heading_row("state")};
+    // A fast span is not watched, so it has nothing to compare with.
+    const bool is_sampled = std::ranges::any_of(explanation_.breakdown.items, &Item::is_sampled);
+    std::vector<Row> rows = {heading_row(is_sampled ? "state (sampled)" : "state")};
     for (const Share share : {Share::running, Share::runnable, Share::blocked, Share::interrupted,
                               Share::stolen, Share::unknown}) {
       const std::int64_t ns = explanation_.breakdown.total(share);
       const std::int64_t usual = median_ != nullptr ? median_->breakdown.total(share) : 0;
       if (ns != 0 || usual != 0) rows.push_back(row(std::string(name_of(share)), ns, usual));
+    }
+    if (is_sampled) {
+      std::erase_if(rows, [](const Row& cells) { return cells[1] == "-"; });
+      for (Row& cells : rows) cells.resize(3);
     }
     return table(rows);
   }

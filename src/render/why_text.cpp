@@ -24,10 +24,23 @@ std::string notes(std::span<const Explanation> explanations) {
     const auto has_it = [&](const Explanation& one) { return one.lacks.*lack; };
     if (std::any_of(explanations.begin(), explanations.end(), has_it)) text += paragraph("", words);
   };
+  const bool is_sampled = std::ranges::any_of(explanations, [](const Explanation& one) {
+    return std::ranges::any_of(one.breakdown.items, &Item::is_sampled);
+  });
+  note(&Lacks::scheduler,
+       fmt::format("The trace has no scheduler events, so {}. `sudo weft record --kernel` adds who "
+                   "blocked, woke and preempted each thread.",
+                   is_sampled ? "these times are sampled, a few milliseconds apart"
+                              : "it shows what coincided and not what waited for what"));
   note(
-      &Lacks::scheduler,
-      "The trace has no scheduler events, so it shows what coincided and not what waited for what. "
-      "`sudo weft record --kernel` adds who blocked, woke and preempted each thread.");
+      &Lacks::permission,
+      "weft was not allowed to read the thread, so it has no stack or system call. That is so for "
+      "a process that is undumpable, and under Yama for one that weft did not start. `weft doctor` "
+      "tells more.");
+  note(&Lacks::sampler,
+       "A thread that was running has no stack: it did not sample itself, and perf was refused. "
+       "Threads sample themselves if the program links libweft.so directly, and has no sanitizer, "
+       "debugger, seccomp filter or memory limit of its own. `weft doctor` tells more.");
   note(&Lacks::thread,
        "No scheduler event near this time names the thread. It may have been left out by -F or -P, "
        "or be numbered by another pid namespace.");

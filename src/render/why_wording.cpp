@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/table.h"
+#include "timeline/samples.h"
 
 namespace weft::why {
 namespace {
@@ -42,10 +43,82 @@ std::string interrupt_name(bool is_soft, const std::string& name) {
   return has_number ? "interrupt " + escaped(name) : fmt::format("the {} interrupt", escaped(name));
 }
 
-std::string_view unknown_reason(Agent agent) {
-  return agent == Agent::lost      ? ", since events were lost"
-         : agent == Agent::missing ? ", since some switches were not recorded"
-                                   : ", since no scheduler event covers it";
+// " in Cache::get (cache.cpp:41)". A library's function is followed by the line that called it.
+std::string placed(const Item& item, bool follows_call) {
+  const Stack& stack = item.stack;
+  if (stack.empty()) return "";
+  const auto with_line = std::ranges::find_if(
+      stack, [](const Frame& frame) { return frame.line != 0 && !is_of_runtime(frame); });
+  const Frame& named = own_frame(stack);
+  const Frame& own = with_line != stack.end() ? *with_line : named;
+  std::string text;
+  if (item.stack_ns < item.ns / 5 * 4)
+    text = fmt::format(", {}% of the time", item.stack_ns / (item.ns / 100 + 1));
+  std::string place = escaped(summary_of(own));
+  // A small helper says less than the function that it is part of.
+  const Frame* outer = &own;
+  while (outer->is_inlined && outer != &stack.back()) ++outer;
+  if (outer != &own && !is_of_runtime(*outer)) place += ", inlined in " + escaped(outer->function);
+  if (follows_call) return fmt::format("{} called from {}", text.empty() ? "," : text, place);
+  std::string callee;
+  if (&named != &own) {
+    callee = summary_of(named);
+  } else if (item.share == Share::running && stack[0].module != own.module) {
+    callee = has_name(stack[0]) ? stack[0].function : stack[0].module;
+  }
+  return callee.empty() ? fmt::format("{} in {}", text, place)
+                        : fmt::format("{} in {}, called from {}", text, escaped(callee), place);
+}
+
+// What a futex is part of, by the runtime's functions that lead to it.
+std::string_view futex_within(const Stack& stack) {
+  constexpr std::pair<std::string_view, std::string_view> kKinds[] = {
+      {"pthread_cond_", "a condition variable"},
+      {"pthread_rwlock_", "a read-write lock"},
+      {"pthread_barrier_", "a barrier"},
+      {"sem_", "a semaphore"},
+      {"pthread_mutex_", "a mutex"}};
+  for (const auto& [part, kind] : kKinds) {
+    for (const Frame& frame : stack) {
+      if (is_of_runtime(frame) && frame.function.find(part) != std::string::npos) return kind;
+    }
+  }
+  return "";
+}
+
+// " on /var/log/a", or nothing.
+std::string on_what(const Item& item) {
+  const std::string what =
+      item.syscall == "futex" ? std::string(futex_within(item.stack)) : escaped(item.target);
+  return what.empty() ? "" : " on " + what;
+}
+
+// What follows "blocked", for a wait that the watcher saw and that no event explains.
+std::string sampled_wait(const Item& item, const std::string& by) {
+  using enum Activity::Reason;
+  if (item.is_on_lock()) {
+    return fmt::format(" on a {}{}, held by {}", item.reason == mutex ? "mutex" : "read-write lock",
+                       placed(item, false), by.empty() ? "another thread" : by);
+  }
+  if (item.reason == join) return fmt::format("{}, joining {}", placed(item, false), by);
+  if (item.reason == stopped) return ", stopped by a signal or a debugger";
+  if (item.is_in_fault) {
+    return fmt::format("{} in major page faults{}",
+                       item.evidence == Evidence::inferred ? ", probably" : "",
+                       placed(item, false));
+  }
+  if (!item.syscall.empty()) {
+    return fmt::format(" in {}{}{}", escaped(item.syscall), on_what(item), placed(item, true));
+  }
+  if (!item.target.empty()) return " in " + escaped(item.target);
+  return item.stack.empty() ? ", in waits that were not seen" : placed(item, false);
+}
+
+std::string_view unknown_reason(const Item& item) {
+  return item.agent == Agent::lost      ? ", since events were lost"
+         : item.agent == Agent::missing ? ", since some switches were not recorded"
+         : item.is_sampled              ? ", since no sample covers it"
+                                        : ", since no scheduler event covers it";
 }
 
 }  // namespace
@@ -110,8 +183,11 @@ Queue queue_behind(const Item& item) {
   while (is_woken_by_thread(*queue.head) && queue.head->agents_breakdown != nullptr &&
          !queue.head->agents_breakdown->items.empty()) {
     const Item& next = queue.head->agents_breakdown->items[0];
-    if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3)
+    // A holder that waits for another lock is not ahead in the same queue.
+    if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3 ||
+        next.evidence == Evidence::sampled) {
       break;
+    }
     queue.between.push_back(std::exchange(queue.head, &next));
   }
   return queue;
@@ -139,13 +215,22 @@ std::string Wording::agent(const Item& item) const {
 std::string Wording::manner(const Item& item, const std::string& by,
                             const std::string& through) const {
   std::string text = item.syscall.empty() ? "" : " in " + escaped(item.syscall);
-  text += stalled_in(item.stall);
+  text += on_what(item);
+  if (item.share == Share::running && item.is_sampled &&
+      (item.is_in_fault || item.stall != Stall::Kind::none)) {
+    text +=
+        fmt::format("{} in {} page faults", item.evidence == Evidence::inferred ? ", probably" : "",
+                    item.is_in_fault ? "major" : "minor");
+  } else {
+    text += stalled_in(item.stall);
+  }
+  text += placed(item, !item.syscall.empty());
   if (item.agent == Agent::queue) {
     return fmt::format(" behind {} (inferred) in {}", counted(item.count, "other"), name(item.who));
   }
   switch (item.share) {
     case Share::unknown:
-      return std::string(unknown_reason(item.agent));
+      return std::string(unknown_reason(item));
     case Share::stolen:
       return item.agent == Agent::thread      ? ", its vCPU's core stolen by " + by
              : item.agent == Agent::host_wait ? fmt::format(", its vCPU's thread {} blocked", by)
@@ -162,12 +247,15 @@ std::string Wording::manner(const Item& item, const std::string& by,
     case Share::blocked:
       break;
   }
+  if (item.is_sampled || item.reason != Activity::Reason::none)
+    return sampled_wait(item, by + through);
   const bool is_inferred = item.evidence == Evidence::inferred;
   const bool awaits_device =
       item.is_uninterruptible && item.agent != Agent::thread && item.agent != Agent::none;
   if (item.is_in_fault) {
     text = fmt::format("{} in {}page faults", is_inferred ? ", probably" : "",
                        awaits_device ? "major " : "");
+    text += placed(item, false);
   }
   if (item.count > 1) {
     text += fmt::format(" ({} times{})", format_count(item.count),
@@ -187,6 +275,14 @@ std::string Wording::activity(const Item& item) const {
 }
 
 std::string Wording::cause(const Cause& cause) const {
+  const std::string text = bare_cause(cause);
+  return cause.stack.empty()
+             ? text
+             : fmt::format("{}, at {}", text, escaped(own_frame(cause.stack).function));
+}
+
+std::string Wording::bare_cause(const Cause& cause) const {
+  if (cause.kind == Cause::Kind::preempted && cause.who.tid == 0) return "waiting for a CPU";
   if (cause.kind == Cause::Kind::throttled) {
     return cause.throttle == Throttle::some_limit ? "throttled (inferred)"
                                                   : throttled_by(cause.throttle);
@@ -237,6 +333,11 @@ std::string Wording::sequel(const Item& item) const {
   }
   if (item.share != Share::blocked) return text;
   const Item& largest = breakdown->items[0];
+  if (const Item* place = breakdown->main_place();
+      place != nullptr && place->share == Share::running) {
+    text += (text.empty() ? ", which was " : " and was ") + activity(*place);
+    if (largest.share == Share::running) return text;
+  }
   const std::int64_t running =
       breakdown->total(Share::running) + breakdown->total(Share::interrupted);
   if (largest.share == Share::running &&
@@ -250,7 +351,7 @@ std::string Wording::sequel(const Item& item) const {
   if (largest.share == Share::unknown) {
     if (item.agent == Agent::queue) return text;
     return text + fmt::format("; {} of that thread's time is unknown{}", time(largest.ns),
-                              unknown_reason(largest.agent));
+                              unknown_reason(largest));
   }
   return text + (text.empty() ? ", which was " : " and was ") + story(largest);
 }
@@ -263,7 +364,7 @@ std::string Wording::share_story(Share share) const {
   const bool is_plain = share == Share::running && manner(largest, "").empty();
   if (is_plain) return "running " + time(total);
   if (largest.ns >= total - total / 10) return story(largest);
-  return fmt::format("{} {} in all. The largest part: {}", state_of(largest), time(total),
+  return fmt::format("{} {} in all. The largest part: {}", state_of({.share = share}), time(total),
                      story(largest));
 }
 
@@ -272,11 +373,23 @@ std::string Wording::deadlock_sentence() const {
   if (cycle.empty()) return "";
   std::string text = "it looks like a deadlock: " + name(cycle[0].who);
   for (std::size_t i = 0; i < cycle.size(); ++i) {
-    text +=
-        fmt::format("{} waits in {}{}, held by {}", i == 0 ? "" : ", which", escaped(cycle[i].span),
-                    shown_fields(cycle[i].fields), name(cycle[(i + 1) % cycle.size()].who));
+    const Waiter& waiter = cycle[i];
+    const std::string wait = waiter.span.empty()
+                                 ? "for a lock" + placed({.stack = waiter.stack}, false)
+                                 : "in " + escaped(waiter.span) + shown_fields(waiter.fields);
+    text += fmt::format("{} waits {}, held by {}", i == 0 ? "" : ", which", wait,
+                        name(cycle[(i + 1) % cycle.size()].who));
   }
   return text + ".";
+}
+
+// Major faults take time both on and off the CPU, and together that may be the largest part.
+std::string Wording::faults_sentence(std::int64_t largest_share) const {
+  const std::vector<Cause>& causes = explanation_.causes;
+  if (causes.empty() || causes[0].kind != Cause::Kind::faults || causes[0].ns <= largest_share)
+    return "";
+  return fmt::format("{} was in major page faults{}.", time(causes[0].ns),
+                     placed({.stack = causes[0].stack}, false));
 }
 
 // The time outside all child spans, if that is more than any of them took.
@@ -338,6 +451,14 @@ std::string Wording::bystander_sentence() const {
 
 std::string Wording::answer() const {
   const Breakdown& breakdown = explanation_.breakdown;
+  if (const Explanation* work = explanation_.likely_work.get()) {
+    const std::string clue =
+        work->subject.name.empty()
+            ? "began it"
+            : fmt::format("is still in {} with the same id", escaped(work->subject.name));
+    return fmt::format("it is probably in {}, which {}. There: {}", name(work->who), clue,
+                       Wording(*work).answer());
+  }
   if (explanation_.has_no_thread) {
     return fmt::format(
         "unknown, since only its end would tell which thread had it. `--tid {}` with `--from` "
@@ -348,11 +469,24 @@ std::string Wording::answer() const {
   std::stable_sort(shares.begin(), shares.end(),
                    [&](Share a, Share b) { return breakdown.total(a) > breakdown.total(b); });
   const bool is_all_unknown = breakdown.total(Share::unknown) == breakdown.ns;
+  const bool is_sampled = std::ranges::any_of(breakdown.items, &Item::is_sampled);
   std::vector<std::string> sentences = {deadlock_sentence()};
-  if (!is_all_unknown) {
-    sentences.push_back(share_story(shares[0]) + ".");
-    if (breakdown.total(shares[1]) > breakdown.ns / 5) {
-      sentences.push_back(fmt::format("Also {}.", share_story(shares[1])));
+  const bool is_told = !explanation_.deadlock.empty() && explanation_.deadlock[0].span.empty() &&
+                       explanation_.deadlock[0].who.tid == breakdown.who.tid;
+  if (!is_all_unknown && !is_told) {
+    const std::string faults = faults_sentence(breakdown.total(shares[0]));
+    const auto is_faults = [&](Share share) {
+      return !faults.empty() && std::ranges::any_of(breakdown.items, [&](const Item& item) {
+        return item.share == share && item.is_in_fault && item.ns > breakdown.total(share) / 2;
+      });
+    };
+    sentences.push_back(faults);
+    if (!is_faults(shares[0])) sentences.push_back(share_story(shares[0]) + ".");
+    for (const Share share : std::span(shares).subspan(1, is_sampled ? 2 : 1)) {
+      // The first millisecond of a watched span is always unknown.
+      const std::int64_t parts = !is_sampled ? 5 : share == Share::unknown ? 3 : 7;
+      if (breakdown.total(share) > breakdown.ns / parts && !is_faults(share))
+        sentences.push_back(fmt::format("Also {}.", share_story(share)));
     }
   }
   const std::string in_child = span_sentence();
@@ -362,8 +496,7 @@ std::string Wording::answer() const {
     const bool has_span = !sentences.back().empty();
     if (!has_span && is_all_unknown && explanation_.deadlock.empty()) {
       sentences.push_back(fmt::format(
-          "unknown{}.",
-          unknown_reason(breakdown.items.empty() ? Agent::none : breakdown.items[0].agent)));
+          "unknown{}.", unknown_reason(breakdown.items.empty() ? Item{} : breakdown.items[0])));
     }
     sentences.push_back(bystander_sentence());
   }

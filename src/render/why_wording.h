@@ -44,6 +44,7 @@ class Wording {
   std::string answer() const;
 
  private:
+  std::string bare_cause(const Cause& cause) const;
   std::string agent(const Item& item) const;
   std::string manner(const Item& item, const std::string& by,
                      const std::string& through = "") const;
@@ -51,6 +52,7 @@ class Wording {
   std::string sequel(const Item& item) const;
   std::string share_story(Share share) const;
   std::string deadlock_sentence() const;
+  std::string faults_sentence(std::int64_t largest_share) const;
   std::string own_sentence() const;
   std::string span_sentence() const;
   std::string bystander_sentence() const;

@@ -51,7 +51,8 @@ struct Boundary {
 struct Ring {
   // Stored by writers.
   alignas(64) std::atomic<std::uint64_t> commit;
-  // Stored after a commit, so it may lag, but is never later than the last event or open.
+  // Stored after a commit, so it may lag, but is never later than the last event or open. A watcher
+  // that goes to sleep zeroes it, so that the next writer takes the slow path and wakes it.
   std::atomic<std::uint64_t> last_time;
   std::atomic<std::uint64_t> lost;  // events that found the ring full
   // No restartable sequence commits an earlier time. A live reader stores it, and can then rely on

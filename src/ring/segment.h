@@ -133,11 +133,19 @@ struct NameDoubt {
   std::atomic<std::uint64_t> first;  // never reset, for `recover`
 };
 
-// Followed by Layout::doubt_count NameDoubts, and then by what Descriptions::by_id is for each of
-// Layout::more_ids.
+// Followed by Layout::doubt_count NameDoubts, by as many addresses of StackSamples, and then by
+// what Descriptions::by_id is for each of Layout::more_ids.
 struct alignas(64) Extras {
+  // What the recorder's watcher is to be woken for.
+  enum Alarm : std::uint32_t { nothing, span, any_event };
+
   std::atomic<std::uint64_t> lost_names;
   std::atomic<std::uint32_t> more_ids_taken;
+  std::atomic<std::uint32_t> alarm;  // a futex; whoever wakes the watcher resets it
+  // These two are set before any program joins. The recorder has found that its own seccomp
+  // filters, of which it has so many, allow sampling.
+  std::uint32_t wants_samples;
+  std::uint32_t tried_filters;
 
   // Null in a segment of the first release.
   static Extras* in(std::uint8_t* base, const Layout& layout) {
@@ -145,12 +153,22 @@ struct alignas(64) Extras {
                                      : nullptr;
   }
   static std::uint64_t size(const Layout& layout) {
-    return sizeof(Extras) + sizeof(NameDoubt) * layout.doubt_count +
+    return sizeof(Extras) + (sizeof(NameDoubt) + sizeof(std::uint64_t)) * layout.doubt_count +
            sizeof(std::uint32_t) * layout.more_ids;
   }
   NameDoubt* doubts() { return reinterpret_cast<NameDoubt*>(this + 1); }
   std::atomic<std::uint32_t>* by_more_id(const Layout& layout) {
-    return reinterpret_cast<std::atomic<std::uint32_t>*>(doubts() + layout.doubt_count);
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(&samples_of(0, layout) +
+                                                         layout.doubt_count);
+  }
+  std::atomic<std::uint64_t>& samples_of(std::uint32_t vtid, const Layout& layout) {
+    return reinterpret_cast<std::atomic<std::uint64_t>*>(
+        doubts() + layout.doubt_count)[vtid % layout.doubt_count];
+  }
+
+  void wake_watcher(bool for_span) {
+    if (alarm.load() >= (for_span ? span : any_event) && alarm.exchange(nothing) != nothing)
+      futex_wake(alarm);
   }
 };
 
@@ -213,6 +231,14 @@ struct Header {
       if (namespaces[index].compare_exchange_strong(found, inode) || found == inode) break;
     }
     return index;
+  }
+
+  void request_save(std::atomic<std::uint32_t> Header::*requests, std::uint64_t span_ticks) {
+    for (std::uint64_t seen = slowest_span.load(); seen < span_ticks;) {
+      if (slowest_span.compare_exchange_weak(seen, span_ticks)) break;
+    }
+    (this->*requests).fetch_add(1);
+    ring_doorbell();
   }
 
   void ring_doorbell() {

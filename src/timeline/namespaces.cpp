@@ -67,6 +67,7 @@ class Finder {
 
 void forget_outer_ids(Part& user) {
   for (ThreadRecord& record : user.threads) record.pid = record.tid = 0;
+  user.has_inner_samples = true;
 }
 
 void find_outer_tids(const Timeline& timeline, const Part& kernel, Part& user) {

@@ -182,13 +182,16 @@ void join_saves(Timeline& timeline, Problems& problems) {
     } else if (copies.size() > 1) {
       std::vector<std::unique_ptr<Trace>> traces;
       std::vector<ThreadRecord> threads;
+      decltype(Part::samples) samples;
       for (Part& copy : copies) {
         latest.saves.push_back({copy.trace.get(), copy.input});
         traces.push_back(std::move(copy.trace));
         std::ranges::move(copy.threads, std::back_inserter(threads));
+        std::ranges::move(copy.samples, std::back_inserter(samples));
       }
       latest.trace = std::make_unique<JoinedTrace>(std::move(traces), index);
       latest.threads = std::move(threads);
+      latest.samples = std::move(samples);
     }
     latest.trace->index = index;
     timeline.parts.push_back(std::move(latest));

@@ -155,6 +155,7 @@ const Thread* ThreadDirectory::recorded_thread(const ThreadRecord& record) {
   const auto known = [](std::int32_t id) { return id != 0 ? id : kNoThread; };
   Thread thread{.pid = known(record.pid), .tid = known(record.tid), .comm = record.comm};
   thread.process = std::uint64_t{record.key >> 24} << 32 | static_cast<std::uint32_t>(record.vpid);
+  thread.reused_at = record.reused_at;
   if (record.in_other_namespace() || record.tid != record.vtid()) {
     thread.vpid = known(record.vpid);
     thread.vtid = record.vtid();
@@ -165,7 +166,7 @@ const Thread* ThreadDirectory::recorded_thread(const ThreadRecord& record) {
 
 const Thread* ThreadDirectory::intern(Thread thread) {
   const auto identity = [](const Thread& of) {
-    return Identity(of.tid, of.pid, of.vtid, of.vpid, of.process, of.comm);
+    return Identity(of.tid, of.pid, of.vtid, of.vpid, of.process, of.comm, of.reused_at);
   };
   if (const auto found = by_identity_.find(identity(thread)); found != by_identity_.end()) {
     return found->second;

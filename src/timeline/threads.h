@@ -27,6 +27,8 @@ struct Thread {
   bool is_inner = false;
   std::uint32_t index = 0;  // dense, for tables beside the directory
 
+  Ticks reused_at{};  // as a ThreadRecord's; it tells threads with the same numbers apart
+
   std::int32_t shown_tid() const { return tid != kNoThread ? tid : vtid; }
 };
 
@@ -173,7 +175,7 @@ class ThreadDirectory {
   const Thread* mentioned(const Event& event, const Mention& mention);
 
   using Identity = std::tuple<std::int32_t, std::int32_t, std::int32_t, std::int32_t, std::uint64_t,
-                              std::string_view>;
+                              std::string_view, Ticks>;
 
   const Timeline& timeline_;
   FlatMap<Rule> rules_;

@@ -83,9 +83,13 @@ void add_traces(Timeline& timeline, std::size_t index, std::size_t machine,
   if (!list_directory(user).empty()) {
     salvage(problems, [&] {
       add_parts(timeline, index, format_named("ctf").open(user, problems), machine);
-      if (timeline.inputs[index].manifest)
-        timeline.parts.back().threads = read_intact_threads(directory, problems);
-      if (manifest && manifest->has_inner_ids) forget_outer_ids(timeline.parts.back());
+      Part& part = timeline.parts.back();
+      if (timeline.inputs[index].manifest) {
+        part.threads = read_intact_threads(directory, problems);
+        if (path_exists(directory + kSamplesFile))
+          part.samples = {std::make_shared<SampleFile>(directory + kSamplesFile, problems)};
+      }
+      if (manifest && manifest->has_inner_ids) forget_outer_ids(part);
     });
   } else if (is_finished && manifest->has_programs) {
     problems.damaged(fmt::format("{} is missing or empty\nThe program events were there.", user));

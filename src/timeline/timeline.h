@@ -11,6 +11,7 @@
 #include "recording/manifest.h"
 #include "recording/threads.h"
 #include "timeline/machine.h"
+#include "timeline/samples.h"
 
 namespace weft {
 
@@ -48,6 +49,8 @@ struct Part {
 
   bool ends_early = false;      // as its machine's Machine::ended_early says
   std::vector<Original> saves;  // the oldest first, if `trace` joins several
+  std::vector<std::shared_ptr<const SampleFile>> samples;  // of its threads, likewise
+  bool has_inner_samples = false;  // their ids are the keys of `threads`, and not the kernel's
 
   std::vector<Original> originals() const {
     return saves.empty() ? std::vector<Original>{{trace.get(), input}} : saves;

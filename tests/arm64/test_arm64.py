@@ -12,6 +12,8 @@ from support import BIN, ROOT, events, weft
 from vm import Guest
 from vm.arm64 import Arm64Kernel
 from vm.traces import check_agreement
+from watching import assert_is_at, first_cause
+from why_support import why
 
 CROSS = ROOT / "build/arm64"
 PROGRAMS = [
@@ -22,6 +24,8 @@ PROGRAMS = [
     "awkward",
     "killed_writers",
     "kernel_workload",
+    "slow",
+    "sampled",
 ]
 WAYS = {"per-cpu": "", "per-thread": "--buffers per-thread", "mono": "-C mono"}
 
@@ -125,6 +129,23 @@ def test_why_knows_what_a_thread_did(guest):
     record(guest, "--kernel fields_c", EVALUATED_ONCE)
     span = json.loads(weft("why", "--format", "json", "--span", "c:inner").stdout)
     assert span["running_ns"] > 0 and span["unknown_ns"] == 0
+
+
+def test_a_lock_s_holder_and_waiter_without_perf(guest):
+    nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+    refuse = "echo 3 > /proc/sys/kernel/perf_event_paranoid; chmod 777 ."
+    assert "perf is refused" in sh(guest, f"{refuse}; {nobody} weft doctor").stdout
+    sh(guest, f"{refuse}; {nobody} weft record -o held.weft slow mutex 1500")
+    guest.fetch("held.weft", Path.cwd())
+    cause = first_cause(why("held.weft")[0])
+    assert (cause["kind"], cause["comm"]) == ("woken", "holder")
+    assert_is_at(cause["stack"], "burn")
+    assert_is_at(cause["waited_at"], "get")
+
+
+@pytest.mark.parametrize("what", ["calls", "interruptions", "threads"])
+def test_being_sampled_changes_nothing(guest, what):
+    assert sh(guest, f"weft record -q sampled {what}").stdout == sh(guest, f"sampled {what}").stdout
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ describe("a recording", () => {
       "spans",
       slowest.depth,
     );
-    await viewer.page.locator("#why").getByText("weft record --kernel").waitFor();
+    await viewer.page.locator("#why .shares").waitFor();
   });
 
   it("draws each request where it was, and a click gives its fields", async () => {

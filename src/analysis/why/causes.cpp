@@ -25,6 +25,11 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
     if (item.is_in_fault) return Cause::Kind::faults;
     return item.is_uninterruptible ? Cause::Kind::blocked : Cause::Kind::irq;
   }
+  if (item.is_sampled && item.agent == Agent::none) {
+    if (item.is_in_fault) return Cause::Kind::faults;
+    if (item.share == Share::blocked) return Cause::Kind::blocked;
+    if (item.share == Share::runnable) return Cause::Kind::preempted;
+  }
   if (item.agent != Agent::thread) return std::nullopt;
   return item.share == Share::blocked ? Cause::Kind::woken : Cause::Kind::preempted;
 }
@@ -37,21 +42,32 @@ bool is_another_threads(Cause::Kind kind) {
 // A queue that one long wait held up has that wait's cause. One that is simply long has none.
 bool is_passed_on(const Item& item, const Item& inner, Cause::Kind kind) {
   if (!is_another_threads(kind) && kind != Cause::Kind::throttled) return false;
+  // In a deadlock, each holder is as much the cause as the next.
+  if (inner.is_on_lock() && inner.evidence == Evidence::sampled && !inner.agents_breakdown)
+    return false;
   if (item.agent == Agent::queue) return inner.count == 1 && inner.ns > item.ns / 2;
   return inner.ns >= item.ns / kPartOfWait;
 }
 
-// The subject's own code, if that took most of the time.
+void place_at(Cause& cause, const Item& item) {
+  cause.stack = item.stack;
+  cause.stack_ns = item.stack_ns;
+}
+
+// The subject's own code, if that took most of the time, or much of it at a known place.
 std::optional<Cause> own_code(const Breakdown& breakdown) {
   Cause own{Cause::Kind::running, breakdown.who};
   for (const Item& item : breakdown.items) {
     if (item.share != Share::running || kind_of(item)) continue;
     if (item.ns > breakdown.ns / 2) own.syscall = item.syscall;
+    if (own.ns == 0) place_at(own, item);
+    own.evidence = std::max(own.evidence, item.evidence);
     own.ns += item.ns;
   }
   const SpanTime* span = main_span(breakdown.spans);
   if (span != nullptr && span->ns > breakdown.ns / 2) own.span = span->name;
-  return own.ns > breakdown.ns / 2 ? std::optional(own) : std::nullopt;
+  const bool is_telling = own.ns > breakdown.ns / (own.stack.empty() ? 2 : 10);
+  return is_telling ? std::optional(own) : std::nullopt;
 }
 
 // `chain` has what lies between the subject and this item, and as `who` the thread whose item it
@@ -64,8 +80,14 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
   if (!is_another_threads(kind) && kind != Cause::Kind::irq) own.who = chain.who;
   if (item.agent == Agent::disk) own.device = item.who.comm;
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
+  const Stack& waited_at =
+      chain.through.empty() && kind != Cause::Kind::queued ? item.stack : chain.waited_at;
+  if (is_another_threads(kind) || !chain.through.empty()) own.waited_at = waited_at;
+  if (!is_another_threads(kind)) place_at(own, item);
+  own.target = item.target;
   const Breakdown* breakdown = item.agents_breakdown.get();
   if (breakdown != nullptr && is_another_threads(kind)) {
+    if (const Item* place = breakdown->main_place()) place_at(own, *place);
     const SpanTime* span = main_span(breakdown->spans);
     if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait) own.span = span->name;
   }
@@ -74,6 +96,7 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
     longer.who = item.who;
     longer.through.push_back(item.who);
     longer.evidence = own.evidence;
+    longer.waited_at = waited_at;
     for (const Item& inner : breakdown->items) {
       const std::optional<Cause::Kind> inner_kind = kind_of(inner);
       if (!inner_kind || !is_passed_on(item, inner, *inner_kind)) continue;
@@ -90,6 +113,13 @@ std::int64_t Breakdown::total(Share share) const {
   std::int64_t sum = 0;
   for (const Item& item : items) sum += item.share == share ? item.ns : 0;
   return sum;
+}
+
+const Item* Breakdown::main_place() const {
+  const auto has_stack = [](const Item& item) { return !item.stack.empty(); };
+  const auto place = std::ranges::find_if(items, has_stack);
+  // While it waits for a CPU, a thread stays where it was.
+  return place != items.end() && place->ns + total(Share::runnable) >= ns / 3 ? &*place : nullptr;
 }
 
 const SpanTime* main_span(const SpanTree& spans) {
@@ -133,10 +163,19 @@ std::vector<Cause> root_causes(const Breakdown& breakdown) {
     if (is_new) {
       causes.push_back(std::move(root));
     } else {
-      causes[place->second].ns += root.ns;
+      Cause& cause = causes[place->second];
+      cause.ns += root.ns;
+      if (cause.stack.empty() && root.ns > cause.ns / 3) cause.stack = root.stack;
+      if (!root.stack.empty() && !cause.stack.empty() &&
+          own_frame(root.stack) == own_frame(cause.stack))
+        cause.stack_ns += root.stack_ns;
     }
   }
   std::stable_sort(causes.begin(), causes.end(), is_larger);
+  // Samples say little of a small part, and nothing of the unknown.
+  const std::int64_t least = std::max(breakdown.ns / 20, breakdown.total(Share::unknown) / 4);
+  if (std::ranges::any_of(breakdown.items, &Item::is_sampled))
+    std::erase_if(causes, [&](const Cause& cause) { return cause.ns < least; });
   return causes;
 }
 

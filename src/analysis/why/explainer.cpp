@@ -44,15 +44,35 @@ std::optional<std::int64_t> ended_before(const Explanation& waiter, const SpanTi
 void add_endless_wait(Explanation& explanation) {
   const Breakdown& breakdown = explanation.breakdown;
   const auto wait = std::ranges::find_if(breakdown.items, [](const Item& item) {
-    return item.share == Share::blocked && item.agent == Agent::none;
+    return item.share == Share::blocked && item.agent == Agent::none && !item.is_sampled;
   });
   if (wait == breakdown.items.end()) return;
   const SpanTime* span = main_span(breakdown.spans);
   std::vector<Cause>& causes = explanation.causes;
   causes.insert(
       std::ranges::find_if(causes, [&](const Cause& cause) { return cause.ns < wait->ns; }),
-      {Cause::Kind::blocked, breakdown.who, wait->ns, wait->syscall,
-       span != nullptr && span->ns >= wait->ns / 2 ? span->name : ""});
+      {.kind = Cause::Kind::blocked,
+       .who = breakdown.who,
+       .ns = wait->ns,
+       .syscall = wait->syscall,
+       .span = span != nullptr && span->ns >= wait->ns / 2 ? span->name : "",
+       .target = wait->target,
+       .stack = wait->stack});
+}
+
+// Threads that each spent most of a hung span waiting for a lock that the next one held.
+std::vector<Waiter> cycle_of_locks(const Breakdown& subjects) {
+  std::vector<Waiter> path;
+  for (const Breakdown* next = &subjects; next != nullptr && !next->items.empty();) {
+    const Item& wait = next->items[0];
+    if (!wait.is_on_lock() || wait.ns <= next->ns / 2) break;
+    path.push_back({.who = next->who, .stack = wait.stack});
+    const auto again = std::ranges::find_if(
+        path, [&](const Waiter& waiter) { return waiter.who.tid == wait.who.tid; });
+    if (again != path.end()) return {again, path.end()};
+    next = wait.agents_breakdown.get();
+  }
+  return {};
 }
 
 void rank_bystanders(Explanation& explanation) {
@@ -85,6 +105,8 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
     Question& question = answer.follow_ups[i];
     if (item.ns < least_ns || (depth != 0 && item.ns < answer.breakdown.ns / kPartOfBreakdown))
       break;
+    if (item.evidence == Evidence::sampled && std::ranges::count(followed_, item.who.tid) != 0)
+      continue;
     // A preemptor was running, so only its spans can add to the answer.
     if (question.ranges.empty() ||
         (item.share != Share::blocked && !inquirer_.has_programs(question.machine))) {
@@ -103,6 +125,8 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
 }
 
 void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
+  followed_.resize(depth);
+  followed_.push_back(answer.breakdown.who.tid);
   for (const Leads& leads : choose_leads(answer, least_ns, depth)) {
     if (inquirer_.events_read() > event_limit_) return;
     std::vector<Answer> answers = inquirer_.answer_together(leads.questions);
@@ -112,6 +136,7 @@ void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
       read_main_fields(next.breakdown.spans);
       if (item.share == Share::blocked) follow(next, least_ns, depth + 1);
       answer.saw_loss = answer.saw_loss || next.saw_loss;
+      answer.lacks.sampler |= item.is_on_lock() && next.lacks.sampler;
       if (item.who.comm.empty()) item.who.comm = next.breakdown.who.comm;
       item.agents_breakdown = std::make_shared<Breakdown>(std::move(next.breakdown));
     }
@@ -178,7 +203,10 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
     }
   }
   explanation.causes = root_causes(explanation.breakdown);
-  if (subject.is_open) add_endless_wait(explanation);
+  if (subject.is_open) {
+    add_endless_wait(explanation);
+    explanation.deadlock = cycle_of_locks(explanation.breakdown);
+  }
   explanation.meanwhile = std::move(answer.bystanders);
   rank_bystanders(explanation);
   if (!explanation.meanwhile.empty()) read_main_fields(explanation.meanwhile[0].spans);

@@ -25,6 +25,7 @@ class Explainer {
   void read_main_fields(SpanTree& spans);
 
   Inquirer inquirer_;
+  std::vector<std::int32_t> followed_;  // the threads from the subject to the one being followed
   // What following may still cost in this explanation.
   unsigned breakdowns_left_ = 0;
   std::uint64_t event_limit_ = 0;

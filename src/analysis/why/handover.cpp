@@ -73,4 +73,31 @@ std::optional<Answer> answer_after_queue(Inquirer& inquirer, const Subject& subj
   return answer;
 }
 
+const Span* find_work_for(const Timeline& timeline, const SpanTracker& tracker, const Span& hung,
+                          ThreadDirectory& directory, const Progress& progress) {
+  // Each costs a seek.
+  constexpr std::size_t kMostTried = 256;
+  std::vector<const Span*> later;
+  tracker.for_each_open([&](const Span& span) {
+    if (!span.has_id && span.part == hung.part && span.author->process == hung.author->process &&
+        span.begin >= hung.begin) {
+      later.push_back(&span);
+    }
+  });
+  std::ranges::sort(later, {}, &Span::begin);
+  later.resize(std::min(later.size(), kMostTried));
+  const auto found = std::ranges::find_if(later, [&](const Span* span) {
+    const SpanPlace place{span->part, span->tid, span->begin, span->begin,
+                          tracker.names()[span->name]};
+    const std::optional<SpanEvents> events = read_span(timeline, place, directory, progress);
+    const Field* field = events ? events->fields->find_field("id") : nullptr;
+    if (field == nullptr) return false;
+    std::string scratch;
+    const Value id = events->fields->read(events->fields->event(), *field, scratch);
+    return id.type >= Value::Type::signed_integer && id.type <= Value::Type::pointer &&
+           id.bits == hung.id;
+  });
+  return found != later.end() ? *found : nullptr;
+}
+
 }  // namespace weft::why

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "analysis/why/inquirer.h"
+#include "model/spans.h"
 
 namespace weft::why {
 
@@ -13,5 +14,10 @@ namespace weft::why {
 // only from when it took the span up.
 std::optional<Answer> answer_after_queue(Inquirer& inquirer, const Subject& subject,
                                          const Thread& ender, const Question& whole);
+
+// For a span with an id that never ended: the first scoped span of its process that began later,
+// is still open, and has that id in a field named `id`.
+const Span* find_work_for(const Timeline& timeline, const SpanTracker& tracker, const Span& hung,
+                          ThreadDirectory& directory, const Progress& progress);
 
 }  // namespace weft::why

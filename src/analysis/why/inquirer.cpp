@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/why/sampled_time.h"
 #include "analysis/why/span_ledger.h"
 #include "analysis/why/stopwatch.h"
 #include "event/time_range.h"
@@ -206,6 +207,23 @@ class Inquirer::Sheet {
     return entries;
   }
 
+  void add_samples(std::vector<Entry>& entries, Answer& answer) const {
+    if (!question_.has_kernel_tid) return;
+    const SampledTime sampled(inquirer_.timeline_, question_.machine, question_.tid,
+                              question_.ranges);
+    for (Entry& entry : entries) {
+      sampled.complete(entry.item, entry.follow_up.ranges);
+      entry.follow_up.tid = entry.item.who.tid;
+    }
+    if (entries.empty()) {
+      for (auto& [item, ranges] : sampled.entries())
+        entries.push_back({item, {question_.machine, item.who.tid, std::move(ranges)}});
+    }
+    answer.breakdown.places = sampled.places();
+    sampled.note_obstacles(answer.lacks);
+    if (answer.breakdown.who.comm.empty()) answer.breakdown.who.comm = sampled.comm();
+  }
+
   void add_items(Answer& answer) {
     Lacks& lacks = answer.lacks;
     lacks.scheduler = traces_.kernels.empty() || (kernels_.own && !kernels_.own->seen().switches);
@@ -228,9 +246,11 @@ class Inquirer::Sheet {
       lacks.host =
           machine_.is_guest() && !(kernels_.host && kernels_.host->seen().switches && is_covered);
     }
+    add_samples(entries, answer);
     std::int64_t unknown = answer.breakdown.ns;
     for (const Entry& entry : entries) unknown -= entry.item.ns;
-    if (unknown != 0) entries.push_back({{.ns = unknown, .count = 1}});
+    const bool is_sampled = !entries.empty() && entries[0].item.is_sampled;
+    if (unknown != 0) entries.push_back({{.ns = unknown, .count = 1, .is_sampled = is_sampled}});
     std::stable_sort(entries.begin(), entries.end(),
                      [](const Entry& a, const Entry& b) { return a.item.ns > b.item.ns; });
     for (Entry& entry : entries) {

@@ -9,6 +9,7 @@
 #include "analysis/histogram.h"
 #include "analysis/why/deadlock.h"
 #include "analysis/why/explainer.h"
+#include "analysis/why/handover.h"
 #include "model/open_spans.h"
 #include "model/scheduler.h"
 #include "model/spans.h"
@@ -146,9 +147,12 @@ class Search final : SpanListener {
       slowest.saw_loss = slowest.saw_loss || explanation.saw_loss;
       const bool is_open = instance.open != kNoSlot;
       if (is_open) {
-        explanation.deadlock =
+        std::vector<Waiter> cycle =
             find_deadlock(timeline_, tracker_, tracker_[instance.open], directory_, progress);
+        if (!cycle.empty()) explanation.deadlock = std::move(cycle);
       }
+      if (explanation.has_no_thread)
+        add_likely_work(explanation, tracker_[instance.open], explainer, progress);
       const Histogram& durations = ranking_.durations_of(instance.name);
       if (durations.count() < (is_open ? 1U : 2U)) continue;
       const auto [place, is_new] = populations.try_emplace(instance.name);
@@ -164,7 +168,52 @@ class Search final : SpanListener {
   }
 
  private:
+  // Of the spans with an id that have one name.
+  struct Habit {
+    std::int64_t last_begin = INT64_MIN;
+    bool changes_threads = false;
+  };
+
+  // Whether its thread has served such spans by itself, and has begun none since.
+  bool is_kept_by_its_thread(const Span& hung) {
+    const Habit& habit = habits_.get(hung.name, [] { return Habit(); });
+    bool is_alone = !habit.changes_threads && habit.last_begin < hung.begin;
+    tracker_.for_each_open([&](const Span& other) {
+      is_alone &= &other == &hung || other.name != hung.name || other.tid != hung.tid;
+    });
+    return is_alone && hung.author->tid != kNoThread;
+  }
+
+  void add_likely_work(Explanation& explanation, const Span& hung, Explainer& explainer,
+                       Progress& progress) {
+    Subject work = explanation.subject;
+    if (const Span* span = find_work_for(timeline_, tracker_, hung, directory_, progress)) {
+      work = {span->part,
+              span->tid,
+              std::min(span->begin, work.end),
+              work.end,
+              tracker_.names()[span->name],
+              true};
+    } else if (is_kept_by_its_thread(hung)) {
+      work = {hung.part, hung.author->tid, work.begin, work.end, "", true};
+    } else {
+      return;
+    }
+    auto likely = std::make_shared<Explanation>(explainer.explain(work, Explainer::Depth::full));
+    // Only the watcher shows that the thread is stuck somewhere, and not simply idle.
+    if (likely->causes.empty() || (work.name.empty() && likely->causes[0].stack.empty())) return;
+    explanation.causes = likely->causes;
+    for (Cause& cause : explanation.causes) cause.evidence = Evidence::inferred;
+    if (explanation.deadlock.empty()) explanation.deadlock = likely->deadlock;
+    explanation.likely_work = std::move(likely);
+  }
+
   void end(const Span& span, const Event& event) override {
+    if (span.has_id && span.extent == Span::Extent::whole) {
+      Habit& habit = habits_.get(span.name, [] { return Habit(); });
+      habit = {std::max(habit.last_begin, span.begin),
+               habit.changes_threads || event.tid != span.tid};
+    }
     if (!span.is_wanted) return;
     const std::int64_t duration = span.duration_until(event.ts);
     if (span.extent != Span::Extent::whole) {
@@ -215,6 +264,7 @@ class Search final : SpanListener {
   SpanTracker tracker_;
   Ranking ranking_;
   FlatMap<bool> has_name_;
+  FlatMap<Habit> habits_;
   std::uint64_t unpaired_ = 0;
   bool saw_loss_ = false;
   bool saw_wrapped_ = false;
@@ -339,6 +389,19 @@ std::optional<Subject> find_thread(const Timeline& timeline, const Selection& se
       found->end = std::max(found->end, life->end);
     }
     if (found) break;
+  }
+  // The watcher may have seen it after its last event, or without any.
+  for (const Part& part : timeline.parts) {
+    if (!is_on(part, choice) || (found && timeline.parts[found->part].machine != part.machine))
+      continue;
+    if (found && has_switches(timeline.parts[found->part])) break;
+    read_samples(timeline, part, found ? found->end : INT64_MIN, selection.to,
+                 [&](const Sample& sample) {
+                   if (sample.activity.tid != choice.tids.at(0)) return;
+                   if (!found)
+                     found = {part.trace->index, sample.activity.tid, sample.begin, sample.end};
+                   found->end = std::max(found->end, sample.end);
+                 });
   }
   if (found && selection.from != INT64_MIN) found->begin = selection.from;
   if (found && selection.to != INT64_MAX) found->end = selection.to;

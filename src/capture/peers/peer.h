@@ -35,6 +35,8 @@ class PeerSink : public KernelSink {
   // Its events have been checked against the descriptions.
   virtual void packet(RingId ring, const PacketContent& packet) = 0;
   virtual void threads(std::span<const ThreadRecord> records) = 0;
+  // One whole chunk, as it is stored. Only for a recorder that asked its peer to watch.
+  virtual void samples(Bytes /*chunk*/) {}
 
   // All events before `time` have been delivered.
   virtual void caught_up(PeerTicks time) = 0;

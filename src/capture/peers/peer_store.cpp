@@ -7,6 +7,7 @@
 #include "capture/programs/recover.h"
 #include "capture/session/finishing.h"
 #include "dat/limits.h"
+#include "recording/samples.h"
 #include "recording/thread_history.h"
 
 namespace weft {
@@ -129,8 +130,17 @@ void PeerStore::threads(std::span<const ThreadRecord> records) {
   try {
     append_threads(target_, records);
     thread_lines_ += records.size();
-    const std::uint64_t most = (share_ - streams_share(share_)) / kThreadLineSize;
+    const std::uint64_t most = threads_share(share_) / kThreadLineSize;
     if (share_ != 0 && thread_lines_ > most) thread_lines_ = thin_out_threads(target_, most / 2);
+  } catch (const SystemError& error) {
+    trace().note_failure(error.what());
+  }
+}
+
+void PeerStore::samples(Bytes chunk) {
+  const auto lock = admit(chunk.size());
+  try {
+    append_samples(target_, chunk, samples_share(share_));
   } catch (const SystemError& error) {
     trace().note_failure(error.what());
   }
@@ -294,6 +304,7 @@ Totals recover_peer(const std::string& directory) {
       if (lost != manifest.lost.end()) totals.lost[reason] = lost->second;
     }
   } else {
+    mend_samples(directory);
     if (manifest.has_programs) {
       totals = recover_program_events(nullptr, directory, manifest, disk_share(manifest));
     }

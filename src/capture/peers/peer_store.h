@@ -39,6 +39,7 @@ class PeerStore final : public PeerReceiver {
   void joined_from_other_namespace() override;
   void packet(RingId ring, const PacketContent& packet) override;
   void threads(std::span<const ThreadRecord> records) override;
+  void samples(Bytes chunk) override;
   void caught_up(PeerTicks /*time*/) override {}
   void history_complete() override { has_history_ = true; }
   void wants_save(const std::string& trigger) override;

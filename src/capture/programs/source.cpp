@@ -24,7 +24,7 @@ constexpr std::uint64_t kBallastSize = 32 << 10;
 std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
   const std::uint64_t most = longest_thread_history(segment);
   constexpr std::uint64_t kLineSize = 128;
-  if (max_size != 0) return std::min(most, max_size / 16 / kLineSize);
+  if (max_size != 0) return std::min(most, threads_share(max_size) / kLineSize);
   return segment.layout().when_full == ring::WhenFull::overwrite ? most : 0;
 }
 

@@ -115,6 +115,9 @@ void ThreadLog::add_note(Source& source, ThreadRecord record, std::vector<Thread
   if (record.in_other_namespace()) translate(record);
   const auto [place, is_new] = live_.try_emplace(record.key);
   Live& thread = place->second;
+  // A thread's last note may be taken only after a look has found it gone.
+  const bool is_reused = is_new && gone_.contains(record.key) && record.from > looked_at_;
+  record.reused_at = is_reused ? record.from : thread.reused_at;
   if (is_new && source.notes.may_have_missed(record)) records.push_back(nameless_before(record));
   // The note was still being written when the earlier name was read from /proc.
   if (thread.is_from_proc) record.from = std::max(record.from, just_after(thread.from));
@@ -172,19 +175,9 @@ void ThreadLog::translate(ThreadRecord& record) {
   } else if (known != live_.end() && known->second.pid == record.pid && !has_ended(known->second)) {
     record.tid = known->second.tid;
   } else if (proc_is_ours_) {
-    const std::string tasks = fmt::format("/proc/{}/task", record.pid);
-    std::vector<long> tids;
-    for (const std::string& name : list_directory(tasks)) tids.push_back(std::atol(name.c_str()));
-    // The newest thread is the likeliest.
-    std::sort(tids.rbegin(), tids.rend());
-    for (const long tid : tids) {
-      const std::string status =
-          try_read_file(fmt::format("{}/{}/status", tasks, tid)).value_or("");
-      if (status_number(status, "NSpid") != record.vtid()) continue;
-      record.tid = static_cast<std::int32_t>(tid);
-      return;
-    }
+    record.tid = outer_tid(record.pid, record.vtid());
   }
+  segment_.note_outer_tid(record.key, record.tid);
 }
 
 void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
@@ -202,6 +195,9 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
       if (const auto process = outer_pids_.find(thread.key);
           process != outer_pids_.end() && process->second == thread.pid)
         outer_pids_.erase(process);
+      gone_.set(thread.key, thread.tid > 0);
+      looked_at_ = Ticks{ring::read_clock(segment_.layout().clock)};
+      if (thread.in_other_namespace()) segment_.note_outer_tid(thread.key, 0);
       live_.erase(next);
       continue;
     }

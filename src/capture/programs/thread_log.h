@@ -71,6 +71,8 @@ class ThreadLog {
   std::map<std::uint32_t, pid_t> outer_pids_;  // by the key of a process's first thread
   std::map<std::uint32_t, Live> live_;         // by key
   std::vector<std::uint32_t> ended_;           // keys
+  KeySet gone_;                                // keys whose threads were seen to have ended
+  Ticks looked_at_{};                          // when the last of those was
   std::uint32_t last_looked_at_ = 0;
   std::size_t looks_owed_ = 0;
   std::vector<ThreadRecord> recent_;

@@ -65,9 +65,15 @@ class UserTrace final : public PacketSink {
   std::optional<std::string> failure_;
 };
 
-// The part of a budget for program events that their streams get. The rest is for threads.jsonl.
+// How a budget for program events is divided: threads.jsonl, samples.bin, and their streams.
+inline std::uint64_t threads_share(std::uint64_t max_size) {
+  return max_size / 16;
+}
+inline std::uint64_t samples_share(std::uint64_t max_size) {
+  return max_size / 32;
+}
 inline std::uint64_t streams_share(std::uint64_t max_size) {
-  return max_size - max_size / 16;
+  return max_size - threads_share(max_size) - samples_share(max_size);
 }
 
 // For events that stay in the rings: those that the disk refused must not be counted as lost.

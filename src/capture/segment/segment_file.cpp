@@ -163,6 +163,8 @@ const SegmentFile& SegmentFile::add_annex(const ring::Layout& layout, const std:
   // A process without /proc keeps the index that it has.
   for (std::uint32_t i = 0; i < ring::kMostNamespaces; ++i)
     annex->header().namespaces[i] = header().namespaces[i].load();
+  annex->extras().wants_samples = extras().wants_samples;
+  annex->extras().tried_filters = extras().tried_filters;
   // With none of the compact ids, every header has room for the id that replaces its own.
   reinterpret_cast<ring::Descriptions*>(annex->at(layout.descriptions_offset))->next_id =
       ring::kCompactIds;
@@ -210,6 +212,19 @@ std::uint32_t SegmentFile::key_of(std::uint32_t word) const {
   if (main_ == nullptr || index == 0 || index == ring::kMostNamespaces - 1) return word;
   return ring::thread_word(main_->header().index_of_namespace(header().namespaces[index]),
                            ring::vtid_in(word));
+}
+
+pid_t SegmentFile::outer_tid(std::uint32_t key) const {
+  if (ring::namespace_in(key) == 0) return static_cast<pid_t>(key);
+  const std::lock_guard lock(outer_tids_mutex_);
+  const auto known = outer_tids_.find(key);
+  return known != outer_tids_.end() ? known->second : 0;
+}
+
+void SegmentFile::note_outer_tid(std::uint32_t key, pid_t tid) const {
+  const std::lock_guard lock(outer_tids_mutex_);
+  if (tid != 0) outer_tids_[key] = tid;
+  if (tid == 0) outer_tids_.erase(key);
 }
 
 ring::View SegmentFile::view(std::uint32_t ring) const {

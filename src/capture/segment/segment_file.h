@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -39,6 +40,8 @@ class SegmentFile {
   const File& file() const { return file_; }
   const ring::Layout& layout() const { return layout_; }
   ring::Header& header() const { return *reinterpret_cast<ring::Header*>(base_); }
+  // Not of one that a recorder of the first release made.
+  ring::Extras& extras() const { return *ring::Extras::in(base_, layout_); }
   std::uint8_t* at(std::uint64_t offset) const { return base_ + offset; }
   ring::DescriptionTable descriptions() const { return {base_, layout_}; }
   uid_t owner() const { return owner_; }
@@ -57,6 +60,11 @@ class SegmentFile {
   void gather_from_annexes() const;
   // For a thread_word that is in this segment, the one that the recording has.
   std::uint32_t key_of(std::uint32_t word) const;
+
+  // The id that the recorder's pid namespace gives the thread with this key; 0 if that is not
+  // known. Any thread may use these.
+  pid_t outer_tid(std::uint32_t key) const;
+  void note_outer_tid(std::uint32_t key, pid_t tid) const;
 
   ring::View view(std::uint32_t ring) const;
   // The CPU whose ring this is, or -1.
@@ -108,6 +116,8 @@ class SegmentFile {
 
   mutable std::mutex absences_mutex_;
   mutable ring::Absences absences_{};
+  mutable std::mutex outer_tids_mutex_;
+  mutable std::map<std::uint32_t, pid_t> outer_tids_;
 };
 
 // The files whose names are the segment's with a suffix.

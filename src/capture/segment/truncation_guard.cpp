@@ -1,6 +1,8 @@
 #include "capture/segment/truncation_guard.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -19,9 +21,10 @@ Guarded guarded[64];
 void on_bus_error(int, siginfo_t* info, void*) {
   const auto address = reinterpret_cast<std::uintptr_t>(info->si_addr);
   for (const Guarded& mapping : guarded) {
+    // ThreadSanitizer would take libc's mmap for a write that races with the other threads.
     if (address - reinterpret_cast<std::uintptr_t>(mapping.start.load()) < mapping.size &&
-        ::mmap(mapping.start, mapping.size, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED) {
+        ::syscall(SYS_mmap, mapping.start.load(), mapping.size.load(), PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0L) != -1) {
       return;
     }
   }

@@ -58,28 +58,17 @@ std::string unescaped(std::string_view text) {
   return path;
 }
 
-bool lists_memory(std::string_view controllers) {
+bool lists(std::string_view controllers, std::string_view controller) {
   const std::vector<std::string_view> names = split(controllers, ',');
-  return std::find(names.begin(), names.end(), "memory") != names.end();
-}
-
-// A mount may show only the subtree at `root`, as in a container.
-std::uint64_t room_under(const std::string& mount_point, std::string root, std::string_view group,
-                         const Names& names) {
-  if (root == "/") root.clear();
-  if (!fmt::format("{}/", group).starts_with(root + "/")) return UINT64_MAX;
-  std::uint64_t least = UINT64_MAX;
-  for (group.remove_prefix(root.size());; group = group.substr(0, group.rfind('/'))) {
-    least = std::min(least, room_in(mount_point + std::string(group), names));
-    if (!group.starts_with('/')) return least;
-  }
+  return std::find(names.begin(), names.end(), controller) != names.end();
 }
 
 // A line is "ID:CONTROLLERS:PATH", with no controllers in version 2.
-std::optional<std::string_view> group_in(std::string_view groups, bool is_version2) {
+std::optional<std::string_view> group_in(std::string_view groups, std::string_view controller,
+                                         bool is_version2) {
   for (const std::string_view line : split(groups, '\n')) {
     const std::vector<std::string_view> parts = split(line, ':');
-    if (parts.size() >= 3 && (is_version2 ? parts[1].empty() : lists_memory(parts[1])))
+    if (parts.size() >= 3 && (is_version2 ? parts[1].empty() : lists(parts[1], controller)))
       return line.substr(parts[0].size() + parts[1].size() + 2);
   }
   return std::nullopt;
@@ -87,19 +76,32 @@ std::optional<std::string_view> group_in(std::string_view groups, bool is_versio
 
 }  // namespace
 
-std::uint64_t cgroup_memory_room(std::string_view groups, std::string_view mounts) {
-  std::uint64_t least = UINT64_MAX;
+std::vector<Cgroup> cgroups_above(std::string_view controller, std::string_view groups,
+                                  std::string_view mounts) {
+  std::vector<Cgroup> found;
   // A line is "ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS".
   for (const std::string_view line : split(mounts, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
     if (words.size() < 10) continue;
     const bool is_version2 = words.end()[-3] == "cgroup2";
-    if (!is_version2 && (words.end()[-3] != "cgroup" || !lists_memory(words.back()))) continue;
-    if (const std::optional<std::string_view> group = group_in(groups, is_version2)) {
-      least = std::min(least, room_under(unescaped(words[4]), unescaped(words[3]), *group,
-                                         is_version2 ? kVersion2 : kVersion1));
+    if (!is_version2 && (words.end()[-3] != "cgroup" || !lists(words.back(), controller))) continue;
+    std::optional<std::string_view> group = group_in(groups, controller, is_version2);
+    // A mount may show only the subtree at `root`, as in a container.
+    const std::string root = words[3] == "/" ? "" : unescaped(words[3]);
+    if (!group || !fmt::format("{}/", *group).starts_with(root + "/")) continue;
+    if (group == "/") group = "";
+    for (group->remove_prefix(root.size());; group = group->substr(0, group->rfind('/'))) {
+      found.push_back({unescaped(words[4]) + std::string(*group), is_version2});
+      if (!group->starts_with('/')) break;
     }
   }
+  return found;
+}
+
+std::uint64_t cgroup_memory_room(std::string_view groups, std::string_view mounts) {
+  std::uint64_t least = UINT64_MAX;
+  for (const Cgroup& group : cgroups_above("memory", groups, mounts))
+    least = std::min(least, room_in(group.directory, group.is_version2 ? kVersion2 : kVersion1));
   return least;
 }
 

@@ -78,6 +78,21 @@ long status_number(const std::string& status, const std::string& key, int column
   return number;
 }
 
+pid_t outer_tid(pid_t pid, pid_t vtid) {
+  const auto is_it = [&](pid_t tid) {
+    return status_number(read_proc(pid, fmt::format("task/{}/status", tid)), "NSpid") == vtid;
+  };
+  if (is_it(vtid)) return vtid;
+  if (namespace_of(pid, "pid") == namespace_of(0, "pid")) return 0;
+  std::vector<pid_t> tids;
+  for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid)))
+    tids.push_back(whole_number<pid_t>(name).value_or(0));
+  // The newest thread is the likeliest.
+  std::sort(tids.rbegin(), tids.rend());
+  const auto found = std::ranges::find_if(tids, is_it);
+  return found != tids.end() ? *found : 0;
+}
+
 bool proc_is_ours() {
   char link[16] = {};
   return ::readlink("/proc/self", link, sizeof link - 1) > 0 && link == std::to_string(::getpid());

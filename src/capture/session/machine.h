@@ -27,6 +27,9 @@ std::uint64_t namespace_of(pid_t pid, std::string_view kind);
 // The last number of a line of /proc/.../status, or the one at `column`; -1 if there is none.
 long status_number(const std::string& status, const std::string& key, int column = -1);
 
+// The id here of a process's thread that its own pid namespace calls `vtid`; 0 if it has none.
+pid_t outer_tid(pid_t pid, pid_t vtid);
+
 // Whether /proc numbers processes as this one does.
 bool proc_is_ours();
 bool has_rseq();

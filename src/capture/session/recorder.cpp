@@ -160,7 +160,7 @@ class Recorder {
     if (is_late) manifest.trigger += ", whose events may have been overwritten since";
     if (!options_.writes_plain_dat())
       write_finished_manifest(draft, manifest, snapshot.totals, ending);
-    if (!sources_.all_hold_triggers()) {
+    if (!sources_.all_outlast_triggers()) {
       schedule_.note_unwatched_history(monotonic_ns() - manifest.clock.anchor_mono_ns -
                                        overwritten_for_ns(draft));
     }
@@ -171,6 +171,7 @@ class Recorder {
 
   void finish() {
     const Ending ending{now_on(manifest_.clock)};
+    for (const auto& source : sources_) source->last_look();
     subjects_.close();
     if (options_.is_flight_recorder()) save_if_due(true);
     for (const auto& source : sources_) go_on_for(*source, source->ask_to_stop());

@@ -212,6 +212,7 @@ void MachineWriter::write_peer_notes() {
 
 void MachineWriter::finish() {
   kernel_.finish();
+  samples_.finish();
   if (first_ts_ <= last_ts_) write_peer_notes();
 }
 

@@ -5,6 +5,7 @@
 
 #include "output/perfetto/annotations.h"
 #include "output/perfetto/kernel_writer.h"
+#include "output/perfetto/sample_writer.h"
 
 namespace weft::perfetto {
 
@@ -28,6 +29,7 @@ class MachineWriter {
   void abandon(Track& track, std::int64_t ts);
   void end_without_begin(const Event& event, const Thread& author);
 
+  SampleWriter& samples() { return samples_; }
   void finish();
 
  private:
@@ -50,6 +52,7 @@ class MachineWriter {
   Sequence sequence_;
   Tracks tracks_;
   KernelWriter kernel_;
+  SampleWriter samples_{tracks_};
   std::set<std::string> crossing_names_;
   FlatMap<Style> styles_;
   FlatMap<Track*> loss_tracks_;  // by stream

@@ -35,6 +35,9 @@ class Tracks {
 
   // Its category is what stands before a colon.
   SliceName name_of(std::string_view text);
+  SliceName plain_name(std::string_view text) {
+    return {sequence_.intern(InternedData::event_names, text)};
+  }
 
   Track& make(std::string_view name, const Track* parent = nullptr, bool is_counter = false);
   Track& of_thread(const Thread& thread, std::int64_t ts) { return *place_of(thread, ts).track; }

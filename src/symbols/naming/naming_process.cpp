@@ -80,7 +80,7 @@ class Answerer {
 
 void step_aside() {
   ::closefrom(STDERR_FILENO + 1);
-  ::prctl(PR_SET_NAME, "namer");
+  ::prctl(PR_SET_NAME, "weft-namer");
   // A signal to a whole service leaves the recorder needing names for its last stacks.
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) std::signal(number, SIG_IGN);
   for (const int number : {SIGALRM, SIGPROF}) std::signal(number, SIG_DFL);

@@ -129,6 +129,7 @@
  * @property {number} ns
  * @property {string} evidence
  * @property {string} [span]
+ * @property {object[]} [stack]
  */
 
 /**

@@ -27,7 +27,7 @@ const CAUSES = new Map([
   ["compaction", "Memory compaction by"],
   ["running", "The code of"],
   ["queued", "Queued for"],
-  ["blocked", "A wait for a device by"],
+  ["blocked", "A wait by"],
 ]);
 
 const asking = new Newest();
@@ -39,10 +39,10 @@ function causeText({ kind, host, comm, tid, span, evidence }) {
   return element(
     "span",
     "",
-    `${CAUSES.get(kind) ?? kind} `,
+    kind === "preempted" && !tid ? "No free CPU" : `${CAUSES.get(kind) ?? kind} `,
     element("strong", "", who),
     span ? `, in ${visible(span)}` : "",
-    evidence === "inferred" ? " (inferred)" : "",
+    evidence === "traced" ? "" : ` (${evidence})`,
   );
 }
 
@@ -79,6 +79,7 @@ function describe(why) {
       "causes",
       ...why.causes.slice(0, MOST_CAUSES).map((cause) => row(causeText(cause), cause.ns)),
     ),
+    ...(why.causes.some((cause) => cause.stack) ? [hint("The full answer has the stacks.")] : []),
   ];
 }
 

@@ -1,0 +1,81 @@
+#include "capture/watcher/abilities.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/process.h"
+#include "capture/session/machine.h"
+#include "capture/watcher/thread_files.h"
+
+namespace weft {
+namespace {
+
+// Before this, a CPU timer's signal is raised in the interrupt, and can cut a system call short.
+#if defined(__x86_64__)
+constexpr const char* kFirstWithSafeTimers = "5.10";
+#else
+constexpr const char* kFirstWithSafeTimers = "5.16";
+#endif
+
+// `calls` may only make system calls.
+bool survives(void (*calls)()) {
+  Pipe pipe;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_DUMPABLE, 0);
+    ::signal(SIGSYS, SIG_DFL);
+    calls();
+    ::_exit(::write(pipe.writer.get(), "", 1) == 1 ? 0 : 1);
+  }
+  pipe.writer = Fd();
+  char byte = 0;
+  const bool has_survived = ::read(pipe.reader.get(), &byte, 1) == 1;
+  if (child > 0) ::waitpid(child, nullptr, 0);
+  return has_survived;
+}
+
+// Those of src/probe/sampler.cpp. A filter sees only a call's number and arguments, so they need
+// not succeed.
+void make_samplers_calls() {
+  for (const long number :
+       {SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_sigaltstack, SYS_rt_sigaction,
+        SYS_rt_sigpending, SYS_clock_gettime, SYS_tgkill, SYS_madvise, SYS_prlimit64}) {
+    ::syscall(number, -1L, 0L, 0L, 0L, 0L, 0L);
+  }
+  sigset_t none{};
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::signal(SIGURG, [](int) {});
+  ::kill(::getpid(), SIGURG);
+}
+
+}  // namespace
+
+Abilities find_abilities() {
+  Abilities abilities;
+  if (!proc_is_ours()) {
+    abilities.no_watching = "/proc is not that of weft's pid namespace";
+  } else if (!ThreadFiles(::gettid()).times()) {
+    abilities.no_watching = "this kernel has no /proc/PID/schedstat";
+  }
+  utsname names{};
+  if (::uname(&names) != 0 || ::strverscmp(names.release, kFirstWithSafeTimers) < 0)
+    abilities.no_timers = std::string("that is safe only from Linux ") + kFirstWithSafeTimers;
+  const std::string status = read_proc(::getpid(), "status");
+  if (status_number(status, "Seccomp") <= 0) return abilities;
+
+  abilities.filters = std::max(status_number(status, "Seccomp_filters"), 0L);
+  if (!survives(make_samplers_calls)) abilities.no_timers = "a seccomp filter forbids timers";
+  abilities.may_read_memory = survives([] { read_memory(::getpid(), 0, nullptr, 0); });
+  abilities.may_choose_cpu = survives([] { ::syscall(SYS_sched_setaffinity, 0L, 0L, 0L); });
+  abilities.may_try_perf = survives([] { ::syscall(SYS_perf_event_open, 0L, 0L, -1L, -1L, 0L); });
+  return abilities;
+}
+
+}  // namespace weft

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "base/units.h"
+#include "capture/watcher/span_scanner.h"
+#include "capture/watcher/watched_thread.h"
+
+namespace weft {
+
+// Decides which threads to look at, and when: those in a slow span, and those that they wait for.
+// The longer a span has been open, the rarer the looks. If they would take more than a small part
+// of a core, all become rarer still.
+class SlowThreads {
+ public:
+  static constexpr std::int64_t kSlow = kMillisecond;
+
+  SlowThreads(const SegmentFile& segment, const RecordingClock& clock, const Abilities& abilities);
+
+  // After each scan. Returns in how many nanoseconds the next look is due.
+  std::int64_t attend(SpanScanner& scanner, const std::vector<SpanScanner::Ended>& ended,
+                      std::uint64_t now);
+  // Closes a chunk of the book. With `all`, it has everything up to now.
+  void write_down(bool all);
+  SampleBook& book() { return shared_.book; }
+
+ private:
+  struct Entry {
+    std::unique_ptr<WatchedThread> thread;  // null if it has ended, or must not be watched
+    std::uint64_t wanted_in = 0;            // the last turn
+    std::int64_t since = 0;
+    std::int64_t period = 0;
+    std::int64_t used_at = 0;
+    bool is_only_suspect = false;
+    bool is_active = false;
+    std::optional<std::int64_t> span_ended_at;
+  };
+
+  std::unique_ptr<WatchedThread> open(pid_t tid);
+  Entry* entry_of(pid_t tid);
+  Entry* entry_of_key(std::uint32_t key);
+  void want(Entry& entry, std::int64_t since, std::int64_t period, bool is_only_suspect);
+  void want_threads_in_spans(SpanScanner& scanner);
+  void want_threads_of_ids(SpanScanner& scanner, std::vector<std::uint32_t>& gone);
+  void want_awaited(const Entry& waiter);
+  std::int64_t due_time(const Entry& entry) const;
+  void serve(Entry& entry);
+  void activate(Entry& entry, std::int64_t since);
+  void drop_concluded();
+
+  Observatory shared_;
+  const std::size_t most_threads_;
+  std::unordered_map<pid_t, Entry> entries_;
+  std::map<pid_t, std::weak_ptr<WatchedProcess>> processes_;
+  std::uint64_t turn_ = 0;
+  std::vector<Entry*> active_;  // wanted in this turn, or still to be concluded
+  std::int64_t allowance_;      // the time that looks may take
+};
+
+}  // namespace weft

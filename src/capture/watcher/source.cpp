@@ -1,0 +1,149 @@
+// The watcher's samples as a source.
+
+#include "capture/source.h"
+
+#include <deque>
+
+#include "capture/programs/user_trace.h"
+#include "capture/session/finishing.h"
+#include "capture/session/subjects.h"
+#include "capture/watcher/watcher.h"
+
+namespace weft {
+namespace {
+
+constexpr std::int64_t kWaitForNamesInSave = 3 * kSecond;
+constexpr std::int64_t kWaitForLastNames = 15 * kSecond;
+constexpr std::uint64_t kHistoryBytes = 8 * kMiB;
+
+// A flight recorder keeps its latest chunks in memory, and any other passes them on at once.
+class Watching : public ActiveSource {
+ public:
+  bool outlasts_triggers() const final { return true; }
+  void start() final { watcher_.start(); }
+  void last_look() final { watcher_.stop(); }
+
+  void service(bool flush) final {
+    if (flush) take_chunks();
+  }
+
+  void snapshot(Snapshot& snapshot) final {
+    const std::string unnamed = watcher_.flush(kWaitForNamesInSave);
+    take_chunks();
+    write(snapshot.directory, history_since(snapshot.totals.lowest) + unnamed);
+  }
+
+  void stop() final {
+    watcher_.flush(kWaitForLastNames);
+    take_chunks();
+  }
+
+  void finish(Outcome& outcome) final {
+    write_last(history_since(outcome.totals.lowest));
+    outcome.add(watcher_.remarks());
+    if (failure_)
+      outcome.remarks.push_back(*failure_ + "\nSome samples of slow spans are missing.");
+  }
+
+ protected:
+  Watching(const Stage& stage, std::string directory)
+      : directory_(std::move(directory)),
+        keeps_history_(stage.options.is_flight_recorder()),
+        watcher_(*stage.subjects.segment(), stage.options, stage.subjects.manifest().clock) {}
+
+  virtual void write(const std::string& directory, std::string_view chunks) = 0;
+
+ private:
+  // A full disk is the other sources' to report, and ends no recording here.
+  void write_last(std::string_view chunks) try {
+    write(directory_, chunks);
+  } catch (const SystemError& error) {
+    failure_ = error.what();
+  }
+
+  void take_chunks() {
+    std::string chunks = watcher_.take_chunks();
+    if (chunks.empty()) return;
+    if (!keeps_history_) return write_last(chunks);
+    history_bytes_ += history_.emplace_back(std::move(chunks)).size();
+    for (; history_bytes_ > kHistoryBytes; history_.pop_front())
+      history_bytes_ -= history_.front().size();
+  }
+
+  std::string history_since(std::optional<Ticks> oldest) const {
+    std::string kept;
+    for (const std::string& chunks : history_) {
+      for (Bytes rest = bytes_of(chunks); const auto chunk = take_chunk(rest);) {
+        if (Ticks{chunk->last} >= oldest) kept += as_text(chunk->bytes);
+      }
+    }
+    return kept;
+  }
+
+  const std::string directory_;
+  const bool keeps_history_;
+  Watcher watcher_;
+  std::deque<std::string> history_;
+  std::uint64_t history_bytes_ = 0;
+  std::optional<std::string> failure_;
+};
+
+class RecordedSamples final : public Watching {
+ public:
+  RecordedSamples(const Stage& stage, const ToDisk& disk)
+      : Watching(stage, disk.directory),
+        limit_(samples_share(disk_share(stage.subjects.manifest()))) {}
+
+ private:
+  void write(const std::string& directory, std::string_view chunks) override {
+    append_samples(directory, bytes_of(chunks), limit_);
+  }
+
+  const std::uint64_t limit_;
+};
+
+class SentSamples final : public Watching {
+ public:
+  SentSamples(const Stage& stage, const ToRecorder& recorder)
+      : Watching(stage, ""), sink_(recorder.sink) {}
+
+ private:
+  void write(const std::string& /*directory*/, std::string_view chunks) override {
+    for (Bytes rest = bytes_of(chunks); const auto chunk = take_chunk(rest);)
+      sink_.samples(chunk->bytes);
+  }
+
+  PeerSink& sink_;
+};
+
+class ShownSamples final : public Watching {
+ public:
+  ShownSamples(const Stage& stage, ToReader& reader) : Watching(stage, ""), reader_(reader) {}
+
+ private:
+  void write(const std::string& /*directory*/, std::string_view chunks) override {
+    reader_.sample_chunks += chunks;
+  }
+
+  ToReader& reader_;
+};
+
+std::unique_ptr<ActiveSource> recover_samples(const ToRecovery& recovery) {
+  mend_samples(recovery.directory);
+  return std::make_unique<ActiveSource>();
+}
+
+}  // namespace
+
+extern const SourceKind kWatcherSource{
+    .is_wanted =
+        [](const RecordOptions& options) {
+          return options.records_programs() &&
+                 (options.program.watches || !options.program.save_on.empty());
+        },
+    .record = make_source<RecordedSamples>,
+    .send = make_source<SentSamples>,
+    .show = make_source<ShownSamples>,
+    .recover = recover_samples};
+
+}  // namespace weft

@@ -1,0 +1,93 @@
+#include "capture/watcher/watched_process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/units.h"
+#include "capture/session/cgroup.h"
+#include "capture/session/machine.h"
+#include "capture/watcher/waits.h"
+
+namespace weft {
+namespace {
+
+constexpr std::size_t kMostRemembered = 4096;
+
+}  // namespace
+
+const symbols::Unwound& WatchedProcess::unwind(const symbols::Registers& registers, Bytes stack,
+                                               std::int64_t taken_at, std::int64_t now) {
+  constexpr std::size_t kMostVersions = 64;
+  const auto version_at = [this](std::int64_t time) {
+    const auto later = versions_.upper_bound(time);
+    return later != versions_.begin() ? std::prev(later)->second : 0;
+  };
+  const auto since = version_at(taken_at);
+  if (refreshed_at_ <= taken_at) {
+    space_.refresh();
+    refreshed_at_ = now;
+    if (space_.version() != version_at(now)) versions_[now] = space_.version();
+    if (versions_.size() > kMostVersions) versions_.erase(versions_.begin());
+  }
+  space_.unwind(registers, stack, unwound_, since);
+  return unwound_;
+}
+
+std::int64_t WatchedProcess::read_throttled_ns(const Quota& quota) {
+  char buffer[1024];
+  const ssize_t size = ::pread(quota.statistics.get(), buffer, sizeof buffer, 0);
+  const std::string_view text(buffer, std::max<ssize_t>(size, 0));
+  const std::string_view key = quota.is_version2 ? "\nthrottled_usec " : "\nthrottled_time ";
+  const std::size_t at = text.find(key);
+  if (at == std::string_view::npos) return quota.throttled_ns;
+  return leading_number<std::int64_t>(text.substr(at + key.size())).value_or(0) *
+         (quota.is_version2 ? 1000 : 1);
+}
+
+void WatchedProcess::find_quotas(const ThreadFiles& thread) {
+  static const std::string mounts = try_read_file("/proc/self/mountinfo").value_or("");
+  quotas_.clear();
+  for (const auto& [directory, is_version2] :
+       cgroups_above("cpu", thread.text_of("cgroup"), mounts)) {
+    const std::string limit =
+        try_read_file(directory + (is_version2 ? "/cpu.max" : "/cpu.cfs_quota_us")).value_or("");
+    if (leading_number<std::int64_t>(limit) <= 0) continue;
+    Quota& quota = quotas_.emplace_back(
+        Quota{Fd(::open((directory + "/cpu.stat").c_str(), O_RDONLY | O_CLOEXEC)), is_version2, 0});
+    quota.throttled_ns = read_throttled_ns(quota);
+  }
+}
+
+std::int64_t WatchedProcess::throttled_ns(const ThreadFiles& thread, std::int64_t now) {
+  for (Quota& quota : quotas_) {
+    const std::int64_t ns = read_throttled_ns(quota);
+    throttled_ns_ += ns - std::exchange(quota.throttled_ns, ns);
+  }
+  if (now >= next_quota_search_) {
+    next_quota_search_ = now + kSecond / 4;
+    find_quotas(thread);
+  }
+  return throttled_ns_;
+}
+
+std::string WatchedProcess::target_of(const ThreadFiles& thread, int descriptor, bool in_full) {
+  std::string link = thread.link(fmt::format("fd/{}", descriptor));
+  if (!link.starts_with("socket:")) return link;
+  if (const auto known = sockets_.find(link); known != sockets_.end()) return known->second;
+  if (!in_full) return link;
+  if (sockets_.size() == kMostRemembered) sockets_.clear();
+  return sockets_[link] = describe_socket(thread, descriptor, link);
+}
+
+pid_t WatchedProcess::thread_with(std::int32_t vtid) {
+  if (vtid <= 0) return 0;
+  if (tids_.size() == kMostRemembered) tids_.clear();
+  pid_t& tid = tids_[vtid];
+  if (tid == 0 || !path_exists(fmt::format("/proc/{}/task/{}", pid_, tid)))
+    tid = outer_tid(pid_, vtid);
+  return tid;
+}
+
+}  // namespace weft

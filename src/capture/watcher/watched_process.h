@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "capture/watcher/thread_files.h"
+#include "symbols/address_space.h"
+
+namespace weft {
+
+// What the watched threads of one process share.
+class WatchedProcess {
+ public:
+  WatchedProcess(symbols::Modules& modules, pid_t pid, pid_t tid)
+      : pid_(pid), space_(modules, tid) {}
+
+  pid_t pid() const { return pid_; }
+
+  // Of a stack as it was at `taken_at`. It ends where a library may have been replaced since.
+  const symbols::Unwound& unwind(const symbols::Registers& registers, Bytes stack,
+                                 std::int64_t taken_at, std::int64_t now);
+
+  // For how long CPU quotas have held its cgroups back, since the first call.
+  std::int64_t throttled_ns(const ThreadFiles& thread, std::int64_t now);
+
+  // What a descriptor leads to. Only with `in_full` is a new socket looked up.
+  std::string target_of(const ThreadFiles& thread, int descriptor, bool in_full);
+
+  // The id of its thread that its own pid namespace calls `vtid`; 0 if there is none.
+  pid_t thread_with(std::int32_t vtid);
+
+ private:
+  struct Quota {
+    Fd statistics;
+    bool is_version2;
+    std::int64_t throttled_ns;
+  };
+
+  void find_quotas(const ThreadFiles& thread);
+  static std::int64_t read_throttled_ns(const Quota& quota);
+
+  const pid_t pid_;
+  symbols::AddressSpace space_;
+  symbols::Unwound unwound_;
+  std::int64_t refreshed_at_ = INT64_MIN;
+  std::map<std::int64_t, symbols::AddressSpace::Version> versions_;  // by when each was first seen
+  std::vector<Quota> quotas_;
+  std::int64_t next_quota_search_ = INT64_MIN;
+  std::int64_t throttled_ns_ = 0;
+  std::map<std::string, std::string> sockets_;  // by link
+  std::map<std::int32_t, pid_t> tids_;
+};
+
+}  // namespace weft

@@ -1,0 +1,320 @@
+#include "capture/watcher/watched_thread.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "capture/session/machine.h"
+#include "capture/session/recording_clock.h"
+#include "capture/watcher/waits.h"
+
+namespace weft {
+namespace {
+
+using Call = ThreadFiles::Call;
+
+// Most stacks fit the first size.
+constexpr std::size_t kStackSizes[] = {8 << 10, 128 << 10};
+constexpr std::size_t kMostFrames = 128;
+constexpr std::int64_t kWorthASocketsName = 4 * kMillisecond;
+constexpr std::int64_t kLongerThanATick = 5 * kMillisecond;
+constexpr std::int64_t kContentionLasts = 20 * kMillisecond;
+constexpr std::int64_t kLongestHeldBack = 10 * kSecond;
+
+std::vector<symbols::Location> frames_of(const symbols::Unwound& unwound) {
+  const std::size_t count = std::min(unwound.frames.size(), kMostFrames);
+  return {unwound.frames.data(), unwound.frames.data() + count};
+}
+
+}  // namespace
+
+std::int64_t Observatory::now() const {
+  return ns_at(static_cast<std::uint64_t>(now_on(clock)));
+}
+
+WatchedThread::WatchedThread(Observatory& shared, ThreadFiles files, std::uint32_t vtid,
+                             std::shared_ptr<WatchedProcess> process)
+    : shared_(shared),
+      files_(std::move(files)),
+      process_(std::move(process)),
+      own_samples_(shared.segment, files_.tid(), vtid),
+      status_(files_.status().value_or(ThreadFiles::Status{})) {}
+
+Activity WatchedThread::plainly(Activity::State state) const {
+  return {.pid = process_->pid(), .tid = files_.tid(), .comm = status_.comm, .state = state};
+}
+
+bool WatchedThread::read_status(Look& look) {
+  std::optional<ThreadFiles::Status> status = files_.status();
+  if (status && status->stack_start != 0 && status_.stack_start != 0 &&
+      status->stack_start != status_.stack_start) {
+    status.reset();
+  }
+  if (status) status_ = *status;
+  look.minor_faults = status_.minor_faults;
+  look.major_faults = status_.major_faults;
+  return status.has_value();
+}
+
+// Empty if the thread has run since the look began, so that the copy may be of another moment.
+std::vector<symbols::Location> WatchedThread::stack_at(const Call& call, const Look& look) {
+  std::vector<symbols::Location> frames;
+  for (const std::size_t size : kStackSizes) {
+    // The second try also has the mappings as they are now, if a library has just been replaced.
+    const std::int64_t taken_at = size == kStackSizes[0] ? look.ns : shared_.now();
+    shared_.stack.resize(std::max(shared_.stack.size(), size));
+    const std::size_t copied = read_memory(files_.tid(), call.sp, shared_.stack.data(), size);
+    if (files_.times() != look.times) break;
+    const symbols::Unwound& unwound = process_->unwind(
+        {call.pc, call.sp}, Bytes(shared_.stack).first(copied), taken_at, shared_.now());
+    frames = frames_of(unwound);
+    if (unwound.is_complete) break;
+  }
+  shared_.book.ask_for_names(frames);
+  return frames;
+}
+
+// A lock can change hands while a thread sleeps on it.
+void WatchedThread::find_holder(const Call& call, std::shared_ptr<Sight>& wait) {
+  const LockWait lock = lock_at(files_.tid(), call);
+  const pid_t holder = process_->thread_with(lock.holder);
+  if (holder == 0 || holder == wait->activity.other_tid) return;
+  if (wait.use_count() > 1) wait = std::make_shared<Sight>(*wait);
+  wait->activity.reason = lock.reason;
+  wait->activity.other_tid = holder;
+  wait->activity.other_comm = ThreadFiles(holder).status().value_or(ThreadFiles::Status{}).comm;
+}
+
+// Null if it is not asleep after all.
+std::shared_ptr<Sight> WatchedThread::see_wait(const Call& call, Look& look) {
+  if (status_.state == 'R') return nullptr;
+  auto wait = std::make_shared<Sight>(Sight{plainly(Activity::State::blocked)});
+  Activity& activity = wait->activity;
+  activity.is_uninterruptible = status_.state == 'D';
+  if (status_.state == 'T' || status_.state == 't') {
+    activity.reason = Activity::Reason::stopped;
+  } else if (call.kind == Call::Kind::inside) {
+    activity.syscall = name_of_call(call);
+  } else if (call.kind == Call::Kind::outside) {
+    activity.reason = Activity::Reason::major_fault;
+    activity.is_inferred = true;
+  }
+  if (is_refused_) {
+    activity.obstacle = Activity::Obstacle::not_permitted;
+    if (const std::string place = files_.text_of("wchan"); place.size() > 1 && call.number < 0)
+      activity.target = "the kernel's " + place;
+  } else {
+    wait->stack = stack_at(call, look);
+  }
+  return wait;
+}
+
+// A sleep outside any system call is a major fault if one is counted when it ends.
+void WatchedThread::judge_fault(const Look& look) {
+  if (looks_.empty() || !was_asleep() || look.times == looks_.back().times) return;
+  Activity& activity = looks_.back().wait->activity;
+  if (activity.reason != Activity::Reason::major_fault) return;
+  // A large fault may sleep more than once before it is counted.
+  activity.is_inferred = look.major_faults == looks_.back().major_faults;
+}
+
+// The file is slow to read, and the count matters only between two looks that find it awake.
+std::int64_t WatchedThread::count_sleeps(const Look& look) const {
+  if (!looks_.empty() && !was_asleep() && look.times.switches_in == looks_.back().times.switches_in)
+    return looks_.back().sleeps;
+  return status_number(files_.text_of("status"), "voluntary_ctxt_switches");
+}
+
+void WatchedThread::close_perf() {
+  if (perf_) ++shared_.perf_events_left;
+  perf_.reset();
+  has_tried_perf_ = false;
+}
+
+void WatchedThread::take_cpu_samples(std::int64_t since, bool is_running) {
+  if (is_refused_) return;
+  std::vector<CpuSample> samples;
+  // The last look may find a thread that is ending.
+  if (!perf_)
+    samples_itself_ =
+        own_samples_.read(shared_.ticks_at(since), samples) || (samples_itself_ && !ticks_.empty());
+  if (!samples_itself_ && is_running && shared_.abilities.may_try_perf &&
+      shared_.perf_events_left != 0 && !std::exchange(has_tried_perf_, true)) {
+    perf_ = PerfSamples::open(files_.tid());
+    if (perf_) --shared_.perf_events_left;
+  }
+  const std::int64_t now = shared_.now();
+  if (perf_) perf_->read(shared_.ticks_at(now), shared_.clock.scale, samples);
+  for (const CpuSample& sample : samples) {
+    const std::int64_t time = std::min(shared_.ns_at(sample.time), now);
+    Tick& tick = ticks_.emplace_back(
+        Tick{{plainly(Activity::State::on_cpu),
+              frames_of(process_->unwind(sample.registers, sample.stack, time, now))},
+             time,
+             sample.cpu_ns,
+             sample.was_in_kernel && !is_at_system_call(files_.tid(), sample.registers.pc)});
+    shared_.book.ask_for_names(tick.sight.stack);
+  }
+}
+
+void WatchedThread::watch_rivals(const Look& look) {
+  const Look& last = looks_.back();
+  if (look.wait != nullptr || look.times != last.times || last.wait != nullptr) moved_at_ = look.ns;
+  if (look.ns - moved_at_ > kLongerThanATick ||
+      look.times.queued_ns - last.times.queued_ns > kMillisecond) {
+    contended_until_ = look.ns + kContentionLasts;
+  }
+  const bool has_voted = voted_at_ == last.ns;
+  if (look.ns > contended_until_ || look.wait != nullptr) return;
+  const std::vector<Rivals::Rival>& rivals = shared_.rivals.at(shared_.turn_began);
+  if (rivals.empty()) return;
+  voted_at_ = look.ns;
+  if (has_voted) voted_ns_ += look.ns - last.ns - (look.times.cpu_ns - last.times.cpu_ns);
+  for (const Rivals::Rival& rival : rivals) {
+    if (rival.tid == files_.tid()) continue;
+    Vote& vote = votes_.try_emplace(rival.tid, Vote{rival.comm, rival.cpu_ns}).first->second;
+    const std::int64_t ran = rival.cpu_ns - std::exchange(vote.last_cpu_ns, rival.cpu_ns);
+    if (has_voted && rival.cpu == status_.cpu)
+      vote.ns += std::min(ran, look.ns - last.ns + kLongerThanATick);
+  }
+}
+
+bool WatchedThread::look(std::int64_t since) {
+  const std::optional<ThreadFiles::Times> times = files_.times();
+  if (!times) return false;
+  // Old kernels give zeros unless they are told to count.
+  if (times->switches_in == 0) return true;
+  Look look{shared_.now(), *times};
+  look.throttled_ns = process_->throttled_ns(files_, look.ns);
+  const Call call = files_.call();
+  const bool has_run = looks_.empty() || look.times != looks_.back().times;
+  if (!has_run && was_asleep() && !is_refused_ && call.kind >= Call::Kind::outside) {
+    look.minor_faults = looks_.back().minor_faults;
+    look.major_faults = looks_.back().major_faults;
+    look.wait = looks_.back().wait;
+  } else {
+    if (!read_status(look)) return false;
+    is_refused_ = call.kind == Call::Kind::refused || !shared_.abilities.may_read_memory;
+    if (call.kind != Call::Kind::running) look.wait = see_wait(call, look);
+  }
+  if (look.wait != nullptr && !look.wait->activity.syscall.empty() && !is_refused_) {
+    Activity& activity = look.wait->activity;
+    if (activity.syscall == "futex") {
+      find_holder(call, look.wait);
+    } else if (activity.target.empty() || activity.target.starts_with("socket:")) {
+      if (const int descriptor = descriptor_of(files_, call, activity.syscall); descriptor >= 0) {
+        activity.target =
+            process_->target_of(files_, descriptor, look.ns - since > kWorthASocketsName);
+      }
+    }
+  }
+  if (look.wait == nullptr) look.sleeps = count_sleeps(look);
+  judge_fault(look);
+  if (has_run) take_cpu_samples(since, look.wait == nullptr);
+  if (looks_.empty()) {
+    moved_at_ = look.ns;
+  } else {
+    watch_rivals(look);
+  }
+  looks_.push_back(std::move(look));
+  return true;
+}
+
+void WatchedThread::conclude(std::int64_t since, std::int64_t until, std::int64_t ns) {
+  if (looks_.empty()) {
+    // It was over before the first look.
+    Look unused;
+    if (read_status(unused) && shared_.abilities.may_read_memory) take_cpu_samples(since, false);
+  } else if (look(since)) {
+    // A wait that it is in by now is not of the time before.
+    Look& last = looks_.back();
+    if (looks_.size() > 1 && last.ns > until && std::exchange(last.wait, nullptr))
+      last.sleeps = looks_.end()[-2].sleeps;
+  } else {
+    Look last = looks_.back();
+    last.ns = std::min(last.ns + ns, shared_.now());
+    last.throttled_ns = process_->throttled_ns(files_, last.ns);
+    looks_.push_back(std::move(last));
+  }
+  write_down(true, until);
+  looks_.clear();
+  close_perf();
+}
+
+void WatchedThread::write_slice(const Slice& slice) {
+  using enum Activity::Reason;
+  const auto write = [this](const Sight& sight, std::int64_t begin, std::int64_t end) {
+    if (begin < end) shared_.book.add(sight, shared_.ticks_at(begin), shared_.ticks_at(end));
+  };
+  if (slice.wait != nullptr) return write(*slice.wait, slice.begin, slice.end);
+  Sight sight{plainly(slice.state)};
+  Activity& activity = sight.activity;
+  activity.reason = slice.reason;
+  if (slice.state == Activity::State::running) {
+    // Where samples see the kernel, they tell which part was faults.
+    if (samples_itself_ || (perf_ && perf_->sees_kernel())) activity.reason = none;
+    activity.is_inferred = activity.reason == minor_fault;
+    if (!samples_itself_ && !perf_) {
+      activity.obstacle =
+          is_refused_ ? Activity::Obstacle::not_permitted : Activity::Obstacle::no_sampler;
+    }
+  }
+  std::int64_t begin = slice.begin;
+  if (slice.state == Activity::State::runnable && slice.reason == none) {
+    // The rivals share the wait as they shared the CPU.
+    std::int64_t whole = 0;
+    for (const auto& [tid, vote] : votes_) whole += vote.ns;
+    if (whole < voted_ns_ / 4 * 3) whole = voted_ns_;
+    for (const auto& [tid, vote] : votes_) {
+      if (vote.ns <= whole / 8) continue;
+      Sight behind = sight;
+      behind.activity.reason = preempted;
+      behind.activity.other_tid = tid;
+      behind.activity.other_comm = vote.comm;
+      const auto ns = static_cast<std::int64_t>(static_cast<__int128>(slice.end - slice.begin) *
+                                                vote.ns / whole);
+      write(behind, begin, begin + ns);
+      begin += ns;
+    }
+  }
+  write(sight, begin, slice.end);
+}
+
+// A tick that found the thread in the kernel, and in no system call, was in a fault or an
+// interrupt.
+void WatchedThread::write_ticks() {
+  const auto exceptions =
+      static_cast<std::uint64_t>(std::ranges::count(ticks_, true, &Tick::was_in_exception));
+  const std::uint64_t minor = looks_.empty() ? 0 : status_.minor_faults - looks_[0].minor_faults;
+  const std::uint64_t major = looks_.empty() ? 0 : status_.major_faults - looks_[0].major_faults;
+  for (Tick& tick : ticks_) {
+    if (tick.was_in_exception && minor + major >= exceptions) {
+      tick.sight.activity.reason =
+          major > minor ? Activity::Reason::major_fault : Activity::Reason::minor_fault;
+    }
+    shared_.book.add(tick.sight, shared_.ticks_at(tick.time - tick.cpu_ns),
+                     shared_.ticks_at(tick.time));
+  }
+  ticks_.clear();
+}
+
+void WatchedThread::write_down(bool all, std::int64_t until) {
+  write_ticks();
+  if (looks_.empty()) return;
+  auto kept = std::prev(looks_.end());
+  while (!all && kept != looks_.begin() && kept->wait == nullptr &&
+         std::prev(kept)->times == kept->times && looked_at() - kept->ns < kLongestHeldBack) {
+    --kept;
+  }
+  if (looked_at() - kept->ns >= kLongestHeldBack) kept = std::prev(looks_.end());
+  for (Slice slice : account_for({looks_.begin(), std::next(kept)})) {
+    slice.end = std::min(slice.end, until);
+    write_slice(slice);
+  }
+  if (std::next(kept) == looks_.end() || looked_at() - kept->ns < kContentionLasts) {
+    votes_.clear();
+    voted_ns_ = 0;
+  }
+  looks_.erase(looks_.begin(), kept);
+}
+
+}  // namespace weft

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "capture/watcher/abilities.h"
+#include "capture/watcher/cpu_samples.h"
+#include "capture/watcher/rivals.h"
+#include "capture/watcher/sample_book.h"
+#include "capture/watcher/watched_process.h"
+#include "recording/manifest.h"
+
+namespace weft {
+
+// What all watched threads use. Their times are nanoseconds since the clock's anchor.
+struct Observatory {
+  const SegmentFile& segment;
+  const RecordingClock clock;
+  const Abilities abilities;
+  symbols::Modules modules{0};
+  SampleBook book{modules};
+  Rivals rivals;
+  std::int64_t turn_began = 0;
+  std::uint32_t perf_events_left = 16;
+  std::vector<std::uint8_t> stack;
+
+  std::int64_t ns_at(std::uint64_t ticks) const {
+    return clock.scale.since(clock.anchor, Ticks{ticks});
+  }
+  std::uint64_t ticks_at(std::int64_t ns) const {
+    return static_cast<std::uint64_t>(clock.anchor) +
+           clock.scale.ticks_in(std::max<std::int64_t>(ns, 0));
+  }
+  std::int64_t now() const;
+};
+
+// One thread, and the looks at it that have not gone into the book yet.
+class WatchedThread {
+ public:
+  WatchedThread(Observatory& shared, ThreadFiles files, std::uint32_t vtid,
+                std::shared_ptr<WatchedProcess> process);
+  WatchedThread(const WatchedThread&) = delete;
+  ~WatchedThread() { close_perf(); }
+
+  // It has been of interest from `since` on. Returns false if the thread has ended, or has run
+  // another program since it was first seen.
+  bool look(std::int64_t since);
+  // Ends a series of looks with one more, and keeps what came before `until`. If the thread has
+  // ended, its last state is taken to have lasted for `ns` more.
+  void conclude(std::int64_t since, std::int64_t until, std::int64_t ns);
+  // Writes down what the looks so far show. Unless it must write `all`, a wait for the CPU that has
+  // not ended stays back, since only its end tells whether a quota caused it.
+  void write_down(bool all, std::int64_t until = INT64_MAX);
+
+  pid_t pid() const { return process_->pid(); }
+  bool is_watched() const { return !looks_.empty(); }
+  // Only while it is watched:
+  std::int64_t looked_at() const { return looks_.back().ns; }
+  bool was_asleep() const { return looks_.back().wait != nullptr; }
+  // The thread that it was waiting for, or 0.
+  pid_t awaited() const { return was_asleep() ? looks_.back().wait->activity.other_tid : 0; }
+
+ private:
+  struct Tick {
+    Sight sight;
+    std::int64_t time;
+    std::int64_t cpu_ns;
+    bool was_in_exception;
+  };
+  struct Vote {
+    std::string comm;
+    std::int64_t last_cpu_ns;
+    std::int64_t ns = 0;  // that it had the CPU while this thread wanted it
+  };
+
+  Activity plainly(Activity::State state) const;
+  bool read_status(Look& look);
+  std::shared_ptr<Sight> see_wait(const ThreadFiles::Call& call, Look& look);
+  std::vector<symbols::Location> stack_at(const ThreadFiles::Call& call, const Look& look);
+  void find_holder(const ThreadFiles::Call& call, std::shared_ptr<Sight>& wait);
+  void judge_fault(const Look& look);
+  std::int64_t count_sleeps(const Look& look) const;
+  void take_cpu_samples(std::int64_t since, bool is_running);
+  void close_perf();
+  void watch_rivals(const Look& look);
+  void write_slice(const Slice& slice);
+  void write_ticks();
+
+  Observatory& shared_;
+  ThreadFiles files_;
+  const std::shared_ptr<WatchedProcess> process_;
+  OwnSamples own_samples_;
+  std::unique_ptr<PerfSamples> perf_;
+  bool has_tried_perf_ = false;
+  bool samples_itself_ = false;
+  bool is_refused_ = false;
+  ThreadFiles::Status status_;
+
+  std::vector<Look> looks_;
+  std::vector<Tick> ticks_;
+  std::int64_t moved_at_ = 0;  // when its counters last did
+  std::int64_t contended_until_ = 0;
+  std::map<pid_t, Vote> votes_;
+  std::int64_t voted_at_ = 0;
+  std::int64_t voted_ns_ = 0;  // for which it wanted the CPU while the rivals were known
+};
+
+}  // namespace weft

@@ -1,0 +1,79 @@
+#include "model/stacks.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+namespace weft {
+
+bool is_of_runtime(const Frame& frame) {
+  constexpr std::string_view kModules[] = {"libc.so",    "libc-",    "libpthread", "libstdc++",
+                                           "libc++",     "libgcc_s", "libm.so",    "ld-linux",
+                                           "libweft.so", "[vdso]",   "linux-vdso"};
+  constexpr std::string_view kFunctions[] = {"std::", "__gnu_cxx::", "__gthread_",
+                                             "core::", "alloc::"};
+  const auto starts = [](const std::string& text) {
+    return [&text](std::string_view start) { return text.starts_with(start); };
+  };
+  return frame.function == "_start" || frame.function == "syscall" ||
+         std::ranges::any_of(kModules, starts(frame.module)) ||
+         std::ranges::any_of(kFunctions, starts(frame.function)) ||
+         frame.file.find("/include/c++/") != std::string::npos ||
+         (frame.file.starts_with("/usr/include/") &&
+          frame.file.find("/bits/") != std::string::npos);
+}
+
+const Frame& own_frame(const Stack& stack) {
+  auto own = std::ranges::find_if(
+      stack, [](const Frame& frame) { return has_name(frame) && !is_of_runtime(frame); });
+  if (own == stack.end()) own = std::ranges::find_if_not(stack, is_of_runtime);
+  return own != stack.end() ? *own : stack.front();
+}
+
+void StackTally::add(const Stack& stack, std::int64_t ns) {
+  if (stack.empty() || ns <= 0 || total_ > INT64_MAX - ns) return;
+  stacks_[stack] += ns;
+  total_ += ns;
+}
+
+std::pair<Stack, std::int64_t> StackTally::main_stack() const {
+  using Function = std::pair<std::string_view, std::string_view>;
+  struct Weight {
+    std::int64_t ns = 0;
+    double depth = 0;  // of its innermost frame, times the time
+  };
+  std::map<Function, Weight> functions;
+  for (const auto& [stack, ns] : stacks_) {
+    std::set<Function> seen;
+    for (std::size_t depth = 0; depth < stack.size(); ++depth) {
+      const Function function{stack[depth].function, stack[depth].module};
+      if (!seen.insert(function).second) continue;
+      functions[function].ns += ns;
+      functions[function].depth += static_cast<double>(depth) * static_cast<double>(ns);
+    }
+  }
+  std::erase_if(functions, [this](const auto& entry) { return entry.second.ns <= total_ / 2; });
+  const auto main = std::ranges::min_element(functions, {}, [](const auto& entry) {
+    return entry.second.depth / static_cast<double>(entry.second.ns);
+  });
+  if (main == functions.end()) return {};
+
+  // The line is chosen first, since a recursion has many stacks for one.
+  std::map<Frame, std::pair<std::int64_t, std::map<Stack, std::int64_t>>> lines;
+  for (const auto& [stack, ns] : stacks_) {
+    const auto frame = std::ranges::find_if(stack, [&](const Frame& it) {
+      return Function{it.function, it.module} == main->first;
+    });
+    if (frame == stack.end()) continue;
+    auto& [total, callers] = lines[*frame];
+    total += ns;
+    callers[{frame, stack.end()}] += ns;
+  }
+  const auto line =
+      std::ranges::max_element(lines, {}, [](const auto& entry) { return entry.second.first; });
+  const auto heaviest = std::ranges::max_element(line->second.second, {},
+                                                 [](const auto& entry) { return entry.second; });
+  return {heaviest->first, main->second.ns};
+}
+
+}  // namespace weft
