@@ -1,5 +1,6 @@
 """What watching slow spans finds, and what it costs. perf is refused throughout."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -27,7 +28,7 @@ def requests_a_second(*tool: Word) -> float:
 
 
 def event_cost(kind: str, *options: Word) -> float:
-    writer = [BIN / "bench_write", kind, "1", "300"]
+    writer = [str(BIN / "bench_write"), kind, "1", "300"]
     output = run(*RECORD, "-x", "bench:off", *options, "--", *writer, keep_output=True).output
     return float(json.loads(output)["ratio"])
 
@@ -60,9 +61,8 @@ def main() -> None:
     tools: list[list[Word]] = [[*RECORD, "--events-only"], RECORD]
     if shutil.which("perf"):
         tools.append(["perf", "record", "-q", "--call-graph", "dwarf", "-F", 250, "--"])
-    plain, watched, *perf = medians(
-        ROUNDS, *(lambda tool=tool: requests_a_second(*tool) for tool in tools)  # type: ignore[misc]
-    )
+    measures = [functools.partial(requests_a_second, *tool) for tool in tools]
+    plain, watched, *perf = medians(ROUNDS, *measures)
     ratio = watched / plain
     table.row(
         "A busy server's throughput, × `--events-only`", f"{ratio:.3f}", "0.98", ratio >= 0.98
