@@ -39,7 +39,8 @@ void add_task_names(std::string_view more, std::vector<Option>& options) {
   std::vector<TaskName> tasks = decode_task_table(table->payload + std::string(more));
   const auto key = [](const TaskName& task) { return std::tuple(task.from, task.tid); };
   std::ranges::stable_sort(tasks, {}, key);
-  tasks.erase(std::ranges::unique(tasks, {}, key).begin(), tasks.end());
+  const auto are_same = [&](const TaskName& a, const TaskName& b) { return key(a) == key(b); };
+  tasks.erase(std::unique(tasks.begin(), tasks.end(), are_same), tasks.end());
   table->payload = encode_task_table(tasks);
 }
 

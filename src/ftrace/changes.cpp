@@ -49,8 +49,8 @@ File lock_out_other_runs() {
 Changes::Changes() : id_(new_id()) {}
 
 Changes::~Changes() {
-  std::ranges::stable_partition(
-      steps_, [](const Step& step) { return step.action == Action::remove_probe; });
+  std::stable_partition(steps_.begin(), steps_.end(),
+                        [](const Step& step) { return step.action == Action::remove_probe; });
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     try {
       undo(*step);

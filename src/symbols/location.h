@@ -25,6 +25,7 @@ struct Registers {
 struct Location {
   std::uint32_t module = 0;
   std::uint64_t address = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
   auto operator<=>(const Location&) const = default;
 };
 

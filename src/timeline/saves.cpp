@@ -177,6 +177,7 @@ void join_saves(Timeline& timeline, Problems& problems) {
     Part& latest = copies.back();
     if (copies.size() > 1 && !timeline.input_of(latest).manifest) {
       std::vector<const Trace*> pieces;
+      pieces.reserve(copies.size());
       for (const Part& copy : copies) pieces.push_back(copy.trace.get());
       latest.trace = open_as_one(pieces, problems);
     } else if (copies.size() > 1) {

@@ -254,10 +254,10 @@ ThreadDirectory::Occupant& ThreadDirectory::occupant_of(const Stream& stream) {
 // Notes the stream's switches and losses before `ts`. Returns whether its CPU has a switch since
 // `from`, in this stream or another.
 bool ThreadDirectory::look_back(Source& source, std::int64_t from, std::int64_t ts) {
-  constexpr std::size_t kBatchSize = 256;
+  constexpr std::size_t kLookBackBatch = 256;
   source.seek(from);
   Occupant* occupant = nullptr;
-  for (Batch batch; source.read(batch, kBatchSize);) {
+  for (Batch batch; source.read(batch, kLookBackBatch);) {
     occupant = &occupant_of(batch.events[0].stream());
     for (const Event& event : batch.events) {
       if (event.ts >= ts) return occupant->switched_at >= from;
