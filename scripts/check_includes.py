@@ -9,6 +9,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "base": [],
     "ring": [],
     "probe": ["ring"],
+    "preload": ["probe"],
     "clock": ["base"],
     "event": ["clock"],
     "kevent": ["event"],

@@ -115,6 +115,7 @@ struct Breakdown {
   std::vector<Item> items;  // the largest first; they add up to `ns`
   SpanTree spans;
   std::vector<Place> places;  // the largest first
+  Stack unlocked_at;          // where it let go of a lock that was waited for
 
   // The item that holds most of the time and has a stack, if there is one.
   const Item* main_place() const;

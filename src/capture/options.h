@@ -27,7 +27,8 @@ struct ProgramOptions {
   std::vector<std::string> excludes;
   std::vector<SaveOn> save_on;
   bool per_thread = false;
-  bool watches = false;  // the threads of slow spans
+  bool preloads = false;  // the helper library, into the command
+  bool watches = false;   // the threads of slow spans
   ring::WhenFull when_full = ring::WhenFull::discard;
   std::optional<std::uint64_t> memory;
   bool first_release_types = false;  // an agent's recorder takes no others

@@ -82,6 +82,8 @@ void RecordArguments::add_selection_options(Command& command) {
                              [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
   command.add_flag("--events-only", "Do not watch the threads of slow spans, or take their stacks",
                    events_only);
+  command.add_flag("--preload", "Find the turns and exact waits of a command without tracepoints",
+                   wanted_.program.preloads);
   command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
                              [this](Text list) { add_pids(list); }});
   command.options.push_back(
@@ -149,8 +151,13 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
     fail_usage("--save-on needs --when-full overwrite, and implies it");
   settle_events();
 
-  const bool selects_programs =
-      !program.includes.empty() || !program.excludes.empty() || !program.save_on.empty();
+  if (program.preloads && wanted_.command.empty()) {
+    fail_usage(
+        "--preload needs a command to run\nA running process cannot be given the library. "
+        "--attach alone finds its turns, coarsely.");
+  }
+  const bool selects_programs = program.preloads || !program.includes.empty() ||
+                                !program.excludes.empty() || !program.save_on.empty();
   if (wanted_.writes_plain_dat() &&
       (!wanted_.kernel.wanted() || selects_programs || wanted_.attaches())) {
     fail_usage(

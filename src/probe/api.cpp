@@ -8,10 +8,14 @@
 #include "probe/describe.h"
 #include "probe/event_class.h"
 #include "probe/fast_path.h"
+#include "probe/innermost_span.h"
 #include "probe/printf_arguments.h"
 #include "probe/slow_path.h"
 
 namespace weft::probe {
+
+constinit thread_local std::uint64_t innermost_began = 0;
+
 namespace {
 
 // Keeps the compiler from holding the parts in general registers, which it would have to save.
@@ -102,13 +106,6 @@ char kind_of(const weft_site_& site) {
     return time;
   return write_pieces_slowly(site, pieces, count, size, empties, format);
 }
-
-// When the thread's innermost scoped span began, or 0 if that is not known. A span that finds its
-// own time here has seen every span that the thread began after it end in order, so a reader can
-// pair it by nesting. Any other end is *crossed*, and carries the time of its begin.
-//
-// Only calls touch this: inlined code could keep its address while a fiber changes threads.
-constinit thread_local std::uint64_t innermost_began = 0;
 
 [[gnu::noinline]] weft_begun_ begin_small_slowly(weft_site_* site, SmallFields fields,
                                                  std::size_t size, SmallFields parked_types) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ring/glob.h"
+#include "ring/helper_events.h"
 
 namespace weft::probe {
 namespace {
@@ -26,7 +27,7 @@ std::size_t name_size(const char* site_text) {
 
 bool is_selected(const Session& session, const char* site_text) {
   bool has_includes = false;
-  bool included = false;
+  bool included = ring::is_helper_event({site_text + 1, name_size(site_text)});
   bool excluded = false;
   for (Rule& rule : session.header().rules) {
     if (rule.kind == Rule::none) break;

@@ -51,6 +51,7 @@ struct Seat {
   std::uint64_t cpu_ns;  // at the last sample
   std::uint64_t user_ns;
   ring::StackSamples samples;
+  ring::StackSamples waits;  // the recorder finds them here, right after the others
   // The program's own handlers with SA_ONSTACK run here too.
   alignas(64) std::uint8_t signal_stack[1 << 20];
 
@@ -174,22 +175,25 @@ std::uint64_t ticked_ns(clockid_t clock) {
   return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
-void take_sample(Seat& seat, const ucontext_t& context, std::uint64_t time) {
+void store_sample(ring::StackSamples& samples, const StackBounds& stack, ring::StackSample sample) {
   using ring::StackSamples;
-  StackSamples::Head& head = seat.samples.head;
+  StackSamples::Head& head = samples.head;
   const std::uint64_t place = head.taken % StackSamples::kCount;
-  ring::StackSample& sample = head.samples[place];
-  sample = registers_in(context);
+  sample.stack_size =
+      std::min<std::uint64_t>(stack.readable_from(sample.sp), StackSamples::kLargestStack);
+  head.samples[place] = sample;
+  std::memcpy(samples.stacks[place], reinterpret_cast<const void*>(sample.sp), sample.stack_size);
+  __atomic_store_n(&head.taken, head.taken + 1, __ATOMIC_SEQ_CST);
+}
+
+void take_sample(Seat& seat, const ucontext_t& context, std::uint64_t time) {
+  ring::StackSample sample = registers_in(context);
   sample.time = time;
   const std::uint64_t cpu_ns = ticked_ns(kTickedCpuClock);
   const std::uint64_t user_ns = ticked_ns(kTickedUserClock);
   sample.cpu_ns = cpu_ns - std::exchange(seat.cpu_ns, cpu_ns);
   sample.user_ns = user_ns - std::exchange(seat.user_ns, user_ns);
-  sample.stack_size =
-      std::min<std::uint64_t>(seat.stack.readable_from(sample.sp), StackSamples::kLargestStack);
-  std::memcpy(seat.samples.stacks[place], reinterpret_cast<const void*>(sample.sp),
-              sample.stack_size);
-  __atomic_store_n(&head.taken, head.taken + 1, __ATOMIC_SEQ_CST);
+  store_sample(seat.samples, seat.stack, sample);
 }
 
 void on_signal(int number, siginfo_t* info, void* context) {
@@ -321,6 +325,25 @@ void sample_this_thread(const SessionUse& session) {
   const Permit permit;
   if (!permit || !may_sample(session)) return;
   if (Seat* seat = own_seat != nullptr ? own_seat : claim_seat()) start_timer(*seat, session);
+}
+
+[[gnu::noinline]] void keep_stack(std::uint64_t time) {
+  static constinit thread_local bool is_keeping = false;
+  Seat* seat = own_seat;
+  if (seat == nullptr || seat->samples.head.magic == 0 || std::exchange(is_keeping, true)) return;
+  ring::StackSample sample{.time = time};
+#if defined(__x86_64__)
+  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea (%%rip), %0"
+               : "=a"(sample.pc), "=c"(sample.sp), "=d"(sample.fp)::"memory");
+#else
+  asm volatile("stp x29, x30, [%2]; mov %1, sp; adr %0, ."
+               : "=&r"(sample.pc), "=&r"(sample.sp)
+               : "r"(&sample.fp)
+               : "memory");
+#endif
+  store_sample(seat->waits, seat->stack, sample);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  is_keeping = false;
 }
 
 void stop_sampling() {

@@ -18,6 +18,9 @@ namespace weft::probe {
 // first call in a recording makes system calls.
 void sample_this_thread(const SessionUse& session);
 
+// Leaves a copy of the caller's stack among those of its waits, if the thread is sampled.
+void keep_stack(std::uint64_t time);
+
 // Ends the sampling of all threads, for good.
 void stop_sampling();
 // Does that if the call calls for it.

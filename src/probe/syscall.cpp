@@ -1,6 +1,8 @@
 // Seccomp filters and io_uring have no functions in libc, and sampling must end before either is
 // used. So the library stands in for syscall(). It is weak, and does just what libc's does.
 
+#include "probe/syscall.h"
+
 #include <linux/prctl.h>
 #include <sys/syscall.h>
 
@@ -38,13 +40,27 @@ long enter_kernel(long number, long a, long b, long c, long d, long e, long f) {
 
 }  // namespace
 
+bool installs_filter(long number, long first_argument) {
+  return number == SYS_seccomp ||
+         (number == SYS_prctl && static_cast<int>(first_argument) == PR_SET_SECCOMP);
+}
+
 void before_system_call(long number, long first_argument) {
+  if (weft_before_system_call_ != nullptr) weft_before_system_call_(number, first_argument);
   // Without a privilege, no filter can be installed before no_new_privs is set.
-  const auto option = static_cast<int>(first_argument);
-  if (number == SYS_seccomp || number == SYS_io_uring_setup ||
-      (number == SYS_prctl && (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP))) {
+  if (installs_filter(number, first_argument) || number == SYS_io_uring_setup ||
+      (number == SYS_prctl && static_cast<int>(first_argument) == PR_SET_NO_NEW_PRIVS)) {
     stop_sampling();
   }
+}
+
+long make_system_call(long number, long a, long b, long c, long d, long e, long f) {
+  constexpr long kLargestErrno = 4095;
+  before_system_call(static_cast<int>(number), a);
+  const long result = enter_kernel(number, a, b, c, d, e, f);
+  if (result >= 0 || result < -kLargestErrno) return result;
+  errno = static_cast<int>(-result);
+  return -1;
 }
 
 }  // namespace weft::probe
@@ -56,11 +72,6 @@ extern "C" {
                                                             long f) __asm__("syscall");
 
 long weft_syscall(long number, long a, long b, long c, long d, long e, long f) {
-  constexpr long kLargestErrno = 4095;
-  weft::probe::before_system_call(static_cast<int>(number), a);
-  const long result = weft::probe::enter_kernel(number, a, b, c, d, e, f);
-  if (result >= 0 || result < -kLargestErrno) return result;
-  errno = static_cast<int>(-result);
-  return -1;
+  return weft::probe::make_system_call(number, a, b, c, d, e, f);
 }
 }

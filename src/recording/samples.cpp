@@ -42,7 +42,7 @@ void for_fields(Frame& it, Visit visit) {
 template <class Visit>
 void for_fields(Activity& it, Visit visit) {
   visit(it.pid, it.tid, it.comm, it.state, it.reason, it.obstacle, it.is_uninterruptible,
-        it.is_inferred, it.syscall, it.target, it.other_tid, it.other_comm, it.stack);
+        it.is_inferred, it.syscall, it.target, it.other_tid, it.other_comm, it.stack, it.is_exact);
 }
 
 template <class Value>
@@ -191,14 +191,14 @@ SampleChunk decode_samples(const StoredChunk& stored) try {
       bytes += sizeof frame + frame.function.size() + frame.file.size() + frame.module.size();
     }
     // A later release may know more.
-    if (activity.reason > Activity::Reason::stopped) activity.reason = Activity::Reason::none;
+    if (activity.reason > Activity::Reason::unfinished) activity.reason = Activity::Reason::none;
   }
   std::uint64_t all_bytes = 0;
   std::erase_if(chunk.samples, [&](const SampleChunk::Sample& sample) {
     if (sample.activity >= chunk.activities.size()) fail("a sample has no activity");
     if ((all_bytes += stack_bytes[sample.activity]) > kMostStackBytes)
       fail("its stacks are too large");
-    return chunk.activities[sample.activity].state > Activity::State::on_cpu;
+    return chunk.activities[sample.activity].state > Activity::State::turn;
   });
   return chunk;
 } catch (const protozero::exception& error) {

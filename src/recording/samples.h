@@ -32,17 +32,21 @@ struct Activity {
     // A stack of a running thread. It lies on top of the other states, and stands for the CPU time
     // up to its end.
     on_cpu,
+    // These are marks, and no time of the thread's.
+    holding,  // a lock that another waited for, up to the unlock that its stack shows
+    turn,     // of a process without libweft
   };
   enum class Reason : std::uint8_t {
     none,
     minor_fault,
     major_fault,
     throttled,
-    preempted,  // by the other thread
-    mutex,      // the other thread, if one is known, held it
-    rwlock,     // likewise, for writing
-    join,       // it waited for the other thread to end
-    stopped,    // by a signal or a debugger
+    preempted,   // by the other thread
+    mutex,       // the other thread, if one is known, held it
+    rwlock,      // likewise, for writing
+    join,        // it waited for the other thread to end
+    stopped,     // by a signal or a debugger
+    unfinished,  // a turn that had not ended
   };
   // Why it has no stack.
   enum class Obstacle : std::uint8_t { none, not_permitted, no_sampler };
@@ -60,6 +64,9 @@ struct Activity {
   std::int32_t other_tid = 0;
   std::string other_comm;
   std::vector<std::uint32_t> stack;  // places in SampleChunk::frames, innermost first
+  bool is_exact = false;             // the helper library timed this wait
+
+  bool is_mark() const { return state > State::on_cpu; }
 
   // NOLINTNEXTLINE(modernize-use-nullptr): as above.
   auto operator<=>(const Activity&) const = default;

@@ -7,6 +7,7 @@
 #include "ring/door.h"
 #include "ring/futex.h"
 #include "ring/ring.h"
+#include "ring/unserved.h"
 
 // The segment: one file in /dev/shm that a recording's processes share with its recorder.
 //
@@ -146,6 +147,9 @@ struct alignas(64) Extras {
   // filters, of which it has so many, allow sampling.
   std::uint32_t wants_samples;
   std::uint32_t tried_filters;
+  // For the helper library. The first is set before any program joins.
+  std::uint64_t ticks_per_ms;
+  UnservedPrograms unserved;
 
   // Null in a segment of the first release.
   static Extras* in(std::uint8_t* base, const Layout& layout) {

@@ -52,7 +52,7 @@ std::vector<Frame> Sample::stack() const {
 }
 
 void read_samples(const Timeline& timeline, const Part& part, std::int64_t from, std::int64_t to,
-                  const std::function<void(const Sample&)>& visit) {
+                  const std::function<void(const Sample&)>& visit, Marks marks) {
   const auto time_of = [&](std::uint64_t ticks) { return timeline.time_of(Ticks{ticks}, part); };
   // The saves of one recorder repeat its chunks.
   std::set<std::pair<std::uint64_t, std::uint64_t>> in_earlier_files;
@@ -73,22 +73,25 @@ void read_samples(const Timeline& timeline, const Part& part, std::int64_t from,
             stored.bytes.data() - file->mapping.bytes().data(), error.what()));
       }
       if (part.has_inner_samples) give_outer_ids(chunk, part.threads);
-      for_each_sample(chunk, time_of, [&](const Sample& sample) {
-        if (sample.end >= from && sample.begin <= to) visit(sample);
-      });
+      for_each_sample(
+          chunk, time_of,
+          [&](const Sample& sample) {
+            if (sample.end >= from && sample.begin <= to) visit(sample);
+          },
+          marks);
     }
     in_earlier_files.insert(read.begin(), read.end());
   }
 }
 
 std::string_view name_of(Activity::State state) {
-  constexpr std::array kNames = {"running", "runnable", "blocked", "on_cpu"};
+  constexpr std::array kNames = {"running", "runnable", "blocked", "on_cpu", "holding", "turn"};
   return kNames.at(static_cast<std::size_t>(state));
 }
 
 std::string_view name_of(Activity::Reason reason) {
   constexpr std::array kNames = {"",      "minor_fault", "major_fault", "throttled", "preempted",
-                                 "mutex", "rwlock",      "join",        "stopped"};
+                                 "mutex", "rwlock",      "join",        "stopped",   "unfinished"};
   return kNames.at(static_cast<std::size_t>(reason));
 }
 
@@ -101,7 +104,8 @@ std::string summary_of(const Activity& activity) {
                                    "blocked on a mutex",
                                    "blocked on a read-write lock",
                                    "blocked joining a thread",
-                                   "stopped"};
+                                   "stopped",
+                                   "unfinished"};
   if (activity.reason != Activity::Reason::none)
     return kReasons.at(static_cast<std::size_t>(activity.reason));
   return activity.syscall.empty() ? std::string(name_of(activity.state))

@@ -38,10 +38,15 @@ struct Sample {
   std::vector<Frame> stack() const;
 };
 
+// Whether to give the samples for which Activity::is_mark() holds, beside the others.
+enum class Marks : std::uint8_t { skipped, included };
+
 // The samples of a chunk, with the times that `time_of` gives.
 template <class TimeOf, class Visit>
-void for_each_sample(const SampleChunk& chunk, TimeOf time_of, Visit visit) {
+void for_each_sample(const SampleChunk& chunk, TimeOf time_of, Visit visit,
+                     Marks marks = Marks::skipped) {
   for (const SampleChunk::Sample& stored : chunk.samples) {
+    if (marks == Marks::skipped && chunk.activities[stored.activity].is_mark()) continue;
     const std::int64_t begin = time_of(stored.begin);
     const std::int64_t end = time_of(stored.end);
     if (std::int64_t ns = 0; !__builtin_sub_overflow(end, begin, &ns) && ns >= 0)
@@ -52,7 +57,7 @@ void for_each_sample(const SampleChunk& chunk, TimeOf time_of, Visit visit) {
 // Those of a part that touch a range of times. Each thread's states come in order, and so do its
 // stacks on the CPU. A sample lasts only for the call.
 void read_samples(const Timeline& timeline, const Part& part, std::int64_t from, std::int64_t to,
-                  const std::function<void(const Sample&)>& visit);
+                  const std::function<void(const Sample&)>& visit, Marks marks = Marks::skipped);
 
 // "running", "on_cpu".
 std::string_view name_of(Activity::State state);

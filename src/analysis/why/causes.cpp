@@ -43,7 +43,8 @@ bool is_another_threads(Cause::Kind kind) {
 bool is_passed_on(const Item& item, const Item& inner, Cause::Kind kind) {
   if (!is_another_threads(kind) && kind != Cause::Kind::throttled) return false;
   // In a deadlock, each holder is as much the cause as the next.
-  if (inner.is_on_lock() && inner.evidence == Evidence::sampled && !inner.agents_breakdown)
+  if (inner.is_on_lock() && (inner.is_sampled || inner.evidence == Evidence::sampled) &&
+      !inner.agents_breakdown)
     return false;
   if (item.agent == Agent::queue) return inner.count == 1 && inner.ns > item.ns / 2;
   return inner.ns >= item.ns / kPartOfWait;
@@ -87,7 +88,12 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
   own.target = item.target;
   const Breakdown* breakdown = item.agents_breakdown.get();
   if (breakdown != nullptr && is_another_threads(kind)) {
-    if (const Item* place = breakdown->main_place()) place_at(own, *place);
+    if (const Item* place = breakdown->main_place()) {
+      place_at(own, *place);
+    } else if (item.is_on_lock()) {
+      own.stack = breakdown->unlocked_at;
+      own.stack_ns = item.ns;
+    }
     const SpanTime* span = main_span(breakdown->spans);
     if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait) own.span = span->name;
   }

@@ -220,6 +220,7 @@ class Inquirer::Sheet {
         entries.push_back({item, {question_.machine, item.who.tid, std::move(ranges)}});
     }
     answer.breakdown.places = sampled.places();
+    answer.breakdown.unlocked_at = sampled.unlocked_at();
     sampled.note_obstacles(answer.lacks);
     if (answer.breakdown.who.comm.empty()) answer.breakdown.who.comm = sampled.comm();
   }

@@ -65,6 +65,9 @@ SampledTime::SampledTime(const Timeline& timeline, std::size_t machine, std::int
   std::int64_t states_until = INT64_MIN;
   const auto add = [&](const Sample& sample) {
     if (sample.activity.tid != tid) return;
+    if (sample.activity.state == State::holding)
+      unlocks_.add(sample.stack(), ranges.total_between(sample.begin, sample.end));
+    if (sample.activity.is_mark()) return;
     const bool is_state = sample.activity.state != State::on_cpu;
     // Two recordings of one time must not count it twice.
     const std::int64_t begin = is_state ? std::max(sample.begin, states_until) : sample.begin;
@@ -85,7 +88,8 @@ SampledTime::SampledTime(const Timeline& timeline, std::size_t machine, std::int
     sight.times.emplace_back(begin, sample.end);
   };
   for (const Part& part : timeline.parts) {
-    if (part.machine == machine) read_samples(timeline, part, ranges.begin(), ranges.end(), add);
+    if (part.machine == machine)
+      read_samples(timeline, part, ranges.begin(), ranges.end(), add, Marks::included);
   }
 }
 
@@ -113,11 +117,14 @@ SampledTime::Entry SampledTime::entry_of(const Sights& sights) const {
                .reason = first.reason}};
   Item& item = entry.item;
   std::int64_t inferred_ns = 0;
+  std::int64_t exact_ns = 0;
   for (const Sight* sight : sights) {
     inferred_ns += sight->activity.is_inferred ? sight->ns : 0;
+    exact_ns += sight->activity.is_exact ? sight->ns : 0;
     item.is_uninterruptible |= sight->activity.is_uninterruptible;
   }
   item.evidence = inferred_ns > item.ns / 2 ? Evidence::inferred : Evidence::sampled;
+  if (exact_ns > item.ns / 10 * 9) item.evidence = Evidence::traced;
   if (first.reason == Reason::minor_fault) item.stall = Stall::Kind::minor_faults;
   if (first.reason == Reason::throttled) {
     item.agent = Agent::throttle;
@@ -257,6 +264,10 @@ std::vector<Place> SampledTime::places() const {
   }
   std::ranges::stable_sort(places, std::greater(), &Place::ns);
   return places;
+}
+
+Stack SampledTime::unlocked_at() const {
+  return unlocks_.total() > ranges_.total() / 3 ? unlocks_.main_stack().first : Stack();
 }
 
 void SampledTime::note_obstacles(Lacks& lacks) const {

@@ -27,6 +27,8 @@ class SampledTime {
 
   // The program's functions by their own time, the largest first.
   std::vector<Place> places() const;
+  // Where it let go of the locks that others waited for, if they did for much of the time.
+  Stack unlocked_at() const;
   void note_obstacles(Lacks& lacks) const;
   std::string comm() const { return sights_.empty() ? "" : sights_.back().activity.comm; }
 
@@ -48,6 +50,7 @@ class SampledTime {
   const Ranges& ranges_;
   const std::string host_;
   std::deque<Sight> sights_;
+  StackTally unlocks_;
 };
 
 }  // namespace weft::why

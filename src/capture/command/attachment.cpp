@@ -53,7 +53,7 @@ bool is_same_file(int fd, const std::string& path) {
 std::map<uid_t, std::vector<pid_t>> traceable_processes() {
   std::map<uid_t, std::vector<pid_t>> by_user;
   for (const pid_t pid : list_pids()) {
-    if (find_control_pages(read_proc(pid, "maps")).empty()) continue;
+    if (!has_libweft(pid)) continue;
     if (const long uid = status_number(read_proc(pid, "status"), "Uid", 1); uid >= 0)
       by_user[static_cast<uid_t>(uid)].push_back(pid);
   }
@@ -84,13 +84,19 @@ uid_t choose_user_to_attach(uid_t preferred, std::vector<std::string>& left_out)
 
 }  // namespace
 
+bool has_libweft(pid_t pid) {
+  return !find_control_pages(read_proc(pid, "maps")).empty();
+}
+
 Attachment::Attachment(const RecordOptions& options, const Account& account) {
   if (options.attach_any) {
     add_all(choose_user_to_attach(account.uid, left_out_), true);
   } else if (options.attach_all) {
     add_all(account.uid, false);
   } else {
-    for (const pid_t pid : options.attach) add_process(pid);
+    uid_ = account.uid;
+    public_directory_ = ring::kSharedDirectory;
+    for (const pid_t pid : options.attach) add_process(pid, options.program.watches);
   }
 }
 
@@ -114,7 +120,7 @@ Attachment::Page& Attachment::add_page(ControlPage control) {
   return pages_.emplace_back(Page{std::move(control)});
 }
 
-void Attachment::add_process(pid_t pid) {
+void Attachment::add_process(pid_t pid, bool watches) {
   const std::optional<std::string> status = try_read_file(fmt::format("/proc/{}/status", pid));
   if (!status) fail("--attach: there is no process {}", pid);
   if (const long process = status_number(*status, "Tgid"); process != pid) {
@@ -126,16 +132,20 @@ void Attachment::add_process(pid_t pid) {
   if (status->find("\nState:\tZ") != std::string::npos && status_number(*status, "Threads") == 1)
     fail("--attach: {} has ended", name);
   const std::vector<ControlMapping> mappings = find_control_pages(*maps);
+  targets_.push_back({pid, Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)))});
+  has_outsiders_ |= mappings.empty();
+  if (mappings.empty() && watches) return;
   if (mappings.empty()) {
     fail(
-        "{} has no weft in it\nIt needs tracepoints, libweft, and a writable {} when it starts; a "
-        "set-uid program is never traced.",
+        "{} has no weft in it, so --events-only would record nothing\nIt needs tracepoints, "
+        "libweft, and a writable {} when it starts. Without that option, weft finds its turns.",
         name, ring::kSharedDirectory);
   }
 
   Fd directory = open_shared_directory_of(pid);
   const auto uid = static_cast<uid_t>(status_number(*status, "Uid", 1));
-  if (targets_.empty()) {
+  if (first_to_join_ == 0) {
+    first_to_join_ = pid;
     const bool ours = is_same_file(directory.get(), ring::kSharedDirectory);
     public_directory_ =
         ours ? ring::kSharedDirectory : fmt::format("/proc/{}/root{}", pid, ring::kSharedDirectory);
@@ -145,7 +155,7 @@ void Attachment::add_process(pid_t pid) {
     fail(
         "{} and process {} have different users or containers, and cannot share rings\nRecord them "
         "side by side; `weft report` merges the recordings.",
-        name, targets_[0].pid);
+        name, first_to_join_);
   }
 
   const long inner_pid = status_number(*status, "NSpid");
@@ -166,7 +176,6 @@ void Attachment::add_process(pid_t pid) {
     }
     page.requests.push_back(request);
   }
-  targets_.push_back({pid, Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)))});
 }
 
 void Attachment::add_all(uid_t uid, bool may_be_none) {

@@ -12,6 +12,9 @@
 
 namespace weft {
 
+// Whether a process has a control page, through which it can be asked to join a recording.
+bool has_libweft(pid_t pid);
+
 // The running processes that --attach names, and the requests that ask them to join a recording.
 class Attachment {
  public:
@@ -23,6 +26,7 @@ class Attachment {
   std::string shared_directory() const;
   const std::string& public_directory() const { return public_directory_; }
   bool shares_our_directory() const { return public_directory_ == ring::kSharedDirectory; }
+  bool has_outsiders() const { return has_outsiders_; }
   uid_t uid() const { return uid_; }
   std::vector<int> cpus() const;
 
@@ -44,7 +48,7 @@ class Attachment {
     std::vector<ring::AttachRequest> requests;
   };
 
-  void add_process(pid_t pid);
+  void add_process(pid_t pid, bool watches);
   void add_all(uid_t uid, bool may_be_none);
   Page& add_page(ControlPage control);
   void check_not_recorded(pid_t pid, const std::string& segment_name) const;
@@ -52,6 +56,8 @@ class Attachment {
   Fd directory_;
   std::string public_directory_;
   uid_t uid_ = 0;
+  pid_t first_to_join_ = 0;
+  bool has_outsiders_ = false;
   std::vector<Target> targets_;
   std::vector<Page> pages_;
   std::vector<std::string> left_out_;

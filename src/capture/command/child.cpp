@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "capture/command/family.h"
+#include "capture/command/preload.h"
 #include "ring/segment.h"
 
 namespace weft {
@@ -14,20 +15,22 @@ namespace {
 
 // The channel carries one byte to say "go", and back an errno if exec fails.
 [[noreturn]] void wait_and_exec(int channel, const std::vector<std::string>& command,
-                                const std::string& segment, const Account& account,
+                                const Child::Tracing& tracing, const Account& account,
                                 const Signals& signals) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
-  if (!segment.empty()) {
-    ::setenv(ring::kSegmentVariable, segment.c_str(), 1);
+  if (tracing.segment != nullptr) {
+    ::setenv(ring::kSegmentVariable, tracing.segment->path().c_str(), 1);
     mark_as_launched();
   }
   int code = account.become() ? 0 : errno;
   char go = 0;
   if (TEMP_FAILURE_RETRY(::read(channel, &go, 1)) != 1) ::_exit(125);
   if (code == 0) {
+    if (tracing.segment != nullptr && !tracing.library.empty())
+      offer_helper_library(tracing.library, command[0], *tracing.segment);
     signals.restore();
     ::execvp(words[0], words.data());
     code = errno;
@@ -45,7 +48,7 @@ siginfo_t peek(pid_t child, int state) {
 
 }  // namespace
 
-Child::Child(const std::vector<std::string>& command, const std::string& segment,
+Child::Child(const std::vector<std::string>& command, const Tracing& tracing,
              const Account& account, const Signals& signals)
     : name_(command.front()) {
   int ends[2];
@@ -57,7 +60,7 @@ Child::Child(const std::vector<std::string>& command, const std::string& segment
   if (pid_ < 0) fail_errno("cannot start {}", name_);
   if (pid_ == 0) {
     channel_ = Fd();
-    wait_and_exec(theirs.get(), command, segment, account, signals);
+    wait_and_exec(theirs.get(), command, tracing, account, signals);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "capture/command/account.h"
 #include "capture/command/signals.h"
+#include "capture/segment/segment_file.h"
 
 namespace weft {
 
@@ -24,8 +25,13 @@ inline constexpr int kDiedOfSigint = -SIGINT;
 // The recorded command: forked at once, and held before exec until run().
 class Child {
  public:
-  // `segment` is the path that the command's libweft should join, or empty.
-  Child(const std::vector<std::string>& command, const std::string& segment, const Account& account,
+  // What the command is to join, if anything, and the helper library that it is to get, if any.
+  struct Tracing {
+    const SegmentFile* segment = nullptr;
+    std::string library;
+  };
+
+  Child(const std::vector<std::string>& command, const Tracing& tracing, const Account& account,
         const Signals& signals);
   // A child that was never run exits. One that was is left alone.
   ~Child();

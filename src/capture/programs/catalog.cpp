@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "ring/description_table.h"
+#include "ring/helper_events.h"
 
 namespace weft {
 namespace {
@@ -41,6 +42,7 @@ std::string keep_only(std::string_view text, std::string_view punctuation) {
 
 // C cannot check a name when it compiles.
 std::string valid_name(const std::string& given) {
+  if (ring::is_helper_event(given)) return given;
   const std::size_t colon = given.find(':');
   const std::string group =
       colon == std::string::npos ? "_" : keep_only(given.substr(0, colon), "_.-");

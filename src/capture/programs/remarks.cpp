@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/command/preload.h"
 #include "capture/programs/site_notes.h"
 #include "capture/programs/thread_notes.h"
 #include "capture/segment/absences.h"
@@ -78,8 +79,8 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
         options.command[0]);
   }
   return fmt::format(
-      "no program events: {} has no tracepoints, and started no program that has\nAdd some from "
-      "<weft/trace.h>, and link with libweft.",
+      "no program events: {} has no tracepoints, and started no program that has\nRecord it with "
+      "--preload, which needs none. Or add some from <weft/trace.h>, and link with libweft.",
       options.command[0]);
 }
 
@@ -92,7 +93,7 @@ std::string memory_option(std::uint64_t bytes) {
 // Why there are no program events, globs that matched nothing, and names that had to be changed.
 std::vector<std::string> remarks_on_selection(const RecordOptions& options,
                                               const SegmentFile& segment, const Catalog& catalog,
-                                              const Totals& totals) {
+                                              const Totals& totals, bool has_outsiders) {
   std::vector<std::string> remarks;
   const ring::Header& header = segment.header();
   std::vector<std::pair<std::string_view, std::string>> unmatched;
@@ -107,7 +108,9 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   // Someone who records the kernel or a peer may well run a command without tracepoints.
   const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) ||
                              (options.attaches() && !options.attach_any) || header.joins != 0;
-  const bool empty = totals.events == 0 && totals.all_lost() == 0 && expected_some;
+  const bool empty =
+      totals.events == 0 && totals.all_lost() == 0 && expected_some && !has_outsiders;
+  const std::vector<std::string> unserved = remarks_on_unserved(segment);
   if (empty || !unmatched.empty()) {
     std::vector<std::string> names = catalog.names_reached();
     const bool reached_any = !names.empty();
@@ -115,9 +118,10 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
     for (const SiteNote& site : sites) names.push_back(site.name);
     for (const auto& [option, glob] : unmatched)
       remarks.push_back(remark_on_glob(option, glob, names));
-    if (empty && segment.absences().count == 0)
+    if (empty && segment.absences().count == 0 && unserved.empty())
       remarks.push_back(why_no_events(options, header, reached_any, !sites.empty()));
   }
+  std::ranges::copy(unserved, std::back_inserter(remarks));
   std::ranges::move(remarks_on_absences(segment), std::back_inserter(remarks));
   std::uint64_t lost = 0;
   bool has_small_rings = false;
@@ -198,7 +202,8 @@ void account_for_programs(const Stage& stage, const Totals& totals, const Catalo
   const LiveSegment& segment = stage.subjects.segment();
   outcome.totals += totals;
   outcome.lost_uncounted |= segment->absences().count != 0;
-  outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals));
+  outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals,
+                                   stage.subjects.has_outsiders()));
   if (auto remark = threads ? threads->remark_on_forgotten(totals.lowest) : std::nullopt)
     outcome.remarks.push_back(std::move(*remark));
   if (bytes)

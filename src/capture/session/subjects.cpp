@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "capture/command/preload.h"
 #include "capture/segment/absences.h"
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
@@ -81,8 +82,10 @@ LiveSegment::Place Subjects::segment_place() const {
 // Before any thread exists, so that the child may allocate.
 std::unique_ptr<Child> Subjects::fork_command() const {
   if (options_.command.empty()) return nullptr;
-  return std::make_unique<Child>(options_.command, command_joins() ? segment_->path() : "",
-                                 account_, signals_);
+  segment_->extras().ticks_per_ms = manifest_.clock.scale.ticks_in(kMillisecond);
+  const Child::Tracing tracing{command_joins() ? &*segment_ : nullptr,
+                               options_.program.preloads ? find_helper_library() : ""};
+  return std::make_unique<Child>(options_.command, tracing, account_, signals_);
 }
 
 std::string Subjects::public_segment_path() const {

@@ -42,6 +42,8 @@ class Subjects {
   std::string public_segment_path() const;
   pid_t command_pid() const { return child_ ? child_->pid() : 0; }
 
+  // Whether it attaches to processes without libweft, which the watcher alone records.
+  bool has_outsiders() const { return attachment_ && attachment_->has_outsiders(); }
   // Why some running processes are not attached to.
   std::vector<std::string> left_out() const {
     return attachment_ ? attachment_->left_out() : std::vector<std::string>();

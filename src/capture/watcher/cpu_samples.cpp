@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "capture/session/machine.h"
 #include "capture/watcher/thread_files.h"
-#include "ring/stack_samples.h"
 
 namespace weft {
 namespace {
@@ -51,8 +50,7 @@ std::optional<CpuSample> parse_perf_sample(Bytes record, bool was_in_kernel) {
 
 }  // namespace
 
-bool OwnSamples::read(std::uint64_t since, std::vector<CpuSample>& samples) {
-  StackSamples::Head head{};
+bool OwnSamples::find(StackSamples::Head& head) {
   const auto is_at = [&](std::uint64_t address) {
     address_ = address;
     return address != 0 && read_memory(tid_, address, &head, sizeof head) == sizeof head &&
@@ -64,13 +62,35 @@ bool OwnSamples::read(std::uint64_t since, std::vector<CpuSample>& samples) {
     address_ = 0;
     return false;
   }
+  return true;
+}
+
+bool OwnSamples::read(std::uint64_t since, std::vector<CpuSample>& samples) {
+  StackSamples::Head head{};
+  if (!find(head)) return false;
+  copy(address_, head, since, UINT64_MAX, last_time_, samples);
+  return true;
+}
+
+void OwnSamples::read_waits(std::uint64_t since, std::uint64_t until,
+                            std::vector<CpuSample>& samples) {
+  StackSamples::Head head{};
+  if (!find(head)) return;
+  const std::uint64_t address = address_ + sizeof(StackSamples);
+  if (read_memory(tid_, address, &head, sizeof head) == sizeof head)
+    copy(address, head, since, until, last_wait_, samples);
+}
+
+void OwnSamples::copy(std::uint64_t address, const StackSamples::Head& head, std::uint64_t since,
+                      std::uint64_t until, std::uint64_t& last_time,
+                      std::vector<CpuSample>& samples) const {
   const std::uint64_t taken = head.taken;
   // The place after the last may be half written.
   for (std::uint64_t n = taken - std::min<std::uint64_t>(taken, StackSamples::kCount - 1);
        n != taken; ++n) {
     const std::uint64_t place = n % StackSamples::kCount;
     const ring::StackSample& own = head.samples[place];
-    if (own.time <= last_time_ || own.time < since) continue;
+    if (own.time <= last_time || own.time < since || own.time > until) continue;
     CpuSample sample{own.time,
                      static_cast<std::int64_t>(std::min<std::uint64_t>(own.cpu_ns, 60 * kSecond)),
                      own.user_ns < own.cpu_ns / 2,
@@ -78,14 +98,13 @@ bool OwnSamples::read(std::uint64_t since, std::vector<CpuSample>& samples) {
     if (kHasLinkRegister) sample.registers.lr = own.lr;
     sample.stack.resize(std::min<std::uint64_t>(own.stack_size, StackSamples::kLargestStack));
     const std::uint64_t stack =
-        address_ + offsetof(StackSamples, stacks) + place * StackSamples::kLargestStack;
+        address + offsetof(StackSamples, stacks) + place * StackSamples::kLargestStack;
     sample.stack.resize(read_memory(tid_, stack, sample.stack.data(), sample.stack.size()));
     std::uint64_t taken_since = UINT64_MAX;
-    read_memory(tid_, address_ + offsetof(StackSamples::Head, taken), &taken_since, 8);
-    last_time_ = own.time;
+    read_memory(tid_, address + offsetof(StackSamples::Head, taken), &taken_since, 8);
+    last_time = own.time;
     if (taken_since - n < StackSamples::kCount) samples.push_back(std::move(sample));
   }
-  return true;
 }
 
 std::unique_ptr<PerfSamples> PerfSamples::open(pid_t tid) {

@@ -5,6 +5,7 @@
 
 #include "capture/segment/segment_file.h"
 #include "clock/scale.h"
+#include "ring/stack_samples.h"
 #include "symbols/address_space.h"
 
 // Two ways to see the stack of a thread that is running.
@@ -27,13 +28,20 @@ class OwnSamples {
 
   // Adds the new ones from `since` on. False if the thread takes none, or they cannot be read.
   bool read(std::uint64_t since, std::vector<CpuSample>& samples);
+  // The same for the stacks that it keeps of its waits, up to a time.
+  void read_waits(std::uint64_t since, std::uint64_t until, std::vector<CpuSample>& samples);
 
  private:
+  bool find(ring::StackSamples::Head& head);
+  void copy(std::uint64_t address, const ring::StackSamples::Head& head, std::uint64_t since,
+            std::uint64_t until, std::uint64_t& last_time, std::vector<CpuSample>& samples) const;
+
   const SegmentFile& segment_;
   const pid_t tid_;
   const std::uint32_t vtid_;
   std::uint64_t address_ = 0;
   std::uint64_t last_time_ = 0;
+  std::uint64_t last_wait_ = 0;
 };
 
 // perf's, for a thread that does not sample itself.

@@ -89,6 +89,45 @@ void account_between(const Look& from, const Look& to, Owed& owed, std::vector<S
   if (from.wait != nullptr) add(rest, State::blocked, Reason::none, from.wait.get());
 }
 
+std::vector<Slice> joined(const std::vector<Slice>& slices) {
+  std::vector<Slice> all;
+  for (const Slice& slice : slices) {
+    Slice* last = all.empty() ? nullptr : &all.back();
+    if (last != nullptr && last->end == slice.begin && last->state == slice.state &&
+        last->reason == slice.reason && last->wait == slice.wait &&
+        last->is_exact == slice.is_exact) {
+      last->end = slice.end;
+    } else {
+      all.push_back(slice);
+    }
+  }
+  return all;
+}
+
+// The first of some stretches in order that ends after `time`.
+template <class Stretch>
+const Stretch* first_after(std::span<const Stretch> stretches, std::int64_t time) {
+  const auto found = std::ranges::upper_bound(stretches, time, {}, &Stretch::end);
+  return found != stretches.end() ? &*found : nullptr;
+}
+
+// What the thread did from `begin` to `end`, within an exact wait. `guess` is the looks' account.
+Slice within(const ExactWait& wait, std::span<const Look> looks, const Slice* guess,
+             std::int64_t begin, std::int64_t end) {
+  const auto first = std::ranges::lower_bound(looks, wait.begin, {}, &Look::ns);
+  const auto last = std::ranges::upper_bound(looks, wait.end, {}, &Look::ns);
+  const bool is_between_looks = first != last && begin >= first->ns && end <= last[-1].ns;
+  if (guess != nullptr && (guess->state == State::runnable ||
+                           (is_between_looks && (guess->state == State::running || guess->wait)))) {
+    return {begin, end, guess->state, guess->reason, guess->wait, guess->wait != nullptr};
+  }
+  const Sight* sight = &wait.sight;
+  for (auto look = first; look != last && (sight == &wait.sight || look->ns <= begin); ++look) {
+    if (look->wait && !look->wait->stack.empty()) sight = look->wait.get();
+  }
+  return {begin, end, State::blocked, Reason::none, sight, true};
+}
+
 }  // namespace
 
 std::vector<Slice> account_for(std::span<const Look> looks) {
@@ -97,17 +136,48 @@ std::vector<Slice> account_for(std::span<const Look> looks) {
   Owed owed{.is_off_cpu = ends_stalled(looks)};
   for (std::size_t i = looks.size() - 1; i != 0; --i)
     account_between(looks[i - 1], looks[i], owed, slices);
-  std::vector<Slice> joined;
-  for (auto slice = slices.rbegin(); slice != slices.rend(); ++slice) {
-    Slice* last = joined.empty() ? nullptr : &joined.back();
-    if (last != nullptr && last->end == slice->begin && last->state == slice->state &&
-        last->reason == slice->reason && last->wait == slice->wait) {
-      last->end = slice->end;
-    } else {
-      joined.push_back(*slice);
+  std::ranges::reverse(slices);
+  return joined(slices);
+}
+
+// Between two looks, the counters give the amounts and the order is a guess. So running time that
+// a wait pushes out goes where sleep was put in error.
+std::vector<Slice> account_for(std::span<const Look> looks, std::span<const ExactWait> waits) {
+  const std::vector<Slice> guesses = account_for(looks);
+  std::vector<std::int64_t> cuts;
+  for (const Slice& slice : guesses) cuts.insert(cuts.end(), {slice.begin, slice.end});
+  for (const ExactWait& wait : waits) cuts.insert(cuts.end(), {wait.begin, wait.end});
+  std::ranges::sort(cuts);
+  cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
+
+  std::vector<Slice> slices;
+  std::vector<std::size_t> misplaced;
+  std::int64_t pushed_out = 0;
+  for (std::size_t i = 1; i < cuts.size(); ++i) {
+    const std::int64_t begin = cuts[i - 1];
+    const std::int64_t end = cuts[i];
+    const Slice* guess = first_after<Slice>(guesses, begin);
+    if (guess != nullptr && guess->begin > begin) guess = nullptr;
+    if (const ExactWait* wait = first_after(waits, begin); wait && wait->begin <= begin) {
+      const Slice& slice = slices.emplace_back(within(*wait, looks, guess, begin, end));
+      if (guess != nullptr && guess->state == State::running && slice.state != State::running)
+        pushed_out += end - begin;
+    } else if (guess != nullptr) {
+      const ExactWait* near = first_after(waits, guess->begin - kMillisecond);
+      if (guess->state == State::blocked && near != nullptr &&
+          near->begin < guess->end + kMillisecond && end - begin < kLongestTick) {
+        misplaced.push_back(slices.size());
+      }
+      slices.push_back({begin, end, guess->state, guess->reason, guess->wait});
     }
   }
-  return joined;
+  for (const std::size_t place : misplaced) {
+    Slice& slice = slices[place];
+    if (pushed_out < (slice.end - slice.begin) / 2) continue;
+    pushed_out -= slice.end - slice.begin;
+    slice = {slice.begin, slice.end, State::running};
+  }
+  return joined(slices);
 }
 
 }  // namespace weft

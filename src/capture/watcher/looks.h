@@ -38,6 +38,14 @@ struct Slice {
   Activity::State state;
   Activity::Reason reason = Activity::Reason::none;
   const Sight* wait = nullptr;  // if it was blocked, and a look saw where
+  bool is_exact = false;
+};
+
+// A wait that the helper library timed.
+struct ExactWait {
+  std::int64_t begin;
+  std::int64_t end;
+  Sight sight;
 };
 
 // What a thread did between looks at it, in order. Time that cannot be accounted for is left out.
@@ -46,5 +54,9 @@ struct Slice {
 // backwards, and gives what does not fit between two looks to the time before. The rest is sleep.
 // A minor fault is only ever a guess here, from their rate.
 std::vector<Slice> account_for(std::span<const Look> looks);
+
+// The same, with these waits in their true places. They are in order, and do not overlap. A look
+// that fell into one knows more of it, such as its file, and is believed first.
+std::vector<Slice> account_for(std::span<const Look> looks, std::span<const ExactWait> waits);
 
 }  // namespace weft

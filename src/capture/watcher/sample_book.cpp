@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ring/helper_events.h"
+
 namespace weft {
 namespace {
 
@@ -54,10 +56,11 @@ std::string SampleBook::encode(const Draft& draft) {
       if (is_new) {
         first = chunk.frames.size();
         for (const symbols::Frame& frame : names_.at(location)) {
+          if (frame.module == ring::kHelperFile) continue;
           chunk.frames.push_back({frame.function.substr(0, kLongestFunction), frame.file,
                                   frame.module, frame.line, &frame != &names_.at(location).back()});
         }
-        if (first == chunk.frames.size())
+        if (names_.at(location).empty())
           chunk.frames.push_back({fmt::format("{:#x}", location.address)});
         end = chunk.frames.size();
       }

@@ -20,6 +20,7 @@ constexpr std::int64_t kLongestPeriod = 40 * kMillisecond;
 constexpr std::int64_t kPartOfACore = 33;
 constexpr std::int64_t kBurstOfLooks = 50 * kMillisecond;
 constexpr std::int64_t kKeptUnused = 5 * kSecond;
+constexpr std::int64_t kWaitsKept = 20 * kMillisecond;
 constexpr std::size_t kMostIdsFollowed = 256;
 
 // Each takes four descriptors. The command was forked before this, and keeps its own limit.
@@ -43,9 +44,10 @@ std::int64_t own_cpu_ns() {
 }  // namespace
 
 SlowThreads::SlowThreads(const SegmentFile& segment, const RecordingClock& clock,
-                         const Abilities& abilities)
-    : shared_{segment, clock, abilities},
+                         const Abilities& abilities, const RecordOptions& options)
+    : shared_{segment, clock, abilities, options.program.preloads},
       most_threads_(most_watched_threads()),
+      outsiders_(options.attach, most_threads_),
       allowance_(kBurstOfLooks) {}
 
 std::unique_ptr<WatchedThread> SlowThreads::open(pid_t tid) {
@@ -57,7 +59,8 @@ std::unique_ptr<WatchedThread> SlowThreads::open(pid_t tid) {
   if (!process) {
     // A program can write any thread's id, and an id may be in new hands. Of a process whose
     // mappings are hidden, the watcher sees only what anyone can.
-    if (!files.may_map(segment_name(shared_.segment.layout().token))) return nullptr;
+    if (!outsiders_.has(pid) && !files.may_map(segment_name(shared_.segment.layout().token)))
+      return nullptr;
     processes_[pid] = process = std::make_shared<WatchedProcess>(shared_.modules, pid, tid);
   }
   const long vtid = status_number(status, "NSpid");
@@ -156,6 +159,57 @@ void SlowThreads::want_awaited(const Entry& waiter) {
     want(*holder, waiter.since, waiter.period, waiter.is_only_suspect);
 }
 
+void SlowThreads::pass_on_waits(const SpanScanner& scanner) {
+  const std::int64_t now = shared_.turn_began;
+  for (const SpanScanner::Wait& wait : scanner.waits())
+    waits_[shared_.segment.outer_tid(wait.thread)].push_back(wait);
+  std::erase_if(waits_, [&](auto& place) {
+    auto& [tid, waits] = place;
+    const auto known = entries_.find(tid);
+    const Entry* entry = known != entries_.end() && known->second.thread ? &known->second : nullptr;
+    const bool is_wanted =
+        entry != nullptr && (entry->is_active || entry->awaited_at > now - kWaitsKept);
+    std::erase_if(waits, [&](const SpanScanner::Wait& wait) {
+      return is_wanted ? !wait.call.empty() &&
+                             (!entry->is_active || shared_.ns_at(wait.end) < entry->since)
+                       : shared_.ns_at(wait.end) < now - kWaitsKept;
+    });
+    if (!is_wanted || waits.empty()) return waits.empty();
+    // A long one is worth having whatever it costs.
+    if (allowance_ <= 0) std::erase_if(waits, [](const auto& wait) { return wait.ns < kSlow; });
+    if (waits.empty()) return true;
+    std::ranges::sort(waits, {}, &SpanScanner::Wait::end);
+    const std::int64_t began = own_cpu_ns();
+    const std::vector<pid_t> holders = entry->thread->add_waits(waits);
+    allowance_ -= own_cpu_ns() - began;
+    for (const pid_t holder : holders) {
+      if (Entry* other = entry_of(holder)) other->used_at = other->awaited_at = now;
+    }
+    return true;
+  });
+}
+
+void SlowThreads::want_outsiders() {
+  const std::int64_t now = shared_.turn_began;
+  for (const Outsiders::Turn& turn : outsiders_.look(now)) {
+    if (turn.has_ended) write_turn(turn);
+    Entry* entry = entry_of(turn.who.tid);
+    if (entry == nullptr || !entry->thread) continue;
+    if (turn.has_ended) {
+      activate(*entry, turn.begin);
+      entry->span_ended_at = turn.end;
+    } else {
+      want(*entry, turn.begin, period_at(now - turn.begin), false);
+    }
+  }
+}
+
+void SlowThreads::write_turn(const Outsiders::Turn& turn) {
+  Sight sight{turn.who};
+  if (!turn.has_ended) sight.activity.reason = Activity::Reason::unfinished;
+  shared_.book.add(sight, shared_.ticks_at(turn.begin), shared_.ticks_at(turn.end));
+}
+
 std::int64_t SlowThreads::due_time(const Entry& entry) const {
   const WatchedThread& thread = *entry.thread;
   if (!thread.is_watched() || entry.span_ended_at || entry.wanted_in != turn_)
@@ -191,16 +245,18 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
     entry->span_ended_at = end;
   }
   want_threads_in_spans(scanner);
+  want_outsiders();
   // Both loops go on into the entries that they add.
   for (std::size_t i = 0; i < active_.size(); ++i) want_awaited(*active_[i]);
-  if (active_.empty()) return INT64_MAX;
+  pass_on_waits(scanner);
+  // A holder's unlock may be read after the wait that it ended.
+  std::int64_t next = std::min(outsiders_.due_time(), waits_.empty() ? INT64_MAX : now + kSlow);
 
   if (allowance_ < kBurstOfLooks / 2) {
     std::ranges::sort(active_, {}, [this](const Entry* entry) {
       return due_time(*entry) + (entry->is_only_suspect ? kLongestPeriod : 0);
     });
   }
-  std::int64_t next = INT64_MAX;
   std::optional<std::int64_t> spent_at;
   for (std::size_t i = 0; i < active_.size(); ++i) {
     Entry& entry = *active_[i];
@@ -223,6 +279,9 @@ void SlowThreads::write_down(bool all) {
     if (entry->thread) entry->thread->write_down(all);
   }
   drop_concluded();
+  if (all) {
+    for (const Outsiders::Turn& turn : outsiders_.open_turns()) write_turn(turn);
+  }
   shared_.book.close_chunk();
   const bool is_crowded = entries_.size() > most_threads_ / 2;
   std::erase_if(entries_, [&](const auto& place) {

@@ -6,6 +6,8 @@
 #include <unordered_map>
 
 #include "base/units.h"
+#include "capture/options.h"
+#include "capture/watcher/outsiders.h"
 #include "capture/watcher/span_scanner.h"
 #include "capture/watcher/watched_thread.h"
 
@@ -18,13 +20,15 @@ class SlowThreads {
  public:
   static constexpr std::int64_t kSlow = kMillisecond;
 
-  SlowThreads(const SegmentFile& segment, const RecordingClock& clock, const Abilities& abilities);
+  SlowThreads(const SegmentFile& segment, const RecordingClock& clock, const Abilities& abilities,
+              const RecordOptions& options);
 
   // After each scan. Returns in how many nanoseconds the next look is due.
   std::int64_t attend(SpanScanner& scanner, const std::vector<SpanScanner::Ended>& ended,
                       std::uint64_t now);
   // Closes a chunk of the book. With `all`, it has everything up to now.
   void write_down(bool all);
+  const Outsiders& outsiders() const { return outsiders_; }
   SampleBook& book() { return shared_.book; }
 
  private:
@@ -34,6 +38,7 @@ class SlowThreads {
     std::int64_t since = 0;
     std::int64_t period = 0;
     std::int64_t used_at = 0;
+    std::int64_t awaited_at = INT64_MIN;  // when a slow thread last got a lock from it
     bool is_only_suspect = false;
     bool is_active = false;
     std::optional<std::int64_t> span_ended_at;
@@ -46,6 +51,9 @@ class SlowThreads {
   void want_threads_in_spans(SpanScanner& scanner);
   void want_threads_of_ids(SpanScanner& scanner, std::vector<std::uint32_t>& gone);
   void want_awaited(const Entry& waiter);
+  void want_outsiders();
+  void write_turn(const Outsiders::Turn& turn);
+  void pass_on_waits(const SpanScanner& scanner);
   std::int64_t due_time(const Entry& entry) const;
   void serve(Entry& entry);
   void activate(Entry& entry, std::int64_t since);
@@ -55,6 +63,9 @@ class SlowThreads {
   const std::size_t most_threads_;
   std::unordered_map<pid_t, Entry> entries_;
   std::map<pid_t, std::weak_ptr<WatchedProcess>> processes_;
+  Outsiders outsiders_;
+  // The helper library's, until their threads turn out slow or they are too old for that.
+  std::unordered_map<pid_t, std::vector<SpanScanner::Wait>> waits_;
   std::uint64_t turn_ = 0;
   std::vector<Entry*> active_;  // wanted in this turn, or still to be concluded
   std::int64_t allowance_;      // the time that looks may take

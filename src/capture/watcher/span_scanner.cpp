@@ -1,9 +1,11 @@
 #include "capture/watcher/span_scanner.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "capture/programs/run_check.h"
 #include "ring/event_header.h"
+#include "ring/helper_events.h"
 
 namespace weft {
 namespace {
@@ -44,6 +46,7 @@ void SpanScanner::learn_types(Part& part) {
     const std::uint32_t id = part.catalog.order()[part.known];
     const Description& description = part.catalog.descriptions().at(id);
     Type& type = part.types[id] = {part.catalog.shapes()[id]};
+    type.is_wait = description.name == ring::kWaitEvent || description.name == ring::kUnlockEvent;
     if (std::string_view("beBE").find(description.kind) == std::string_view::npos) continue;
     const auto [place, is_new] = name_numbers_.try_emplace(description.name, names_.size());
     if (is_new) names_.push_back({description.name});
@@ -57,6 +60,17 @@ void SpanScanner::learn_types(Part& part) {
 bool SpanScanner::learns_of_spans() {
   learn_types(part_of(0));
   return knows_of_spans();
+}
+
+void SpanScanner::note_wait(std::uint64_t time, std::uint32_t thread, Bytes fields) {
+  constexpr std::size_t kCallAt = sizeof(ring::HelperWait) + sizeof(std::uint16_t);
+  constexpr std::size_t kLongestCall = 32;
+  ring::HelperWait wait{};
+  std::memcpy(&wait, fields.data(), std::min(sizeof wait, fields.size()));
+  const std::string_view call = as_text(fields.subspan(std::min(kCallAt, fields.size())));
+  waits_.push_back({time, thread, wait.holder,
+                    static_cast<std::int64_t>(wait.duration_ns << 2 >> 2),
+                    std::string(call.substr(0, std::min(call.find('\0'), kLongestCall)))});
 }
 
 // False if it makes no sense.
@@ -81,6 +95,8 @@ bool SpanScanner::read_run(std::uint32_t ring, Lane& lane, const ring::Run& run)
     const std::uint8_t* fields = data + at;
     at += type.shape.fixed;
     type.shape.skip_sequences(data, at, run.size);
+    if (type.is_wait && at <= run.size) [[unlikely]]
+      note_wait(time, file.key_of(load<std::uint32_t>(fields - 4)), {fields, data + at});
     if (type.kind == 0) continue;
     if (const auto author = load<std::uint32_t>(fields - 4); author != word) {
       thread = file.key_of(word = author);
@@ -222,6 +238,7 @@ void SpanScanner::apply(const Mark& mark) {
 
 const std::vector<SpanScanner::Ended>& SpanScanner::scan(std::uint64_t now) {
   ended_.clear();
+  waits_.clear();
   const std::uint64_t elapsed =
       std::min(now - std::exchange(scanned_at_, now), 1000 * ticks_per_ms_);
   allowance_ = std::min<std::int64_t>(

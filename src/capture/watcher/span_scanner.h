@@ -30,6 +30,14 @@ class SpanScanner {
     std::uint32_t thread;  // that ended it
     bool has_id;
   };
+  // One of the helper library's waits, or with no `call`, an unlock that ended another's.
+  struct Wait {
+    std::uint64_t end;
+    std::uint32_t thread;
+    std::int32_t holder;
+    std::int64_t ns;
+    std::string call;
+  };
   struct Name {
     std::string text;
     std::vector<std::uint32_t> enders;  // the last threads that ended another's span of this name
@@ -49,6 +57,9 @@ class SpanScanner {
 
   // Reads what was written before `now`. Returns the spans that have ended since the last call.
   const std::vector<Ended>& scan(std::uint64_t now);
+
+  // Those that the last scan read.
+  const std::vector<Wait>& waits() const { return waits_; }
 
   bool knows_of_spans() const { return !names_.empty(); }
   // Looks for new descriptions of spans.
@@ -82,6 +93,7 @@ class SpanScanner {
     char kind = 0;  // of a span's event; else 0
     std::uint32_t name = 0;
     bool has_id = false;  // the end of a fiber's span has the time of its begin there
+    bool is_wait = false;
   };
   struct Part {
     Catalog catalog;
@@ -109,6 +121,7 @@ class SpanScanner {
   void learn_types(Part& part);
   void read_ring(std::uint32_t ring, std::uint64_t now);
   bool read_run(std::uint32_t ring, Lane& lane, const ring::Run& run);
+  void note_wait(std::uint64_t time, std::uint32_t thread, Bytes fields);
   void apply(const Mark& mark);
   bool end_in(std::vector<Open>& open, const Mark& mark);
   void thin_commonest_name();
@@ -143,6 +156,7 @@ class SpanScanner {
   };
   std::unordered_multimap<Id, std::list<Open>::iterator, Id> by_id_;
   std::vector<Ended> ended_;
+  std::vector<Wait> waits_;
 };
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
 #include "capture/watcher/waits.h"
+#include "ring/helper_events.h"
 
 namespace weft {
 namespace {
@@ -23,6 +24,10 @@ constexpr std::int64_t kLongestHeldBack = 10 * kSecond;
 std::vector<symbols::Location> frames_of(const symbols::Unwound& unwound) {
   const std::size_t count = std::min(unwound.frames.size(), kMostFrames);
   return {unwound.frames.data(), unwound.frames.data() + count};
+}
+
+std::string comm_of(pid_t tid) {
+  return ThreadFiles(tid).status().value_or(ThreadFiles::Status{}).comm;
 }
 
 }  // namespace
@@ -81,7 +86,7 @@ void WatchedThread::find_holder(const Call& call, std::shared_ptr<Sight>& wait) 
   if (wait.use_count() > 1) wait = std::make_shared<Sight>(*wait);
   wait->activity.reason = lock.reason;
   wait->activity.other_tid = holder;
-  wait->activity.other_comm = ThreadFiles(holder).status().value_or(ThreadFiles::Status{}).comm;
+  wait->activity.other_comm = comm_of(holder);
 }
 
 // Null if it is not asleep after all.
@@ -219,6 +224,43 @@ bool WatchedThread::look(std::int64_t since) {
   return true;
 }
 
+std::vector<pid_t> WatchedThread::add_waits(std::span<const SpanScanner::Wait> waits) {
+  std::vector<pid_t> holders;
+  std::vector<CpuSample> stacks;
+  const std::uint64_t since = shared_.ticks_at(shared_.ns_at(waits.front().end) - waits.front().ns);
+  if (shared_.abilities.may_read_memory) own_samples_.read_waits(since, waits.back().end, stacks);
+  auto stack = stacks.begin();
+  for (const SpanScanner::Wait& wait : waits) {
+    // Each stack is kept just before its event is written.
+    const CpuSample* own = nullptr;
+    while (stack != stacks.end() && stack->time <= wait.end) own = &*stack++;
+    const std::int64_t end = shared_.ns_at(own != nullptr ? own->time : wait.end);
+    Sight sight{plainly(wait.call.empty() ? Activity::State::holding : Activity::State::blocked)};
+    if (own != nullptr)
+      sight.stack = frames_of(process_->unwind(own->registers, own->stack, end, shared_.now()));
+    if (wait.call.empty()) {
+      if (own != nullptr) shared_.book.add(sight, shared_.ticks_at(end - wait.ns), own->time);
+      continue;
+    }
+    Activity& activity = sight.activity;
+    activity.syscall = wait.call;
+    if (wait.call == ring::kMutexCall || wait.call == ring::kRwlockCall) {
+      activity.syscall = "futex";
+      activity.reason =
+          wait.call == ring::kMutexCall ? Activity::Reason::mutex : Activity::Reason::rwlock;
+      activity.other_tid = process_->thread_with(wait.holder);
+    }
+    if (activity.other_tid != 0) {
+      activity.other_comm = comm_of(activity.other_tid);
+      holders.push_back(activity.other_tid);
+    }
+    // A signal handler's wait lies inside that which it interrupted.
+    const std::int64_t begin = std::max(end - wait.ns, waits_.empty() ? 0 : waits_.back().end);
+    if (begin < end) waits_.push_back({begin, end, std::move(sight)});
+  }
+  return holders;
+}
+
 void WatchedThread::conclude(std::int64_t since, std::int64_t until, std::int64_t ns) {
   if (looks_.empty()) {
     // It was over before the first look.
@@ -245,9 +287,10 @@ void WatchedThread::write_slice(const Slice& slice) {
   const auto write = [this](const Sight& sight, std::int64_t begin, std::int64_t end) {
     if (begin < end) shared_.book.add(sight, shared_.ticks_at(begin), shared_.ticks_at(end));
   };
-  if (slice.wait != nullptr) return write(*slice.wait, slice.begin, slice.end);
-  Sight sight{plainly(slice.state)};
+  Sight sight = slice.wait != nullptr ? *slice.wait : Sight{plainly(slice.state)};
   Activity& activity = sight.activity;
+  activity.is_exact = slice.is_exact;
+  if (slice.wait != nullptr) return write(sight, slice.begin, slice.end);
   activity.reason = slice.reason;
   if (slice.state == Activity::State::running) {
     // Where samples see the kernel, they tell which part was faults.
@@ -297,19 +340,35 @@ void WatchedThread::write_ticks() {
   ticks_.clear();
 }
 
+void WatchedThread::write_states(std::span<const Look> looks, std::int64_t waits_until,
+                                 std::int64_t until) {
+  const auto later = std::ranges::lower_bound(waits_, waits_until, {}, &ExactWait::begin);
+  for (Slice slice : account_for(looks, {waits_.begin(), later})) {
+    slice.begin = std::max(slice.begin, written_until_);
+    slice.end = std::min(slice.end, until);
+    if (slice.begin >= slice.end) continue;
+    written_until_ = slice.end;
+    write_slice(slice);
+  }
+  waits_.erase(waits_.begin(), later);
+}
+
+// Whether the time before this look is still in doubt.
+bool WatchedThread::holds_back(std::vector<Look>::const_iterator look) const {
+  if (look->wait == nullptr) return std::prev(look)->times == look->times;
+  return shared_.has_exact_waits && look->times == looks_.back().times;
+}
+
 void WatchedThread::write_down(bool all, std::int64_t until) {
   write_ticks();
-  if (looks_.empty()) return;
+  if (looks_.empty()) return write_states({}, INT64_MAX, until);
   auto kept = std::prev(looks_.end());
-  while (!all && kept != looks_.begin() && kept->wait == nullptr &&
-         std::prev(kept)->times == kept->times && looked_at() - kept->ns < kLongestHeldBack) {
+  while (!all && kept != looks_.begin() && holds_back(kept) &&
+         looked_at() - kept->ns < kLongestHeldBack) {
     --kept;
   }
   if (looked_at() - kept->ns >= kLongestHeldBack) kept = std::prev(looks_.end());
-  for (Slice slice : account_for({looks_.begin(), std::next(kept)})) {
-    slice.end = std::min(slice.end, until);
-    write_slice(slice);
-  }
+  write_states({looks_.begin(), std::next(kept)}, all ? INT64_MAX : kept->ns, until);
   if (std::next(kept) == looks_.end() || looked_at() - kept->ns < kContentionLasts) {
     votes_.clear();
     voted_ns_ = 0;

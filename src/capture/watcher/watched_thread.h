@@ -9,6 +9,7 @@
 #include "capture/watcher/cpu_samples.h"
 #include "capture/watcher/rivals.h"
 #include "capture/watcher/sample_book.h"
+#include "capture/watcher/span_scanner.h"
 #include "capture/watcher/watched_process.h"
 #include "recording/manifest.h"
 
@@ -19,6 +20,7 @@ struct Observatory {
   const SegmentFile& segment;
   const RecordingClock clock;
   const Abilities abilities;
+  const bool has_exact_waits;
   symbols::Modules modules{0};
   SampleBook book{modules};
   Rivals rivals;
@@ -51,8 +53,13 @@ class WatchedThread {
   // ended, its last state is taken to have lasted for `ns` more.
   void conclude(std::int64_t since, std::int64_t until, std::int64_t ns);
   // Writes down what the looks so far show. Unless it must write `all`, a wait for the CPU that has
-  // not ended stays back, since only its end tells whether a quota caused it.
+  // not ended stays back, since only its end tells whether a quota caused it. So does a sleep that
+  // the helper library may be timing.
   void write_down(bool all, std::int64_t until = INT64_MAX);
+
+  // Takes what the helper library saw of it, in order. Returns the threads whose locks it waited
+  // for.
+  std::vector<pid_t> add_waits(std::span<const SpanScanner::Wait> waits);
 
   pid_t pid() const { return process_->pid(); }
   bool is_watched() const { return !looks_.empty(); }
@@ -87,6 +94,8 @@ class WatchedThread {
   void watch_rivals(const Look& look);
   void write_slice(const Slice& slice);
   void write_ticks();
+  void write_states(std::span<const Look> looks, std::int64_t waits_until, std::int64_t until);
+  bool holds_back(std::vector<Look>::const_iterator look) const;
 
   Observatory& shared_;
   ThreadFiles files_;
@@ -100,6 +109,8 @@ class WatchedThread {
 
   std::vector<Look> looks_;
   std::vector<Tick> ticks_;
+  std::vector<ExactWait> waits_;
+  std::int64_t written_until_ = 0;
   std::int64_t moved_at_ = 0;  // when its counters last did
   std::int64_t contended_until_ = 0;
   std::map<pid_t, Vote> votes_;

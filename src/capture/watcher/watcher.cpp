@@ -49,7 +49,7 @@ Watcher::Watcher(const SegmentFile& segment, const RecordOptions& options,
   if (!options.program.watches) return;
   const Abilities abilities = find_abilities();
   if (abilities.no_watching) return;
-  threads_.emplace(segment, clock, abilities);
+  threads_.emplace(segment, clock, abilities, options);
   may_move_ = abilities.may_choose_cpu;
   segment.extras().tried_filters = abilities.filters;
   segment.extras().wants_samples = !abilities.no_timers && abilities.may_read_memory;
@@ -156,6 +156,11 @@ std::string Watcher::flush(std::int64_t ns) {
 std::vector<std::string> Watcher::remarks() const {
   std::vector<std::string> remarks;
   if (failure_) remarks.push_back(fmt::format("weft stopped watching slow spans: {}", *failure_));
+  if (threads_ && threads_->outsiders().has_left_some_out()) {
+    remarks.emplace_back(
+        "the attached processes had too many threads to watch them all\nAttach to fewer, or raise "
+        "the limit on open files (ulimit -Hn).");
+  }
   if (triggers_.may_have_missed(scanner_)) {
     remarks.emplace_back(
         "--save-on could not follow all open spans, so it may have missed one that hung or has an "

@@ -1,0 +1,86 @@
+#include "capture/command/preload.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "ring/helper_events.h"
+#include "ring/servable.h"
+
+namespace weft {
+namespace {
+
+using ring::Unserved;
+
+std::string_view reason_for(Unserved why) {
+  switch (why) {
+    case Unserved::is_static:
+      return "is linked statically";
+    case Unserved::privileged:
+      return "is set-uid, or gains privileges in another way";
+    case Unserved::other_machine:
+      return "is for another kind of processor, such as a 32-bit one";
+    case Unserved::other_libc:
+      return "has another libc than weft";
+    case Unserved::sanitizer:
+      return "has a sanitizer";
+    case Unserved::go:
+      return "is written in Go, which does not call libc";
+    case Unserved::unreadable:
+      return "cannot be read";
+    case Unserved::no_library:
+      return "cannot read weft's library, as its user or in its root directory";
+    default:
+      return "installed a seccomp filter, which might forbid weft's calls";
+  }
+}
+
+}  // namespace
+
+std::string find_helper_library() {
+  std::error_code error;
+  const std::string path =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" /
+      "weft" / ring::kHelperFile;
+  if (!path_exists(path)) fail("--preload needs {}, which is missing\nInstall weft again.", path);
+  if (path.find_first_of(" :$") != std::string::npos) {
+    fail(
+        "--preload needs {}, and LD_PRELOAD cannot name a path with a space, ':' or '$'\nInstall "
+        "weft in another place.",
+        path);
+  }
+  return path;
+}
+
+void offer_helper_library(const std::string& library, const std::string& program,
+                          const SegmentFile& segment) {
+  const char* others = ::getenv("LD_PRELOAD");
+  std::optional<Unserved> why =
+      ring::judge_in_path(program.c_str(), ring::Loader::of_this_process());
+  if (why == Unserved::none)
+    why = ring::judge_surroundings(library.c_str(), others != nullptr ? others : "");
+  if (why == Unserved::none) {
+    ::setenv("LD_PRELOAD", (others != nullptr ? library + ":" + others : library).c_str(), 1);
+  } else if (why) {
+    segment.extras().unserved.add(*why, program.c_str());
+  }
+}
+
+std::vector<std::string> remarks_on_unserved(const SegmentFile& segment) {
+  std::vector<std::string> remarks;
+  for (std::size_t why = 1; why < std::size(segment.extras().unserved.kinds); ++why) {
+    std::uint64_t count = 0;
+    std::string first;
+    for (const SegmentFile* part : segment.parts()) {
+      const ring::UnservedPrograms::Kind& kind = part->extras().unserved.kinds[why];
+      count += kind.count;
+      if (first.empty()) first.assign(kind.first, strnlen(kind.first, sizeof kind.first));
+    }
+    if (count == 0) continue;
+    remarks.push_back(fmt::format(
+        "--preload left {} alone: it {}{}", first, reason_for(static_cast<Unserved>(why)),
+        count > 1 ? fmt::format(" (and {} more like it)", count - 1) : ""));
+  }
+  return remarks;
+}
+
+}  // namespace weft

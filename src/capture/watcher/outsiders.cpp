@@ -1,0 +1,146 @@
+#include "capture/watcher/outsiders.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/command/attachment.h"
+#include "capture/session/machine.h"
+#include "capture/watcher/waits.h"
+#include "timeline/input_waits.h"
+
+namespace weft {
+namespace {
+
+// These keep the looks and the searches for new threads to a few percent of a core each.
+constexpr std::int64_t kPeriodForAThread = 50'000;
+constexpr std::int64_t kPeriodsBetweenSearches = 50;
+
+}  // namespace
+
+Outsiders::Outsiders(const std::vector<pid_t>& attached, std::size_t most_threads)
+    : most_threads_(most_threads) {
+  for (const pid_t pid : attached) {
+    if (!has_libweft(pid)) processes_.insert(pid);
+  }
+}
+
+void Outsiders::find_threads() {
+  std::vector<pid_t> pids(processes_.begin(), processes_.end());
+  for (std::size_t i = 0; i < pids.size(); ++i) {
+    const pid_t pid = pids[i];
+    const std::vector<std::string> names = list_directory(fmt::format("/proc/{}/task", pid));
+    if (names.empty()) processes_.erase(pid);
+    for (const std::string& name : names) {
+      const pid_t tid = leading_number<pid_t>(name).value_or(0);
+      if (threads_.size() >= most_threads_ && !threads_.contains(tid)) {
+        has_left_some_out_ = true;
+        continue;
+      }
+      const Thread& thread = threads_.try_emplace(tid, pid, tid).first->second;
+      const std::string children = thread.files.text_of("children");
+      for (const std::string_view word : split(children, ' ')) {
+        const pid_t child = leading_number<pid_t>(word).value_or(0);
+        if (child > 0 && child != ::getpid() && processes_.insert(child).second)
+          pids.push_back(child);
+      }
+    }
+  }
+}
+
+Outsiders::Seen Outsiders::see(Thread& thread) {
+  using Kind = ThreadFiles::Call::Kind;
+  const ThreadFiles::Call call = thread.files.call();
+  if (call.kind == Kind::running) return Seen::awake;
+  WaitKind kind = WaitKind::none;
+  if (call.kind == Kind::inside) {
+    kind = wait_kind_of(name_of_call(call));
+    if (kind == WaitKind::futex) kind = wait_kind_of_futex(call.arguments[1], call.arguments[2]);
+  }
+  thread.has_loop |= kind == WaitKind::input;
+  if (kind == WaitKind::input) return Seen::listening;
+  const std::optional<ThreadFiles::Status> status = thread.files.status();
+  if (!status) return Seen::gone;
+  if (status->state == 'R') return Seen::awake;
+  if (status->state != 'S') return Seen::blocked;
+  // Where the call is hidden, the kernel's function still tells a sleep.
+  if (call.kind == Kind::refused) {
+    kind = thread.files.text_of("wchan").find("nanosleep") != std::string::npos ? WaitKind::sleep
+                                                                                : WaitKind::reading;
+  }
+  thread.has_loop |= kind == WaitKind::reading;
+  if (kind == WaitKind::lock) {
+    // The threads of some pools queue on a lock for their turn to listen.
+    const auto holder = threads_.find(lock_at(thread.files.tid(), call).holder);
+    if (holder != threads_.end() && holder->second.seen == Seen::listening) return Seen::idle;
+  }
+  return kind == WaitKind::reading || kind == WaitKind::idle ||
+                 (kind == WaitKind::sleep && !thread.has_loop)
+             ? Seen::idle
+             : Seen::blocked;
+}
+
+void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ended) {
+  const std::optional<ThreadFiles::Times> times = thread.files.times();
+  const bool is_new = thread.looked_at == 0;
+  const std::int64_t halfway = now - std::min((now - thread.looked_at) / 2, kMillisecond);
+  thread.looked_at = now;
+  bool has_slept_unseen = false;
+  if (!times) {
+    thread.seen = Seen::gone;
+  } else if (std::exchange(thread.times, *times) != *times || is_new ||
+             thread.seen == Seen::awake) {
+    thread.seen = see(thread);
+    if (thread.is_busy() && (thread.looks_in_turn == 0 || thread.seen == Seen::blocked ||
+                             thread.switches_in != times->switches_in)) {
+      const std::int64_t sleeps =
+          status_number(thread.files.text_of("status"), "voluntary_ctxt_switches");
+      has_slept_unseen =
+          sleeps - std::exchange(thread.sleeps, sleeps) > (thread.seen == Seen::blocked ? 1 : 0);
+      thread.switches_in = times->switches_in;
+    }
+  }
+  if (thread.looks_in_turn != 0 && (!thread.is_busy() || has_slept_unseen)) {
+    thread.turn.end = halfway;
+    thread.turn.has_ended = true;
+    if (std::exchange(thread.looks_in_turn, 0) > 1) ended.push_back(thread.turn);
+  }
+  if (!thread.is_busy()) return;
+  if (thread.looks_in_turn == 0) thread.turn = {.begin = is_new ? now : halfway};
+  if (thread.looks_in_turn == 1) {
+    thread.turn.who = {.pid = thread.pid,
+                       .tid = thread.files.tid(),
+                       .comm = thread.files.status().value_or(ThreadFiles::Status{}).comm,
+                       .state = Activity::State::turn};
+  }
+  thread.looks_in_turn = std::min(thread.looks_in_turn + 1, 2);
+  thread.turn.end = now;
+}
+
+std::vector<Outsiders::Turn> Outsiders::look(std::int64_t now) {
+  std::vector<Turn> ended;
+  if (now >= due_time()) {
+    const std::int64_t period = std::max(kMillisecond, kPeriodForAThread * std::ssize(threads_));
+    due_ = now + period - period / 10;
+    if (now >= next_search_) {
+      next_search_ = now + kPeriodsBetweenSearches * period;
+      find_threads();
+    }
+    for (auto& [tid, thread] : threads_) follow(thread, now, ended);
+    std::erase_if(threads_, [](const auto& entry) { return entry.second.seen == Seen::gone; });
+  }
+  std::ranges::move(open_turns(), std::back_inserter(ended));
+  return ended;
+}
+
+std::vector<Outsiders::Turn> Outsiders::open_turns() const {
+  std::vector<Turn> turns;
+  for (const auto& [tid, thread] : threads_) {
+    if (thread.looks_in_turn > 1) turns.push_back(thread.turn);
+  }
+  return turns;
+}
+
+}  // namespace weft

@@ -1,0 +1,70 @@
+#include "preload/helper.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "preload/children.h"
+#include "preload/stand_in.h"
+#include "preload/turns.h"
+#include "probe/sampler.h"
+
+extern "C" [[gnu::visibility("hidden")]] const Elf64_Ehdr __ehdr_start;
+
+namespace weft::preload {
+namespace {
+
+constexpr std::uint64_t kShortestWaitsInMs = 10;
+
+void find_python() {
+  void* runtime = dlsym(RTLD_DEFAULT, "_PyRuntime");
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (runtime == nullptr || dladdr1(runtime, &info, &symbol, RTLD_DL_SYMENT) == 0 ||
+      symbol == nullptr) {
+    return;
+  }
+  helper.python_start = reinterpret_cast<std::uintptr_t>(runtime);
+  helper.python_size = static_cast<const Elf64_Sym*>(symbol)->st_size;
+}
+
+// A program with libweft.a has its own stand-in for this, and its own sampler.
+bool program_has_own_copy() {
+  Dl_info info{};
+  return dladdr(dlsym(RTLD_DEFAULT, "sigaltstack"), &info) != 0 && info.dli_fbase != &__ehdr_start;
+}
+
+// After libweft's own.
+__attribute__((constructor(102))) void start_helping() {
+  const probe::ErrnoKeeper keeper;
+  find_all_nexts();
+  take_out_of_environment();
+  find_python();
+  if (program_has_own_copy()) probe::stop_sampling();
+  dlerror();
+  const probe::SessionUse session;
+  const ring::Extras* extras = session ? ring::Extras::in(session->base, session->layout) : nullptr;
+  if (extras == nullptr || extras->ticks_per_ms == 0 || helper.is_confined.load()) return;
+  helper.clock = session->layout.clock;
+  helper.ticks_per_ms = extras->ticks_per_ms;
+  helper.shortest_wait = helper.ticks_per_ms / kShortestWaitsInMs;
+  helper.is_active.store(true);
+  begin_start();
+}
+
+}  // namespace
+
+constinit Helper helper{};
+
+bool is_recording() {
+  const probe::SessionUse session;
+  return session && session->is_open();
+}
+
+void note_unserved(ring::Unserved why, const char* program) {
+  const probe::SessionUse session;
+  if (!session || !session->is_open()) return;
+  if (ring::Extras* extras = ring::Extras::in(session->base, session->layout))
+    extras->unserved.add(why, program);
+}
+
+}  // namespace weft::preload

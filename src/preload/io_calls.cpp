@@ -1,0 +1,225 @@
+// The calls that wait on descriptors, or sleep.
+
+#include <poll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+
+#include "preload/descriptors.h"
+#include "preload/stand_in.h"
+#include "preload/turns.h"
+
+namespace weft::preload {
+namespace {
+
+constexpr int kMany = -1;
+
+bool brings_input(int fd, DescriptorKind kind) {
+  return kind.is_stream && !(kind.is_outgoing && awaits_reply(fd));
+}
+
+template <class Function>
+[[gnu::always_inline]] inline long reading_from(int fd, const char* name, const Function& call,
+                                                long flags = 0) {
+  const DescriptorKind kind = kind_of(fd);
+  if (kind.blocks && (flags & MSG_DONTWAIT) == 0 && brings_input(fd, kind)) {
+    const long result = between_turns(Awaited::input, name, fd, call);
+    // Another process can change the flags too.
+    if (result < 0 && errno == EAGAIN) doubt(fd);
+    return result;
+  }
+  return kind.is_stream && !kind.blocks ? call() : timed(name, fd, call);
+}
+
+[[gnu::always_inline]] inline long reading(const char* name, const Call& call, long flags = 0) {
+  return reading_from(as<int>(call.a), name, call, flags);
+}
+
+[[gnu::always_inline]] inline long writing(const char* name, const Call& call) {
+  const int fd = as<int>(call.a);
+  const DescriptorKind kind = kind_of(fd);
+  if (kind.is_outgoing) note_request();
+  return kind.is_stream && !kind.blocks ? call() : timed(name, fd, call);
+}
+
+long on_file(const char* name, const Call& call) {
+  return timed(name, as<int>(call.a), call);
+}
+
+long accepting(const char* name, const Call& call) {
+  return kind_of(as<int>(call.a)).blocks ? between_turns(Awaited::input, name, kMany, call)
+                                         : call();
+}
+
+long sleeping(const char* name, std::int64_t ms, const Call& call) {
+  return is_idle_sleep(ms) ? between_turns(Awaited::nothing, name, -1, call)
+                           : timed(name, -1, call, true);
+}
+
+// The kernel answers a bad pointer with EFAULT, where reading it here would crash. A null one is
+// the only kind that programs pass on purpose.
+std::int64_t ms_in(long time) {
+  if (time == 0) return 0;
+  const auto* given = as<const timespec*>(time);
+  return given->tv_sec != 0 ? 1000 : given->tv_nsec / 1'000'000;
+}
+
+// A poll of one descriptor comes before a read or a write of it, and is the same kind of wait.
+long polling(const char* name, const Call& call, bool may_wait) {
+  const auto* fds = as<const pollfd*>(call.a);
+  if (call.b == 0 || fds == nullptr) return sleeping(name, 0, call);
+  if (call.b > 1) return between_turns(Awaited::input, name, kMany, call);
+  if (!may_wait) return call();
+  return (fds->events & POLLOUT) == 0 && brings_input(fds->fd, kind_of(fds->fd))
+             ? between_turns(Awaited::input, name, fds->fd, call)
+             : timed(name, fds->fd, call);
+}
+
+long selecting(const Call& call) {
+  if (as<int>(call.a) == 0) return sleeping("pselect6", 0, call);
+  return call.b != 0 ? between_turns(Awaited::input, "pselect6", kMany, call)
+                     : timed("pselect6", -1, call);
+}
+
+// libc reads a stream's descriptor without calling read(). So the stream's own functions count as
+// reads, if its buffer cannot satisfy them.
+std::string_view buffer_of(const FILE* stream) {
+  const char* start = stream->_IO_read_ptr;
+  const char* end = stream->_IO_read_end;
+  return start != nullptr && start < end && start >= stream->_IO_buf_base &&
+                 end <= stream->_IO_buf_end
+             ? std::string_view(start, end - start)
+             : std::string_view();
+}
+
+template <class Function>
+long filling(const FILE* stream, bool is_satisfied, const Function& call) {
+  return is_satisfied ? call() : reading_from(stream->_fileno, "read", call);
+}
+
+long reading_line(long stream, long delimiter, const Call& call) {
+  const auto* file = as<const FILE*>(stream);
+  return filling(file, buffer_of(file).find(as<char>(delimiter)) != std::string_view::npos, call);
+}
+
+long reading_bytes(long stream, std::size_t size, const Call& call) {
+  const auto* file = as<const FILE*>(stream);
+  return filling(file, buffer_of(file).size() >= size, call);
+}
+
+using Scan = int(FILE*, const char*, va_list);
+
+int scanning(Next& next, FILE* stream, const char* format, va_list arguments) {
+  const bool has_word = buffer_of(stream).find_first_not_of(" \t\r\n") != std::string_view::npos;
+  return as<int>(filling(stream, has_word,
+                         [&]() -> long { return next.as<Scan>()(stream, format, arguments); }));
+}
+
+std::size_t product(long size, long count) {
+  return as<std::size_t>(size) * as<std::size_t>(count);
+}
+
+}  // namespace
+
+WEFT_STAND_IN(epoll_wait, between_turns(Awaited::input, "epoll_wait", kMany, call))
+WEFT_STAND_IN(epoll_pwait, between_turns(Awaited::input, "epoll_pwait", kMany, call))
+#if __GLIBC_PREREQ(2, 35)
+WEFT_STAND_IN(epoll_pwait2, between_turns(Awaited::input, "epoll_pwait2", kMany, call))
+#endif
+WEFT_STAND_IN(poll, polling("poll", call, as<int>(c) != 0))
+WEFT_STAND_IN(__poll_chk, polling("poll", call, as<int>(c) != 0))
+WEFT_STAND_IN(ppoll, polling("ppoll", call, true))
+WEFT_STAND_IN(__ppoll_chk, polling("ppoll", call, true))
+WEFT_STAND_IN(select, selecting(call))
+WEFT_STAND_IN(pselect, selecting(call))
+WEFT_STAND_IN(accept, accepting("accept", call))
+WEFT_STAND_IN(accept4, accepting("accept4", call))
+WEFT_STAND_IN(msgrcv, between_turns(Awaited::input, "msgrcv", kMany, call))
+WEFT_STAND_IN(mq_receive, between_turns(Awaited::input, "mq_timedreceive", kMany, call))
+WEFT_STAND_IN(mq_timedreceive, between_turns(Awaited::input, "mq_timedreceive", kMany, call))
+
+WEFT_STAND_IN(read, reading("read", call))
+WEFT_STAND_IN(__read_chk, reading("read", call))
+WEFT_STAND_IN(readv, reading("readv", call))
+WEFT_STAND_IN(eventfd_read, reading("read", call))
+WEFT_STAND_IN(recv, reading("recvfrom", call, d))
+WEFT_STAND_IN(__recv_chk, reading("recvfrom", call, e))
+WEFT_STAND_IN(recvfrom, reading("recvfrom", call, d))
+WEFT_STAND_IN(recvmsg, reading("recvmsg", call, c))
+WEFT_STAND_IN(recvmmsg, reading("recvmmsg", call, d))
+
+WEFT_NEXT(__recvfrom_chk, nullptr);
+WEFT_EXPORT_AS(__recvfrom_chk, long, long a, long b, long c, long d, long e, long f, long g) {
+  auto* next = next___recvfrom_chk.as<long(long, long, long, long, long, long, long)>();
+  return reading_from(
+      as<int>(a), "recvfrom", [&] { return next(a, b, c, d, e, f, g); }, e);
+}
+
+WEFT_STAND_IN(write, writing("write", call))
+WEFT_STAND_IN(writev, writing("writev", call))
+WEFT_STAND_IN(send, writing("sendto", call))
+WEFT_STAND_IN(sendto, writing("sendto", call))
+WEFT_STAND_IN(sendmsg, writing("sendmsg", call))
+WEFT_STAND_IN(sendfile, on_file("sendfile", call))
+WEFT_STAND_IN(sendfile64, on_file("sendfile", call))
+
+WEFT_STAND_IN(pread, on_file("pread64", call))
+WEFT_STAND_IN(pread64, on_file("pread64", call))
+WEFT_STAND_IN(pwrite, on_file("pwrite64", call))
+WEFT_STAND_IN(pwrite64, on_file("pwrite64", call))
+WEFT_STAND_IN(fsync, on_file("fsync", call))
+WEFT_STAND_IN(fdatasync, on_file("fdatasync", call))
+WEFT_STAND_IN(flock, on_file("flock", call))
+WEFT_STAND_IN(open, timed("openat", -1, call))
+WEFT_STAND_IN(open64, timed("openat", -1, call))
+WEFT_STAND_IN(openat, timed("openat", -1, call))
+WEFT_STAND_IN(openat64, timed("openat", -1, call))
+
+WEFT_STAND_IN(nanosleep, sleeping("clock_nanosleep", ms_in(a), call))
+WEFT_STAND_IN(clock_nanosleep,
+              sleeping("clock_nanosleep", (b & TIMER_ABSTIME) != 0 ? 0 : ms_in(c), call))
+WEFT_STAND_IN(usleep, sleeping("clock_nanosleep", as<unsigned>(a) / 1000, call))
+WEFT_STAND_IN(sleep, sleeping("clock_nanosleep", as<unsigned>(a) * 1000L, call))
+
+WEFT_STAND_IN(fgets, reading_line(c, '\n', call))
+WEFT_STAND_IN(fgets_unlocked, reading_line(c, '\n', call))
+WEFT_STAND_IN(__fgets_chk, reading_line(d, '\n', call))
+WEFT_STAND_IN(getline, reading_line(c, '\n', call))
+WEFT_STAND_IN(getdelim, reading_line(d, c, call))
+WEFT_STAND_IN(__getdelim, reading_line(d, c, call))
+WEFT_STAND_IN(fread, reading_bytes(d, product(b, c), call))
+WEFT_STAND_IN(fread_unlocked, reading_bytes(d, product(b, c), call))
+WEFT_STAND_IN(__fread_chk, reading_bytes(e, product(c, d), call))
+WEFT_STAND_IN(fgetc, reading_bytes(a, 1, call))
+WEFT_STAND_IN(getc, reading_bytes(a, 1, call))
+WEFT_STAND_IN(getchar, reading_bytes(reinterpret_cast<long>(stdin), 1, call))
+WEFT_STAND_IN(__uflow, reading_bytes(a, 1, call))
+
+#define WEFT_STAND_IN_FOR_SCANF(prefix)                                            \
+  WEFT_NEXT(prefix##vfscanf, nullptr);                                             \
+  WEFT_EXPORT_AS(prefix##fscanf, int, FILE* stream, const char* format, ...) {     \
+    va_list arguments;                                                             \
+    va_start(arguments, format);                                                   \
+    const int count = scanning(next_##prefix##vfscanf, stream, format, arguments); \
+    va_end(arguments);                                                             \
+    return count;                                                                  \
+  }                                                                                \
+  WEFT_EXPORT_AS(prefix##scanf, int, const char* format, ...) {                    \
+    va_list arguments;                                                             \
+    va_start(arguments, format);                                                   \
+    const int count = scanning(next_##prefix##vfscanf, stdin, format, arguments);  \
+    va_end(arguments);                                                             \
+    return count;                                                                  \
+  }
+
+WEFT_STAND_IN_FOR_SCANF(__isoc99_)
+#if __GLIBC_PREREQ(2, 38)
+WEFT_STAND_IN_FOR_SCANF(__isoc23_)
+#endif
+
+}  // namespace weft::preload

@@ -1,0 +1,137 @@
+#include "preload/turns.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <weft/detail/draft.h>
+
+#include <utility>
+
+#include "probe/innermost_span.h"
+#include "probe/thread.h"
+#include "ring/event_header.h"
+
+namespace weft::preload {
+namespace {
+
+constinit weft_span_site_ start_site{};
+constinit weft_span_site_ turn_site{};
+
+struct Turns {
+  weft_span_site_* site;  // of the open span, or null
+  weft_begun_ begun;
+  // The frame of the wait that the thread is in. A signal handler's calls lie below it. After a
+  // longjmp it is stale, until the thread's loop waits again.
+  const void* idle_frame;
+  std::uint32_t count;  // up to two
+  int began_on;         // a descriptor, or -1
+  bool began_with_input;
+  bool has_slept;
+  bool has_asked;
+  bool is_main;
+};
+constinit thread_local Turns own{};
+
+constinit pthread_key_t thread_end{};
+constinit std::atomic<bool> has_thread_end{false};
+
+struct alignas(64) Listener {
+  std::atomic<std::int32_t> vtid;
+};
+constinit Listener listeners[64]{};
+
+std::atomic<std::int32_t>& listener_of(std::int32_t vtid) {
+  return listeners[static_cast<std::uint32_t>(vtid) % std::size(listeners)].vtid;
+}
+
+std::int32_t own_vtid() {
+  return static_cast<std::int32_t>(ring::vtid_in(probe::this_thread.word));
+}
+
+void begin(weft_span_site_& site, const char* text) {
+  if (!is_active() || probe::innermost_began != 0 || weft_is_on_(&site.begin, text) == 0) return;
+  own.begun = weft_begin_small_(&site.begin, 0, 0, 0, 0);
+  if (own.begun.began != 0) own.site = &site;
+}
+
+// The parent's spans are not the child's to end.
+void forget_parents_turn() {
+  if (own.site != nullptr && probe::innermost_began == own.begun.began) probe::innermost_began = 0;
+  own = {.is_main = true};
+}
+
+__attribute__((destructor)) void end_at_exit() {
+  end_turn();
+}
+
+}  // namespace
+
+void begin_start() {
+  has_thread_end.store(pthread_key_create(&thread_end, [](void*) { end_turn(); }) == 0);
+  pthread_atfork(nullptr, nullptr, forget_parents_turn);
+  if (has_thread_end.load()) pthread_setspecific(thread_end, &own);
+  own.is_main = true;
+  begin(start_site, "bweft:start");
+}
+
+void end_turn() {
+  weft_span_site_* site = std::exchange(own.site, nullptr);
+  if (site == nullptr) return;
+  // A child of clone() or _Fork() has run no handlers, and written nothing yet.
+  if (probe::this_thread.epoch != probe::current_epoch->load(std::memory_order_relaxed) &&
+      is_active() && own_vtid() != syscall(SYS_gettid)) [[unlikely]] {
+    probe::innermost_began = own.begun.outer;
+    return;
+  }
+  weft_exit_span_(site, own.begun.began, own.begun.outer);
+}
+
+bool enter_idle(Awaited awaited, int fd, const void* frame) {
+  const std::uint64_t innermost = probe::innermost_began;
+  if (frame < own.idle_frame || (awaited == Awaited::end && own.site == &start_site) ||
+      (innermost != 0 && (own.site == nullptr || innermost != own.begun.began))) {
+    return false;
+  }
+  own.idle_frame = frame;
+  end_turn();
+  if (awaited == Awaited::input && fd < 0)
+    listener_of(own_vtid()).store(own_vtid(), std::memory_order_relaxed);
+  return true;
+}
+
+void leave_idle(Awaited awaited, int fd) {
+  if (awaited == Awaited::input && fd < 0)
+    listener_of(own_vtid()).store(0, std::memory_order_relaxed);
+  if (awaited != Awaited::nothing && own.site == nullptr) {
+    if (own.count == 0 && has_thread_end.load()) pthread_setspecific(thread_end, &own);
+    own.count += own.count < 2 ? 1 : 0;
+    own.began_on = fd;
+    own.began_with_input = awaited == Awaited::input;
+    own.has_slept = own.has_asked = false;
+    begin(turn_site, "bweft:turn");
+  }
+  note_idle_wait(own.begun.began);
+  own.idle_frame = nullptr;
+}
+
+// Many a thread waits once, for another to be ready, and then sleeps in a loop for good.
+bool is_idle_sleep(std::int64_t ms) {
+  if (own.site != &turn_site) return false;
+  const bool is_repeated = std::exchange(own.has_slept, true);
+  if (own.began_with_input) return own.count == 1 && is_repeated && ms >= 100;
+  return own.is_main || (own.count == 1 && (is_repeated || ms >= 500));
+}
+
+void note_request() {
+  own.has_asked = true;
+}
+
+bool awaits_reply(int fd) {
+  return own.has_asked && (own.site == &start_site || (own.site != nullptr && own.began_on != fd));
+}
+
+bool is_listening(std::int32_t vtid) {
+  return vtid != 0 && listener_of(vtid).load(std::memory_order_relaxed) == vtid;
+}
+
+}  // namespace weft::preload

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "preload/waits.h"
+
+// A turn is a thread's work between two waits for input, and `weft:start` the main thread's before
+// its first. They are scoped spans. A wait inside any other span is part of that span's work, so it
+// ends no turn, and the spans always nest.
+namespace weft::preload {
+
+enum class Awaited : std::uint8_t {
+  input,    // on descriptors
+  work,     // a condition variable or the like
+  end,      // of a thread or a process, or a signal
+  nothing,  // a sleep in a loop; no turn follows
+};
+
+void begin_start();
+// Of the calling thread, or its start.
+void end_turn();
+
+// False if the wait is part of a span. `fd` is the one descriptor that it is for, or -1.
+bool enter_idle(Awaited awaited, int fd, const void* frame);
+void leave_idle(Awaited awaited, int fd);
+
+// Makes a call that is a wait for input, unless a span is open.
+template <class Function>
+[[gnu::always_inline]] inline long between_turns(Awaited awaited, const char* name, int fd,
+                                                 const Function& call) {
+  if (!enter_idle(awaited, fd, __builtin_frame_address(0))) return timed(name, fd, call);
+  const long result = call();
+  leave_idle(awaited, fd);
+  return result;
+}
+
+// Whether a sleep is the thread's way of having nothing to do, and no stall.
+bool is_idle_sleep(std::int64_t ms);
+
+// The thread has written to a socket that its process connected.
+void note_request();
+// Whether a wait on such a socket is therefore for a reply, and part of the turn.
+bool awaits_reply(int fd);
+
+// Whether that thread of this process is waiting for a connection or on many descriptors. Those
+// that wait for a lock of its are then only waiting for their own turn at that.
+bool is_listening(std::int32_t vtid);
+
+}  // namespace weft::preload
