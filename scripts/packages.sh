@@ -10,7 +10,8 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd gdb valgrind mold spin binutils dwz zstd util-linux procps sudo liblttng-ust-dev
   openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
-  qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients)
+  qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients
+  redis-server nginx-light postgresql musl-tools)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034

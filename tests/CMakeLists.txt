@@ -9,6 +9,13 @@ foreach(source IN LISTS programs)
   target_link_libraries(${name} PRIVATE weft::weft Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
+# The helper library goes only into programs without a sanitizer.
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+add_executable(unmodified unmodified/unmodified.cpp)
+target_compile_options(unmodified PRIVATE -O1 -g -fno-sanitize=all)
+target_link_options(unmodified PRIVATE -fno-sanitize=all)
+target_link_libraries(unmodified PRIVATE Threads::Threads PkgConfig::seccomp)
+
 foreach(library weft static)
   add_library(plugin_${library} MODULE programs/plugin.cpp)
   target_link_libraries(plugin_${library} PRIVATE weft::${library})

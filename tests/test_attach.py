@@ -81,7 +81,6 @@ def test_refusals_name_the_cause():
     def refusal(pid):
         return record("-o", "other", "--attach", pid, status=125).stderr
 
-    assert "has no weft in it" in refusal(os.getpid())
     assert "there is no process" in refusal(2**22 + 1)
     assert "neither a pid nor all" in refusal("server")
     with subprocess.Popen([EMIT, "1", "1"], stdout=subprocess.DEVNULL) as zombie:

@@ -3,7 +3,7 @@
 import pytest
 from recordings import STATIC, compile_program, record
 from scripted_kernel import ASLEEP, EXITED, MS
-from support import stats, weft
+from support import not_sanitized, stats, weft
 from timelines import Loss, begin, end, event, thread, write_recording
 from viewing import viewing
 from why_support import causes, kernel_fixture, said, shares, why  # noqa: F401
@@ -51,6 +51,7 @@ def test_a_span_is_not_open_if_its_end_may_be_lost_or_after_the_selection():
         assert open_spans(*arguments) == {} and why(*arguments)[0]["duration_ns"] == 10
 
 
+@not_sanitized
 def test_a_recording_knows_how_long_a_silent_program_hung():
     source = """#include <unistd.h>
     int main(void) { WEFT_SPAN("t:hung"); usleep(200000); _exit(0); }

@@ -18,7 +18,8 @@ namespace {
 
 bool has_spans(const std::string& recording) {
   const std::string metadata = try_read_file(recording + kUserDirectory + "/metadata").value_or("");
-  return metadata.find("\"weft:begin") != std::string::npos;
+  return metadata.find("\"weft:begin") != std::string::npos ||
+         path_exists(recording + kSamplesFile);
 }
 
 }  // namespace

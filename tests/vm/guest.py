@@ -15,7 +15,8 @@ from .kernels import Kernel, prepare, tool
 
 BOOT_SECONDS = 900
 KERNEL_ARGUMENTS = [
-    "quiet panic=-1 oops=panic reboot=t",
+    # Stack traces are of level 4.
+    "loglevel=5 panic=-1 oops=panic reboot=t",
     # These save time under emulation, and keep the TSC as the clock source.
     "mitigations=off cryptomgr.notests no_timer_check tsc=reliable",
 ]

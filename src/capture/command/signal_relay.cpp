@@ -64,7 +64,8 @@ void SignalRelay::service() {
   follow_command();
   // A witness that is found asleep has made its reports, so look at it before reading them.
   const std::int64_t due = due_until(now);
-  drop_what_the_command_got(now);
+  skip_stale_reports();
+  if (!has_stale_reports_) drop_what_the_command_got(now);
   for (; !held_.empty() && held_.front().at < due; held_.pop_front()) pass_on(held_.front().signal);
   if (held_.empty()) stop_with_command();
 }
@@ -74,7 +75,14 @@ void SignalRelay::follow_command() {
   if (command_left_group_ || !command_.is_running() || ::getpgid(command_.pid()) == ::getpgrp())
     return;
   command_left_group_ = true;
+  has_stale_reports_ = true;
   ::setpgid(witness_.pid(), 0);
+}
+
+// The witness may yet report what it got while it was in weft's group, and the command was not.
+void SignalRelay::skip_stale_reports() {
+  if (!has_stale_reports_) return;
+  has_stale_reports_ = is_busy(witness_.pid());
   while (witness_.next()) continue;
 }
 

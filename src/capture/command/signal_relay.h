@@ -39,6 +39,7 @@ class SignalRelay {
   };
 
   void follow_command();
+  void skip_stale_reports();
   void drop_what_the_command_got(std::int64_t now);
   std::int64_t due_until(std::int64_t now) const;
   void pass_on(const Signals::Received& signal) const;
@@ -49,6 +50,7 @@ class SignalRelay {
   std::deque<Timed> held_;
   std::deque<Timed> witnessed_;  // and not yet seen by weft
   bool command_left_group_ = false;
+  bool has_stale_reports_ = false;
   bool asked_to_stop_ = false;
   bool stops_alone_ = false;  // It was asked when there was no running command to decide.
 };

@@ -19,6 +19,8 @@ constexpr std::int64_t kLongestPeriod = 40 * kMillisecond;
 
 constexpr std::int64_t kPartOfACore = 33;
 constexpr std::int64_t kBurstOfLooks = 50 * kMillisecond;
+// A first look at a large program on a slow disk is costly, and must not blind it for long.
+constexpr std::int64_t kDeepestDebt = 2 * kMillisecond;
 constexpr std::int64_t kKeptUnused = 5 * kSecond;
 constexpr std::int64_t kWaitsKept = 20 * kMillisecond;
 constexpr std::size_t kMostIdsFollowed = 256;
@@ -159,34 +161,38 @@ void SlowThreads::want_awaited(const Entry& waiter) {
     want(*holder, waiter.since, waiter.period, waiter.is_only_suspect);
 }
 
-void SlowThreads::pass_on_waits(const SpanScanner& scanner) {
+// Empties the list, unless the thread may yet turn out slow.
+void SlowThreads::pass_on(pid_t tid, std::vector<SpanScanner::Wait>& waits) {
+  using Wait = SpanScanner::Wait;
   const std::int64_t now = shared_.turn_began;
+  const auto known = entries_.find(tid);
+  const Entry* entry = known != entries_.end() && known->second.thread ? &known->second : nullptr;
+  if (entry == nullptr || (!entry->is_active && entry->awaited_at < now - kWaitsKept)) {
+    std::erase_if(waits,
+                  [&](const Wait& wait) { return shared_.ns_at(wait.end) < now - kWaitsKept; });
+    return;
+  }
+  std::erase_if(waits, [&](const Wait& wait) {
+    // A long one is worth having whatever it costs.
+    return (allowance_ <= 0 && wait.ns < kSlow) ||
+           (!wait.call.empty() && (!entry->is_active || shared_.ns_at(wait.end) < entry->since));
+  });
+  if (waits.empty()) return;
+  std::ranges::sort(waits, {}, &Wait::end);
+  const std::int64_t began = own_cpu_ns();
+  const std::vector<pid_t> holders = entry->thread->add_waits(waits);
+  allowance_ -= own_cpu_ns() - began;
+  waits.clear();
+  for (const pid_t holder : holders) {
+    if (Entry* other = entry_of(holder)) other->used_at = other->awaited_at = now;
+  }
+}
+
+void SlowThreads::pass_on_waits(const SpanScanner& scanner) {
   for (const SpanScanner::Wait& wait : scanner.waits())
     waits_[shared_.segment.outer_tid(wait.thread)].push_back(wait);
-  std::erase_if(waits_, [&](auto& place) {
-    auto& [tid, waits] = place;
-    const auto known = entries_.find(tid);
-    const Entry* entry = known != entries_.end() && known->second.thread ? &known->second : nullptr;
-    const bool is_wanted =
-        entry != nullptr && (entry->is_active || entry->awaited_at > now - kWaitsKept);
-    std::erase_if(waits, [&](const SpanScanner::Wait& wait) {
-      return is_wanted ? !wait.call.empty() &&
-                             (!entry->is_active || shared_.ns_at(wait.end) < entry->since)
-                       : shared_.ns_at(wait.end) < now - kWaitsKept;
-    });
-    if (!is_wanted || waits.empty()) return waits.empty();
-    // A long one is worth having whatever it costs.
-    if (allowance_ <= 0) std::erase_if(waits, [](const auto& wait) { return wait.ns < kSlow; });
-    if (waits.empty()) return true;
-    std::ranges::sort(waits, {}, &SpanScanner::Wait::end);
-    const std::int64_t began = own_cpu_ns();
-    const std::vector<pid_t> holders = entry->thread->add_waits(waits);
-    allowance_ -= own_cpu_ns() - began;
-    for (const pid_t holder : holders) {
-      if (Entry* other = entry_of(holder)) other->used_at = other->awaited_at = now;
-    }
-    return true;
-  });
+  for (auto& [tid, waits] : waits_) pass_on(tid, waits);
+  std::erase_if(waits_, [](const auto& place) { return place.second.empty(); });
 }
 
 void SlowThreads::want_outsiders() {
@@ -233,8 +239,9 @@ void SlowThreads::serve(Entry& entry) {
 std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanScanner::Ended>& ended,
                                  std::uint64_t now_ticks) {
   const std::int64_t now = shared_.ns_at(now_ticks);
-  allowance_ = std::min(kBurstOfLooks,
-                        allowance_ + (now - std::exchange(shared_.turn_began, now)) / kPartOfACore);
+  allowance_ =
+      std::min(kBurstOfLooks, std::max(allowance_, -kDeepestDebt) +
+                                  (now - std::exchange(shared_.turn_began, now)) / kPartOfACore);
   ++turn_;
   for (const SpanScanner::Ended& one : ended) {
     const std::int64_t begin = shared_.ns_at(one.span.begin);

@@ -53,6 +53,7 @@ class SlowThreads {
   void want_awaited(const Entry& waiter);
   void want_outsiders();
   void write_turn(const Outsiders::Turn& turn);
+  void pass_on(pid_t tid, std::vector<SpanScanner::Wait>& waits);
   void pass_on_waits(const SpanScanner& scanner);
   std::int64_t due_time(const Entry& entry) const;
   void serve(Entry& entry);

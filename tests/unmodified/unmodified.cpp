@@ -1,0 +1,324 @@
+// A program without libweft. unmodified WAY: idles for long, and stalls once, in that way.
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <seccomp.h>
+#include <semaphore.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <csetjmp>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+namespace {
+
+constexpr int kIdleUs = 250'000;
+constexpr int kStallUs = 60'000;
+
+[[gnu::noinline]] void nap() {
+  usleep(kStallUs);
+  asm volatile("");
+}
+
+[[gnu::noinline]] void burn(long us) {
+  const auto cpu_us = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1'000'000 + time.tv_nsec / 1000;
+  };
+  for (const long until = cpu_us() + us; cpu_us() < until;) {
+  }
+}
+
+// Another thread waits three times, and stalls after the second. The first wait is a long one.
+void serve(const std::function<void()>& wait, const std::function<void()>& post,
+           const std::function<void()>& stall = nap) {
+  std::atomic<int> served = 0;
+  std::thread server([&] {
+    for (int i = 0; i < 3; ++i) {
+      wait();
+      if (i == 1) stall();
+      ++served;
+    }
+  });
+  for (int i = 0; i < 3; ++i) {
+    usleep(i == 1 ? kIdleUs : 5000);
+    post();
+    while (served == i) usleep(1000);
+  }
+  server.join();
+}
+
+struct Pipe {
+  Pipe() {
+    if (pipe(ends) != 0) std::abort();
+  }
+  void put() const {
+    if (write(ends[1], "1\n", 2) != 2) std::abort();
+  }
+  void take() const {
+    if (char line[2]; read(ends[0], line, 2) != 2) std::abort();
+  }
+  int ends[2];
+};
+
+void serve_pipe(const std::function<void(const Pipe&)>& wait,
+                const std::function<void()>& stall = nap) {
+  const Pipe requests;
+  serve([&] { wait(requests); }, [&] { requests.put(); }, stall);
+}
+
+struct Listener {
+  Listener() {
+    socklen_t size = sizeof address;
+    if (bind(fd, as_address(), size) != 0 || listen(fd, 8) != 0) std::abort();
+    getsockname(fd, as_address(), &size);
+  }
+  sockaddr* as_address() { return reinterpret_cast<sockaddr*>(&address); }
+  int dial() {
+    const int client = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(client, as_address(), sizeof address) != 0) std::abort();
+    return client;
+  }
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  const int fd = socket(AF_INET, SOCK_STREAM, 0);
+};
+
+void by_epoll(const Pipe& requests) {
+  const int poller = epoll_create1(0);
+  epoll_event event{EPOLLIN};
+  epoll_ctl(poller, EPOLL_CTL_ADD, requests.ends[0], &event);
+  fcntl(requests.ends[0], F_SETFL, O_NONBLOCK);
+  if (epoll_wait(poller, &event, 1, -1) != 1) std::abort();
+  requests.take();
+  close(poller);
+}
+
+void by_poll(const Pipe& requests) {
+  pollfd one{requests.ends[0], POLLIN};
+  poll(&one, 1, -1);
+  requests.take();
+}
+
+void by_stream(bool scans) {
+  const Pipe requests;
+  FILE* stream = fdopen(requests.ends[0], "r");
+  const auto wait = [&] {
+    char line[8];
+    if (scans ? std::fscanf(stream, "%7s", line) != 1 : std::fgets(line, 8, stream) == nullptr)
+      std::abort();
+  };
+  serve(wait, [&] { requests.put(); });
+}
+
+void by_accept() {
+  Listener listener;
+  serve([&] { close(accept(listener.fd, nullptr, nullptr)); }, [&] { close(listener.dial()); });
+}
+
+void by_condition() {
+  std::mutex mutex;
+  std::condition_variable changed;
+  int queued = 0;
+  const auto wait = [&] {
+    std::unique_lock lock(mutex);
+    changed.wait(lock, [&] { return queued != 0; });
+    --queued;
+  };
+  serve(wait, [&] {
+    const std::lock_guard lock(mutex);
+    ++queued;
+    changed.notify_one();
+  });
+}
+
+void by_semaphore() {
+  sem_t queued;
+  sem_init(&queued, 0, 0);
+  serve([&] { sem_wait(&queued); }, [&] { sem_post(&queued); });
+}
+
+// A second thread queues on a mutex for its turn to accept.
+void by_leader() {
+  Listener listener;
+  std::mutex mutex;
+  const auto lead = [&] {
+    const std::lock_guard lock(mutex);
+    close(accept(listener.fd, nullptr, nullptr));
+  };
+  std::thread leader([&] { usleep(20'000), lead(); });
+  close(listener.dial());
+  std::thread follower([&] { lead(), usleep(40'000), lead(), nap(); });
+  usleep(kIdleUs);
+  close(listener.dial());
+  close(listener.dial());
+  leader.join();
+  follower.join();
+}
+
+void with_slow_reply() {
+  Listener listener;
+  const int client = listener.dial();
+  const int backend = accept(listener.fd, nullptr, nullptr);
+  if (fork() == 0) {
+    char byte = 0;
+    recv(backend, &byte, 1, 0);
+    // Its own turn must not be the slowest.
+    std::thread([&] { nap(), send(backend, "", 1, 0); }).detach();
+    recv(backend, &byte, 1, 0);
+    _exit(0);
+  }
+  serve_pipe(&Pipe::take, [&] {
+    char byte = 0;
+    send(client, "", 1, 0);
+    recv(client, &byte, 1, 0);
+  });
+  send(client, "", 1, 0);
+  wait(nullptr);
+}
+
+std::mutex table;
+
+[[gnu::noinline]] void rebuild_table(std::atomic<bool>& is_held,
+                                     const std::function<void()>& work) {
+  const std::lock_guard lock(table);
+  is_held = true;
+  work();
+}
+
+[[gnu::noinline]] void look_up() {
+  const std::lock_guard lock(table);
+}
+
+void with_lock() {
+  serve_pipe(&Pipe::take, [] {
+    std::atomic<bool> is_held = false;
+    std::thread holder([&] { rebuild_table(is_held, [] { burn(kStallUs); }); });
+    pthread_setname_np(holder.native_handle(), "holder");
+    while (!is_held) sched_yield();
+    look_up();
+    holder.detach();
+  });
+}
+
+[[gnu::noinline]] void doze() {
+  for (int i = 0; i < 100; ++i) usleep(400);
+}
+
+// It waits once for another thread, and then only sleeps.
+void with_sleepy_main() {
+  sem_t ready;
+  sem_init(&ready, 0, 0);
+  std::thread other([&] { sem_post(&ready), serve_pipe(&Pipe::take); });
+  sem_wait(&ready);
+  for (int i = 0; i < 3; ++i) usleep(kIdleUs / 2);
+  other.join();
+}
+
+sigjmp_buf way_out;
+
+void with_jump_from_wait() {
+  signal(SIGALRM, [](int) { siglongjmp(way_out, 1); });
+  const Pipe silent;
+  if (sigsetjmp(way_out, 1) == 0) ualarm(2000, 0), silent.take();
+  for (int i = 0; i < 2; ++i) {
+    pollfd two[] = {{silent.ends[0], POLLIN}, {silent.ends[0], POLLIN}};
+    poll(two, 2, i * kIdleUs / 1000);
+    if (i == 1) nap();
+  }
+}
+
+void with_cancelled_wait() {
+  const Pipe silent;
+  std::thread waiter([&] { silent.take(); });
+  serve_pipe(&Pipe::take);
+  pthread_cancel(waiter.native_handle());
+  waiter.join();
+}
+
+// Any system call but these kills it.
+void with_filter() {
+  const Pipe requests;
+  requests.put();
+  requests.put();
+  const Pipe fresh;
+  requests.take();
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+  for (const int call : {SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(exit_group),
+                         SCMP_SYS(clock_nanosleep), SCMP_SYS(futex)}) {
+    seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
+  }
+  if (seccomp_load(filter) != 0) std::abort();
+  fresh.put();
+  fresh.take();
+  nap();
+  _exit(0);
+}
+
+// Each runs `command` in a shell.
+void start_children(char* command) {
+  char* const words[] = {const_cast<char*>("sh"), const_cast<char*>("-c"), command, nullptr};
+  char* const none[] = {nullptr};
+  const std::function<void()> execs[] = {
+      [&] { execv("/bin/sh", words); },
+      [&] { execvp("sh", words); },
+      [&] { execve("/bin/sh", words, none); },
+      [&] { execl("/bin/sh", "sh", "-c", command, nullptr); },
+      [&] { execlp("sh", "sh", "-c", command, nullptr); },
+      [&] { execle("/bin/sh", "sh", "-c", command, nullptr, environ); },
+      [&] { fexecve(open("/bin/sh", O_RDONLY), words, environ); }};
+  for (const auto& exec : execs) {
+    if (fork() == 0) exec(), _exit(1);
+    wait(nullptr);
+  }
+  pid_t child = 0;
+  for (const auto spawn : {posix_spawn, posix_spawnp}) {
+    spawn(&child, "/bin/sh", nullptr, nullptr, words, environ);
+    wait(nullptr);
+  }
+  std::printf("%d %d\n", std::system(command), pclose(popen(command, "w")));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, std::function<void()>> ways = {
+      {"read", [] { serve_pipe(&Pipe::take); }},
+      {"epoll", [] { serve_pipe(by_epoll); }},
+      {"poll", [] { serve_pipe(by_poll); }},
+      {"fgets", [] { by_stream(false); }},
+      {"scanf", [] { by_stream(true); }},
+      {"accept", by_accept},
+      {"condition", by_condition},
+      {"semaphore", by_semaphore},
+      {"leader", by_leader},
+      {"sleepy-main", with_sleepy_main},
+      {"jump", with_jump_from_wait},
+      {"cancel", with_cancelled_wait},
+      {"burn", [] { serve_pipe(by_epoll, [] { burn(kStallUs); }); }},
+      {"reply", with_slow_reply},
+      {"lock", with_lock},
+      {"doze", [] { serve_pipe(&Pipe::take, doze); }},
+      {"batch", [] { burn(kStallUs); }},
+      {"filter", with_filter},
+      {"children", [&] { start_children(argv[2]); }},
+      {"lines", [] {
+         for (char line[8]; std::fgets(line, sizeof line, stdin) != nullptr; std::fflush(stdout))
+           line[0] == 's' ? nap() : void(), std::puts("done");
+       }}};
+  ways.at(argc > 1 ? argv[1] : "")();
+}
