@@ -6,6 +6,7 @@
 #include "base/workers.h"
 #include "model/open_spans.h"
 #include "model/spans.h"
+#include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
 
@@ -41,8 +42,9 @@ class alignas(64) Tally {
     }
   }
 
-  void add_to(Stats& stats) {
+  void add_to(Stats& stats, const Selection& selection) {
     for (const Count& count : counts_.values()) {
+      if (!is_listed(*count.type, selection)) continue;
       stats.by_name[count.type->name] += count.events;
       stats.events += count.events;
     }
@@ -124,7 +126,7 @@ Stats count_streams(const Timeline& timeline, const Selection& selection, Progre
     }
   });
   Stats stats;
-  for (Tally& tally : tallies) tally.add_to(stats);
+  for (Tally& tally : tallies) tally.add_to(stats, selection);
   return stats;
 }
 
@@ -142,7 +144,7 @@ Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progr
         return true;
       });
   Stats stats;
-  for (Tally& tally : tallies) tally.add_to(stats);
+  for (Tally& tally : tallies) tally.add_to(stats, selection);
   spans.add_to(stats, selection.to, progress);
   return stats;
 }
@@ -166,7 +168,7 @@ Stats pair_then_select(const Timeline& timeline, const Selection& selection, Pro
     }
   }
   Stats stats;
-  tally.add_to(stats);
+  tally.add_to(stats, selection);
   spans.add_to(stats, selection.to, progress);
   return stats;
 }

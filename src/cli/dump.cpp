@@ -16,6 +16,8 @@ class Dump final : public ReadingCommand {
   }
 
  private:
+  Reads reads() const override { return Reads::as_stored; }
+
   bool read(const Reading& reading) override {
     const std::string text =
         as_json_ ? peers_as_json(reading.timeline, reading.progress)

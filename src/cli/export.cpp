@@ -63,6 +63,11 @@ class Export final : public ReadingCommand {
     }
   }
 
+  Reads reads() const override {
+    return format_ == Format::perfetto || format_ == Format::parquet ? Reads::spans
+                                                                     : Reads::as_stored;
+  }
+
   void refuse_to_replace_an_input(const Timeline& timeline) const {
     const std::string output = real_path(output_);
     for (const Input& input : timeline.inputs) {

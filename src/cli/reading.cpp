@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/saves.h"
 
@@ -12,15 +13,6 @@ namespace {
 
 constexpr int kDamagedStatus = 3;
 constexpr int kLostStatus = 4;
-
-// A pattern that merely covers them, such as "weft:.*", gets what it always got.
-bool names_samples(const Selection& selection) {
-  return std::ranges::any_of(selection.filters, [](const Filter& filter) {
-    return !filter.excludes && std::ranges::any_of(filter.selectors, [](const Selector& selector) {
-      return selector.text == kSampleEvent || selector.text == "weft/sample";
-    });
-  });
-}
 
 }  // namespace
 
@@ -92,9 +84,13 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   });
   Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
   join_saves(timeline, problems);
-  if (shows_samples() && names_samples(selection_)) add_sample_events(timeline);
+  if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);
   selection_.check(timeline, problems);
+  if (reads() != Reads::as_stored) {
+    hide_helper_events(timeline,
+                       {selection_, reads() == Reads::spans, !hooks_.empty(), span_globs_});
+  }
   console.show_progress(progress);
   const bool saw_loss = read({console, problems, timeline, selection_, progress});
   if (strict_ && saw_loss) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/profile_hook.h"
 #include "cli/command.h"
 #include "output/console.h"
 #include "timeline/selection.h"
@@ -37,6 +38,13 @@ class ReadingCommand : public Command {
 
   // Called when the options are parsed, before anything is opened.
   virtual void prepare() {}
+  // What it makes of weft's own events, such as turns. See timeline/helper_events.h.
+  enum class Reads : std::uint8_t {
+    spans,      // they stand in where the traces have no spans of their own
+    events,     // they are hidden unless a filter names them
+    as_stored,  // all are there
+  };
+  virtual Reads reads() const { return Reads::spans; }
   // Whether a filter that names the watcher's samples gets them as events.
   virtual bool shows_samples() const { return false; }
   // For a command that has found no event.
@@ -49,6 +57,8 @@ class ReadingCommand : public Command {
   std::vector<Input> inputs_;
   TimelineOptions timeline_options_;
   Selection selection_;
+  std::vector<Hook> hooks_;
+  std::vector<std::string> span_globs_;  // that choose spans by name, beside the filters
   // Times are printed in microseconds, so a time typed like that means all that print like it.
   bool prints_rounded_times_ = false;
 

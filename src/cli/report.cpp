@@ -31,7 +31,7 @@ class Report final : public ReadingCommand {
     add_selection_options();
     add_flag("--profile", "Print the times between starts and ends, by task, and no events",
              profiles_);
-    options.push_back(hook_option(profile_.hooks));
+    options.push_back(hook_option(hooks_));
     add_flag("-I", "Leave out kernel events in hard interrupts", no_hard_irqs_);
     add_flag("-S", "Leave out kernel events in soft interrupts", no_soft_irqs_);
     add_flag("-l", "Show interrupt and preemption flags", print_.latency);
@@ -61,7 +61,7 @@ class Report final : public ReadingCommand {
     if (no_hard_irqs_) selection_.hidden_flags |= Selection::kHardIrqFlag;
     if (no_soft_irqs_) selection_.hidden_flags |= Selection::kSoftIrqFlag;
     if (profiles_) return check_profile_options();
-    if (!profile_.hooks.empty()) fail_usage("-H needs --profile");
+    if (!hooks_.empty()) fail_usage("-H needs --profile");
     const bool is_text = print_.format == OutputFormat::text;
     if (is_text) selection_.folding = print_.body;
     prints_rounded_times_ = is_text && !print_.nanoseconds;
@@ -69,6 +69,7 @@ class Report final : public ReadingCommand {
     timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
   }
 
+  Reads reads() const override { return profiles_ ? Reads::spans : Reads::events; }
   bool shows_samples() const override { return !profiles_; }
 
   void check_profile_options() const {
@@ -85,7 +86,7 @@ class Report final : public ReadingCommand {
   }
 
   bool print_profile(const Reading& reading) const {
-    const Profile profile = gather_profile(reading.timeline, reading.selection, profile_,
+    const Profile profile = gather_profile(reading.timeline, reading.selection, {.hooks = hooks_},
                                            reading.problems, reading.progress);
     reading.console.hide_progress();
     reading.console.start_pager();
@@ -145,7 +146,6 @@ class Report final : public ReadingCommand {
   }
 
   PrintOptions print_;
-  ProfileOptions profile_;
   bool profiles_ = false;
   bool raw_fields_ = false;
   bool no_plugins_ = false;

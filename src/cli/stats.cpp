@@ -22,7 +22,7 @@ class StatsCommand final : public ReadingCommand {
     reading.console.hide_progress();
     reading.console.write(as_json_ ? stats_as_json(stats, reading.timeline)
                                    : stats_as_text(stats, reading.timeline));
-    if (stats.events == 0) tell_of_empty_selection(reading);
+    if (stats.events == 0 && stats.spans.empty()) tell_of_empty_selection(reading);
     return !stats.losses.empty();
   }
 

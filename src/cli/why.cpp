@@ -106,6 +106,7 @@ class WhyCommand final : public ReadingCommand {
   bool wants_range() const { return thread_ && choice_.globs.empty() && !has_top_; }
 
   void prepare() override {
+    span_globs_ = choice_.globs;
     if (wants_range() && picks_events(selection_)) {
       fail_usage(
           "--filter and --cpu choose among spans, and a thread's time takes every event\n"

@@ -173,7 +173,9 @@ LiveSession::LiveSession(const RecordOptions& options, const PeerMaker& make_pee
       problems_(problems),
       tick_(tick_of(options.kernel)),
       subjects_(options, kGraceForCommand),
-      stage_{options, subjects_, make_peer, [this](bool) { return pause(); }} {
+      stage_{options, subjects_, make_peer, [this](bool) { return pause(); }},
+      // A command that does its own sifting does so to pair spans.
+      screen_(timeline_, {selection, !sifts}) {
   sources_.open(&SourceKind::show, stage_, destination_);
   start_clock();
   // Those that take long to start come last in the table, and no buffer should fill meanwhile.
@@ -193,6 +195,7 @@ LiveSession::~LiveSession() {
 bool LiveSession::read(Chunk& chunk, std::int64_t until) {
   for (bool waited = false; !consumer_has_gone_; waited = true) {
     if (reader_->read(chunk)) {
+      screen_.apply(chunk.events, chunk.authors);
       tally_.count(chunk);
       if (now() >= attended_at_ + tick_ / 2) attend(0);
       return true;

@@ -15,6 +15,7 @@
 #include "live/tally.h"
 #include "live/threads.h"
 #include "live/writer.h"
+#include "timeline/helper_events.h"
 #include "timeline/live_reader.h"
 
 namespace weft {
@@ -100,6 +101,7 @@ class LiveSession {
   const std::vector<LiveFeed*>& feeds_ = destination_.feeds;
   Sources sources_;
   std::optional<LiveReader> reader_;
+  LiveScreen screen_;
   std::optional<LiveThreads> threads_;
 
   std::vector<pollfd> descriptors_;

@@ -6,6 +6,7 @@
 #include "output/parquet/partition.h"
 #include "output/parquet/rows.h"
 #include "output/span_walk.h"
+#include "timeline/helper_events.h"
 
 namespace weft {
 namespace {
@@ -35,8 +36,9 @@ struct Partition {
 
 class ParquetSink final : public SpanSink {
  public:
-  ParquetSink(const Timeline& timeline, DataSet& set, EncoderProcess& encoder, Problems& problems)
-      : timeline_(timeline), set_(set), encoder_(encoder) {
+  ParquetSink(const Timeline& timeline, const Selection& selection, DataSet& set,
+              EncoderProcess& encoder, Problems& problems)
+      : timeline_(timeline), selection_(selection), set_(set), encoder_(encoder) {
     std::vector<Identity> identities;
     for (std::size_t input = 0; input < timeline.inputs.size(); ++input)
       identities.push_back(identify(timeline, input));
@@ -114,6 +116,8 @@ class ParquetSink final : public SpanSink {
   Route make_route(const Event& event) {
     Partition* partition = partition_of_trace_[event.stream().trace];
     if (partition == nullptr) return {};
+    const Field* span_id = event.type->find_field(Field::Role::span_id);
+    if (!is_listed(*event.type, selection_)) return {nullptr, &partition->spans, span_id};
     const std::string& name = event.type->name;
     auto place = partition->events.find(name);
     if (place == partition->events.end()) {
@@ -124,7 +128,7 @@ class ParquetSink final : public SpanSink {
                   .first;
       tables_.push_back(&place->second);
     }
-    return {&place->second, &partition->spans, event.type->find_field(Field::Role::span_id)};
+    return {&place->second, &partition->spans, span_id};
   }
 
   const Route& route_of(const Event& event) {
@@ -154,6 +158,7 @@ class ParquetSink final : public SpanSink {
   }
 
   const Timeline& timeline_;
+  const Selection& selection_;
   DataSet& set_;
   EncoderProcess& encoder_;
   std::map<std::string, Partition> partitions_;            // by file
@@ -171,7 +176,7 @@ Exported export_parquet(const Timeline& timeline, const Selection& selection, Pr
                         const std::string& directory, Problems& problems) {
   DataSet set(directory, progress.cancelled);
   EncoderProcess encoder(directory);
-  ParquetSink sink(timeline, set, encoder, problems);
+  ParquetSink sink(timeline, selection, set, encoder, problems);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
   if (progress.cancelled) return exported;
   sink.finish();
