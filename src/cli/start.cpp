@@ -47,7 +47,7 @@ class Start : public Command {
     std::optional<Child> child;
     std::optional<SignalRelay> relay;
     if (!command.empty())
-      relay.emplace(child.emplace(command, "", Account::find(""), signals), command);
+      relay.emplace(child.emplace(command, Child::Tracing{}, Account::find(""), signals), command);
     try {
       ftrace::Session session(
           kernel_.ftrace,
