@@ -11,7 +11,7 @@ from vm.traces import without_time
 from vm.windows import NAPS, misses, recording_script
 
 pytest_plugins = ["vm.fixtures"]
-pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
+pytestmark = [pytest.mark.vm, pytest.mark.extended, needs("trace-cmd"), not_sanitized]
 
 WEFT_FILES = ["-i", "trace.weft/kernel.dat", "-i", "trace.weft/peers/inner/kernel.dat"]
 STOCK_FILES = ["-i", "trace.dat", "-i", "trace-inner.dat"]

@@ -1,6 +1,7 @@
 """Programs that nobody instrumented: --preload, and --attach without libweft."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -162,7 +163,12 @@ def test_a_program_with_its_own_copy_of_libweft():
 @pytest.mark.parametrize("case", ["surroundings", "orphan", "limit"])
 def test_a_program_observes_nothing_of_it(case):
     command = [BIN / "observer", case]
-    assert record("--preload", *command).stdout == run(*command).stdout
+    # As in any program with spans, the sampler catches the signal that glibc reserves.
+    plain, preloaded = (
+        re.sub("SigCgt:.*", "", result.stdout)
+        for result in (run(*command), record("--preload", *command))
+    )
+    assert preloaded == plain
 
 
 def ask(server, line):

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT, needs, not_sanitized, run
 
-pytestmark = [pytest.mark.slow, needs("spin"), not_sanitized]
+pytestmark = [pytest.mark.slow, pytest.mark.extended, needs("spin"), not_sanitized]
 
 
 def check(mode, bug="0"):

@@ -64,6 +64,7 @@ def test_the_first_cause_is_the_planted_one(vm, case, share, expected):
 
 @every_kernel
 def test_a_quota_compaction_and_a_sample_of_the_faults_are_recorded(vm):
+    vm.close()  # In a guest that has run much code, the emulator takes minutes over a compaction.
     vm.sh(
         """mkdir cgroups; mount -t cgroup2 none cgroups; trap 'umount cgroups' EXIT
         echo +cpu > cgroups/cgroup.subtree_control; mkdir cgroups/small

@@ -3,6 +3,7 @@
 #include "capture/session/recorder.h"
 #include "cli/record_options.h"
 #include "cli/summary.h"
+#include "recording/samples.h"
 #include "remote/dial.h"
 
 namespace weft::cli {
@@ -41,7 +42,7 @@ class Record : public Command {
     for (const std::string& remark : result.remarks) text += "\n" + remark;
     if (!result.slowest_save.empty()) {
       text += "\n" + next_step_after_save(result.slowest_save, wanted);
-    } else if (result.totals.events != 0) {
+    } else if (result.totals.events != 0 || path_exists(output + kSamplesFile)) {
       text += "\n" + next_step(output);
     }
     tell_user(text);

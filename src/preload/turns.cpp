@@ -20,8 +20,7 @@ constinit weft_span_site_ turn_site{};
 struct Turns {
   weft_span_site_* site;  // of the open span, or null
   weft_begun_ begun;
-  // The frame of the wait that the thread is in. A signal handler's calls lie below it. After a
-  // longjmp it is stale, until the thread's loop waits again.
+  // The frame of the wait that the thread is in, or has left by a longjmp; else null.
   const void* idle_frame;
   std::uint32_t count;  // up to two
   int began_on;         // a descriptor, or -1
@@ -46,6 +45,15 @@ std::atomic<std::int32_t>& listener_of(std::int32_t vtid) {
 
 std::int32_t own_vtid() {
   return static_cast<std::int32_t>(ring::vtid_in(probe::this_thread.word));
+}
+
+// A signal handler runs below the kernel's own large frame, or on another stack.
+bool interrupts_idle_wait(const void* frame) {
+  constexpr std::intptr_t kLeastSignalFrame = 900;
+  constexpr std::intptr_t kUsualStack = 8 << 20;
+  const std::intptr_t below =
+      reinterpret_cast<std::intptr_t>(own.idle_frame) - reinterpret_cast<std::intptr_t>(frame);
+  return own.idle_frame != nullptr && (below >= kLeastSignalFrame || below < -kUsualStack);
 }
 
 void begin(weft_span_site_& site, const char* text) {
@@ -88,7 +96,7 @@ void end_turn() {
 
 bool enter_idle(Awaited awaited, int fd, const void* frame) {
   const std::uint64_t innermost = probe::innermost_began;
-  if (frame < own.idle_frame || (awaited == Awaited::end && own.site == &start_site) ||
+  if (interrupts_idle_wait(frame) || (awaited == Awaited::end && own.site == &start_site) ||
       (innermost != 0 && (own.site == nullptr || innermost != own.begun.began))) {
     return false;
   }

@@ -332,6 +332,10 @@ std::string Wording::sequel(const Item& item) const {
     text = fmt::format(", which spent {} in {}", time(span->ns), escaped(span->name));
   }
   if (item.share != Share::blocked) return text;
+  if (item.is_on_lock() && breakdown->main_place() == nullptr && !breakdown->unlocked_at.empty()) {
+    return fmt::format("{} unlocked it in {}", text.empty() ? ", which" : text + " and",
+                       escaped(summary_of(own_frame(breakdown->unlocked_at))));
+  }
   const Item& largest = breakdown->items[0];
   if (const Item* place = breakdown->main_place();
       place != nullptr && place->share == Share::running) {

@@ -41,6 +41,7 @@ constexpr int kStallUs = 60'000;
     return time.tv_sec * 1'000'000 + time.tv_nsec / 1000;
   };
   for (const long until = cpu_us() + us; cpu_us() < until;) {
+    for (int i = 0; i < 1'000'000; ++i) asm volatile("");
   }
 }
 

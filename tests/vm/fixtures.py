@@ -97,9 +97,10 @@ class Machine:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     def is_wanted(item: pytest.Item) -> bool:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return parameters.get("booted", VERSIONS[-1]) == VERSIONS[-1] or any(
-            mark.kwargs.get("every_kernel") for mark in item.iter_markers("vm")
-        )
+        if parameters.get("booted", VERSIONS[-1]) == VERSIONS[-1]:
+            return True
+        item.add_marker(pytest.mark.extended)
+        return any(mark.kwargs.get("every_kernel") for mark in item.iter_markers("vm"))
 
     items[:] = filter(is_wanted, items)
 
@@ -130,8 +131,7 @@ def vm_fixture(booted: Machine) -> Iterator[Machine]:
 
 @pytest.fixture(scope="session", name="nested")
 def nested_fixture() -> Iterator[Nested]:
-    """A boot is costly, and ctest gives test_nested.py a process. So every test that needs this
-    is in that file, or is imported there."""
+    """A boot is costly, so every test that needs this is an extended one."""
     try:
         nested = Nested(BIN)
     except Unavailable as reason:

@@ -2,5 +2,6 @@
 
 import pytest
 
-# For the main paths, and for what depends on the kernel's version.
+# For the main paths, and for what depends on the kernel's version. The runs in older kernels
+# are extended tests.
 every_kernel = pytest.mark.vm(every_kernel=True)

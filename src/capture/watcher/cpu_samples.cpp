@@ -51,6 +51,7 @@ std::optional<CpuSample> parse_perf_sample(Bytes record, bool was_in_kernel) {
 }  // namespace
 
 bool OwnSamples::find(StackSamples::Head& head) {
+  if (address_ != 0 && read_memory(tid_, address_, &head, 1) == 0) tid_ = pid_;
   const auto is_at = [&](std::uint64_t address) {
     address_ = address;
     return address != 0 && read_memory(tid_, address, &head, sizeof head) == sizeof head &&

@@ -23,8 +23,8 @@ struct CpuSample {
 // the watcher knew that it was slow.
 class OwnSamples {
  public:
-  OwnSamples(const SegmentFile& segment, pid_t tid, std::uint32_t vtid)
-      : segment_(segment), tid_(tid), vtid_(vtid) {}
+  OwnSamples(const SegmentFile& segment, pid_t pid, pid_t tid, std::uint32_t vtid)
+      : segment_(segment), pid_(pid), tid_(tid), vtid_(vtid) {}
 
   // Adds the new ones from `since` on. False if the thread takes none, or they cannot be read.
   bool read(std::uint64_t since, std::vector<CpuSample>& samples);
@@ -37,7 +37,8 @@ class OwnSamples {
             std::uint64_t until, std::uint64_t& last_time, std::vector<CpuSample>& samples) const;
 
   const SegmentFile& segment_;
-  const pid_t tid_;
+  const pid_t pid_;
+  pid_t tid_;  // through which the memory is read: the samples outlast their thread
   const std::uint32_t vtid_;
   std::uint64_t address_ = 0;
   std::uint64_t last_time_ = 0;

@@ -224,10 +224,12 @@ std::int64_t SlowThreads::due_time(const Entry& entry) const {
          (thread.was_asleep() ? entry.period : std::min(entry.period, kLongestPeriodAwake));
 }
 
-void SlowThreads::serve(Entry& entry) {
+void SlowThreads::serve(Entry& entry, bool is_last) {
   const std::optional<std::int64_t> ended_at = std::exchange(entry.span_ended_at, std::nullopt);
   const bool is_wanted = entry.wanted_in == turn_;
   if (is_wanted && entry.thread->look(entry.since)) return;
+  // What it wrote just before it ended comes with the next scan.
+  if (is_wanted && !is_last && !std::exchange(entry.has_gone, true)) return;
   entry.thread->conclude(entry.since, is_wanted ? INT64_MAX : ended_at.value_or(INT64_MAX),
                          entry.period + kMillisecond);
   if (!is_wanted) return;
@@ -269,7 +271,7 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
     Entry& entry = *active_[i];
     if (allowance_ > 0 && due_time(entry) <= now) {
       if (!spent_at) spent_at = own_cpu_ns();
-      serve(entry);
+      serve(entry, false);
       const std::int64_t cpu_ns = own_cpu_ns();
       allowance_ -= cpu_ns - *std::exchange(spent_at, cpu_ns);
       want_awaited(entry);
@@ -282,7 +284,7 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
 
 void SlowThreads::write_down(bool all) {
   for (Entry* entry : active_) {
-    if (all) serve(*entry);
+    if (all) serve(*entry, true);
     if (entry->thread) entry->thread->write_down(all);
   }
   drop_concluded();

@@ -41,6 +41,7 @@ class SlowThreads {
     std::int64_t awaited_at = INT64_MIN;  // when a slow thread last got a lock from it
     bool is_only_suspect = false;
     bool is_active = false;
+    bool has_gone = false;
     std::optional<std::int64_t> span_ended_at;
   };
 
@@ -56,7 +57,7 @@ class SlowThreads {
   void pass_on(pid_t tid, std::vector<SpanScanner::Wait>& waits);
   void pass_on_waits(const SpanScanner& scanner);
   std::int64_t due_time(const Entry& entry) const;
-  void serve(Entry& entry);
+  void serve(Entry& entry, bool is_last);
   void activate(Entry& entry, std::int64_t since);
   void drop_concluded();
 

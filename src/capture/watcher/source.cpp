@@ -20,7 +20,6 @@ constexpr std::uint64_t kHistoryBytes = 8 * kMiB;
 class Watching : public ActiveSource {
  public:
   bool outlasts_triggers() const final { return true; }
-  void start() final { watcher_.start(); }
   void last_look() final { watcher_.stop(); }
 
   void service(bool flush) final {
@@ -49,7 +48,10 @@ class Watching : public ActiveSource {
   Watching(const Stage& stage, std::string directory)
       : directory_(std::move(directory)),
         keeps_history_(stage.options.is_flight_recorder()),
-        watcher_(*stage.subjects.segment(), stage.options, stage.subjects.manifest().clock) {}
+        watcher_(*stage.subjects.segment(), stage.options, stage.subjects.manifest().clock) {
+    // The kernel's source hides the system calls of the threads that exist when it starts.
+    watcher_.start();
+  }
 
   virtual void write(const std::string& directory, std::string_view chunks) = 0;
 

@@ -41,7 +41,7 @@ WatchedThread::WatchedThread(Observatory& shared, ThreadFiles files, std::uint32
     : shared_(shared),
       files_(std::move(files)),
       process_(std::move(process)),
-      own_samples_(shared.segment, files_.tid(), vtid),
+      own_samples_(shared.segment, process_->pid(), files_.tid(), vtid),
       status_(files_.status().value_or(ThreadFiles::Status{})) {}
 
 Activity WatchedThread::plainly(Activity::State state) const {
@@ -272,6 +272,7 @@ void WatchedThread::conclude(std::int64_t since, std::int64_t until, std::int64_
     if (looks_.size() > 1 && last.ns > until && std::exchange(last.wait, nullptr))
       last.sleeps = looks_.end()[-2].sleeps;
   } else {
+    take_cpu_samples(since, false);
     Look last = looks_.back();
     last.ns = std::min(last.ns + ns, shared_.now());
     last.throttled_ns = process_->throttled_ns(files_, last.ns);
