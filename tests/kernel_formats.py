@@ -26,6 +26,7 @@ FIELDS = {
     "irq_vectors:local_timer_exit": [],
     "ftrace:funcgraph_entry": [("unsigned long func", 8), ("int depth", 4)],
     "ftrace:funcgraph_exit": [("unsigned long func", 8), ("int depth", 4)],
+    "ftrace:user_stack": [("unsigned int tgid", 8), ("unsigned long caller[8]", 64)],
     "ftrace:kernel_stack": [("int size", 8), ("unsigned long caller[8]", 64)],
     "disk:issue": [("long sector", 8), ("int owner", 4)],
     "disk:done": [("int sector", 4)],

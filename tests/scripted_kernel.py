@@ -38,13 +38,13 @@ EVENTS = FIELDS | {
 class Kernel(Dat):
     """Times are in milliseconds. Each CPU is idle from 0, and knows who runs on it."""
 
-    def __init__(self, names, cpus=2, priorities=None):
+    def __init__(self, names, cpus=2, priorities=None, **options):
         events, self.priorities = dict(EVENTS), priorities
         if priorities:
             switch = "sched:sched_switch"
             events[switch] = events[switch] + [("int prev_prio", 4), ("int next_prio", 4)]
         formats = [Format(name, id, events[name], '""') for id, name in enumerate(events, 10)]
-        super().__init__(formats, cmdlines="", clock="mono", cpu_count=cpus)
+        super().__init__(formats, cmdlines="", clock="mono", cpu_count=cpus, **options)
         self.option(UNAME, "Linux db1 6.12.0 x86_64")
         self.names = {0: "swapper"} | names
         self.current = [0] * cpus

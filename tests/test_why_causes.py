@@ -1,12 +1,16 @@
 """`weft why` does not blame what only happened to be there: an interrupted thread, the interrupt
 that ends a wait, or an idle CPU."""
 
+import struct
+
 import pytest
 from perfetto_import import load, needs_protobuf
-from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ
+from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
 from scripted_lttng import FIELDS, switch, write_lttng
 from support import weft
 from why_support import causes, kernel_fixture, request, said, shares, why  # noqa: F401
+
+STACK = ["__schedule", "pipe_read", "vfs_read"]
 
 
 def a_wait(call, result, before=(), after=()):
@@ -194,3 +198,20 @@ def test_a_cpu_that_is_slow_to_wake_shows_no_throttling(kernel):
     kernel.at(30, 0, "sched_wakeup", b"worker", 7, 0, flags=HARD_IRQ)
     kernel.resume(32, 0, 7)
     assert causes(request(kernel), MS) == [("woken", "compactor", 8)]
+
+
+def test_a_wait_has_the_stacks_that_ftrace_recorded():
+    symbols = "".join(f"{0x1000 * n:016x} T {name}\n" for n, name in enumerate(STACK, 1))
+    kernel = Kernel({7: "worker"}, kallsyms=symbols + f"{0x9000:016x} T _etext\n")
+    kernel.run(1, 0, 7)
+    kernel.enter(10, 0, "read")
+    kernel.run(10, 0, 0, ASLEEP)
+    kernel.current[0] = 7
+    kernel.at(10, 0, "kernel_stack", 3, struct.pack("<3Q", 0x1004, 0x2004, 0x3004))
+    kernel.at(10, 0, "user_stack", 7, struct.pack("<Q", 0x404))
+    kernel.current[0] = 0
+    kernel.tick(90, 91, 0, wakes=7)
+    kernel.resume(91, 0, 7)
+    kernel.finish()
+    cause = why("--tid", 7, "--from", 0.01, "--to", 0.095)[0]["causes"][0]
+    assert [frame["function"] for frame in cause["stack"]] == [*STACK[1:], "0x404"]

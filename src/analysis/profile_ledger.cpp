@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cstring>
 #include <span>
 
+#include "model/event_stacks.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -22,50 +22,6 @@ Profile::Figures Profile::Entry::figures() const {
 
 namespace profiling {
 namespace {
-
-constexpr std::size_t kMostFrames = 128;
-
-void append_number(std::string& bytes, std::uint64_t number) {
-  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
-
-class AddressCollector final : public FieldVisitor {
- public:
-  explicit AddressCollector(std::string& bytes) : bytes_(bytes) {}
-
-  void scalar(std::string_view /*name*/, const Value& value) override {
-    // Old kernels end a stack with an address of all ones.
-    if (value.bits == 0 || value.bits == UINT64_MAX || value.bits == UINT32_MAX) room_ = 0;
-    if (room_ == 0) return;
-    --room_;
-    append_number(bytes_, value.bits);
-  }
-  void begin_array(std::string_view /*name*/) override {}
-  void end_array() override {}
-  void begin_structure(std::string_view /*name*/) override {}
-  void end_structure() override {}
-
- private:
-  std::string& bytes_;
-  std::size_t room_ = kMostFrames;
-};
-
-// The frames that record the event are the same in every stack.
-bool is_tracing_frame(std::string_view symbol) {
-  return symbol.starts_with("trace_event_raw_event_") || symbol.starts_with("__traceiter_") ||
-         symbol.starts_with("ftrace_raw_event_") || symbol == "trace_event_buffer_commit";
-}
-
-Stack frames_at(std::string_view addresses, const Trace& trace) {
-  Stack frames;
-  for (std::uint64_t address = 0; !addresses.empty(); addresses.remove_prefix(sizeof address)) {
-    std::memcpy(&address, addresses.data(), sizeof address);
-    const std::string_view symbol = trace.symbol_at(address);
-    if (frames.empty() && is_tracing_frame(symbol)) continue;
-    frames.push_back({symbol.empty() ? fmt::format("{:#x}", address) : std::string(symbol)});
-  }
-  return frames;
-}
 
 // Whether another task may end such a pair.
 bool may_outlive_task(PairKind kind) {
@@ -111,11 +67,9 @@ void Ledger::shrink(ThreadId task) {
 
 std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
   const Trace& trace = *event.stream().trace;
-  addresses_.clear();
-  append_number(addresses_, trace.index);
+  addresses_.assign(reinterpret_cast<const char*>(&trace.index), sizeof trace.index);
   const std::size_t prefix = addresses_.size();
-  AddressCollector collector(addresses_);
-  event.type->visit_field(event, callers, collector);
+  append_addresses(event, callers, addresses_);
   if (addresses_.size() == prefix) return kNoStack;
   if (const auto found = stacks_.find(addresses_); found != stacks_.end()) return found->second;
   if (stacks_.size() == kMostStacks) {

@@ -148,6 +148,7 @@ EventMeaning meaning_of(const EventType& type) {
   }
   if (name == "funcgraph_entry") return keyed(Meaning::call_entry, type.find_field("func"));
   if (name == "funcgraph_exit") return keyed(Meaning::call_exit, type.find_field("func"));
+  if (name == "user_stack") return keyed(Meaning::user_stack, type.find_field("caller"));
   if (name == "kernel_stack") return keyed(Meaning::stack, type.find_field("caller"));
   if (name == "kvm_entry" || name == "kvm_x86_entry") return {Meaning::guest_entry};
   if (name == "kvm_exit" || name == "kvm_x86_exit") return {Meaning::guest_exit};

@@ -39,6 +39,7 @@ enum class Meaning : std::uint8_t {
   call_entry,
   call_exit,
   stack,
+  user_stack,
   guest_entry,  // a vCPU's thread runs its guest
   guest_exit,
   membership,  // LTTng tells a thread's process in events of its own

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/why/sampled_time.h"
+#include "analysis/why/sleep_stacks.h"
 #include "analysis/why/span_ledger.h"
 #include "analysis/why/stopwatch.h"
 #include "event/time_range.h"
@@ -80,6 +81,12 @@ class Inquirer::Sheet {
     if (!stopwatch_ || (question_.is_open && now >= question_.ranges.end())) return;
     if (now >= kernels_.host_last) stopwatch_->end_host();
     stopwatch_->update(now, is_own);
+  }
+
+  void follow_stacks(const Event& event, const KernelAction& action) {
+    if (!stopwatch_) return;
+    sleeps_.add(event, action, kernels_.own->decoder(),
+                stopwatch_->state() == ThreadState::blocked);
   }
 
   bool is_done() const {
@@ -258,6 +265,7 @@ class Inquirer::Sheet {
       answer.breakdown.items.push_back(std::move(entry.item));
       answer.follow_ups.push_back(std::move(entry.follow_up));
     }
+    sleeps_.complete(answer.breakdown.items);
   }
 
   Inquirer& inquirer_;
@@ -268,6 +276,7 @@ class Inquirer::Sheet {
   Ranges covered_;  // by the kernel's events
   SpanLedger ledger_;
   std::optional<Stopwatch> stopwatch_;
+  SleepStacks sleeps_{question_.ranges, question_.tid};
   bool has_lead_ = false;
   std::uint64_t before_ = 0;  // events before the ranges
   std::uint64_t after_ = 0;
@@ -346,8 +355,11 @@ class Inquirer::Pass {
       if (!is_own) return;
       for (const Open& open : open_) open.sheet->add_program_event(event);
     } else if (kernels_.own) {
-      (is_own ? *kernels_.own : *kernels_.host).add(event);
-      for (const Open& open : open_) open.sheet->follow_kernels(event.ts, is_own);
+      const KernelAction& action = (is_own ? *kernels_.own : *kernels_.host).add(event);
+      for (const Open& open : open_) {
+        open.sheet->follow_kernels(event.ts, is_own);
+        if (is_own) open.sheet->follow_stacks(event, action);
+      }
     }
   }
 
