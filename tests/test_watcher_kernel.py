@@ -19,11 +19,12 @@ def answer_in(vm, recording="trace.weft"):
 
 
 def test_the_stacks_join_the_traced_chain(vm):
-    vm.sh("weft record -b 8192 --kernel -- slow mutex 1500")
+    # An emulator on a busy machine loses ticks, and takes a second to read the program.
+    vm.sh("weft record -b 8192 --kernel -- slow sleepy-holder 5000")
     answer = answer_in(vm)
     cause = next(cause for cause in answer["causes"] if cause["kind"] == "woken")
     assert (cause["comm"], cause["evidence"]) == ("holder", "traced")
-    assert_is_at(cause["stack"], "burn")
+    assert_is_at(cause["stack"], "nap")
     assert_is_at(cause["waited_at"], "get")
 
 
@@ -44,8 +45,8 @@ def test_under_yama(vm):
     told = vm.sh(
         f"""chmod 777 .; scope=/proc/sys/kernel/yama/ptrace_scope
         trap 'echo 0 > $scope' EXIT
-        echo 1 > $scope; {NOBODY} weft record -o started.weft slow nap 800
-        echo 2 > $scope; {NOBODY} weft record slow nap 800; {NOBODY} weft doctor"""
+        echo 1 > $scope; {NOBODY} weft record -o started.weft slow nap 3000
+        echo 2 > $scope; {NOBODY} weft record slow nap 3000; {NOBODY} weft doctor"""
     ).stdout
     assert "Yama forbids" in told
     assert_is_at(first_cause(answer_in(vm, "started.weft"))["stack"], "nap")
