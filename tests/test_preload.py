@@ -38,6 +38,7 @@ def starts():
 
 
 WAYS = "read epoll poll fgets scanf accept condition semaphore leader sleepy-main jump cancel"
+WAYS += " periodic asking fork"
 
 
 @pytest.mark.parametrize("way", WAYS.split())
@@ -144,8 +145,13 @@ def test_a_program_that_cannot_be_served_is_left_alone(kind):
     assert "left hello alone" in record("--preload", "./hello", status=None).stderr
 
 
-def test_a_seccomp_filter_ends_the_librarys_own_calls():
-    result = record("--preload", UNMODIFIED, "filter")
+def test_bad_pointers_small_stacks_and_file_locks():
+    assert record("--preload", UNMODIFIED, "edges").stdout == run(UNMODIFIED, "edges").stdout
+
+
+@pytest.mark.parametrize("way", ["filter", "filter-in-clone"])
+def test_a_seccomp_filter_ends_the_librarys_own_calls(way):
+    result = record("--preload", UNMODIFIED, way)
     assert "seccomp filter" in result.stderr and not why()[0]["open"]
 
 

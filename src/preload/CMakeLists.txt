@@ -16,6 +16,9 @@ target_link_libraries(weft_preload PRIVATE weft_ring ${CMAKE_DL_LIBS})
 # find it under that name, so it has a directory of its own.
 target_link_options(weft_preload PRIVATE $<TARGET_PROPERTY:weft,LINK_OPTIONS>
   LINKER:-soname,$<TARGET_SONAME_FILE_NAME:weft>,-Bsymbolic-functions,-z,defs)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_link_options(weft_preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/x86_64.map)
+endif()
 set_target_properties(weft_preload PROPERTIES OUTPUT_NAME weft-preload LINKER_LANGUAGE C
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)

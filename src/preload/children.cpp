@@ -1,6 +1,7 @@
 #include "preload/children.h"
 
 #include <alloca.h>
+#include <sys/mman.h>
 
 #include <cstdarg>
 
@@ -49,11 +50,12 @@ struct Program {
 bool is_served(const Program& program, std::string_view others) {
   const probe::ErrnoKeeper keeper;
   // A recorder that the command runs brings a library of its own.
-  if (library[0] == '\0' || program.name == nullptr || !is_active() || !is_recording() ||
+  if (library[0] == '\0' || !is_readable(reinterpret_cast<long>(program.name)) || !is_recording() ||
       others.find(ring::kHelperFile) != std::string_view::npos) {
     return false;
   }
-  std::optional<Unserved> why = program.is_in_path
+  std::optional<Unserved> why = helper.has_locked_program.load() ? Unserved::unreadable
+                                : program.is_in_path
                                     ? ring::judge_in_path(program.name, loader)
                                     : ring::judge_program(program.directory, program.name, loader);
   if (why == Unserved::none) why = ring::judge_surroundings(library, others);
@@ -65,7 +67,8 @@ bool is_served(const Program& program, std::string_view others) {
 // the stack, since this may be the child of a vfork.
 template <class Run>
 long launching(const Program& program, Words given, Run run) {
-  constexpr std::size_t kMostBytes = 32 << 10;
+  constexpr std::size_t kMostBytes = 8 << 10;
+  if (given != nullptr && !is_readable(reinterpret_cast<long>(given))) return run(given);
   static constinit char* const empty[] = {nullptr};
   const Words environment = given != nullptr ? given : empty;
   const Words place = find_preload(environment);
@@ -146,17 +149,21 @@ char* append_quoted(char* end, std::string_view text) {
 // libc starts the shell itself, with the environment as it is. That shell then makes way for one
 // with the library.
 long through_shell(const Call& call) {
-  constexpr std::size_t kLongestCommand = 4096;
+  constexpr std::size_t kLongestCommand = 16 << 10;
+  constexpr std::size_t kRoom = 4 * (kLongestCommand + sizeof library) + 96;
   const auto* command = as<const char*>(call.a);
   if (command == nullptr || environ == nullptr || std::strlen(command) > kLongestCommand ||
       !is_served({"/bin/sh"}, value_of(*find_preload(environ)))) {
     return call();
   }
-  auto* longer = static_cast<char*>(alloca(4 * (std::strlen(command) + std::strlen(library)) + 96));
+  auto* longer = static_cast<char*>(probe::map_private(kRoom));
+  if (longer == nullptr) return call();
   char* end = append_quoted(append(longer, "export LD_PRELOAD="), library);
   end = append_quoted(append(end, "\"${LD_PRELOAD+:$LD_PRELOAD}\"; exec /bin/sh -c "), command);
   *append(end, " sh") = '\0';
-  return Call{call.next, reinterpret_cast<long>(longer), call.b}();
+  const long result = Call{call.next, reinterpret_cast<long>(longer), call.b}();
+  munmap(longer, kRoom);
+  return result;
 }
 
 }  // namespace

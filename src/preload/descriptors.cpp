@@ -43,9 +43,12 @@ void remember(int fd, DescriptorKind kind) {
   kind.is_stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode) &&
                    !(S_ISCHR(status.st_mode) && major(status.st_rdev) == kMemoryDevices);
   kind.blocks = kind.is_stream && (syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0;
+  kind.is_program = S_ISREG(status.st_mode) && (status.st_mode & 0111) != 0;
   remember(fd, kind);
   return kind;
 }
+
+}  // namespace
 
 // The child of a vfork shares the table, and not the descriptors. Only `is_outgoing` cannot be
 // found out again.
@@ -58,14 +61,16 @@ void forget(unsigned first, unsigned last) {
   }
 }
 
+namespace {
+
 // Before the call, since another thread may get the number as soon as it is free.
 long closing(long first, long last, const Call& call) {
   forget(as<unsigned>(first), as<unsigned>(last));
   return call();
 }
 
-long closing_stream(const Call& call) {
-  const int fd = call.a != 0 ? as<FILE*>(call.a)->_fileno : -1;
+long closing_stream(long stream, const Call& call) {
+  const int fd = stream != 0 ? as<FILE*>(stream)->_fileno : -1;
   return closing(fd, fd, call);
 }
 
@@ -81,9 +86,14 @@ long changing_flags(const Call& call) {
   return result;
 }
 
+long locking(const Call& call) {
+  if (kind_of(as<int>(call.a)).is_program) helper.has_locked_program.store(true);
+  return timed("fcntl", as<int>(call.a), call);
+}
+
 long controlling(const Call& call) {
   const int command = as<int>(call.b);
-  if (command == F_SETLKW || command == F_OFD_SETLKW) return timed("fcntl", as<int>(call.a), call);
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLKW) return locking(call);
   return command == F_SETFL ? changing_flags(call) : call();
 }
 
@@ -108,8 +118,10 @@ void doubt(int fd) {
 }
 
 WEFT_STAND_IN(close, closing(a, a, call))
-WEFT_STAND_IN(fclose, closing_stream(call))
-WEFT_STAND_IN(pclose, closing_stream(call))
+WEFT_STAND_IN(fclose, closing_stream(a, call))
+WEFT_STAND_IN(pclose, closing_stream(a, call))
+WEFT_STAND_IN(freopen, closing_stream(c, call))
+WEFT_STAND_IN(freopen64, closing_stream(c, call))
 #if __GLIBC_PREREQ(2, 34)
 WEFT_STAND_IN(close_range, closing(a, b, call))
 WEFT_STAND_IN(closefrom, closing(a, -1, call))
@@ -118,6 +130,8 @@ WEFT_STAND_IN(dup2, replacing(call))
 WEFT_STAND_IN(dup3, replacing(call))
 WEFT_STAND_IN(fcntl, controlling(call))
 WEFT_STAND_IN(fcntl64, controlling(call))
+WEFT_STAND_IN(lockf, locking(call))
+WEFT_STAND_IN(lockf64, locking(call))
 WEFT_STAND_IN(ioctl, as<unsigned>(b) == FIONBIO ? changing_flags(call) : call())
 WEFT_STAND_IN(connect, connecting(call))
 

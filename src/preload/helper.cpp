@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "preload/children.h"
 #include "preload/stand_in.h"
@@ -54,6 +56,14 @@ __attribute__((constructor(102))) void start_helping() {
 }  // namespace
 
 constinit Helper helper{};
+
+// The call reads its argument before it finds that the first is invalid.
+bool is_readable(long address) {
+  const probe::ErrnoKeeper keeper;
+  return address != 0 && is_active() &&
+         syscall(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(std::uint64_t)) != 0 &&
+         errno == EINVAL;
+}
 
 bool is_recording() {
   const probe::SessionUse session;

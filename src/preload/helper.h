@@ -14,6 +14,8 @@ struct Helper {
   // it makes no system calls of its own, and begins nothing.
   std::atomic<bool> is_active;
   std::atomic<bool> is_confined;
+  // To read a program and close it again would release a POSIX lock on its file.
+  std::atomic<bool> has_locked_program;
   std::int32_t clock;
   std::uint64_t ticks_per_ms;
   std::uint64_t shortest_wait;  // in ticks
@@ -30,6 +32,9 @@ inline bool is_active() {
 inline std::uint64_t now() {
   return ring::read_clock(helper.clock);
 }
+
+// The kernel answers a bad pointer with an error, where reading it here would crash.
+bool is_readable(long address);
 
 bool is_recording();
 // For the recorder's summary.

@@ -4,6 +4,7 @@
 #include <sys/select.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -13,6 +14,7 @@
 #include "preload/descriptors.h"
 #include "preload/stand_in.h"
 #include "preload/turns.h"
+#include "probe/process.h"
 
 namespace weft::preload {
 namespace {
@@ -43,7 +45,7 @@ template <class Function>
 [[gnu::always_inline]] inline long writing(const char* name, const Call& call) {
   const int fd = as<int>(call.a);
   const DescriptorKind kind = kind_of(fd);
-  if (kind.is_outgoing) note_request();
+  if (kind.is_outgoing) note_request(fd);
   return kind.is_stream && !kind.blocks ? call() : timed(name, fd, call);
 }
 
@@ -56,34 +58,58 @@ long accepting(const char* name, const Call& call) {
                                          : call();
 }
 
-long sleeping(const char* name, std::int64_t ms, const Call& call) {
-  return is_idle_sleep(ms) ? between_turns(Awaited::nothing, name, -1, call)
-                           : timed(name, -1, call, true);
+// `ms` gives its length, and is called only if that matters.
+template <class Length>
+long sleeping(const char* name, const Call& call, Length ms) {
+  return is_in_turn() && is_idle_sleep(ms()) ? between_turns(Awaited::nothing, name, -1, call)
+                                             : timed(name, -1, call, true);
 }
 
-// The kernel answers a bad pointer with EFAULT, where reading it here would crash. A null one is
-// the only kind that programs pass on purpose.
-std::int64_t ms_in(long time) {
-  if (time == 0) return 0;
+long sleeping_ms(const char* name, const Call& call, std::int64_t ms) {
+  return sleeping(name, call, [ms] { return ms; });
+}
+
+// Of a timespec or a timeval.
+std::int64_t ms_in(long time, std::int64_t parts_in_ms = 1'000'000) {
+  if (!is_readable(time)) return 0;
   const auto* given = as<const timespec*>(time);
-  return given->tv_sec != 0 ? 1000 : given->tv_nsec / 1'000'000;
+  return std::clamp<std::int64_t>(given->tv_sec, 0, INT64_MAX / 2000) * 1000 +
+         given->tv_nsec / parts_in_ms % 1000;
+}
+
+long sleeping_by_clock(const Call& call) {
+  return sleeping("clock_nanosleep", call, [&] {
+    const probe::ErrnoKeeper keeper;
+    timespec start{};
+    if ((call.b & TIMER_ABSTIME) != 0 && is_active()) clock_gettime(as<clockid_t>(call.a), &start);
+    return ms_in(call.c) - start.tv_sec * 1000 - start.tv_nsec / 1'000'000;
+  });
+}
+
+long waiting_on(const char* name, int fd, const Call& call) {
+  const long result = between_turns(Awaited::input, name, fd, call);
+  if (as<int>(result) == 0) note_timeout();
+  return result;
 }
 
 // A poll of one descriptor comes before a read or a write of it, and is the same kind of wait.
-long polling(const char* name, const Call& call, bool may_wait) {
-  const auto* fds = as<const pollfd*>(call.a);
-  if (call.b == 0 || fds == nullptr) return sleeping(name, 0, call);
-  if (call.b > 1) return between_turns(Awaited::input, name, kMany, call);
-  if (!may_wait) return call();
-  return (fds->events & POLLOUT) == 0 && brings_input(fds->fd, kind_of(fds->fd))
-             ? between_turns(Awaited::input, name, fds->fd, call)
-             : timed(name, fds->fd, call);
+long polling(const char* name, const Call& call, bool has_timespec) {
+  constexpr unsigned long kLowestAddress = 4096;
+  if (call.b == 0)
+    return sleeping(name, call, [&] { return has_timespec ? ms_in(call.c) : as<int>(call.c); });
+  if (call.b > 1) return waiting_on(name, kMany, call);
+  if ((!has_timespec && as<int>(call.c) == 0) || as<unsigned long>(call.a) < kLowestAddress)
+    return call();
+  const auto* one = as<const pollfd*>(call.a);
+  return (one->events & POLLOUT) == 0 && brings_input(one->fd, kind_of(one->fd))
+             ? waiting_on(name, one->fd, call)
+             : timed(name, one->fd, call);
 }
 
-long selecting(const Call& call) {
-  if (as<int>(call.a) == 0) return sleeping("pselect6", 0, call);
-  return call.b != 0 ? between_turns(Awaited::input, "pselect6", kMany, call)
-                     : timed("pselect6", -1, call);
+long selecting(const Call& call, std::int64_t parts_in_ms) {
+  if (as<int>(call.a) == 0)
+    return sleeping("pselect6", call, [&] { return ms_in(call.e, parts_in_ms); });
+  return call.b != 0 ? waiting_on("pselect6", kMany, call) : timed("pselect6", -1, call);
 }
 
 // libc reads a stream's descriptor without calling read(). So the stream's own functions count as
@@ -109,7 +135,7 @@ long reading_line(long stream, long delimiter, const Call& call) {
 
 long reading_bytes(long stream, std::size_t size, const Call& call) {
   const auto* file = as<const FILE*>(stream);
-  return filling(file, buffer_of(file).size() >= size, call);
+  return filling(file, size == 0 || buffer_of(file).size() >= size, call);
 }
 
 using Scan = int(FILE*, const char*, va_list);
@@ -131,12 +157,12 @@ WEFT_STAND_IN(epoll_pwait, between_turns(Awaited::input, "epoll_pwait", kMany, c
 #if __GLIBC_PREREQ(2, 35)
 WEFT_STAND_IN(epoll_pwait2, between_turns(Awaited::input, "epoll_pwait2", kMany, call))
 #endif
-WEFT_STAND_IN(poll, polling("poll", call, as<int>(c) != 0))
-WEFT_STAND_IN(__poll_chk, polling("poll", call, as<int>(c) != 0))
+WEFT_STAND_IN(poll, polling("poll", call, false))
+WEFT_STAND_IN(__poll_chk, polling("poll", call, false))
 WEFT_STAND_IN(ppoll, polling("ppoll", call, true))
 WEFT_STAND_IN(__ppoll_chk, polling("ppoll", call, true))
-WEFT_STAND_IN(select, selecting(call))
-WEFT_STAND_IN(pselect, selecting(call))
+WEFT_STAND_IN(select, selecting(call, 1000))
+WEFT_STAND_IN(pselect, selecting(call, 1'000'000))
 WEFT_STAND_IN(accept, accepting("accept", call))
 WEFT_STAND_IN(accept4, accepting("accept4", call))
 WEFT_STAND_IN(msgrcv, between_turns(Awaited::input, "msgrcv", kMany, call))
@@ -180,11 +206,10 @@ WEFT_STAND_IN(open64, timed("openat", -1, call))
 WEFT_STAND_IN(openat, timed("openat", -1, call))
 WEFT_STAND_IN(openat64, timed("openat", -1, call))
 
-WEFT_STAND_IN(nanosleep, sleeping("clock_nanosleep", ms_in(a), call))
-WEFT_STAND_IN(clock_nanosleep,
-              sleeping("clock_nanosleep", (b & TIMER_ABSTIME) != 0 ? 0 : ms_in(c), call))
-WEFT_STAND_IN(usleep, sleeping("clock_nanosleep", as<unsigned>(a) / 1000, call))
-WEFT_STAND_IN(sleep, sleeping("clock_nanosleep", as<unsigned>(a) * 1000L, call))
+WEFT_STAND_IN(nanosleep, sleeping("clock_nanosleep", call, [a] { return ms_in(a); }))
+WEFT_STAND_IN(clock_nanosleep, sleeping_by_clock(call))
+WEFT_STAND_IN(usleep, sleeping_ms("clock_nanosleep", call, as<unsigned>(a) / 1000))
+WEFT_STAND_IN(sleep, sleeping_ms("clock_nanosleep", call, as<unsigned>(a) * 1000L))
 
 WEFT_STAND_IN(fgets, reading_line(c, '\n', call))
 WEFT_STAND_IN(fgets_unlocked, reading_line(c, '\n', call))

@@ -2,13 +2,13 @@
 
 #include <linux/futex.h>
 #include <linux/io_uring.h>
-#include <linux/prctl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 
+#include "preload/descriptors.h"
 #include "preload/stand_in.h"
 #include "preload/turns.h"
 #include "probe/sampler.h"
@@ -154,6 +154,12 @@ WEFT_EXPORT_AS(syscall, long, long number, long a, long b, long c, long d, long 
     case SYS_io_uring_enter:
       if ((d & IORING_ENTER_GETEVENTS) == 0 || as<unsigned>(c) == 0) return call();
       return between_turns(Awaited::input, "io_uring_enter", -1, call);
+    case SYS_close:
+      forget(as<unsigned>(a), as<unsigned>(a));
+      return call();
+    case SYS_dup3:
+      forget(as<unsigned>(b), as<unsigned>(b));
+      return call();
     case SYS_io_getevents:
       return between_turns(Awaited::input, "io_getevents", -1, call);
     case SYS_epoll_pwait:
@@ -167,13 +173,12 @@ WEFT_EXPORT_AS(syscall, long, long number, long a, long b, long c, long d, long 
 
 }  // namespace weft::preload
 
-void weft_before_system_call_(long number, long first_argument) {
+// The child of a vfork shares the flags with its parent, which then goes without the library too.
+void weft_before_filter_() {
   using namespace weft;
-  if (!probe::installs_filter(number, first_argument) || preload::helper.is_confined.load()) return;
-  // The child of a vfork shares all this with its parent, which has no filter.
-  if (probe::is_vfork_child()) return;
+  if (preload::helper.is_confined.load()) return;
   probe::stop_sampling();
-  preload::end_turn();
+  if (!preload::borrows_thread()) preload::end_turn();
   preload::note_unserved(ring::Unserved::confined, program_invocation_short_name);
   preload::helper.is_confined.store(true);
   preload::helper.is_active.store(false);

@@ -5,8 +5,10 @@
 #include <unistd.h>
 #include <weft/detail/draft.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "preload/descriptors.h"
 #include "probe/innermost_span.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
@@ -23,10 +25,11 @@ struct Turns {
   // The frame of the wait that the thread is in, or has left by a longjmp; else null.
   const void* idle_frame;
   std::uint32_t count;  // up to two
-  int began_on;         // a descriptor, or -1
-  bool began_with_input;
+  Awaited began_with;
+  // Descriptors plus one: the socket that it gets its work from, and those that the turn wrote to.
+  int source;
+  int asked[4];
   bool has_slept;
-  bool has_asked;
   bool is_main;
 };
 constinit thread_local Turns own{};
@@ -62,10 +65,14 @@ void begin(weft_span_site_& site, const char* text) {
   if (own.begun.began != 0) own.site = &site;
 }
 
-// The parent's spans are not the child's to end.
-void forget_parents_turn() {
-  if (own.site != nullptr && probe::innermost_began == own.begun.began) probe::innermost_began = 0;
-  own = {.is_main = true};
+// The parent's span is not the child's to end, so the child goes on in one of its own.
+void go_on_in_child() {
+  weft_span_site_* site = own.site;
+  if (site != nullptr && probe::innermost_began == own.begun.began) probe::innermost_began = 0;
+  own = {.began_with = own.began_with, .is_main = true};
+  own.count = 1;
+  helper.has_locked_program.store(false);
+  if (site != nullptr) begin(*site, site->begin.text);
 }
 
 __attribute__((destructor)) void end_at_exit() {
@@ -76,10 +83,14 @@ __attribute__((destructor)) void end_at_exit() {
 
 void begin_start() {
   has_thread_end.store(pthread_key_create(&thread_end, [](void*) { end_turn(); }) == 0);
-  pthread_atfork(nullptr, nullptr, forget_parents_turn);
+  pthread_atfork(nullptr, nullptr, go_on_in_child);
   if (has_thread_end.load()) pthread_setspecific(thread_end, &own);
   own.is_main = true;
   begin(start_site, "bweft:start");
+}
+
+bool borrows_thread() {
+  return own_vtid() != syscall(SYS_gettid);
 }
 
 void end_turn() {
@@ -87,7 +98,7 @@ void end_turn() {
   if (site == nullptr) return;
   // A child of clone() or _Fork() has run no handlers, and written nothing yet.
   if (probe::this_thread.epoch != probe::current_epoch->load(std::memory_order_relaxed) &&
-      is_active() && own_vtid() != syscall(SYS_gettid)) [[unlikely]] {
+      is_active() && borrows_thread()) [[unlikely]] {
     probe::innermost_began = own.begun.outer;
     return;
   }
@@ -110,32 +121,46 @@ bool enter_idle(Awaited awaited, int fd, const void* frame) {
 void leave_idle(Awaited awaited, int fd) {
   if (awaited == Awaited::input && fd < 0)
     listener_of(own_vtid()).store(0, std::memory_order_relaxed);
-  if (awaited != Awaited::nothing && own.site == nullptr) {
+  if (own.site == nullptr) {
     if (own.count == 0 && has_thread_end.load()) pthread_setspecific(thread_end, &own);
     own.count += own.count < 2 ? 1 : 0;
-    own.began_on = fd;
-    own.began_with_input = awaited == Awaited::input;
-    own.has_slept = own.has_asked = false;
+    if (is_outgoing(fd)) own.source = fd + 1;
+    own.began_with = awaited;
+    own.has_slept = false;
+    std::ranges::fill(own.asked, 0);
     begin(turn_site, "bweft:turn");
   }
   note_idle_wait(own.begun.began);
   own.idle_frame = nullptr;
 }
 
-// Many a thread waits once, for another to be ready, and then sleeps in a loop for good.
-bool is_idle_sleep(std::int64_t ms) {
-  if (own.site != &turn_site) return false;
-  const bool is_repeated = std::exchange(own.has_slept, true);
-  if (own.began_with_input) return own.count == 1 && is_repeated && ms >= 100;
-  return own.is_main || (own.count == 1 && (is_repeated || ms >= 500));
+bool is_in_turn() {
+  return own.site == &turn_site;
 }
 
-void note_request() {
-  own.has_asked = true;
+// Many a thread waits once, for another to be ready, and then sleeps in a loop for good.
+bool is_idle_sleep(std::int64_t ms) {
+  const bool is_repeated = std::exchange(own.has_slept, true);
+  if (own.began_with == Awaited::input) return own.count == 1 && is_repeated && ms >= 100;
+  return own.began_with != Awaited::work || own.is_main ||
+         (own.count == 1 && (is_repeated || ms >= 500));
+}
+
+void note_timeout() {
+  if (probe::innermost_began == own.begun.began) own.began_with = Awaited::nothing;
+}
+
+void note_longjmp() {
+  own.idle_frame = nullptr;
+}
+
+void note_request(int fd) {
+  own.asked[fd % std::size(own.asked)] = fd + 1;
 }
 
 bool awaits_reply(int fd) {
-  return own.has_asked && (own.site == &start_site || (own.site != nullptr && own.began_on != fd));
+  return own.site != nullptr && own.source != fd + 1 &&
+         own.asked[fd % std::size(own.asked)] == fd + 1;
 }
 
 bool is_listening(std::int32_t vtid) {

@@ -13,12 +13,16 @@ enum class Awaited : std::uint8_t {
   input,    // on descriptors
   work,     // a condition variable or the like
   end,      // of a thread or a process, or a signal
-  nothing,  // a sleep in a loop; no turn follows
+  nothing,  // a sleep in a loop
 };
 
 void begin_start();
 // Of the calling thread, or its start.
 void end_turn();
+
+// Whether it is the child of a vfork or a bare clone(), which has another thread's notes as its
+// own.
+bool borrows_thread();
 
 // False if the wait is part of a span. `fd` is the one descriptor that it is for, or -1.
 bool enter_idle(Awaited awaited, int fd, const void* frame);
@@ -34,11 +38,17 @@ template <class Function>
   return result;
 }
 
+bool is_in_turn();
 // Whether a sleep is the thread's way of having nothing to do, and no stall.
 bool is_idle_sleep(std::int64_t ms);
 
+// The wait that began the turn has ended with no input.
+void note_timeout();
+// The thread is no longer in the wait that a signal interrupted.
+void note_longjmp();
+
 // The thread has written to a socket that its process connected.
-void note_request();
+void note_request(int fd);
 // Whether a wait on such a socket is therefore for a reply, and part of the turn.
 bool awaits_reply(int fd);
 

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "probe/path.h"
-#include "probe/sampler.h"
+#include "probe/syscall.h"
 #include "probe/thread.h"
 
 namespace {
@@ -30,12 +30,11 @@ extern "C" {
 int weft_prctl(int option, ...) {
   va_list list;
   va_start(list, option);
-  unsigned long arguments[4];
-  for (unsigned long& argument : arguments) argument = va_arg(list, unsigned long);
+  long arguments[4];
+  for (long& argument : arguments) argument = va_arg(list, long);
   va_end(list);
-  weft::probe::before_system_call(SYS_prctl, option);
-  const long result =
-      syscall(SYS_prctl, option, arguments[0], arguments[1], arguments[2], arguments[3]);
+  const long result = weft::probe::make_system_call(SYS_prctl, option, arguments[0], arguments[1],
+                                                    arguments[2], arguments[3], 0);
   if (option == PR_SET_NAME && result == 0) {
     weft::probe::note_rename(own_tid(), reinterpret_cast<const char*>(arguments[0]));
   }

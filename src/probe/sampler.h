@@ -23,8 +23,6 @@ void keep_stack(std::uint64_t time);
 
 // Ends the sampling of all threads, for good.
 void stop_sampling();
-// Does that if the call calls for it.
-void before_system_call(long number, long first_argument);
 
 // For a thread that is about to be made: runs `start(argument)` in it once it is sampled.
 struct SampledStart {

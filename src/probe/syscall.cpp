@@ -4,6 +4,7 @@
 #include "probe/syscall.h"
 
 #include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 #include "probe/sampler.h"
@@ -38,25 +39,30 @@ long enter_kernel(long number, long a, long b, long c, long d, long e, long f) {
 #endif
 }
 
-}  // namespace
-
-bool installs_filter(long number, long first_argument) {
-  return number == SYS_seccomp ||
-         (number == SYS_prctl && static_cast<int>(first_argument) == PR_SET_SECCOMP);
+bool installs_filter(long number, long a, long b, long c) {
+  if (number == SYS_prctl) return static_cast<int>(a) == PR_SET_SECCOMP;
+  // libseccomp learns what the kernel can do from calls that are sure to fail.
+  const auto operation = static_cast<unsigned>(a);
+  return number == SYS_seccomp &&
+         ((operation == SECCOMP_SET_MODE_STRICT && static_cast<unsigned>(b) == 0) ||
+          (operation == SECCOMP_SET_MODE_FILTER && c != 0));
 }
 
-void before_system_call(long number, long first_argument) {
-  if (weft_before_system_call_ != nullptr) weft_before_system_call_(number, first_argument);
+void before_system_call(long number, long a, long b, long c) {
+  const bool confines = installs_filter(number, a, b, c);
+  if (confines && weft_before_filter_ != nullptr) weft_before_filter_();
   // Without a privilege, no filter can be installed before no_new_privs is set.
-  if (installs_filter(number, first_argument) || number == SYS_io_uring_setup ||
-      (number == SYS_prctl && static_cast<int>(first_argument) == PR_SET_NO_NEW_PRIVS)) {
+  if (confines || number == SYS_io_uring_setup ||
+      (number == SYS_prctl && static_cast<int>(a) == PR_SET_NO_NEW_PRIVS)) {
     stop_sampling();
   }
 }
 
+}  // namespace
+
 long make_system_call(long number, long a, long b, long c, long d, long e, long f) {
   constexpr long kLargestErrno = 4095;
-  before_system_call(static_cast<int>(number), a);
+  before_system_call(static_cast<int>(number), a, b, c);
   const long result = enter_kernel(number, a, b, c, d, e, f);
   if (result >= 0 || result < -kLargestErrno) return result;
   errno = static_cast<int>(-result);

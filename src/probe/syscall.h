@@ -1,16 +1,12 @@
 #pragma once
 
-// The helper library of --preload defines this. So it also learns of the calls that go to a
-// program's own copy of libweft.
-extern "C" [[gnu::weak, gnu::visibility("default")]] void weft_before_system_call_(
-    long number, long first_argument);
+// The helper library of --preload defines this. So it also learns of a seccomp filter that only a
+// program's own copy of libweft sees coming.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void weft_before_filter_();
 
 namespace weft::probe {
 
-// What syscall() does.
+// What syscall() does. It first ends the sampling, if the call calls for that.
 long make_system_call(long number, long a, long b, long c, long d, long e, long f);
-
-// Whether the call puts the thread under seccomp.
-bool installs_filter(long number, long first_argument);
 
 }  // namespace weft::probe

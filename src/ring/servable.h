@@ -1,5 +1,6 @@
 #pragma once
 
+#include <alloca.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -97,7 +98,7 @@ class ProgramFile {
       return one.p_type == PT_LOAD && strings - one.p_vaddr < one.p_filesz;
     });
     constexpr std::size_t kOverlap = 16;
-    char block[2048];
+    char block[1024];
     for (std::uint64_t at = 0; at < size; at += sizeof block - kOverlap) {
       const std::string_view text = read(strings - load.p_vaddr + load.p_offset + at, block,
                                          std::min<std::uint64_t>(sizeof block, size - at));
@@ -180,9 +181,13 @@ inline std::optional<Unserved> judge_program(int directory, const char* path, Lo
 inline std::optional<Unserved> judge_in_path(const char* name, Loader loader) {
   if (std::strchr(name, '/') != nullptr) return judge_program(AT_FDCWD, name, loader);
   const char* list = getenv("PATH");
-  for (const char* rest = list != nullptr ? list : "/bin:/usr/bin";; ++rest) {
+  if (list == nullptr) list = "/bin:/usr/bin";
+  const std::size_t room =
+      std::min<std::size_t>(std::strlen(list) + std::strlen(name) + 2, PATH_MAX);
+  auto* path = static_cast<char*>(alloca(room));
+  for (const char* rest = list;; ++rest) {
     const std::size_t size = std::strcspn(rest, ":");
-    if (char path[PATH_MAX]; size + std::strlen(name) + 2 <= sizeof path) {
+    if (size + std::strlen(name) + 2 <= room) {
       char* end = std::copy_n(rest, size, path);
       if (size != 0) *end++ = '/';
       std::memcpy(end, name, std::strlen(name) + 1);
@@ -198,7 +203,10 @@ inline std::optional<Unserved> judge_in_path(const char* name, Loader loader) {
 // What else can stand in the way of a program that could take it. `others` is its LD_PRELOAD.
 inline Unserved judge_surroundings(const char* library, std::string_view others) {
   if (ProgramFile::names_sanitizer(others)) return Unserved::sanitizer;
-  return ProgramFile(AT_FDCWD, library).is_open() ? Unserved::none : Unserved::no_library;
+  // access() goes without the capabilities that an exec would drop.
+  return access(library, R_OK) == 0 && ProgramFile(AT_FDCWD, library).is_open()
+             ? Unserved::none
+             : Unserved::no_library;
 }
 
 }  // namespace weft::ring

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -236,11 +237,11 @@ void with_jump_from_wait() {
   signal(SIGALRM, [](int) { siglongjmp(way_out, 1); });
   const Pipe silent;
   if (sigsetjmp(way_out, 1) == 0) ualarm(2000, 0), silent.take();
-  for (int i = 0; i < 2; ++i) {
-    pollfd two[] = {{silent.ends[0], POLLIN}, {silent.ends[0], POLLIN}};
-    poll(two, 2, i * kIdleUs / 1000);
-    if (i == 1) nap();
-  }
+  pollfd two[] = {{silent.ends[0], POLLIN}, {silent.ends[0], POLLIN}};
+  poll(two, 2, kIdleUs / 1000);
+  silent.put();
+  poll(two, 2, -1);
+  nap();
 }
 
 void with_cancelled_wait() {
@@ -249,6 +250,71 @@ void with_cancelled_wait() {
   serve_pipe(&Pipe::take);
   pthread_cancel(waiter.native_handle());
   waiter.join();
+}
+
+// Threads that only keep time, beside one that serves.
+void with_periodic_threads() {
+  std::thread([] {
+    for (const Pipe silent;; poll(nullptr, 0, kIdleUs / 2000)) {
+      pollfd one{silent.ends[0], POLLIN};
+      poll(&one, 1, 1);
+    }
+  }).detach();
+  std::thread([] {
+    for (;; usleep(kIdleUs / 2)) std::thread([] {}).join();
+  }).detach();
+  serve_pipe(&Pipe::take);
+}
+
+// The worker asks for each job on a socket that it has connected, and each job has another wait.
+void by_asking() {
+  Listener listener;
+  const int worker = listener.dial();
+  const int queue = accept(listener.fd, nullptr, nullptr);
+  sem_t open;
+  sem_init(&open, 0, 9);
+  char byte = 0;
+  serve([&] { send(worker, "", 1, 0), recv(worker, &byte, 1, 0), sem_wait(&open); },
+        [&] { send(queue, "", 1, 0); });
+}
+
+void in_forked_child() {
+  serve_pipe(&Pipe::take, [] {
+    if (fork() == 0) nap(), _exit(0);
+    wait(nullptr);
+  });
+}
+
+// What a careless stand-in would break. It prints the results.
+void test_edges(const char* own_path) {
+  auto* volatile bad = reinterpret_cast<char*>(8);
+  serve_pipe(&Pipe::take, [&] {
+    std::printf("%d %d\n", nanosleep(reinterpret_cast<timespec*>(bad), nullptr),
+                poll(reinterpret_cast<pollfd*>(bad), 1, 1));
+  });
+  char* const words[] = {const_cast<char*>("true"), nullptr};
+  std::printf("%d\n", execve("/bin/true", words, reinterpret_cast<char**>(bad)));
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN);
+  pthread_t thread{};
+  const auto run = [](void*) -> void* {
+    std::printf("%d\n", std::system((": " + std::string(4000, 'x')).c_str()));
+    return nullptr;
+  };
+  pthread_create(&thread, &small, run, nullptr);
+  pthread_join(thread, nullptr);
+
+  const int own_file = open(own_path, O_RDONLY);
+  flock lock{F_RDLCK};
+  fcntl(own_file, F_SETLK, &lock);
+  pid_t child = 0;
+  char* const batch[] = {const_cast<char*>(own_path), const_cast<char*>("batch"), nullptr};
+  posix_spawn(&child, own_path, nullptr, nullptr, batch, environ);
+  wait(nullptr);
+  lock = {F_WRLCK};
+  fcntl(own_file, F_OFD_GETLK, &lock);
+  std::printf("%d\n", lock.l_type);
 }
 
 // Any system call but these kills it.
@@ -315,7 +381,17 @@ int main(int argc, char** argv) {
       {"lock", with_lock},
       {"doze", [] { serve_pipe(&Pipe::take, doze); }},
       {"batch", [] { burn(kStallUs); }},
+      {"periodic", with_periodic_threads},
+      {"asking", by_asking},
+      {"fork", in_forked_child},
+      {"edges", [&] { test_edges(argv[0]); }},
       {"filter", with_filter},
+      {"filter-in-clone",
+       [] {
+         int status = 0;
+         if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) with_filter();
+         if (wait(&status) < 0 || status != 0) std::abort();
+       }},
       {"children", [&] { start_children(argv[2]); }},
       {"lines", [] {
          for (char line[8]; std::fgets(line, sizeof line, stdin) != nullptr; std::fflush(stdout))
