@@ -17,8 +17,9 @@ BUILDS_ON: dict[str, list[str]] = {
     "dat": ["event", "clock", "kevent"],
     "recording": ["clock", "event"],
     "ftrace": ["base"],
-    "symbols": ["base"],
+    "symbols": ["base", "ring"],
     "capture": ["ring", "ftrace", "symbols", "ctf", "dat", "timeline"],
+    "functions": ["capture"],
     "live": ["capture", "output"],
     "remote": ["capture"],
     "formats": ["ctf", "dat"],
@@ -28,7 +29,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "output": ["model"],
     "render": ["analysis", "output"],
     "view": ["render"],
-    "cli": ["remote", "live", "view"],
+    "cli": ["remote", "live", "view", "functions"],
 }
 
 # Above the table of formats, only these may include a format's own folder, to write that format.

@@ -20,6 +20,9 @@ std::size_t utf8_length(std::string_view text);
 // `text` with control characters (C0 but tab, DEL, C1) and bad UTF-8 written as \xNN.
 std::string printable(std::string_view text);
 
+// How many characters must be added, dropped or changed. Case does not count.
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
 // The candidate that `typed` is most likely a misspelling of, if any is close.
 std::optional<std::string> nearest_name(std::string_view typed,
                                         std::span<const std::string> candidates);

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "ring/ring.h"
 
 namespace weft {
+
+class PatchPlanner;
 
 inline bool is_dat_name(const std::string& path) {
   return path.ends_with(".dat");
@@ -27,8 +30,9 @@ struct ProgramOptions {
   std::vector<std::string> excludes;
   std::vector<SaveOn> save_on;
   bool per_thread = false;
-  bool preloads = false;  // the helper library, into the command
-  bool watches = false;   // the threads of slow spans
+  bool preloads = false;                    // the helper library, into the command
+  bool watches = false;                     // the threads of slow spans
+  std::shared_ptr<PatchPlanner> functions;  // of --span-of; or null
   ring::WhenFull when_full = ring::WhenFull::discard;
   std::optional<std::uint64_t> memory;
   bool first_release_types = false;  // an agent's recorder takes no others

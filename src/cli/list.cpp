@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "capture/programs/site_notes.h"
 #include "cli/command.h"
+#include "cli/list_functions.h"
 #include "ftrace/events.h"
 #include "ftrace/instance.h"
 
@@ -53,6 +54,7 @@ class List : public Command {
     summary = "Print a program's tracepoints, or what the kernel can trace";
     example = "weft list ./server";
     operands = "[BINARY...]";
+    add_flag("--functions", "The functions of each BINARY, for --span-of", lists_functions_);
     add_flag("-e,--events", "The kernel's events", parts_.events);
     add_flag("-t,--tracers", "The kernel's tracers", parts_.tracers);
     add_flag("-C,--clocks", "The kernel's clocks", parts_.clocks);
@@ -64,16 +66,19 @@ class List : public Command {
       fail_usage(
           "-e, -t and -C list the kernel's, and take no operand\nTo search, pipe the list to "
           "grep.");
+    if (lists_functions_ && binaries.empty())
+      fail_usage("--functions needs a program or a library");
     if (binaries.empty()) print_kernel_list(chose_parts ? parts_ : KernelListing{});
     for (const std::string& binary : binaries) {
       if (binaries.size() > 1) fmt::print("{}:\n", printable(binary));
-      print_sites(binary);
+      (lists_functions_ ? print_functions : print_sites)(binary);
     }
     return 0;
   }
 
  private:
   KernelListing parts_{false, false, false};
+  bool lists_functions_ = false;
 };
 
 const Registration<List> list_command("list", 80);

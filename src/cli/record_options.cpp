@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
+#include "functions/planner.h"
 
 namespace weft::cli {
 namespace {
@@ -84,6 +85,13 @@ void RecordArguments::add_selection_options(Command& command) {
                    events_only);
   command.add_flag("--preload", "Find the turns and exact waits of a command without tracepoints",
                    wanted_.program.preloads);
+  command.options.push_back({"--span-of", "FUNCTION",
+                             "Make each call a span, fn:FUNCTION. A glob; implies --preload",
+                             [this](Text glob) {
+                               if (trim(glob).empty()) fail_usage("a glob cannot be empty");
+                               function_globs_.emplace_back(trim(glob));
+                               wanted_.program.preloads = true;
+                             }});
   command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
                              [this](Text list) { add_pids(list); }});
   command.options.push_back(
@@ -151,6 +159,13 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
     fail_usage("--save-on needs --when-full overwrite, and implies it");
   settle_events();
 
+  if (!function_globs_.empty() && (wanted_.command.empty() || wanted_.attaches())) {
+    fail_usage(
+        "--span-of needs a command to run, and cannot go with --attach\nweft patches functions "
+        "only as a program starts. Timing those of a running process needs root and the kernel's "
+        "uprobes, which weft does not use for this.\nRestart the program under weft. Or use "
+        "--attach alone, whose stacks show where its slow turns spend their time.");
+  }
   if (program.preloads && wanted_.command.empty()) {
     fail_usage(
         "--preload needs a command to run\nA running process cannot be given the library. "
@@ -171,7 +186,15 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
                wanted_.peers.empty() ? "" : " A peer's options go after its -A or --via.");
   }
   settle_clock();
+  settle_functions();
   return wanted_;
+}
+
+void RecordArguments::settle_functions() {
+  if (function_globs_.empty()) return;
+  const auto planner = std::make_shared<functions::Planner>(function_globs_);
+  for (const std::string& line : planner->check(wanted_.command)) tell_user(line);
+  wanted_.program.functions = planner;
 }
 
 const RecordOptions& RecordArguments::settle_for_peer() {

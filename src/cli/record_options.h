@@ -38,10 +38,12 @@ class RecordArguments {
   void add_selection_options(Command& command);
   void add_buffer_options(Command& command);
   void add_pids(const std::string& list);
+  void settle_functions();
   void settle_events();
   void settle_clock();
 
   RecordOptions wanted_;
+  std::vector<std::string> function_globs_;
   std::optional<ring::WhenFull> when_full_;
   std::unique_ptr<PeerArguments> peers_;
 };

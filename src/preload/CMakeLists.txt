@@ -1,6 +1,12 @@
 # The helper library of --preload: all of libweft, and stand-ins for the calls of libc that wait.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB probe_sources CONFIGURE_DEPENDS ../probe/*.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND sources functions/calls.cpp functions/patching.cpp functions/stubs.cpp
+    functions/ways_out.cpp)
+  # It runs between a caller and its function, with only the general registers saved.
+  set_source_files_properties(functions/calls.cpp PROPERTIES COMPILE_OPTIONS "-mno-sse;-mno-mmx")
+endif()
 add_library(weft_preload MODULE ${sources})
 if(WEFT_SANITIZE)
   # It goes only into programs without a sanitizer.

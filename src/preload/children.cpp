@@ -5,6 +5,7 @@
 
 #include <cstdarg>
 
+#include "preload/functions/functions.h"
 #include "preload/stand_in.h"
 #include "preload/turns.h"
 #include "probe/path.h"
@@ -92,7 +93,9 @@ long launching(const Program& program, Words given, Run run) {
 
 void before_the_end() {
   const probe::ErrnoKeeper keeper;
-  if (is_active() && !probe::is_vfork_child()) end_turn();
+  if (!is_active() || probe::is_vfork_child()) return;
+  end_open_calls();
+  end_turn();
 }
 
 template <class Run>

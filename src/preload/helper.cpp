@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "preload/children.h"
+#include "preload/functions/functions.h"
 #include "preload/stand_in.h"
 #include "preload/turns.h"
 #include "probe/sampler.h"
@@ -50,6 +51,7 @@ __attribute__((constructor(102))) void start_helping() {
   helper.ticks_per_ms = extras->ticks_per_ms;
   helper.shortest_wait = helper.ticks_per_ms / kShortestWaitsInMs;
   helper.is_active.store(true);
+  patch_functions();
   begin_start();
 }
 

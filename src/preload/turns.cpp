@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "preload/descriptors.h"
+#include "preload/functions/functions.h"
 #include "probe/innermost_span.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
@@ -76,6 +77,7 @@ void go_on_in_child() {
 }
 
 __attribute__((destructor)) void end_at_exit() {
+  end_open_calls();
   end_turn();
 }
 
@@ -106,6 +108,7 @@ void end_turn() {
 }
 
 bool enter_idle(Awaited awaited, int fd, const void* frame) {
+  if (probe::innermost_began != own.begun.began) forget_left_calls(frame);
   const std::uint64_t innermost = probe::innermost_began;
   if (interrupts_idle_wait(frame) || (awaited == Awaited::end && own.site == &start_site) ||
       (innermost != 0 && (own.site == nullptr || innermost != own.begun.began))) {

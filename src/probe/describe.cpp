@@ -19,6 +19,13 @@ bool matches(Rule& rule, const char* site_text) {
   return true;
 }
 
+// -u does not choose among the events that other options ask for.
+bool is_asked_for(const Session& session, std::string_view name) {
+  const ring::Extras* extras = ring::Extras::in(session.base, session.layout);
+  return ring::is_helper_event(name) || (extras != nullptr && extras->functions.are_wanted != 0 &&
+                                         name.starts_with(ring::kFunctionPrefix));
+}
+
 }  // namespace
 
 std::size_t name_size(const char* site_text) {
@@ -27,7 +34,7 @@ std::size_t name_size(const char* site_text) {
 
 bool is_selected(const Session& session, const char* site_text) {
   bool has_includes = false;
-  bool included = ring::is_helper_event({site_text + 1, name_size(site_text)});
+  bool included = is_asked_for(session, {site_text + 1, name_size(site_text)});
   bool excluded = false;
   for (Rule& rule : session.header().rules) {
     if (rule.kind == Rule::none) break;

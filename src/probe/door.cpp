@@ -54,10 +54,8 @@ bool is_stopped(pid_t pid) {
   return stat_field_is(path.c_str(), 3, [](const char* at) { return *at == 'T' || *at == 't'; });
 }
 
-// The recorder answers at once, unless it has to allocate rings first.
-bool await_answer(int fd, pid_t recorder) {
-  constexpr std::uint64_t kPatience = 5'000'000'000;
-  const std::uint64_t until = ring::read_clock(CLOCK_MONOTONIC) + kPatience;
+bool await_answer(int fd, pid_t recorder, std::uint64_t seconds) {
+  const std::uint64_t until = ring::read_clock(CLOCK_MONOTONIC) + seconds * 1'000'000'000;
   do {
     pollfd answer{fd, POLLIN, 0};
     timespec slice{0, 10'000'000};
@@ -79,29 +77,43 @@ bool may_be_launched() {
   });
 }
 
-Reply ask_for_rings(const char* segment, std::uint64_t room, bool is_sure) {
-  const Descriptor door(open_socket());
-  if (door.fd < 0) return refused(errno == EMFILE ? Absence::no_descriptor : Absence::unknown);
+DoorCall::DoorCall(const char* segment, std::uint64_t room, bool is_sure) : door_(open_socket()) {
   ucred recorder{};
   socklen_t size = sizeof recorder;
-  if (!send_call(door.fd, segment, make_call(Absence::none, is_sure, room)) ||
-      getsockopt(door.fd, SOL_SOCKET, SO_PEERCRED, &recorder, &size) != 0) {
-    return refused(Absence::no_answer);
+  if (door_.fd < 0) {
+    failure_ = errno == EMFILE ? Absence::no_descriptor : Absence::unknown;
+  } else if (!send_call(door_.fd, segment, make_call(Absence::none, is_sure, room)) ||
+             getsockopt(door_.fd, SOL_SOCKET, SO_PEERCRED, &recorder, &size) != 0) {
+    failure_ = Absence::no_answer;
+  } else if (recorder.uid != 0 && recorder.uid != geteuid()) {
+    failure_ = Absence::other_user;
   }
-  if (recorder.uid != 0 && recorder.uid != geteuid()) return refused(Absence::other_user);
-  if (!await_answer(door.fd, recorder.pid)) return refused(Absence::no_answer);
+  recorder_ = recorder.pid;
+}
 
-  Reply reply;
-  iovec data{&reply.answer, sizeof reply.answer};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof reply.fd)];
+Absence DoorCall::receive(void* answer, std::size_t size, int& file, std::uint64_t seconds) {
+  if (failure_ != Absence::none) return failure_;
+  iovec data{answer, size};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof file)];
   msghdr message{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  if (syscall(SYS_recvmsg, door.fd, &message, MSG_CMSG_CLOEXEC) != sizeof reply.answer)
-    return refused(Absence::no_answer);
-  if ((message.msg_flags & MSG_CTRUNC) != 0) return refused(Absence::no_descriptor);
+  if (!await_answer(door_.fd, recorder_, seconds) ||
+      syscall(SYS_recvmsg, door_.fd, &message, MSG_CMSG_CLOEXEC) != static_cast<long>(size)) {
+    return failure_ = Absence::no_answer;
+  }
+  if ((message.msg_flags & MSG_CTRUNC) != 0) return Absence::no_descriptor;
   if (const cmsghdr* first = CMSG_FIRSTHDR(&message))
-    std::memcpy(&reply.fd, CMSG_DATA(first), sizeof reply.fd);
-  return reply;
+    std::memcpy(&file, CMSG_DATA(first), sizeof file);
+  return Absence::none;
+}
+
+// The recorder answers at once, unless it has to allocate rings first.
+Reply ask_for_rings(const char* segment, std::uint64_t room, bool is_sure) {
+  constexpr std::uint64_t kSeconds = 5;
+  Reply reply;
+  const Absence failure = DoorCall(segment, room, is_sure)
+                              .receive(&reply.answer, sizeof reply.answer, reply.fd, kSeconds);
+  return failure != Absence::none ? refused(failure) : reply;
 }
 
 bool report_absence(const char* segment, Absence absence, bool is_sure) {

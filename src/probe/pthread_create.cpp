@@ -8,6 +8,9 @@
 
 extern "C" {
 
+// The helper library of --preload defines this.
+[[gnu::weak, gnu::visibility("default")]] void weft_before_new_thread_();
+
 [[gnu::visibility("default")]] int weft_pthread_create(pthread_t* thread,
                                                        const pthread_attr_t* attributes,
                                                        void* (*start)(void*),
@@ -18,6 +21,7 @@ int weft_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, voi
   using namespace weft::probe;
   static constinit std::atomic<void*> next{nullptr};
   if (next.load() == nullptr) next.store(dlsym(RTLD_NEXT, "pthread_create"));
+  if (weft_before_new_thread_ != nullptr) weft_before_new_thread_();
   const SampledStart sampled = sampled_start(start, argument);
   const int error = reinterpret_cast<decltype(&pthread_create)>(next.load())(
       thread, attributes, sampled.start, sampled.argument);

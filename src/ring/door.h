@@ -51,6 +51,9 @@ struct Call {
   char comm[16];
 };
 
+// As a Call's room: the connection goes on as ring/patches.h says.
+inline constexpr std::uint64_t kCallForPatches = 1;
+
 struct Answer {
   Absence refusal;      // none, and no descriptor: the caller is not part of this recording
   std::uint32_t annex;  // the number in the segment's name, or 0 for the main one

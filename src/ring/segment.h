@@ -8,6 +8,7 @@
 #include "ring/futex.h"
 #include "ring/ring.h"
 #include "ring/unserved.h"
+#include "ring/untimed.h"
 
 // The segment: one file in /dev/shm that a recording's processes share with its recorder.
 //
@@ -150,6 +151,7 @@ struct alignas(64) Extras {
   // For the helper library. The first is set before any program joins.
   std::uint64_t ticks_per_ms;
   UnservedPrograms unserved;
+  FunctionSpans functions;
 
   // Null in a segment of the first release.
   static Extras* in(std::uint8_t* base, const Layout& layout) {

@@ -1,6 +1,7 @@
 #include "symbols/call_checker.h"
 
 #include "base/units.h"
+#include "symbols/detours.h"
 
 namespace weft::symbols {
 namespace {
@@ -121,6 +122,7 @@ std::vector<std::uint8_t> CallChecker::bytes_of(Range range) {
   if (range.end - range.start > kLongestFunction) return {};
   std::vector<std::uint8_t> bytes(range.end - range.start);
   if (!code_.read(range.start, bytes.data(), bytes.size())) bytes.clear();
+  undo_patch(code_, range.start, bytes);
   return bytes;
 }
 

@@ -1,5 +1,7 @@
 #include "symbols/stack_walk.h"
 
+#include "symbols/detours.h"
+
 namespace weft::symbols {
 namespace {
 
@@ -84,6 +86,19 @@ class StackWalk {
     return true;
   }
 
+  // Where the state would be without --span-of, which it is moved to.
+  std::optional<Code::Site> site_of(State& state) {
+    std::optional<Code::Site> site = code_.site_at(state.address());
+    if (site && is_return_stub(site->rule)) [[unlikely]] {
+      if (!leave_return_stub(code_, site->rule, state.registers)) return std::nullopt;
+      if (state.callee == 0) state.callee = CallChecker::kAnyFunction;
+    } else if (!site || !site->is_jit || state.callee != 0 ||
+               !leave_trampoline(code_, state.registers)) {
+      return site;
+    }
+    return code_.site_at(state.address());
+  }
+
   // `searched` is an address in the function whose caller is being tried, or 0.
   bool is_credible(const State& state, const Code::Site& site, std::uint64_t searched) {
     if (state.callee == 0 || site.is_jit || site.rule.kind == Rule::Kind::signal) return true;
@@ -97,7 +112,7 @@ class StackWalk {
 
   End walk(State state, std::uint64_t searched) {
     while (frames_.size() < kMostFrames) {
-      const std::optional<Code::Site> site = code_.site_at(state.address());
+      const std::optional<Code::Site> site = site_of(state);
       if (!site || !is_credible(state, *site, searched)) return End::stuck;
       const Rule& rule = site->rule;
       frames_.push_back(site->location);
@@ -138,7 +153,7 @@ class StackWalk {
       State caller = state;
       caller.is_sp_exact = true;
       if (!leave(caller, rule, cfa)) break;
-      const std::optional<Code::Site> site = code_.site_at(caller.address());
+      const std::optional<Code::Site> site = site_of(caller);
       if (!site) continue;
       ++candidates_;
       const bool is_exact = calls_.fit(caller.registers.pc, callee) == Fit::exact;

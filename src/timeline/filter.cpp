@@ -70,6 +70,9 @@ class Parser {
       // \( \| \{ and the like belong to a regular expression.
       if (text_[from] == '\\' && from + 1 < text_.size()) {
         ++from;
+      } else if (text_.substr(from).starts_with("::")) {
+        // As in fn:Cache::get and fn:Cache::~Cache.
+        from += text_.substr(from).starts_with("::~") ? 2 : 1;
       } else if (std::string_view(" \t\r\n,:/=!<>&|()~%+\"'").find(text_[from]) !=
                  std::string_view::npos) {
         break;

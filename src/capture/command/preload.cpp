@@ -7,7 +7,6 @@
 #include "ring/servable.h"
 
 namespace weft {
-namespace {
 
 using ring::Unserved;
 
@@ -33,8 +32,6 @@ std::string_view reason_for(Unserved why) {
       return "installed a seccomp filter, which might forbid weft's calls";
   }
 }
-
-}  // namespace
 
 std::string find_helper_library() {
   std::error_code error;

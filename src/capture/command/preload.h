@@ -16,6 +16,9 @@ std::string find_helper_library();
 void offer_helper_library(const std::string& library, const std::string& program,
                           const SegmentFile& segment);
 
+// Goes on from "it", as in "is linked statically".
+std::string_view reason_for(ring::Unserved why);
+
 // A line for each kind of program that was left alone.
 std::vector<std::string> remarks_on_unserved(const SegmentFile& segment);
 

@@ -43,6 +43,8 @@ std::string keep_only(std::string_view text, std::string_view punctuation) {
 // C cannot check a name when it compiles.
 std::string valid_name(const std::string& given) {
   if (ring::is_helper_event(given)) return given;
+  if (given.starts_with(ring::kFunctionPrefix))
+    return function_span_name(given.substr(ring::kFunctionPrefix.size()));
   const std::size_t colon = given.find(':');
   const std::string group =
       colon == std::string::npos ? "_" : keep_only(given.substr(0, colon), "_.-");
@@ -100,6 +102,12 @@ std::optional<Description> parse(const RawEntry& entry) {
 }
 
 }  // namespace
+
+std::string function_span_name(std::string_view function) {
+  constexpr std::size_t kLongest = 400;
+  return std::string(ring::kFunctionPrefix) +
+         keep_only(function.substr(0, kLongest), "_.-:~<>=!+*/%^&|,;()[]{}$@#'");
+}
 
 Catalog::Shape shape_of(const Description& description) {
   Catalog::Shape shape{.known = true};

@@ -80,4 +80,7 @@ class Catalog {
 
 Catalog::Shape shape_of(const Description& description);
 
+// The name of a function's spans under --span-of. A space, say, becomes '_'.
+std::string function_span_name(std::string_view function);
+
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/command/patch_desk.h"
 #include "capture/command/preload.h"
 #include "capture/programs/site_notes.h"
 #include "capture/programs/thread_notes.h"
@@ -204,6 +205,7 @@ void account_for_programs(const Stage& stage, const Totals& totals, const Catalo
   outcome.lost_uncounted |= segment->absences().count != 0;
   outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals,
                                    stage.subjects.has_outsiders()));
+  if (const auto& planner = stage.options.program.functions) planner->account(*segment, outcome);
   if (auto remark = threads ? threads->remark_on_forgotten(totals.lowest) : std::nullopt)
     outcome.remarks.push_back(std::move(*remark));
   if (bytes)

@@ -46,23 +46,27 @@ Fd listen_at(const std::string& name) {
 }
 
 void answer(const Fd& connection, ring::Answer content, int segment = -1) {
-  iovec data{&content, sizeof content};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof segment)] = {};
+  send_answer(connection, &content, sizeof content, segment);
+}
+
+}  // namespace
+
+void send_answer(const Fd& connection, const void* content, std::size_t size, int file) {
+  iovec data{const_cast<void*>(content), size};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof file)] = {};
   msghdr message{.msg_iov = &data, .msg_iovlen = 1};
-  if (segment >= 0) {
+  if (file >= 0) {
     message.msg_control = control;
     message.msg_controllen = sizeof control;
     cmsghdr* rights = CMSG_FIRSTHDR(&message);
-    rights->cmsg_len = CMSG_LEN(sizeof segment);
+    rights->cmsg_len = CMSG_LEN(sizeof file);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), &segment, sizeof segment);
+    std::memcpy(CMSG_DATA(rights), &file, sizeof file);
   }
   // A caller that has given up reports that itself.
   ::sendmsg(connection.get(), &message, MSG_NOSIGNAL);
 }
-
-}  // namespace
 
 bool is_open_door(const std::string& path) {
   const sockaddr_un address = address_of(path);
@@ -70,7 +74,9 @@ bool is_open_door(const std::string& path) {
                    sizeof address) == 0;
 }
 
-Door::Door(LiveSegment& segment, Family& family) : segment_(segment), family_(family) {
+Door::Door(LiveSegment& segment, Family& family, PatchPlanner* planner)
+    : segment_(segment), family_(family) {
+  if (planner != nullptr) patch_desk_.emplace(*planner);
   listeners_.push_back(listen_at(segment->path() + ring::kDoorSuffix));
   listeners_.push_back(
       listen_at(fmt::format("{}{}/{}{}", '\0', ring::kSharedDirectory,
@@ -86,6 +92,7 @@ void Door::close() {
   if (!thread_.joinable()) return;
   closing_.raise();
   thread_.join();
+  patch_desk_.reset();
 }
 
 void Door::serve() {
@@ -141,6 +148,8 @@ bool Door::take_call(const Fd& connection) {
     answer(connection, {});
   } else if (call.absence != Absence::none) {
     note_absence(*segment_, call.absence, caller.pid, {call.comm, strnlen(call.comm, 15)});
+  } else if (call.room == ring::kCallForPatches) {
+    if (patch_desk_ && kinship == Kinship::member) patch_desk_->take(connection);
   } else {
     const Absence refusal = kinship == Kinship::member
                                 ? give_rings(connection, caller.uid, call.room)

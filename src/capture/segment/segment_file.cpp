@@ -166,6 +166,7 @@ const SegmentFile& SegmentFile::add_annex(const ring::Layout& layout, const std:
   annex->extras().wants_samples = extras().wants_samples;
   annex->extras().tried_filters = extras().tried_filters;
   annex->extras().ticks_per_ms = extras().ticks_per_ms;
+  annex->extras().functions.are_wanted = extras().functions.are_wanted;
   // With none of the compact ids, every header has room for the id that replaces its own.
   reinterpret_cast<ring::Descriptions*>(annex->at(layout.descriptions_offset))->next_id =
       ring::kCompactIds;

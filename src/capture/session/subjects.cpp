@@ -65,7 +65,7 @@ Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
       relay_(child_ ? std::make_unique<SignalRelay>(*child_, options.command) : nullptr),
       doorbell_(segment_->header()),
       family_(command_joins() ? command_pid() : 0, segment_->path()) {
-  if (options.records_programs()) door_.emplace(segment_, family_);
+  if (options.records_programs()) door_.emplace(segment_, family_, options.program.functions.get());
 }
 
 bool Subjects::command_joins() const {
@@ -83,6 +83,7 @@ LiveSegment::Place Subjects::segment_place() const {
 std::unique_ptr<Child> Subjects::fork_command() const {
   if (options_.command.empty()) return nullptr;
   segment_->extras().ticks_per_ms = manifest_.clock.scale.ticks_in(kMillisecond);
+  segment_->extras().functions.are_wanted = options_.program.functions != nullptr ? 1 : 0;
   const Child::Tracing tracing{command_joins() ? &*segment_ : nullptr,
                                options_.program.preloads ? find_helper_library() : ""};
   return std::make_unique<Child>(options_.command, tracing, account_, signals_);

@@ -7,7 +7,7 @@
 
 namespace weft::symbols {
 
-void SymbolTable::add(Elf* elf) {
+void for_each_function(Elf* elf, const std::function<void(const Elf64_Sym&, const char*)>& visit) {
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     const Elf64_Shdr* header = elf64_getshdr(section);
     if (header == nullptr || (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM))
@@ -24,11 +24,16 @@ void SymbolTable::add(Elf* elf) {
         continue;
       }
       const char* name = elf_strptr(elf, header->sh_link, symbol.st_name);
-      if (name == nullptr || *name == '\0') continue;
-      symbols_.add({symbol.st_value, symbol.st_value + std::max<std::uint64_t>(symbol.st_size, 1)},
-                   {symbol.st_value, name, ELF64_ST_BIND(symbol.st_info) == STB_LOCAL});
+      if (name != nullptr && *name != '\0') visit(symbol, name);
     }
   }
+}
+
+void SymbolTable::add(Elf* elf) {
+  for_each_function(elf, [this](const Elf64_Sym& symbol, const char* name) {
+    symbols_.add({symbol.st_value, symbol.st_value + std::max<std::uint64_t>(symbol.st_size, 1)},
+                 {symbol.st_value, name, ELF64_ST_BIND(symbol.st_info) == STB_LOCAL});
+  });
 }
 
 std::string SymbolTable::name_at(std::uint64_t address) {

@@ -2,11 +2,15 @@
 
 #include <libelf.h>
 
+#include <functional>
 #include <string>
 
 #include "symbols/naming/range_index.h"
 
 namespace weft::symbols {
+
+// Visits the symbols of the functions that a file defines, each with its name.
+void for_each_function(Elf* elf, const std::function<void(const Elf64_Sym&, const char*)>& visit);
 
 // The functions in the symbol tables of a file, and of its debug files.
 class SymbolTable {
