@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "capture/kernel/usdt.h"
 #include "capture/programs/site_notes.h"
 #include "cli/command.h"
 #include "ftrace/events.h"
@@ -34,7 +35,8 @@ void print_kernel_list(KernelListing parts) {
 void print_sites(const std::string& binary) {
   const std::string in_path = path_exists(binary) ? "" : find_program(binary);
   const std::vector<SiteNote> sites = read_site_notes(in_path.empty() ? binary : in_path);
-  if (sites.empty())
+  const std::string probes = list_usdt_probes(in_path.empty() ? binary : in_path);
+  if (sites.empty() && probes.empty())
     tell_user(
         fmt::format("{} has no tracepoints of its own; a library that it loads may have", binary));
   std::size_t width = 0;
@@ -45,6 +47,7 @@ void print_sites(const std::string& binary) {
     fmt::print("{}\n", printable(fmt::format("{:<{}}  {:<7}  ({})  {}:{}", site.name, width,
                                              site.kind, fields, site.file, site.line)));
   }
+  fmt::print("{}", probes);
 }
 
 class List : public Command {

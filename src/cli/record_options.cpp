@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/kernel/usdt.h"
 #include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 
@@ -84,6 +85,9 @@ void RecordArguments::add_selection_options(Command& command) {
                    events_only);
   command.add_flag("--preload", "Find the turns and exact waits of a command without tracepoints",
                    wanted_.program.preloads);
+  command.options.push_back({"--usdt", "PROVIDER:NAME",
+                             "Record these USDT probes of the processes, as root; a glob",
+                             [this](Text glob) { wanted_.kernel.usdt.push_back(glob); }});
   command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
                              [this](Text list) { add_pids(list); }});
   command.options.push_back(
@@ -171,10 +175,13 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
                wanted_.peers.empty() ? "" : " A peer's options go after its -A or --via.");
   }
   settle_clock();
+  if (!wanted_.kernel.usdt.empty()) find_usdt_probes(wanted_);
   return wanted_;
 }
 
 const RecordOptions& RecordArguments::settle_for_peer() {
+  if (!wanted_.kernel.usdt.empty())
+    fail_usage("--usdt works only on this machine\nPut it before any -A or --via.");
   settle_events();
   return wanted_;
 }

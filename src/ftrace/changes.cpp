@@ -206,8 +206,8 @@ void Changes::append_on_undo(const Instance& instance, const std::string& file, 
   note({Action::append, instance, file, std::move(text)});
 }
 
-void Changes::remove_probe_on_undo(std::string name) {
-  note({Action::remove_probe, Instance(), "kprobe_events", std::move(name)});
+void Changes::remove_probe_on_undo(std::string file, std::string name) {
+  note({Action::remove_probe, Instance(), std::move(file), std::move(name)});
 }
 
 void Changes::keep() {

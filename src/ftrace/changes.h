@@ -54,7 +54,7 @@ class Changes {
   void write_on_undo(const Instance& instance, const std::string& file, std::string text);
   void append_on_undo(const Instance& instance, const std::string& file, std::string text);
   // It goes after all else, and stays if another run is still using it.
-  void remove_probe_on_undo(std::string name);
+  void remove_probe_on_undo(std::string file, std::string name);
 
   // Makes the changes permanent.
   void keep();

@@ -16,7 +16,7 @@ void define_probes(Changes& changes, const Settings& settings) {
     };
     if (std::ranges::none_of(settings.buffers, asks_for_it) || !top.has("kprobe_events")) continue;
     const std::string name = fmt::format("{}/{}", kProbeSystem, function);
-    changes.remove_probe_on_undo(name);
+    changes.remove_probe_on_undo("kprobe_events", name);
     if (top.has(event_file(event, "enable"))) continue;
     try {
       top.append("kprobe_events", fmt::format("p:{} {} cfs_rq=$arg1\n", name, function));

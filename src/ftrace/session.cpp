@@ -11,6 +11,7 @@
 #include "ftrace/probes.h"
 #include "ftrace/reset.h"
 #include "ftrace/switches.h"
+#include "ftrace/user_probes.h"
 
 namespace weft::ftrace {
 namespace {
@@ -102,6 +103,7 @@ Session::Session(Settings settings, Plan plan)
   }
   // Nothing would remove a probe after `weft start`.
   if (!plan_.permanent) define_probes(changes_, settings_);
+  if (!settings_.user_probes.empty()) define_user_probes(changes_, settings_);
   const std::vector<std::string> available = available_events();
   for (BufferSettings& buffer : settings_.buffers) {
     if (!plan_.permanent) count_traceoffs(buffer);
@@ -140,7 +142,7 @@ void Session::check(const BufferSettings& settings) const {
 }
 
 Instance Session::acquire(const BufferSettings& settings) {
-  if (!settings.name.empty() || plan_.top_level) {
+  if (!settings.is_for_user_probes && (!settings.name.empty() || plan_.top_level)) {
     Instance instance(settings.name);
     borrow(instance);
     if (!offers_tracer(instance, settings.tracer)) {
@@ -149,7 +151,7 @@ Instance Session::acquire(const BufferSettings& settings) {
     }
     return instance;
   }
-  Instance instance = changes_.create_private("events");
+  Instance instance = changes_.create_private(settings.is_for_user_probes ? "usdt" : "events");
   make_idle(changes_, instance);
   if (offers_tracer(instance, settings.tracer)) return instance;
 
@@ -182,7 +184,8 @@ void Session::configure(const Buffer& buffer) {
   if (plan_.wake_percent != 0) set_wake_percent(changes_, buffer.instance, plan_.wake_percent);
   // Functions before options: on the way back, stacks stop before the filter widens.
   set_functions(changes_, buffer.instance, buffer.settings);
-  set_options(changes_, buffer.instance, buffer.settings, settings_.follow_children);
+  set_options(changes_, buffer.instance, buffer.settings,
+              settings_.follow_children || buffer.settings.is_for_user_probes);
   set_events(changes_, buffer.instance, buffer.events);
 }
 
@@ -199,7 +202,7 @@ void Session::hide_own_threads() {
     threads.push_back(std::stoi(name));
   }
   for (const auto& [settings, instance, events] : buffers_) {
-    if (!settings.pids.empty()) continue;
+    if (!settings.pids.empty() || settings.is_for_user_probes) continue;
     if (traces_functions(settings) && instance.has("set_ftrace_notrace_pid")) {
       set_pids(instance, "set_ftrace_notrace_pid", threads);
     }
@@ -213,7 +216,11 @@ void Session::hide_own_threads() {
 void Session::arm(pid_t command) {
   for (const auto& [settings, instance, events] : buffers_) {
     std::vector<pid_t> pids = settings.pids;
-    if (settings_.only_command) pids.push_back(command);
+    if (settings.is_for_user_probes) {
+      pids = probed_threads(settings_, command);
+    } else if (settings_.only_command) {
+      pids.push_back(command);
+    }
     if (!pids.empty()) set_pids(instance, "set_event_pid", pids);
     if (!traces_functions(settings)) continue;
     if (!pids.empty()) set_pids(instance, "set_ftrace_pid", pids);

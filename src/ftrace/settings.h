@@ -18,6 +18,16 @@ struct EventRequest {
   std::vector<std::string> triggers;
 };
 
+// A uprobe. Those with one name are one event in the recording.
+struct UserProbe {
+  std::string system;
+  std::string name;
+  std::string path;
+  std::uint64_t offset = 0;     // in the file
+  std::uint64_t semaphore = 0;  // likewise; 0 for none
+  std::string arguments;        // as uprobe_events takes them
+};
+
 struct BufferSettings {
   std::string name;  // empty for the main buffer
   std::vector<EventRequest> events;
@@ -30,6 +40,7 @@ struct BufferSettings {
   std::string cpu_mask;         // hex; empty for every CPU
   std::uint64_t size_kb = 0;    // for each CPU; 0 for the kernel's default
   std::uint64_t subbuf_kb = 0;  // 0 for the kernel's default
+  bool is_for_user_probes = false;
 
   bool traces_something() const { return !events.empty() || !tracer.empty(); }
 };
@@ -42,6 +53,9 @@ struct Settings {
   // The kernel keeps one of each for all buffers.
   std::vector<std::string> graph_functions;
   std::optional<std::uint64_t> max_graph_depth;
+  // They are kept for the command, these running processes, and the children of both.
+  std::vector<UserProbe> user_probes;
+  std::vector<pid_t> probed_processes;
 };
 
 }  // namespace weft::ftrace

@@ -26,6 +26,7 @@ sed 's/.*expanded: 1408.*/1410/' buffer_size_kb
 grep -s '' tracing_on current_tracer trace_clock tracing_cpumask trace_options buffer_percent \
     buffer_subbuf_size_kb set_event set_*pid set_ftrace_filter set_ftrace_notrace \
     set_graph_function max_graph_depth options/func_stack_trace enabled_functions kprobe_events \
+    uprobe_events \
     events/{sched/sched_switch,syscalls/sys_enter_lseek}/{filter,trigger} || true
 """
 

@@ -96,7 +96,8 @@ Attachment::Attachment(const RecordOptions& options, const Account& account) {
   } else {
     uid_ = account.uid;
     public_directory_ = ring::kSharedDirectory;
-    for (const pid_t pid : options.attach) add_process(pid, options.program.watches);
+    for (const pid_t pid : options.attach)
+      add_process(pid, options.program.watches || !options.kernel.usdt.empty());
   }
 }
 
@@ -120,7 +121,7 @@ Attachment::Page& Attachment::add_page(ControlPage control) {
   return pages_.emplace_back(Page{std::move(control)});
 }
 
-void Attachment::add_process(pid_t pid, bool watches) {
+void Attachment::add_process(pid_t pid, bool takes_outsiders) {
   const std::optional<std::string> status = try_read_file(fmt::format("/proc/{}/status", pid));
   if (!status) fail("--attach: there is no process {}", pid);
   if (const long process = status_number(*status, "Tgid"); process != pid) {
@@ -134,7 +135,7 @@ void Attachment::add_process(pid_t pid, bool watches) {
   const std::vector<ControlMapping> mappings = find_control_pages(*maps);
   targets_.push_back({pid, Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)))});
   has_outsiders_ |= mappings.empty();
-  if (mappings.empty() && watches) return;
+  if (mappings.empty() && takes_outsiders) return;
   if (mappings.empty()) {
     fail(
         "{} has no weft in it, so --events-only would record nothing\nIt needs tracepoints, "

@@ -48,7 +48,7 @@ class Attachment {
     std::vector<ring::AttachRequest> requests;
   };
 
-  void add_process(pid_t pid, bool watches);
+  void add_process(pid_t pid, bool takes_outsiders);
   void add_all(uid_t uid, bool may_be_none);
   Page& add_page(ControlPage control);
   void check_not_recorded(pid_t pid, const std::string& segment_name) const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ftrace/settings.h"
 
@@ -19,6 +20,7 @@ struct KernelFileOptions {
 struct KernelOptions {
   ftrace::Settings ftrace;
   KernelFileOptions file;
+  std::vector<std::string> usdt;  // as typed; `ftrace` has the probes once they are found
   bool top_level = false;
   bool tsc2nsec = false;                     // the user insists on the clock "x86-tsc"
   std::uint64_t max_kb_per_cpu = 0;          // on disk; 0 for no limit
@@ -32,7 +34,7 @@ struct KernelOptions {
     for (const ftrace::BufferSettings& buffer : ftrace.buffers) {
       if (buffer.traces_something() || !buffer.name.empty()) return true;
     }
-    return top_level;
+    return top_level || !usdt.empty();
   }
 };
 

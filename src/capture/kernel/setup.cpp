@@ -9,6 +9,7 @@
 #include "capture/session/machine.h"
 #include "dat/encoder.h"
 #include "ftrace/events.h"
+#include "ftrace/user_probes.h"
 
 namespace weft {
 namespace {
@@ -36,7 +37,8 @@ std::vector<KernelSetup::Format> read_formats(const KernelSetup& setup) {
   std::vector<KernelSetup::Format> formats;
   for (const std::string& event : events) {
     if (auto text = try_read_file(top.path(ftrace::event_file(event, "format")))) {
-      formats.push_back({std::string(ftrace::system_of(event)), std::move(*text)});
+      formats.push_back(
+          {std::string(ftrace::shown_system(ftrace::system_of(event))), std::move(*text)});
     }
   }
   return formats;
