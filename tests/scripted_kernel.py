@@ -13,6 +13,9 @@ HARD_IRQ, SOFT_IRQ = 0x08, 0x10
 CALLS = {
     "read": 0,
     "write": 1,
+    "poll": 7,
+    "accept": 43,
+    "wait4": 61,
     "fsync": 74,
     "futex": 202,
     "clock_nanosleep": 230,
@@ -38,8 +41,8 @@ EVENTS = FIELDS | {
 class Kernel(Dat):
     """Times are in milliseconds. Each CPU is idle from 0, and knows who runs on it."""
 
-    def __init__(self, names, cpus=2, priorities=None, **options):
-        events, self.priorities = dict(EVENTS), priorities
+    def __init__(self, names, cpus=2, priorities=None, more_events=None, **options):
+        events, self.priorities = EVENTS | (more_events or {}), priorities
         if priorities:
             switch = "sched:sched_switch"
             events[switch] = events[switch] + [("int prev_prio", 4), ("int next_prio", 4)]

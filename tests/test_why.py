@@ -225,7 +225,7 @@ def test_a_thread_and_a_range_in_a_plain_file(kernel):
     for typed in ("worker-7", "db1:worker-7", "kworker/0:1-7"):
         assert why("--tid", typed) == [life]
     weft("why", "--tid=-7", status=2)
-    assert "--tid" in weft("why", status=1).stderr
+    assert "--tid" in weft("why", Kernel(NAMES).finish("idle.dat"), status=1).stderr
     assert "names thread 99" in weft("why", "--tid", 99, status=1).stderr
     assert "Did you mean db1?" in weft("why", "--tid", "db2:7", status=2).stderr
 

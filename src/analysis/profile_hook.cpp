@@ -33,7 +33,7 @@ void check_field(const Hook& hook, const Hook::Side& side, const std::string& fi
     fail_usage("the hook {}: there is no event {}{}", hook.text, side.name(),
                suggestion(side.name(), events));
   }
-  if (std::find(fields.begin(), fields.end(), field) == fields.end()) {
+  if (!field.empty() && std::find(fields.begin(), fields.end(), field) == fields.end()) {
     fail_usage("the hook {}: {} has no number or text \"{}\"{}", hook.text, side.name(), field,
                suggestion(field, fields));
   }
@@ -49,16 +49,20 @@ bool Hook::Side::selects(std::string_view event_name) const {
 }
 
 Hook parse_hook(std::string_view text) {
-  const std::optional<kevent::HookText> parts = kevent::split_hook(text);
-  const auto is_whole = [](const kevent::HookSide& side) {
-    return !side.event.empty() && !side.field.empty();
+  // With no field at all, the events pair by their thread alone.
+  const bool has_fields = text.find(',') != std::string_view::npos;
+  std::string full(text);
+  if (!has_fields) full.insert(std::min(text.find('/'), text.size()), ",").append(",");
+  const std::optional<kevent::HookText> parts = kevent::split_hook(full);
+  const auto is_whole = [has_fields](const kevent::HookSide& side) {
+    return !side.event.empty() && side.field.empty() != has_fields;
   };
   const auto has_few_parts = [](std::string_view side) { return split(side, ',').size() <= 3; };
   if (!parts || !is_whole(parts->start) || !is_whole(parts->end) ||
       !std::ranges::all_of(split(text, '/'), has_few_parts)) {
     fail_usage(
         "\"{}\" is not a hook\nExpected [SYSTEM:]START,FIELD[,PID]/[SYSTEM:]END,FIELD[,FLAGS], as "
-        "in job:queued,id/job:done,id,g",
+        "in job:queued,id/job:done,id,g\nor START/END, for two events of one thread.",
         text);
   }
   const auto side = [](const kevent::HookSide& typed) {

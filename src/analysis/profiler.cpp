@@ -4,6 +4,7 @@
 #include "analysis/profile_kernel.h"
 #include "model/gaps.h"
 #include "model/model.h"
+#include "timeline/helper_events.h"
 
 namespace weft {
 
@@ -79,6 +80,7 @@ class Profiler::Engine final : SpanListener {
   struct Rule {
     bool is_used = false;
     bool is_span = false;
+    bool is_unlisted = false;
     bool is_plain = false;  // a kernel event that needs no filter, hook or stack before it
     KernelPairer* kernel = nullptr;
     const Scheduler::Rule* kernel_rule = nullptr;
@@ -123,6 +125,7 @@ class Profiler::Engine final : SpanListener {
     const EventType& type = *event.type;
     if (type.kind == Kind::lost) return {.is_used = true};
     Rule rule{.is_span = type.kind == Kind::begin || type.kind == Kind::end};
+    rule.is_unlisted = rule.is_span && !is_listed(type, selection_);
     if (event.stream().domain == Domain::kernel) {
       rule.kernel = &kernel_of(event.stream());
       rule.kernel_rule = &rule.kernel->scheduler().decoder().rule_of(type);
@@ -189,6 +192,7 @@ class Profiler::Engine final : SpanListener {
       if (needs_authors_) directory_.follow(event);
       return break_pairs(event);
     }
+    ledger_.profile().events -= rule.is_unlisted ? 1 : 0;
     const bool wanted = is_wanted(event);
     if (!rule.hooks.empty()) add_hooked(event, rule, wanted, nullptr);
     if (rule.is_span) model_.spans.add(event, wanted);

@@ -6,6 +6,7 @@
 #include "base/workers.h"
 #include "model/open_spans.h"
 #include "model/spans.h"
+#include "timeline/derived_spans.h"
 #include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
@@ -149,6 +150,23 @@ Stats count_and_pair(const Timeline& timeline, const Selection& selection, Progr
   return stats;
 }
 
+// Where all spans are derived, the stored streams need no merging.
+Stats count_then_pair_derived(const Timeline& timeline, const Selection& selection,
+                              Progress& progress) {
+  Stats stats = count_streams(timeline, selection, progress);
+  ThreadDirectory directory(timeline);
+  SpanTally spans(timeline, directory);
+  Progress unshown;
+  for (const Part& part : timeline.parts) {
+    if (!is_derived(*part.trace)) continue;
+    SelectedSource source(std::move(part.trace->open_sources(part.time)[0]), selection, nullptr,
+                          unshown);
+    for (Batch batch; source.read(batch, kBatchSize);) spans.add(batch.events, true);
+  }
+  spans.add_to(stats, selection.to, progress);
+  return stats;
+}
+
 // Pairs all the events within the times, and counts the selected ones.
 Stats pair_then_select(const Timeline& timeline, const Selection& selection, Progress& progress) {
   const Selection times{.from = selection.from, .to = selection.to};
@@ -179,8 +197,11 @@ Stats gather_stats(const Timeline& timeline, const Selection& selection, Progres
   if (!has_spans(timeline) && !selection.needs_authors(timeline)) {
     return count_streams(timeline, selection, progress);
   }
-  return picks_events(selection) ? pair_then_select(timeline, selection, progress)
-                                 : count_and_pair(timeline, selection, progress);
+  if (picks_events(selection)) return pair_then_select(timeline, selection, progress);
+  const bool has_stored_spans = std::ranges::any_of(
+      timeline.parts, [](const Part& part) { return has_spans(part) && !is_derived(*part.trace); });
+  return has_stored_spans ? count_and_pair(timeline, selection, progress)
+                          : count_then_pair_derived(timeline, selection, progress);
 }
 
 }  // namespace weft

@@ -55,6 +55,8 @@ class Export final : public ReadingCommand {
     if (format_ != Format::dat && (version_ || compression_)) {
       fail_usage("--file-version and --compression are for --format dat");
     }
+    if (!hooks_.empty() && reads() != Reads::spans)
+      fail_usage("-H makes spans, which only --format perfetto and parquet hold");
     if (format_ == Format::parquet) parquet::find_encoder();
     if (version_ != 6) return;
     if (!compression_) compression_ = dat::Compression::none;

@@ -9,7 +9,7 @@ namespace weft::cli {
 
 // -H. `hooks` must live as long as the option.
 inline Option hook_option(std::vector<Hook>& hooks) {
-  return {"-H", "HOOK", "Also profile this pair: START,FIELD[,PID]/END,FIELD[,FLAGS]",
+  return {"-H", "HOOK", "Pair these events: START/END, or START,FIELD[,PID]/END,FIELD[,FLAGS]",
           [&hooks](const std::string& text) { hooks.push_back(parse_hook(text)); }};
 }
 

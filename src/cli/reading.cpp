@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/hook_spans.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/profile_options.h"
+#include "model/turns.h"
 #include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/saves.h"
@@ -13,6 +16,13 @@ namespace {
 
 constexpr int kDamagedStatus = 3;
 constexpr int kLostStatus = 4;
+
+// Finding them takes a pass over the whole trace.
+bool may_select_turns(const Selection& selection) {
+  const auto& filters = selection.filters;
+  return std::ranges::all_of(filters, &Filter::excludes) ||
+         std::ranges::any_of(filters, [](const Filter& it) { return it.selects(kTurnSpan); });
+}
 
 }  // namespace
 
@@ -38,6 +48,7 @@ void ReadingCommand::add_selection_options() {
   options.push_back(
       {"--to", "TIME", "End at this time", [this](const std::string& time) { to_.emplace(time); }});
   add_flag("--strict", "Exit with status 4 if any event was lost", strict_);
+  options.push_back(hook_option(hooks_));
 }
 
 Option choice_option(std::string names, const std::string& help, std::vector<std::string> choices,
@@ -65,6 +76,21 @@ void ReadingCommand::select_times(const Timeline& timeline) {
   if (to_ && is_rounded(*to_)) selection_.to += 499;
 }
 
+// Returns whether a loss cost any of the spans that were derived.
+bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems,
+                                  Progress& progress) const {
+  const bool reads_spans = reads() == Reads::spans || reads() == Reads::pairs;
+  const HelperWishes wishes{selection_, reads_spans, !hooks_.empty(), span_globs_};
+  bool has_lost = false;
+  if (reads() == Reads::spans && !hooks_.empty())
+    has_lost = derive_hook_spans(timeline, hooks_, problems, progress);
+  if (reads() != Reads::as_stored && wishes.uses_turns(timeline) && may_select_turns(selection_))
+    has_lost |= derive_turns(timeline, problems, progress);
+  selection_.check(timeline, problems);
+  if (reads() != Reads::as_stored) hide_helper_events(timeline, wishes);
+  return has_lost;
+}
+
 void ReadingCommand::tell_of_empty_selection(const Reading& reading) const {
   if ((picks_events(selection_) || from_ || to_) && !reading.progress.cancelled) {
     reading.console.tell(
@@ -86,13 +112,9 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   join_saves(timeline, problems);
   if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);
-  selection_.check(timeline, problems);
-  if (reads() != Reads::as_stored) {
-    hide_helper_events(timeline,
-                       {selection_, reads() == Reads::spans, !hooks_.empty(), span_globs_});
-  }
   console.show_progress(progress);
-  const bool saw_loss = read({console, problems, timeline, selection_, progress});
+  const bool lost_spans = choose_spans(timeline, problems, progress);
+  const bool saw_loss = read({console, problems, timeline, selection_, progress}) || lost_spans;
   if (strict_ && saw_loss) {
     console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");
     return kLostStatus;

@@ -33,7 +33,7 @@ class ReadingCommand : public Command {
 
   ReadingCommand();
 
-  // Declares --filter, -v, --cpu, --from, --to and --strict.
+  // Declares --filter, -v, --cpu, --from, --to, --strict and -H.
   void add_selection_options();
 
   // Called when the options are parsed, before anything is opened.
@@ -41,6 +41,7 @@ class ReadingCommand : public Command {
   // What it makes of weft's own events, such as turns. See timeline/helper_events.h.
   enum class Reads : std::uint8_t {
     spans,      // they stand in where the traces have no spans of their own
+    pairs,      // likewise, and it pairs the hooks' events itself
     events,     // they are hidden unless a filter names them
     as_stored,  // all are there
   };
@@ -64,6 +65,7 @@ class ReadingCommand : public Command {
 
  private:
   void select_times(const Timeline& timeline);
+  bool choose_spans(Timeline& timeline, Problems& problems, Progress& progress) const;
 
   std::optional<TypedTime> from_;
   std::optional<TypedTime> to_;

@@ -1,7 +1,6 @@
 #include "analysis/profiler.h"
 #include "base/error.h"
 #include "base/workers.h"
-#include "cli/profile_options.h"
 #include "cli/reading.h"
 #include "output/printer.h"
 #include "output/table.h"
@@ -31,7 +30,6 @@ class Report final : public ReadingCommand {
     add_selection_options();
     add_flag("--profile", "Print the times between starts and ends, by task, and no events",
              profiles_);
-    options.push_back(hook_option(hooks_));
     add_flag("-I", "Leave out kernel events in hard interrupts", no_hard_irqs_);
     add_flag("-S", "Leave out kernel events in soft interrupts", no_soft_irqs_);
     add_flag("-l", "Show interrupt and preemption flags", print_.latency);
@@ -69,7 +67,7 @@ class Report final : public ReadingCommand {
     timeline_options_.ctf_clock = print_.format == OutputFormat::babeltrace;
   }
 
-  Reads reads() const override { return profiles_ ? Reads::spans : Reads::events; }
+  Reads reads() const override { return profiles_ ? Reads::pairs : Reads::events; }
   bool shows_samples() const override { return !profiles_; }
 
   void check_profile_options() const {

@@ -142,8 +142,9 @@ class WhyCommand final : public ReadingCommand {
     const std::vector<std::string> names = why::span_names(reading.timeline);
     if (names.empty()) {
       fail(
-          "the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
-          "--from and --to.\n`weft report --profile` lists the threads.");
+          "the trace has no spans\nMark some with WEFT_SPAN, pair two events with -H START/END, or "
+          "explain a thread: --tid TID, with --from and --to.\n`weft report --profile` lists the "
+          "threads.");
     }
     for (const std::string& glob : choice_.globs) {
       const auto matches = [&](const std::string& name) { return why::matches_glob(glob, name); };

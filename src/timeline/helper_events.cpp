@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "timeline/derived_spans.h"
+
 namespace weft {
 namespace {
 
@@ -92,7 +94,7 @@ bool names_event(const Selection& selection, std::string_view name) {
 }
 
 bool is_listed(const EventType& type, const Selection& selection) {
-  return !is_helpers(type) || names_event(selection, type.name);
+  return is_helpers(type) ? names_event(selection, type.name) : !is_derived(type);
 }
 
 bool HelperWishes::names(const std::string& name) const {
@@ -122,7 +124,7 @@ std::vector<const EventType*> hidden_types(const Timeline& timeline, const Helpe
   for (const Part& part : timeline.parts) {
     for (const EventType* type : part.trace->types()) {
       const std::string& name = type->name;
-      if (!is_helpers(*type) || (uses_turns && name == kTurnSpan)) continue;
+      if (!is_helpers(*type) || is_derived(*type) || (uses_turns && name == kTurnSpan)) continue;
       if (!(uses_starts && name == kStartSpan) && !wishes.names(name)) hidden.push_back(type);
     }
   }

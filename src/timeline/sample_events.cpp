@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/units.h"
+#include "timeline/made_part.h"
 #include "timeline/samples.h"
 #include "timeline/timeline.h"
 
@@ -161,17 +162,10 @@ void add_sample_events(Timeline& timeline) {
     std::vector<std::int64_t> windows;
     windows.reserve(starts.size());
     for (const auto& [second, start] : starts) windows.push_back(start);
-    Part part{std::make_unique<SampleTrace>(timeline, index, std::move(windows)),
-              programs.input,
-              programs.machine,
-              programs.host,
-              programs.time,
-              programs.in_nanoseconds,
-              programs.to_wall};
-    part.wall_steps = programs.wall_steps;
+    Part part = part_beside(programs);
     for (const auto& [tid, record] : threads) part.threads.push_back(record);
-    part.trace->index = static_cast<std::uint32_t>(timeline.parts.size());
-    timeline.parts.push_back(std::move(part));
+    add_made_part(timeline, std::move(part),
+                  std::make_unique<SampleTrace>(timeline, index, std::move(windows)));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "timeline/derived_spans.h"
 #include "timeline/early_end.h"
 #include "timeline/gaps.h"
 
@@ -37,7 +38,9 @@ void SelectedSource::keep_gap_over_end(std::vector<Event>& events) {
 
 void SelectedSource::keep_selected(std::vector<Event>& events) {
   const std::int32_t cpu = events.front().stream().cpu;
-  const bool wanted = selection_.cpus.contains(cpu);
+  const bool mixes_cpus =
+      !selection_.cpus.ranges.empty() && is_derived(*events.front().stream().trace);
+  const bool wanted = mixes_cpus || selection_.cpus.contains(cpu);
   if (!wanted && cpu != kNoCpu) {
     ended_ = true;
     return events.clear();
@@ -50,6 +53,10 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
       if (event.type->kind != Kind::lost) return !wanted || event.ts < selection_.from;
       return end_of_gap(event) < selection_.from;
     });
+  }
+  if (mixes_cpus) {
+    std::erase_if(events,
+                  [&](const Event& it) { return !selection_.cpus.contains(it.stream().cpu); });
   }
   if (sieve_ != nullptr) sieve_->sift(events);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "event/time_range.h"
+#include "timeline/derived_spans.h"
 #include "timeline/gaps.h"
 
 namespace weft {
@@ -95,6 +96,7 @@ ThreadDirectory::Rule ThreadDirectory::make_rule(const Event& event) const {
   const EventType& type = *event.type;
   // All parts share the type of losses.
   if (type.kind == Kind::lost) return {};
+  if (is_derived(type)) return {.part = &timeline_.part_of(event.stream()), .has_contexts = true};
   Rule rule{.part = &timeline_.part_of(event.stream()),
             .pid = type.find_field(Field::Role::pid),
             .comm = type.find_field(Field::Role::comm)};
@@ -216,6 +218,11 @@ void ThreadDirectory::read_contexts(const Event& event, const Rule& rule, Entry&
   const bool has_window = rule.window.end <= event.size;
   entry.window = has_window ? rule.window : Window{};
   if (has_window) entry.contexts = rule.window.words_of(event);
+  // Only a derived event has contexts that are no fields.
+  if (rule.pid == nullptr && rule.comm == nullptr && rule.vtid == nullptr) {
+    entry.thread = intern(derived_author(event));
+    return;
+  }
   Thread thread = numbers_in(event, rule);
   const std::string_view comm =
       rule.comm != nullptr ? event.type->read(event, *rule.comm, scratch_).text : "";

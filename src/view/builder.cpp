@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "timeline/helper_events.h"
 #include "view/arranger.h"
 
 namespace weft::view {
@@ -56,7 +57,7 @@ class Segmenter {
       } else {
         arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
         if (wanted) {
-          ++survey_.events;
+          survey_.events += is_counted(*event.type) ? 1 : 0;
           survey_.density.add(now_);
         }
       }
@@ -75,6 +76,11 @@ class Segmenter {
   }
 
  private:
+  bool is_counted(const EventType& type) {
+    return type.kind == Kind::instant ||
+           counted_.get(&type, [&] { return is_listed(type, survey_.selection); });
+  }
+
   void add_loss(const Event& event, bool wanted) {
     const Time until = std::max(now_, survey_.loss_end(event));
     arranger_.add_loss(event, now_, until);
@@ -103,8 +109,9 @@ class Segmenter {
   Lanes lanes_;
   Arranger arranger_;
   Segment segment_;
-  std::uint64_t enough_;  // events for a segment
-  Time now_ = 0;          // never runs backwards, though a stream's times may
+  FlatMap<bool> counted_;  // by type
+  std::uint64_t enough_;   // events for a segment
+  Time now_ = 0;           // never runs backwards, though a stream's times may
   Time last_ = 0;
   std::uint64_t saved_spans_ = 0;
 };

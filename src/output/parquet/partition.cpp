@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "output/times.h"
+#include "timeline/derived_spans.h"
 #include "timeline/placement.h"
 
 namespace weft::parquet {
@@ -87,7 +88,7 @@ Identity identify(const Timeline& timeline, std::size_t input) {
   Fingerprint fingerprint;
   std::optional<std::int64_t> start;
   for (const Part& part : timeline.parts) {
-    if (part.input == input) add_trace(*part.trace, fingerprint, start);
+    if (part.input == input && !is_derived(*part.trace)) add_trace(*part.trace, fingerprint, start);
   }
   return {fingerprint.text(), start ? date_of(*start) : ""};
 }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/file.h"
+
+namespace weft {
+
+// Bytes that are appended, and later used as one piece. More than a few megabytes go to an unlinked
+// file in $TMPDIR.
+class Spill {
+ public:
+  Spill() = default;
+  Spill(const Spill&) = delete;
+  Spill& operator=(const Spill&) = delete;
+  ~Spill();
+
+  void append(Bytes bytes);
+  std::uint64_t size() const { return written_ + buffer_.size(); }
+  // Ends the appending. The bytes are aligned for any type, and last as long as this.
+  std::span<std::uint8_t> finish();
+
+ private:
+  void write_buffer();
+
+  std::vector<std::uint8_t> buffer_;
+  std::optional<File> file_;
+  std::uint64_t written_ = 0;
+  void* mapping_ = nullptr;
+};
+
+}  // namespace weft
