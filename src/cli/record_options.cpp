@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/kernel/usdt.h"
 #include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 #include "functions/planner.h"
@@ -92,6 +93,9 @@ void RecordArguments::add_selection_options(Command& command) {
                                function_globs_.emplace_back(trim(glob));
                                wanted_.program.preloads = true;
                              }});
+  command.options.push_back({"--usdt", "PROVIDER:NAME",
+                             "Record these USDT probes of the processes, as root; a glob",
+                             [this](Text glob) { wanted_.kernel.usdt.push_back(glob); }});
   command.options.push_back({"--attach", "PID|all", "Record running processes, as in 41,42",
                              [this](Text list) { add_pids(list); }});
   command.options.push_back(
@@ -187,6 +191,7 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
   }
   settle_clock();
   settle_functions();
+  if (!wanted_.kernel.usdt.empty()) find_usdt_probes(wanted_);
   return wanted_;
 }
 
@@ -198,6 +203,8 @@ void RecordArguments::settle_functions() {
 }
 
 const RecordOptions& RecordArguments::settle_for_peer() {
+  if (!wanted_.kernel.usdt.empty())
+    fail_usage("--usdt works only on this machine\nPut it before any -A or --via.");
   settle_events();
   return wanted_;
 }
