@@ -5,6 +5,7 @@
  *   WEFT_COUNTER("pool:busy", pool.busy());                   an int64 or a double
  *   WEFT_BEGIN("db:query", r.id, (table, "users"));           ends at WEFT_END, on any thread
  *   WEFT_END("db:query", r.id);
+ *   WEFT_RESUME("db:query", r.id);                            works for it until the scope ends
  *   WEFT_PRINTF("retry %d of %s", attempt, host);             formatted when read
  *
  * A field's expression is evaluated once when the event is on, and not at all when it is off.
@@ -26,6 +27,7 @@
 #define WEFT_SPAN(name, ...) WEFT_WITH_FIELDS_(WEFT_SPAN_, name, __COUNTER__, , ~, ##__VA_ARGS__)
 #define WEFT_BEGIN(name, id, ...) WEFT_WITH_FIELDS_(WEFT_BEGIN_, name, id, , ~, ##__VA_ARGS__)
 #define WEFT_END(name, id, ...) WEFT_WITH_FIELDS_(WEFT_END_, name, id, , ~, ##__VA_ARGS__)
+#define WEFT_RESUME(name, value) WEFT_SPAN(name ".resume", (id, WEFT_ID_OF_(value)))
 #define WEFT_COUNTER(name, ...) WEFT_COUNTER_(name, (__VA_ARGS__))
 #define WEFT_PRINTF(...) WEFT_PRINTF_(__VA_ARGS__)
 

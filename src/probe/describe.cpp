@@ -10,11 +10,17 @@ namespace {
 
 using ring::Rule;
 
+// A WEFT_RESUME is turned on and off with the span that it is for.
 bool matches(Rule& rule, const char* site_text) {
-  if (!ring::matches_glob(rule.glob, strnlen(rule.glob, sizeof rule.glob), site_text + 1,
-                          name_size(site_text))) {
+  constexpr std::string_view kResume = ".resume";
+  const std::string_view name(site_text + 1, name_size(site_text));
+  const auto matches_start = [&](std::size_t size) {
+    return ring::matches_glob(rule.glob, strnlen(rule.glob, sizeof rule.glob), name.data(), size);
+  };
+  const bool follows_span = rule.kind != Rule::save_on && name.size() > kResume.size() &&
+                            std::equal(kResume.rbegin(), kResume.rend(), name.rbegin());
+  if (!matches_start(name.size()) && !(follows_span && matches_start(name.size() - kResume.size())))
     return false;
-  }
   if (rule.matched.load(std::memory_order_relaxed) == 0) rule.matched.store(1);
   return true;
 }

@@ -23,6 +23,7 @@ static inline __attribute__((format(printf, 1, 2), unused)) void weft_no_printf_
 #define WEFT_SPAN_ WEFT_EVENT_
 #define WEFT_BEGIN_(name, id, count, ...) \
   WEFT_NEVER_(WEFT_EACH_(count, WEFT_MENTION_, __VA_ARGS__)(void)(id))
+#define WEFT_ID_OF_(id) id
 #define WEFT_END_ WEFT_BEGIN_
 #define WEFT_COUNTER_(name, value) WEFT_NEVER_((void)value)
 #define WEFT_PRINTF_(...) WEFT_NEVER_(weft_no_printf_(__VA_ARGS__))

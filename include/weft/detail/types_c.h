@@ -49,7 +49,8 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 
 #define WEFT_ADD_FIELD_(name, value) \
   WEFT_ADDER_OF_(value)(&weft_draft, WEFT_TYPE_OF_(value), value),
-#define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, (uint64_t)(id)),
+#define WEFT_ID_OF_(id) ((uint64_t)(id))
+#define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 
 #define WEFT_CHECK_FIELD_(name, value)                      \
   _Static_assert(WEFT_TYPE_OF_(value) != WEFT_UNSUPPORTED_, \

@@ -189,11 +189,11 @@ WEFT_MEMBER_INLINE_ void add_count(weft_draft_* draft, T value) {
 }
 
 template <class T>
-WEFT_MEMBER_INLINE_ void add_id(weft_draft_* draft, T id) {
+WEFT_MEMBER_INLINE_ uint64_t id_of(T id) {
   if constexpr (kIsPointer<T>) {
-    weft_add_scalar_(draft, WEFT_U64_, reinterpret_cast<uintptr_t>(id));
+    return reinterpret_cast<uintptr_t>(id);
   } else {
-    weft_add_scalar_(draft, WEFT_U64_, static_cast<uint64_t>(id));
+    return static_cast<uint64_t>(id);
   }
 }
 
@@ -202,7 +202,8 @@ WEFT_MEMBER_INLINE_ void add_id(weft_draft_* draft, T id) {
 
 #define WEFT_ADD_FIELD_(name, value) ::weft_detail_::add(&weft_draft, value),
 #define WEFT_ADD_COUNT_(value) ::weft_detail_::add_count(&weft_draft, value),
-#define WEFT_ADD_ID_(id) ::weft_detail_::add_id(&weft_draft, id),
+#define WEFT_ID_OF_(id) ::weft_detail_::id_of(id)
+#define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 
 #define WEFT_CHECK_FIELD_(name, value)
 #define WEFT_CHECK_COUNT_(value)
