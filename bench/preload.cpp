@@ -1,5 +1,6 @@
-// bench_preload lock|read|poll: prints what one call that does not wait takes, in nanoseconds.
+// bench_preload lock|read|poll|pipe: prints what one call that does not wait takes, in nanoseconds.
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -38,4 +39,6 @@ int main(int argc, char** argv) {
   if (what == "lock") measure([&] { pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex); });
   if (what == "read") measure([&] { return read(zeros, &event, 1); });
   if (what == "poll") measure([&] { return epoll_wait(poller, &event, 1, 0); });
+  if (int ends[2]; what == "pipe" && pipe2(ends, O_NONBLOCK) == 0)
+    measure([&] { return write(ends[1], &event, 1) + read(ends[0], &event, 1); });
 }

@@ -59,6 +59,7 @@ def print_costs(directory: Path) -> None:
         ("lock", "An uncontended lock and unlock", 3),
         ("read", "A `read` that does not wait", 50),
         ("poll", "An `epoll_wait` that does not wait, with its turn", 50),
+        ("pipe", "A `write` and a `read` of a pipe, with their events", 100),
     ):
         plain, preloaded = medians(ROUNDS, lambda: call_ns(what), lambda: call_ns(what, *recorder))
         more = preloaded - plain

@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "preload/stand_in.h"
+#include "preload/traffic.h"
 #include "preload/waits.h"
 #include "probe/process.h"
 
@@ -38,7 +39,7 @@ void remember(int fd, DescriptorKind kind) {
   constexpr unsigned kMemoryDevices = 1;  // such as /dev/zero and /dev/urandom
   const probe::ErrnoKeeper keeper;
   struct stat status {};
-  if (!is_active() || fstat(fd, &status) != 0) return {};
+  if (!(is_active() || join_late()) || fstat(fd, &status) != 0) return {};
   kind.is_known = true;
   kind.is_stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode) &&
                    !(S_ISCHR(status.st_mode) && major(status.st_rdev) == kMemoryDevices);
@@ -55,6 +56,7 @@ void remember(int fd, DescriptorKind kind) {
 void forget(unsigned first, unsigned last) {
   for (unsigned fd = first; fd <= last && fd < kinds_in_use.load(); ++fd) {
     const auto number = static_cast<int>(fd);
+    forget_traffic(number);
     if (!remembered(number).is_known && !is_outgoing(number)) continue;
     remember(number,
              {.is_outgoing = is_outgoing(number) && is_active() && probe::is_vfork_child()});
@@ -98,6 +100,7 @@ long controlling(const Call& call) {
 }
 
 long connecting(const Call& call) {
+  forget_traffic(as<int>(call.a));
   remember(as<int>(call.a), {.is_outgoing = true});
   return timed("connect", as<int>(call.a), call);
 }

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <weft/detail/draft.h>
 
 #include "preload/children.h"
 #include "preload/stand_in.h"
@@ -35,6 +36,17 @@ bool program_has_own_copy() {
   return dladdr(dlsym(RTLD_DEFAULT, "sigaltstack"), &info) != 0 && info.dli_fbase != &__ehdr_start;
 }
 
+bool become_active() {
+  const probe::SessionUse session;
+  const ring::Extras* extras = session ? ring::Extras::in(session->base, session->layout) : nullptr;
+  if (extras == nullptr || extras->ticks_per_ms == 0 || helper.is_confined.load()) return false;
+  helper.clock = session->layout.clock;
+  helper.ticks_per_ms = extras->ticks_per_ms;
+  helper.shortest_wait = helper.ticks_per_ms / kShortestWaitsInMs;
+  helper.is_active.store(true);
+  return true;
+}
+
 // After libweft's own.
 __attribute__((constructor(102))) void start_helping() {
   const probe::ErrnoKeeper keeper;
@@ -43,13 +55,7 @@ __attribute__((constructor(102))) void start_helping() {
   find_python();
   if (program_has_own_copy()) probe::stop_sampling();
   dlerror();
-  const probe::SessionUse session;
-  const ring::Extras* extras = session ? ring::Extras::in(session->base, session->layout) : nullptr;
-  if (extras == nullptr || extras->ticks_per_ms == 0 || helper.is_confined.load()) return;
-  helper.clock = session->layout.clock;
-  helper.ticks_per_ms = extras->ticks_per_ms;
-  helper.shortest_wait = helper.ticks_per_ms / kShortestWaitsInMs;
-  helper.is_active.store(true);
+  become_active();
   begin_start();
 }
 
@@ -63,6 +69,12 @@ bool is_readable(long address) {
   return address != 0 && is_active() &&
          syscall(SYS_rt_sigprocmask, -1, address, nullptr, sizeof(std::uint64_t)) != 0 &&
          errno == EINVAL;
+}
+
+bool join_late() {
+  static constinit weft_site_ site{};
+  return !helper.is_confined.load(std::memory_order_relaxed) &&
+         weft_is_on_(&site, "iweft:send stream offset") != 0 && become_active();
 }
 
 bool is_recording() {

@@ -36,6 +36,9 @@ inline std::uint64_t now() {
 // The kernel answers a bad pointer with an error, where reading it here would crash.
 bool is_readable(long address);
 
+// For a program that was started with the library by hand, and that a recorder attaches to. Until
+// one does, it makes no system call. Returns whether the library is now active.
+bool join_late();
 bool is_recording();
 // For the recorder's summary.
 void note_unserved(ring::Unserved why, const char* program);

@@ -13,6 +13,7 @@
 
 #include "preload/descriptors.h"
 #include "preload/stand_in.h"
+#include "preload/traffic.h"
 #include "preload/turns.h"
 #include "probe/process.h"
 
@@ -38,15 +39,43 @@ template <class Function>
   return kind.is_stream && !kind.blocks ? call() : timed(name, fd, call);
 }
 
+template <class Function>
+[[gnu::always_inline]] inline long receiving(int fd, const char* name, const Function& call,
+                                             long flags) {
+  ByteCount* count = kind_of(fd).is_stream ? prepare_receiving(fd) : nullptr;
+  const long result = reading_from(fd, name, call, flags);
+  if (result > 0 && (flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == 0 &&
+      (count != nullptr || kind_of(fd).is_stream)) {
+    note_received(fd, count, result);
+  }
+  return result;
+}
+
 [[gnu::always_inline]] inline long reading(const char* name, const Call& call, long flags = 0) {
-  return reading_from(as<int>(call.a), name, call, flags);
+  return receiving(as<int>(call.a), name, call, flags);
 }
 
 [[gnu::always_inline]] inline long writing(const char* name, const Call& call) {
   const int fd = as<int>(call.a);
   const DescriptorKind kind = kind_of(fd);
   if (kind.is_outgoing) note_request(fd);
-  return kind.is_stream && !kind.blocks ? call() : timed(name, fd, call);
+  if (!kind.is_stream) return timed(name, fd, call);
+  return counting_sent(fd, [&] { return kind.blocks ? timed(name, fd, call) : call(); });
+}
+
+long sending_file(const Call& call) {
+  const int fd = as<int>(call.a);
+  const auto send = [&] { return timed("sendfile", fd, call); };
+  return kind_of(fd).is_stream ? counting_sent(fd, send) : send();
+}
+
+long splicing(const Call& call) {
+  const int from = as<int>(call.a);
+  const int to = as<int>(call.c);
+  ByteCount* count = kind_of(from).is_stream ? prepare_receiving(from) : nullptr;
+  const long result = kind_of(to).is_stream ? counting_sent(to, call) : call();
+  if (count != nullptr && result > 0) note_received(from, count, result);
+  return result;
 }
 
 long on_file(const char* name, const Call& call) {
@@ -172,17 +201,17 @@ WEFT_STAND_IN(mq_timedreceive, between_turns(Awaited::input, "mq_timedreceive", 
 WEFT_STAND_IN(read, reading("read", call))
 WEFT_STAND_IN(__read_chk, reading("read", call))
 WEFT_STAND_IN(readv, reading("readv", call))
-WEFT_STAND_IN(eventfd_read, reading("read", call))
+WEFT_STAND_IN(eventfd_read, reading_from(as<int>(a), "read", call))
 WEFT_STAND_IN(recv, reading("recvfrom", call, d))
 WEFT_STAND_IN(__recv_chk, reading("recvfrom", call, e))
 WEFT_STAND_IN(recvfrom, reading("recvfrom", call, d))
 WEFT_STAND_IN(recvmsg, reading("recvmsg", call, c))
-WEFT_STAND_IN(recvmmsg, reading("recvmmsg", call, d))
+WEFT_STAND_IN(recvmmsg, reading_from(as<int>(a), "recvmmsg", call, d))
 
 WEFT_NEXT(__recvfrom_chk, nullptr);
 WEFT_EXPORT_AS(__recvfrom_chk, long, long a, long b, long c, long d, long e, long f, long g) {
   auto* next = next___recvfrom_chk.as<long(long, long, long, long, long, long, long)>();
-  return reading_from(
+  return receiving(
       as<int>(a), "recvfrom", [&] { return next(a, b, c, d, e, f, g); }, e);
 }
 
@@ -191,8 +220,9 @@ WEFT_STAND_IN(writev, writing("writev", call))
 WEFT_STAND_IN(send, writing("sendto", call))
 WEFT_STAND_IN(sendto, writing("sendto", call))
 WEFT_STAND_IN(sendmsg, writing("sendmsg", call))
-WEFT_STAND_IN(sendfile, on_file("sendfile", call))
-WEFT_STAND_IN(sendfile64, on_file("sendfile", call))
+WEFT_STAND_IN(sendfile, sending_file(call))
+WEFT_STAND_IN(sendfile64, sending_file(call))
+WEFT_STAND_IN(splice, splicing(call))
 
 WEFT_STAND_IN(pread, on_file("pread64", call))
 WEFT_STAND_IN(pread64, on_file("pread64", call))

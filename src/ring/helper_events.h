@@ -11,8 +11,9 @@ inline constexpr std::string_view kHelperFile = "libweft-preload.so";
 
 inline constexpr std::string_view kWaitEvent = "weft:wait";
 inline constexpr std::string_view kUnlockEvent = "weft:unlock";
-inline constexpr std::string_view kHelperEvents[] = {"weft:start", "weft:turn", kWaitEvent,
-                                                     kUnlockEvent};
+inline constexpr std::string_view kHelperEvents[] = {"weft:start",    "weft:turn", kWaitEvent,
+                                                     kUnlockEvent,    "weft:send", "weft:receive",
+                                                     "weft:endpoints"};
 
 inline bool is_helper_event(std::string_view name) {
   return std::ranges::find(kHelperEvents, name) != std::end(kHelperEvents);

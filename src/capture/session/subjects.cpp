@@ -81,8 +81,9 @@ LiveSegment::Place Subjects::segment_place() const {
 
 // Before any thread exists, so that the child may allocate.
 std::unique_ptr<Child> Subjects::fork_command() const {
-  if (options_.command.empty()) return nullptr;
+  // A program that is attached to may have the helper library too.
   segment_->extras().ticks_per_ms = manifest_.clock.scale.ticks_in(kMillisecond);
+  if (options_.command.empty()) return nullptr;
   const Child::Tracing tracing{command_joins() ? &*segment_ : nullptr,
                                options_.program.preloads ? find_helper_library() : ""};
   return std::make_unique<Child>(options_.command, tracing, account_, signals_);
