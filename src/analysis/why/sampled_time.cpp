@@ -65,7 +65,7 @@ SampledTime::SampledTime(const Timeline& timeline, std::size_t machine, std::int
   std::int64_t states_until = INT64_MIN;
   const auto add = [&](const Sample& sample) {
     if (sample.activity.tid != tid) return;
-    if (sample.activity.state == State::holding)
+    if (sample.activity.state == State::holding && sample.activity.target.empty())
       unlocks_.add(sample.stack(), ranges.total_between(sample.begin, sample.end));
     if (sample.activity.is_mark()) return;
     const bool is_state = sample.activity.state != State::on_cpu;

@@ -10,11 +10,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <filesystem>
 #include <memory>
+#include <set>
 
 #include "base/lines.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "ring/unix_peer.h"
 
 namespace weft {
 namespace {
@@ -36,9 +39,20 @@ std::string endpoint(std::string_view text) {
   for (std::size_t i = 0; i < words; ++i)
     address[i] = leading_number<std::uint32_t>(text.substr(8 * i, 8), 16).value_or(0);
   char shown[INET6_ADDRSTRLEN] = {};
-  ::inet_ntop(words == 1 ? AF_INET : AF_INET6, address, shown, sizeof shown);
+  // The two ends of an IPv4 connection must agree, though one may be an IPv6 socket.
+  const bool is_v4 =
+      words == 1 || (address[0] == 0 && address[1] == 0 && address[2] == htonl(0xffff));
+  ::inet_ntop(is_v4 ? AF_INET : AF_INET6, &address[is_v4 ? words - 1 : 0], shown, sizeof shown);
   const unsigned port = leading_number<unsigned>(text.substr(text.find(':') + 1), 16).value_or(0);
-  return words == 1 ? fmt::format("{}:{}", shown, port) : fmt::format("[{}]:{}", shown, port);
+  return is_v4 ? fmt::format("{}:{}", shown, port) : fmt::format("[{}]:{}", shown, port);
+}
+
+constexpr std::size_t kInetInodeColumn = 9;
+
+std::vector<std::string_view> columns_of(std::string_view line) {
+  std::vector<std::string_view> words = split(line, ' ');
+  std::erase(words, "");
+  return words;
 }
 
 // The words of the table's line that has `inode` in `column`.
@@ -47,11 +61,26 @@ std::vector<std::string_view> line_with(std::string_view table, std::string_view
   while (!table.empty()) {
     const std::string_view line = take_line(table);
     if (line.find(inode) == std::string_view::npos) continue;
-    std::vector<std::string_view> words = split(line, ' ');
-    std::erase(words, "");
+    std::vector<std::string_view> words = columns_of(line);
     if (words.size() > column && words[column] == inode) return words;
   }
   return {};
+}
+
+std::string protocol_of(const std::string& path) {
+  char name[32] = {};
+  ::getxattr(path.c_str(), "system.sockprotoname", name, sizeof name - 1);
+  return name;
+}
+
+void name_tcp_ends(std::string_view table, FarEnds& ends) {
+  while (!table.empty()) {
+    const std::vector<std::string_view> words = columns_of(take_line(table));
+    if (words.size() <= kInetInodeColumn || words[2].ends_with(":0000")) continue;
+    const auto end = ends.find(fmt::format("socket:[{}]", words[kInetInodeColumn]));
+    if (end != ends.end())
+      end->second = fmt::format("TCP {} to {}", endpoint(words[2]), endpoint(words[1]));
+  }
 }
 
 LockWait mutex_at(pid_t tid, std::uint64_t address, std::uint32_t awaited, bool has_tid_in_lock) {
@@ -100,13 +129,9 @@ int descriptor_of(const ThreadFiles& thread, const ThreadFiles::Call& call,
 }
 
 std::string describe_socket(const ThreadFiles& thread, int descriptor, const std::string& link) {
-  constexpr std::size_t kInetInodeColumn = 9;
   constexpr std::size_t kUnixInodeColumn = 6;
   const std::string inode = link.substr(link.find('[') + 1, link.find(']') - link.find('[') - 1);
-  char name[32] = {};
-  ::getxattr(fmt::format("/proc/{}/fd/{}", thread.tid(), descriptor).c_str(),
-             "system.sockprotoname", name, sizeof name - 1);
-  const std::string_view protocol = name;
+  const std::string protocol = protocol_of(fmt::format("/proc/{}/fd/{}", thread.tid(), descriptor));
   if (protocol.starts_with("UNIX")) {
     const std::string table = thread.text_of("net/unix");
     const std::vector<std::string_view> words = line_with(table, inode, kUnixInodeColumn);
@@ -123,6 +148,34 @@ std::string describe_socket(const ThreadFiles& thread, int descriptor, const std
   const std::string remote = endpoint(words[2]);
   return fmt::format("{} {}{}", protocol.substr(0, 3), endpoint(words[1]),
                      remote.ends_with(":0") ? "" : " to " + remote);
+}
+
+FarEnds find_far_ends(const ThreadFiles& thread, const FarEnds& known) {
+  namespace fs = std::filesystem;
+  constexpr std::size_t kMostListed = 1024;
+  FarEnds ends;
+  std::set<std::string> tables;
+  std::error_code error;
+  fs::directory_iterator entry(fmt::format("/proc/{}/fd", thread.tid()), error);
+  for (std::size_t count = 0; entry != fs::directory_iterator() && count < kMostListed;
+       ++count, entry.increment(error)) {
+    const std::string link = fs::read_symlink(entry->path(), error);
+    if (link.starts_with("pipe:")) {
+      const fs::perms mode = fs::symlink_status(entry->path(), error).permissions();
+      if ((mode & fs::perms::owner_write) != fs::perms::none) ends[link] = link;
+    } else if (const auto old = known.find(link); old != known.end()) {
+      ends.insert(*old);
+    } else if (link.starts_with("socket:[")) {
+      const std::string protocol = protocol_of(entry->path());
+      if (protocol.starts_with("TCP")) tables.insert(protocol == "TCP" ? "net/tcp" : "net/tcp6");
+      const auto inode = leading_number<std::uint32_t>(link.substr(link.find('[') + 1));
+      const std::uint32_t peer =
+          protocol.starts_with("UNIX") ? ring::unix_peer_of(inode.value_or(0)) : 0;
+      ends[link] = peer != 0 ? fmt::format("Unix socket:[{}]", peer) : "";
+    }
+  }
+  for (const std::string& table : tables) name_tcp_ends(thread.text_of(table.c_str()), ends);
+  return ends;
 }
 
 LockWait lock_at(pid_t tid, const ThreadFiles::Call& call) {

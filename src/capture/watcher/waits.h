@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "capture/watcher/thread_files.h"
@@ -17,6 +18,12 @@ int descriptor_of(const ThreadFiles& thread, const ThreadFiles::Call& call,
 // For a link such as "socket:[12]", its two ends: "TCP 10.0.0.1:4012 to 10.0.0.2:5432". It reads
 // the table of all sockets, which is slow. Gives the link back if it finds nothing.
 std::string describe_socket(const ThreadFiles& thread, int descriptor, const std::string& link);
+
+// By a link such as "socket:[12]": the target that a thread has while it waits for this process
+// on that socket or pipe. It is empty for a link that nobody can wait on.
+using FarEnds = std::map<std::string, std::string>;
+// Those of the thread's process. Only what `known` lacks is looked up.
+FarEnds find_far_ends(const ThreadFiles& thread, const FarEnds& known);
 
 struct LockWait {
   Activity::Reason reason = Activity::Reason::none;

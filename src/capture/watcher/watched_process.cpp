@@ -9,6 +9,7 @@
 #include "capture/session/cgroup.h"
 #include "capture/session/machine.h"
 #include "capture/watcher/waits.h"
+#include "ring/counter.h"
 
 namespace weft {
 namespace {
@@ -79,6 +80,25 @@ std::string WatchedProcess::target_of(const ThreadFiles& thread, int descriptor,
   if (!in_full) return link;
   if (sockets_.size() == kMostRemembered) sockets_.clear();
   return sockets_[link] = describe_socket(thread, descriptor, link);
+}
+
+std::vector<std::string> WatchedProcess::take_far_ends(const ThreadFiles& thread,
+                                                       std::int64_t now) {
+  if (now < next_far_ends_) return {};
+  const std::uint64_t began = ring::read_clock(CLOCK_THREAD_CPUTIME_ID);
+  FarEnds ends = find_far_ends(thread, far_ends_);
+  const auto cost = static_cast<std::int64_t>(ring::read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
+  // The looks have only a few percent of a core, for all processes.
+  const std::int64_t part_of_time = ends == far_ends_ ? 2000 : 400;
+  next_far_ends_ = now + std::min(cost * part_of_time, 3 * kSecond);
+  const bool gives_all = now >= next_full_far_ends_;
+  if (gives_all) next_full_far_ends_ = now + 2 * kSecond;
+  std::vector<std::string> targets;
+  for (const auto& [link, target] : ends) {
+    if (!target.empty() && (gives_all || !far_ends_.contains(link))) targets.push_back(target);
+  }
+  far_ends_ = std::move(ends);
+  return targets;
 }
 
 pid_t WatchedProcess::thread_with(std::int32_t vtid) {

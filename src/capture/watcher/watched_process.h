@@ -28,6 +28,10 @@ class WatchedProcess {
   // What a descriptor leads to. Only with `in_full` is a new socket looked up.
   std::string target_of(const ThreadFiles& thread, int descriptor, bool in_full);
 
+  // The targets on which a thread would be waiting for this process. It gives those that it has not
+  // given lately, and none if looking again would cost too much.
+  std::vector<std::string> take_far_ends(const ThreadFiles& thread, std::int64_t now);
+
   // The id of its thread that its own pid namespace calls `vtid`; 0 if there is none.
   pid_t thread_with(std::int32_t vtid);
 
@@ -51,6 +55,9 @@ class WatchedProcess {
   std::int64_t throttled_ns_ = 0;
   std::map<std::string, std::string> sockets_;  // by link
   std::map<std::int32_t, pid_t> tids_;
+  std::map<std::string, std::string> far_ends_;
+  std::int64_t next_far_ends_ = INT64_MIN;
+  std::int64_t next_full_far_ends_ = INT64_MIN;
 };
 
 }  // namespace weft

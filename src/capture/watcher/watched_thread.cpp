@@ -220,8 +220,18 @@ bool WatchedThread::look(std::int64_t since) {
   } else {
     watch_rivals(look);
   }
+  if (look.ns - since > kWorthASocketsName && !is_refused_) write_far_ends(look.ns);
   looks_.push_back(std::move(look));
   return true;
+}
+
+// Whoever waits on one of its process's sockets or pipes may be waiting for this slow thread.
+void WatchedThread::write_far_ends(std::int64_t now) {
+  for (std::string& target : process_->take_far_ends(files_, now)) {
+    Sight sight{plainly(Activity::State::holding)};
+    sight.activity.target = std::move(target);
+    shared_.book.add(sight, shared_.ticks_at(now), shared_.ticks_at(now));
+  }
 }
 
 std::vector<pid_t> WatchedThread::add_waits(std::span<const SpanScanner::Wait> waits) {

@@ -94,6 +94,7 @@ class WatchedThread {
   void watch_rivals(const Look& look);
   void write_slice(const Slice& slice);
   void write_ticks();
+  void write_far_ends(std::int64_t now);
   void write_states(std::span<const Look> looks, std::int64_t waits_until, std::int64_t until);
   bool holds_back(std::vector<Look>::const_iterator look) const;
 
