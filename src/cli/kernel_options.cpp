@@ -73,6 +73,10 @@ void add_scheduler_events(BufferSettings& buffer) {
                               "vmscan:mm_vmscan_node_reclaim_*",
                               "compaction:mm_compaction_begin",
                               "compaction:mm_compaction_end",
+                              "sock:sock_send_length",
+                              "sock:sock_recv_length",
+                              "sock:inet_sock_set_state",
+                              "tcp:tcp_rcv_space_adjust",
                               "weft:throttle_cfs_rq",
                               "weft:unthrottle_cfs_rq"}) {
     events.push_back({.pattern = pattern, .optional = true});

@@ -1,6 +1,8 @@
 #include "model/gaps.h"
 
+#include "model/window.h"
 #include "timeline/early_end.h"
+#include "timeline/helper_events.h"
 
 namespace weft {
 namespace {
@@ -70,6 +72,17 @@ Merge open_window(std::span<const Part* const> parts, std::int64_t from, const P
   std::vector<std::unique_ptr<Source>> sources;
   for (const Part* part : parts) {
     for (std::unique_ptr<Source>& source : open_part_sources(*part)) {
+      sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
+    }
+  }
+  return Merge(std::move(sources));
+}
+
+Merge open_whole_window(std::span<const Part* const> parts, std::int64_t from,
+                        const Progress& progress) {
+  std::vector<std::unique_ptr<Source>> sources;
+  for (const Part* part : parts) {
+    for (std::unique_ptr<Source>& source : with_helper_events(*part).open_sources(part->time)) {
       sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
     }
   }
