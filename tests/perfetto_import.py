@@ -68,6 +68,7 @@ class Machine:
         self.track_events, self.slices, self.counters = [], [], defaultdict(list)
         self.kernel, self.lossy_cpus = [], []
         self.running = {}
+        self.flows = []
 
     def take(self, packet):
         assert packet.trusted_packet_sequence_id != 0 and packet.timestamp < 2**63
@@ -125,6 +126,8 @@ class Machine:
         name = self.interned["event_names"][event.name_iid] if event.type != END else None
         labels = self.interned["debug_annotation_names"]
         args = {a.name or labels[a.name_iid]: argument_of(a) for a in event.debug_annotations}
+        for flow in (*event.flow_ids, *event.terminating_flow_ids):
+            self.flows.append((packet.timestamp, flow, name, track))
         self.track_events.append((packet.timestamp, event.type, name, track, args))
 
     def take_ftrace_events(self, bundle, _):
@@ -183,6 +186,14 @@ def load(path):
         assert machine.clocks == machines[0].clocks, "the importer would shift this machine"
         machine.finish()
     return list(machines.values())
+
+
+def flows(machines):
+    """Each is a list of (time, slice's name, track), in time order."""
+    places = defaultdict(list)
+    for ts, flow, name, track in sorted(place for one in machines for place in one.flows):
+        places[flow].append((ts, name, track))
+    return [flow for flow in places.values() if len(flow) > 1]
 
 
 def switches(machine, cpu=0):

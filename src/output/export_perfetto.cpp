@@ -44,12 +44,14 @@ class PerfettoSink final : public SpanSink {
   void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
     if (slot >= open_.size()) open_.resize(slot + 1);
     MachineWriter& writer = writer_of(event);
-    open_[slot] = {&writer, &writer.begin(event, author)};
+    open_[slot] = {&writer, &writer.begin(event, author, flows_.begin_span(slot, event, author))};
   }
   void end(std::uint32_t slot, const Event& event, std::int64_t /*duration*/) override {
+    flows_.end_span(slot);
     open_[slot].writer->end(*open_[slot].track, event);
   }
   void abandon(std::uint32_t slot, std::int64_t ts) override {
+    flows_.end_span(slot);
     open_[slot].writer->abandon(*open_[slot].track, ts);
   }
   void end_without_begin(const Event& event, const Thread& author) override {
@@ -63,6 +65,13 @@ class PerfettoSink final : public SpanSink {
                                               std::min(sample.end, to));
       });
     }
+  }
+
+  void add_traffic(std::int64_t from, std::int64_t to, const Progress& progress) {
+    flows_.follow_traffic(timeline_, directory_, from, to, progress,
+                          [&](const Transfer& transfer, perfetto::Flow flow) {
+                            writers_[transfer.machine]->add_transfer(transfer, flow);
+                          });
   }
 
   void finish() {
@@ -84,6 +93,8 @@ class PerfettoSink final : public SpanSink {
   perfetto::TraceFile file_;
   std::vector<std::unique_ptr<MachineWriter>> writers_;
   std::vector<Open> open_;
+  perfetto::Flows flows_;
+  ThreadDirectory directory_{timeline_};
 };
 
 }  // namespace
@@ -98,7 +109,10 @@ Exported export_perfetto(const Timeline& timeline, const Selection& selection, P
   }
   PerfettoSink sink(timeline, path, first, shift);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
-  if (!picks_events(selection)) sink.add_samples(first, selection.to);
+  if (!picks_events(selection)) {
+    sink.add_samples(first, selection.to);
+    sink.add_traffic(first, selection.to, progress);
+  }
   sink.finish();
   return exported;
 }

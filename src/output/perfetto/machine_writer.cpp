@@ -42,6 +42,11 @@ KernelFacts kernel_of_machine(const Timeline& timeline, std::size_t machine) {
   return {};
 }
 
+void write_flow(Message& message, Flow flow) {
+  if (flow.id != 0)
+    message.add_fixed(flow.ends ? TrackEvent::terminating_flow_ids : TrackEvent::flow_ids, flow.id);
+}
+
 const Field* counter_value_of(const EventType& type) {
   const Field* value = type.kind == Kind::counter ? type.find_field("value") : nullptr;
   if (value == nullptr) return nullptr;
@@ -133,7 +138,7 @@ void MachineWriter::write_counter(const Event& event, const Thread& author, cons
   });
 }
 
-Track& MachineWriter::begin(const Event& event, const Thread& author) {
+Track& MachineWriter::begin(const Event& event, const Thread& author, Flow flow) {
   Style& style = style_of(*event.type);
   Track* track = &tracks_.of_thread(author, event.ts);
   // Threads of two traces or pid namespaces can have one number, and their spans need not nest.
@@ -142,9 +147,18 @@ Track& MachineWriter::begin(const Event& event, const Thread& author) {
   if (style.may_overlap || (track->open_slices != 0 && track->owner != owner))
     track = &tracks_.take_lane(author, event, style.name);
   track->owner = owner;
-  tracks_.write(*track, Type::slice_begin, style.name, event.ts,
-                [&](Message& message) { style.annotator.write(event, message); });
+  tracks_.write(*track, Type::slice_begin, style.name, event.ts, [&](Message& message) {
+    style.annotator.write(event, message);
+    write_flow(message, flow);
+  });
   return *track;
+}
+
+void MachineWriter::add_transfer(const Transfer& transfer, Flow flow) {
+  // The copy forgets the track's last time, which an instant need not follow.
+  Track track{tracks_.of_thread(*transfer.thread, transfer.ts).uuid};
+  tracks_.write(track, Type::instant, tracks_.plain_name(transfer.is_send ? "send" : "receive"),
+                transfer.ts, [&](Message& message) { write_flow(message, flow); });
 }
 
 void MachineWriter::end(Track& track, const Event& event) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "output/perfetto/annotations.h"
+#include "output/perfetto/flows.h"
 #include "output/perfetto/kernel_writer.h"
 #include "output/perfetto/sample_writer.h"
 
@@ -24,10 +25,13 @@ class MachineWriter {
   }
 
   // Returns the track that end() or abandon() must get.
-  Track& begin(const Event& event, const Thread& author);
+  Track& begin(const Event& event, const Thread& author, Flow flow);
   void end(Track& track, const Event& event);
   void abandon(Track& track, std::int64_t ts);
   void end_without_begin(const Event& event, const Thread& author);
+
+  // In any order, after the events.
+  void add_transfer(const Transfer& transfer, Flow flow);
 
   SampleWriter& samples() { return samples_; }
   void finish();

@@ -40,10 +40,13 @@ class Message {
   void add_integer(std::uint32_t field, Integer value) {
     out_.commit(put_varint(put_key(field, Wire::varint), static_cast<std::uint64_t>(value)));
   }
-  void add_double(std::uint32_t field, double value) {
+  void add_fixed(std::uint32_t field, std::uint64_t value) {
     char* at = put_key(field, Wire::fixed64);
-    store(at, std::bit_cast<std::uint64_t>(value), std::endian::little);
+    store(at, value, std::endian::little);
     out_.commit(at + sizeof value);
+  }
+  void add_double(std::uint32_t field, double value) {
+    add_fixed(field, std::bit_cast<std::uint64_t>(value));
   }
   // Valid UTF-8, or a whole message.
   void add_bytes(std::uint32_t field, std::string_view bytes) {

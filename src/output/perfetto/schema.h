@@ -80,6 +80,8 @@ struct TrackEvent {
     track_uuid = 11,
     counter_value = 30,
     double_counter_value = 44,
+    flow_ids = 47,
+    terminating_flow_ids = 48,
   };
   enum class Type : std::uint8_t { slice_begin = 1, slice_end = 2, instant = 3, counter = 4 };
 };
