@@ -18,6 +18,7 @@ CALLS = {
     "clock_nanosleep": 230,
     "exit_group": 231,
 }
+LENGTH = [("u64 sk", 8), ("u32 protocol", 4), ("int ret", 4), ("int flags", 4)]
 EVENTS = FIELDS | {
     "sched:sched_waking": WAKE + [("int target_cpu", 4)],
     "sched:sched_wakeup": WAKE + [("int target_cpu", 4)],
@@ -32,6 +33,10 @@ EVENTS = FIELDS | {
     "vmscan:mm_vmscan_direct_reclaim_end": [],
     "compaction:mm_compaction_begin": [],
     "compaction:mm_compaction_end": [],
+    "sock:sock_send_length": LENGTH,
+    "sock:sock_recv_length": LENGTH,
+    "tcp:tcp_rcv_space_adjust": [("u64 skaddr", 8), ("__u16 sport", 2), ("__u16 dport", 2)]
+    + [("__u8 saddr_v6[16]", 16), ("__u8 daddr_v6[16]", 16)],
 }
 
 

@@ -234,7 +234,9 @@ def test_a_request_does_not_get_the_spans_of_those_ahead_of_it(kernel):
     answer = third_request(kernel, *served(10, 28, 1), *served(28, 46, 2), *served(46, 50, 3))
     assert first_cause(answer) == ("queued", 36, "inferred", None)
     assert [(child["count"], child["ns"]) for child in answer["children"]] == [(1, 4 * MS)]
-    assert "queued 36.0 ms behind 2 others" in said("-F", "http:request: id == 3")
+    assert "queued 36.0 ms (inferred); compactor-8 was serving 2 other requests" in said(
+        "-F", "http:request: id == 3"
+    )
 
 
 def test_one_wait_that_holds_up_a_queue_is_its_cause(kernel):

@@ -32,7 +32,8 @@ enum class Agent : std::uint8_t {
   softirq,
   disk,        // an interrupt told that it had completed a request
   throttle,    // a CPU quota or the real-time limit kept the thread off the run queue
-  queue,       // the span waited while the thread that would serve it served others
+  queue,       // nobody was working for the request, until this thread took it up
+  network,     // a request or its reply was on its way; only the host is known
   idle,        // its CPU had nothing else to do, and was slow to wake
   hypervisor,  // its vCPU had the host's core, but had left the guest
   host_wait,   // its vCPU's thread was blocked
@@ -67,6 +68,39 @@ using SpanTree = std::vector<SpanTime>;
 // The deepest span that holds most of the largest outermost one. Null if there is no span.
 const SpanTime* main_span(const SpanTree& spans);
 
+// What the threads behind a queue were doing while a request waited in it.
+struct Ahead {
+  std::uint64_t count = 0;  // of the other requests that they served
+  std::uint64_t threads = 0;
+  // A field with one value in those that took most of the time. Empty if there is none.
+  std::string field;
+  std::string value;
+  bool is_text = false;
+  std::uint64_t count_with_value = 0;
+};
+
+// How a request spent time between the threads that worked for it.
+struct Passage {
+  bool is_in_socket = false;  // or a pipe, and not a pool's queue
+  std::optional<Ahead> ahead;
+  std::string span;                      // a child with an id that was open meanwhile
+  std::optional<std::int64_t> error_ns;  // of the clocks at the ends of a network
+};
+
+// One stretch of a request's way.
+struct Step {
+  enum class Kind : std::uint8_t { work, queued, network, served, unrecorded };
+
+  Kind kind = Kind::work;
+  Who who;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  Evidence evidence = Evidence::traced;
+  std::optional<std::int64_t> error_ns;
+  std::string target;        // of the connection, if it crosses a network
+  bool is_requests = false;  // its own work or queue, and no part of a call
+};
+
 struct Breakdown;
 
 // All the time that a thread spent in one way.
@@ -92,12 +126,18 @@ struct Item {
   Stack stack;
   std::int64_t stack_ns = 0;  // the part of its time that was seen in that function
 
+  // The thread whose time it is, where several worked for a request in turn and it was not the
+  // last.
+  std::optional<Who> owner;
+  bool is_reply = false;  // it waited for one, on a socket or a pipe
+  Passage passage;
+
   bool is_on_lock() const {
     return reason == Activity::Reason::mutex || reason == Activity::Reason::rwlock;
   }
 
   bool has_doubtful_waker() const {
-    return agent == Agent::thread && evidence == Evidence::inferred && !is_in_fault;
+    return agent == Agent::thread && evidence == Evidence::inferred && !is_in_fault && !is_reply;
   }
 };
 
@@ -116,6 +156,7 @@ struct Breakdown {
   SpanTree spans;
   std::vector<Place> places;  // the largest first
   Stack unlocked_at;          // where it let go of a lock that was waited for
+  std::vector<Step> steps;    // in time order; there is no work among them if one thread did all
 
   // The item that holds most of the time and has a stack, if there is one.
   const Item* main_place() const;
@@ -135,7 +176,8 @@ struct Cause {
     running,
     queued,
     reclaim,
-    compaction
+    compaction,
+    network
   };
 
   Kind kind = Kind::woken;
@@ -152,6 +194,7 @@ struct Cause {
   Stack stack;  // of `who`
   std::int64_t stack_ns = 0;
   Stack waited_at;  // of the subject, if `who` is another thread
+  Passage passage;
 };
 
 // The largest first.

@@ -1,6 +1,7 @@
 #include "base/json_writer.h"
 #include "render/profile.h"
 #include "render/why.h"
+#include "render/why_path.h"
 #include "render/why_wording.h"
 
 namespace weft {
@@ -33,6 +34,16 @@ void write_stack(JsonWriter& out, std::string_view key, const Stack& stack) {
                      [&](const Frame& frame) { write_frame(out.open('{'), frame).close('}'); });
 }
 
+void write_ahead(JsonWriter& out, const Ahead& ahead) {
+  out.open('{').member("count", ahead.count).member("threads", ahead.threads);
+  if (!ahead.field.empty()) {
+    out.key("fields").open('{').key(ahead.field);
+    ahead.is_text ? out.value(ahead.value) : out.raw(ahead.value);
+    out.close('}').member("count_with_fields", ahead.count_with_value);
+  }
+  out.close('}');
+}
+
 void write_cause(JsonWriter& out, const Cause& cause) {
   out.open('{').member("kind", why::name_of(cause.kind));
   write_who(out, cause.who).member("ns", cause.ns);
@@ -43,6 +54,11 @@ void write_cause(JsonWriter& out, const Cause& cause) {
   if (!cause.device.empty()) out.member("device", cause.device);
   if (!cause.syscall.empty()) out.member("syscall", cause.syscall);
   if (!cause.target.empty()) out.member("target", cause.target);
+  const Passage& passage = cause.passage;
+  if (cause.kind == Cause::Kind::queued)
+    out.member("queue", passage.is_in_socket ? "socket" : "pool");
+  if (passage.ahead) write_ahead(out.key("ahead"), *passage.ahead);
+  if (passage.error_ns) out.member("error_ns", *passage.error_ns);
   write_stack(out, "stack", cause.stack);
   if (!cause.stack.empty()) out.member("stack_ns", std::min(cause.stack_ns, cause.ns));
   write_stack(out, "waited_at", cause.waited_at);
@@ -87,6 +103,7 @@ std::string explanation_as_json(const Explanation& explanation) {
     });
   }
   out.key("causes").array(explanation.causes, [&](const Cause& cause) { write_cause(out, cause); });
+  why::write_path(out.key("path"), explanation);
   const std::span<const Bystander> others(
       explanation.meanwhile.data(), std::min(explanation.meanwhile.size(), kMostBystandersInJson));
   out.key("meanwhile").array(others, [&](const Bystander& other) {

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "output/table.h"
 #include "output/times.h"
+#include "render/why_path.h"
 #include "render/why_wording.h"
 #include "timeline/samples.h"
 
@@ -47,8 +48,8 @@ class Report {
 
   std::string text() const {
     if (explanation_.duration() == 0) return heading();
-    return heading() + paragraph("Why: ", say_.answer()) + chain() + stacks() + places() +
-           shares() + children() + meanwhile();
+    return heading() + paragraph("Why: ", say_.answer()) + waterfall(explanation_) + chain() +
+           stacks() + places() + shares() + children() + meanwhile();
   }
 
  private:
@@ -76,8 +77,7 @@ class Report {
     }
     text += fmt::format("\n  this one:    {}\n", place_of(explanation_));
     if (explanation_.breakdown.who.tid != explanation_.who.tid) {
-      text += fmt::format("  ended by:    {}, whose time follows\n",
-                          say_.name(explanation_.breakdown.who));
+      text += fmt::format("  ended by:    {}\n", say_.name(explanation_.breakdown.who));
     }
     return median_ != nullptr ? text + fmt::format("  median one:  {}\n", place_of(*median_))
                               : text;
@@ -113,7 +113,10 @@ class Report {
       }
       const std::string sequel =
           item->agents_breakdown ? chain_of(*item->agents_breakdown, inner) : "";
-      if (!sequel.empty()) activity += ", which was:";
+      if (!sequel.empty())
+        activity += item->agent == Agent::queue
+                        ? fmt::format("; meanwhile {} was:", say_.name(item->who))
+                        : ", which was:";
       text.append(line(inner - 1, item->ns, activity)).append(sequel);
     }
     return text;

@@ -130,8 +130,9 @@ std::string_view name_of(Share share) {
 }
 
 std::string_view name_of(Cause::Kind kind) {
-  constexpr std::array kNames = {"preempted", "woken",   "irq",    "stolen",  "throttled", "faults",
-                                 "blocked",   "running", "queued", "reclaim", "compaction"};
+  constexpr std::array kNames = {"preempted", "woken",   "irq",        "stolen",
+                                 "throttled", "faults",  "blocked",    "running",
+                                 "queued",    "reclaim", "compaction", "network"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -185,7 +186,7 @@ Queue queue_behind(const Item& item) {
     const Item& next = queue.head->agents_breakdown->items[0];
     // A holder that waits for another lock is not ahead in the same queue.
     if (!is_woken_by_thread(next) || next.syscall != item.syscall || next.ns < item.ns / 4 * 3 ||
-        next.evidence == Evidence::sampled) {
+        next.evidence == Evidence::sampled || next.is_reply || queue.head->is_reply) {
       break;
     }
     queue.between.push_back(std::exchange(queue.head, &next));
@@ -225,8 +226,12 @@ std::string Wording::manner(const Item& item, const std::string& by,
     text += stalled_in(item.stall);
   }
   text += placed(item, !item.syscall.empty());
-  if (item.agent == Agent::queue) {
-    return fmt::format(" behind {} (inferred) in {}", counted(item.count, "other"), name(item.who));
+  if (item.agent == Agent::queue || item.agent == Agent::network) return passage(item);
+  if (item.is_reply && item.agent == Agent::none)
+    return text + ", whose other end was not recorded";
+  if (item.is_reply) {
+    return fmt::format("{}, {}served by {}", text,
+                       item.evidence == Evidence::inferred ? "probably " : "", by);
   }
   switch (item.share) {
     case Share::unknown:
@@ -270,8 +275,47 @@ std::string Wording::manner(const Item& item, const std::string& by,
                      is_inferred && !item.is_in_fault ? "probably " : "", through, by);
 }
 
+// What follows "queued" or "blocked", for a request between two threads.
+std::string Wording::passage(const Item& item) const {
+  const Passage& passage = item.passage;
+  const std::string_view inferred = item.evidence == Evidence::inferred ? " (inferred)" : "";
+  if (item.agent == Agent::network) {
+    std::string text = fmt::format(" on the network{}", inferred);
+    if (item.who.host != explanation_.who.host) text += ", to and from " + escaped(item.who.host);
+    if (!item.target.empty()) text += fmt::format(" ({})", escaped(item.target));
+    if (!passage.error_ns) return text + ", with clocks of unknown error";
+    return *passage.error_ns == 0
+               ? text
+               : fmt::format("{}, with clocks that agree within {}", text, time(*passage.error_ns));
+  }
+  const std::string place = passage.is_in_socket   ? " at " + name(item.who)
+                            : passage.span.empty() ? ""
+                                                   : " in " + escaped(passage.span);
+  if (!passage.ahead) {
+    return passage.is_in_socket
+               ? fmt::format("{}{}, unread", place, inferred)
+               : fmt::format("{}{}, with no thread working for it", place, inferred);
+  }
+  const Ahead& ahead = *passage.ahead;
+  std::string others = counted(ahead.count, "other request");
+  if (!ahead.field.empty()) {
+    others = fmt::format("{} with {}={}", counted(ahead.count_with_value, "request"),
+                         escaped(ahead.field), escaped(ahead.value));
+    if (ahead.count > ahead.count_with_value)
+      others += " and " + counted(ahead.count - ahead.count_with_value, "other");
+  }
+  const std::string pool = ahead.threads > 1 ? fmt::format("the {} workers were", ahead.threads)
+                           : passage.is_in_socket ? "it was"
+                                                  : name(item.who) + " was";
+  return fmt::format("{}{}; {} serving {}", place, inferred, pool, others);
+}
+
+std::string Wording::owner(const Item& item) const {
+  return item.owner ? name(*item.owner) + " was " : "";
+}
+
 std::string Wording::activity(const Item& item) const {
-  return std::string(state_of(item)) + manner(item, agent(item));
+  return owner(item) + std::string(state_of(item)) + manner(item, agent(item));
 }
 
 std::string Wording::cause(const Cause& cause) const {
@@ -291,7 +335,9 @@ std::string Wording::bare_cause(const Cause& cause) const {
     return cause.is_major ? "major page faults" : "minor page faults";
   if (cause.kind == Cause::Kind::reclaim) return "reclaiming memory";
   if (cause.kind == Cause::Kind::compaction) return "compacting memory";
-  if (cause.kind == Cause::Kind::queued) return "queued (inferred)";
+  if (cause.kind == Cause::Kind::queued)
+    return cause.evidence == Evidence::inferred ? "queued (inferred)" : "queued";
+  if (cause.kind == Cause::Kind::network) return "on the network";
   if (cause.kind == Cause::Kind::running) {
     return cause.span.empty() ? "running" : "running in " + escaped(cause.span);
   }
@@ -318,8 +364,16 @@ std::string Wording::story(const Item& item) const {
     through = fmt::format(" through {}{}", agent(item),
                           more == 0 ? "" : " and " + counted(more, "other"));
   }
-  return fmt::format("{} {}{}{}", state_of(item), time(item.ns),
-                     manner(item, agent(*queue.head), through), sequel(*queue.head));
+  std::string rest = sequel(*queue.head);
+  // "..., which spent" would seem to be said of the requests ahead.
+  if (item.agent == Agent::queue && rest.starts_with(", which")) {
+    const bool is_idle = !item.passage.ahead && !item.passage.is_in_socket &&
+                         item.agents_breakdown->items[0].agent == Agent::none &&
+                         item.agents_breakdown->items[0].share == Share::blocked;
+    rest = is_idle ? "" : ". Meanwhile " + name(item.who) + rest.substr(sizeof ", which" - 1);
+  }
+  return fmt::format("{}{} {}{}{}", owner(item), state_of(item), time(item.ns),
+                     manner(item, agent(*queue.head), through), rest);
 }
 
 // What the item's agent was doing.
@@ -365,9 +419,19 @@ std::string Wording::share_story(Share share) const {
   const std::int64_t total = breakdown.total(share);
   const Item& largest = *std::find_if(breakdown.items.begin(), breakdown.items.end(),
                                       [share](const Item& item) { return item.share == share; });
-  const bool is_plain = share == Share::running && manner(largest, "").empty();
+  const bool is_plain = share == Share::running && manner(largest, "").empty() && !largest.owner;
   if (is_plain) return "running " + time(total);
   if (largest.ns >= total - total / 10) return story(largest);
+  // The parts of a request's way each have a name.
+  const auto is_on_way = [](const Item& item) {
+    return item.is_reply || item.agent == Agent::queue;
+  };
+  if (is_on_way(largest)) {
+    const Item* next = std::find_if(&largest + 1, breakdown.items.data() + breakdown.items.size(),
+                                    [share](const Item& item) { return item.share == share; });
+    if (next->ns >= total / 10) return fmt::format("{}. Also {}", story(largest), story(*next));
+    return story(largest);
+  }
   return fmt::format("{} {} in all. The largest part: {}", state_of({.share = share}), time(total),
                      story(largest));
 }

@@ -48,6 +48,8 @@ class Wording {
   std::string agent(const Item& item) const;
   std::string manner(const Item& item, const std::string& by,
                      const std::string& through = "") const;
+  std::string passage(const Item& item) const;
+  std::string owner(const Item& item) const;
   std::string story(const Item& item) const;
   std::string sequel(const Item& item) const;
   std::string share_story(Share share) const;

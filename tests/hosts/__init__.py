@@ -2,5 +2,6 @@
 
 from .namespaces import Hosts, Unavailable
 from .rally import Mark, Rally
+from .tiers import Tiers
 
-__all__ = ["Hosts", "Mark", "Rally", "Unavailable"]
+__all__ = ["Hosts", "Mark", "Rally", "Tiers", "Unavailable"]

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 FAR_ADDRESS = "192.0.2.2"
+FAR_WIRE_ADDRESS = "198.51.100.2"
 SSH_PORT = 22
 RALLY_PORT = 7000
 SSHD = "/usr/sbin/sshd"
@@ -71,6 +72,14 @@ class Hosts(contextlib.ExitStack):
         relay: list[Word] = [sys.executable, Path(__file__).with_name("relay.py"), FAR_ADDRESS]
         return self.start(*self.near, *relay, outward, homeward, jitter, SSH_PORT, RALLY_PORT)
 
+    def add_long_wire(self, seconds: float) -> str:
+        """A second link, which takes that long each way. Returns the far host's address on it."""
+        if not os.access("/dev/net/tun", os.W_OK):
+            raise Unavailable("needs /dev/net/tun")
+        wire: list[Word] = [sys.executable, Path(__file__).with_name("long_wire.py")]
+        self.start(*self.near, *wire, "198.51.100.1", FAR_WIRE_ADDRESS, self._far_net, seconds)
+        return FAR_WIRE_ADDRESS
+
     def via_ssh(self) -> str:
         options = ["BatchMode=yes", "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"]
         words = ["ssh", "-F", "none", "-q", "-i", str(self.directory / "key")]
@@ -90,6 +99,7 @@ class Hosts(contextlib.ExitStack):
         far = self.start(
             "unshare", "--net", "--mount", *clock, "sh", "-c", f"{own_files} && {hold}"
         ).pid
+        self._far_net = f"/proc/{far}/ns/net"
         self.near = ["nsenter", f"--target={near}", "--net"]
         # Before Linux 6.0, only the children of the process enter its new time namespace.
         far_time = f"--time=/proc/{far}/ns/time_for_children"

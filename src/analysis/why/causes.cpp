@@ -17,6 +17,7 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
   if (item.share == Share::stolen) return Cause::Kind::stolen;
   if (item.agent == Agent::throttle) return Cause::Kind::throttled;
   if (item.agent == Agent::queue) return Cause::Kind::queued;
+  if (item.agent == Agent::network) return Cause::Kind::network;
   if (item.stall == Stall::Kind::minor_faults) return Cause::Kind::faults;
   if (item.stall == Stall::Kind::reclaim) return Cause::Kind::reclaim;
   if (item.stall == Stall::Kind::compaction) return Cause::Kind::compaction;
@@ -25,7 +26,7 @@ std::optional<Cause::Kind> kind_of(const Item& item) {
     if (item.is_in_fault) return Cause::Kind::faults;
     return item.is_uninterruptible ? Cause::Kind::blocked : Cause::Kind::irq;
   }
-  if (item.is_sampled && item.agent == Agent::none) {
+  if ((item.is_sampled || item.is_reply) && item.agent == Agent::none) {
     if (item.is_in_fault) return Cause::Kind::faults;
     if (item.share == Share::blocked) return Cause::Kind::blocked;
     if (item.share == Share::runnable) return Cause::Kind::preempted;
@@ -41,12 +42,16 @@ bool is_another_threads(Cause::Kind kind) {
 
 // A queue that one long wait held up has that wait's cause. One that is simply long has none.
 bool is_passed_on(const Item& item, const Item& inner, Cause::Kind kind) {
-  if (!is_another_threads(kind) && kind != Cause::Kind::throttled) return false;
+  const bool is_passage = kind == Cause::Kind::queued || kind == Cause::Kind::network;
+  // A thread that is not serving the request waits for nothing of it.
+  if (item.agent == Agent::queue && (is_passage || (inner.is_reply && !item.passage.ahead)))
+    return false;
+  if (!is_another_threads(kind) && kind != Cause::Kind::throttled && !is_passage) return false;
   // In a deadlock, each holder is as much the cause as the next.
   if (inner.is_on_lock() && (inner.is_sampled || inner.evidence == Evidence::sampled) &&
       !inner.agents_breakdown)
     return false;
-  if (item.agent == Agent::queue) return inner.count == 1 && inner.ns > item.ns / 2;
+  if (item.passage.ahead) return inner.count == 1 && inner.ns > item.ns / 2;
   return inner.ns >= item.ns / kPartOfWait;
 }
 
@@ -61,7 +66,10 @@ std::optional<Cause> own_code(const Breakdown& breakdown) {
   for (const Item& item : breakdown.items) {
     if (item.share != Share::running || kind_of(item)) continue;
     if (item.ns > breakdown.ns / 2) own.syscall = item.syscall;
-    if (own.ns == 0) place_at(own, item);
+    if (own.ns == 0) {
+      place_at(own, item);
+      own.who = item.owner.value_or(breakdown.who);
+    }
     own.evidence = std::max(own.evidence, item.evidence);
     own.ns += item.ns;
   }
@@ -78,16 +86,19 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
   own.evidence = std::max(chain.evidence, item.evidence);
   own.is_major = item.is_in_fault;
   own.throttle = item.throttle;
-  if (!is_another_threads(kind) && kind != Cause::Kind::irq) own.who = chain.who;
+  own.passage = item.passage;
+  own.span = item.passage.span;
+  const bool is_elsewhere = is_another_threads(kind) || kind == Cause::Kind::queued;
+  if (!is_elsewhere && kind != Cause::Kind::irq) own.who = chain.who;
   if (item.agent == Agent::disk) own.device = item.who.comm;
   if (item.agent == Agent::idle) own.who.comm = "<idle>";
-  const Stack& waited_at =
-      chain.through.empty() && kind != Cause::Kind::queued ? item.stack : chain.waited_at;
-  if (is_another_threads(kind) || !chain.through.empty()) own.waited_at = waited_at;
-  if (!is_another_threads(kind)) place_at(own, item);
+  const Stack& waited_at = chain.through.empty() ? item.stack : chain.waited_at;
+  if (is_elsewhere || !chain.through.empty()) own.waited_at = waited_at;
+  if (!is_elsewhere) place_at(own, item);
   own.target = item.target;
   const Breakdown* breakdown = item.agents_breakdown.get();
-  if (breakdown != nullptr && is_another_threads(kind)) {
+  // What a pool's thread did for others is no place of this request's.
+  if (breakdown != nullptr && (is_another_threads(kind) || item.passage.is_in_socket)) {
     if (const Item* place = breakdown->main_place()) {
       place_at(own, *place);
     } else if (item.is_on_lock()) {
@@ -146,10 +157,12 @@ const SpanTime* Explanation::longest_wait() const {
 std::vector<Cause> root_causes(const Breakdown& breakdown) {
   std::vector<Cause> roots;
   for (const Item& item : breakdown.items) {
-    // A queue is known without the scheduler's events, but must not pass for the larger cause.
-    if (item.agent == Agent::queue && item.ns < breakdown.total(Share::unknown)) continue;
+    // These are known without the scheduler's events, but must not pass for the larger cause.
+    if ((item.agent == Agent::queue || item.is_reply) && item.ns < breakdown.total(Share::unknown))
+      continue;
     if (const auto kind = kind_of(item)) {
-      add_roots(item, *kind, {.who = breakdown.who, .syscall = item.syscall}, roots);
+      add_roots(item, *kind, {.who = item.owner.value_or(breakdown.who), .syscall = item.syscall},
+                roots);
     }
   }
   if (const std::optional<Cause> own = own_code(breakdown)) roots.push_back(*own);
@@ -162,6 +175,7 @@ std::vector<Cause> root_causes(const Breakdown& breakdown) {
   for (Cause& root : roots) {
     const std::string detail = root.kind == Cause::Kind::irq || root.kind == Cause::Kind::blocked
                                    ? root.who.comm + '\0' + root.syscall
+                               : root.kind == Cause::Kind::network                 ? root.target
                                : root.is_major && root.kind == Cause::Kind::faults ? "major"
                                                                                    : "";
     const auto [place, is_new] =
@@ -178,6 +192,11 @@ std::vector<Cause> root_causes(const Breakdown& breakdown) {
     }
   }
   std::stable_sort(causes.begin(), causes.end(), is_larger);
+  // Nearly every request spends a moment in a queue and on the network.
+  std::erase_if(causes, [&](const Cause& cause) {
+    return (cause.kind == Cause::Kind::queued || cause.kind == Cause::Kind::network) &&
+           cause.ns < breakdown.ns / 50;
+  });
   // Samples say little of a small part, and nothing of the unknown.
   const std::int64_t least = std::max(breakdown.ns / 20, breakdown.total(Share::unknown) / 4);
   if (std::ranges::any_of(breakdown.items, &Item::is_sampled))

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/why/handover.h"
+#include "analysis/why/service.h"
 #include "base/error.h"
 
 namespace weft {
@@ -105,8 +105,13 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
     Question& question = answer.follow_ups[i];
     if (item.ns < least_ns || (depth != 0 && item.ns < answer.breakdown.ns / kPartOfBreakdown))
       break;
-    if (item.evidence == Evidence::sampled && std::ranges::count(followed_, item.who.tid) != 0)
+    const auto is_agent = [&](const Who& who) {
+      return who.tid == item.who.tid && who.host == item.who.host;
+    };
+    if ((item.evidence == Evidence::sampled || item.is_reply) &&
+        std::ranges::any_of(followed_, is_agent)) {
       continue;
+    }
     // A preemptor was running, so only its spans can add to the answer.
     if (question.ranges.empty() ||
         (item.share != Share::blocked && !inquirer_.has_programs(question.machine))) {
@@ -114,7 +119,9 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
     }
     --breakdowns_left_;
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Leads& leads) {
-      return leads.questions[0].machine == question.machine && leads.items.size() < kMostTogether;
+      return leads.questions[0].machine == question.machine &&
+             leads.questions[0].has_kernel_tid == question.has_kernel_tid &&
+             leads.items.size() < kMostTogether;
     });
     if (group == groups.end()) group = groups.emplace(group);
     group->items.push_back(&item);
@@ -126,7 +133,7 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
 
 void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
   followed_.resize(depth);
-  followed_.push_back(answer.breakdown.who.tid);
+  followed_.push_back(answer.breakdown.who);
   for (const Leads& leads : choose_leads(answer, least_ns, depth)) {
     if (inquirer_.events_read() > event_limit_) return;
     std::vector<Answer> answers = inquirer_.answer_together(leads.questions);
@@ -134,7 +141,10 @@ void Explainer::follow(Answer& answer, std::int64_t least_ns, unsigned depth) {
       Item& item = *leads.items[i];
       Answer next = std::move(answers[i]);
       read_main_fields(next.breakdown.spans);
-      if (item.share == Share::blocked) follow(next, least_ns, depth + 1);
+      if (item.share == Share::blocked) {
+        replies_.add_to(next, leads.questions[i]);
+        follow(next, least_ns, depth + 1);
+      }
       answer.saw_loss = answer.saw_loss || next.saw_loss;
       answer.lacks.sampler |= item.is_on_lock() && next.lacks.sampler;
       if (item.who.comm.empty()) item.who.comm = next.breakdown.who.comm;
@@ -176,11 +186,10 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
   }
 
   const std::uint64_t read_before = inquirer_.events_read();
-  std::optional<Answer> queued;
-  if (events && events->ender != events->beginner) {
-    queued = answer_after_queue(inquirer_, subject, *events->ender, question);
-  }
-  Answer answer = queued ? std::move(*queued) : inquirer_.answer(question);
+  Replies* const replies = depth == Depth::full ? &replies_ : nullptr;
+  Answer answer = events && events->has_id && !subject.is_open
+                      ? answer_for_request(inquirer_, replies, subject, *events, question)
+                      : answer_with_replies(inquirer_, replies, question);
   if (depth == Depth::full) {
     const std::uint64_t read = inquirer_.events_read();
     breakdowns_left_ = kMostBreakdowns;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/why/inquirer.h"
+#include "analysis/why/replies.h"
 
 namespace weft::why {
 
@@ -25,7 +26,8 @@ class Explainer {
   void read_main_fields(SpanTree& spans);
 
   Inquirer inquirer_;
-  std::vector<std::int32_t> followed_;  // the threads from the subject to the one being followed
+  Replies replies_{inquirer_};
+  std::vector<Who> followed_;  // the threads from the subject to the one being followed
   // What following may still cost in this explanation.
   unsigned breakdowns_left_ = 0;
   std::uint64_t event_limit_ = 0;

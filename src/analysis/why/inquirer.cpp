@@ -381,6 +381,13 @@ class Inquirer::Pass {
   std::vector<Answer> answers_;
 };
 
+void Answer::add(Item item, Question follow_up) {
+  std::vector<Item>& items = breakdown.items;
+  const auto place = std::ranges::find_if(items, [&](const Item& it) { return it.ns < item.ns; });
+  follow_ups.insert(follow_ups.begin() + (place - items.begin()), std::move(follow_up));
+  items.insert(place, std::move(item));
+}
+
 const Inquirer::Traces& Inquirer::traces_of(std::size_t machine) {
   const auto [place, is_new] = traces_.try_emplace(machine);
   Traces& traces = place->second;

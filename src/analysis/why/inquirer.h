@@ -21,6 +21,7 @@ struct Question {
   // Reads as far around the ranges as it takes to learn the thread's state.
   bool is_patient = false;
   bool is_open = false;  // the ranges are a span that never ended, so no later wake-up concerns it
+  bool is_service = false;  // each range goes from the receipt of a request to its reply
 };
 
 struct Answer {
@@ -29,6 +30,9 @@ struct Answer {
   std::vector<Bystander> bystanders;
   Lacks lacks;
   bool saw_loss = false;
+
+  // In its place by size. It does not change the breakdown's time.
+  void add(Item item, Question follow_up);
 };
 
 // Takes the breakdowns of threads, by reading the events around their ranges.

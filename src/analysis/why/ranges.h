@@ -31,6 +31,22 @@ class Ranges {
     }
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const Range& range : ranges_) visit(range.begin, range.end);
+  }
+
+  Ranges without(const Ranges& other) const {
+    Ranges rest;
+    std::int64_t from = INT64_MIN;
+    other.for_each([&](std::int64_t begin, std::int64_t end) {
+      rest.append(*this, from, begin);
+      from = end;
+    });
+    rest.append(*this, from, INT64_MAX);
+    return rest;
+  }
+
   bool empty() const { return ranges_.empty(); }
   std::size_t size() const { return ranges_.size(); }
   std::int64_t begin() const { return ranges_.front().begin; }

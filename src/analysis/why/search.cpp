@@ -11,6 +11,7 @@
 #include "analysis/why/explainer.h"
 #include "analysis/why/handover.h"
 #include "model/open_spans.h"
+#include "model/request_ids.h"
 #include "model/scheduler.h"
 #include "model/spans.h"
 #include "timeline/merge.h"
@@ -226,10 +227,16 @@ class Search final : SpanListener {
   }
 
   bool is_wanted(const Event& event) {
-    const bool has_name = choice_.globs.empty() || has_name_.get(event.type, [&] {
-      return std::ranges::any_of(choice_.globs, [&](const std::string& glob) {
-        return matches_glob(glob, event.type->name);
-      });
+    const bool has_name = has_name_.get(event.type, [&] {
+      // It is only a part of the span that it is for.
+      if (is_resume(event.type->name))
+        return std::ranges::any_of(choice_.globs, [&](const std::string& glob) {
+          return is_resume(glob) && matches_glob(glob, event.type->name);
+        });
+      return choice_.globs.empty() ||
+             std::ranges::any_of(choice_.globs, [&](const std::string& glob) {
+               return matches_glob(glob, event.type->name);
+             });
     });
     if (!has_name || !is_picky_) return has_name;
     const Thread& author = directory_.author_of(event);

@@ -27,6 +27,7 @@ const CAUSES = new Map([
   ["compaction", "Memory compaction by"],
   ["running", "The code of"],
   ["queued", "Queued for"],
+  ["network", "The network, for"],
   ["blocked", "A wait by"],
 ]);
 

@@ -1,0 +1,228 @@
+#include "analysis/why/exchange.h"
+
+#include <algorithm>
+
+namespace weft::why {
+namespace {
+
+using Transfers = std::span<const Transfer* const>;
+
+// How many of a thread's transfers are searched for the request that goes with a reply.
+constexpr std::size_t kDeepestPipeline = 1024;
+constexpr std::size_t kMostExchanges = 1 << 14;
+// A wait that was shorter found its input there already.
+constexpr std::int64_t kShortestSleep = 50'000;
+
+Transfers last_of(Transfers transfers) {
+  return transfers.last(std::min(transfers.size(), kDeepestPipeline));
+}
+
+// A call that a server made for a request, while it also saw to other connections.
+struct SideCall {
+  const Transfer* send;
+  const Transfer* receive;
+};
+
+std::optional<SideCall> find_side_call(Transfers own) {
+  const Transfer* receive = nullptr;
+  bool saw_others = false;
+  own = last_of(own);
+  for (auto it = own.rbegin(); it != own.rend(); ++it) {
+    const Transfer& transfer = **it;
+    if (receive == nullptr) {
+      if (transfer.is_send && transfer.role == Transfer::Role::server) break;
+      if (transfer.is_send) continue;
+      if (transfer.role != Transfer::Role::client) break;
+      receive = &transfer;
+    } else if (transfer.connection() != receive->connection()) {
+      saw_others = true;
+    } else if (transfer.is_send) {
+      if (saw_others) return SideCall{&transfer, receive};
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+class Pairing {
+ public:
+  Pairing(const Timeline& timeline, const Traffic& traffic)
+      : timeline_(timeline), traffic_(traffic) {}
+
+  // `earlier` has the client's transfers that may be the request.
+  std::optional<Exchange> pair(Transfers earlier, const Transfer& receive, std::int64_t wait_begin,
+                               std::int64_t wait_end) {
+    Exchange it{.wait_begin = wait_begin,
+                .wait_end = wait_end,
+                .crosses_network = !receive.is_local(),
+                .receive = receive};
+    const auto [reply, is_certain] = traffic_.sender_of(receive, std::max(receive.size, 1U) - 1);
+    const Request request = find_request(last_of(earlier), receive, reply);
+    // A thread that waits on many descriptors may be woken by what is no reply.
+    if (request.send == nullptr && !receive.waited_alone) return std::nullopt;
+    if (request.send != nullptr) it.wait_begin = std::max(it.wait_begin, request.send->ts);
+    it.wait_end = std::max(it.wait_begin, it.wait_end);
+    it.asked = request.send != nullptr ? request.send->ts : it.wait_begin;
+    it.returned = it.wait_end > it.wait_begin ? it.wait_end : receive.ts;
+    if (reply == nullptr) return it;
+    if (reply->shares_thread(receive) || reply == last_reply_) return std::nullopt;
+    last_reply_ = reply;
+    it.reader = *(it.server = Exchange::Party::of(reply->machine, *reply->thread));
+    it.error_ns = error_between(timeline_, receive.machine, reply->machine, receive.ts);
+    if (!is_certain || !request.is_certain) it.evidence = Evidence::inferred;
+    place_server(it, request, receive, *reply);
+    return it;
+  }
+
+ private:
+  struct Request {
+    const Transfer* send = nullptr;
+    const Transfer* receive = nullptr;  // the server's; it is after the reply if that is another's
+    bool is_certain = true;
+  };
+
+  // The last that the server had read when it replied.
+  Request find_request(Transfers earlier, const Transfer& receive, const Transfer* reply) const {
+    Request found;
+    for (auto it = earlier.rbegin(); it != earlier.rend(); ++it) {
+      const Transfer& send = **it;
+      const bool goes_back = send.stream == receive.way_back();
+      // A pipe's reply comes through another pipe.
+      const bool may_be_pipes = send.role == Transfer::Role::neither &&
+                                receive.role == Transfer::Role::neither && reply != nullptr;
+      if (!send.is_send || receive.role == Transfer::Role::server || !(goes_back || may_be_pipes))
+        continue;
+      const auto [read, is_certain] = traffic_.receiver_of(send);
+      if (read == nullptr || reply == nullptr) {
+        if (goes_back && found.send == nullptr) found = {&send};
+        if (reply == nullptr) break;
+      } else if (goes_back || (read->machine == reply->machine &&
+                               read->thread->process == reply->thread->process)) {
+        found = {&send, read, is_certain};
+        if (read->ts <= reply->ts) break;
+      }
+    }
+    return found;
+  }
+
+  // To another request than that of `receive`.
+  static bool is_other_reply(const Transfer& send, const Transfer& receive) {
+    if (!send.is_send) return false;
+    if (send.stream != receive.stream) return send.role == Transfer::Role::server;
+    return static_cast<std::int32_t>(send.offset - receive.offset) < 0;
+  }
+
+  // How many there were between two times of its machine, and when the last was.
+  std::pair<std::uint64_t, std::int64_t> other_replies(const Transfer& by, const Transfer& receive,
+                                                       std::int64_t from, std::int64_t to) const {
+    std::pair<std::uint64_t, std::int64_t> found{0, from};
+    for (const Transfer* send : traffic_.of_thread(by.machine, by.thread->shown_tid(), from, to)) {
+      if (is_other_reply(*send, receive)) found = {found.first + 1, send->ts};
+    }
+    return found;
+  }
+
+  void place_server(Exchange& it, const Request& request, const Transfer& receive,
+                    const Transfer& reply) const {
+    const Transfer* read = request.receive;
+    const bool is_others = read != nullptr && read->ts > reply.ts;
+    if (reply.machine != receive.machine) {
+      const std::int64_t early = read != nullptr && !is_others ? it.asked - read->ts : 0;
+      it.shift = std::min(std::max<std::int64_t>(early, 0), receive.ts - reply.ts);
+    }
+    it.replied = reply.ts + it.shift;
+    it.asked = std::min(it.asked, it.replied);
+    it.returned = std::max(it.returned, it.replied);
+    it.read = read == nullptr ? it.asked : std::clamp(read->ts + it.shift, it.asked, it.replied);
+    it.arrived = it.asked;
+    if (read != nullptr) it.reader = Exchange::Party::of(read->machine, *read->thread);
+    if (it.crosses_network && read != nullptr) {
+      // A request arrives when it wakes its reader. One that was busy says nothing, so the way
+      // there is taken to be as long as the way back.
+      const std::int64_t woke = read->wait_end + it.shift;
+      it.is_arrival_guessed = read->wait_end - read->wait_begin < kShortestSleep || woke < it.asked;
+      it.arrived =
+          std::min(it.read, it.is_arrival_guessed ? it.asked + it.returned - it.replied : woke);
+    }
+    if (read != nullptr) {
+      it.ahead_of_reader =
+          other_replies(*read, receive, it.arrived - it.shift, it.read - it.shift).first;
+    }
+    const std::int64_t from = it.read - it.shift;
+    // The client's own earlier part of a long reply was sent before this wait.
+    const std::int64_t since =
+        has_read_since(it, receive) ? std::max(from, it.wait_begin - it.shift) : from;
+    const auto [count, last] = other_replies(reply, receive, since, reply.ts);
+    const bool was_busy = count != 0 && !find_side_call(traffic_.of_thread(
+                                            reply.machine, it.server->tid, from, reply.ts - 1));
+    it.ahead_of_server = was_busy ? count : 0;
+    it.taken_up = was_busy ? last + it.shift : it.read;
+  }
+
+  bool has_read_since(const Exchange& it, const Transfer& receive) const {
+    const auto earlier = traffic_.receives_on(receive.stream, it.asked, receive.ts - 1);
+    return !earlier.empty() && earlier.back()->shares_thread(receive);
+  }
+
+  const Timeline& timeline_;
+  const Traffic& traffic_;
+  const Transfer* last_reply_ = nullptr;
+};
+
+}  // namespace
+
+std::vector<Exchange> find_exchanges(const Timeline& timeline, const Traffic& traffic,
+                                     const Question& question) {
+  std::vector<Exchange> exchanges;
+  Pairing pairing(timeline, traffic);
+  const auto add = [&](std::optional<Exchange> exchange) {
+    if (exchange && exchanges.size() < kMostExchanges) exchanges.push_back(std::move(*exchange));
+  };
+  question.ranges.for_each([&](std::int64_t begin, std::int64_t end) {
+    const Transfers own = traffic.of_thread(question.machine, question.tid, begin, end);
+    // What the server did for others while it waited is not this request's.
+    const auto call = question.is_service && !own.empty()
+                          ? find_side_call(own.first(own.size() - (own.back()->is_send ? 1 : 0)))
+                          : std::nullopt;
+    if (call) {
+      std::optional<Exchange> exchange =
+          pairing.pair({&call->send, 1}, *call->receive, call->send->ts, call->receive->ts);
+      if (exchange) exchange->evidence = Evidence::inferred;
+      return add(std::move(exchange));
+    }
+    for (std::size_t i = 0; i < own.size() && exchanges.size() < kMostExchanges; ++i) {
+      const Transfer& receive = *own[i];
+      if (receive.is_send) continue;
+      const std::int64_t wait_begin = std::max(receive.wait_begin, begin);
+      const bool has_waited = receive.wait_end > std::max(receive.wait_begin, wait_begin);
+      if (!has_waited && receive.role == Transfer::Role::server) continue;
+      add(pairing.pair(own.first(i), receive, has_waited ? wait_begin : begin,
+                       has_waited ? receive.wait_end : begin));
+    }
+  });
+  return exchanges;
+}
+
+std::optional<Exchange> find_exchange_between(const Timeline& timeline, const Traffic& traffic,
+                                              const Question& before, const Question& after) {
+  if (before.ranges.empty() || after.ranges.empty()) return std::nullopt;
+  const Transfers own =
+      traffic.of_thread(before.machine, before.tid, before.ranges.begin(), before.ranges.end());
+  if (own.empty() || !own.back()->is_send || own.back()->role == Transfer::Role::server)
+    return std::nullopt;
+  const Transfers replies =
+      traffic.receives_on(own.back()->way_back(), own.back()->ts, after.ranges.end());
+  if (replies.empty()) return std::nullopt;
+  // The request may read its reply itself. If its loop does, that is the last before it goes on.
+  const auto later = std::ranges::lower_bound(replies, after.ranges.begin(), {}, &Transfer::ts);
+  const Transfer& receive = later != replies.end() ? **later : *replies.back();
+  const bool has_woken = receive.wait_end > std::max(receive.wait_begin, before.ranges.end());
+  std::optional<Exchange> exchange = Pairing(timeline, traffic)
+                                         .pair(own.last(1), receive, before.ranges.end(),
+                                               has_woken ? receive.wait_end : receive.ts);
+  if (exchange && later == replies.end() && replies.size() > 1)
+    exchange->evidence = Evidence::inferred;
+  return exchange;
+}
+
+}  // namespace weft::why
