@@ -2,6 +2,9 @@
 
 The row `user` records as an ordinary user to whom perf is refused, on this machine unless the cause
 needs a setting of the kernel. The row `root` records with --kernel, in a guest.
+
+Where a cause needs a second host, that is a network namespace, which takes root to make. The row
+`user` then records with --preload and --via. In the row `root`, the guest's kernel sees both.
 """
 
 import argparse
@@ -11,6 +14,7 @@ import importlib
 import json
 import os
 import re
+import shlex
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -33,6 +37,16 @@ PREPARE_GUEST = """set -e; chmod 777 /scratch
     mkfs.ext4 -q -E nodiscard,lazy_journal_init=1 -J size=4 /dev/nullb0 128M
     mkdir disk; mount -o noinit_itable /dev/nullb0 disk; chmod 777 disk"""
 
+# The far host's tiers. The link to them takes $DELAY, on the way there.
+FAR_IN_GUEST = f"""ip netns add far; trap 'kill $(ip netns pids far); ip netns del far' EXIT
+    ip link add near$$ type veth peer name far netns far
+    ip addr add $NET.1/24 dev near$$; ip link set near$$ up
+    ip netns exec far sh -c "ip addr add $NET.2/24 dev far; ip link set far up; ip link set lo up"
+    tc qdisc add dev near$$ root netem delay $DELAY
+    for tier in "back 127.0.0.1 7101" "middle 0.0.0.0 7100 127.0.0.1 7101"; do
+        read ready < <(ip netns exec far {BIN}/tiers $tier 2>&1)
+    done"""
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -46,7 +60,7 @@ class Trial:
 
     @property
     def requests(self) -> int:
-        return 12 if self.is_in_guest else 100
+        return 12 if self.is_in_guest or PLANTS[self.cause].has_hosts else 100
 
     @property
     def delay_ms(self) -> int:
@@ -56,7 +70,33 @@ class Trial:
     def recording(self) -> str:
         return f"{self.row}-{self.cause}-{self.number}.weft"
 
+    def work_ms(self) -> list[str]:
+        """The third tier's, for each request."""
+        slow = self.requests // 2 if self.cause == "third" else 0
+        return [str(self.delay_ms if n == slow else 0) for n in range(1, self.requests + 1)]
+
+    def record_on_hosts(self) -> bool:
+        hosts = import_from_tests("hosts")
+        try:
+            with tempfile.TemporaryDirectory() as own, hosts.Hosts(Path(own), BIN, 1000) as pair:
+                address = pair.add_long_wire(self.delay_ms / 2000 if self.cause == "link" else 0)
+                output, launcher = Path(self.recording).resolve(), [BIN / "bench_without_perf"]
+                hosts.Tiers(pair).record(output, address, self.work_ms(), launcher)
+        except hosts.Unavailable as reason:
+            print(f"{self.cause} is skipped: {reason}", file=sys.stderr)
+            return False
+        return True
+
+    def script_of_tiers(self) -> str:
+        delay_ms = self.delay_ms // 4 if self.cause == "link" else 0
+        net = f"198.18.{2 * self.number % 256 + (self.cause == 'link')}"
+        front = f"printf '%s\\n' {' '.join(self.work_ms())} | {BIN}/tiers front $NET.2 7100"
+        service = f"set -e; NET={net} DELAY={delay_ms}ms\n{FAR_IN_GUEST}\n{front}"
+        return f"{WEFT} record --kernel -q -o {self.recording} -- bash -c {shlex.quote(service)}"
+
     def script(self) -> str:
+        if PLANTS[self.cause].has_hosts:
+            return self.script_of_tiers()
         gap_ms, disk, dirty_mb = (50, "disk", 8) if self.is_in_guest else (3, ".", 64)
         if self.row == "root":
             record = f"{WEFT} record --kernel"
@@ -72,6 +112,8 @@ class Trial:
         victim = self.requests // 2
         if PLANTS[self.cause].hangs:
             subject = ["--span", "front:handle"]
+        elif PLANTS[self.cause].has_hosts:
+            subject = ["-F", f"front:request: id == {victim}"]
         elif self.cause == "none":
             subject = ["--span", "http:request"]
         else:
@@ -85,6 +127,11 @@ class Trial:
         return verdict
 
 
+def import_from_tests(name: str) -> Any:
+    sys.path.insert(0, str(ROOT / "tests"))
+    return importlib.import_module(name)
+
+
 def run_in(guest: Any, script: str) -> None:
     result = guest.run(script)
     if result.status != 0:
@@ -94,14 +141,17 @@ def run_in(guest: Any, script: str) -> None:
 def record_all(trials: list[Trial], kernel: str) -> Iterator[Trial]:
     """Yields each trial once its recording is in the working directory."""
     for trial in trials:
-        if not trial.is_in_guest:
+        if trial.is_in_guest:
+            continue
+        if not PLANTS[trial.cause].has_hosts:
             run("bash", "-c", trial.script())
+            yield trial
+        elif trial.record_on_hosts():
             yield trial
     in_guest = [trial for trial in trials if trial.is_in_guest]
     if not in_guest:
         return
-    sys.path.insert(0, str(ROOT / "tests"))
-    vm = importlib.import_module("vm")
+    vm = import_from_tests("vm")
     try:
         with vm.Guest(kernel) as guest:
             run_in(guest, PREPARE_GUEST)

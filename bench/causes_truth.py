@@ -55,6 +55,7 @@ class Plant:
     setup: str = ""
     guest_delay_ms: int = 600
     may_be_noise: bool = True
+    has_hosts: bool = False  # the service is examples/tiers.cpp, in two network namespaces
 
 
 def cgroup(name: str, file: str, limit: str) -> str:
@@ -137,6 +138,13 @@ PLANTS = {
         setup=cgroup("tight", "memory.max", "4M"),
         guest_delay_ms=1000,
     ),
+    "third": Plant(
+        "The third tier is slow, on another host",
+        kind("woken", comm="back", span="back:query"),
+        either(kind("woken", comm="middle"), IN_RECV),
+        has_hosts=True,
+    ),
+    "link": Plant("A slow link to another host", kind("network"), IN_RECV, has_hosts=True),
     "none": Plant("Nothing", never),
 }
 
