@@ -12,6 +12,7 @@ target_link_libraries(bench_sync PRIVATE weft_remote)
 target_link_libraries(bench_unwind PRIVATE weft_symbols)
 target_compile_options(bench_unwind PRIVATE -O2 -g)  # it is its own subject too
 target_compile_options(bench_causes PRIVATE -O2 -g)
+target_compile_options(bench_compare PRIVATE -O2 -g)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 target_link_libraries(bench_without_perf PRIVATE PkgConfig::seccomp)
 

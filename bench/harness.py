@@ -24,6 +24,7 @@ class Run:
     cpu_seconds: float  # with the children that it waited for
     peak_bytes: int
     output: str
+    status: int
 
 
 def run(*command: Word, keep_output: bool = False, statuses: tuple[int, ...] = (0,)) -> Run:
@@ -42,7 +43,8 @@ def run(*command: Word, keep_output: bool = False, statuses: tuple[int, ...] = (
         errors.seek(0)
         if process.returncode not in statuses:
             raise RuntimeError(f"{command} ended with {process.returncode}:\n{errors.read()}")
-        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output.read())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Run(seconds, cpu_seconds, usage.ru_maxrss * 1024, output.read(), process.returncode)
 
 
 def medians(rounds: int, *measures: Callable[[], float]) -> list[float]:

@@ -1,5 +1,6 @@
 """`weft export --format parquet`, queried with DuckDB."""
 
+import json
 import os
 import re
 import resource
@@ -13,8 +14,10 @@ from export_support import tangled_recording
 from peer_builder import add_peer, measured, unmeasured
 from recordings import record
 from support import BIN, ROOT, SAMPLES, WEFT, events, needs, needs_samples, run, stats, weft
+from scripted_kernel import Kernel
 from timelines import WALL, Loss, begin, end, event, note, switch, thread
 from timelines import write_dat, write_recording
+from why_support import SHARES, shares, why
 
 EXPORT = ["export", "--format", "parquet", "-o", "set"]
 
@@ -102,6 +105,35 @@ def test_an_interrupted_export_leaves_nothing():
 
 
 @needs_parquet
+def test_a_span_has_its_fields_its_parent_and_what_why_says():
+    kernel = Kernel({7: "worker", 8: "compactor"})
+    kernel.run(1, 0, 7)
+    kernel.run(1, 1, 8)
+    kernel.block(20, 0, "futex")
+    kernel.wake(40, 1, 7, 0)
+    kernel.resume(41, 0, 7)
+    inner = begin(15, "a:lock"), end(45, "a:lock")
+    kernel.with_program(begin(10, "a:req", path="/a"), *inner, end(50, "a:req", status=500))
+    export("trace.weft")
+    rows = query(f"select * exclude (wall) from {table('set/spans')} order by ts")
+    assert [(row["parent"], row["parent_ts"]) for row in rows] == [
+        (None, None),
+        ("a:req", rows[0]["ts"]),
+    ]
+    assert json.loads(rows[0]["fields"]) == {"path": "/a", "status": 500}
+    for row, answer in zip(rows, why("--top", 2), strict=True):
+        assert shares(row) == shares(answer)
+        cause = [row[key] for key in ("cause", "cause_comm", "cause_syscall", "cause_ns")]
+        assert cause == ["woken", "compactor", "futex", answer["causes"][0]["ns"]]
+    page = (ROOT / "docs/export.md").read_text()
+    (manual,) = re.findall(r"^with requests.*?(?=;)", page, re.S | re.M)
+    (row,) = query(manual.replace("fleet", "set").replace("http:request", "a:req"))
+    assert (row["path"], row["cause"], row["spans"]) == ("/a", "woken", 1)
+    export("-F", "a:req: status == 500 && DURATION > 35ms", "trace.weft")
+    assert query(f"select name from {table('set/spans')}") == [{"name": "a:req"}]
+
+
+@needs_parquet
 def test_the_three_kinds_of_table():
     items = [begin(1000, "a:x", span_id=3, path="/a"), end(3000, "a:x", 8, 3), Loss(4000, 4500, 5)]
     export(write_recording("r", {1: items}, [thread(7, "io"), thread(8, "db")]))
@@ -116,7 +148,10 @@ def test_the_three_kinds_of_table():
     first.update(name="a:x", span_id=3)
     last = dict(first, ts=2000, wall=WALL // 1000 + 3, tid=8, comm="db")
     select = "select * replace (epoch_us(wall) as wall) from"
-    assert query(f"{select} {table('set/spans')}") == [dict(first, duration_ns=2000)]
+    span = dict(first, duration_ns=2000, fields='{"path":"/a"}', parent=None, parent_ts=None)
+    span.update({f"{share}_ns": 0 for share in SHARES}, unknown_ns=2000, cause=None)
+    span.update({f"cause_{key}": None for key in ("ns", "comm", "span", "syscall", "function")})
+    assert query(f"{select} {table('set/spans')}") == [span]
     assert query(f"{select} {events_named('a:x')}") == [
         dict(first, kind="begin", path="/a"),
         dict(last, kind="end", path=None),

@@ -23,8 +23,8 @@ def begin(ts, name, tid=7, span_id=None, **fields):
     return Event(ts, name, fields, tid, "begin", span_id)
 
 
-def end(ts, name, tid=7, span_id=None):
-    return Event(ts, name, {}, tid, "end", span_id)
+def end(ts, name, tid=7, span_id=None, **fields):
+    return Event(ts, name, fields, tid, "end", span_id)
 
 
 PRELUDE = """/* CTF 1.8 */

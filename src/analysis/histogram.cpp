@@ -42,9 +42,7 @@ std::array<std::uint64_t, 65> Histogram::by_width() const {
   return counts;
 }
 
-std::uint64_t Histogram::percentile(unsigned percent) const {
-  const auto rank =
-      static_cast<std::uint64_t>((static_cast<unsigned __int128>(count_) * percent + 99) / 100);
+std::uint64_t Histogram::at_rank(std::uint64_t rank) const {
   if (rank >= count_) return max_;
   if (rank <= 1) return min_;
   if (counts_.empty()) {

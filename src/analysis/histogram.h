@@ -32,7 +32,12 @@ class Histogram {
   std::uint64_t max() const { return max_; }
 
   // By nearest rank: the least value that `percent` of all are at or below. 0 if there are none.
-  std::uint64_t percentile(unsigned percent) const;
+  std::uint64_t percentile(unsigned percent) const { return at_rank(rank_of(percent, count_)); }
+  static std::uint64_t rank_of(unsigned percent, std::uint64_t count) {
+    return static_cast<std::uint64_t>((static_cast<unsigned __int128>(count) * percent + 99) / 100);
+  }
+  // The least has the rank 1.
+  std::uint64_t at_rank(std::uint64_t rank) const;
 
   // How many values there are of each bit width: element n counts those from 2^(n-1) below 2^n.
   std::array<std::uint64_t, 65> by_width() const;

@@ -15,6 +15,10 @@ inline std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
+inline bool matches_glob(const std::string& glob, const std::string& name) {
+  return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
 // `pattern` is as under bash's extglob, and none of its wildcards matches a slash.
 inline bool path_matches(const std::string& path, const char* pattern) {
   return ::fnmatch(pattern, path.c_str(), FNM_EXTMATCH | FNM_PATHNAME) == 0;

@@ -7,6 +7,7 @@
 #include "cli/reading.h"
 #include "output/parquet/encoder_process.h"
 #include "output/staged_output.h"
+#include "render/diagnosis.h"
 #include "render/folded.h"
 
 namespace weft::cli {
@@ -92,7 +93,7 @@ class Export final : public ReadingCommand {
   Exported write(const Reading& reading) const {
     if (format_ == Format::parquet) {
       return export_parquet(reading.timeline, reading.selection, reading.progress, output_,
-                            reading.problems);
+                            diagnoser_for(reading.timeline, reading.progress), reading.problems);
     }
     StagedOutput output(output_, reading.progress.cancelled);
     const Exported exported = write_trace(reading, output.staged_path());

@@ -40,9 +40,18 @@ bool stderr_is_ready() {
 
 LiveCommand::LiveCommand() : arguments_(*this) {
   refuse_what_needs_a_file();
-  options.push_back(
-      {"--filter", "FILTER", "Only these events, as in 'cache:miss: size > 512'; may be repeated",
-       [this](const std::string& text) { selection_.filters.push_back(parse_filter(text)); }});
+  options.push_back({"--filter", "FILTER",
+                     "Only these events, as in 'cache:miss: size > 512'; may be repeated",
+                     [this](const std::string& text) {
+                       const Filter& filter = selection_.filters.emplace_back(parse_filter(text));
+                       for (const std::string& field : filter.condition.fields()) {
+                         if (field != kDurationField && bare_field(field) == field) continue;
+                         fail_usage(
+                             "{} is known only of a whole span, and live events come one by one\n"
+                             "Record them, and give the filter to `weft spans`.",
+                             field);
+                       }
+                     }});
 }
 
 void LiveCommand::refuse_what_needs_a_file() {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/span_reader.h"
 #include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/saves.h"
@@ -86,12 +87,15 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   join_saves(timeline, problems);
   if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);
+  const bool judges_spans = selection_.find_span_filters(timeline, reads() == Reads::spans);
   selection_.check(timeline, problems);
   if (reads() != Reads::as_stored) {
     hide_helper_events(timeline,
                        {selection_, reads() == Reads::spans, !hooks_.empty(), span_globs_});
   }
   console.show_progress(progress);
+  if (judges_spans && !judges_spans_itself())
+    selection_.verdicts = judge_spans(timeline, selection_, progress);
   const bool saw_loss = read({console, problems, timeline, selection_, progress});
   if (strict_ && saw_loss) {
     console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");

@@ -19,7 +19,7 @@ Option choice_option(std::string names, const std::string& help, std::vector<std
 // A command that reads traces: their options, opening them, and the exit status.
 class ReadingCommand : public Command {
  public:
-  int run(const std::vector<std::string>& arguments) final;
+  int run(const std::vector<std::string>& arguments) override;
 
  protected:
   // What read() works with.
@@ -47,6 +47,8 @@ class ReadingCommand : public Command {
   virtual Reads reads() const { return Reads::spans; }
   // Whether a filter that names the watcher's samples gets them as events.
   virtual bool shows_samples() const { return false; }
+  // Whether it reads only with a SpanReader, which needs no verdicts from an earlier reading.
+  virtual bool judges_spans_itself() const { return false; }
   // For a command that has found no event.
   void tell_of_empty_selection(const Reading& reading) const;
   // Sees each warning and each report of damage, on any thread.

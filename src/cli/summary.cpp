@@ -96,7 +96,7 @@ std::string next_step_after_save(const std::string& save, const RecordOptions& o
     const auto add_globs = [&](const auto& machine) {
       for (const auto& rule : machine.program.save_on) {
         for (const std::string& name : names) {
-          if (why::matches_glob(rule.span, name)) globs.insert(rule.span);
+          if (matches_glob(rule.span, name)) globs.insert(rule.span);
         }
       }
     };

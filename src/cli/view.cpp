@@ -82,7 +82,7 @@ class ViewCommand final : public ReadingCommand {
   view::ProblemLog log_;
 };
 
-const Registration<ViewCommand> view_command("view", 23);
+const Registration<ViewCommand> view_command("view", 25);
 
 }  // namespace
 }  // namespace weft::cli

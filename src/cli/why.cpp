@@ -1,19 +1,25 @@
 #include <algorithm>
+#include <map>
 
+#include "analysis/compare.h"
 #include "analysis/why/search.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "cli/span_options.h"
 #include "output/table.h"
+#include "render/compare.h"
 #include "render/why.h"
 #include "timeline/picking.h"
 
 namespace weft::cli {
 namespace {
 
-constexpr std::int32_t kMostSpans = 10'000;
+constexpr std::uint64_t kMostSpans = 10'000;
+// With more, the text is a summary.
+constexpr std::uint64_t kFewSpans = 5;
 
 std::optional<std::int32_t> parse_positive(std::string_view text) {
   const auto value = whole_number<std::int32_t>(text);
@@ -60,40 +66,15 @@ why::ThreadChoice choose_thread(const TypedThread& typed, const Timeline& timeli
   return choice;
 }
 
-// Refuses a name that is not among `known`, and says what would do.
-void check_name(const std::string& typed, std::string_view noun,
-                const std::vector<std::string>& known) {
-  constexpr std::size_t kMostListed = 10;
-  if (typed.empty() || std::find(known.begin(), known.end(), typed) != known.end()) return;
-  if (const auto nearest = nearest_name(typed, known)) {
-    fail_usage("no {} is named \"{}\"\nDid you mean {}?", noun, typed, *nearest);
-  }
-  const std::span<const std::string> listed(known.data(), std::min(known.size(), kMostListed));
-  fail_usage("no {} is named \"{}\"\nThe trace has {}{}.", noun, typed,
-             known.empty() ? "none with a name"
-                           : joined(listed, ", ", [](const std::string& name) { return name; }),
-             listed.size() < known.size() ? ", and more" : "");
-}
-
 class WhyCommand final : public ReadingCommand {
  public:
   WhyCommand() {
     summary = "Say why the slowest spans were slow, or where a thread's time went";
     example = "weft why --span http:request --top 5 trace.weft";
-    options.push_back({"--span", "GLOB",
-                       "Only spans with such a name; may be repeated. Default: any",
-                       [this](const std::string& name) {
-                         if (!name.empty()) choice_.globs.push_back(name);
-                       }});
+    options.push_back(span_option(choice_.globs));
     options.push_back(
-        {"--top", "N", "Explain the N slowest. Default: 1", [this](const std::string& text) {
-           const std::optional<std::int32_t> top = parse_positive(text);
-           if (!top || *top > kMostSpans) {
-             fail_usage("\"{}\" is not a number from 1 to {}", text, kMostSpans);
-           }
-           choice_.top = *top;
-           has_top_ = true;
-         }});
+        {"--top", "N[%]", "Explain the N slowest, or the slowest N%. Default: 1",
+         [this](const std::string& text) { top_ = parse_portion(text, kMostSpans); }});
     options.push_back({"--tid", "[HOST:]TID",
                        "Explain this thread, by id or name; with --span or --top, its spans",
                        [this](const std::string& text) { thread_ = parse_thread(text); }});
@@ -103,7 +84,7 @@ class WhyCommand final : public ReadingCommand {
   }
 
  private:
-  bool wants_range() const { return thread_ && choice_.globs.empty() && !has_top_; }
+  bool wants_range() const { return thread_ && choice_.globs.empty() && !top_; }
 
   void prepare() override {
     span_globs_ = choice_.globs;
@@ -138,17 +119,51 @@ class WhyCommand final : public ReadingCommand {
     return {.explanations = {std::move(explanation)}, .saw_loss = saw_loss};
   }
 
-  why::Slowest explain_spans(const Reading& reading) const {
-    const std::vector<std::string> names = why::span_names(reading.timeline);
-    if (names.empty()) {
+  // Settles how many spans to explain. That, or a summary, may take a study of all.
+  std::unique_ptr<compare::TailStudy> choose_spans(const Reading& reading) {
+    if (why::span_names(reading.timeline).empty()) {
       fail(
           "the trace has no spans\nMark some with WEFT_SPAN, or explain a thread: --tid TID, with "
           "--from and --to.\n`weft report --profile` lists the threads.");
     }
-    for (const std::string& glob : choice_.globs) {
-      const auto matches = [&](const std::string& name) { return why::matches_glob(glob, name); };
-      if (std::ranges::none_of(names, matches)) check_name(glob, "span", names);
+    check_span_globs(choice_.globs, why::span_names(reading.timeline));
+    if (!top_) return nullptr;
+    choice_.top = top_->count;
+    if (top_->count != 0 && (as_json_ || top_->count <= kFewSpans)) return nullptr;
+    const why::ThreadChoice thread = choice_.thread.value_or(why::ThreadChoice());
+    auto study = std::make_unique<compare::TailStudy>(
+        reading.timeline, reading.selection,
+        SpanReader::Options{choice_.globs, thread.host, thread.tids}, reading.progress);
+    std::uint64_t all = 0;
+    for (const auto& [name, count] : study->counts()) all += count;
+    choice_.top = std::min(top_->of(all), kMostSpans);
+    if (top_->of(all) > kMostSpans) {
+      reading.console.tell(
+          fmt::format("that is {} spans, so only the {} slowest are explained\n`weft compare "
+                      "--slowest` has no such limit.",
+                      format_count(top_->of(all)), format_count(kMostSpans)));
     }
+    return study;
+  }
+
+  // What sets them apart from the others of their names.
+  static std::string summary_of_tail(compare::TailStudy& study, const why::Slowest& slowest) {
+    constexpr std::size_t kMostNames = 2;
+    std::vector<std::string> names;
+    std::map<std::string, std::uint64_t> counts;
+    for (const Explanation& one : slowest.explanations) {
+      if (!one.subject.is_open && counts[one.subject.name]++ == 0)
+        names.push_back(one.subject.name);
+    }
+    std::ranges::stable_sort(names, std::greater(),
+                             [&](const std::string& name) { return counts[name]; });
+    names.resize(std::min(names.size(), kMostNames));
+    std::string text;
+    for (const std::string& name : names) text += tail_as_text(study.compare(name, counts[name]));
+    return text;
+  }
+
+  why::Slowest explain_spans(const Reading& reading) const {
     why::Slowest slowest = why::explain_slowest(reading.timeline, reading.selection, choice_,
                                                 reading.progress, reading.problems);
     if (slowest.explanations.empty() && !slowest.saw_wrapped) {
@@ -167,7 +182,10 @@ class WhyCommand final : public ReadingCommand {
       check_name(thread_->host, "machine", hosts);
       choice_.thread = choose_thread(*thread_, reading.timeline, reading.progress);
     }
+    const auto study = wants_range() ? nullptr : choose_spans(reading);
     const why::Slowest slowest = wants_range() ? explain_thread(reading) : explain_spans(reading);
+    const bool summarises = !as_json_ && slowest.explanations.size() > kFewSpans;
+    const std::string tail = summarises ? summary_of_tail(*study, slowest) : "";
     reading.console.hide_progress();
     if (slowest.explanations.empty()) return slowest.saw_loss;
     if (as_json_) {
@@ -178,7 +196,8 @@ class WhyCommand final : public ReadingCommand {
         reading.console.tell("the trace's clock has no known rate, so all times count its ticks");
       }
     } else {
-      reading.console.write(explanations_as_text(slowest.explanations));
+      reading.console.write(summarises ? tail + examples_as_text(slowest.explanations)
+                                       : explanations_as_text(slowest.explanations));
     }
     if (slowest.saw_loss && slowest.unpaired != 0) {
       reading.console.tell(fmt::format(
@@ -192,7 +211,7 @@ class WhyCommand final : public ReadingCommand {
 
   std::optional<TypedThread> thread_;
   why::SpanChoice choice_;
-  bool has_top_ = false;
+  std::optional<Portion> top_;
   bool as_json_ = false;
 };
 

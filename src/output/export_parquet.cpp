@@ -5,8 +5,10 @@
 #include "output/parquet/data_set.h"
 #include "output/parquet/partition.h"
 #include "output/parquet/rows.h"
+#include "output/span_fields.h"
 #include "output/span_walk.h"
 #include "timeline/helper_events.h"
+#include "timeline/placement.h"
 
 namespace weft {
 namespace {
@@ -16,6 +18,7 @@ using namespace parquet;
 constexpr std::size_t kGroupSize = 8 << 20;
 // Of all tables together. Their buffers grow by doubling, so they may reserve twice this.
 constexpr std::size_t kMostHeld = 48 << 20;
+constexpr std::size_t kMostDiagnosed = 4096;
 
 // What one input has of one host: one file in each table.
 struct Partition {
@@ -37,8 +40,12 @@ struct Partition {
 class ParquetSink final : public SpanSink {
  public:
   ParquetSink(const Timeline& timeline, const Selection& selection, DataSet& set,
-              EncoderProcess& encoder, Problems& problems)
-      : timeline_(timeline), selection_(selection), set_(set), encoder_(encoder) {
+              EncoderProcess& encoder, const Diagnose& diagnose, Problems& problems)
+      : timeline_(timeline),
+        selection_(selection),
+        set_(set),
+        encoder_(encoder),
+        diagnose_(diagnose) {
     std::vector<Identity> identities;
     for (std::size_t input = 0; input < timeline.inputs.size(); ++input)
       identities.push_back(identify(timeline, input));
@@ -75,17 +82,46 @@ class ParquetSink final : public SpanSink {
   void begin(std::uint32_t slot, const Event& event, const Thread& author) override {
     if (slot >= open_.size()) open_.resize(slot + 1);
     const Route& route = route_of(event);
-    open_[slot] = {route.spans, occasion_of(event, author, route.span_id)};
+    Open& open = open_[slot];
+    open.row.table = route.spans;
+    open.row.tid = event.tid;
+    open.row.span.begin = occasion_of(event, author, route.span_id);
+    open.row.span.parent.clear();
+    read_fields(event, open.fields, compound_in(Notation::json));
   }
 
-  void end(std::uint32_t slot, const Event& /*event*/, std::int64_t duration) override {
-    const Open& open = open_[slot];
-    if (open.spans == nullptr) return;
-    open.spans->add(open.occasion, duration);
-    keep_within_memory(*open.spans);
+  void set_parent(std::uint32_t slot, const std::string& name, std::int64_t ts) override {
+    open_[slot].row.span.parent = name;
+    open_[slot].row.span.parent_ts = ts;
+  }
+
+  void end(std::uint32_t slot, const Event& event, std::int64_t duration) override {
+    auto& [row, fields] = open_[slot];
+    if (row.table == nullptr) return;
+    add_end_fields(event, fields, compound_in(Notation::json));
+    json_.clear();
+    append_span_fields(json_, fields, Notation::json);
+    row.span.fields = json_.view();
+    row.span.duration = duration;
+    if (!diagnose_ || (slowest_.size() == kMostDiagnosed && !is_slower(row, slowest_.front())))
+      return write(row, nullptr);
+    slowest_.push_back(row);
+    std::ranges::push_heap(slowest_, is_slower);
+    if (slowest_.size() <= kMostDiagnosed) return;
+    std::ranges::pop_heap(slowest_, is_slower);
+    write(slowest_.back(), nullptr);
+    slowest_.pop_back();
   }
 
   void finish() {
+    std::ranges::sort_heap(slowest_, is_slower);
+    for (const SpanRow& row : slowest_) {
+      const Occasion& begin = row.span.begin;
+      const auto found =
+          diagnose_({begin.part->trace->index, row.tid, begin.ts,
+                     wrapping_sum(begin.ts, row.span.duration), begin.origin.type->name});
+      write(row, found ? &*found : nullptr);
+    }
     for (Rows* rows : tables_) rows->table.send(encoder_, true);
     encoder_.finish();
   }
@@ -97,10 +133,24 @@ class ParquetSink final : public SpanSink {
     SpanRows* spans = nullptr;
     const Field* span_id = nullptr;
   };
-  struct Open {
-    SpanRows* spans;
-    Occasion occasion;
+  struct SpanRow {
+    SpanRows* table = nullptr;
+    std::int32_t tid = kNoThread;  // of its begin's event
+    SpanRows::Content span;
   };
+  struct Open {
+    SpanRow row;
+    SpanFields fields;
+  };
+
+  static bool is_slower(const SpanRow& a, const SpanRow& b) {
+    return a.span.duration > b.span.duration;
+  }
+
+  void write(const SpanRow& row, const SpanDiagnosis* diagnosis) {
+    row.table->add(row.span, diagnosis);
+    keep_within_memory(*row.table);
+  }
 
   Partition& add_trace(const Trace& trace, const std::string& file, const std::string& recording) {
     const auto [place, is_new] = partitions_.try_emplace(file, set_, file, recording);
@@ -161,11 +211,14 @@ class ParquetSink final : public SpanSink {
   const Selection& selection_;
   DataSet& set_;
   EncoderProcess& encoder_;
+  const Diagnose& diagnose_;
   std::map<std::string, Partition> partitions_;            // by file
   std::map<const Trace*, Partition*> partition_of_trace_;  // null for one that was given twice
   std::vector<Rows*> tables_;
   FlatMap<Route> routes_;
   std::deque<Open> open_;
+  std::vector<SpanRow> slowest_;  // held back for their diagnosis: a heap, the fastest in front
+  TextBuffer json_;
   std::size_t held_ = 0;
   std::string scratch_;
 };
@@ -173,10 +226,11 @@ class ParquetSink final : public SpanSink {
 }  // namespace
 
 Exported export_parquet(const Timeline& timeline, const Selection& selection, Progress& progress,
-                        const std::string& directory, Problems& problems) {
+                        const std::string& directory, const Diagnose& diagnose,
+                        Problems& problems) {
   DataSet set(directory, progress.cancelled);
   EncoderProcess encoder(directory);
-  ParquetSink sink(timeline, selection, set, encoder, problems);
+  ParquetSink sink(timeline, selection, set, encoder, diagnose, problems);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
   if (progress.cancelled) return exported;
   sink.finish();

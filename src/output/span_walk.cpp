@@ -9,10 +9,17 @@ namespace {
 
 class SelectedSpans final : public SpanListener {
  public:
-  explicit SelectedSpans(SpanSink& sink) : sink_(sink) {}
+  SelectedSpans(const Timeline& timeline, ThreadDirectory& directory, SpanSink& sink)
+      : tracker(timeline, directory, *this), sink_(sink) {}
+
+  SpanTracker tracker;
 
   void begin(Span& span, const Event& event) override {
-    if (span.is_wanted) sink_.begin(span.slot, event, *span.author);
+    if (!span.is_wanted) return;
+    sink_.begin(span.slot, event, *span.author);
+    if (span.parent == kNoSlot) return;
+    const Span& parent = tracker[span.parent];
+    sink_.set_parent(span.slot, tracker.names()[parent.name], parent.begin);
   }
 
   void end(const Span& span, const Event& event) override {
@@ -35,8 +42,7 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
   const Selection times{.from = selection.from, .to = selection.to};
   Reader reader(timeline, selects_here ? times : selection, Authors::learned, progress);
   Sieve sieve(timeline, selection);
-  SelectedSpans listener(sink);
-  SpanTracker tracker(timeline, reader.directory(), listener);
+  SelectedSpans spans(timeline, reader.directory(), sink);
   Exported exported;
   for (Chunk chunk; reader.read(chunk);) {
     for (std::size_t i = 0; i < chunk.events.size(); ++i) {
@@ -51,7 +57,7 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
         sink.skip(event);
       }
       const Kind kind = event.type->kind;
-      if (kind != Kind::instant && kind != Kind::counter) tracker.add(event, selected);
+      if (kind != Kind::instant && kind != Kind::counter) spans.tracker.add(event, selected);
     }
   }
   return exported;

@@ -20,6 +20,9 @@ class SpanSink {
   virtual void skip(const Event& /*event*/) {}
 
   virtual void begin(std::uint32_t slot, const Event& event, const Thread& author) = 0;
+  // Follows begin(), if the thread was in a scoped span. That need not be selected.
+  virtual void set_parent(std::uint32_t /*slot*/, const std::string& /*name*/,
+                          std::int64_t /*ts*/) {}
   // The end need not be selected itself.
   virtual void end(std::uint32_t slot, const Event& event, std::int64_t duration) = 0;
   // From `ts` on, no end can be trusted to be this span's. What is open at the trace's end stays

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/escape.h"
 #include "base/json_writer.h"
 #include "base/units.h"
+#include "output/span_fields.h"
 #include "output/table.h"
 #include "output/times.h"
+#include "render/durations.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -68,18 +71,56 @@ std::string event_table(const Stats& stats) {
   return table(rows);
 }
 
+void add_times(Row& row, const Durations& of) {
+  for (const std::int64_t ns : {of.total, of.p50, of.p90, of.p99, of.max})
+    row.push_back(format_duration(ns));
+}
+
+// The groups with the most time, and the one with the slowest span.
+std::string group_table(const GroupedSpans& spans, std::size_t most) {
+  std::vector<Row> rows = {{escaped(spans.name), "count", "total", "p50", "p90", "p99", "max"}};
+  const auto slowest = std::ranges::max_element(
+      spans.groups, {}, [](const SpanGroup& group) { return group.durations.max; });
+  std::uint64_t count = spans.other_count;
+  auto ns = static_cast<double>(spans.other_ns);
+  for (const SpanGroup& group : spans.groups) {
+    if (rows.size() <= most || &group == &*slowest) {
+      add_times(rows.emplace_back(Row{"  " + shown(group.by, Notation::text),
+                                      format_count(group.durations.count)}),
+                group.durations);
+    } else {
+      count += group.durations.count;
+      ns += static_cast<double>(group.durations.total);
+    }
+  }
+  if (count == 0) return table(rows);
+  const std::size_t others = spans.groups.size() + 1 - rows.size();
+  rows.push_back({fmt::format("  ({} left out)",
+                              spans.other_count == 0 ? counted(others, "group") : "many groups"),
+                  format_count(count),
+                  format_duration(static_cast<std::int64_t>(std::min(ns, 9e18))), "-", "-", "-",
+                  "-"});
+  return table(rows);
+}
+
+// Saves of one recorder are one run.
+std::size_t pooled_inputs(const Timeline& timeline) {
+  std::set<std::size_t> inputs;
+  for (const Part& part : timeline.parts) {
+    if (has_spans(part)) inputs.insert(part.input);
+  }
+  return inputs.size();
+}
+
 std::string span_table(const Stats& stats) {
   std::vector<Row> rows = {
       {"span", "count", "unmatched", "total", "p50", "p90", "p99", "max", "slowest at"}};
   for (const auto& [name, span] : stats.spans) {
-    const Histogram& durations = span.durations;
+    const Durations durations = durations_of(span.durations);
     Row& row = rows.emplace_back(
-        Row{escaped(name), format_count(durations.count()), format_count(span.unmatched)});
-    if (durations.count() != 0) {
-      row.push_back(format_duration(static_cast<std::int64_t>(std::min(durations.total(), 9e18))));
-      for (const unsigned percent : {50, 90, 99, 100}) {
-        row.push_back(format_duration(static_cast<std::int64_t>(durations.percentile(percent))));
-      }
+        Row{escaped(name), format_count(durations.count), format_count(span.unmatched)});
+    if (durations.count != 0) {
+      add_times(row, durations);
       row.push_back(format_time(span.slowest_at, true));
     }
     row.resize(rows[0].size(), "-");
@@ -115,15 +156,27 @@ std::string loss_table(const Stats& stats, const Timeline& timeline) {
 }
 
 void write_span(JsonWriter& out, const SpanStats& span) {
-  const Histogram& durations = span.durations;
-  out.open('{').member("count", durations.count()).member("unmatched", span.unmatched);
-  for (const auto& [key, percent] : {std::pair("p50_ns", 50), {"p99_ns", 99}, {"max_ns", 100}}) {
-    durations.count() != 0 ? out.member(key, durations.percentile(percent))
-                           : out.key(key).raw("null");
-  }
+  write_durations(out.open('{'), durations_of(span.durations)).member("unmatched", span.unmatched);
   out.member("open", span.open);
   if (span.open != 0) out.member("oldest_open_ns", span.oldest_age);
   out.close('}');
+}
+
+void write_groups(JsonWriter& out, const Groups& groups) {
+  out.key("groups").open('[');
+  for (const GroupedSpans& spans : groups) {
+    for (const SpanGroup& group : spans.groups) {
+      out.open('{').member("span", spans.name).key("by").raw(shown(group.by, Notation::json));
+      write_durations(out, group.durations).close('}');
+    }
+  }
+  out.close(']').key("left_out").open('[');
+  for (const GroupedSpans& spans : groups) {
+    if (spans.other_count == 0) continue;
+    out.open('{').member("span", spans.name).member("count", spans.other_count);
+    out.member("total_ns", spans.other_ns).close('}');
+  }
+  out.close(']');
 }
 
 void write_loss(JsonWriter& out, const LossPlace& place, const LossStats& losses,
@@ -177,12 +230,23 @@ std::string unsynchronised_as_text(const std::vector<std::string>& names) {
   });
 }
 
-std::string stats_as_text(const Stats& stats, const Timeline& timeline) {
-  return headline(stats, timeline) + event_table(stats) + span_table(stats) + open_table(stats) +
-         loss_table(stats, timeline);
+std::string stats_as_text(const Stats& stats, const Groups* groups, const Timeline& timeline) {
+  std::string text = headline(stats, timeline);
+  if (const std::size_t inputs = pooled_inputs(timeline); inputs > 1) {
+    text += fmt::format(
+        "The spans of {} inputs are pooled. `weft compare` sets runs against each other.\n",
+        inputs);
+  }
+  if (groups == nullptr) text += event_table(stats);
+  text += span_table(stats) + open_table(stats);
+  if (groups != nullptr) {
+    for (const GroupedSpans& spans : *groups)
+      text += group_table(spans, std::max<std::size_t>(30 / groups->size(), 5));
+  }
+  return text + loss_table(stats, timeline);
 }
 
-std::string stats_as_json(const Stats& stats, const Timeline& timeline) {
+std::string stats_as_json(const Stats& stats, const Groups* groups, const Timeline& timeline) {
   std::optional<std::int64_t> whole_from;
   for (const auto& [name, ts] : whole_from_times(timeline))
     whole_from = std::max(whole_from.value_or(INT64_MIN), ts);
@@ -195,7 +259,10 @@ std::string stats_as_json(const Stats& stats, const Timeline& timeline) {
   for (const auto& [name, count] : stats.by_name) out.member(name, count);
   out.close('}').key("spans").open('{');
   for (const auto& [name, span] : stats.spans) write_span(out.key(name), span);
-  out.close('}').key("losses").array(stats.losses, [&](const auto& loss) {
+  out.close('}');
+  if (const std::size_t inputs = pooled_inputs(timeline); inputs > 1) out.member("pooled", inputs);
+  if (groups != nullptr) write_groups(out, *groups);
+  out.key("losses").array(stats.losses, [&](const auto& loss) {
     write_loss(out, loss.first, loss.second, timeline.parts[loss.first.part]);
   });
   return out.close('}').line();

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "analysis/span_groups.h"
 #include "analysis/stats.h"
 
 // Whole answers, safe for a terminal.
@@ -10,8 +11,10 @@ namespace weft {
 // A line for each of these peers.
 std::string unsynchronised_as_text(const std::vector<std::string>& names);
 
-std::string stats_as_text(const Stats& stats, const Timeline& timeline);
-std::string stats_as_json(const Stats& stats, const Timeline& timeline);
+// `groups` is null unless they were asked for.
+using Groups = std::vector<GroupedSpans>;
+std::string stats_as_text(const Stats& stats, const Groups* groups, const Timeline& timeline);
+std::string stats_as_json(const Stats& stats, const Groups* groups, const Timeline& timeline);
 
 // Every input's structure and clocks, and how they were put on one timeline.
 std::string describe(const Timeline& timeline);

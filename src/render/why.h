@@ -16,4 +16,7 @@ std::string explanation_as_text(const Explanation& explanation);
 // Each one, what their causes have in common, and what limits them all.
 std::string explanations_as_text(std::span<const Explanation> explanations);
 
+// Likewise, but with only one of them for each of the commonest causes.
+std::string examples_as_text(std::span<const Explanation> explanations);
+
 }  // namespace weft

@@ -2,11 +2,16 @@
 
 #include <string>
 
-#include "analysis/why.h"
+#include "render/why_wording.h"
 
 namespace weft::why {
 
 // The answer for one subject, and then its evidence.
 std::string report(const Explanation& explanation);
+
+// What stands between two of those.
+inline std::string rule() {
+  return "\n" + std::string(kWidth, '-') + "\n";
+}
 
 }  // namespace weft::why

@@ -92,7 +92,8 @@ std::string gist(const Explanation& explanation) {
   return std::string(trim(text));
 }
 
-std::string digest(std::span<const Explanation> explanations) {
+// The commonest first.
+auto by_cause(std::span<const Explanation> explanations) {
   std::map<std::string, std::vector<const Explanation*>> by_gist;
   for (const Explanation& explanation : explanations)
     by_gist[gist(explanation)].push_back(&explanation);
@@ -100,9 +101,20 @@ std::string digest(std::span<const Explanation> explanations) {
                                                                               by_gist.end());
   std::stable_sort(groups.begin(), groups.end(),
                    [](const auto& a, const auto& b) { return a.second.size() > b.second.size(); });
+  return groups;
+}
+
+std::string digest(std::span<const Explanation> explanations) {
+  constexpr std::size_t kMostCauses = 10;
   std::vector<Row> rows = {
       {fmt::format("cause of the {} slowest", explanations.size()), "spans", "slowest"}};
-  for (const auto& [words, group] : groups) {
+  std::size_t others = explanations.size();
+  for (const auto& [words, group] : by_cause(explanations)) {
+    if (rows.size() > kMostCauses) {
+      rows.push_back({"(other causes)", format_count(others), "-"});
+      break;
+    }
+    others -= group.size();
     rows.push_back(
         {words, format_count(group.size()), Wording(*group[0]).time(group[0]->duration())});
   }
@@ -116,10 +128,18 @@ std::string explanation_as_text(const Explanation& explanation) {
 }
 
 std::string explanations_as_text(std::span<const Explanation> explanations) {
-  const std::string rule = "\n" + std::string(why::kWidth, '-') + "\n";
-  std::string text = joined(explanations, rule, why::report);
-  if (explanations.size() > 1) text += rule + digest(explanations).substr(1);
+  std::string text = joined(explanations, why::rule(), why::report);
+  if (explanations.size() > 1) text += why::rule() + digest(explanations).substr(1);
   return text + notes(explanations);
+}
+
+std::string examples_as_text(std::span<const Explanation> explanations) {
+  constexpr std::size_t kMostExamples = 5;
+  const auto groups = by_cause(explanations);
+  std::string text;
+  for (const auto& [words, group] : std::span(groups).first(std::min(groups.size(), kMostExamples)))
+    text += why::report(*group[0]) + why::rule();
+  return text + digest(explanations).substr(1) + notes(explanations);
 }
 
 }  // namespace weft

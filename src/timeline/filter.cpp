@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cstring>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "base/word.h"
 
 namespace weft {
@@ -144,15 +146,17 @@ class Parser {
 
   Condition parse_comparison() {
     const std::size_t begin = at_;
+    if (!take(kOfParent)) take(kOfEnd);
+    const std::size_t name = at_;
     while (at_ < text_.size() && is_word_character(text_[at_])) ++at_;
-    if (at_ == begin) refuse("expected the name of a field");
+    if (at_ == name) refuse("expected the name of a field");
     Condition comparison{.field = std::string(text_.substr(begin, at_ - begin))};
     comparison.op = parse_operator();
     if (at_end()) refuse("expected a number or a quoted string");
     const std::size_t place = at_;
     if (text_[at_] == '"' || text_[at_] == '\'') {
       parse_string(comparison);
-    } else {
+    } else if (comparison.field != kDurationField || !parse_time(comparison)) {
       parse_number(comparison);
     }
     check_constant(comparison, place);
@@ -202,6 +206,18 @@ class Parser {
     }
     if (at_++ == text_.size()) refuse_at(place, "this string has no closing quote");
     comparison.constant = Condition::Constant::text;
+  }
+
+  // Returns false, having taken nothing, unless a number with a unit follows.
+  bool parse_time(Condition& comparison) {
+    const std::size_t digits = std::min(text_.find_first_not_of("0123456789.", at_), text_.size());
+    const std::size_t unit = after_space(digits);
+    const std::size_t end = std::min(text_.find_first_of(" \t\r\n&|)", unit), text_.size());
+    if (digits == at_ || end == unit || std::strchr("xXeE", text_[unit]) != nullptr) return false;
+    comparison.integer = parse_duration(text_.substr(at_, end - at_));
+    comparison.real = static_cast<double>(comparison.integer);
+    at_ = end;
+    return true;
   }
 
   void parse_number(Condition& comparison) {
@@ -267,6 +283,13 @@ class Parser {
 };
 
 }  // namespace
+
+std::string_view bare_field(std::string_view field) {
+  for (const std::string_view prefix : {kOfParent, kOfEnd}) {
+    if (field.starts_with(prefix)) return field.substr(prefix.size());
+  }
+  return field;
+}
 
 bool Selector::matches(const std::string& full_name) const {
   const std::size_t colon = full_name.find(':');

@@ -20,6 +20,14 @@ namespace weft {
 
 inline constexpr int kDeepestCondition = 64;
 
+// What a condition may ask of a whole span.
+inline constexpr std::string_view kDurationField = "DURATION";
+inline constexpr std::string_view kOfParent = "parent.";
+inline constexpr std::string_view kOfEnd = "end.";
+
+// The name without either of those prefixes.
+std::string_view bare_field(std::string_view field);
+
 struct Selector {
   std::size_t place = 0;  // in the filter's text
   std::string text;
@@ -77,6 +85,10 @@ struct Filter {
   Condition condition;
   bool excludes = false;             // it came after -v
   std::optional<std::size_t> input;  // it applies to this input only
+
+  // Set by Selection::find_span_filters().
+  bool is_of_spans = false;            // it judges a span as a whole, and not its two events
+  std::vector<std::string> inherited;  // fields that only the spans around the selected ones have
 
   bool selects(const std::string& full_name) const;
 

@@ -83,6 +83,10 @@ Predicate::Predicate(const Condition& condition, const EventType& type) : condit
                                               : Origin::none;
 }
 
+Predicate::Predicate(const Condition& condition) : condition_(&condition) {
+  for (const Condition& operand : condition.operands) operands_.emplace_back(operand);
+}
+
 Value Predicate::read(const Event& event, const Thread* author) {
   const auto unless_unknown = [](std::int32_t id) {
     return id < 0 ? Value{} : Value{Value::Type::signed_integer, static_cast<std::uint64_t>(id)};
@@ -110,17 +114,18 @@ bool Predicate::holds_for_text(std::string_view text) {
   return result;
 }
 
-bool Predicate::holds(const Event& event, const Thread* author) {
+template <class Read>
+bool Predicate::evaluate(const Read& read_field, const Trace& trace) {
   const Condition& condition = *condition_;
-  if (condition.op == Operator::negate) return !operands_[0].holds(event, author);
+  if (condition.op == Operator::negate) return !operands_[0].evaluate(read_field, trace);
   if (condition.op <= Operator::all) {
     const bool decisive = condition.op == Operator::any;
     for (Predicate& operand : operands_) {
-      if (operand.holds(event, author) == decisive) return decisive;
+      if (operand.evaluate(read_field, trace) == decisive) return decisive;
     }
     return !decisive;
   }
-  const Value value = read(event, author);
+  const Value value = read_field(*this);
   const bool wants_text = condition.constant == Condition::Constant::text;
   switch (value.type) {
     case Value::Type::boolean:
@@ -128,7 +133,7 @@ bool Predicate::holds(const Event& event, const Thread* author) {
     case Value::Type::unsigned_integer:
     case Value::Type::pointer:
       if (!wants_text) return holds_for_integer(condition, value);
-      if (const auto symbol = event.stream().trace->symbol_at(value.bits); !symbol.empty()) {
+      if (const auto symbol = trace.symbol_at(value.bits); !symbol.empty()) {
         return holds_for_text(symbol);
       }
       return condition.op == Operator::not_equal || condition.op == Operator::does_not_match;
@@ -142,6 +147,15 @@ bool Predicate::holds(const Event& event, const Thread* author) {
     default:
       return false;
   }
+}
+
+bool Predicate::holds(const Event& event, const Thread* author) {
+  return evaluate([&](Predicate& leaf) { return leaf.read(event, author); }, *event.stream().trace);
+}
+
+bool Predicate::holds(const std::function<Value(const std::string&)>& value_of,
+                      const Trace& trace) {
+  return evaluate([&](Predicate& leaf) { return value_of(leaf.condition_->field); }, trace);
 }
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -22,10 +23,16 @@ class Predicate {
   // `author` may be null unless the condition names COMM, or a common_pid that the type lacks.
   bool holds(const Event& event, const Thread* author);
 
+  // For what is no single event: `value_of` gives each field by its name.
+  explicit Predicate(const Condition& condition);
+  bool holds(const std::function<Value(const std::string&)>& value_of, const Trace& trace);
+
  private:
   enum class Origin : std::uint8_t { none, field, cpu, comm, thread };
 
   Value read(const Event& event, const Thread* author);
+  template <class Read>
+  bool evaluate(const Read& read_field, const Trace& trace);
   bool holds_for_text(std::string_view text);
 
   const Condition* condition_;

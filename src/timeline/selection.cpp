@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "base/error.h"
+#include "base/scramble.h"
 #include "base/text.h"
 #include "timeline/predicate.h"
 
@@ -13,6 +15,17 @@ namespace {
 std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
   const auto nearest = nearest_name(typed, names);
   return nearest ? fmt::format("; did you mean {}?", *nearest) : "";
+}
+
+bool is_of_span(const EventType& type) {
+  return type.kind == Kind::begin || type.kind == Kind::end;
+}
+
+// Whether the type may be where the filter finds this field.
+bool may_supply(const EventType& type, const Filter& filter, const std::string& field) {
+  const bool is_outer =
+      field.starts_with(kOfParent) || std::ranges::count(filter.inherited, field) != 0;
+  return is_outer ? type.kind == Kind::begin : filter.selects(type.name);
 }
 
 // Whether Predicate can tell one value of `field` from another by such a constant.
@@ -73,14 +86,14 @@ void check_types(const Condition& condition, const Filter& filter, const Timelin
   const Field common{.type = condition.field == kCommField ? Value::Type::text
                                                            : Value::Type::signed_integer};
   const bool is_common = condition.field == kCommField || condition.field == kCpuField ||
-                         condition.field == kThreadField;
+                         condition.field == kThreadField || condition.field == kDurationField;
   const Field* misfit = nullptr;
   for (const Part& part : timeline.parts) {
     if (filter.input && filter.input != part.input) continue;
     for (const EventType* type : part.trace->types()) {
-      const Field* field = type->find_field(condition.field);
+      const Field* field = type->find_field(bare_field(condition.field));
       if (field == nullptr && is_common) field = &common;
-      if (field == nullptr || !filter.selects(type->name)) continue;
+      if (field == nullptr || !may_supply(*type, filter, condition.field)) continue;
       if (fits(*field, is_text, *part.trace)) return;
       misfit = field;
     }
@@ -102,10 +115,18 @@ void check_filter(const Filter& filter, const Timeline& timeline, Problems& prob
     if (filter.input && filter.input != part.input) continue;
     for (const EventType* type : part.trace->types()) {
       names.push_back(type->name);
-      if (!filter.selects(type->name)) continue;
-      for (const Field& field : type->fields) fields.push_back(field.name);
+      const bool is_selected = filter.selects(type->name);
+      for (const Field& field : type->fields) {
+        if (is_selected) fields.push_back(field.name);
+        if (!filter.is_of_spans) continue;
+        if (is_selected && type->kind == Kind::end)
+          fields.push_back(std::string(kOfEnd) + field.name);
+        if (type->kind == Kind::begin) fields.push_back(std::string(kOfParent) + field.name);
+      }
     }
   }
+  if (filter.is_of_spans) fields.emplace_back(kDurationField);
+  fields.insert(fields.end(), filter.inherited.begin(), filter.inherited.end());
   for (const Selector& selector : filter.selectors) {
     const auto matches = [&](const std::string& name) { return selector.matches(name); };
     if (std::any_of(names.begin(), names.end(), matches)) continue;
@@ -119,6 +140,44 @@ void check_filter(const Filter& filter, const Timeline& timeline, Problems& prob
                               field, suggestion(field, fields)));
   }
   check_types(filter.condition, filter, timeline, problems);
+}
+
+void find_whether_of_spans(Filter& filter, const Timeline& timeline, bool for_spans) {
+  using Names = std::set<std::string_view>;
+  Names selected = {kCpuField, kCommField, kThreadField};
+  Names of_any_begin;
+  std::set<std::pair<std::string_view, std::string_view>> of_begins, of_ends;  // by span
+  bool selects_spans = false;
+  for (const Part& part : timeline.parts) {
+    if (filter.input && filter.input != part.input) continue;
+    for (const EventType* type : part.trace->types()) {
+      const bool is_selected = filter.selects(type->name);
+      selects_spans |= is_selected && is_of_span(*type);
+      for (const Field& field : type->fields) {
+        if (type->kind == Kind::begin) of_any_begin.insert(field.name);
+        if (!is_selected) continue;
+        selected.insert(field.name);
+        if (is_of_span(*type))
+          (type->kind == Kind::end ? of_ends : of_begins).emplace(type->name, field.name);
+      }
+    }
+  }
+  filter.is_of_spans = false;
+  filter.inherited.clear();
+  if (!selects_spans) return;
+  for (const std::string& field : filter.condition.fields()) {
+    const auto is_only_of_end = [&](const auto& of_end) {
+      return of_end.second == field && !of_begins.contains(of_end);
+    };
+    if (selected.contains(field)) {
+      filter.is_of_spans |= for_spans && std::ranges::any_of(of_ends, is_only_of_end);
+    } else if (field == kDurationField || bare_field(field) != field) {
+      filter.is_of_spans = true;
+    } else if (of_any_begin.contains(field)) {
+      filter.is_of_spans = true;
+      filter.inherited.push_back(field);
+    }
+  }
 }
 
 void check_cpus(const CpuList& cpus, const Timeline& timeline, Problems& problems) {
@@ -174,6 +233,29 @@ bool CpuList::contains(std::int32_t cpu) const {
   return ranges.empty() || std::any_of(ranges.begin(), ranges.end(), [&](const auto& range) {
            return range.first <= cpu && cpu <= range.second;
          });
+}
+
+// Types are left out, since readers of one trace need not share them.
+std::uint64_t SpanVerdicts::key_of(const Event& event) {
+  const std::uint64_t writer =
+      std::uint64_t{event.stream().trace->index} << 32 | static_cast<std::uint32_t>(event.tid);
+  const std::uint64_t what =
+      std::hash<std::string>()(event.type->name) + static_cast<int>(event.type->kind);
+  return scrambled(scrambled(scrambled(what) ^ writer) ^ static_cast<std::uint64_t>(event.ts));
+}
+
+bool SpanVerdicts::passes(const Event& event) const {
+  return std::ranges::binary_search(keys, key_of(event)) == lists_passed;
+}
+
+bool Selection::find_span_filters(const Timeline& timeline, bool for_spans) {
+  for (Filter& filter : filters) find_whether_of_spans(filter, timeline, for_spans);
+  return std::ranges::any_of(filters, &Filter::is_of_spans);
+}
+
+bool Selection::judges_whole(const std::string& name) const {
+  return std::ranges::any_of(
+      filters, [&](const Filter& filter) { return filter.is_of_spans && filter.selects(name); });
 }
 
 bool Selection::needs_authors(const Timeline& timeline) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -20,6 +21,16 @@ struct CpuList {
   bool contains(std::int32_t cpu) const;
 };
 
+// What filters of whole spans have decided, for those who must choose a begin before they have read
+// its end.
+struct SpanVerdicts {
+  std::vector<std::uint64_t> keys;  // sorted
+  bool lists_passed = true;         // or else the keys are of the events that failed
+
+  static std::uint64_t key_of(const Event& event);
+  bool passes(const Event& event) const;
+};
+
 // Which events the user asked for.
 struct Selection {
   std::int64_t from = INT64_MIN;  // both inclusive
@@ -29,12 +40,21 @@ struct Selection {
   std::uint64_t hidden_flags = 0;  // kernel events with any of these common_flags are left out
   // Leaves out what trace-cmd prints no line for in this style.
   std::optional<BodyStyle> folding;
+  // For the begins and ends that a filter of spans selects. Without it, such a filter is put to
+  // each.
+  std::shared_ptr<const SpanVerdicts> verdicts;
 
   static constexpr std::uint64_t kHardIrqFlag = 0x08;
   static constexpr std::uint64_t kSoftIrqFlag = 0x10;
 
   // Whether the filters ask who wrote an event, which is known only after the merge.
   bool needs_authors(const Timeline& timeline) const;
+
+  // Marks the filters that ask what a begin cannot say. If `for_spans` is false, an end's own field
+  // selects just that end. Returns whether there are any.
+  bool find_span_filters(const Timeline& timeline, bool for_spans);
+  // Whether one of those selects the spans of this name.
+  bool judges_whole(const std::string& name) const;
 
   // Throws a UsageError for a selector that matches no event type, and warns of a field that no
   // selected type has.

@@ -8,6 +8,10 @@ Sieve::Rule Sieve::make_rule(const Event& event) const {
   using Verdict = Rule::Verdict;
   const EventType& type = *event.type;
   if (type.kind == Kind::lost) return {.verdict = Verdict::always};
+  if (selection_.verdicts && (type.kind == Kind::begin || type.kind == Kind::end) &&
+      selection_.judges_whole(type.name)) {
+    return {.verdict = Verdict::as_its_span};
+  }
   Rule rule;
   bool restricted = false;
   for (const Filter& filter : selection_.filters) {
@@ -52,6 +56,8 @@ inline bool Sieve::decide(const Event& event, const Thread* author, bool& previo
   Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
   if (rule.verdict <= Verdict::always) return previous_passed = rule.verdict == Verdict::always;
   if (rule.verdict == Verdict::as_previous) return std::exchange(previous_passed, false);
+  if (rule.verdict == Verdict::as_its_span)
+    return previous_passed = selection_.verdicts->passes(event);
   // A folded event is part of the previous one's line, if that is printed.
   if (event.type->may_fold && previous_passed && selection_.folding &&
       event.type->is_folded(event, *selection_.folding)) {

@@ -23,7 +23,7 @@ class Sieve {
 
  private:
   struct Rule {
-    enum class Verdict : std::uint8_t { never, always, as_previous, ask };
+    enum class Verdict : std::uint8_t { never, always, as_previous, as_its_span, ask };
     Verdict verdict = Verdict::ask;
     bool included = false;            // whatever its fields
     std::vector<Predicate> includes;  // else if any of these holds

@@ -12,6 +12,7 @@ class Explainer {
   // A shallow explanation has only the subject's own breakdown.
   enum class Depth : std::uint8_t { shallow, full };
   Explanation explain(const Subject& subject, Depth depth);
+  std::uint64_t events_read() const { return inquirer_.events_read(); }
 
  private:
   // Items whose agents are followed in one reading, and the question for each.

@@ -1,7 +1,6 @@
 #include "analysis/why/search.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <set>
@@ -10,6 +9,7 @@
 #include "analysis/why/deadlock.h"
 #include "analysis/why/explainer.h"
 #include "analysis/why/handover.h"
+#include "base/shell.h"
 #include "model/open_spans.h"
 #include "model/scheduler.h"
 #include "model/spans.h"
@@ -315,10 +315,6 @@ std::vector<std::string> span_names(const Timeline& timeline) {
     }
   }
   return {names.begin(), names.end()};
-}
-
-bool matches_glob(const std::string& glob, const std::string& name) {
-  return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
 }
 
 std::vector<std::int32_t> threads_named(const Timeline& timeline, const std::string& host,

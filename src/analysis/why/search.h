@@ -31,8 +31,6 @@ struct Slowest {
 // The names of the spans that the traces describe, whether or not any occurred.
 std::vector<std::string> span_names(const Timeline& timeline);
 
-bool matches_glob(const std::string& glob, const std::string& name);
-
 // The numbers of the threads that had this name. Where no table of a trace lists one, `progress` is
 // for reading the events; if it is null, they are not read.
 std::vector<std::int32_t> threads_named(const Timeline& timeline, const std::string& host,

@@ -19,6 +19,18 @@ void add_text(Column& column, std::string_view text) {
   column.add_bytes(valid_utf8(text, scratch));
 }
 
+void add_unless_empty(Column& column, std::string_view text) {
+  text.empty() ? column.add_null() : add_text(column, text);
+}
+
+std::vector<Column*> add_shares(Table& table) {
+  std::vector<Column*> columns;
+  columns.reserve(SpanDiagnosis::kShareNames.size());
+  for (const std::string name : SpanDiagnosis::kShareNames)
+    columns.push_back(&table.add_column(name + "_ns", ColumnType::int64));
+  return columns;
+}
+
 Column* add_span_id(Table& table, std::span<const EventType* const> types) {
   const auto has_id = [](auto* type) { return type->find_field(Field::Role::span_id) != nullptr; };
   if (std::none_of(types.begin(), types.end(), has_id)) return nullptr;
@@ -65,7 +77,7 @@ void AuthoredRows::describe_author(const Thread& author) {
   add_id(tid_, author.tid);
   add_id(vpid_, author.vpid);
   add_id(vtid_, author.vtid);
-  author.comm.empty() ? comm_.add_null() : add_text(comm_, author.comm);
+  add_unless_empty(comm_, author.comm);
 }
 
 EventRows::EventRows(std::string path, std::string recording,
@@ -88,11 +100,35 @@ SpanRows::SpanRows(std::string path, std::string recording)
     : AuthoredRows(std::move(path), std::move(recording)),
       name_(table.add_column("name", ColumnType::string, Shape::keyed)),
       duration_(table.add_column("duration_ns", ColumnType::int64)),
-      span_id_(table.add_column("span_id", ColumnType::uint64)) {}
+      span_id_(table.add_column("span_id", ColumnType::uint64)),
+      fields_(table.add_column("fields", ColumnType::string)),
+      parent_(table.add_column("parent", ColumnType::string)),
+      parent_ts_(table.add_column("parent_ts", ColumnType::int64)),
+      shares_(add_shares(table)),
+      cause_(table.add_column("cause", ColumnType::string)),
+      cause_ns_(table.add_column("cause_ns", ColumnType::int64)),
+      cause_comm_(table.add_column("cause_comm", ColumnType::string)),
+      cause_span_(table.add_column("cause_span", ColumnType::string)),
+      cause_syscall_(table.add_column("cause_syscall", ColumnType::string)),
+      cause_function_(table.add_column("cause_function", ColumnType::string)) {}
 
-void SpanRows::add(const Occasion& begin, std::int64_t duration) {
-  duration_.add(duration);
+void SpanRows::add(const Content& span, const SpanDiagnosis* diagnosis) {
+  static const SpanDiagnosis none;
+  const Occasion& begin = span.begin;
+  const SpanDiagnosis& found = diagnosis != nullptr ? *diagnosis : none;
+  duration_.add(span.duration);
   span_id_.add(begin.span_id);
+  fields_.add_bytes(span.fields);
+  add_unless_empty(parent_, span.parent);
+  span.parent.empty() ? parent_ts_.add_null() : parent_ts_.add(span.parent_ts);
+  for (std::size_t i = 0; i < shares_.size(); ++i)
+    shares_[i]->add(diagnosis == nullptr && i == 0 ? span.duration : found.shares[i]);
+  add_unless_empty(cause_, found.cause);
+  found.cause.empty() ? cause_ns_.add_null() : cause_ns_.add(found.cause_ns);
+  add_unless_empty(cause_comm_, found.comm);
+  add_unless_empty(cause_span_, found.span);
+  add_unless_empty(cause_syscall_, found.syscall);
+  add_unless_empty(cause_function_, found.function);
   end_row(begin, [&] {
     describe_author(*begin.origin.author);
     add_text(name_, begin.origin.type->name);

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "output/export.h"
 #include "output/parquet/field_columns.h"
 
 // The three kinds of table.
@@ -73,12 +74,30 @@ class SpanRows final : public AuthoredRows {
  public:
   SpanRows(std::string path, std::string recording);
 
-  void add(const Occasion& begin, std::int64_t duration);
+  struct Content {
+    Occasion begin;
+    std::int64_t duration = 0;
+    std::string fields;  // a JSON object
+    std::string parent;  // empty if it has none
+    std::int64_t parent_ts = 0;
+  };
+  // Without a diagnosis, all its time is unknown.
+  void add(const Content& span, const SpanDiagnosis* diagnosis);
 
  private:
   Column& name_;
   Column& duration_;
   Column& span_id_;
+  Column& fields_;
+  Column& parent_;
+  Column& parent_ts_;
+  std::vector<Column*> shares_;
+  Column& cause_;
+  Column& cause_ns_;
+  Column& cause_comm_;
+  Column& cause_span_;
+  Column& cause_syscall_;
+  Column& cause_function_;
 };
 
 class LossRows final : public Rows {
