@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/profile_options.h"
+#include "model/span_reader.h"
 #include "model/turns.h"
 #include "timeline/helper_events.h"
 #include "timeline/picking.h"
@@ -77,8 +78,7 @@ void ReadingCommand::select_times(const Timeline& timeline) {
 }
 
 // Returns whether a loss cost any of the spans that were derived.
-bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems,
-                                  Progress& progress) const {
+bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems, Progress& progress) {
   const bool reads_spans = reads() == Reads::spans || reads() == Reads::pairs;
   const HelperWishes wishes{selection_, reads_spans, !hooks_.empty(), span_globs_};
   bool has_lost = false;
@@ -86,8 +86,11 @@ bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems,
     has_lost = derive_hook_spans(timeline, hooks_, problems, progress);
   if (reads() != Reads::as_stored && wishes.uses_turns(timeline) && may_select_turns(selection_))
     has_lost |= derive_turns(timeline, problems, progress);
+  const bool judges_spans = selection_.find_span_filters(timeline, reads_spans);
   selection_.check(timeline, problems);
   if (reads() != Reads::as_stored) hide_helper_events(timeline, wishes);
+  if (judges_spans && !judges_spans_itself())
+    selection_.verdicts = judge_spans(timeline, selection_, progress);
   return has_lost;
 }
 

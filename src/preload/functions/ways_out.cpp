@@ -14,6 +14,7 @@
 #include "preload/functions/functions.h"
 #include "preload/helper.h"
 #include "preload/stand_in.h"
+#include "preload/turns.h"
 #include "probe/innermost_span.h"
 #include "probe/path.h"
 #include "probe/process.h"
@@ -57,6 +58,7 @@ void close_calls_below(std::uintptr_t limit, void (*close)(std::uintptr_t)) {
 }
 
 void before_longjmp(long buffer) {
+  note_longjmp();
   if (call_tables == nullptr) return;
   calling_thread.slow_depth = 0;
   if (calling_thread.innermost_slot == 0) return;
