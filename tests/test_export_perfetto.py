@@ -109,7 +109,7 @@ def test_counters_belong_to_their_process():
 
 
 def test_a_program_s_fields_keep_their_values():
-    record("--", BIN / "fields_cxx")
+    record("--events-only", BIN / "fields_cxx")
     [host] = export()
     args = {piece.name: piece.args for piece in host.slices}
     assert args["cxx:awkward"] == dict(nul="a\0b", bad="\ufffd\ufffd", empty="", marker="(null)\0")
@@ -118,7 +118,7 @@ def test_a_program_s_fields_keep_their_values():
     )
     assert args["cxx:small"] == dict(level=-2, constant=5, bits=6, yes=True, null=0)
     assert args["cxx:handoff"] == {"span_id": 2**64 - 1}
-    record("--", BIN / "fields_c", status=None)
+    record("--events-only", BIN / "fields_c", status=None)
     [text] = export()[0].named("c:text")
     assert (text.args["bytes"], text.args["null"]) == ("0001ff", "(null)")
 

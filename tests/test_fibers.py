@@ -67,7 +67,7 @@ def test_the_viewer_draws_them():
 
 @needs_protobuf
 def test_perfetto_gets_slices_that_nest():
-    record(FIBERS, 2)
+    record("--events-only", FIBERS, 2)
     weft("export", "--format", "perfetto", "-o", "out")
     [host] = load("out")
     assert sorted(each[:3] for each in host.slices if each.name != "f:ending") == true_spans()

@@ -34,6 +34,7 @@ def test_listing():
 
 
 @pytest.mark.vm
+@pytest.mark.extended
 @not_sanitized
 def test_recording_pythons_probes(vm):
     said = vm.sh(

@@ -117,7 +117,8 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   select_times(timeline);
   console.show_progress(progress);
   const bool lost_spans = choose_spans(timeline, problems, progress);
-  const bool saw_loss = read({console, problems, timeline, selection_, progress}) || lost_spans;
+  const bool saw_loss =
+      read({console, problems, timeline, selection_, progress, lost_spans}) || lost_spans;
   if (strict_ && saw_loss) {
     console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");
     return kLostStatus;

@@ -29,6 +29,7 @@ class ReadingCommand : public Command {
     const Timeline& timeline;
     Selection& selection;
     Progress& progress;
+    bool lost_spans;  // a loss cost some of those that were derived
   };
 
   ReadingCommand();

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/reading.h"
 #include "cli/span_options.h"
+#include "model/request_ids.h"
 #include "output/table.h"
 #include "render/compare.h"
 #include "render/why.h"
@@ -136,7 +137,9 @@ class WhyCommand final : public ReadingCommand {
         reading.timeline, reading.selection,
         SpanReader::Options{choice_.globs, thread.host, thread.tids}, reading.progress);
     std::uint64_t all = 0;
-    for (const auto& [name, count] : study->counts()) all += count;
+    for (const auto& [name, count] : study->counts()) {
+      if (!is_resume(name) || std::ranges::any_of(choice_.globs, is_resume)) all += count;
+    }
     choice_.top = std::min(top_->of(all), kMostSpans);
     if (top_->of(all) > kMostSpans) {
       reading.console.tell(

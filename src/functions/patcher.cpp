@@ -122,6 +122,13 @@ class Examination {
         }
         // A jump without a frame is a tail call, unless it is conditional.
         const std::optional<Range> other = binary_.unwind_table().function_at(*target);
+        for (std::uint64_t in = *target; other && !stub_word(*target) && in < other->end;) {
+          const std::optional<Instruction> its = Instruction::at(binary_, in);
+          if (!its) break;
+          if (hands_caller_to_loader(*its))
+            return "ends in a call of the loader, which asks who calls";
+          in = its->next();
+        }
         if (other && !stub_word(*target) && (!one->is_last() || !starts_call(*target)))
           parts.push_back(*other);
       }

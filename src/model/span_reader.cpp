@@ -190,6 +190,14 @@ SpanWorker SpanReader::worker_of(const Found& found) {
   return worker;
 }
 
+bool SpanReader::has_all_inner_times(const Found& found) {
+  if (!found.span.has_id || found.end == nullptr) return true;
+  const std::int64_t since = worker_of(found).since;
+  const Writer& writer = writer_of(found.span.part, found.end->tid);
+  return writer.count <= kMostRecentSpans ||
+         writer.recent[writer.count % kMostRecentSpans].begin < since;
+}
+
 std::span<const InnerTime> SpanReader::inner_times_of(const Found& found) {
   if (!found.span.has_id) return begun_[found.span.slot].inner;
   inner_.clear();

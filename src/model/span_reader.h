@@ -41,6 +41,7 @@ class SpanReader final : SpanListener {
     ShowCompound show = nullptr;
     // The filters' verdict goes to `passes`, and all spans to the visitor.
     bool wants_rejected = false;
+    bool lacks_spans = false;  // a loss has cost some that no event of the timeline shows
   };
 
   // A span that has ended, or never will.
@@ -82,6 +83,7 @@ class SpanReader final : SpanListener {
   const SpanFields& inherited_by(const Found& found);
   std::optional<SpanParent> parent_of(const Found& found) const;
   std::span<const InnerTime> inner_times_of(const Found& found);
+  bool has_all_inner_times(const Found& found);
   SpanWorker worker_of(const Found& found);
   SpanPlace place_of(const Found& found) const;
   std::uint64_t key_of_begin(const Found& found) const;  // for SpanVerdicts

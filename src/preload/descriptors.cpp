@@ -39,7 +39,7 @@ void remember(int fd, DescriptorKind kind) {
   constexpr unsigned kMemoryDevices = 1;  // such as /dev/zero and /dev/urandom
   const probe::ErrnoKeeper keeper;
   struct stat status {};
-  if (!(is_active() || join_late()) || fstat(fd, &status) != 0) return {};
+  if (!(is_active() || join_late()) || syscall(SYS_fstat, fd, &status) != 0) return {};
   kind.is_known = true;
   kind.is_stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode) &&
                    !(S_ISCHR(status.st_mode) && major(status.st_rdev) == kMemoryDevices);

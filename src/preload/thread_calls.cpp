@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "preload/descriptors.h"
+#include "preload/functions/functions.h"
 #include "preload/stand_in.h"
 #include "preload/turns.h"
 #include "probe/sampler.h"
@@ -147,7 +148,7 @@ WEFT_STAND_IN(sigtimedwait, between_turns(Awaited::work, "rt_sigtimedwait", -1, 
 WEFT_EXPORT_AS(syscall, long, long number, long a, long b, long c, long d, long e, long f) {
   const auto call = [&] { return probe::make_system_call(number, a, b, c, d, e, f); };
   const auto* caller = static_cast<const char*>(__builtin_return_address(0));
-  if (caller >= __ehdr_start && caller < __etext) return call();
+  if (caller >= __ehdr_start && caller < __etext && !is_stub(caller)) return call();
   switch (as<int>(number)) {
     case SYS_futex:
       return is_futex_wait(as<int>(b)) ? awaiting_work(a, call) : call();

@@ -51,10 +51,10 @@ std::uint64_t stream_number(std::uint64_t hash, std::uint64_t flags) {
 // An IPv6 address, as which an IPv4 one is mapped, and a port. Both are in network order.
 using Endpoint = std::array<std::uint8_t, 18>;
 
-bool read_endpoint(int (*ask)(int, sockaddr*, socklen_t*), int fd, Endpoint& endpoint) {
+bool read_endpoint(long ask, int fd, Endpoint& endpoint) {
   sockaddr_in6 address{};
   socklen_t size = sizeof address;
-  if (ask(fd, reinterpret_cast<sockaddr*>(&address), &size) != 0) return false;
+  if (syscall(ask, fd, reinterpret_cast<sockaddr*>(&address), &size) != 0) return false;
   endpoint = {};
   if (address.sin6_family == AF_INET) {
     endpoint[10] = endpoint[11] = 0xff;
@@ -71,7 +71,7 @@ template <class Value>
 Value socket_option(int fd, int level, int name) {
   Value value{};
   socklen_t size = sizeof value;
-  getsockopt(fd, level, name, &value, &size);
+  syscall(SYS_getsockopt, fd, level, name, &value, &size);
   return value;
 }
 
@@ -80,7 +80,8 @@ std::uint64_t tcp_stream(int fd) {
   constexpr int kNamespaceCookie = 71;
   Endpoint own;
   Endpoint other;
-  if (!read_endpoint(getsockname, fd, own) || !read_endpoint(getpeername, fd, other)) return 0;
+  if (!read_endpoint(SYS_getsockname, fd, own) || !read_endpoint(SYS_getpeername, fd, other))
+    return 0;
   const bool is_local = std::equal(own.begin(), own.end() - 2, other.begin()) ||
                         (other[11] == 0xff && other[12] == IN_LOOPBACKNET && other[0] == 0);
   // Every network namespace has the same loopback addresses.
@@ -95,13 +96,14 @@ std::uint64_t tcp_stream(int fd) {
 
 // It goes by the inode of the end that connected, since the other has none until it is accepted.
 std::uint64_t unix_stream(int fd, std::uint32_t inode) {
-  const auto has_name = [fd](int (*ask)(int, sockaddr*, socklen_t*)) {
+  const auto has_name = [fd](long ask) {
     sockaddr_un address{};
     socklen_t size = sizeof address;
-    return ask(fd, reinterpret_cast<sockaddr*>(&address), &size) == 0 && size > sizeof(sa_family_t);
+    return syscall(ask, fd, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+           size > sizeof(sa_family_t);
   };
-  const bool is_named = has_name(getsockname);
-  if (is_outgoing(fd) || (!is_named && has_name(getpeername)))
+  const bool is_named = has_name(SYS_getsockname);
+  if (is_outgoing(fd) || (!is_named && has_name(SYS_getpeername)))
     return stream_number(inode, kLocal | kClient);
   const std::uint32_t peer = ring::unix_peer_of(inode);
   if (peer == 0) return kNotCounted;
@@ -115,7 +117,7 @@ void describe_endpoints(int fd, Channel& channel) {
   Endpoint own;
   Endpoint other;
   if (weft_is_on_(&endpoints_site, "iweft:endpoints stream own other") == 0 ||
-      !read_endpoint(getsockname, fd, own) || !read_endpoint(getpeername, fd, other)) {
+      !read_endpoint(SYS_getsockname, fd, own) || !read_endpoint(SYS_getpeername, fd, other)) {
     return;
   }
   weft_piece_ pieces[3];
@@ -128,7 +130,7 @@ void describe_endpoints(int fd, Channel& channel) {
 
 std::uint64_t identify(int fd, Channel& channel, bool sends) {
   struct stat status {};
-  if (fstat(fd, &status) != 0) return 0;
+  if (syscall(SYS_fstat, fd, &status) != 0) return 0;
   // A pipe has one stream, so a reader's number is that of the way back, which does not exist.
   if (S_ISFIFO(status.st_mode))
     return stream_number(mixed(status.st_dev, 1) + status.st_ino,
@@ -138,8 +140,9 @@ std::uint64_t identify(int fd, Channel& channel, bool sends) {
   const int protocol = socket_option<int>(fd, SOL_SOCKET, SO_PROTOCOL);
   if (protocol == 0) return unix_stream(fd, status.st_ino);
   if (protocol != IPPROTO_TCP) return kNotCounted;
-  channel.described_at.store(1, std::memory_order_relaxed);
-  return tcp_stream(fd);
+  const std::uint64_t stream = tcp_stream(fd);
+  if (stream != 0) channel.described_at.store(1, std::memory_order_relaxed);
+  return stream;
 }
 
 // The connection may have been used by another process, or before the recording.

@@ -213,10 +213,7 @@ std::string run_sentences(const Comparison& comparison) {
   if (comparison.doubt != Doubt::none) return "cannot tell: " + doubt_as_text(comparison, false);
   std::string text = fmt::format("{}. With 99% intervals: {}.", name_of(comparison.verdict),
                                  joined(comparison.changes, ", ", change_as_text));
-  if (comparison.mix) return text + mix_sentence(comparison);
-  return comparison.verdict == Verdict::same
-             ? text
-             : text + " No change in the mix of field values explains that.";
+  return comparison.mix ? text + mix_sentence(comparison) : text;
 }
 
 std::string details(const Comparison& comparison, bool is_of_tail) {

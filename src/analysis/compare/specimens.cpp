@@ -140,7 +140,8 @@ class Collector final : SpanReader::Visitor {
       specimen.slices.push_back({span_piece(inner.name, Piece::Kind::span), inner.ns});
       own -= std::min(own, inner.ns);
     }
-    specimen.slices.push_back({span_piece(span.name, Piece::Kind::own_time), own});
+    if (reader_.has_all_inner_times(found))
+      specimen.slices.push_back({span_piece(span.name, Piece::Kind::own_time), own});
     size_ += size_of(specimen);
     if (size_ > memory_) thin();
   }
@@ -279,7 +280,9 @@ Cohort picks_among(const Cohort& members) {
 Run collect(const Timeline& timeline, const Selection& selection, SpanReader::Options choice,
             std::size_t memory, PieceTable& pieces, Progress& progress) {
   choice.wants_inner_times = true;
+  const bool lacks_spans = choice.lacks_spans;
   Run run = Collector(timeline, selection, std::move(choice), memory, pieces).read(progress);
+  for (auto& [name, series] : run.series) series.is_biased |= lacks_spans;
   add_functions(timeline, run, pieces);
   return run;
 }

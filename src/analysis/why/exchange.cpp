@@ -69,7 +69,9 @@ class Pairing {
     last_reply_ = reply;
     it.reader = *(it.server = Exchange::Party::of(reply->machine, *reply->thread));
     it.error_ns = error_between(timeline_, receive.machine, reply->machine, receive.ts);
-    if (!is_certain || !request.is_certain) it.evidence = Evidence::inferred;
+    // Without the request, the way there cannot be told from the server's work.
+    const bool lacks_request = request.receive == nullptr && receive.role == Transfer::Role::client;
+    if (!is_certain || !request.is_certain || lacks_request) it.evidence = Evidence::inferred;
     place_server(it, request, receive, *reply);
     return it;
   }

@@ -107,7 +107,9 @@ void describe_wait(const Timeline& timeline, const Question& waiter, LegSum& sum
 
 const Traffic& Replies::traffic_for(const Question& question) {
   const std::int64_t slack = clock_slack(inquirer_.timeline(), question.ranges.begin());
-  const std::int64_t from = later_by(question.ranges.begin(), -slack - kMillisecond);
+  // The reply may have been on its way for this long when the wait began.
+  const std::int64_t flight = (inquirer_.timeline().machines.size() > 1 ? 250 : 1) * kMillisecond;
+  const std::int64_t from = later_by(question.ranges.begin(), -slack - flight);
   const std::int64_t to = later_by(question.ranges.end(), slack);
   const std::tuple wanted(question.machine, question.tid, from, to);
   if (!traffic_ || !(traffic_->has_all(from, to) || wanted == read_for_)) {

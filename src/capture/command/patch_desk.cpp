@@ -48,7 +48,7 @@ bool PatchDesk::answer(const Fd& connection) {
                  .msg_controllen = CMSG_LEN(sizeof(int))};
   const ssize_t size = ::recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC);
   const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  if (size <= 0 || rights == nullptr) return size < 0 && errno == EAGAIN;
+  if (size < 0 || rights == nullptr) return size < 0 && errno == EAGAIN;
   try {
     const PatchPlanner::Plan plan = planner_.plan(Fd(load<int>(CMSG_DATA(rights))));
     send_answer(connection, &plan.head, sizeof plan.head, plan.content.get());

@@ -16,7 +16,12 @@ void end_open_calls();
 // the library did not see, or are a suspended fiber's. They then no longer count as its innermost.
 void forget_left_calls(const void* frame);
 
+// Whether a patched function returns there.
+bool is_stub(const void* address);
 #else
+inline bool is_stub(const void* /*address*/) {
+  return false;
+}
 
 inline void patch_functions() {}
 inline void end_open_calls() {}

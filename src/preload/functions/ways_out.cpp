@@ -168,6 +168,10 @@ extern "C" [[gnu::used]] _Unwind_Reason_Code weft_unwind_call(int, _Unwind_Actio
   return _URC_CONTINUE_UNWIND;
 }
 
+bool is_stub(const void* address) {
+  return is_return_stub(reinterpret_cast<std::uintptr_t>(address));
+}
+
 WEFT_STAND_IN(longjmp, (before_longjmp(a), call()))
 WEFT_STAND_IN(_longjmp, (before_longjmp(a), call()))
 WEFT_STAND_IN(siglongjmp, (before_longjmp(a), call()))
