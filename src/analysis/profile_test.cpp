@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/profile_hook_pairer.h"
+#include "analysis/hook_rule.h"
 #include "analysis/profiler.h"
 #include "timeline/testing.h"
 
@@ -63,7 +63,7 @@ TEST_F(Profiling, AMissingProcessBreaksOnlyHooksBetweenThreads) {
 }
 
 TEST_F(Profiling, StartsThatNeverEndAreDroppedAtTheLimit) {
-  constexpr std::size_t kMost = profiling::HookPairer::kMostOpen;
+  constexpr std::size_t kMost = kMostOpenStarts;
   for (std::uint64_t n = 0; n <= kMost; ++n) add({at(10, put_, n)});
   add({at(20, got_, 0), at(25, got_, kMost)});
   EXPECT_EQ(profiler_.profile().dropped, kMost);

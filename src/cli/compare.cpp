@@ -124,7 +124,7 @@ class CompareCommand final : public ReadingCommand {
                                 return shell_word(input.path);
                               }));
     }
-    choice_.lacks_spans = reading.lost_spans;
+    choice_.lacks_spans = lost_spans_;
     if (runs_) return runs_->add(side_, timeline, reading.selection, choice_, reading.progress);
     compare::TailStudy study(timeline, reading.selection, choice_, reading.progress);
     for (const auto& [name, count] : study.counts())

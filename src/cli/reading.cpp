@@ -116,9 +116,8 @@ int ReadingCommand::run(const std::vector<std::string>& arguments) {
   if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);
   console.show_progress(progress);
-  const bool lost_spans = choose_spans(timeline, problems, progress);
-  const bool saw_loss =
-      read({console, problems, timeline, selection_, progress, lost_spans}) || lost_spans;
+  lost_spans_ = choose_spans(timeline, problems, progress);
+  const bool saw_loss = read({console, problems, timeline, selection_, progress}) || lost_spans_;
   if (strict_ && saw_loss) {
     console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");
     return kLostStatus;

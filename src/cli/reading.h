@@ -29,7 +29,6 @@ class ReadingCommand : public Command {
     const Timeline& timeline;
     Selection& selection;
     Progress& progress;
-    bool lost_spans;  // a loss cost some of those that were derived
   };
 
   ReadingCommand();
@@ -65,6 +64,7 @@ class ReadingCommand : public Command {
   std::vector<std::string> span_globs_;  // that choose spans by name, beside the filters
   // Times are printed in microseconds, so a time typed like that means all that print like it.
   bool prints_rounded_times_ = false;
+  bool lost_spans_ = false;  // a loss cost some of those that were derived
 
  private:
   void select_times(const Timeline& timeline);

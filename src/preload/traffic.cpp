@@ -5,7 +5,9 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 #include <weft/detail/draft.h>
 
 #include <algorithm>
