@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "analysis/hook_rule.h"
+#include "analysis/profile_ledger.h"
 #include "analysis/profiler.h"
 #include "timeline/testing.h"
 
