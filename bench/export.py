@@ -1,4 +1,4 @@
-"""Times the Perfetto and Parquet exports, and measures their memory at ten times the size."""
+"""Times the Perfetto, Parquet and archive exports, and measures their memory at ten times the size."""
 
 import argparse
 import json
@@ -77,6 +77,14 @@ def memory(table: Table, form: str, trace: Path) -> None:
     table.row(measure, f"{peak / MB:.0f} MB", "under 300 MB", peak < 300 * MB)
 
 
+def archive(table: Table, name: str, trace: Path) -> None:
+    written = run(*command("archive", trace))
+    read = run(WEFT, "stats", OUTPUT)
+    size = remove_output() / count_events(trace)
+    result = f"{size:.1f} bytes an event ({written.seconds:.1f} s; `stats` {read.seconds:.2f} s)"
+    table.row(f"`--format archive` of {name}", result, "4 bytes", size <= 4)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10**7, help="in the trace that is timed")
@@ -95,6 +103,10 @@ def main() -> None:
         for name, trace in traces.items():
             for form in forms:
                 speed(table, form, name, trace)
+        run(WEFT, "record", "-o", "ints", "--when-full=block", BIN / "bench_write", "ints", 1, 200)
+        archive(table, "the write benchmark's events with two ints", Path("ints"))
+        for name, trace in traces.items():
+            archive(table, name, trace)
         large = record(10 * options.events)
         for form in forms:
             memory(table, form, large)

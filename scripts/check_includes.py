@@ -23,13 +23,14 @@ BUILDS_ON: dict[str, list[str]] = {
     "live": ["capture", "output"],
     "remote": ["capture"],
     "formats": ["ctf", "dat"],
+    "archive": ["formats", "recording"],
     "timeline": ["formats", "recording"],
     "model": ["timeline"],
     "analysis": ["model"],
     "output": ["model"],
     "render": ["analysis", "output"],
     "view": ["render"],
-    "cli": ["remote", "live", "view", "functions"],
+    "cli": ["remote", "live", "view", "functions", "archive"],
 }
 
 # Above the table of formats, only these may include a format's own folder, to write that format.

@@ -164,7 +164,9 @@ def test_another_user_can_neither_read_nor_spoil(way):
     assert record("--strict", "sh", "-c", script, status=4).stdout == "cannot read\n"
     lines = events()
     assert by_user(lines)[0] == 200 and len(named(lines, "test:secret")) == 1
-    assert {line["comm"] for line in named(lines, "test:user")} <= {"relative", "program"}
+    # The other user may have spoilt the name of their own thread before the recorder read it.
+    roots = [line for line in named(lines, "test:user") if line["fields"]["uid"] == 0]
+    assert {line["comm"] for line in roots} <= {"relative", "program"}
     assert {line["fields"]["reason"] for line in named(lines, "weft:lost")} == {"damaged"}
     assert record(RELATIVE, "secret", 0, "spoil", 0).stdout == "can read\n"
 

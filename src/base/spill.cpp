@@ -4,10 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "base/error.h"
 #include "base/random.h"
+#include "base/temporary.h"
 
 namespace weft {
 
@@ -23,10 +22,9 @@ void Spill::append(Bytes bytes) {
 
 void Spill::write_buffer() try {
   if (!file_) {
-    const char* directory = std::getenv("TMPDIR");
-    if (directory == nullptr || *directory == '\0') directory = "/tmp";
-    file_.emplace(fmt::format("{}/weft-spill-{:016x}", directory, random_bits<std::uint64_t>()),
-                  O_RDWR | O_CREAT | O_EXCL, 0600);
+    file_.emplace(
+        fmt::format("{}/weft-spill-{:016x}", temporary_directory(), random_bits<std::uint64_t>()),
+        O_RDWR | O_CREAT | O_EXCL, 0600);
     ::unlink(file_->path().c_str());
   }
   file_->write(buffer_);

@@ -120,8 +120,8 @@ class CompareCommand final : public ReadingCommand {
     if (side_ == compare::kAfter) {
       std::string words;
       for (const Hook& hook : hooks_) words += "-H " + shell_word(hook.text) + " ";
-      setting_.runs.push_back(words + joined(timeline.inputs, " ", [](const Input& input) {
-                                return shell_word(input.path);
+      setting_.runs.push_back(words + joined(timeline.inputs, " ", [&](const Input& input) {
+                                return shell_word(unpacker_.as_typed(input.path));
                               }));
     }
     choice_.lacks_spans = lost_spans_;

@@ -24,7 +24,7 @@ class Dump final : public ReadingCommand {
                  : describe(reading.timeline) + peers_as_text(reading.timeline, reading.progress);
     reading.console.hide_progress();
     reading.console.start_pager();
-    reading.console.write(text);
+    reading.console.write(unpacker_.as_typed(text));
     return false;
   }
 

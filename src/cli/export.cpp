@@ -1,8 +1,12 @@
 #include "output/export.h"
 
+#include <fcntl.h>
+
 #include <filesystem>
 
 #include "analysis/profiler.h"
+#include "analysis/stats.h"
+#include "archive/packer.h"
 #include "base/error.h"
 #include "cli/reading.h"
 #include "output/parquet/encoder_process.h"
@@ -20,18 +24,18 @@ std::string real_path(const std::string& path) {
   return error ? "" : real + "/";
 }
 
-enum class Format : std::uint8_t { perfetto, parquet, ctf, dat, folded };
+enum class Format : std::uint8_t { perfetto, parquet, ctf, dat, folded, archive };
 
 class Export final : public ReadingCommand {
  public:
   Export() {
     summary =
-        "Write traces, or a part of them, for Perfetto or a flame graph, or as Parquet, CTF or "
-        "trace.dat";
+        "Write traces for Perfetto or a flame graph, as Parquet, CTF or trace.dat, or as one file "
+        "to send";
     example = "weft export --format perfetto -o trace.pftrace --from 12.5 --to 13.5";
-    options.push_back(
-        choice_option("--format", "What to write", {"perfetto", "parquet", "ctf", "dat", "folded"},
-                      [this](std::size_t choice) { format_ = static_cast<Format>(choice); }));
+    options.push_back(choice_option(
+        "--format", "What to write", {"perfetto", "parquet", "ctf", "dat", "folded", "archive"},
+        [this](std::size_t choice) { format_ = static_cast<Format>(choice); }));
     options.push_back({"-o,--output", "PATH",
                        "The new file or directory, or the Parquet data set to add to",
                        [this](const std::string& path) { output_ = path; }});
@@ -49,7 +53,8 @@ class Export final : public ReadingCommand {
 
  private:
   void prepare() override {
-    if (!format_) fail_usage("export needs --format perfetto, parquet, ctf, dat or folded");
+    if (!format_)
+      fail_usage("export needs --format perfetto, parquet, ctf, dat, folded or archive");
     if (output_.empty()) fail_usage("export needs -o and the name of what it writes");
     if (output_ == "-" && format_ != Format::folded)
       fail_usage("export cannot write to standard output\nName a file with -o.");
@@ -58,6 +63,11 @@ class Export final : public ReadingCommand {
     }
     if (!hooks_.empty() && reads() != Reads::spans)
       fail_usage("-H makes spans, which only --format perfetto and parquet hold");
+    if (format_ == Format::archive && (inputs_.size() > 1 || selects_a_part())) {
+      fail_usage(
+          "an archive holds one whole trace\nTo send a part, or several as one, export them with "
+          "--format ctf or dat first.");
+    }
     if (format_ == Format::parquet) parquet::find_encoder();
     if (version_ != 6) return;
     if (!compression_) compression_ = dat::Compression::none;
@@ -73,11 +83,13 @@ class Export final : public ReadingCommand {
 
   void refuse_to_replace_an_input(const Timeline& timeline) const {
     const std::string output = real_path(output_);
-    for (const Input& input : timeline.inputs) {
-      const std::string path = real_path(input.path);
-      if (!output.empty() && (path.starts_with(output) || output.starts_with(path))) {
-        fail("writing {} would destroy the input {}\nChoose another name with -o.", output_,
-             input.path);
+    std::vector<std::string> inputs = unpacker_.sources();
+    for (const Input& input : timeline.inputs) inputs.push_back(input.path);
+    for (const std::string& input : inputs) {
+      const std::string path = real_path(input);
+      if (!output.empty() && !path.empty() &&
+          (path.starts_with(output) || output.starts_with(path))) {
+        fail("writing {} would destroy the input {}\nChoose another name with -o.", output_, input);
       }
     }
   }
@@ -116,14 +128,27 @@ class Export final : public ReadingCommand {
       reading.console.write(text);
     } else {
       StagedOutput output(output_, reading.progress.cancelled);
-      output.write_text(text);
+      File(output.staged_path(), O_WRONLY | O_CREAT | O_EXCL).write(bytes_of(text));
+      output.mark_as_own();
       output.commit();
     }
     return profile.gaps != 0;
   }
 
+  bool write_archive(const Reading& reading) const {
+    // Reading it all finds any damage before it is sent.
+    const Stats stats = gather_stats(reading.timeline, reading.selection, reading.progress);
+    StagedOutput output(output_, reading.progress.cancelled);
+    archive::pack(reading.timeline.inputs[0].path, output.staged_path(),
+                  reading.progress.cancelled);
+    output.mark_as_own();
+    output.commit();
+    return !stats.losses.empty();
+  }
+
   bool read(const Reading& reading) override {
     refuse_to_replace_an_input(reading.timeline);
+    if (format_ == Format::archive) return write_archive(reading);
     if (format_ == Format::folded) return write_folded(reading);
     const Exported exported = write(reading);
     if (exported.events == 0 && !reading.progress.cancelled)

@@ -79,7 +79,7 @@ std::optional<std::vector<std::string>> parse_arguments(const std::string& name,
       options_ended = true;
       continue;
     }
-    if (!options_ended && word.starts_with('-')) refuse_unknown(name, command, word);
+    if (!options_ended && word.starts_with('-') && word != "-") refuse_unknown(name, command, word);
     if (command.operands.empty()) {
       fail_usage("{} does not expect \"{}\"\nSee `weft {} --help`.", name, word, name);
     }

@@ -4,6 +4,7 @@
 
 #include "analysis/hook_spans.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/profile_options.h"
 #include "model/span_reader.h"
@@ -29,7 +30,7 @@ bool may_select_turns(const Selection& selection) {
 
 ReadingCommand::ReadingCommand() {
   operands = "[TRACE...]";
-  options.push_back({"-i", "TRACE", "A recording, a CTF directory or a trace.dat; may be repeated",
+  options.push_back({"-i", "TRACE", "A trace, an archive, or - for standard input; may be repeated",
                      [this](const std::string& path) { inputs_.push_back({.path = path}); }});
 }
 
@@ -94,24 +95,49 @@ bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems, Progre
   return has_lost;
 }
 
+bool ReadingCommand::selects_a_part() const {
+  return picks_events(selection_) || from_ || to_;
+}
+
 void ReadingCommand::tell_of_empty_selection(const Reading& reading) const {
-  if ((picks_events(selection_) || from_ || to_) && !reading.progress.cancelled) {
+  if (selects_a_part() && !reading.progress.cancelled) {
     reading.console.tell(
         "no event matches the selection\n`weft stats` without it shows the trace's events and "
         "times.");
   }
 }
 
+Timeline ReadingCommand::open_inputs(Problems& problems) {
+  std::vector<Input> located = inputs_;
+  for (Input& input : located) input.path = unpacker_.locate(input.path, problems);
+  Timeline timeline = open_timeline(located, timeline_options_, problems);
+  for (std::size_t i = 0; i < located.size(); ++i)
+    timeline.inputs[i].name = last_component(without_final_slashes(inputs_[i].path));
+  return timeline;
+}
+
 int ReadingCommand::run(const std::vector<std::string>& arguments) {
   for (const std::string& path : arguments) inputs_.push_back({.path = path});
   prepare();
+  unpacker_.clear();
+  try {
+    return open_and_read();
+  } catch (const UsageError& error) {
+    throw UsageError(unpacker_.as_typed(error.what()));
+  } catch (const Error& error) {
+    throw Error(unpacker_.as_typed(error.what()));
+  }
+}
+
+int ReadingCommand::open_and_read() {
   Progress progress;
   Console console;
-  Problems problems([&](const std::string& message) {
+  Problems problems([&](const std::string& found) {
+    const std::string message = unpacker_.as_typed(found);
     console.tell(message);
     note_problem(message);
   });
-  Timeline timeline = open_timeline(inputs_, timeline_options_, problems);
+  Timeline timeline = open_inputs(problems);
   join_saves(timeline, problems);
   if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);

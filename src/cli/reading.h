@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/profile_hook.h"
+#include "archive/unpacker.h"
 #include "cli/command.h"
 #include "output/console.h"
 #include "timeline/selection.h"
@@ -50,6 +51,7 @@ class ReadingCommand : public Command {
   virtual bool shows_samples() const { return false; }
   // Whether it reads only with a SpanReader, which needs no verdicts from an earlier reading.
   virtual bool judges_spans_itself() const { return false; }
+  bool selects_a_part() const;
   // For a command that has found no event.
   void tell_of_empty_selection(const Reading& reading) const;
   // Sees each warning and each report of damage, on any thread.
@@ -57,7 +59,8 @@ class ReadingCommand : public Command {
   // Does the work, and returns whether it met a loss.
   virtual bool read(const Reading& reading) = 0;
 
-  std::vector<Input> inputs_;
+  std::vector<Input> inputs_;  // as they were typed
+  archive::Unpacker unpacker_;
   TimelineOptions timeline_options_;
   Selection selection_;
   std::vector<Hook> hooks_;
@@ -67,6 +70,8 @@ class ReadingCommand : public Command {
   bool lost_spans_ = false;  // a loss cost some of those that were derived
 
  private:
+  int open_and_read();
+  Timeline open_inputs(Problems& problems);
   void select_times(const Timeline& timeline);
   bool choose_spans(Timeline& timeline, Problems& problems, Progress& progress);
 

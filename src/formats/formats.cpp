@@ -11,6 +11,7 @@
 #include "ctf/reader.h"
 #include "dat/encoder.h"
 #include "dat/reader.h"
+#include "formats/other_files.h"
 
 namespace weft {
 namespace {
@@ -35,27 +36,43 @@ constexpr TraceFormat kFormats[] = {
     {"dat", "a trace.dat file", is_dat, one_trace<dat::open_trace>},
 };
 
-std::string start_of(const std::string& path) {
+}  // namespace
+
+std::string start_of_file(const std::string& path) {
   const Fd fd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::string start(4096, '\0');
   start.resize(fd ? std::max<ssize_t>(::pread(fd.get(), start.data(), start.size(), 0), 0) : 0);
   return start;
 }
 
-}  // namespace
+const TraceFormat* find_format(const std::string& path) {
+  const PathToOpen found{path, is_directory(path), start_of_file(path)};
+  for (const TraceFormat& format : kFormats) {
+    if (format.recognise(found)) return &format;
+  }
+  return nullptr;
+}
+
+bool is_trace_by_itself(const std::string& path) {
+  const TraceFormat* format = find_format(path);
+  if (format == nullptr || format->recognise != is_ctf) return format != nullptr;
+  return path_exists(path + "/metadata") && !is_directory(path + "/metadata");
+}
+
+std::string what_weft_reads() {
+  std::string known = "weft reads a recording's directory";
+  for (const TraceFormat& format : kFormats) known.append(", ").append(format.what);
+  return known + ", or an archive of one.";
+}
 
 const TraceFormat& format_of(const std::string& path) {
-  const PathToOpen found{path, is_directory(path), start_of(path)};
-  std::string known = "a recording's directory";
-  for (const TraceFormat& format : kFormats) {
-    if (format.recognise(found)) return format;
-    known.append(&format + 1 == std::end(kFormats) ? ", or " : ", ").append(format.what);
-  }
+  if (const TraceFormat* format = find_format(path)) return *format;
   const File readable(path, O_RDONLY | O_NONBLOCK);
-  fail(
-      "{} is not a trace\nweft reads {}.\n"
-      "Unpack an archive first, and save a pipe's content to a file.",
-      path, known);
+  const PathToOpen found{path, false, start_of_file(path)};
+  if (const std::optional<OtherFile> other = recognise_other_file(found))
+    fail("{} is {}, which weft does not read\n{}", path, other->what, other->advice);
+  fail("{} is not a trace{}\n{}", path, found.start.empty() ? ": it is empty" : "",
+       what_weft_reads());
 }
 
 const TraceFormat& format_named(std::string_view name) {

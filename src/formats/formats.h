@@ -29,7 +29,15 @@ struct TraceFormat {
   Traces (*open)(const std::string& path, Problems& problems);
 };
 
-// The first that recognises `path`. Throws an Error if none does.
+// What PathToOpen::start holds.
+std::string start_of_file(const std::string& path);
+// The first that recognises `path`, or null.
+const TraceFormat* find_format(const std::string& path);
+// Whether it is a trace, and not just a directory that may have some below it.
+bool is_trace_by_itself(const std::string& path);
+// A sentence for messages.
+std::string what_weft_reads();
+// As find_format(), but throws an Error that says what the file is instead.
 const TraceFormat& format_of(const std::string& path);
 // For a part of a recording, whose format is known even if its first bytes are damaged.
 const TraceFormat& format_named(std::string_view name);

@@ -88,22 +88,22 @@ bool is_ctf_export(const fs::path& directory) {
 }
 
 // An extended attribute holds the hash of what weft wrote, so a file that was edited is the user's.
-constexpr const char* kTextAttribute = "user.weft.export";
+constexpr const char* kOwnAttribute = "user.weft.export";
 
 std::size_t hash_of_file(const std::string& path) {
   return std::hash<std::string_view>()(as_text(MappedFile(path).bytes()));
 }
 
-bool is_text_export(const std::string& path) {
+bool is_marked_as_own(const std::string& path) {
   std::size_t hash = 0;
-  return ::getxattr(path.c_str(), kTextAttribute, &hash, sizeof hash) == sizeof hash &&
+  return ::getxattr(path.c_str(), kOwnAttribute, &hash, sizeof hash) == sizeof hash &&
          hash == hash_of_file(path);
 }
 
 bool is_export(const std::string& path, const struct stat& status) {
   try {
     if (S_ISDIR(status.st_mode)) return is_ctf_export(path);
-    return S_ISREG(status.st_mode) && (status.st_size == 0 || is_text_export(path) ||
+    return S_ISREG(status.st_mode) && (status.st_size == 0 || is_marked_as_own(path) ||
                                        is_dat_export(path) || starts_as_perfetto_export_does(path));
   } catch (const std::runtime_error&) {
     return false;
@@ -162,10 +162,9 @@ StagedOutput::StagedOutput(const std::string& path, std::atomic<bool>& cancelled
       workspace_(directory_prefix(path_), path_, cancelled),
       staged_(fmt::format("{}/{}", workspace_.path(), last_component(path_))) {}
 
-void StagedOutput::write_text(std::string_view text) const {
-  File(staged_, O_WRONLY | O_CREAT | O_EXCL).write(bytes_of(text));
+void StagedOutput::mark_as_own() const {
   const std::size_t hash = hash_of_file(staged_);
-  ::setxattr(staged_.c_str(), kTextAttribute, &hash, sizeof hash, 0);
+  ::setxattr(staged_.c_str(), kOwnAttribute, &hash, sizeof hash, 0);
 }
 
 void StagedOutput::commit() {

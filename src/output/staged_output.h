@@ -36,8 +36,8 @@ class StagedOutput {
   // Where to write the file or the directory. Nothing is there yet.
   const std::string& staged_path() const { return staged_; }
 
-  // For a format that has no room to say who wrote it.
-  void write_text(std::string_view text) const;
+  // For a file whose format has no room to say who wrote it.
+  void mark_as_own() const;
 
   // Does nothing if a signal came.
   void commit();

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/shell.h"
 #include "recording/manifest.h"
 #include "recording/samples.h"
@@ -118,6 +119,15 @@ std::optional<std::string> find_foreign_file(const std::string& directory) {
   const Contents contents(directory);
   if (contents.foreign.empty()) return std::nullopt;
   return contents.foreign.front();
+}
+
+std::vector<std::string> list_readable_files(const std::string& directory) {
+  std::vector<std::string> files = Contents(directory).own;
+  std::erase_if(files, [&](const std::string& path) {
+    return path.find("/.", directory.size()) != std::string::npos ||
+           last_component(path).starts_with("rings");
+  });
+  return files;
 }
 
 void clear_recording(const std::string& directory) {

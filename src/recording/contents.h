@@ -21,6 +21,9 @@ std::optional<std::vector<std::string>> read_listed_parts(const std::string& dir
 // The path of something in the recording, its saves or its peers that weft did not write.
 std::optional<std::string> find_foreign_file(const std::string& directory);
 
+// The paths of what weft wrote in the recording, its saves and its peers, and that readers use.
+std::vector<std::string> list_readable_files(const std::string& directory);
+
 // Removes all that weft wrote in `directory`, which itself stays.
 void clear_recording(const std::string& directory);
 // The same, and then the directory, if that has left it empty.

@@ -180,7 +180,7 @@ Server::Server(std::uint16_t port)
       prefix_(random_path()),
       ticket_(random_path()) {
   if (!listener_) fail_errno("cannot create a socket");
-  find_in_microhttpd("MHD_start_daemon");  // fails before an address is printed
+  kMicrohttpd.find("MHD_start_daemon");  // fails before an address is printed
   const int on = 1;
   ::setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
