@@ -86,14 +86,20 @@ def test_pipes(recording, script):
 @needs_samples
 @pytest.mark.parametrize("packer", ["cat", "gzip", "xz -0", "zstd"])
 def test_a_single_file(packer):
-    sample = min((SAMPLES / "dat").glob("sched*.dat"), key=lambda path: path.stat().st_size)
+    sample = SAMPLES / "recorded/stack.dat"
     piped = shell(f"{packer} < {sample} | tee packed | $W report --format json -")
     assert piped.stdout == report("packed") == report(sample)
 
 
 def test_every_command_takes_an_archive_and_names_it_as_typed(recording, scratch):
     shell("tar czf a.tgz run.weft")
-    for command in ["why"], ["profile"], ["spans"], ["compare", "--slowest", "1%"], ["dump"]:
+    for command in (
+        ["why"],
+        ["report", "--profile"],
+        ["spans"],
+        ["compare", "--slowest", "1%"],
+        ["dump"],
+    ):
         expected = weft(*command, recording).stdout.replace("run.weft", "a.tgz/run.weft")
         assert weft(*command, "a.tgz").stdout == expected
     assert "http:request" in weft("compare", "a.tgz", recording).stdout

@@ -56,6 +56,12 @@ def is_pair(request):
     return request["tenant"] == 7 and request["path"] == "/search"
 
 
+def test_a_burst_in_the_tail_is_not_the_same():
+    serve("before")
+    serve("after", seed=2, extra=lambda request: 18 * MS * (100 <= request["id"] < 116))
+    assert compare("before", "after")["verdict"] != "same"
+
+
 def test_the_pair_that_the_slowest_share_comes_first():
     requests = serve("r", extra=lambda request: 9 * MS * is_pair(request))
     requests.sort(key=lambda request: request["ns"])

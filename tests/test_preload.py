@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sys
 import time
 from pathlib import Path
 
@@ -202,6 +203,37 @@ def test_attaching_to_a_process_without_libweft():
     assert (answer["name"], answer["tid"]) == ("weft:turn", server.pid)
     assert "nap" in functions_of(first_cause(answer)["stack"])
     assert "weft:turn took" in said()
+
+
+@needs_attached_stacks
+def test_attaching_finds_a_new_threads_one_sleep_and_not_a_periodic_ones():
+    script = """import sys, threading, time
+def periodic():
+    while True:
+        time.sleep(0.7)
+print(flush=True)
+input()
+threading.Thread(target=periodic, daemon=True).start()
+for _ in range(3):
+    handler = threading.Thread(target=time.sleep, args=[0.4])
+    handler.start()
+    print(handler.native_id, flush=True)
+    handler.join()
+"""
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script], stdin=pipe, stdout=pipe) as server:
+        server.stdout.readline()
+        with subprocess.Popen([WEFT, "record", "-q", "--attach", str(server.pid)]):
+            segment_of()
+            time.sleep(0.25)
+            handlers = server.communicate(b"\n")[0].split()
+    assert why()[0]["tid"] in map(int, handlers)
+
+
+@needs_stacks
+def test_a_process_is_watched_again_after_an_exec():
+    record("--preload", "sh", "-c", f"sleep 0.05; exec {UNMODIFIED} epoll")
+    assert "nap" in functions_of(first_cause(why("--span", "weft:turn")[0])["stack"])
 
 
 @pytest.fixture(scope="module", name="public")

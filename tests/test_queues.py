@@ -8,6 +8,7 @@ from recordings import SHARED, compile_program, record
 from scripted_kernel import MS, Kernel
 from support import BIN, events, weft
 from timelines import begin, end, thread, write_recording
+from watching import needs_stacks
 from why_support import causes, said, why
 
 NAMES = {7: "front", 11: "worker1", 12: "worker2", 13: "worker3", 14: "worker4", 20: "writer"}
@@ -183,3 +184,26 @@ def test_resume_takes_any_id_and_is_recorded_with_its_span(compiler):
     begins = [line for line in events() if line["kind"] == "begin"]
     assert [line["name"] for line in begins] == ["a:job.resume"] * 2
     assert begins[1]["fields"] == {"id": 2**64 - 1}
+
+
+@needs_stacks
+def test_an_unmarked_handover_is_inferred():
+    source = """#include <pthread.h>
+    #include <unistd.h>
+    static void* work(void* unused) {
+      for (int id = 0; id < 2; ++id) { usleep(200000); WEFT_END("t:job", id); }
+      return unused;
+    }
+    int main(void) {
+      pthread_t worker;
+      WEFT_BEGIN("t:job", 0, (id, 0));
+      pthread_create(&worker, 0, work, 0);
+      usleep(250000);
+      WEFT_BEGIN("t:job", 1, (id, 1));
+      pthread_join(worker, 0);
+    }
+    """
+    compile_program("gcc", source, *SHARED)
+    record("./program")
+    assert why("-F", "t:job: id == 1")[0]["causes"][0]["evidence"] == "inferred"
+    assert "WEFT_RESUME would tell" in said("-F", "t:job: id == 1")

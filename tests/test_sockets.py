@@ -112,6 +112,45 @@ def test_a_proxy_that_serves_others_meanwhile_is_no_queue():
     assert (cause["kind"], cause["comm"], cause["evidence"]) == ("woken", "store", "inferred")
 
 
+def turns_at(*times, tid=8):
+    return [item for since in times for item in span(since - 0.05, since + 0.25, "weft:turn", tid)]
+
+
+def test_a_client_that_waits_late_still_follows_the_proxys_call():
+    own, upstream = Wire(1), Wire(2)
+    asking = own.ask(10) + own.read(10.1) + upstream.ask(10.2, 8) + upstream.read(10.3, 9)
+    replying = upstream.reply(50, 9) + upstream.take(50.1, None, 8) + own.reply(50.2)
+    spans = span(10, 50.4, "app:call") + turns_at(10.1, 50.1)
+    write_recording("trace.weft", stream_of(asking, replying, own.take(50.3, 11), spans), THREADS)
+    assert causes(call(), MS)[0] == ("woken", "store", 39)
+
+
+@pytest.mark.parametrize("waits_for", ["store", "timer"])
+def test_an_idle_event_loop_is_no_queue(waits_for):
+    own, other, upstream, others_upstream = (Wire(number) for number in range(1, 5))
+    traffic = own.ask(10) + own.read(10.1) + own.reply(50) + own.take(50.1, 10)
+    if waits_for == "store":
+        traffic += upstream.ask(10.2, 8) + upstream.read(10.3, 9)
+    traffic += other.ask(15, 11) + other.read(15.1) + other.reply(45.2)
+    traffic += others_upstream.ask(15.2, 8) + others_upstream.read(15.3, 10)
+    traffic += others_upstream.reply(45, 10) + others_upstream.take(45.1, None, 8)
+    spans = span(10, 50.2, "app:call") + turns_at(10.1, 15.1, 45.1, 50)
+    write_recording("trace.weft", stream_of(traffic, spans), THREADS)
+    answer = call()
+    cause = answer["causes"][0]
+    expected = ("store", "inferred") if waits_for == "store" else ("server", "traced")
+    assert (cause["kind"], cause["comm"], cause["evidence"]) == ("woken", *expected)
+    assert 10 not in [row["tid"] for row in answer["path"]]
+
+
+def test_a_reply_in_pieces_is_one_row():
+    wire = Wire(1)
+    traffic = wire.ask(10) + wire.read(10) + wire.reply(50) + wire.reply(51)
+    traffic += wire.take(50.5, 10) + wire.take(51.5, None)
+    write_recording("trace.weft", stream_of(traffic, span(10, 52, "app:call")), THREADS)
+    assert path(call()) == [("work", 7, 0, 42), ("served", 8, 1, 41)]
+
+
 def test_a_suspended_request_waits_for_its_reply():
     wire = Wire(1)
     request = [begin(10, "app:call", span_id=1), end(52, "app:call", span_id=1)]

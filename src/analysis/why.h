@@ -158,6 +158,9 @@ struct Breakdown {
   Stack unlocked_at;          // where it let go of a lock that was waited for
   std::vector<Step> steps;    // in time order; there is no work among them if one thread did all
 
+  // Another thread began the request, and only samples say what this one did meanwhile.
+  bool is_handover_unknown = false;
+
   // The item that holds most of the time and has a stack, if there is one.
   const Item* main_place() const;
   std::int64_t total(Share share) const;

@@ -31,8 +31,9 @@ void declare(CLI::App& app, const Option& option) {
   const std::string option = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
   const auto& refused = command.refused_options;
   if (std::find(refused.begin(), refused.end(), option) != refused.end()) {
-    fail_usage("{} is an option of trace-cmd that weft does not have\nSee `weft {} --help`.",
-               option, name);
+    fail_usage("{} is an option of trace-cmd that weft does not have{}\nSee `weft {} --help`.",
+               option, option == "-H" ? " here\nGive it to the command that reads the trace." : "",
+               name);
   }
   std::vector<std::string> known;
   for (const Option& candidate : command.options) {

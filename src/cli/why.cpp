@@ -124,8 +124,10 @@ class WhyCommand final : public ReadingCommand {
   std::unique_ptr<compare::TailStudy> choose_spans(const Reading& reading) {
     if (why::span_names(reading.timeline).empty()) {
       fail(
-          "the trace has no spans\nMark some with WEFT_SPAN, pair two events with -H START/END, or "
-          "explain a thread: --tid TID, with --from and --to.\n`weft report --profile` lists the "
+          "the trace has no spans\nMark some with WEFT_SPAN, record with --preload, pair two "
+          "events with -H START/END, or "
+          "explain a thread: --tid TID, with --from and --to.\nOf a process without libweft, "
+          "--attach keeps only the turns of 2 ms or more.\n`weft report --profile` lists the "
           "threads.");
     }
     check_span_globs(choice_.globs, why::span_names(reading.timeline));

@@ -52,11 +52,11 @@ std::pair<Stack, std::int64_t> StackTally::main_stack() const {
       functions[function].depth += static_cast<double>(depth) * static_cast<double>(ns);
     }
   }
-  std::erase_if(functions, [this](const auto& entry) { return entry.second.ns <= total_ / 2; });
-  const auto main = std::ranges::min_element(functions, {}, [](const auto& entry) {
-    return entry.second.depth / static_cast<double>(entry.second.ns);
+  const auto main = std::ranges::min_element(functions, {}, [this](const auto& entry) {
+    const Weight& weight = entry.second;
+    return std::pair(weight.ns <= total_ / 2, weight.depth / static_cast<double>(weight.ns));
   });
-  if (main == functions.end()) return {};
+  if (main == functions.end() || main->second.ns <= total_ / 2) return {};
 
   // The line is chosen first, since a recursion has many stacks for one.
   std::map<Frame, std::pair<std::int64_t, std::map<Stack, std::int64_t>>> lines;
@@ -73,7 +73,9 @@ std::pair<Stack, std::int64_t> StackTally::main_stack() const {
       std::ranges::max_element(lines, {}, [](const auto& entry) { return entry.second.first; });
   const auto heaviest = std::ranges::max_element(line->second.second, {},
                                                  [](const auto& entry) { return entry.second; });
-  return {heaviest->first, main->second.ns};
+  // The answer names the program's function, and others may have called the same one of libc.
+  const Frame& own = own_frame(heaviest->first);
+  return {heaviest->first, std::min(main->second.ns, functions.at({own.function, own.module}).ns)};
 }
 
 }  // namespace weft

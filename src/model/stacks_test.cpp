@@ -21,6 +21,14 @@ TEST(Stacks, TheMainOneEndsAtTheDeepestFunctionWithMostOfTheTime) {
   EXPECT_EQ(tally.main_stack().second, 75);
 }
 
+TEST(Stacks, ACallerOfLibcGetsOnlyItsOwnTime) {
+  const Frame sleep{"nanosleep", "", "libc.so.6"};
+  StackTally tally;
+  tally.add({sleep, at("retry", 1), at("main", 20)}, 60);
+  tally.add({sleep, at("poll", 2), at("main", 21)}, 40);
+  EXPECT_EQ(tally.main_stack(), std::pair(Stack{sleep, at("retry", 1), at("main", 20)}, 60L));
+}
+
 TEST(Stacks, ARecursionIsOnePlace) {
   StackTally tally;
   Stack stack{at("match", 3)};

@@ -21,7 +21,7 @@ struct Transfer {
   enum class Role : std::uint8_t { neither, client, server };
 
   std::int64_t ts = 0;  // when a send began, or a receive ended
-  // The thread's last wait for input before a receive. They are equal if there was none.
+  // The thread's last wait for input before it. They are equal if there was none.
   std::int64_t wait_begin = 0;
   std::int64_t wait_end = 0;
   std::uint64_t stream = 0;

@@ -49,7 +49,7 @@ struct LastWait {
 
   // A wait for one stream is over with its first transfer. One for many serves a whole turn.
   void pass_to(Transfer& transfer) {
-    if (!transfer.is_send) {
+    if (!transfer.is_send || !is_alone) {
       transfer.wait_begin = begin;
       transfer.wait_end = end;
       transfer.waited_alone = is_alone;

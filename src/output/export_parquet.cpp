@@ -113,7 +113,7 @@ class ParquetSink final : public SpanSink {
     slowest_.pop_back();
   }
 
-  void finish() {
+  void after_last() override {
     std::ranges::sort_heap(slowest_, is_slower);
     for (const SpanRow& row : slowest_) {
       const Occasion& begin = row.span.begin;
@@ -233,7 +233,6 @@ Exported export_parquet(const Timeline& timeline, const Selection& selection, Pr
   ParquetSink sink(timeline, selection, set, encoder, diagnose, problems);
   const Exported exported = walk_spans(timeline, selection, progress, sink);
   if (progress.cancelled) return exported;
-  sink.finish();
   set.commit();
   return exported;
 }

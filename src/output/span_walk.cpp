@@ -60,6 +60,7 @@ Exported walk_spans(const Timeline& timeline, const Selection& selection, Progre
       if (kind != Kind::instant && kind != Kind::counter) spans.tracker.add(event, selected);
     }
   }
+  if (!progress.cancelled) sink.after_last();
   return exported;
 }
 

@@ -29,6 +29,8 @@ class SpanSink {
   // so.
   virtual void abandon(std::uint32_t /*slot*/, std::int64_t /*ts*/) {}
   virtual void end_without_begin(const Event& /*event*/, const Thread& /*author*/) {}
+  // After the last event, while the threads that it was given still exist.
+  virtual void after_last() {}
 };
 
 // Reads to the end.

@@ -305,6 +305,12 @@ void* run_sampled(void* seat) {
   return start.start(start.argument);
 }
 
+// To libc, the child of a raw clone() looks like that of a vfork. But its memory is its own.
+bool has_parents_seats() {
+  return is_vfork_child() && process->wiped->life.load() != 0 &&
+         (own_seat == nullptr || own_seat->owner.load() != syscall(SYS_gettid));
+}
+
 long exchange_signal_stack(const stack_t* wanted, stack_t* old) {
   Seat* seat = own_seat;
   if (seat == nullptr) return syscall(SYS_sigaltstack, wanted, old);
@@ -348,7 +354,7 @@ void sample_this_thread(const SessionUse& session) {
 
 void stop_sampling() {
   const ErrnoKeeper keeper;
-  if (is_stopped.load() || (seat_count.load() != 0 && is_vfork_child())) return;
+  if (is_stopped.load() || (seat_count.load() != 0 && has_parents_seats())) return;
   is_stopped.store(true);
   if (process == nullptr) return;
   // The wait is bounded, since the permit may be held by the code that a signal interrupted.

@@ -77,7 +77,12 @@ std::string gist(const Explanation& explanation) {
   });
   if (largest != Share::unknown && !explanation.causes.empty() &&
       explanation.causes[0].ns >= breakdown.ns / (largest == Share::running ? 2 : 4)) {
-    return say.cause(explanation.causes[0]);
+    const Cause& cause = explanation.causes[0];
+    // Where the place is known, it is the cause, whichever thread of a pool was there.
+    if (cause.kind != Cause::Kind::woken || cause.stack.empty()) return say.cause(cause);
+    return fmt::format("woken by {}{}, at {}", escaped(cause.who.comm),
+                       cause.span.empty() ? "" : " in " + escaped(cause.span),
+                       escaped(own_frame(cause.stack).function));
   }
   const SpanTime* span = main_span(breakdown.spans);
   std::string text = largest == Share::unknown ? "" : fmt::format("{} ", name_of(largest));

@@ -394,7 +394,12 @@ std::string Wording::sequel(const Item& item) const {
   if (const Item* place = breakdown->main_place();
       place != nullptr && place->share == Share::running) {
     text += (text.empty() ? ", which was " : " and was ") + activity(*place);
-    if (largest.share == Share::running) return text;
+    if (const std::int64_t waited = breakdown->total(Share::runnable);
+        largest.share == Share::running) {
+      return waited <= breakdown->ns / 3
+                 ? text
+                 : fmt::format("{}, and waited {} for a CPU", text, time(waited));
+    }
   }
   const std::int64_t running =
       breakdown->total(Share::running) + breakdown->total(Share::interrupted);
@@ -408,6 +413,12 @@ std::string Wording::sequel(const Item& item) const {
   }
   if (largest.share == Share::unknown) {
     if (item.agent == Agent::queue) return text;
+    if (item.is_reply && breakdown->spans.empty() && largest.agent == Agent::none) {
+      return fmt::format(
+          "{}, which was in no span or slow turn for {}, and may have been waiting "
+          "for a timer, a lock or a child",
+          text, time(largest.ns));
+    }
     return text + fmt::format("; {} of that thread's time is unknown{}", time(largest.ns),
                               unknown_reason(largest));
   }
@@ -556,6 +567,12 @@ std::string Wording::answer() const {
       if (breakdown.total(share) > breakdown.ns / parts && !is_faults(share))
         sentences.push_back(fmt::format("Also {}.", share_story(share)));
     }
+  }
+  if (breakdown.is_handover_unknown && !is_all_unknown) {
+    sentences.push_back(fmt::format(
+        "That is inferred: nothing shows when {} took the request up, so it may have been idle or "
+        "at other work. WEFT_RESUME would tell.",
+        name(breakdown.who)));
   }
   const std::string in_child = span_sentence();
   if (!in_child.empty()) sentences.push_back(own_sentence());

@@ -333,6 +333,8 @@ void with_filter() {
   fresh.put();
   fresh.take();
   nap();
+  // Long enough for a sampler's tick, if one were left.
+  for (int i = 0; i < 40'000'000; ++i) asm volatile("");
   _exit(0);
 }
 

@@ -129,8 +129,13 @@ Verdict verdict_of(const std::vector<Change>& changes) {
   const Change& first = changes[0];
   if (first.low > 0) return Verdict::slower;
   if (first.high < 0) return Verdict::faster;
-  const bool is_narrow = 1 + first.high < kWidestSame && 1 + first.low > 1 / kWidestSame;
-  return is_narrow ? Verdict::same : Verdict::cannot_tell;
+  const auto is_small = [](double change) {
+    return 1 + change < kWidestSame && 1 + change > 1 / kWidestSame;
+  };
+  // A steady median does not vouch for a tail that has moved, however unsure that is.
+  const bool is_same = is_small(first.low) && is_small(first.high) &&
+                       std::ranges::all_of(changes, is_small, &Change::estimate);
+  return is_same ? Verdict::same : Verdict::cannot_tell;
 }
 
 }  // namespace weft::compare

@@ -56,6 +56,12 @@ Example example_of(const Comparison& comparison, const Cohort& after) {
   });
   const bool is_in_tail =
       !comparison.changes.empty() && comparison.changes[0].measure != Measure::p50;
+  // Only a few may have become slow.
+  const auto slowest_before = static_cast<double>(comparison.sides[kBefore].durations.max);
+  Cohort outliers;
+  std::ranges::copy_if(fitting.empty() ? after : fitting, std::back_inserter(outliers),
+                       [&](const Member& member) { return member.ns() > 2 * slowest_before; });
+  if (!outliers.empty() && !comparison.changes.empty()) fitting = std::move(outliers);
   const double ns =
       fitting.empty() ? quantile_of(after, is_in_tail ? 0.95 : 0.7) : quantile_of(fitting, 0.7);
   const Specimen& one =

@@ -17,31 +17,69 @@ Transfers last_of(Transfers transfers) {
   return transfers.last(std::min(transfers.size(), kDeepestPipeline));
 }
 
-// A call that a server made for a request, while it also saw to other connections.
-struct SideCall {
-  const Transfer* send;
-  const Transfer* receive;
+// What a server did between taking up a request and replying.
+struct Serving {
+  bool saw_others = false;  // connections, during the call
+  // The call that it is likely to have made for this request. One that timed out has no receive.
+  const Transfer* send = nullptr;
+  const Transfer* receive = nullptr;
 };
 
-std::optional<SideCall> find_side_call(Transfers own) {
-  const Transfer* receive = nullptr;
-  bool saw_others = false;
-  own = last_of(own);
+// A reply goes out right after what it was waiting for came in.
+Serving call_before_reply(Transfers own) {
+  Serving call;
   for (auto it = own.rbegin(); it != own.rend(); ++it) {
     const Transfer& transfer = **it;
-    if (receive == nullptr) {
-      if (transfer.is_send && transfer.role == Transfer::Role::server) break;
-      if (transfer.is_send) continue;
-      if (transfer.role != Transfer::Role::client) break;
-      receive = &transfer;
-    } else if (transfer.connection() != receive->connection()) {
-      saw_others = true;
+    if (call.receive == nullptr) {
+      if (transfer.is_send && transfer.role != Transfer::Role::server) continue;
+      if (transfer.is_send || transfer.role != Transfer::Role::client) return {};
+      call.receive = &transfer;
+    } else if (transfer.connection() != call.receive->connection()) {
+      call.saw_others = true;
     } else if (transfer.is_send) {
-      if (saw_others) return SideCall{&transfer, receive};
-      break;
+      call.send = &transfer;
+      return call;
     }
   }
-  return std::nullopt;
+  return {};
+}
+
+// A call goes out right after the request came in.
+const Transfer* unanswered_call(Transfers own) {
+  if (own.size() < 2 || own[0]->is_send || own[0]->role != Transfer::Role::server) return nullptr;
+  const Transfer* send = own[1];
+  const auto is_answer = [&](const Transfer* it) { return it->stream == send->way_back(); };
+  return send->is_send && send->role == Transfer::Role::client &&
+                 std::ranges::none_of(own, is_answer)
+             ? send
+             : nullptr;
+}
+
+// `own` has the server's transfers before its reply.
+Serving find_serving(Transfers own) {
+  const Serving call = call_before_reply(last_of(own));
+  return call.send != nullptr ? call : Serving{.send = unanswered_call(own)};
+}
+
+// Then its waits may be for any of them.
+bool serves_others(Transfers own) {
+  const auto is_request = [](const Transfer* it) {
+    return !it->is_send && it->role == Transfer::Role::server;
+  };
+  return !own.empty() && std::ranges::any_of(own, [&](const Transfer* it) {
+    return is_request(it) && is_request(own[0]) && it->stream != own[0]->stream;
+  });
+}
+
+// The time that it spent waiting on many descriptors, as an event loop with nothing to do does.
+std::int64_t idle_time_in(Transfers own, std::int64_t from) {
+  std::int64_t ns = 0;
+  for (const Transfer* it : own) {
+    if (it->waited_alone || it->wait_end <= from) continue;
+    ns += it->wait_end - std::max(it->wait_begin, from);
+    from = it->wait_end;
+  }
+  return ns;
 }
 
 class Pairing {
@@ -74,6 +112,15 @@ class Pairing {
     if (!is_certain || !request.is_certain || lacks_request) it.evidence = Evidence::inferred;
     place_server(it, request, receive, *reply);
     return it;
+  }
+
+  // A call that was still unanswered at `end`.
+  std::optional<Exchange> give_up_on(const Transfer& send, std::int64_t end) const {
+    const Transfer* read = traffic_.receiver_of(send).transfer;
+    if (read == nullptr || read->machine != send.machine || read->ts >= end) return std::nullopt;
+    const auto server = Exchange::Party::of(read->machine, *read->thread);
+    const std::int64_t at = std::max(read->ts, send.ts);
+    return Exchange{send.ts, end, server, server, send.ts, send.ts, at, at, end, end};
   }
 
  private:
@@ -152,18 +199,22 @@ class Pairing {
     }
     const std::int64_t from = it.read - it.shift;
     // The client's own earlier part of a long reply was sent before this wait.
+    const Transfer* earlier = earlier_part(it, receive);
     const std::int64_t since =
-        has_read_since(it, receive) ? std::max(from, it.wait_begin - it.shift) : from;
+        earlier != nullptr ? std::max(from, std::max(it.wait_begin, earlier->ts) - it.shift) : from;
     const auto [count, last] = other_replies(reply, receive, since, reply.ts);
-    const bool was_busy = count != 0 && !find_side_call(traffic_.of_thread(
-                                            reply.machine, it.server->tid, from, reply.ts - 1));
+    const Transfers own = traffic_.of_thread(reply.machine, it.server->tid, from, reply.ts - 1);
+    const bool was_busy =
+        count != 0 && !find_serving(own).saw_others &&
+        idle_time_in(traffic_.of_thread(reply.machine, it.server->tid, from, last), from) <=
+            (last - from) / 2;
     it.ahead_of_server = was_busy ? count : 0;
     it.taken_up = was_busy ? last + it.shift : it.read;
   }
 
-  bool has_read_since(const Exchange& it, const Transfer& receive) const {
+  const Transfer* earlier_part(const Exchange& it, const Transfer& receive) const {
     const auto earlier = traffic_.receives_on(receive.stream, it.asked, receive.ts - 1);
-    return !earlier.empty() && earlier.back()->shares_thread(receive);
+    return !earlier.empty() && earlier.back()->shares_thread(receive) ? earlier.back() : nullptr;
   }
 
   const Timeline& timeline_;
@@ -180,21 +231,32 @@ std::vector<Exchange> find_exchanges(const Timeline& timeline, const Traffic& tr
   const auto add = [&](std::optional<Exchange> exchange) {
     if (exchange && exchanges.size() < kMostExchanges) exchanges.push_back(std::move(*exchange));
   };
+  std::int64_t last_end = INT64_MIN;
   question.ranges.for_each([&](std::int64_t begin, std::int64_t end) {
-    const Transfers own = traffic.of_thread(question.machine, question.tid, begin, end);
+    const auto later = std::ranges::upper_bound(question.taken_up, begin);
+    const bool serves = later != question.taken_up.begin();
+    const std::int64_t from = serves ? std::max(later[-1], last_end) : begin;
+    last_end = end;
+    const Transfers own = traffic.of_thread(question.machine, question.tid, from, end);
     // What the server did for others while it waited is not this request's.
-    const auto call = question.is_service && !own.empty()
-                          ? find_side_call(own.first(own.size() - (own.back()->is_send ? 1 : 0)))
-                          : std::nullopt;
-    if (call) {
-      std::optional<Exchange> exchange =
-          pairing.pair({&call->send, 1}, *call->receive, call->send->ts, call->receive->ts);
+    if (serves && !own.empty()) {
+      const Transfers before = own.first(own.size() - (own.back()->is_send ? 1 : 0));
+      const Serving call = find_serving(before);
+      // What needs no answer, such as a line for a log server, is no wait.
+      const bool has_waited = call.send != nullptr && own.back()->is_send &&
+                              idle_time_in(own, call.send->ts) > (end - call.send->ts) / 2;
+      std::optional<Exchange> exchange;
+      if (call.receive != nullptr && call.saw_others) {
+        exchange = pairing.pair({&call.send, 1}, *call.receive, call.send->ts, call.receive->ts);
+      } else if (call.receive == nullptr && has_waited) {
+        exchange = pairing.give_up_on(*call.send, end);
+      }
       if (exchange) exchange->evidence = Evidence::inferred;
-      return add(std::move(exchange));
+      if (exchange || call.saw_others || serves_others(before)) return add(std::move(exchange));
     }
     for (std::size_t i = 0; i < own.size() && exchanges.size() < kMostExchanges; ++i) {
       const Transfer& receive = *own[i];
-      if (receive.is_send) continue;
+      if (receive.is_send || receive.ts < begin) continue;
       const std::int64_t wait_begin = std::max(receive.wait_begin, begin);
       const bool has_waited = receive.wait_end > std::max(receive.wait_begin, wait_begin);
       if (!has_waited && receive.role == Transfer::Role::server) continue;

@@ -70,7 +70,9 @@ void add_leg(LegSum& sum, const Exchange& exchange, const Leg& leg, const Ranges
   next.machine = leg.party->machine;
   next.tid = leg.party->tid;
   next.has_kernel_tid = leg.party->has_kernel_tid;
-  next.is_service = item.agent == Agent::thread;
+  const std::int64_t taken_up = leg.begin - exchange.shift;
+  if (item.agent == Agent::thread && (next.taken_up.empty() || taken_up > next.taken_up.back()))
+    next.taken_up.push_back(taken_up);
   waited.for_each([&](std::int64_t begin, std::int64_t end) {
     next.ranges.append(
         std::max(begin - exchange.shift, next.ranges.empty() ? INT64_MIN : next.ranges.end()),
@@ -109,7 +111,10 @@ const Traffic& Replies::traffic_for(const Question& question) {
   const std::int64_t slack = clock_slack(inquirer_.timeline(), question.ranges.begin());
   // The reply may have been on its way for this long when the wait began.
   const std::int64_t flight = (inquirer_.timeline().machines.size() > 1 ? 250 : 1) * kMillisecond;
-  const std::int64_t from = later_by(question.ranges.begin(), -slack - flight);
+  const std::int64_t from =
+      later_by(std::min(question.ranges.begin(),
+                        question.taken_up.empty() ? INT64_MAX : question.taken_up[0]),
+               -slack - flight);
   const std::int64_t to = later_by(question.ranges.end(), slack);
   const std::tuple wanted(question.machine, question.tid, from, to);
   if (!traffic_ || !(traffic_->has_all(from, to) || wanted == read_for_)) {
@@ -181,8 +186,14 @@ Ranges Replies::add_legs(Answer& answer, std::span<const Exchange> exchanges, co
       const bool is_threads = leg.kind == Step::Kind::queued || leg.kind == Step::Kind::served;
       Who who{leg.party != nullptr ? timeline.machines[leg.party->machine].name : ""};
       if (is_threads) who = {who.host, leg.party->comm, leg.party->tid};
-      if (steps.size() < kMostSteps ||
-          (leg.end - leg.begin >= large && steps.size() < 2 * kMostSteps)) {
+      // A reply may come in pieces, whose ways begin alike.
+      const auto same = std::ranges::find_if(steps, [&](const Step& step) {
+        return step.begin == leg.begin && step.kind == leg.kind && step.who == who;
+      });
+      if (same != steps.end()) {
+        same->end = std::max(same->end, leg.end);
+      } else if (steps.size() < kMostSteps ||
+                 (leg.end - leg.begin >= large && steps.size() < 2 * kMostSteps)) {
         steps.push_back({leg.kind, who, leg.begin, leg.end, leg.evidence,
                          leg.kind == Step::Kind::network ? it.error_ns : std::nullopt,
                          is_threads ? "" : target_of(it, leg.end - leg.begin)});

@@ -112,6 +112,7 @@ class Service {
     if (is_one_threads) {
       answer_ = answer_with_replies(inquirer_, replies_, whole_);
       spans_.add(answer_.breakdown.spans);
+      doubt_handover();
     } else {
       answer_.breakdown.who = who_is(*list_.back().thread);
       answer_.breakdown.ns = whole_.ranges.total();
@@ -127,6 +128,21 @@ class Service {
   }
 
  private:
+  // Without spans or a wake-up, the thread's time before it took the request looks like any other.
+  void doubt_handover() {
+    Breakdown& breakdown = answer_.breakdown;
+    if (list_.size() < 2 || list_[0].thread->shown_tid() == list_.back().thread->shown_tid() ||
+        !list_.back().span.empty() || !stretches_.children.empty() ||
+        time_in_spans(breakdown) > breakdown.ns / 2) {
+      return;
+    }
+    for (Item& item : breakdown.items) {
+      if (!item.is_sampled || item.share == Share::unknown) continue;
+      item.evidence = Evidence::inferred;
+      breakdown.is_handover_unknown = true;
+    }
+  }
+
   Who who_is(const Thread& thread) const {
     return {inquirer_.timeline().machines[whole_.machine].name, thread.comm, thread.shown_tid()};
   }

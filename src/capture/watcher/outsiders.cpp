@@ -18,6 +18,10 @@ namespace {
 constexpr std::int64_t kPeriodForAThread = 50'000;
 constexpr std::int64_t kPeriodsBetweenSearches = 50;
 
+std::int64_t count_sleeps(const ThreadFiles& files) {
+  return status_number(files.text_of("status"), "voluntary_ctxt_switches");
+}
+
 }  // namespace
 
 Outsiders::Outsiders(const std::vector<pid_t>& attached, std::size_t most_threads)
@@ -39,7 +43,9 @@ void Outsiders::find_threads() {
         has_left_some_out_ = true;
         continue;
       }
-      const Thread& thread = threads_.try_emplace(tid, pid, tid).first->second;
+      const auto [place, is_new] = threads_.try_emplace(tid, pid, tid);
+      Thread& thread = place->second;
+      thread.is_newborn |= is_new && tid != pid && next_search_ != 0;
       const std::string children = thread.files.text_of("children");
       for (const std::string_view word : split(children, ' ')) {
         const pid_t child = leading_number<pid_t>(word).value_or(0);
@@ -76,6 +82,16 @@ Outsiders::Seen Outsiders::see(Thread& thread) {
     const auto holder = threads_.find(lock_at(thread.files.tid(), call).holder);
     if (holder != threads_.end() && holder->second.seen == Seen::listening) return Seen::idle;
   }
+  if (kind == WaitKind::sleep && !thread.has_loop && thread.is_newborn) {
+    const std::int64_t sleeps = count_sleeps(thread.files);
+    if (thread.first_sleep.value_or(sleeps) == sleeps) {
+      thread.first_sleep = sleeps;
+      return Seen::blocked;
+    }
+    thread.is_newborn = false;
+    thread.first_sleep.reset();
+    thread.looks_in_turn = 0;
+  }
   return kind == WaitKind::reading || kind == WaitKind::idle ||
                  (kind == WaitKind::sleep && !thread.has_loop)
              ? Seen::idle
@@ -95,8 +111,7 @@ void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ende
     thread.seen = see(thread);
     if (thread.is_busy() && (thread.looks_in_turn == 0 || thread.seen == Seen::blocked ||
                              thread.switches_in != times->switches_in)) {
-      const std::int64_t sleeps =
-          status_number(thread.files.text_of("status"), "voluntary_ctxt_switches");
+      const std::int64_t sleeps = count_sleeps(thread.files);
       has_slept_unseen =
           sleeps - std::exchange(thread.sleeps, sleeps) > (thread.seen == Seen::blocked ? 1 : 0);
       thread.switches_in = times->switches_in;
@@ -105,6 +120,7 @@ void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ende
   if (thread.looks_in_turn != 0 && (!thread.is_busy() || has_slept_unseen)) {
     thread.turn.end = halfway;
     thread.turn.has_ended = true;
+    if (std::exchange(thread.first_sleep, std::nullopt)) thread.is_newborn = false;
     if (std::exchange(thread.looks_in_turn, 0) > 1) ended.push_back(thread.turn);
   }
   if (!thread.is_busy()) return;
@@ -125,20 +141,21 @@ std::vector<Outsiders::Turn> Outsiders::look(std::int64_t now) {
     const std::int64_t period = std::max(kMillisecond, kPeriodForAThread * std::ssize(threads_));
     due_ = now + period - period / 10;
     if (now >= next_search_) {
-      next_search_ = now + kPeriodsBetweenSearches * period;
       find_threads();
+      next_search_ = now + kPeriodsBetweenSearches * period;
     }
     for (auto& [tid, thread] : threads_) follow(thread, now, ended);
     std::erase_if(threads_, [](const auto& entry) { return entry.second.seen == Seen::gone; });
   }
-  std::ranges::move(open_turns(), std::back_inserter(ended));
+  std::ranges::move(open_turns(true), std::back_inserter(ended));
   return ended;
 }
 
-std::vector<Outsiders::Turn> Outsiders::open_turns() const {
+std::vector<Outsiders::Turn> Outsiders::open_turns(bool with_doubtful) const {
   std::vector<Turn> turns;
   for (const auto& [tid, thread] : threads_) {
-    if (thread.looks_in_turn > 1) turns.push_back(thread.turn);
+    if (thread.looks_in_turn > 1 && (with_doubtful || !thread.first_sleep))
+      turns.push_back(thread.turn);
   }
   return turns;
 }

@@ -31,7 +31,7 @@ class Outsiders {
   std::int64_t due_time() const { return processes_.empty() ? INT64_MAX : due_; }
   // Looks, if that is due. Returns the open turns, and those that have ended since the last call.
   std::vector<Turn> look(std::int64_t now);
-  std::vector<Turn> open_turns() const;
+  std::vector<Turn> open_turns(bool with_doubtful) const;
   bool has_left_some_out() const { return has_left_some_out_; }
 
  private:
@@ -45,6 +45,10 @@ class Outsiders {
     ThreadFiles::Times times;
     Seen seen = Seen::gone;
     bool has_loop = false;  // it has waited for input, so a sleep is not all that it does
+    // It began while weft watched, so it may serve one connection. Its first sleep then counts as
+    // a turn, once it has gone on to anything but another.
+    bool is_newborn = false;
+    std::optional<std::int64_t> first_sleep;  // the count of its sleeps then
     std::int64_t looked_at = 0;
     std::int64_t sleeps = 0;
     std::uint64_t switches_in = 0;  // when those were counted

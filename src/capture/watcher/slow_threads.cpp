@@ -70,17 +70,23 @@ std::unique_ptr<WatchedThread> SlowThreads::open(pid_t tid) {
 }
 
 // Null if it cannot be watched for now.
-SlowThreads::Entry* SlowThreads::entry_of(pid_t tid) {
-  if (const auto known = entries_.find(tid); known != entries_.end()) return &known->second;
+SlowThreads::Entry* SlowThreads::entry_of(pid_t tid, std::int64_t alive_at) {
+  if (const auto known = entries_.find(tid); known != entries_.end()) {
+    // One that seemed gone may have been in an exec.
+    Entry& entry = known->second;
+    if (entry.thread || entry.is_active || alive_at <= entry.opened_at) return &entry;
+    entries_.erase(known);
+  }
   if (tid <= 0 || entries_.size() >= most_threads_ || allowance_ <= 0) return nullptr;
   const std::int64_t began = own_cpu_ns();
-  Entry& entry = entries_[tid] = {.thread = open(tid), .used_at = shared_.turn_began};
+  Entry& entry = entries_[tid] = {
+      .thread = open(tid), .opened_at = shared_.turn_began, .used_at = shared_.turn_began};
   allowance_ -= own_cpu_ns() - began;
   return &entry;
 }
 
-SlowThreads::Entry* SlowThreads::entry_of_key(std::uint32_t key) {
-  return entry_of(shared_.segment.outer_tid(key));
+SlowThreads::Entry* SlowThreads::entry_of_key(std::uint32_t key, std::int64_t alive_at) {
+  return entry_of(shared_.segment.outer_tid(key), alive_at);
 }
 
 void SlowThreads::activate(Entry& entry, std::int64_t since) {
@@ -119,7 +125,7 @@ void SlowThreads::want_threads_of_ids(SpanScanner& scanner, std::vector<std::uin
     if (now - begin < kSlow) continue;
     ++followed;
     const std::vector<std::uint32_t>& enders = scanner.names()[span->name].enders;
-    if (Entry* entry = entry_of_key(span->thread))
+    if (Entry* entry = entry_of_key(span->thread, begin))
       want(*entry, begin, period_at(now - begin), !enders.empty());
     if (std::ranges::count(names, span->name) != 0) continue;
     names.push_back(span->name);
@@ -140,7 +146,7 @@ void SlowThreads::want_threads_in_spans(SpanScanner& scanner) {
         std::find_if(thread.open.rbegin(), thread.open.rend(),
                      [&](const SpanScanner::Open& span) { return span.begin <= slow_before; });
     if (youngest == thread.open.rend() && !thread.is_in_doubt) return;
-    Entry* entry = entry_of_key(key);
+    Entry* entry = entry_of_key(key, shared_.ns_at(thread.last_event));
     if (entry == nullptr) return;
     if (!entry->thread) gone.push_back(key);
     if (thread.is_in_doubt) {
@@ -199,7 +205,7 @@ void SlowThreads::want_outsiders() {
   const std::int64_t now = shared_.turn_began;
   for (const Outsiders::Turn& turn : outsiders_.look(now)) {
     if (turn.has_ended) write_turn(turn);
-    Entry* entry = entry_of(turn.who.tid);
+    Entry* entry = entry_of(turn.who.tid, turn.end);
     if (entry == nullptr || !entry->thread) continue;
     if (turn.has_ended) {
       activate(*entry, turn.begin);
@@ -218,8 +224,10 @@ void SlowThreads::write_turn(const Outsiders::Turn& turn) {
 
 std::int64_t SlowThreads::due_time(const Entry& entry) const {
   const WatchedThread& thread = *entry.thread;
-  if (!thread.is_watched() || entry.span_ended_at || entry.wanted_in != turn_)
-    return std::min(entry.used_at, thread.is_watched() ? thread.looked_at() : INT64_MAX);
+  // When there is no time for all, a first look must not always come last.
+  if (!thread.is_watched()) return std::min(entry.used_at, entry.since);
+  if (entry.span_ended_at || entry.wanted_in != turn_)
+    return std::min(entry.used_at, thread.looked_at());
   return thread.looked_at() +
          (thread.was_asleep() ? entry.period : std::min(entry.period, kLongestPeriodAwake));
 }
@@ -248,7 +256,7 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
   for (const SpanScanner::Ended& one : ended) {
     const std::int64_t begin = shared_.ns_at(one.span.begin);
     const std::int64_t end = shared_.ns_at(one.end);
-    Entry* entry = end - begin >= kSlow ? entry_of_key(one.thread) : nullptr;
+    Entry* entry = end - begin >= kSlow ? entry_of_key(one.thread, end) : nullptr;
     if (entry == nullptr || !entry->thread) continue;
     activate(*entry, begin);
     entry->span_ended_at = end;
@@ -289,7 +297,7 @@ void SlowThreads::write_down(bool all) {
   }
   drop_concluded();
   if (all) {
-    for (const Outsiders::Turn& turn : outsiders_.open_turns()) write_turn(turn);
+    for (const Outsiders::Turn& turn : outsiders_.open_turns(false)) write_turn(turn);
   }
   shared_.book.close_chunk();
   const bool is_crowded = entries_.size() > most_threads_ / 2;

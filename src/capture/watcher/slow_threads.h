@@ -34,7 +34,8 @@ class SlowThreads {
  private:
   struct Entry {
     std::unique_ptr<WatchedThread> thread;  // null if it has ended, or must not be watched
-    std::uint64_t wanted_in = 0;            // the last turn
+    std::int64_t opened_at = 0;
+    std::uint64_t wanted_in = 0;  // the last turn
     std::int64_t since = 0;
     std::int64_t period = 0;
     std::int64_t used_at = 0;
@@ -46,8 +47,8 @@ class SlowThreads {
   };
 
   std::unique_ptr<WatchedThread> open(pid_t tid);
-  Entry* entry_of(pid_t tid);
-  Entry* entry_of_key(std::uint32_t key);
+  Entry* entry_of(pid_t tid, std::int64_t alive_at = INT64_MIN);
+  Entry* entry_of_key(std::uint32_t key, std::int64_t alive_at = INT64_MIN);
   void want(Entry& entry, std::int64_t since, std::int64_t period, bool is_only_suspect);
   void want_threads_in_spans(SpanScanner& scanner);
   void want_threads_of_ids(SpanScanner& scanner, std::vector<std::uint32_t>& gone);
