@@ -51,6 +51,9 @@ foreach(suite IN LISTS suites)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite})
 endforeach()
 
+# What the watcher can see depends on its getting a CPU.
+set_tests_properties(e2e.watcher PROPERTIES RUN_SERIAL ON)
+
 # A boot is costly, so one process runs all the tests of a kernel. These take longest, and start first.
 function(weft_guest_tests name selection)
   add_test(NAME e2e.${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} -m "vm and not extended"

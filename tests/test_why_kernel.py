@@ -87,10 +87,11 @@ def test_a_quota_compaction_and_a_sample_of_the_faults_are_recorded(vm):
 
 
 def test_the_recorder_hides_its_system_calls_and_not_its_scheduling(vm):
-    vm.sh("weft record -b 8192 --kernel -- sleep 0.3")
+    hidden = "cat /sys/kernel/tracing/instances/*/set_event_notrace_pid >hidden"
+    vm.sh(f"weft record -b 8192 --kernel -- sh -c '{hidden}; exec sleep 0.3'; test ! -s hidden")
     lines = list(events(vm.guest.fetch("trace.weft", Path.cwd())))
     (recorder,) = {line["pid"] for line in lines if line["comm"] == "weft"} - {
-        line["pid"] for line in lines if line["comm"] == "sleep"
+        line["pid"] for line in lines if line["comm"] in ("sh", "sleep")
     }
     names = {line["name"] for line in lines if line.get("pid") == recorder}
     assert "sched:sched_switch" in names and "raw_syscalls:sys_enter" not in names

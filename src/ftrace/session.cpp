@@ -54,6 +54,11 @@ bool describes_scheduling(const std::string& event) {
           (event.ends_with("_begin") || event.ends_with("_end")));
 }
 
+bool is_part_of_a_call(const std::string& event) {
+  return system_of(event) == "raw_syscalls" || event == "sock:sock_send_length" ||
+         event == "sock:sock_recv_length" || event == "tcp:tcp_rcv_space_adjust";
+}
+
 // Hides threads from system calls alone, which keeps the scheduler's events whole. Returns false if
 // that is not enough, or cannot be done.
 bool hide_system_calls(Changes& changes, const Instance& instance, const EventSelection& events,
@@ -64,9 +69,10 @@ bool hide_system_calls(Changes& changes, const Instance& instance, const EventSe
     filter += fmt::format("{}common_pid!={}", filter.empty() ? "" : "&&", tid);
   std::vector<std::string> files;
   for (const std::string& event : events.enabled) {
-    if (describes_scheduling(event)) continue;
+    // A connection's state often changes in an interrupt, of whichever thread.
+    if (describes_scheduling(event) || event == "sock:inet_sock_set_state") continue;
     files.push_back(event_file(event, "filter"));
-    if (system_of(event) != "raw_syscalls" || filter.size() > kLongestFilter ||
+    if (!is_part_of_a_call(event) || filter.size() > kLongestFilter ||
         trim(instance.read(files.back())) != "none") {
       return false;
     }
