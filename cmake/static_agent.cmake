@@ -3,7 +3,9 @@
 pkg_check_modules(agent_needs REQUIRED libtracefs libtraceevent libdw libelf liblzma libzstd zlib
   libseccomp)
 
-add_executable(weft_static_agent ${PROJECT_SOURCE_DIR}/cmake/static_fmt.cpp)
+add_executable(weft_static_agent ${PROJECT_SOURCE_DIR}/cmake/static_fmt.cpp
+  ${PROJECT_SOURCE_DIR}/cmake/static_formats.cpp)
+target_include_directories(weft_static_agent PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(weft_static_agent PROPERTIES OUTPUT_NAME weft
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)
 target_compile_options(weft_static_agent PRIVATE -O0)

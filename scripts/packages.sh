@@ -3,7 +3,7 @@
 
 library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libtraceevent-dev
   libelf-dev libdw-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev libseccomp-dev
-  libprotozero-dev libmicrohttpd-dev)
+  libprotozero-dev libmicrohttpd-dev libsimdjson-dev)
 # shellcheck disable=SC2034 # The scripts that read this file use them.
 build_packages=(g++ cmake ninja-build pkg-config libzydis-dev "${library_packages[@]}")
 # shellcheck disable=SC2034

@@ -11,6 +11,8 @@
 #include "ctf/reader.h"
 #include "dat/encoder.h"
 #include "dat/reader.h"
+#include "formats/chrome/reader.h"
+#include "formats/ftrace_text/reader.h"
 
 namespace weft {
 namespace {
@@ -33,6 +35,8 @@ Traces one_trace(const std::string& path, Problems& problems) {
 constexpr TraceFormat kFormats[] = {
     {"ctf", "a directory of CTF traces", is_ctf, ctf::open_traces},
     {"dat", "a trace.dat file", is_dat, one_trace<dat::open_trace>},
+    {"chrome", "Chrome JSON", chrome::is_trace, chrome::open_traces},
+    {"ftrace", "ftrace's text", ftrace_text::is_trace, ftrace_text::open_traces},
 };
 
 std::string start_of(const std::string& path) {

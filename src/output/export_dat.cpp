@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dat/exporter.h"
+#include "dat/rebuilder.h"
 #include "output/export.h"
 #include "timeline/reader.h"
 
@@ -22,10 +23,47 @@ const Part& only_dat(const Timeline& timeline) {
       count == 0 ? "none" : std::to_string(count));
 }
 
+// One input that holds neither records to copy, nor CTF, which its own export keeps far better.
+bool needs_rebuilding(const Timeline& timeline) {
+  return timeline.inputs.size() == 1 && !timeline.parts.empty() && !timeline.has_recording() &&
+         std::ranges::none_of(timeline.parts, [](const Part& part) {
+           return dat::Exporter::takes(*part.trace) || part.trace->traits.tool == kCtfTraits.tool;
+         });
+}
+
+dat::Option export_mark() {
+  return dat::text_option(dat::OptionId::exported, "1");
+}
+
+Exported rebuild_dat(const Timeline& timeline, const Selection& selection, Progress& progress,
+                     const std::string& path, dat::Encoding encoding, Problems& problems) {
+  std::vector<const Trace*> traces;
+  traces.reserve(timeline.parts.size());
+  for (const Part& part : timeline.parts) traces.push_back(part.trace.get());
+  dat::Rebuilder rebuilder(std::move(traces));
+  Reader reader(timeline, selection, Authors::none, progress);
+  Exported exported;
+  for (Chunk chunk; reader.read(chunk);) {
+    for (const Event& event : chunk.events) {
+      rebuilder.add(event);
+      exported.count(event);
+    }
+  }
+  rebuilder.write(path, encoding, {export_mark()});
+  if (rebuilder.has_dropped_fields()) {
+    problems.warn(
+        "a trace.dat has no room for the fields of program events, or for very long ones\n"
+        "--format ctf keeps them.");
+  }
+  return exported;
+}
+
 }  // namespace
 
 Exported export_dat(const Timeline& timeline, const Selection& selection, Progress& progress,
                     const std::string& path, dat::Encoding encoding, Problems& problems) {
+  if (needs_rebuilding(timeline))
+    return rebuild_dat(timeline, selection, progress, path, encoding, problems);
   const Part& part = only_dat(timeline);
   const Trace& trace = *part.trace;
   if (timeline.parts.size() > 1) {
@@ -45,9 +83,8 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
     }
   }
   exporter.finish([](std::vector<dat::Option>& options) {
-    constexpr dat::OptionId kMark = dat::OptionId::exported;
-    if (std::ranges::count(options, kMark, &dat::Option::id) == 0)
-      options.push_back(dat::text_option(kMark, "1"));
+    if (std::ranges::count(options, dat::OptionId::exported, &dat::Option::id) == 0)
+      options.push_back(export_mark());
   });
   return exported;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "timeline/derived_spans.h"
 #include "timeline/early_end.h"
 #include "timeline/gaps.h"
 
@@ -39,7 +38,7 @@ void SelectedSource::keep_gap_over_end(std::vector<Event>& events) {
 void SelectedSource::keep_selected(std::vector<Event>& events) {
   const std::int32_t cpu = events.front().stream().cpu;
   const bool mixes_cpus =
-      !selection_.cpus.ranges.empty() && is_derived(*events.front().stream().trace);
+      !selection_.cpus.ranges.empty() && events.front().stream().trace->traits.mixes_cpus;
   const bool wanted = mixes_cpus || selection_.cpus.contains(cpu);
   if (!wanted && cpu != kNoCpu) {
     ended_ = true;
@@ -55,8 +54,10 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
     });
   }
   if (mixes_cpus) {
-    std::erase_if(events,
-                  [&](const Event& it) { return !selection_.cpus.contains(it.stream().cpu); });
+    std::erase_if(events, [&](const Event& it) {
+      const bool is_everywhere = it.type->kind == Kind::lost && it.stream().cpu == kNoCpu;
+      return !is_everywhere && !selection_.cpus.contains(it.stream().cpu);
+    });
   }
   if (sieve_ != nullptr) sieve_->sift(events);
 }

@@ -282,7 +282,8 @@ std::string TraceWriter::write_env() const {
     if (!input_.host.empty()) text += env_line("weft_host", quote(input_.host));
   } else {
     if (!input_.host.empty()) text += env_line("hostname", quote(input_.host));
-    text += env_line("domain", quote("kernel")) + env_line("tracer_name", quote("ftrace"));
+    if (input_.trace().traits.has_kernel_tasks())
+      text += env_line("domain", quote("kernel")) + env_line("tracer_name", quote("ftrace"));
   }
   text += env_line("weft_export", "1") + env_line("weft_clock", quote(clock_.name));
   if (!input_.export_id.empty()) text += env_line("weft_export_id", quote(input_.export_id));

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "base/spill.h"
+#include "dat/writer.h"
+#include "event/trace.h"
+#include "kevent/subbuffer.h"
+
+namespace weft::dat {
+
+// Writes a trace.dat of events that never were in one. A kernel event gets a format that is made
+// from its fields. A program's becomes the marker that atrace would write, which has no fields.
+class Rebuilder {
+ public:
+  // The traces are of one machine and one clock, and must outlive it.
+  explicit Rebuilder(std::vector<const Trace*> traces);
+
+  // In time order, with each loss at the start of its gap.
+  void add(const Event& event);
+  void write(const std::string& path, Encoding encoding, std::vector<Option> options);
+
+  bool has_dropped_fields() const { return has_dropped_fields_; }
+
+ private:
+  struct Column {
+    enum class Shape : std::uint8_t { number, comm, text, array, stack };
+    const Field* field;
+    Shape shape;
+    std::uint32_t offset;
+  };
+  struct Layout {
+    std::uint16_t id = 0;
+    std::uint32_t size = 0;
+    const Field* flags = nullptr;
+    const Field* preempt_count = nullptr;
+    std::vector<Column> columns;
+  };
+  struct Lane {
+    kevent::SubbufferBuilder builder{{}};
+    std::vector<std::uint64_t> subbuffers;  // where they are in `spilled_`
+  };
+
+  std::uint16_t add_format(std::string_view name, bool has_flags, std::string_view rest);
+  Layout make_layout(const EventType& type);
+  void start_record(std::uint16_t id, std::uint32_t size, const Event& event);
+  void put_string(std::uint32_t offset, std::string_view text);
+  void put_column(const Column& column, const Event& event);
+  void encode_fields(const Event& event);
+  void encode_marker(const Event& event);
+  void add_loss(const Event& event);
+  Lane& lane_of(const Stream& stream);
+  void end_subbuffer(Lane& lane);
+
+  const std::vector<const Trace*> traces_;
+  std::map<std::string, std::vector<std::string>> formats_;  // by system
+  std::uint16_t last_id_ = 0;
+  std::uint16_t marker_id_ = 0;
+  FlatMap<Layout> layouts_;
+  std::map<std::uint64_t, std::string_view> symbols_;
+  std::map<std::pair<std::string, std::uint32_t>, Lane> lanes_;  // by instance and CPU
+  FlatMap<Lane*> lane_of_;                                       // by stream
+  Spill spilled_;
+  std::string record_;
+  std::string scratch_;
+  bool has_dropped_fields_ = false;
+};
+
+}  // namespace weft::dat

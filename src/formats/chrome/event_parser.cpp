@@ -1,0 +1,192 @@
+#include "formats/chrome/event_parser.h"
+
+#include <simdjson.h>
+
+#include <deque>
+#include <string>
+
+#include "base/escape.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+namespace weft::chrome {
+
+using imported::text_value;
+
+class EventParser::Impl {
+ public:
+  explicit Impl(std::string_view file) : file_end_(file.data() + file.size()) {}
+
+  JsonEvent* parse(std::string_view json) {
+    simdjson::error_code error = attempt(json, file_end_ - json.data());
+    if (error == simdjson::UTF8_ERROR) error = attempt(valid_utf8(json, mended_), 0);
+    return error == simdjson::SUCCESS ? &event_ : nullptr;
+  }
+
+ private:
+  using Json = simdjson::ondemand::value;
+  using JsonType = simdjson::ondemand::json_type;
+
+  // Objects that lie deeper in the arguments stay JSON.
+  static constexpr int kDeepest = 8;
+  static constexpr std::size_t kLongestName = 256;
+
+  // The parser reads a little past the end.
+  simdjson::error_code attempt(std::string_view json, std::size_t room) try {
+    if (room < json.size() + simdjson::SIMDJSON_PADDING) {
+      padded_.assign(json).append(simdjson::SIMDJSON_PADDING, ' ');
+      json = {padded_.data(), json.size()};
+    }
+    made_count_ = 0;
+    event_.arguments.clear();
+    event_ = {.arguments = std::move(event_.arguments)};
+    simdjson::ondemand::document document =
+        parser_.iterate(json, json.size() + simdjson::SIMDJSON_PADDING);
+    for (simdjson::ondemand::field member : document.get_object()) {
+      const std::string_view key = key_of(member);
+      read_member(key, member.value());
+    }
+    return simdjson::SUCCESS;
+  } catch (const simdjson::simdjson_error& error) {
+    return error.error();
+  }
+
+  static std::string_view key_of(simdjson::ondemand::field& member) {
+    const char* const begin = member.key().raw();
+    const char* end = begin;
+    while (*end != '"' && *end != '\\') ++end;
+    return *end == '"' ? std::string_view(begin, end) : member.unescaped_key().value();
+  }
+
+  // A string's content, or any other value as it is written; empty for null.
+  std::string_view text_of(Json value) {
+    std::string_view token = value.raw_json_token();
+    if (token.starts_with('{') || token.starts_with('[')) return minified(value);
+    while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ')
+      token.remove_suffix(1);
+    if (!token.starts_with('"')) return token == "null" ? "" : token;
+    if (token.size() < 2) throw simdjson::simdjson_error(simdjson::STRING_ERROR);
+    std::string_view text = token.substr(1, token.size() - 2);
+    // Half of a surrogate pair has no UTF-8, so such a string keeps its escapes.
+    if (text.find('\\') == std::string_view::npos) return consumed(value, text);
+    const simdjson::simdjson_result<std::string_view> unescaped = value.get_string();
+    return unescaped.error() == simdjson::SUCCESS ? unescaped.value_unsafe() : text;
+  }
+
+  // The parser takes a string that was passed over for a key, if a colon follows.
+  static std::string_view consumed(Json value, std::string_view text) {
+    value.get_raw_json_string().value();
+    return text;
+  }
+
+  std::string_view minified(Json value) {
+    const std::string_view json = simdjson::to_json_string(value);
+    std::string& text = make_string();
+    text.resize(json.size() + simdjson::SIMDJSON_PADDING);
+    std::size_t size = 0;
+    if (const auto error = simdjson::minify(json.data(), json.size(), text.data(), size))
+      throw simdjson::simdjson_error(error);
+    return {text.data(), size};
+  }
+
+  std::string& make_string() {
+    if (made_count_ == made_.size()) made_.emplace_back();
+    return made_[made_count_++];
+  }
+
+  void read_member(std::string_view key, Json value) {
+    constexpr std::pair<std::string_view, std::string_view JsonEvent::*> kPlain[] = {
+        {"ph", &JsonEvent::phase},     {"ts", &JsonEvent::ts},        {"pid", &JsonEvent::pid},
+        {"tid", &JsonEvent::tid},      {"dur", &JsonEvent::duration}, {"name", &JsonEvent::name},
+        {"cat", &JsonEvent::category}, {"id", &JsonEvent::id},        {"scope", &JsonEvent::scope}};
+    event_.has_members = true;
+    for (const auto& [name, member] : kPlain) {
+      if (key != name) continue;
+      event_.*member = text_of(value);
+      return;
+    }
+    if (key == "args") return read_argument(is_object(value) ? "" : key, value, 0);
+    if (key != "id2" || !is_object(value)) return;
+    for (simdjson::ondemand::field member : value.get_object()) {
+      event_.has_local_id = key_of(member) == "local";
+      event_.id = text_of(member.value());
+    }
+  }
+
+  static bool is_object(Json value) { return value.raw_json_token().starts_with('{'); }
+
+  void read_argument(std::string_view name, Json value, int depth) {
+    if (is_object(value) && depth < kDeepest) {
+      for (simdjson::ondemand::field member : value.get_object()) {
+        if (event_.arguments.size() == imported::kMostFields) continue;
+        std::string_view key = key_of(member).substr(0, kLongestName);
+        if (!name.empty()) key = make_string().assign(name).append("_").append(key);
+        read_argument(key, member.value(), depth + 1);
+      }
+      return;
+    }
+    const bool is_text = value.raw_json_token().starts_with('"');
+    const std::string_view text = text_of(value);
+    if (is_text) {
+      event_.arguments.push_back({name, text_value(text)});
+    } else if (text == "true" || text == "false") {
+      event_.arguments.push_back({name, {Value::Type::boolean, text == "true" ? 1U : 0U}});
+    } else if (!text.empty()) {
+      // This takes Python's NaN and Infinity too.
+      event_.arguments.push_back({name, imported::number_or_text(text)});
+    }
+  }
+
+  const char* const file_end_;
+  simdjson::ondemand::parser parser_;
+  JsonEvent event_;
+  std::string padded_;
+  std::string mended_;
+  std::deque<std::string> made_;  // the first `made_count_` hold texts of the event
+  std::size_t made_count_ = 0;
+};
+
+EventParser::EventParser(std::string_view file) : impl_(std::make_unique<Impl>(file)) {}
+
+EventParser::~EventParser() = default;
+
+JsonEvent* EventParser::parse(std::string_view json) {
+  return impl_->parse(json);
+}
+
+std::optional<std::int64_t> nanoseconds_in(std::string_view microseconds) {
+  // Half the range, so that any two times have a difference.
+  constexpr std::uint64_t kLargest = INT64_MAX / 2;
+  const bool is_negative = microseconds.starts_with('-');
+  std::string_view digits = microseconds.substr(is_negative ? 1 : 0);
+  std::size_t end = 0;
+  std::size_t point = SIZE_MAX;
+  for (; end < digits.size(); ++end) {
+    if (digits[end] == '.' && point == SIZE_MAX) {
+      point = end;
+    } else if (digits[end] < '0' || digits[end] > '9') {
+      break;
+    }
+  }
+  if (end == (point == SIZE_MAX ? 0 : 1)) return std::nullopt;
+  std::optional<std::int8_t> exponent = 0;
+  if (end != digits.size()) {
+    if (digits[end] != 'e' && digits[end] != 'E') return std::nullopt;
+    const std::string_view written = digits.substr(end + 1);
+    exponent = whole_number<std::int8_t>(written.substr(written.starts_with('+') ? 1 : 0));
+    if (!exponent) return std::nullopt;
+  }
+  // How many digits lie before the point, in nanoseconds.
+  std::int64_t whole = static_cast<std::int64_t>(std::min(point, end)) + 3 + *exponent;
+  std::uint64_t ns = 0;
+  for (std::size_t at = 0; whole >= 0; ++at, --whole) {
+    at += at == point ? 1 : 0;
+    const unsigned digit = at < end ? digits[at] - '0' : 0;
+    if (whole != 0 && ns > kLargest / 10) return std::nullopt;
+    ns = whole != 0 ? ns * 10 + digit : ns + (digit >= 5 ? 1 : 0);
+  }
+  if (ns > kLargest) return std::nullopt;
+  return is_negative ? -static_cast<std::int64_t>(ns) : static_cast<std::int64_t>(ns);
+}
+
+}  // namespace weft::chrome
