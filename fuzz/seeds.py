@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SEPARATOR = b"\n--next file--\n"
 LARGEST = 48_000
 SUITES = ["ctf_format", "ctf_recordings", "dat_format", "dat_text", "export", "profile", "report"]
+SUITES += ["chrome_json", "ftrace_text"]
+TEXTS = {"trace.json": "chrome_json", "trace.txt": "ftrace_text"}
 FILTERS = [
     'cache:miss: size > 512 && path =~ "^/a+(b|c)*$"',
     "cache/miss, weft:lost: !(key & 0x10) || ratio <= 1.5e3",
@@ -75,6 +77,8 @@ def from_test_runs(build: Path, scratch: Path) -> Seeds:
         for name in names:
             if name.endswith(".dat"):
                 yield from from_dat(content(path / name))
+            elif name in TEXTS:
+                yield TEXTS[name], content(path / name)
 
 
 def from_segments(build: Path, scratch: Path) -> Seeds:

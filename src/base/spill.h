@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,11 +26,16 @@ class Spill {
 
  private:
   void write_buffer();
+  void wait_for_writer();
 
   std::vector<std::uint8_t> buffer_;
+  std::vector<std::uint8_t> full_buffer_;  // which `writer_` has
   std::optional<File> file_;
   std::uint64_t written_ = 0;
   void* mapping_ = nullptr;
+  // Writing can take as long as making the bytes, so another thread does it. As the last member,
+  // it is waited for before the others go.
+  std::future<void> writer_;
 };
 
 }  // namespace weft

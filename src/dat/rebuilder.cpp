@@ -215,11 +215,19 @@ void Rebuilder::add_loss(const Event& event) {
   }
 }
 
+// Readers break ties by CPU. Where coarse times leave the order to the input, a nanosecond keeps
+// it.
+std::int64_t Rebuilder::time_for(const Event& event) {
+  const std::int32_t cpu = event.stream().cpu;
+  const bool would_overtake = cpu < std::exchange(last_cpu_, cpu) && last_time_ != INT64_MAX;
+  return last_time_ = std::max(event.ts, last_time_ + (would_overtake ? 1 : 0));
+}
+
 void Rebuilder::add(const Event& event) {
   if (event.type->kind == Kind::lost) return add_loss(event);
   event.stream().domain == Domain::kernel ? encode_fields(event) : encode_marker(event);
   Lane& lane = lane_of(event.stream());
-  const kevent::Record record{static_cast<std::uint64_t>(event.ts), bytes_of(record_)};
+  const kevent::Record record{static_cast<std::uint64_t>(time_for(event)), bytes_of(record_)};
   if (lane.builder.add(record)) return;
   end_subbuffer(lane);
   if (!lane.builder.add(record)) fail("an event of {} bytes fits no sub-buffer", record_.size());

@@ -53,6 +53,7 @@ class Rebuilder {
   void encode_fields(const Event& event);
   void encode_marker(const Event& event);
   void add_loss(const Event& event);
+  std::int64_t time_for(const Event& event);
   Lane& lane_of(const Stream& stream);
   void end_subbuffer(Lane& lane);
 
@@ -67,6 +68,8 @@ class Rebuilder {
   Spill spilled_;
   std::string record_;
   std::string scratch_;
+  std::int64_t last_time_ = INT64_MIN;
+  std::int32_t last_cpu_ = kNoCpu;
   bool has_dropped_fields_ = false;
 };
 

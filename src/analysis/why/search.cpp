@@ -29,10 +29,12 @@ struct Instance {
   std::int64_t begin = 0;
   std::int64_t duration = 0;
   SpanSlot open = kNoSlot;  // if it never ended
+  bool has_id = false;
 };
 
+// Of two that are as slow, more can be said of a scoped one.
 bool is_slower(const Instance& a, const Instance& b) {
-  return a.duration != b.duration ? a.duration > b.duration : a.begin < b.begin;
+  return std::tie(b.duration, a.has_id, a.begin) < std::tie(a.duration, b.has_id, b.begin);
 }
 
 // Keeps the slowest spans, and one span of each name for each narrow band of durations, so that a
@@ -137,7 +139,8 @@ class Search final : SpanListener {
          find_open_spans(timeline_, tracker_, selection_.to, progress, ranking_.least_ranked())) {
       const Span& span = *open.span;
       if (span.begin > INT64_MAX - open.age()) continue;
-      ranking_.rank({span.name, span.part, span.tid, span.begin, open.age(), span.slot});
+      ranking_.rank(
+          {span.name, span.part, span.tid, span.begin, open.age(), span.slot, span.has_id});
     }
     Explainer explainer(timeline_, progress);
     Slowest slowest{.unpaired = unpaired_, .saw_loss = saw_loss_, .saw_wrapped = saw_wrapped_};
@@ -222,7 +225,7 @@ class Search final : SpanListener {
     } else if (span.begin > INT64_MAX - duration) [[unlikely]] {
       report_wrapped(span, *event.stream().trace);
     } else {
-      ranking_.add({span.name, span.part, span.tid, span.begin, duration});
+      ranking_.add({span.name, span.part, span.tid, span.begin, duration, kNoSlot, span.has_id});
     }
   }
 

@@ -2,12 +2,12 @@
 
 #include <simdjson.h>
 
+#include <cstring>
 #include <deque>
 #include <string>
 
 #include "base/escape.h"
 #include "base/numbers.h"
-#include "base/text.h"
 
 namespace weft::chrome {
 
@@ -59,7 +59,7 @@ class EventParser::Impl {
   }
 
   // A string's content, or any other value as it is written; empty for null.
-  std::string_view text_of(Json value) {
+  [[gnu::always_inline]] std::string_view text_of(Json& value) {
     std::string_view token = value.raw_json_token();
     if (token.starts_with('{') || token.starts_with('[')) return minified(value);
     while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ')
@@ -74,12 +74,12 @@ class EventParser::Impl {
   }
 
   // The parser takes a string that was passed over for a key, if a colon follows.
-  static std::string_view consumed(Json value, std::string_view text) {
+  static std::string_view consumed(Json& value, std::string_view text) {
     value.get_raw_json_string().value();
     return text;
   }
 
-  std::string_view minified(Json value) {
+  std::string_view minified(Json& value) {
     const std::string_view json = simdjson::to_json_string(value);
     std::string& text = make_string();
     text.resize(json.size() + simdjson::SIMDJSON_PADDING);
@@ -94,15 +94,27 @@ class EventParser::Impl {
     return made_[made_count_++];
   }
 
-  void read_member(std::string_view key, Json value) {
-    constexpr std::pair<std::string_view, std::string_view JsonEvent::*> kPlain[] = {
-        {"ph", &JsonEvent::phase},     {"ts", &JsonEvent::ts},        {"pid", &JsonEvent::pid},
-        {"tid", &JsonEvent::tid},      {"dur", &JsonEvent::duration}, {"name", &JsonEvent::name},
-        {"cat", &JsonEvent::category}, {"id", &JsonEvent::id},        {"scope", &JsonEvent::scope}};
+  std::string_view* plain_member(std::string_view key) {
+    // With a constant size, each comparison is one instruction.
+    const auto is = [key]<std::size_t kSize>(const char(&name)[kSize]) {
+      return key.size() == kSize - 1 && std::memcmp(key.data(), name, kSize - 1) == 0;
+    };
+    return is("ph")      ? &event_.phase
+           : is("ts")    ? &event_.ts
+           : is("pid")   ? &event_.pid
+           : is("tid")   ? &event_.tid
+           : is("dur")   ? &event_.duration
+           : is("cat")   ? &event_.category
+           : is("name")  ? &event_.name
+           : is("id")    ? &event_.id
+           : is("scope") ? &event_.scope
+                         : nullptr;
+  }
+
+  void read_member(std::string_view key, Json& value) {
     event_.has_members = true;
-    for (const auto& [name, member] : kPlain) {
-      if (key != name) continue;
-      event_.*member = text_of(value);
+    if (std::string_view* text = plain_member(key)) {
+      *text = text_of(value);
       return;
     }
     if (key == "args") return read_argument(is_object(value) ? "" : key, value, 0);
@@ -113,9 +125,9 @@ class EventParser::Impl {
     }
   }
 
-  static bool is_object(Json value) { return value.raw_json_token().starts_with('{'); }
+  static bool is_object(Json& value) { return value.raw_json_token().starts_with('{'); }
 
-  void read_argument(std::string_view name, Json value, int depth) {
+  void read_argument(std::string_view name, Json& value, int depth) {
     if (is_object(value) && depth < kDeepest) {
       for (simdjson::ondemand::field member : value.get_object()) {
         if (event_.arguments.size() == imported::kMostFields) continue;

@@ -46,6 +46,12 @@ std::int64_t number_of_id(std::string_view id) {
   return static_cast<std::int64_t>(number);
 }
 
+// clang draws the sum of each name as a span in a made-up thread, which did no such work.
+bool is_clang_total(const JsonEvent& event) {
+  return event.name.starts_with("Total ") &&
+         std::ranges::count(event.arguments, "avg ms", &NamedValue::name) != 0;
+}
+
 }  // namespace
 
 void Importer::note_times(std::int64_t begin, std::int64_t end) {
@@ -104,6 +110,7 @@ std::string_view Importer::add(JsonEvent& event) {
     if (!duration) return "its \"dur\" is no time in microseconds";
     end += std::max<std::int64_t>(*duration, 0);
     mark.extent = *duration >= 0 ? end : imported::kNever;
+    mark.overlaps = is_clang_total(event);
   } else if (mark.phase == Mark::Phase::async_begin || mark.phase == Mark::Phase::async_end) {
     mark.extent = number_of_id(event.id);
     mark.scope = scope_of(event);

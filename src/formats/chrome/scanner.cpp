@@ -83,14 +83,15 @@ bool Scanner::take(char c) {
   return is_there;
 }
 
-std::optional<std::string_view> Scanner::value(std::size_t longest) {
+[[gnu::flatten]] std::optional<std::string_view> Scanner::value(std::size_t longest) {
   const char first = peek();
   const std::string_view rest = text.substr(at, longest);
   const char* end = rest.data();
-  const auto pass = first == '{' || first == '[' ? pass_compound
-                    : first == '"'               ? pass_string
-                                                 : pass_word;
-  if (!pass(end, rest.data() + rest.size())) {
+  const char* const limit = rest.data() + rest.size();
+  const bool is_whole = first == '{' || first == '[' ? pass_compound(end, limit)
+                        : first == '"'               ? pass_string(end, limit)
+                                                     : pass_word(end, limit);
+  if (!is_whole) {
     wasted += end - rest.data();
     return std::nullopt;
   }

@@ -139,7 +139,7 @@ Value BodyParser::symbol_value(std::string_view name, std::uint64_t address) {
   return {Type::pointer, address};
 }
 
-std::optional<Value> BodyParser::convert(char conversion, std::string_view& text) {
+[[gnu::flatten]] std::optional<Value> BodyParser::convert(char conversion, std::string_view& text) {
   Cursor at{text};
   std::optional<Value> value;
   std::int64_t number = 0;

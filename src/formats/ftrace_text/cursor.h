@@ -1,17 +1,14 @@
 #pragma once
 
 #include <charconv>
+#include <cstring>
 #include <string_view>
 
 namespace weft::ftrace_text {
 
-inline bool is_digit(char c) {
-  return c >= '0' && c <= '9';
-}
-
-inline bool is_blank(char c) {
-  return c == ' ' || c == '\t';
-}
+// As objects, they are inlined into what they are passed to.
+inline constexpr auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+inline constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -21,15 +18,18 @@ inline bool contains(std::string_view text, std::string_view part) {
 struct Cursor {
   std::string_view rest;
 
-  bool take(std::string_view literal) {
-    if (!rest.starts_with(literal)) return false;
+  [[gnu::always_inline]] bool take(std::string_view literal) {
+    if (rest.size() < literal.size() ||
+        std::memcmp(rest.data(), literal.data(), literal.size()) != 0)
+      return false;
     rest.remove_prefix(literal.size());
     return true;
   }
 
-  template <class Integer>
-  bool take_number(Integer& number, int base = 10) {
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number, base);
+  template <int kBase = 10, class Integer>
+  bool take_number(Integer& number) {
+    const auto [end, error] =
+        std::from_chars(rest.data(), rest.data() + rest.size(), number, kBase);
     if (error != std::errc()) return false;
     rest.remove_prefix(end - rest.data());
     return true;
@@ -40,7 +40,7 @@ struct Cursor {
   bool take_hex(Integer& number) {
     Cursor digits = *this;
     digits.take("0x");
-    if (!digits.take_number(number, 16)) return false;
+    if (!digits.take_number<16>(number)) return false;
     *this = digits;
     return true;
   }

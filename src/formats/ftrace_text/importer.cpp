@@ -214,6 +214,7 @@ Traces Importer::finish(Problems& problems) {
   const std::span<std::uint8_t> bytes = gaps_.finish();
   for (auto [gap, cpu, after] : std::span(reinterpret_cast<const PlacedGap*>(bytes.data()),
                                           bytes.size() / sizeof(PlacedGap))) {
+    // Both traces need each loss, but only one may count it.
     if (has_kernel) {
       kernel_->add_loss(gap.from, cpu->lane, kernel_->keep(gap), after);
       gap.count.reset();

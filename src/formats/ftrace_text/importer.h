@@ -56,6 +56,11 @@ class Importer {
     std::optional<Moment> last;
     std::optional<imported::Gap> gap;  // which its next event ends
   };
+  struct PlacedGap {
+    imported::Gap gap;
+    Cpu* cpu;
+    std::uint64_t after;
+  };
   struct Task {
     std::string_view comm;
     bool is_cut = false;
@@ -83,7 +88,6 @@ class Importer {
   std::unordered_map<std::string_view, EventKind> kinds_[static_cast<int>(Form::other) + 1];
   std::deque<Cpu> cpus_;              // by lane
   std::vector<Cpu*> top_level_cpus_;  // by number, to save the search
-  Cpu& everywhere_;                   // has the losses of no one CPU, and every event as its own
   FlatMap<std::pair<std::int32_t, Task>> tasks_;
   std::vector<imported::NamedValue> fields_;
   std::int64_t first_ = 0;
@@ -92,13 +96,9 @@ class Importer {
   bool was_overwritten_ = false;
   bool has_kernel_events_ = false;
   bool has_markers_ = false;
-  // Both traces need each loss, but only one may count it.
-  struct PlacedGap {
-    imported::Gap gap;
-    Cpu* cpu;
-    std::uint64_t after;
-  };
-  Spill gaps_;
+  Spill gaps_;  // PlacedGaps, which wait until it is known which traces there are
+  // It has the losses of no one CPU, and every event as its own. Making it uses the members above.
+  Cpu& everywhere_;
 };
 
 }  // namespace weft::ftrace_text

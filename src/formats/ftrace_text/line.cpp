@@ -1,8 +1,8 @@
 #include "formats/ftrace_text/line.h"
 
 #include <algorithm>
+#include <array>
 
-#include "base/numbers.h"
 #include "base/text.h"
 #include "event/event.h"
 #include "formats/ftrace_text/cursor.h"
@@ -13,26 +13,42 @@ namespace {
 // An instance's name, a thread's, and the blanks around them.
 constexpr std::size_t kLongestHead = 512;
 
-// Columns: interrupts, rescheduling, context, preemption count, migration count.
+// What each letter adds, in the columns for interrupts, rescheduling and context, and in those for
+// the counts of preemption and of migration. The low byte has the flags, and the high one the
+// counts.
+constexpr auto kFlagColumns = [] {
+  std::array<std::array<std::uint16_t, 256>, 5> columns{};
+  const auto set = [&](std::size_t column, std::string_view letters, unsigned bits) {
+    for (const char letter : letters) columns[column][static_cast<std::uint8_t>(letter)] |= bits;
+  };
+  set(0, "dD", 0x01);
+  set(0, "X", 0x02);
+  set(0, "bD", 0x80);
+  set(1, "NnBb", 0x04);
+  set(1, "NpBL", 0x20);
+  set(2, "hHZ", 0x08);
+  set(2, "sH", 0x10);
+  set(2, "zZ", 0x40);
+  constexpr std::string_view kCounts = "0123456789abcdef";
+  for (unsigned count = 0; count < kCounts.size(); ++count) {
+    set(3, kCounts.substr(count, 1), count << 8);
+    set(4, kCounts.substr(count, 1), count << 12);
+  }
+  return columns;
+}();
+
 void read_flags(std::string_view letters, EventLine& line) {
-  const auto bit_if = [&](std::size_t column, std::string_view some, unsigned bit) {
-    return std::ranges::count(some, letters[column]) != 0 ? bit : 0U;
-  };
-  const auto count_in = [&](std::size_t column) {
-    return column < letters.size()
-               ? leading_number<unsigned>(letters.substr(column, 1), 16).value_or(0)
-               : 0U;
-  };
+  unsigned bits = 0;
+  for (std::size_t column = 0; column < std::min(letters.size(), kFlagColumns.size()); ++column)
+    bits |= kFlagColumns[column][static_cast<std::uint8_t>(letters[column])];
   line.has_flags = true;
-  line.flags = bit_if(0, "dD", 0x01) | bit_if(0, "X", 0x02) | bit_if(1, "NnBb", 0x04) |
-               bit_if(2, "hHZ", 0x08) | bit_if(2, "sH", 0x10) | bit_if(1, "NpBL", 0x20) |
-               bit_if(2, "zZ", 0x40) | bit_if(0, "bD", 0x80);
-  line.preempt_count = count_in(3) | count_in(4) << 4;
+  line.flags = bits & 0xff;
+  line.preempt_count = bits >> 8;
 }
 
 bool take_flags(Cursor& at, EventLine& line) {
-  constexpr std::size_t kColumns = 5;
-  if (at.take("-0x")) return line.has_flags = at.take_number(line.flags, 16);
+  constexpr std::size_t kColumns = kFlagColumns.size();
+  if (at.take("-0x")) return line.has_flags = at.take_number<16>(line.flags);
   std::string_view letters = Cursor(at).take_word();
   // A long count follows them without a blank.
   if (letters.ends_with(':')) letters = letters.substr(0, kColumns);
@@ -132,7 +148,7 @@ void read_head(Cursor at, EventLine& line) {
 }  // namespace
 
 // A name may have dashes and digits of its own, so each dash is tried.
-std::optional<EventLine> parse_event_line(std::string_view line) {
+[[gnu::flatten]] std::optional<EventLine> parse_event_line(std::string_view line) {
   const std::string_view head = line.substr(0, kLongestHead);
   for (std::size_t dash = head.find('-'); dash != SIZE_MAX; dash = head.find('-', dash + 1)) {
     EventLine parsed;

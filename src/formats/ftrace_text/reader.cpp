@@ -1,7 +1,6 @@
 #include "formats/ftrace_text/reader.h"
 
 #include "base/error.h"
-#include "base/numbers.h"
 #include "base/text.h"
 #include "formats/ftrace_text/cursor.h"
 #include "formats/ftrace_text/importer.h"
@@ -18,7 +17,7 @@ bool is_frame(std::string_view line) {
 // The text after `key`, or nothing.
 Cursor after(std::string_view line, std::string_view key) {
   const std::size_t at = line.find(key);
-  return {at != SIZE_MAX ? line.substr(at + key.size()) : ""};
+  return {at != SIZE_MAX ? line.substr(at + key.size()) : std::string_view("")};
 }
 
 // Decides what each line is. One that is no event is damage if events surround it. Before the first
@@ -171,7 +170,8 @@ bool is_trace(const PathToOpen& found) {
   constexpr std::size_t kOthersForAnEvent = 8;
   if (found.start.empty()) return false;
   const imported::TextFile file(found.path, kSampleSize);
-  if (contains(file.text().substr(0, 512), {"\0", 1})) return false;
+  // As in an archive that holds such text.
+  if (contains(file.text().substr(0, file.text().find('\n')), {"\0", 1})) return false;
   std::size_t events = 0;
   std::size_t others = 0;
   LineCutter lines(file.text());

@@ -117,7 +117,7 @@ void Pairer::begin(Place place) {
   std::vector<Place>& open = thread_of(mark).open;
   const std::int64_t until = end_of(mark);
   mark.has_begun = true;
-  mark.overlaps = !open.empty() && end_of(marks_[open.back()]) < until;
+  mark.overlaps |= !open.empty() && end_of(marks_[open.back()]) < until;
   if (!mark.overlaps) open.push_back(place);
   put_event(mark, Kind::begin, mark.overlaps ? std::optional(made_id(mark)) : std::nullopt);
   if (mark.phase == Phase::complete && until != kNever) endings_.push({until, place});

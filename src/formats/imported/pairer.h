@@ -38,10 +38,11 @@ struct Mark {
   LaneId lane = 0;
   Phase phase = Phase::instant;
 
+  bool overlaps : 1 = false;  // it lies outside its thread's nesting
+
   // The Pairer's own. It also puts the place of their partner in the `extent` of begins and ends.
   bool has_begun : 1 = false;
   bool has_ended : 1 = false;
-  bool overlaps : 1 = false;
   std::uint32_t order = 0;
 };
 
