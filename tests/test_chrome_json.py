@@ -123,9 +123,10 @@ THREE_SPANS = [("a", 10, 20), ("b", 20, 5), ("c", 40, 1)]
         "[{}," + ",".join(LINES) + ",{},]",
         '{"traceEvents":[' + ",".join(LINES),
         "\n".join(LINES),
+        "```json\n// a run\n" + json.dumps(THREE) + "\n```\n",
         json.dumps(THREE[:1]) + json.dumps({"traceEvents": THREE[1:]}),
     ],
-    ids="array object unclosed comma empties unclosed-object lines joined".split(),
+    ids="array object unclosed comma empties unclosed-object lines fenced joined".split(),
 )
 def test_every_container(text):
     assert shape(write(text)) == THREE_SPANS
@@ -173,7 +174,7 @@ def test_threads_keep_their_numbers_where_they_can():
     def named(what, name, **ids):
         return event("M", 0, what, args={"name": name}, **ids)
 
-    ids = [(1, 2), (1, 3), (7, 2), ("GPU", "stream 7"), (0, 0), (1, 2**47)]
+    ids = [(1, 2), (1.0, 3.0), (7, 2), ("GPU", "stream 7"), (0, 0), (1, 2**47)]
     path = write(
         [complete("s", at, 100, pid=pid, tid=tid) for at, (pid, tid) in enumerate(ids)]
         + [named("process_name", "app"), named("thread_name", "main")]

@@ -11,6 +11,15 @@ namespace {
 
 constexpr std::string_view kEventsKey = "traceEvents";
 
+// Without the comments before it, and the fences of a paste from Markdown.
+Scanner scanner_of(std::string_view text) {
+  const std::string_view last = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  Scanner scanner{last.ends_with("\n```") ? last.substr(0, last.size() - 3) : text};
+  while (scanner.peek() == '`' || scanner.peek() == '/' || scanner.peek() == '#')
+    scanner.at = std::min(text.find('\n', scanner.at), scanner.text.size());
+  return scanner;
+}
+
 // Calls `take` with each member of the object at the scanner, until it returns true.
 template <class Take>
 bool any_member(Scanner scanner, Take take) {
@@ -45,7 +54,7 @@ class FileReader {
       : file_(file),
         table_(table),
         problems_(problems),
-        scanner_{file.text()},
+        scanner_(scanner_of(file.text())),
         parser_(file.text()),
         importer_(table) {}
 
@@ -182,7 +191,7 @@ bool is_trace(const PathToOpen& found) {
   constexpr int kElementsTried = 4;
   if (found.start.find('{') == std::string::npos) return false;
   const imported::TextFile file(found.path, kMostBeforeEvents);
-  Scanner scanner{file.text()};
+  Scanner scanner = scanner_of(file.text());
   if (!scanner.take('[')) return is_event(scanner) || has_events(scanner);
   for (int tried = 0; tried < kElementsTried && !is_event(scanner); ++tried) scanner.value();
   return is_event(scanner);

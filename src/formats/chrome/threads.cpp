@@ -14,6 +14,8 @@ std::int32_t Threads::Numbers::claim(std::string_view wanted) {
 
 template <class Tasks>
 auto& Threads::find(Tasks& tasks, std::string_view id, Numbers& numbers) {
+  // Writers that have only reals add this.
+  if (id.ends_with(".0") && whole_number<double>(id)) id.remove_suffix(2);
   auto found = tasks.find(id);
   if (found != tasks.end()) return found->second;
   found = tasks.try_emplace(std::string(id)).first;

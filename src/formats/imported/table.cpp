@@ -331,7 +331,7 @@ std::vector<std::unique_ptr<Source>> Table::open_sources(const TimeOptions& time
 }
 
 std::string Table::describe() const {
-  return fmt::format("{}: {}\n  {} events of {} kinds, {} losses\n", path, summary,
+  return fmt::format("{}\n  {} events of {} kinds; losses: {}\n", summary,
                      rows_.size() - losses_.size(), types_.size(), losses_.size());
 }
 
