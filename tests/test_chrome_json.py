@@ -148,6 +148,7 @@ def test_other_json_is_no_trace(text):
 def test_times_are_exact():
     times = {"1700000000123456.789": 1700000000123456789, "1.5e3": 1500000, "-0.0016": -2}
     times |= {'"12.5"': 12500, "0.30000000000000004": 300, "25E-3": 25}
+    times |= {"1700000000123456.78950": 1700000000123456790, "0": 0, "7": 7000}
     text = ",".join(f'{{"ph":"i","name":"{ns}","ts":{ts}}}' for ts, ns in times.items())
     found = events(write(f"[{text}]"))
     assert [it["ts"] for it in found] == [int(it["name"]) for it in found] == sorted(times.values())

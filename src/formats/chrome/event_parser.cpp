@@ -42,7 +42,10 @@ class EventParser::Impl {
     event_ = {.arguments = std::move(event_.arguments)};
     simdjson::ondemand::document document =
         parser_.iterate(json, json.size() + simdjson::SIMDJSON_PADDING);
-    for (simdjson::ondemand::field member : document.get_object()) {
+    for (auto found : document.get_object()) {
+      // A copy of it would stall on the stores that have just made it.
+      if (found.error() != simdjson::SUCCESS) return found.error();
+      simdjson::ondemand::field& member = found.value_unsafe();
       const std::string_view key = key_of(member);
       read_member(key, member.value());
     }
@@ -169,34 +172,46 @@ JsonEvent* EventParser::parse(std::string_view json) {
 std::optional<std::int64_t> nanoseconds_in(std::string_view microseconds) {
   // Half the range, so that any two times have a difference.
   constexpr std::uint64_t kLargest = INT64_MAX / 2;
+  // More digits than this are below a nanosecond, or out of range.
+  constexpr int kMostDigits = 19;
   const bool is_negative = microseconds.starts_with('-');
-  std::string_view digits = microseconds.substr(is_negative ? 1 : 0);
-  std::size_t end = 0;
-  std::size_t point = SIZE_MAX;
-  for (; end < digits.size(); ++end) {
-    if (digits[end] == '.' && point == SIZE_MAX) {
-      point = end;
-    } else if (digits[end] < '0' || digits[end] > '9') {
-      break;
-    }
-  }
-  if (end == (point == SIZE_MAX ? 0 : 1)) return std::nullopt;
-  std::optional<std::int8_t> exponent = 0;
-  if (end != digits.size()) {
-    if (digits[end] != 'e' && digits[end] != 'E') return std::nullopt;
-    const std::string_view written = digits.substr(end + 1);
-    exponent = whole_number<std::int8_t>(written.substr(written.starts_with('+') ? 1 : 0));
-    if (!exponent) return std::nullopt;
-  }
-  // How many digits lie before the point, in nanoseconds.
-  std::int64_t whole = static_cast<std::int64_t>(std::min(point, end)) + 3 + *exponent;
+  const char* at = microseconds.data() + (is_negative ? 1 : 0);
+  const char* const end = microseconds.data() + microseconds.size();
   std::uint64_t ns = 0;
-  for (std::size_t at = 0; whole >= 0; ++at, --whole) {
-    at += at == point ? 1 : 0;
-    const unsigned digit = at < end ? digits[at] - '0' : 0;
-    if (whole != 0 && ns > kLargest / 10) return std::nullopt;
-    ns = whole != 0 ? ns * 10 + digit : ns + (digit >= 5 ? 1 : 0);
+  std::int64_t exponent = 3;  // of ten, that `ns` is still to be multiplied with
+  int digits = 0;
+  bool has_digits = false;
+  std::optional<bool> rounds_up;  // as the first digit that did not fit says
+  const auto take_digits = [&](int weight) {
+    for (; at != end && *at >= '0' && *at <= '9'; ++at, has_digits = true) {
+      if (digits == kMostDigits) [[unlikely]] {
+        rounds_up = rounds_up.value_or(*at >= '5');
+        exponent += weight + 1;
+        continue;
+      }
+      ns = ns * 10 + (*at - '0');
+      digits += ns != 0 ? 1 : 0;
+      exponent += weight;
+    }
+  };
+  take_digits(0);
+  if (at != end && *at == '.') {
+    ++at;
+    take_digits(-1);
   }
+  if (!has_digits) return std::nullopt;
+  if (at != end) {
+    if (*at != 'e' && *at != 'E') return std::nullopt;
+    const std::string_view written(at + 1, end);
+    const auto power = whole_number<std::int8_t>(written.substr(written.starts_with('+') ? 1 : 0));
+    if (!power) return std::nullopt;
+    exponent += *power;
+  }
+  for (; exponent > 0; --exponent, ns *= 10) {
+    if (ns > kLargest / 10) return std::nullopt;
+  }
+  for (; exponent < 0; ++exponent, ns /= 10) rounds_up = ns % 10 >= 5;
+  ns += rounds_up.value_or(false) ? 1 : 0;
   if (ns > kLargest) return std::nullopt;
   return is_negative ? -static_cast<std::int64_t>(ns) : static_cast<std::int64_t>(ns);
 }

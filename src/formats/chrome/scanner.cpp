@@ -87,6 +87,9 @@ bool Scanner::take(char c) {
   const char first = peek();
   const std::string_view rest = text.substr(at, longest);
   const char* end = rest.data();
+  // The hardware's prefetcher stops at each page.
+  for (const std::size_t ahead : {2048, 2112})
+    __builtin_prefetch(end + std::min(ahead, rest.size()));
   const char* const limit = rest.data() + rest.size();
   const bool is_whole = first == '{' || first == '[' ? pass_compound(end, limit)
                         : first == '"'               ? pass_string(end, limit)
