@@ -14,7 +14,7 @@ target_sources(weft_static_agent PRIVATE
 add_dependencies(weft_static_agent weft_cli)
 
 # By file, since the targets would bring their shared libraries along.
-foreach(folder remote capture symbols timeline formats ftrace ctf dat kevent recording event clock
+foreach(folder remote capture timeline formats symbols ftrace ctf dat kevent recording event clock
     base)
   target_link_libraries(weft_static_agent PRIVATE $<TARGET_FILE:weft_${folder}>)
 endforeach()

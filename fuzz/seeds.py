@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SEPARATOR = b"\n--next file--\n"
 LARGEST = 48_000
 SUITES = ["ctf_format", "ctf_recordings", "dat_format", "dat_text", "export", "profile", "report"]
+SUITES += ["perf_format", "perf_data"]
 FILTERS = [
     'cache:miss: size > 512 && path =~ "^/a+(b|c)*$"',
     "cache/miss, weft:lost: !(key & 0x10) || ratio <= 1.5e3",
@@ -75,6 +76,8 @@ def from_test_runs(build: Path, scratch: Path) -> Seeds:
         for name in names:
             if name.endswith(".dat"):
                 yield from from_dat(content(path / name))
+            if name.endswith(".data"):
+                yield "perf", content(path / name)
 
 
 def from_segments(build: Path, scratch: Path) -> Seeds:

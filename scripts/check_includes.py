@@ -22,7 +22,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "functions": ["capture"],
     "live": ["capture", "output"],
     "remote": ["capture"],
-    "formats": ["ctf", "dat"],
+    "formats": ["ctf", "dat", "recording", "symbols"],
     "timeline": ["formats", "recording"],
     "model": ["timeline"],
     "analysis": ["model"],
@@ -43,7 +43,7 @@ def reachable(folder: str) -> set[str]:
 def allowed(folder: str) -> set[str]:
     below = reachable(folder)
     if "formats" in below - {folder} and folder not in WRITERS:
-        return below - set(BUILDS_ON["formats"])
+        return below - {"ctf", "dat"}
     return below
 
 

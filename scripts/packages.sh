@@ -12,7 +12,7 @@ test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-
   libunwind8 libunwind-14 libc++abi1-14
   openssh-server openssh-client iproute2 protobuf-compiler python3-protobuf
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients
-  redis-server nginx-light postgresql musl-tools)
+  redis-server nginx-light postgresql musl-tools linux-perf)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034
@@ -22,7 +22,7 @@ asan_packages=(libclang-rt-dev llvm)
 # shellcheck disable=SC2034
 arm64_packages=(g++-aarch64-linux-gnu qemu-system-arm mmdebstrap)
 # shellcheck disable=SC2034
-bench_packages=(lttng-tools redis-tools libc6-dbg linux-perf uftrace)
+bench_packages=(lttng-tools redis-tools libc6-dbg uftrace)
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
 

@@ -293,7 +293,7 @@ def test_profiles():
         assert 40 * MS < functions["burn"]["total_on_cpu_ns"] < 250 * MS
         assert functions["burn"]["total_off_cpu_ns"] == functions["Cache::get"]["on_cpu_ns"] == 0
         assert functions["Cache::get"]["off_cpu_ns"] > 40 * MS
-    assert "Functions in slow spans, sampled" in weft("report", "--profile").stdout
+    assert "Functions, sampled" in weft("report", "--profile").stdout
 
 
 @samples_itself

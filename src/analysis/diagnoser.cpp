@@ -8,7 +8,7 @@ Diagnoser::Diagnoser(const Timeline& timeline, Progress& progress)
     : timeline_(timeline), progress_(progress), explainer_(timeline, progress) {
   for (const Part& part : timeline.parts) {
     has_scheduler_ |= has_switches(part);
-    for (const auto& file : part.samples) has_samples_ |= !file->chunks.empty();
+    has_samples_ |= has_samples(part);
   }
 }
 

@@ -140,7 +140,8 @@ inline Start* KernelPairer::end_stint(const Event& event, const KernelAction& ac
     return &pairs.waking;
   }
   const bool leaves =
-      action.meaning == Meaning::task_switch && threads_[stint.thread].tid == action.tid;
+      (action.meaning == Meaning::task_switch || action.meaning == Meaning::switch_out) &&
+      threads_[stint.thread].tid == action.tid;
   if (leaves && !threads_[stint.thread].has_written && event.tid == action.tid) {
     look_up_author(event);
   }

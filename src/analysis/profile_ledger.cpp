@@ -65,11 +65,15 @@ void Ledger::shrink(ThreadId task) {
   }
 }
 
-std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
+std::uint32_t Ledger::stack(const Event& event, const Field* callers) {
   const Trace& trace = *event.stream().trace;
   addresses_.assign(reinterpret_cast<const char*>(&trace.index), sizeof trace.index);
   const std::size_t prefix = addresses_.size();
-  append_addresses(event, callers, addresses_);
+  if (callers != nullptr) {
+    append_addresses(event, *callers, addresses_);
+  } else {
+    addresses_ += trace.stacks()->stack_of(event);
+  }
   if (addresses_.size() == prefix) return kNoStack;
   if (const auto found = stacks_.find(addresses_); found != stacks_.end()) return found->second;
   if (stacks_.size() == kMostStacks) {
@@ -77,8 +81,10 @@ std::uint32_t Ledger::stack(const Event& event, const Field& callers) {
     return kNoStack;
   }
   // Calls from two places in one function have other addresses, and look the same.
+  const std::string_view bytes = std::string_view(addresses_).substr(prefix);
   const auto [place, is_new] = frames_.try_emplace(
-      frames_at(std::string_view(addresses_).substr(prefix), trace), frames_.size());
+      callers != nullptr ? frames_at(bytes, trace) : carried_frames(bytes, *trace.stacks()),
+      frames_.size());
   if (is_new) profile_.stacks.push_back(place->first);
   return stacks_[addresses_] = place->second;
 }

@@ -44,8 +44,9 @@ class Ledger {
   // Shrinks the entries of a task that has ended.
   void shrink(ThreadId task);
 
-  // The stack in an event's array of addresses, or kNoStack.
-  std::uint32_t stack(const Event& event, const Field& callers);
+  // The stack in an event's array of addresses, or kNoStack. Without `callers`, the one that the
+  // event carries.
+  std::uint32_t stack(const Event& event, const Field* callers);
 
   void charge(const Start& start, std::int64_t end) {
     if (!start.wanted) return;

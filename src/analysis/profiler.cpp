@@ -82,6 +82,7 @@ class Profiler::Engine final : SpanListener {
     bool is_span = false;
     bool is_unlisted = false;
     bool is_plain = false;  // a kernel event that needs no filter, hook or stack before it
+    bool carries_stack = false;
     KernelPairer* kernel = nullptr;
     const Scheduler::Rule* kernel_rule = nullptr;
     std::vector<HookPairer::Rule> hooks;
@@ -135,8 +136,9 @@ class Profiler::Engine final : SpanListener {
     }
     const Meaning meaning = rule.kernel != nullptr ? rule.kernel_rule->meaning : Meaning::none;
     rule.is_used = rule.is_span || meaning != Meaning::none || !rule.hooks.empty();
+    rule.carries_stack = event.stream().trace->stacks() != nullptr;
     rule.is_plain = rule.kernel != nullptr && selects_all_ && rule.hooks.empty() &&
-                    meaning != Meaning::stack && !is_call(meaning);
+                    meaning != Meaning::stack && !is_call(meaning) && !rule.carries_stack;
     return rule;
   }
 
@@ -159,18 +161,24 @@ class Profiler::Engine final : SpanListener {
     lane.start = start;
     if (needs_authors_) directory_.learn_from(event);
     if (!rule.hooks.empty()) add_hooked(event, rule, wanted, &lane);
+    if (rule.carries_stack) attach_stack(event, nullptr, lane);
   }
 
-  [[gnu::noinline]] void add_stack(const Event& event, const Rule& rule, Lane& lane) {
-    const auto stack = [&] { return ledger_.stack(event, *rule.kernel_rule->key); };
+  void attach_stack(const Event& event, const Field* callers, Lane& lane) {
     // Another CPU may have ended the pair since, and started the next in its place.
     const auto attach = [&](Start* start) {
-      if (start != nullptr && start->ts == lane.ts) start->stack = stack();
+      if (start != nullptr && start->ts == lane.ts) start->stack = ledger_.stack(event, callers);
     };
     attach(std::exchange(lane.start, nullptr));
     for (const auto& [hook, key] : lane.hooked) attach(hook->find(key));
     lane.hooked.clear();
-    lane.loose_stack = std::exchange(lane.expects_stack, false) ? kNoStack : stack();
+  }
+
+  [[gnu::noinline]] void add_stack(const Event& event, const Rule& rule, Lane& lane) {
+    const Field* callers = rule.kernel_rule->key;
+    attach_stack(event, callers, lane);
+    lane.loose_stack =
+        std::exchange(lane.expects_stack, false) ? kNoStack : ledger_.stack(event, callers);
   }
 
   [[gnu::noinline]] void add_hooked(const Event& event, const Rule& rule, bool wanted, Lane* lane) {

@@ -11,7 +11,7 @@
 
 namespace weft {
 
-// The time of one function, in the watcher's samples. The first two leave out the time in other
+// The time of one function, in the samples. The first two leave out the time in other
 // functions of the program's that it called; the runtime libraries' time is their caller's.
 struct FunctionTime {
   Frame frame;  // at its heaviest line
@@ -28,7 +28,7 @@ class SampledProfile {
     std::string comm;
     std::string state;  // empty for plain time on the CPU
     bool is_on_cpu;
-    Stack stack;
+    std::vector<std::uint32_t> stack;  // places in frames(), the innermost first
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
     auto operator<=>(const Key&) const = default;
@@ -40,12 +40,18 @@ class SampledProfile {
   void add(Bytes chunks, const Scale& scale);
 
   const std::map<Key, std::int64_t>& stacks() const { return stacks_; }
+  const std::vector<Frame>& frames() const { return frames_; }
   // By their own time, the largest first.
   std::vector<FunctionTime> functions() const;
 
  private:
-  void add(const Sample& sample, std::int64_t ns);
+  // `times` has the time of each of its activities.
+  void add(const SampleChunk& chunk, const std::vector<std::int64_t>& times);
+  std::size_t own_place(const std::vector<std::uint32_t>& stack) const;
 
+  std::vector<Frame> frames_;
+  std::vector<FrameRank> ranks_;  // of those
+  std::map<Frame, std::uint32_t> places_;
   std::map<Key, std::int64_t> stacks_;
 };
 

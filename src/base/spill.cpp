@@ -21,6 +21,10 @@ void Spill::append(Bytes bytes) {
   buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
 }
 
+void Spill::release_pages() const {
+  if (mapping_ != nullptr) ::madvise(mapping_, written_, MADV_DONTNEED);
+}
+
 void Spill::write_buffer() try {
   if (!file_) {
     const char* directory = std::getenv("TMPDIR");

@@ -22,6 +22,8 @@ class Spill {
   std::uint64_t size() const { return written_ + buffer_.size(); }
   // Ends the appending. The bytes are aligned for any type, and last as long as this.
   std::span<std::uint8_t> finish();
+  // Takes them out of the resident set. They stay readable, so any thread may call it.
+  void release_pages() const;
 
  private:
   void write_buffer();

@@ -16,6 +16,7 @@
 namespace weft {
 
 struct ShiftTable;
+class TraceStacks;
 namespace kevent {
 class Kernel;
 }
@@ -106,6 +107,9 @@ class Trace {
   virtual std::string_view symbol_at(std::uint64_t /*address*/) const { return {}; }
   // All of them, for the host that runs this kernel as its guest.
   virtual const kevent::Kernel* kernel_symbols() const { return nullptr; }
+
+  // Null unless its events carry stacks of their own.
+  virtual const TraceStacks* stacks() const { return nullptr; }
 
   // Who its threads were over time, where it knows more than `comms` and `groups` can hold.
   virtual std::vector<ThreadRecord> thread_history() const { return {}; }

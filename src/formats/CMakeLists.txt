@@ -1,1 +1,1 @@
-weft_module(formats USES ctf dat)
+weft_module(formats USES ctf dat recording symbols)

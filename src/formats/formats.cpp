@@ -11,6 +11,7 @@
 #include "ctf/reader.h"
 #include "dat/encoder.h"
 #include "dat/reader.h"
+#include "formats/perf/reader.h"
 
 namespace weft {
 namespace {
@@ -31,6 +32,7 @@ Traces one_trace(const std::string& path, Problems& problems) {
 }
 
 constexpr TraceFormat kFormats[] = {
+    {"perf", "a perf.data", perf::is_perf_data, one_trace<perf::open_trace>},
     {"ctf", "a directory of CTF traces", is_ctf, ctf::open_traces},
     {"dat", "a trace.dat file", is_dat, one_trace<dat::open_trace>},
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace weft {
@@ -33,7 +34,8 @@ class AddressCollector final : public FieldVisitor {
 // The frames that record the event are the same in every stack.
 bool is_tracing_frame(std::string_view symbol) {
   return symbol.starts_with("trace_event_raw_event_") || symbol.starts_with("__traceiter_") ||
-         symbol.starts_with("ftrace_raw_event_") || symbol == "trace_event_buffer_commit";
+         symbol.starts_with("ftrace_raw_event_") || symbol.starts_with("perf_trace_") ||
+         symbol == "trace_event_buffer_commit";
 }
 
 }  // namespace
@@ -51,6 +53,13 @@ Stack frames_at(std::string_view addresses, const Trace& trace) {
     if (frames.empty() && is_tracing_frame(symbol)) continue;
     frames.push_back({symbol.empty() ? fmt::format("{:#x}", address) : std::string(symbol)});
   }
+  return frames;
+}
+
+Stack carried_frames(std::string_view stack, const TraceStacks& stacks) {
+  Stack frames = stacks.frames_of(stack);
+  frames.erase(frames.begin(),
+               std::ranges::find_if_not(frames, is_tracing_frame, &Frame::function));
   return frames;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "event/trace.h"
+#include "formats/stacks.h"
 #include "model/stacks.h"
 
 // The stacks that ftrace records after an event: the kernel's, and then perhaps the program's.
@@ -13,5 +14,8 @@ void append_addresses(const Event& event, const Field& callers, std::string& byt
 
 // Their frames. Those that the kernel's symbols do not cover, such as a program's, are addresses.
 Stack frames_at(std::string_view addresses, const Trace& trace);
+
+// The frames of a stack that came with its event: TraceStacks::stack_of().
+Stack carried_frames(std::string_view stack, const TraceStacks& stacks);
 
 }  // namespace weft

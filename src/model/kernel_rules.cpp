@@ -143,6 +143,14 @@ EventMeaning meaning_of(const EventType& type) {
     name.remove_prefix(colon + 1);
   }
   if (name.starts_with("sched_")) return scheduler_meaning(type, name);
+  if (system == "perf") {
+    if (name == "switch_in") return {Meaning::switch_in};
+    if (name == "exit") return {Meaning::task_exit};
+    if (const Field* preempted = type.find_field("preempted"); preempted && name == "switch_out")
+      return {.meaning = Meaning::switch_out, .state = preempted};
+  }
+  if (type.fields.size() >= 2 && type.fields[0].name == "period" && type.fields[1].name == "ip")
+    return {Meaning::sample};
   if (name == "lttng_statedump_process_state") {
     return membership(type.find_field("tid"), type.find_field("pid"));
   }

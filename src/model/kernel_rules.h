@@ -16,6 +16,10 @@ enum class Meaning : std::uint8_t {
   raw_syscall_entry,  // of any call, by number
   raw_syscall_exit,
   task_switch,
+  switch_in,  // perf's records of a switch tell each side apart
+  switch_out,
+  task_exit,  // takes the place of the last switch_out
+  sample,     // of perf's: it shows only that its thread was on a CPU
   waking,
   wakeup,
   wakeup_new,
@@ -54,7 +58,7 @@ struct EventMeaning {
   // queue; the task that wakes or leaves.
   const Field* key = nullptr;
   const Field* text = nullptr;   // that irq's or task's name
-  const Field* state = nullptr;  // that the task leaves in; or a wake-up's `success`, if it has one
+  const Field* state = nullptr;  // that the task leaves in; `preempted`; or a wake-up's `success`
   const Field* next = nullptr;   // the task that runs; or the process of a member
   const Field* next_comm = nullptr;
   const Field* target_cpu = nullptr;  // of a wake-up or a migration

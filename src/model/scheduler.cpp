@@ -55,7 +55,8 @@ bool describes(const Part& part, std::string_view name, Meaning meaning) {
 }  // namespace
 
 bool has_switches(const Part& part) {
-  return describes(part, "sched_switch", Meaning::task_switch);
+  return describes(part, "sched_switch", Meaning::task_switch) ||
+         describes(part, "switch_out", Meaning::switch_out);
 }
 
 bool has_throttles(const Part& part) {
@@ -67,6 +68,8 @@ Scheduler::Scheduler(const Part& part, KernelFacts facts, ThreadTable& threads,
     : part_(part),
       threads_(threads),
       decoder_(std::move(facts), from.names),
+      has_switches_(has_switches(part)),
+      has_one_sided_switches_(describes(part, "switch_out", Meaning::switch_out)),
       seen_(from.seen),
       cpus_(from.cpus.rows()),
       statuses_(from.statuses.rows()),
@@ -225,6 +228,14 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   });
 }
 
+// Between the two sides of a switch, an event may be either thread's.
+[[gnu::noinline]] bool Scheduler::may_place_its_thread() {
+  const Meaning meaning = action_.meaning;
+  if (!has_one_sided_switches_) return has_switches_ || meaning != Meaning::sample;
+  return meaning != Meaning::switch_in && meaning != Meaning::switch_out &&
+         meaning != Meaning::task_exit && status(holder_of(action_.tid)).state < running;
+}
+
 // Any event that says its thread shows who has a CPU whose last switch was not read.
 [[gnu::noinline]] void Scheduler::notice(Cpu& cpu) {
   cpu.tid = action_.tid;
@@ -321,6 +332,26 @@ void Scheduler::switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid,
   leave(own, tid, leaving, "");
   own.current = kNoThreadId;
   own.tid = kNoThread;
+}
+
+// A sched_switch may have told of both sides already.
+[[gnu::noinline]] void Scheduler::switch_one_side(const Event& event, const Rule& rule, Cpu& cpu) {
+  const bool is_current = cpu.current != kNoThreadId && cpu.tid == action_.tid;
+  if (rule.meaning == Meaning::switch_in) {
+    if (!is_current && event.tid != kNoThread) switch_in(now_, cpu.number, action_.tid);
+    return;
+  }
+  if (cpu.switched_in != nullptr && !is_current && cpu.previous == action_.tid) return;
+  // A thread gives up its number before it leaves the CPU for the last time.
+  if (rule.meaning == Meaning::task_exit || event.tid == kNoThread) {
+    if (event.tid == kNoThread && cpu.switched_in != nullptr) return;
+    action_.leaving = {TaskState::dead, 'X'};
+  } else if (decoder_.number(event, *rule.state) != 0) {
+    action_.leaving = {TaskState::runnable, 'R'};
+  } else {
+    action_.leaving = {TaskState::blocked, 'S'};
+  }
+  switch_out(now_, cpu.number, action_.tid, action_.leaving);
 }
 
 void Scheduler::sample(std::int64_t ts, std::int32_t tid, ThreadState state,
@@ -463,6 +494,10 @@ void Scheduler::add_other(const Event& event, const Rule& rule, Cpu& cpu) {
     case Meaning::wakeup:
     case Meaning::wakeup_new:
       return wake(event, rule);
+    case Meaning::switch_in:
+    case Meaning::switch_out:
+    case Meaning::task_exit:
+      return switch_one_side(event, rule, cpu);
     case Meaning::migration:
       return migrate(event, rule);
     case Meaning::membership:

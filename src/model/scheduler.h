@@ -98,6 +98,7 @@ class Scheduler {
       bool operator==(const Faults&) const = default;
     };
 
+    // Below kNoCpu, it stands for wherever one thread runs, in a trace that does not say where.
     std::int32_t number = kNoCpu;
     const Stream* stream = nullptr;  // only where there is no number
     ThreadId current = kNoThreadId;  // if it is known
@@ -274,11 +275,13 @@ class Scheduler {
                  Stint::End end = Stint::End::event);
   void judge_wait(const Status& status, Stint& stint);
   void lose(const Event& event);
+  bool may_place_its_thread();
   void notice(Cpu& cpu);
   void contradict(Cpu& cpu);
   void leave(Cpu& cpu, std::int32_t tid, LeavingState leaving, std::string_view comm);
   ThreadId enter(Cpu& cpu, std::int32_t tid);
   void switch_threads(const Event& event, const Rule& rule, Cpu& cpu);
+  void switch_one_side(const Event& event, const Rule& rule, Cpu& cpu);
   void wake(const Event& event, const Rule& rule);
   ThreadId start_thread(ThreadId holder);
   void add_other(const Event& event, const Rule& rule, Cpu& cpu);
@@ -307,6 +310,8 @@ class Scheduler {
   const Part& part_;
   ThreadTable& threads_;
   KernelDecoder decoder_;
+  const bool has_switches_;
+  const bool has_one_sided_switches_;
   bool hides_interrupts_ = true;                         // from wake-ups that have no flags
   std::optional<std::set<std::int32_t>> recorded_cpus_;  // looked up when first needed
   Seen seen_;
@@ -365,7 +370,8 @@ inline const KernelAction& Scheduler::add(const Event& event, const Rule& rule) 
   if (rule.cpu != nullptr) [[unlikely]] {
     action_.cpu = decoder_.id(event, *rule.cpu);
   }
-  begin_step(event.ts, cpu_for(action_.cpu, &stream));
+  const bool has_own_cpu = action_.cpu == kNoCpu && has_one_sided_switches_ && event.tid > 0;
+  begin_step(event.ts, cpu_for(has_own_cpu ? kNoCpu - event.tid : action_.cpu, &stream));
   Cpu& cpu = cpus_[cpu_];
   if (meaning == Meaning::task_switch) {
     switch_threads(event, rule, cpu);
@@ -374,7 +380,7 @@ inline const KernelAction& Scheduler::add(const Event& event, const Rule& rule) 
   action_.tid = event.tid != kNoThread ? event.tid : cpu.tid;
   action_.number = rule.number;
   if (cpu.current == kNoThreadId && event.tid >= 0 && now_ >= cpu.gap_until) [[unlikely]] {
-    notice(cpu);
+    if (may_place_its_thread()) notice(cpu);
   }
   if (meaning == Meaning::syscall_entry) {
     enter_syscall(cpu);

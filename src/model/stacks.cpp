@@ -9,7 +9,7 @@ namespace weft {
 bool is_of_runtime(const Frame& frame) {
   constexpr std::string_view kModules[] = {"libc.so",    "libc-",    "libpthread", "libstdc++",
                                            "libc++",     "libgcc_s", "libm.so",    "ld-linux",
-                                           "libweft.so", "[vdso]",   "linux-vdso"};
+                                           "libweft.so", "[vdso]",   "linux-vdso", "[kernel"};
   constexpr std::string_view kFunctions[] = {"std::", "__gnu_cxx::", "__gthread_",
                                              "core::", "alloc::"};
   const auto starts = [](const std::string& text) {
@@ -23,11 +23,14 @@ bool is_of_runtime(const Frame& frame) {
           frame.file.find("/bits/") != std::string::npos);
 }
 
+FrameRank rank_of(const Frame& frame) {
+  if (is_of_runtime(frame)) return FrameRank::runtime;
+  return has_name(frame) ? FrameRank::own : FrameRank::own_without_name;
+}
+
 const Frame& own_frame(const Stack& stack) {
-  auto own = std::ranges::find_if(
-      stack, [](const Frame& frame) { return has_name(frame) && !is_of_runtime(frame); });
-  if (own == stack.end()) own = std::ranges::find_if_not(stack, is_of_runtime);
-  return own != stack.end() ? *own : stack.front();
+  const auto own = std::ranges::find(stack, FrameRank::own, rank_of);
+  return own != stack.end() ? *own : *std::ranges::min_element(stack, {}, rank_of);
 }
 
 void StackTally::add(const Stack& stack, std::int64_t ns) {

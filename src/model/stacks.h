@@ -11,15 +11,20 @@ namespace weft {
 // The innermost frame first. Inlined calls have frames of their own.
 using Stack = std::vector<Frame>;
 
-// Whether it is libc's or the C++ library's, also where that is inlined in the program.
+// Whether it is libc's or the C++ library's, also where that is inlined in the program; or the
+// kernel's, in a stack of perf's.
 bool is_of_runtime(const Frame& frame);
 
 inline bool has_name(const Frame& frame) {
   return !frame.function.starts_with("0x");
 }
 
-// The innermost frame that is not, and has a name if any such has; or else the innermost. The stack
-// must not be empty.
+// How well a frame stands for the program's own code.
+enum class FrameRank : std::uint8_t { own, own_without_name, runtime };
+FrameRank rank_of(const Frame& frame);
+
+// The innermost frame that is not the runtime's, and has a name if any such has; or else the
+// innermost. The stack must not be empty.
 const Frame& own_frame(const Stack& stack);
 
 // Time by stack.

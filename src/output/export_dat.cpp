@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dat/converter.h"
 #include "dat/exporter.h"
 #include "output/export.h"
 #include "timeline/reader.h"
@@ -11,7 +12,8 @@ namespace {
 const Part& only_dat(const Timeline& timeline) {
   // A recording stands for its recorder's file.
   const auto is_dat = [&](const Part& part) {
-    return dat::Exporter::takes(*part.originals().back().trace) &&
+    const Trace& trace = *part.originals().back().trace;
+    return (dat::Exporter::takes(trace) || dat::Converter::takes(trace)) &&
            !(timeline.machine_of(part).is_peer && timeline.input_of(part).manifest);
   };
   const auto count = std::count_if(timeline.parts.begin(), timeline.parts.end(), is_dat);
@@ -34,18 +36,33 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
                     "--format ctf keeps them all.",
                     trace.path));
   }
-  dat::Exporter exporter(part.original_traces(), path, encoding);
-  Reader reader(timeline, selection, Authors::none, progress);
+  static constexpr dat::OptionId kMark = dat::OptionId::exported;
   Exported exported;
-  for (Chunk chunk; reader.read(chunk);) {
-    for (const Event& event : chunk.events) {
-      if (event.stream().trace->index != trace.index) continue;
-      exporter.add(event);
-      exported.count(event);
+  const auto write_to = [&](auto& writer) {
+    Reader reader(timeline, selection, Authors::none, progress);
+    for (Chunk chunk; reader.read(chunk);) {
+      for (const Event& event : chunk.events) {
+        if (event.stream().trace->index != trace.index) continue;
+        writer.add(event);
+        exported.count(event);
+      }
     }
+  };
+  if (dat::Converter::takes(trace)) {
+    dat::Converter converter(trace);
+    write_to(converter);
+    converter.finish(path, encoding, {dat::text_option(kMark, "1")});
+    if (converter.has_placed_any()) {
+      problems.warn(fmt::format(
+          "{} does not say on which CPU its events were, so the trace.dat has them on CPU 0\n"
+          "`perf record --sample-cpu` records that.",
+          trace.path));
+    }
+    return exported;
   }
+  dat::Exporter exporter(part.original_traces(), path, encoding);
+  write_to(exporter);
   exporter.finish([](std::vector<dat::Option>& options) {
-    constexpr dat::OptionId kMark = dat::OptionId::exported;
     if (std::ranges::count(options, kMark, &dat::Option::id) == 0)
       options.push_back(dat::text_option(kMark, "1"));
   });

@@ -77,7 +77,7 @@ class TextPrinter final : public Printer {
 
   // A trace.dat that is given as such, so that every byte is trace-cmd's.
   bool is_trace_cmds(const Part& part) const {
-    return part.trace->traits.prints_as_ftrace && !timeline_.input_of(part).manifest;
+    return part.trace->traits.tool == kFtraceTraits.tool && !timeline_.input_of(part).manifest;
   }
   std::string safe(std::string_view text, bool as_trace_cmd = true) const {
     return options_.terminal || !as_trace_cmd ? escaped(text) : std::string(text);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 
 namespace weft {
 namespace {
@@ -123,6 +124,13 @@ std::string content_of(const StoredChunk& stored) {
 }
 
 }  // namespace
+
+std::string summary_of(const Frame& frame) {
+  if (frame.file.empty() || frame.line == 0)
+    return frame.module.empty() ? frame.function
+                                : fmt::format("{} ({})", frame.function, frame.module);
+  return fmt::format("{} ({}:{})", frame.function, last_component(frame.file), frame.line);
+}
 
 std::string encode_samples(const SampleChunk& chunk) {
   std::vector<SampleChunk::Sample> samples = chunk.samples;

@@ -23,6 +23,9 @@ struct Frame {
   auto operator<=>(const Frame&) const = default;
 };
 
+// "Cache::get (cache.cpp:41)", "read (libc.so.6)". Not yet escaped.
+std::string summary_of(const Frame& frame);
+
 // One way in which one thread spent time. Recordings store the enums' numbers.
 struct Activity {
   enum class State : std::uint8_t {

@@ -263,7 +263,7 @@ std::string functions_table(const Profile& profile, std::size_t most) {
     rows.push_back({escaped(summary_of(it.frame)), shown(it.on_cpu_ns), shown(it.off_cpu_ns),
                     shown(it.total_on_cpu_ns), shown(it.total_off_cpu_ns)});
   }
-  return rows.size() == 1 ? "" : "\nFunctions in slow spans, sampled" + table(rows);
+  return rows.size() == 1 ? "" : "\nFunctions, sampled" + table(rows);
 }
 
 }  // namespace

@@ -11,20 +11,6 @@ constexpr std::size_t kMostChanges = 256;
 // Listings that only an unknown address asks for take at most a part in this many of the time.
 constexpr int kSearchPause = 100;
 
-std::optional<std::uint64_t> bias_of(const Mapping& mapping, const Module& module) {
-  const auto [start, end] = mapping.range;
-  if (module.kind == Module::Kind::jit) return 0;
-  if (module.kind == Module::Kind::unreadable) return start - mapping.offset;
-  const Range in_file{mapping.offset, mapping.offset + (end - start)};
-  for (const Elf64_Phdr& segment : module.head.segments) {
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
-        in_file.overlaps({segment.p_offset, segment.p_offset + segment.p_filesz})) {
-      return start - mapping.offset + segment.p_offset - segment.p_vaddr;
-    }
-  }
-  return std::nullopt;
-}
-
 bool has_elf(const Module& module) {
   return module.kind == Module::Kind::file || module.kind == Module::Kind::copy;
 }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "base/timespec.h"
 #include "base/units.h"
 #include "symbols/location.h"
 
@@ -47,11 +48,6 @@ std::string build_id_in(const ReadBytes& read, const Elf64_Phdr& segment) {
 std::string build_id_of(int fd) {
   const std::optional<ElfHead> head = read_head(fd);
   return head ? head->build_id : "";
-}
-
-std::int64_t nanoseconds_of(const timespec& time) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * kSecond +
-                                   time.tv_nsec);
 }
 
 }  // namespace
@@ -125,10 +121,10 @@ bool Stamp::matches(int fd) {
   struct stat now {};
   if (::fstat(fd, &now) != 0 || now.st_dev != status_.st_dev || now.st_ino != status_.st_ino ||
       now.st_size != status_.st_size ||
-      nanoseconds_of(now.st_mtim) != nanoseconds_of(status_.st_mtim)) {
+      unix_time_of(now.st_mtim) != unix_time_of(status_.st_mtim)) {
     return false;
   }
-  if (nanoseconds_of(now.st_ctim) == change_time()) return true;
+  if (unix_time_of(now.st_ctim) == change_time()) return true;
   // It was renamed or deleted, or else rewritten by something that sets the time back, as cp -p.
   if (build_id_.empty() ? now.st_nlink == status_.st_nlink : build_id_of(fd) != build_id_)
     return false;
@@ -137,7 +133,7 @@ bool Stamp::matches(int fd) {
 }
 
 std::int64_t Stamp::change_time() const {
-  return nanoseconds_of(status_.st_ctim);
+  return unix_time_of(status_.st_ctim);
 }
 
 ElfHandle begin_elf(int fd, Elf_Cmd how) {

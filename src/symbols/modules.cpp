@@ -21,13 +21,26 @@ SharedFd shared(Fd file) {
   return std::make_shared<const Fd>(std::move(file));
 }
 
-// Some JIT compilers map their code twice, from memory that has an inode.
+}  // namespace
+
+std::optional<std::uint64_t> bias_of(const Mapping& mapping, const Module& module) {
+  const auto [start, end] = mapping.range;
+  if (module.kind == Module::Kind::jit) return 0;
+  if (module.kind == Module::Kind::unreadable) return start - mapping.offset;
+  const Range in_file{mapping.offset, mapping.offset + (end - start)};
+  for (const Elf64_Phdr& segment : module.head.segments) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        in_file.overlaps({segment.p_offset, segment.p_offset + segment.p_filesz})) {
+      return start - mapping.offset + segment.p_offset - segment.p_vaddr;
+    }
+  }
+  return std::nullopt;
+}
+
 bool is_shared_memory(const std::string& path) {
   return std::ranges::any_of(std::array{"/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"},
                              [&](const char* start) { return path.starts_with(start); });
 }
-
-}  // namespace
 
 std::string Module::name() const {
   return kind == Kind::jit ? "[jit]" : std::string(last_component(path));

@@ -42,6 +42,11 @@ struct Module {
   bool is_intact(int fd);
 };
 
+// An address in the process, less the module's own. Nothing if the mapping has none of its code.
+std::optional<std::uint64_t> bias_of(const Mapping& mapping, const Module& module);
+// Some JIT compilers map their code twice, from memory that has an inode.
+bool is_shared_memory(const std::string& path);
+
 // Every file of code that was seen in any process, each once. They are held open, so that one which
 // is deleted or replaced can still be read. It must outlive the objects that are given it.
 class Modules {
@@ -59,6 +64,9 @@ class Modules {
   // Null if the mapping holds JIT code. `root` is null if it is weft's own.
   Module* open(const ProcessView& process, const Mapping& mapping, const SharedFd& root);
   Module& add_jit(const ProcessView& process);
+  // For code of a process that has gone. The second gives null unless the file is for this machine.
+  Module& add(Module::Kind kind, std::string path);
+  Module* add_elf(Module::Kind kind, std::string path, Fd file, const SharedFd& root);
   // Null if it was let go and is no longer at its path.
   SharedFd file_of(Module& module);
   void hold(Module& module, SharedFd file, const SharedFd& root);
@@ -75,8 +83,6 @@ class Modules {
  private:
   static constexpr std::uint64_t kUsesPerTrim = 1 << 14;
 
-  Module& add(Module::Kind kind, std::string path);
-  Module* add_elf(Module::Kind kind, std::string path, Fd file, const SharedFd& root);
   Module* adopt(Fd file, const Mapping& mapping, const SharedFd& root);
   Module* open_from_memory(const ProcessView& process, const Mapping& mapping,
                            const SharedFd& root);

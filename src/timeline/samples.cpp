@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/path.h"
+#include "formats/stacks.h"
 #include "timeline/timeline.h"
 
 namespace weft {
@@ -51,8 +51,16 @@ std::vector<Frame> Sample::stack() const {
   return frames;
 }
 
-void read_samples(const Timeline& timeline, const Part& part, std::int64_t from, std::int64_t to,
-                  const std::function<void(const Sample&)>& visit, Marks marks) {
+bool has_samples(const Part& part) {
+  const TraceStacks* stacks = part.trace->stacks();
+  return (stacks != nullptr && stacks->has_samples()) ||
+         std::ranges::any_of(part.samples, [](const auto& file) { return !file->chunks.empty(); });
+}
+
+void read_sample_chunks(const Timeline& timeline, const Part& part, std::int64_t from,
+                        std::int64_t to, const std::function<void(const SampleChunk&)>& visit) {
+  if (const TraceStacks* stacks = part.trace->stacks())
+    stacks->read_samples(part.time, from, to, visit);
   const auto time_of = [&](std::uint64_t ticks) { return timeline.time_of(Ticks{ticks}, part); };
   // The saves of one recorder repeat its chunks.
   std::set<std::pair<std::uint64_t, std::uint64_t>> in_earlier_files;
@@ -73,15 +81,22 @@ void read_samples(const Timeline& timeline, const Part& part, std::int64_t from,
             stored.bytes.data() - file->mapping.bytes().data(), error.what()));
       }
       if (part.has_inner_samples) give_outer_ids(chunk, part.threads);
-      for_each_sample(
-          chunk, time_of,
-          [&](const Sample& sample) {
-            if (sample.end >= from && sample.begin <= to) visit(sample);
-          },
-          marks);
+      visit(chunk);
     }
     in_earlier_files.insert(read.begin(), read.end());
   }
+}
+
+void read_samples(const Timeline& timeline, const Part& part, std::int64_t from, std::int64_t to,
+                  const std::function<void(const Sample&)>& visit, Marks marks) {
+  read_sample_chunks(timeline, part, from, to, [&](const SampleChunk& chunk) {
+    for_each_sample(
+        chunk, [&](std::uint64_t ticks) { return timeline.time_of(Ticks{ticks}, part); },
+        [&](const Sample& sample) {
+          if (sample.end >= from && sample.begin <= to) visit(sample);
+        },
+        marks);
+  });
 }
 
 std::string_view name_of(Activity::State state) {
@@ -110,13 +125,6 @@ std::string summary_of(const Activity& activity) {
     return kReasons.at(static_cast<std::size_t>(activity.reason));
   return activity.syscall.empty() ? std::string(name_of(activity.state))
                                   : "blocked in " + activity.syscall;
-}
-
-std::string summary_of(const Frame& frame) {
-  if (frame.file.empty() || frame.line == 0)
-    return frame.module.empty() ? frame.function
-                                : fmt::format("{} ({})", frame.function, frame.module);
-  return fmt::format("{} ({}:{})", frame.function, last_component(frame.file), frame.line);
 }
 
 }  // namespace weft

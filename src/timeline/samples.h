@@ -10,7 +10,8 @@
 #include "recording/samples.h"
 
 // The watcher's samples of a recording, on the timeline. They are no events, so commands that print
-// or count events do not see them unless add_sample_events() is called.
+// or count events do not see them unless add_sample_events() is called. A trace of a sampling
+// profiler gives its own in the same way.
 namespace weft {
 
 struct Part;
@@ -59,14 +60,17 @@ void for_each_sample(const SampleChunk& chunk, TimeOf time_of, Visit visit,
 void read_samples(const Timeline& timeline, const Part& part, std::int64_t from, std::int64_t to,
                   const std::function<void(const Sample&)>& visit, Marks marks = Marks::skipped);
 
+// The chunks that hold those, for a reader that works each activity out once.
+void read_sample_chunks(const Timeline& timeline, const Part& part, std::int64_t from,
+                        std::int64_t to, const std::function<void(const SampleChunk&)>& visit);
+bool has_samples(const Part& part);
+
 // "running", "on_cpu".
 std::string_view name_of(Activity::State state);
 // "mutex", "minor_fault"; empty for none.
 std::string_view name_of(Activity::Reason reason);
 // "blocked in futex", "throttled".
 std::string summary_of(const Activity& activity);
-// "Cache::get (cache.cpp:41)", "read (libc.so.6)". Not yet escaped.
-std::string summary_of(const Frame& frame);
 
 inline constexpr const char* kSampleEvent = "weft:sample";
 // Adds parts in which the samples are events. The timeline must not move afterwards.

@@ -17,7 +17,7 @@ namespace weft {
 namespace {
 
 std::string default_input() {
-  for (const char* path : {"trace.weft", "trace.dat"}) {
+  for (const char* path : {"trace.weft", "trace.dat", "perf.data"}) {
     if (path_exists(path)) return path;
   }
   fail(
@@ -251,7 +251,8 @@ Timeline open_timeline(std::vector<Input> inputs, const TimelineOptions& options
   if (!options.raw_times) lay_out_peer_clocks(timeline, listed_by);
   for (Part& part : timeline.parts) {
     part.ends_early = !timeline.machine_of(part).ended_early.empty();
-    if (timeline.input_of(part).manifest || !options.trace_cmd_names)
+    const bool is_trace_cmds = part.trace->traits.tool == kFtraceTraits.tool;
+    if (timeline.input_of(part).manifest || !options.trace_cmd_names || !is_trace_cmds)
       std::ranges::move(part.trace->thread_history(), std::back_inserter(part.threads));
   }
   // A recording's kernel events come just before its program events.

@@ -180,7 +180,7 @@ inline void Arranger::draw_stints(TrackId cpu) {
   // Streams that do not say their CPU share a track, where their threads would overlap.
   const auto track_of_cpu = [&](CpuId id) {
     const std::int32_t number = scheduler.cpus()[id].number;
-    return number != kNoCpu ? cpu_track(number) : kNowhere;
+    return number >= 0 ? cpu_track(number) : kNowhere;
   };
   for (const Stint& stint : scheduler.stints()) {
     if ((!is_known(stint.believed) && !is_known(stint.next)) || stint.goes_on()) continue;

@@ -192,8 +192,7 @@ class Collector final : SpanReader::Visitor {
 
 // Gives each specimen the time that the watcher saw its thread spend in each function.
 void add_functions(const Timeline& timeline, Run& run, PieceTable& pieces) {
-  if (std::ranges::all_of(timeline.parts, [](const Part& part) { return part.samples.empty(); }))
-    return;
+  if (std::ranges::none_of(timeline.parts, has_samples)) return;
   struct Stretch {
     Specimen* specimen;
     std::int64_t since;

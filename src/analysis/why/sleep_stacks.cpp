@@ -11,11 +11,23 @@ void SleepStacks::add_frames(const Event& event, const KernelDecoder::Rule& rule
   append_addresses(event, *rule.key, addresses);
   if (stack_.empty()) since_ = event.ts;
   for (Frame& frame : frames_at(addresses, *event.stream().trace)) {
-    // Every sleep ends in these.
-    if (stack_.empty() && frame.function.find("schedule") != std::string::npos) continue;
     if (rule.meaning == Meaning::stack) frame.module = "kernel";
-    stack_.push_back(std::move(frame));
+    add_frame(std::move(frame));
   }
+}
+
+void SleepStacks::add_carried_frames(const Event& event) {
+  const TraceStacks* stacks = event.stream().trace->stacks();
+  if (stacks == nullptr) return;
+  stack_.clear();
+  since_ = event.ts;
+  for (Frame& frame : carried_frames(stacks->stack_of(event), *stacks)) add_frame(std::move(frame));
+}
+
+void SleepStacks::add_frame(Frame frame) {
+  // Every sleep ends in these.
+  if (stack_.empty() && frame.function.find("schedule") != std::string::npos) return;
+  stack_.push_back(std::move(frame));
 }
 
 void SleepStacks::end_sleep(std::int64_t ts) {

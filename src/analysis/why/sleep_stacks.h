@@ -6,7 +6,7 @@
 
 namespace weft::why {
 
-// Where one thread slept within some ranges, by the stacks that ftrace recorded as it left the CPU.
+// Where one thread slept within some ranges, by the stacks that were recorded as it left the CPU.
 class SleepStacks {
  public:
   SleepStacks(const Ranges& ranges, std::int32_t tid) : ranges_(ranges), tid_(tid) {}
@@ -19,6 +19,8 @@ class SleepStacks {
     } else if (action.tid == tid_ &&
                (action.meaning == Meaning::stack || action.meaning == Meaning::user_stack)) {
       add_frames(event, decoder.rule_of(*event.type));
+    } else if (action.tid == tid_ && action.meaning == Meaning::task_switch) {
+      add_carried_frames(event);
     }
   }
   // Gives a stack to the wait that holds most of the sleep, if it has none.
@@ -26,6 +28,8 @@ class SleepStacks {
 
  private:
   void add_frames(const Event& event, const KernelDecoder::Rule& rule);
+  void add_carried_frames(const Event& event);
+  void add_frame(Frame frame);
   void end_sleep(std::int64_t ts);
 
   const Ranges& ranges_;
