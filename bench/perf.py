@@ -36,11 +36,11 @@ def build() -> None:
 
 
 def measure(table: Table, name: str, seconds: float, *options: Word) -> None:
-    sampling = ["-e", "cpu-clock:u", "-c", "20000", "--no-bpf-event"]
+    sampling = ["-e", "cpu-clock:u", "-c", "50000", "--no-bpf-event", "-o", "perf.data"]
     run("perf", "record", *sampling, *options, "./steps", str(seconds))
     size = Path("perf.data").stat().st_size / 1e6
     commands: dict[str, list[Word]] = {
-        "perf": ["perf", "script", "--no-inline"],
+        "perf": ["perf", "script", "--no-inline", "-i", "perf.data"],
         "report": [WEFT, "report"],
         "folded": [WEFT, "export", "--format", "folded", "-o", "-"],
     }
@@ -69,12 +69,12 @@ def main() -> None:
     if shutil.which("perf") is None:
         table.row("perf.data", "skipped: perf is not installed")
         return
-    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 20
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 100
     with scratch_directory() as directory:
         os.environ["HOME"] = str(directory)
         build()
         measure(table, "Callchains", seconds, "-g")
-        measure(table, "Copied stacks", seconds / 10, "--call-graph", "dwarf,4096")
+        measure(table, "Copied stacks", seconds / 5, "--call-graph", "dwarf,4096")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from why_support import shares, why
 pytestmark = needs("perf")
 
 RECORD = ["perf", "record", "-q", "--no-bpf-event", "-e", "cpu-clock:u", "-c", "1000000"]
-OWN = ("heavy", "light", "work", "spin", "main", "cpu_time")
+OWN = ("heavy", "light", "work", "main")
 
 
 @pytest.fixture(scope="module", name="programs")
@@ -65,7 +65,8 @@ def test_samples_agree_with_perf_script(programs, options):
     if "dwarf" in options:
         shutil.copy(programs / "frameless", "program")
     record(*options.split(), "./program", "spin", 40)
-    theirs = sorted(parse_script(run("perf", "script", *FIELDS, "--no-inline", "-f").stdout))
+    script = run("perf", "script", "-i", "perf.data", *FIELDS, "--no-inline", "-f")
+    theirs = sorted(parse_script(script.stdout))
     ours = sorted(events("perf.data"), key=lambda line: heads([line]))
     assert heads(ours) == [sample[:4] for sample in theirs]
     for line, sample in zip(ours, theirs):

@@ -150,6 +150,15 @@ def test_cycles_become_time_and_count_once_beside_a_clock():
     assert folded(data.write()) == {"worker;0x11": 40_000}
 
 
+def test_what_stands_for_no_time_is_named():
+    data = PerfData((PAGE_FAULTS, (1, 10)))
+    data.sample(1, 7)
+    data.sample(2**64 - 2**32, 7, kind=1)
+    result = weft("report", "--profile", data.write())
+    assert "page-faults stand for no time" in result.stderr and "--off-cpu" in result.stderr
+    assert len(events()) == 1
+
+
 def test_a_file_without_times_still_has_a_profile():
     data = PerfData(parts=USUAL & ~TIME)
     data.name(0, 7, "worker")

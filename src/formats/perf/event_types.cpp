@@ -52,8 +52,7 @@ Event PerfType::as_tracepoint(Event event) const {
 
 Value PerfType::decode_field(const Event& event, const Field& field, std::string& scratch) const {
   if (is_stack(field)) {
-    scratch.clear();
-    stacks_->append_text(event, &PlaceNames::Text::plain, scratch);
+    stacks_->set_text(event, scratch);
     return {Value::Type::text, 0, scratch};
   }
   if (tracepoint_ != nullptr) return tracepoint_->read(as_tracepoint(event), field, scratch);
@@ -82,7 +81,8 @@ bool PerfType::write_body(const Event& event, BodyStyle style, TextBuffer& out) 
     std::string unused;
     for (const Field& field : std::span(fields).first(fields.size() - 1)) {
       const Value value = read(event, field, unused);
-      if (value.type == Value::Type::null) continue;
+      // perf asks for `addr` even where there is none.
+      if (value.bits == 0) continue;
       out.append(field.name);
       out.append(value.type == Value::Type::pointer ? std::string_view("=0x") : "=");
       value.type == Value::Type::pointer ? out.append_hex(value.bits)
@@ -91,7 +91,7 @@ bool PerfType::write_body(const Event& event, BodyStyle style, TextBuffer& out) 
     }
   }
   out.append("stack=");
-  stacks_->append_text(event, &PlaceNames::Text::safe, out);
+  stacks_->append_escaped_text(event, out);
   return true;
 }
 

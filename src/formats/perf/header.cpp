@@ -188,8 +188,8 @@ Origin Header::origin_of(const Record& record) const {
   if (parts->time != 0) origin.time = record.at<std::uint64_t>(base + parts->time);
   if (parts->cpu != 0) origin.cpu = record.at<std::int32_t>(base + parts->cpu);
   if (!is_sample && origin.time == UINT64_MAX) origin.time = 0;
-  const bool is_sound = origin.time <= INT64_MAX && origin.cpu >= kNoCpu &&
-                        origin.cpu < kMostCpus && origin.tid >= kNoThread;
+  const bool is_sound = (origin.time <= INT64_MAX || origin.time >= kTimeOfTotals) &&
+                        origin.cpu >= kNoCpu && origin.cpu < kMostCpus && origin.tid >= kNoThread;
   return is_sound ? origin : Origin{};
 }
 

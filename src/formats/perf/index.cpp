@@ -320,11 +320,13 @@ class Indexer {
   void add_last_gaps() {
     for (const PerfFile::Hole& hole : file_.holes)
       add_gap(kNoCpu, {hole.from, hole.until, std::nullopt, LossReason::damaged, hole.is_final});
-    // The kernel tells of a loss only before the next record, and none may have come.
-    if (total_dropped_ > dropped_) {
-      add_gap(kNoCpu,
-              {file_.settled_at_end, file_.last_time, total_dropped_ - dropped_, LossReason::full});
-    }
+    if (total_dropped_ <= dropped_) return;
+    // The kernel tells of a loss only before the next record, and none may have come. Some kernels
+    // also count samples that they skip along the way.
+    const bool has_only_samples = index_.has_own == decltype(index_.has_own){} &&
+                                  std::ranges::none_of(file_.header.attrs, &Attr::is_tracepoint);
+    add_gap(kNoCpu, {has_only_samples ? 0 : file_.settled_at_end, file_.last_time,
+                     total_dropped_ - dropped_, LossReason::full});
   }
 
   // perf ran in a pid namespace. Tracepoints have the kernel's own numbers, so all get those.

@@ -84,7 +84,8 @@ std::string KernelCode::relocate(std::string_view kallsyms, bool must_be_in_plac
       if (found != modules_.end() && found->second.name == module) in_place.insert(module);
     } else if (rest.size() > 3) {
       if (rest.substr(3) == anchor_) anchor = address;
-      if (rest.substr(3) == "_etext") end = address;
+      if (rest.substr(3) == "_etext" || rest.substr(3) == "_einittext")
+        end = std::max(end, address);
     }
   }
   const std::uint64_t moved = anchor_address_ - anchor;

@@ -1,5 +1,7 @@
 #include "formats/perf/named_stacks.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -34,6 +36,30 @@ std::vector<Frame> NamedStacks::frames_of(std::string_view stack) const {
       frames.push_back(names().frames[frame]);
   }
   return frames;
+}
+
+void NamedStacks::set_text(const Event& event, std::string& out) const {
+  const PlaceNames& all = names();
+  out.clear();
+  for (const PlaceId place : index_.places_of(event.detail)) {
+    for (const std::uint32_t frame : all.frames_at(place))
+      out += all.texts[frame].view().substr(out.empty() ? PlaceNames::kSeparator.size() : 0);
+  }
+}
+
+void NamedStacks::append_escaped_text(const Event& event, TextBuffer& out) const {
+  const PlaceNames& all = names();
+  const Snippet* const texts = all.escaped_texts.data();
+  bool is_first = true;
+  for (const PlaceId place : index_.places_of(event.detail)) {
+    for (const std::uint32_t frame : all.frames_at(place)) {
+      if (std::exchange(is_first, false)) {
+        out.append(texts[frame].view().substr(PlaceNames::kSeparator.size()));
+      } else {
+        out.append(texts[frame]);
+      }
+    }
+  }
 }
 
 SampleChunk NamedStacks::chunk_of(std::span<const Tick> ticks) const {
@@ -72,6 +98,17 @@ SampleChunk NamedStacks::chunk_of(std::span<const Tick> ticks) const {
 void NamedStacks::read_samples(const TimeOptions& time, std::int64_t from, std::int64_t to,
                                const std::function<void(const SampleChunk&)>& visit) const {
   constexpr std::size_t kTicksInChunk = 1 << 15;
+  const std::deque<Attr>& attrs = file_.header.attrs;
+  const auto other = std::ranges::find_if(attrs, [](const Attr& attr) {
+    return attr.unit() == Attr::Unit::other && attr.type != PERF_TYPE_TRACEPOINT &&
+           !attr.is_dummy();
+  });
+  if (!has_samples() && other != attrs.end()) {
+    file_.problems.warn(fmt::format(
+        "{}: samples of {} stand for no time, so only `weft report` shows their stacks\nFor time, "
+        "record cycles or cpu-clock.",
+        file_.path, other->name));
+  }
   TimePipeline pipeline = pipeline_for(kNoCpu, time);
   const auto first_from = [&](std::int64_t ts) {
     return std::ranges::partition_point(index_.ticks, [&](const Tick& tick) {

@@ -21,18 +21,9 @@ class NamedStacks final : public TraceStacks {
   void read_samples(const TimeOptions& time, std::int64_t from, std::int64_t to,
                     const std::function<void(const SampleChunk&)>& visit) const override;
 
-  // "get (cache.cpp:41) < main (main.cpp:7)". `form` says whether it is escaped.
-  template <class Text>
-  void append_text(const Event& event, std::string PlaceNames::Text::*form, Text& out) const {
-    const PlaceNames& all = names();
-    bool is_first = true;
-    for (const PlaceId place : index_.places_of(event.detail)) {
-      for (const std::uint32_t frame : all.frames_at(place)) {
-        if (!std::exchange(is_first, false)) out.append(std::string_view(" < "));
-        out.append(std::string_view(all.texts[frame].*form));
-      }
-    }
-  }
+  // "get (cache.cpp:41) < main (main.cpp:7)"
+  void set_text(const Event& event, std::string& out) const;
+  void append_escaped_text(const Event& event, TextBuffer& out) const;
 
  private:
   const PlaceNames& names() const { return places_.names(kernel_); }

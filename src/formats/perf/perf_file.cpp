@@ -121,6 +121,16 @@ class PerfFile::Scan {
   bool add_kernels(const Record& record) {
     const Origin origin = file_.header.origin_of(record);
     if (origin.attr == nullptr) return false;
+    if (origin.time >= kTimeOfTotals) [[unlikely]] {
+      if (record.type() != PERF_RECORD_SAMPLE || origin.attr->type != PERF_TYPE_SOFTWARE ||
+          origin.attr->config != PERF_COUNT_SW_BPF_OUTPUT) {
+        return false;
+      }
+      file_.problems.warn(fmt::format(
+          "{}: the totals of --off-cpu are left out\n--switch-events records each wait.",
+          file_.path));
+      return true;
+    }
     std::vector<Run>& runs = file_.runs_;
     const std::uint8_t* begin = record.bytes.data();
     if (runs.empty() || runs.back().end != begin || origin.time < previous_ ||

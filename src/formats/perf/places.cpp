@@ -45,8 +45,10 @@ std::unique_ptr<PlaceNames> Places::find_names(const kevent::Kernel& symbols) co
     const auto [entry, is_new] = numbers.try_emplace(std::move(frame), numbers.size());
     named[location].push_back(entry->second);
     if (!is_new) return;
-    const std::string text = summary_of(names->frames.emplace_back(entry->first));
-    names->texts.push_back({text, escaped(text)});
+    const std::string text =
+        std::string(PlaceNames::kSeparator) + summary_of(names->frames.emplace_back(entry->first));
+    names->texts.emplace_back(text);
+    names->escaped_texts.emplace_back(escaped(text));
   };
   symbols::Namer namer(binaries.modules);
   for (const symbols::Location location : locations_) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/flat_map.h"
+#include "base/text_buffer.h"
 #include "formats/perf/binaries.h"
 #include "formats/perf/kernel_code.h"
 
@@ -14,17 +15,15 @@ namespace weft::perf {
 using PlaceId = std::uint32_t;
 
 struct PlaceNames {
-  struct Text {
-    std::string plain, safe;  // the second is escaped
-  };
+  static constexpr std::string_view kSeparator = " < ";
 
   // Several, where calls are inlined.
   std::span<const std::uint32_t> frames_at(PlaceId place) const {
     return std::span(lists).subspan(starts[place], starts[place + 1] - starts[place]);
   }
 
-  std::vector<Frame> frames;  // each once
-  std::vector<Text> texts;    // of those
+  std::vector<Frame> frames;                  // each once
+  std::vector<Snippet> texts, escaped_texts;  // of those, after the separator
   std::vector<std::uint32_t> lists, starts;
 };
 

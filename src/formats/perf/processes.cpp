@@ -140,17 +140,24 @@ bool Processes::read(std::uint64_t address, void* into, std::size_t size) {
                                                            address - *region->bias, into, size);
 }
 
-inline PlaceId Processes::place_at(std::uint64_t address, unsigned cpu_mode) {
+Processes::Known& Processes::known_at(std::uint64_t address) {
+  return known_[(address + (current_->version << 32)) * 0x9e3779b97f4a7c15 >> (64 - kKnownBits)];
+}
+
+[[gnu::noinline]] void Processes::look_up(std::uint64_t address, Known& known) {
+  const Region* region = region_at(address);
+  known = {current_->version, address,
+           region != nullptr ? places_.id_of({region->module->id, address - *region->bias})
+                             : places_.nowhere(address)};
+}
+
+[[gnu::always_inline]] inline PlaceId Processes::place_at(std::uint64_t address,
+                                                          unsigned cpu_mode) {
   if (cpu_mode == PERF_RECORD_MISC_KERNEL) return places_.in_kernel(address);
   if (cpu_mode != PERF_RECORD_MISC_USER) return places_.nowhere(address);
-  const Process& process = current_->regions ? *current_ : unknown_;
-  Known& known =
-      known_[(address + (process.version << 32)) * 0x9e3779b97f4a7c15 >> (64 - kKnownBits)];
-  if (known.address != address || known.version != process.version) [[unlikely]] {
-    const Region* region = region_at(address);
-    known = {process.version, address,
-             region != nullptr ? places_.id_of({region->module->id, address - *region->bias})
-                               : places_.nowhere(address)};
+  Known& known = known_at(address);
+  if (known.address != address || known.version != current_->version) [[unlikely]] {
+    look_up(address, known);
   }
   return known.place;
 }
@@ -204,7 +211,7 @@ void Processes::append_stack(const Record& record, const Origin& origin, const S
                              std::vector<PlaceId>& stack) {
   constexpr std::size_t kBranchSize = 24;
   const auto process = processes_.find(origin.pid);
-  current_ = process != processes_.end() ? &process->second : &unknown_;
+  current_ = process != processes_.end() && process->second.regions ? &process->second : &unknown_;
   const Attr& attr = *origin.attr;
   const std::size_t before = stack.size();
   const bool has_user_frames = append_callchain(parts.callchain, record.cpu_mode(), stack);

@@ -52,6 +52,8 @@ class Processes final : private symbols::Code {
   void insert(Process& process, std::uint64_t start, const Region& region);
   const Region* region_at(std::uint64_t address);
   const Region* readable_region_at(std::uint64_t address);
+  Known& known_at(std::uint64_t address);
+  void look_up(std::uint64_t address, Known& known);
   PlaceId place_at(std::uint64_t address, unsigned cpu_mode);
   bool append_callchain(Bytes chain, unsigned cpu_mode, std::vector<PlaceId>& stack);
   void append_unwound(const Attr& attr, const SampleParts& parts, std::vector<PlaceId>& stack);

@@ -92,7 +92,7 @@ class PerfTrace final : public Trace, public dat::Convertible {
   std::string describe() const override {
     const Header& header = file_.header;
     std::string text = fmt::format(
-        "{}: perf.data{}{}, {}-endian, {} of records\n", path, file_.is_pipe ? " from a pipe" : "",
+        "perf.data{}{}, {}-endian, {} of records\n", file_.is_pipe ? " from a pipe" : "",
         file_.is_compressed ? ", compressed" : "",
         header.order == std::endian::big ? "big" : "little", format_size(file_.record_bytes));
     const auto line = [&](std::string_view key, const std::string& value) {

@@ -61,6 +61,9 @@ struct Attr {
   FixedParts sample, trailer;
 };
 
+// `--off-cpu` adds its totals as samples, at times from this one on.
+inline constexpr std::uint64_t kTimeOfTotals = ~std::uint64_t{0} << 32;
+
 // Who wrote a record, and when.
 struct Origin {
   const Attr* attr = nullptr;
