@@ -21,10 +21,10 @@ def record_fixture(vm, monkeypatch):
 
     def record(command, script):
         """Leaves perf.data and perf's cache here. Returns what `perf script` printed."""
-        made = f"export HOME=/scratch; {command} > /dev/null; perf script -f {script}"
+        made = f"export HOME=/scratch/home; mkdir -p ~/.debug; {command} > /dev/null; perf script -f {script}"
         printed = vm.sh(made).stdout
         vm.guest.fetch("perf.data", Path.cwd())
-        vm.sh("cp -rL .debug cache")
+        vm.sh("cp -rL home/.debug cache")
         vm.guest.fetch("cache", Path.cwd()).rename(".debug")
         return printed
 
@@ -63,14 +63,16 @@ def test_turns_with_the_stacks_of_waits_and_of_the_kernel(record):
     lines = events()
     by_time = {(line["ts"], line["name"]): line for line in lines}
     assert len(lines) == len(theirs)
-    compared = 0
+    (kallsyms,) = Path(".debug").rglob("*kallsyms]/*/kallsyms")
+    # A function may have several names.
+    address = {words[2]: words[0] for words in map(str.split, kallsyms.read_text().splitlines())}
+    same = []
     for time, _, _, name, frames in theirs:
-        in_kernel = [function for function, file in frames if file == "[kernel.kallsyms]"]
-        ours = [one for one, place in frames_of(by_time[time, name]) if place == "[kernel]"]
-        assert len(ours) == len(in_kernel)
-        # A function may have several names.
-        compared += len(set(ours) & set(in_kernel)) - len(set(in_kernel)) // 2
-    assert compared > len(lines)
+        ours = [one for one, place in frames_of(by_time[time, name]) if "[kernel" in place]
+        assert len(frames) >= len(ours) >= sum(file == "[kernel.kallsyms]" for _, file in frames)
+        same += [address.get(a, a) == address.get(b) for a, (b, _) in zip(ours, frames)]
+    # After a call that never returns, perf names the next function.
+    assert sum(same) > 0.95 * len(same) > len(lines)
 
     (answer,) = why("--tid", "server", "--top", 1)
     cause = answer["causes"][0]
@@ -88,7 +90,7 @@ def test_turns_with_the_stacks_of_waits_and_of_the_kernel(record):
 def test_lost_records_from_a_pipe(record):
     work = "dd if=/dev/zero of=/dev/null bs=1 count=2000"
     options = "--no-bpf-event -m 1 -e raw_syscalls:sys_enter -o -"
-    command = f"mkdir .debug; taskset 1 perf record {options} chrt -f 1 {work} > perf.data; true"
+    command = f"taskset 1 perf record {options} chrt -f 1 {work} > perf.data; true"
     printed = record(command, "--show-lost-events")
     theirs = [int(count) for count in re.findall(r"PERF_RECORD_LOST lost (\d+)", printed)]
     lines = events()

@@ -152,7 +152,6 @@ class PerfFile::Scan {
   }
 
   void add_own(const Record& record) try {
-    Header& header = file_.header;
     ByteReader in = record.body();
     switch (record.type()) {
       case kEndOfRound:
@@ -162,18 +161,18 @@ class PerfFile::Scan {
       case kAttrRecord: {
         const Record start{ByteReader(in).take(8), order_};
         const Bytes attr = in.take(start.at<std::uint32_t>(4));
-        return header.add_attr(attr, in.take(in.remaining()));
+        return file_.header.add_attr(attr, in.take(in.remaining()));
       }
       case kTracingDataRecord:
         in.take(record.at<std::uint16_t>(6) - kRecordHeaderSize);
-        return header.add_tracing_data(in);
+        return file_.header.add_tracing_data(in);
       case kBuildIdRecord:
-        return header.add_build_id(record);
+        return file_.header.add_build_id(record);
       case kEventUpdate:
-        return header.update_event(record);
+        return file_.header.update_event(record);
       case kFeatureRecord: {
         const auto number = in.read<std::uint64_t>();
-        return header.add_feature(number, in);
+        return file_.header.add_feature(number, in);
       }
       case kHardwareTrace:
         if (std::exchange(has_hardware_trace_, true)) return;
