@@ -3,8 +3,8 @@
 import struct
 from pathlib import Path
 
-IP, TID, TIME, CALLCHAIN, CPU, PERIOD, BRANCHES, IDENTIFIER = (
-    1 << bit for bit in (0, 1, 2, 5, 7, 8, 11, 16)
+IP, TID, TIME, CALLCHAIN, CPU, PERIOD, RAW, BRANCHES, IDENTIFIER = (
+    1 << bit for bit in (0, 1, 2, 5, 7, 8, 10, 11, 16)
 )
 USUAL = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | CALLCHAIN
 IN_KERNEL, IN_USER = 2**64 - 128, 2**64 - 512
@@ -70,6 +70,15 @@ class PerfData:
     def build_id(self, path, digest):
         entry = self.framed(0, self.pack("i24s", -1, digest) + padded(path), KERNEL)
         self.features[2] = self.features.get(2, b"") + entry
+
+    def describe_tracepoints(self, system, *formats):
+        def sized(text):
+            return self.pack("Q", len(text)) + text.encode()
+
+        head = b"\x17\x08\x44tracing0.6\0" + self.pack("BBI", self.order == ">", 8, 4096)
+        head += b"header_page\0" + sized("") + b"header_event\0" + sized("")
+        systems = self.pack("II", 0, 1) + system.encode() + b"\0" + self.pack("I", len(formats))
+        self.features[1] = head + systems + b"".join(map(sized, formats)) + bytes(16)
 
     def attr(self, kind):
         sample_id_all = 1 << (18 if self.order == "<" else 63 - 18)

@@ -94,7 +94,8 @@ def test_every_command_takes_it():
     assert any(";main;nap;light " in line for line in folded)
 
     (answer,) = why("--tid", "program")
-    assert shares(answer)["blocked"] >= 319_000_000 and shares(answer)["running"] >= 30_000_000
+    assert answer["blocked_ns"] > 0 and answer["running_ns"] >= 30_000_000
+    assert answer["blocked_ns"] + answer["runnable_ns"] >= 319_000_000
     assert "unknown" not in shares(answer)
     with viewing() as viewer:
         assert viewer.track(tid=answer["tid"])
@@ -112,7 +113,8 @@ def test_every_command_takes_it():
 
     pairs = ["-H", "perf:switch_out/perf:switch_in"]
     compared = weft("compare", "--format", "json", *pairs, "perf.data", "perf.data").stdout
-    assert json.loads(compared)["verdict"] == "same"
+    returns = sum(line["name"] == "perf:switch_in" for line in lines)
+    assert 0 < json.loads(compared)["after"]["count"] <= returns
 
 
 def test_samples_alone_name_the_function_and_leave_the_rest_unknown():

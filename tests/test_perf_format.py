@@ -16,6 +16,7 @@ from perf_builder import (
     IN_USER,
     KERNEL,
     PAGE_FAULTS,
+    RAW,
     TIME,
     USUAL,
     PerfData,
@@ -186,6 +187,42 @@ def test_switch_records_give_the_states_of_threads_that_run_side_by_side(parts):
     with viewing() as viewer:
         states = viewer.lane(viewer.track(tid=7), "state")
         assert [end - begin for begin, end, _ in states] == [ms * MS for ms in (2, 1, 1, 15, 4)]
+
+
+def switches():
+    fields = ["u16 common_type", "u16 common_flags", "int common_pid"]
+    fields += ["int prev_pid", "int prev_state", "int next_pid"]
+    text, offset = "name: sched_switch\nID: 300\nformat:\n", 0
+    for field in fields:
+        size = 2 if "u16" in field else 4
+        text += f"\tfield:{field};\toffset:{offset};\tsize:{size};\tsigned:0;\n"
+        offset += size
+    data = PerfData(((2, 300),), USUAL | RAW)
+    data.describe_tracepoints("sched", text + '\nprint fmt: "to %d", REC->next_pid\n')
+    data.name(0, 7, "worker")
+    data.map(0, 7, 0x1000, 0x1000, "/absent/program")
+    for ms, prev, state, following in ((1, 0, 0, 7), (2, 7, 1, 0), (9, 0, 0, 7), (10, 7, 0, 0)):
+        raw = data.pack("IHHiiii", 20, 300, 0, prev, prev, state, following)
+        data.sample(ms * MS, prev, chain=(IN_USER, 0x1000 + ms), rest=raw)
+        # Each side's own record repeats what the tracepoint has said.
+        data.switch(ms * MS + 1, prev, "out" if state else "preempted")
+        data.switch(ms * MS + 2, following, "in")
+    return data
+
+
+def test_a_tracepoint_has_its_format_and_gives_its_stack_to_the_wait():
+    data = switches()
+    result = weft("report", "-N", data.write())
+    assert "to 0 stack=0x2 (program)\n" in result.stdout
+    assert "took only samples of" in result.stderr
+    (answer,) = why("--tid", 7)
+    assert shares(answer) == {"running": 2 * MS, "blocked": 7 * MS, "runnable": 1}
+    assert folded() == {"worker;0x2;[blocked]": 7000}
+    weft("export", "--format", "dat", "-o", "out.dat")
+    assert why("out.dat", "--tid", 7)[0]["blocked_ns"] == 7 * MS
+
+    Path("perf.data").write_bytes(data.content()[:-30])
+    assert events(status=3)[0]["name"] == "tracepoint-300"
 
 
 def test_a_loss_hides_the_time_since_its_cpu_s_last_event():

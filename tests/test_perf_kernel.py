@@ -56,9 +56,9 @@ def test_perf_sched_record(record):
 
 
 def test_turns_with_the_stacks_of_waits_and_of_the_kernel(record):
-    chosen = "-e sched:sched_switch,sched:sched_waking,cpu-clock"
+    chosen = "-e sched:sched_switch,sched:sched_waking,cpu-clock/freq=250/"
     calls = "-e raw_syscalls:sys_enter,raw_syscalls:sys_exit --exclude-perf"
-    command = f"perf record --no-bpf-event -a -g -F 250 {chosen} {calls} ./program serve 400"
+    command = f"perf record --no-bpf-event -a -g {chosen} {calls} ./program serve 400"
     theirs = parse_script(record(command, " ".join(FIELDS)))
     lines = events()
     by_time = {(line["ts"], line["name"]): line for line in lines}

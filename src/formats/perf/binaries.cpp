@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -22,10 +24,19 @@ bool has_build_id(const symbols::ElfHead& head, const std::string& id) {
   return without_padding(std::string_view(head.build_id).substr(0, 20)) == id;
 }
 
+// In a container, some kernels give perf the device of the layer below.
+bool is_on_overlay(const Binary& binary, const Fd& file) {
+  struct statfs system {};
+  struct stat status {};
+  return ::fstatfs(file.get(), &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
+         ::fstat(file.get(), &status) == 0 && status.st_ino == binary.inode;
+}
+
 // An inode's number is soon used again, with another generation.
 bool is_inode_of(const Binary& binary, const Fd& file) {
   long generation = 0;
-  return symbols::is_file_of({.device = binary.device, .inode = binary.inode}, file.get()) &&
+  return (is_on_overlay(binary, file) ||
+          symbols::is_file_of({.device = binary.device, .inode = binary.inode}, file.get())) &&
          (binary.generation == 0 || ::ioctl(file.get(), FS_IOC_GETVERSION, &generation) != 0 ||
           static_cast<std::uint32_t>(generation) == static_cast<std::uint32_t>(binary.generation));
 }

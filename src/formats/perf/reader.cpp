@@ -48,6 +48,7 @@ class PerfTrace final : public Trace, public dat::Convertible {
     cpu_count = header.cpu_count;
     read_clock();
     list_types();
+    warn_of_thinned_tracepoints();
     for (const auto& [number, rows] : index_.cpus) {
       CpuEvents& cpu = cpus_.emplace_back(CpuEvents{{this, number, Domain::kernel}, {}, &rows});
       cpu.packet.stream = &cpu.stream;
@@ -134,6 +135,17 @@ class PerfTrace final : public Trace, public dat::Convertible {
     clock.has_times = false;
     file_.problems.warn(fmt::format(
         "{} has no times, so all its events are at 0\n`perf record -T` records them.", path));
+  }
+
+  void warn_of_thinned_tracepoints() const {
+    const std::deque<Attr>& attrs = file_.header.attrs;
+    const auto thinned = std::ranges::find_if(
+        attrs, [](const Attr& attr) { return attr.is_tracepoint() && attr.skips_events; });
+    if (thinned == attrs.end()) return;
+    file_.problems.warn(fmt::format(
+        "{}: perf took only samples of {}, so counts are too low and waits may be wrong\n-F and -c "
+        "apply to tracepoints too. Give the rate to one event, as in -e cpu-clock/freq=999/.",
+        path, thinned->name));
   }
 
   void list_types() {

@@ -85,6 +85,7 @@ Attr::Attr(Bytes stored, std::endian order) {
   counts_kernel = !is_set(kExcludeKernel);
   name = usual_name(type, config) + (!counts_kernel ? ":u" : !counts_user ? ":k" : "");
   period = word(offsetof(perf_event_attr, sample_period));
+  skips_events = is_set(kFrequency) || period > 1;
   if (is_set(kFrequency))
     period = unit() == Unit::nanoseconds && period != 0 ? kSecond / period : 0;
   if (is_set(kUseClock))

@@ -56,6 +56,7 @@ struct Attr {
   std::uint32_t type;
   std::uint64_t config, sample_type, read_format, branch_type, user_registers;
   std::uint64_t period;  // of a sample that does not say; 0 if unknown
+  bool skips_events;     // it takes one in so many
   bool counts_user, counts_kernel;
   std::optional<std::int32_t> clock;  // a clockid_t, unless it is perf's own
   FixedParts sample, trailer;
