@@ -15,7 +15,7 @@ def build(output, *flags):
 
 
 def parse_script(text):
-    """Each sample's time, thread, its name, the event's name, and (function, file) of its frames."""
+    """Each sample's time, tid, comm, event, and the (function, file) of its frames."""
     samples = []
     for line in text.splitlines():
         if head := HEAD.fullmatch(line):

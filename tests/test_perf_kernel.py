@@ -21,8 +21,8 @@ def record_fixture(vm, monkeypatch):
 
     def record(command, script):
         """Leaves perf.data and perf's cache here. Returns what `perf script` printed."""
-        made = f"export HOME=/scratch/home; mkdir -p ~/.debug; {command} > /dev/null; perf script -f {script}"
-        printed = vm.sh(made).stdout
+        home = "export HOME=/scratch/home; mkdir -p ~/.debug"
+        printed = vm.sh(f"{home}; {command} > /dev/null; perf script -f {script}").stdout
         vm.guest.fetch("perf.data", Path.cwd())
         vm.sh("cp -rL home/.debug cache")
         vm.guest.fetch("cache", Path.cwd()).rename(".debug")
