@@ -21,9 +21,9 @@ PerfType::PerfType(const Attr& attr, const kevent::TypeTable& formats, const Nam
     }
     if (!attr.has_stacks()) return;
   } else {
-    add_field("period", Value::Type::unsigned_integer, attr.sample.period);
-    add_field("ip", Value::Type::pointer, attr.sample.ip);
-    if (attr.sample.address != 0) add_field("addr", Value::Type::pointer, attr.sample.address);
+    add_field("period", Value::Type::unsigned_integer);
+    add_field("ip", Value::Type::pointer);
+    if (attr.sample.address != 0) add_field("addr", Value::Type::pointer);
   }
   add_field(find_field("stack") == nullptr ? "stack" : "perf_stack", Value::Type::text);
   stacks_ = &stacks;
@@ -35,13 +35,14 @@ PerfType::PerfType(OwnType own, std::endian order) : order_(order) {
   if (own == OwnType::switch_out) add_field("preempted", Value::Type::boolean);
 }
 
-void PerfType::add_field(const char* field_name, Value::Type type, std::uint32_t offset) {
-  fields.push_back({.name = field_name,
-                    .type = type,
-                    .width = static_cast<std::uint8_t>(offset != 0 ? 8 : 0),
-                    .order = order_,
-                    .offset = offset,
-                    .index = static_cast<std::uint32_t>(fields.size())});
+void PerfType::add_field(const char* field_name, Value::Type type) {
+  fields.push_back(
+      {.name = field_name, .type = type, .index = static_cast<std::uint32_t>(fields.size())});
+}
+
+std::uint64_t PerfType::address_of(const Event& sample) const {
+  return sample.data != nullptr ? load<std::uint64_t>(sample.data + attr_->sample.address, order_)
+                                : 0;
 }
 
 Event PerfType::as_tracepoint(Event event) const {
@@ -60,7 +61,9 @@ Value PerfType::decode_field(const Event& event, const Field& field, std::string
     const std::uint16_t misc = Record{{event.data, event.size}, order_}.misc();
     return {Value::Type::boolean, (misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0 ? 1U : 0U};
   }
-  return field.index == 0 && attr_->period != 0 ? Value{field.type, attr_->period} : Value{};
+  const auto [ip, period] = stacks_->fields_of(event);
+  if (field.index == 0) return period != 0 ? Value{field.type, period} : Value{};
+  return {field.type, field.index == 1 ? ip : address_of(event)};
 }
 
 void PerfType::visit_field(const Event& event, const Field& field, FieldVisitor& visitor) const {
@@ -78,17 +81,13 @@ bool PerfType::write_body(const Event& event, BodyStyle style, TextBuffer& out) 
     if (out.size() != begin && out.view().back() == '\n') out.truncate(out.size() - 1);
     out.append(' ');
   } else {
-    std::string unused;
-    for (const Field& field : std::span(fields).first(fields.size() - 1)) {
-      const Value value = read(event, field, unused);
-      // perf asks for `addr` even where there is none.
-      if (value.bits == 0) continue;
-      out.append(field.name);
-      out.append(value.type == Value::Type::pointer ? std::string_view("=0x") : "=");
-      value.type == Value::Type::pointer ? out.append_hex(value.bits)
-                                         : out.append_unsigned(value.bits);
-      out.append(' ');
-    }
+    const auto [ip, period] = stacks_->fields_of(event);
+    char* at = out.reserve(4 * kNumberRoom);
+    if (period != 0) at = put_text(put_unsigned(put_text(at, "period="), period), " ");
+    at = put_hex(put_text(at, "ip=0x"), ip);
+    // perf asks for an address even where there is none.
+    if (event.data != nullptr) at = put_hex(put_text(at, " addr=0x"), address_of(event));
+    out.commit(put_text(at, " "));
   }
   out.append("stack=");
   stacks_->append_escaped_text(event, out);

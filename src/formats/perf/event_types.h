@@ -23,7 +23,8 @@ class PerfType final : public EventType {
 
  private:
   Value decode_field(const Event& event, const Field& field, std::string& scratch) const override;
-  void add_field(const char* field_name, Value::Type type, std::uint32_t offset = 0);
+  void add_field(const char* field_name, Value::Type type);
+  std::uint64_t address_of(const Event& sample) const;
   bool is_stack(const Field& field) const {
     return stacks_ != nullptr && field.index + 1 == fields.size();
   }

@@ -44,10 +44,10 @@ class Indexer {
         ticks_(file.add_spill()) {
     std::vector<const Attr*> timers;
     for (const Attr& attr : file.header.attrs) {
-      const bool tells_time =
-          attr.unit() != Attr::Unit::other && std::ranges::all_of(timers, [&](const Attr* other) {
-            return counts_other_time(attr, *other);
-          });
+      const bool tells_time = attr.unit() != Attr::Unit::other && !attr.is_tracepoint() &&
+                              std::ranges::all_of(timers, [&](const Attr* other) {
+                                return counts_other_time(attr, *other);
+                              });
       if (tells_time) timers.push_back(&attr);
       rules_.get(&attr, [&] {
         return Rule{static_cast<std::uint16_t>(rules_.values().size()), tells_time};
@@ -172,34 +172,43 @@ class Indexer {
     if (attr.is_dummy() || (is_tracepoint && parts->raw.size() < kevent::kCommonSize))
       return lose_damaged(origin);
     Task& task = task_of(origin.pid, origin.tid, origin.time);
+    const auto word_at = [&](std::uint32_t at, std::uint64_t otherwise) {
+      return at != 0 ? record.at<std::uint64_t>(at) : otherwise;
+    };
+    const SampleFields fields{word_at(attr.sample.ip, 0), word_at(attr.sample.period, attr.period)};
     StackAt stack = 0;
     if (!is_tracepoint || attr.has_stacks()) {
-      stack = stacks_.size() / sizeof(PlaceId);
-      stack_.assign({0, task.record});
+      constexpr std::size_t kFieldWords = sizeof fields / sizeof(PlaceId);
+      stack = stacks_.size() / sizeof(PlaceId) + kFieldWords;
+      stack_.resize(kFieldWords + 2);
+      std::memcpy(stack_.data(), &fields, sizeof fields);
       processes_.append_stack(record, origin, *parts, stack_);
-      stack_[0] = stack_.size() - 2;
+      stack_[kFieldWords] = stack_.size() - kFieldWords - 2;
+      stack_[kFieldWords + 1] = task.record;
       stacks_.append(bytes_in(stack_));
     }
     const Rule& rule = rules_.get(&attr, [] { return Rule(); });
-    if (rule.tells_time && origin.tid > 0) {
-      const std::uint32_t at = attr.sample.period;
-      add_tick({origin.time, at != 0 ? record.at<std::uint64_t>(at) : attr.period, stack}, task);
-    }
+    if (rule.tells_time && origin.tid > 0) add_tick({origin.time, stack}, fields.period, task);
     if (is_tracepoint) {
       const auto tid = load<std::int32_t>(&parts->raw[kevent::kPidOffset], record.order);
       if (origin.tid > 0) ++(tid == origin.tid ? same_numbered_ : renumbered_);
       origin.tid = task.outer_tid = std::max(tid, kNoThread);
     }
-    add_row(origin, is_tracepoint ? parts->raw : record.bytes, rule.type, stack);
+    const bool has_address = word_at(attr.sample.address, 0) != 0;
+    add_row(origin,
+            is_tracepoint ? parts->raw
+            : has_address ? record.bytes
+                          : Bytes(),
+            rule.type, stack);
   }
 
-  void add_tick(const Tick& tick, Task& task) {
+  void add_tick(const Tick& tick, std::uint64_t period, Task& task) {
     constexpr std::size_t kMostRates = 1 << 16;
     constexpr double kShortestCycle = 0.1, kLongestCycle = 2;
     ticks_.append({reinterpret_cast<const std::uint8_t*>(&tick), sizeof tick});
-    if (!counts_cycles_ || tick.period == 0 || cycle_times_.size() == kMostRates) return;
+    if (!counts_cycles_ || period == 0 || cycle_times_.size() == kMostRates) return;
     const double ns = static_cast<double>(tick.time - std::exchange(task.last_tick, tick.time)) /
-                      static_cast<double>(tick.period);
+                      static_cast<double>(period);
     if (ns >= kShortestCycle && ns <= kLongestCycle) cycle_times_.push_back(ns);
   }
 

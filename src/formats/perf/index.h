@@ -17,10 +17,16 @@ inline constexpr std::size_t kOwnTypes = 3;
 // thread in Index::threads, and a PlaceId for each frame. The first has no frames.
 using StackAt = std::uint64_t;
 
+// A sample's own fields lie just before its stack, so that the file need not be read again.
+struct SampleFields {
+  std::uint64_t ip, period;
+};
+
 // One event.
 struct Row {
   std::uint64_t time;
-  const std::uint8_t* data;  // a tracepoint's own record, or else the whole one
+  // A tracepoint's own record, or else the whole one. Null if SampleFields has all that is shown.
+  const std::uint8_t* data;
   StackAt stack;
   std::int32_t tid;
   std::uint16_t size;
@@ -30,7 +36,6 @@ struct Row {
 // A sample that stands for time on a CPU.
 struct Tick {
   std::uint64_t time;
-  std::uint64_t period;
   StackAt stack;
 };
 
@@ -56,6 +61,10 @@ struct CpuRows {
 struct Index {
   std::span<const PlaceId> places_of(StackAt stack) const {
     return stacks.subspan(stack + 2, stacks[stack]);
+  }
+
+  const std::uint8_t* fields_of(StackAt stack) const {
+    return reinterpret_cast<const std::uint8_t*>(&stacks[stack]) - sizeof(SampleFields);
   }
 
   std::map<std::int32_t, CpuRows> cpus;  // kNoCpu has the events that do not say

@@ -72,8 +72,9 @@ SampleChunk NamedStacks::chunk_of(std::span<const Tick> ticks) const {
     const auto key = index_.stacks.subspan(tick.stack + 1, index_.stacks[tick.stack] + 1);
     words += key.size();
     const auto [entry, is_new] = activities.try_emplace(bytes_of_words(key), activities.size());
+    const std::uint64_t period = load<SampleFields>(index_.fields_of(tick.stack)).period;
     const auto ns = static_cast<std::uint64_t>(
-        std::min<double>(static_cast<double>(tick.period) * index_.ns_per_period, kLongestTick));
+        std::min<double>(static_cast<double>(period) * index_.ns_per_period, kLongestTick));
     // Without times, all lie at the start.
     const std::uint64_t end = std::max(tick.time, ns);
     chunk.samples.push_back({end - ns, end, entry->second});

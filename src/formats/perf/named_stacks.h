@@ -21,6 +21,9 @@ class NamedStacks final : public TraceStacks {
   void read_samples(const TimeOptions& time, std::int64_t from, std::int64_t to,
                     const std::function<void(const SampleChunk&)>& visit) const override;
 
+  SampleFields fields_of(const Event& sample) const {
+    return load<SampleFields>(index_.fields_of(sample.detail));
+  }
   // "get (cache.cpp:41) < main (main.cpp:7)"
   void set_text(const Event& event, std::string& out) const;
   void append_escaped_text(const Event& event, TextBuffer& out) const;

@@ -60,6 +60,15 @@ bool is_packed(const Record& record) {
   return record.type() == kCompressed || record.type() == kCompressedAligned;
 }
 
+// A copy of a stack is too large for the processor to see the next one coming. Its frames are near
+// its start, and its length at its end. Unless this is inlined, gcc drops it as having no effect.
+[[gnu::always_inline]] inline void fetch_ahead(Bytes rest, std::size_t likely_size) {
+  constexpr std::size_t kCacheLine = 64;
+  if (likely_size < kKiB || rest.size() < likely_size) return;
+  for (std::size_t at = 0; at < kKiB; at += kCacheLine) __builtin_prefetch(&rest[at]);
+  __builtin_prefetch(&rest[likely_size - 16]);
+}
+
 ByteReader section_at(ByteReader& in, Bytes all, const std::string& name) {
   const auto offset = in.read<std::uint64_t>();
   const auto size = in.read<std::uint64_t>();
@@ -410,6 +419,7 @@ void PerfFile::for_each_record(const Visit& visit) {
         begun.emplace(origin.time, key.second);
         break;
       }
+      fetch_ahead(rest, record->bytes.size());
       if (origin.attr != nullptr) visit(*record, origin, run.settled);
       if ((unnoted += record->bytes.size()) > kMiB) note_reading(std::exchange(unnoted, 0));
     }

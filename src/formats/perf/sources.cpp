@@ -25,7 +25,6 @@ class RowSource final : public Source {
     batch.storage = nullptr;
     while (batch.events.size() < std::max<std::size_t>(limit, 1) && !blocks_.empty()) {
       const Row& row = rows_[blocks_[0].first + next_];
-      __builtin_prefetch(row.data + kRecordHeaderSize);
       batch.events.push_back({time_of(row.time), types_[row.type], &cpu_.packet, row.data, row.size,
                               row.tid, row.stack});
       if (++next_ != blocks_[0].count) continue;
