@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SEPARATOR = b"\n--next file--\n"
 LARGEST = 48_000
 SUITES = ["ctf_format", "ctf_recordings", "dat_format", "dat_text", "export", "profile", "report"]
-SUITES += ["chrome_json", "ftrace_text"]
+SUITES += ["chrome_json", "ftrace_text", "perf_format", "perf_data"]
 TEXTS = {"trace.json": "chrome_json", "trace.txt": "ftrace_text"}
 FILTERS = [
     'cache:miss: size > 512 && path =~ "^/a+(b|c)*$"',
@@ -79,6 +79,8 @@ def from_test_runs(build: Path, scratch: Path) -> Seeds:
                 yield from from_dat(content(path / name))
             elif name in TEXTS:
                 yield TEXTS[name], content(path / name)
+            elif name.endswith(".data"):
+                yield "perf", content(path / name)
 
 
 def from_segments(build: Path, scratch: Path) -> Seeds:

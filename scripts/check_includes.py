@@ -22,8 +22,8 @@ BUILDS_ON: dict[str, list[str]] = {
     "functions": ["capture"],
     "live": ["capture", "output"],
     "remote": ["capture"],
-    "formats": ["ctf", "dat"],
-    "archive": ["formats", "recording"],
+    "formats": ["ctf", "dat", "recording", "symbols"],
+    "archive": ["formats"],
     "timeline": ["formats", "recording"],
     "model": ["timeline"],
     "analysis": ["model"],
@@ -44,7 +44,7 @@ def reachable(folder: str) -> set[str]:
 def allowed(folder: str) -> set[str]:
     below = reachable(folder)
     if "formats" in below - {folder} and folder not in WRITERS:
-        return below - set(BUILDS_ON["formats"])
+        return below - {"ctf", "dat"}
     return below
 
 

@@ -31,6 +31,10 @@ void Spill::append(Bytes bytes) {
   buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
 }
 
+void Spill::release_pages() const {
+  if (mapping_ != nullptr) ::madvise(mapping_, written_, MADV_DONTNEED);
+}
+
 void Spill::write_buffer() {
   wait_for_writer();
   written_ += buffer_.size();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dat/task_table.h"
 #include "kevent/kernel_event.h"
 
 namespace weft::dat {
@@ -36,7 +37,13 @@ struct Elements final : FieldVisitor {
 
 }  // namespace
 
-Rebuilder::Rebuilder(std::vector<const Trace*> traces) : traces_(std::move(traces)) {
+Rebuilder::Rebuilder(std::vector<const Trace*> traces)
+    : traces_(std::move(traces)), convertible_(dynamic_cast<const Convertible*>(traces_[0])) {
+  if (convertible_ != nullptr) {
+    Contents own = convertible_->ftrace_metadata();
+    copies_records_ = own.order == contents_.order && own.long_size == contents_.long_size;
+    if (copies_records_) contents_ = std::move(own);
+  }
   // A loss of no one CPU is marked in each.
   for (const Trace* trace : traces_) {
     for (const std::unique_ptr<Source>& source : trace->open_sources({})) {
@@ -46,7 +53,9 @@ Rebuilder::Rebuilder(std::vector<const Trace*> traces) : traces_(std::move(trace
 }
 
 std::uint16_t Rebuilder::add_format(std::string_view name, bool has_flags, std::string_view rest) {
-  if (last_id_ == UINT16_MAX) fail("a trace.dat cannot hold more than {} kinds of event", last_id_);
+  constexpr std::uint16_t kKernelsIds = 8192;
+  if (last_id_ == kKernelsIds)
+    fail("a trace.dat cannot hold more than {} kinds of event", UINT16_MAX - last_id_);
   // Those two would be taken for a stored format and its arguments.
   if (name == "ftrace:bprint" || name == "ftrace:bputs") name = "ftrace:print";
   const std::size_t colon = name.find(':');
@@ -55,13 +64,14 @@ std::uint16_t Rebuilder::add_format(std::string_view name, bool has_flags, std::
   const std::string flags = field_line("unsigned char common_flags", 2, 1) +
                             field_line("unsigned char common_preempt_count", 3, 1);
   formats_[std::string(system)].push_back(
-      fmt::format("name: {}\nID: {}\nformat:\n{}{}{}\n{}\n", name.substr(colon + 1), ++last_id_,
+      fmt::format("name: {}\nID: {}\nformat:\n{}{}{}\n{}\n", name.substr(colon + 1), --last_id_,
                   field_line("unsigned short common_type", 0, 2), has_flags ? flags : "",
                   field_line("int common_pid", kevent::kPidOffset, 4, true), rest));
   return last_id_;
 }
 
-Rebuilder::Layout Rebuilder::make_layout(const EventType& type) {
+Rebuilder::Layout Rebuilder::make_layout(const Event& event) {
+  const EventType& type = *event.type;
   using Shape = Column::Shape;
   Layout layout{.size = kevent::kCommonSize,
                 .flags = type.find_field("common_flags"),
@@ -100,7 +110,8 @@ Rebuilder::Layout Rebuilder::make_layout(const EventType& type) {
           "%lx,%lx,%lx,%lx,%lx,%lx", fmt::format("{0}[0]{0}[1]{0}[2]{0}[3]{0}[4]{0}[5]", value));
     }
   }
-  layout.id = add_format(type.name, layout.flags != nullptr && layout.preempt_count != nullptr,
+  layout.id = add_format(convertible_ != nullptr ? convertible_->ftrace_name(event) : type.name,
+                         layout.flags != nullptr && layout.preempt_count != nullptr,
                          fmt::format("{}\nprint fmt: \"{}\"{}", lines, text, arguments));
   return layout;
 }
@@ -151,7 +162,7 @@ void Rebuilder::put_column(const Column& column, const Event& event) {
 }
 
 void Rebuilder::encode_fields(const Event& event) {
-  const Layout& layout = layouts_.get(event.type, [&] { return make_layout(*event.type); });
+  const Layout& layout = layouts_.get(event.type, [&] { return make_layout(event); });
   start_record(layout.id, layout.size, event);
   if (layout.flags != nullptr && layout.preempt_count != nullptr) {
     record_[2] = static_cast<char>(event.type->read(event, *layout.flags, scratch_).bits);
@@ -225,7 +236,14 @@ std::int64_t Rebuilder::time_for(const Event& event) {
 
 void Rebuilder::add(const Event& event) {
   if (event.type->kind == Kind::lost) return add_loss(event);
-  event.stream().domain == Domain::kernel ? encode_fields(event) : encode_marker(event);
+  if (copies_records_ && convertible_->has_ftrace_records(*event.type)) {
+    record_.assign(as_text({event.data, event.size}));
+  } else if (convertible_ != nullptr || event.stream().domain == Domain::kernel) {
+    encode_fields(event);
+  } else {
+    encode_marker(event);
+  }
+  has_placed_any_ |= convertible_ != nullptr && event.stream().cpu == kNoCpu;
   Lane& lane = lane_of(event.stream());
   const kevent::Record record{static_cast<std::uint64_t>(time_for(event)), bytes_of(record_)};
   if (lane.builder.add(record)) return;
@@ -235,15 +253,24 @@ void Rebuilder::add(const Event& event) {
 
 void Rebuilder::write(const std::string& path, Encoding encoding, std::vector<Option> options) {
   const Trace& trace = *traces_[0];
-  Contents contents{.cpu_count = std::max(trace.cpu_count, 1U), .options = std::move(options)};
+  Contents contents = std::move(contents_);
+  contents.cpu_count = std::max(trace.cpu_count, 1U);
+  contents.options = std::move(options);
   contents.header_page = field_line(" u64 timestamp", 0, 8) +
                          field_line(" local_t commit", 8, 8, true) +
                          field_line(" int overwrite", 8, 1, true) +
                          field_line(" char data", kRebuiltLayout.data_offset,
                                     kRebuiltLayout.size - kRebuiltLayout.data_offset);
   for (auto& [name, formats] : formats_) contents.systems.push_back({name, std::move(formats)});
-  for (const auto& [address, name] : symbols_)
-    contents.kallsyms += fmt::format("{:016x} T {}\n", address, name);
+  if (contents.kallsyms.empty()) {
+    for (const auto& [address, name] : symbols_)
+      contents.kallsyms += fmt::format("{:016x} T {}\n", address, name);
+  }
+  std::vector<TaskName> tasks;
+  for (const ThreadRecord& thread : trace.thread_history())
+    tasks.push_back({thread.from, thread.tid, thread.pid, thread.comm});
+  if (convertible_ != nullptr)
+    contents.options.push_back({kTaskTableOption, encode_task_table(tasks)});
   for (auto [tid, comm] : std::map(trace.comms.begin(), trace.comms.end())) {
     std::ranges::replace(comm, '\n', ' ');
     if (!comm.empty()) contents.saved_cmdlines += fmt::format("{} {}\n", tid, comm);
@@ -254,7 +281,8 @@ void Rebuilder::write(const std::string& path, Encoding encoding, std::vector<Op
   if (!groups.empty()) contents.options.push_back(text_option(OptionId::tgids, groups));
   if (!trace.kernel.machine.empty()) {
     const std::string uname =
-        fmt::format("Linux (none) {} {}", trace.kernel.release, trace.kernel.machine);
+        fmt::format("Linux {} {} {}", trace.host.empty() ? "(none)" : trace.host,
+                    trace.kernel.release, trace.kernel.machine);
     contents.options.push_back(text_option(OptionId::uname, uname));
   }
 
@@ -262,7 +290,9 @@ void Rebuilder::write(const std::string& path, Encoding encoding, std::vector<Op
     if (!lane.builder.empty() || lane.builder.follows_loss()) end_subbuffer(lane);
   }
   const Bytes spilled = spilled_.finish();
-  const std::string clock = trace.clock.in_nanoseconds ? "local" : "counter";
+  const std::string clock = trace.clock.name.starts_with("mono") ? trace.clock.name
+                            : trace.clock.in_nanoseconds         ? "local"
+                                                                 : "counter";
   contents.buffers.push_back({"", clock});
   for (const auto& [place, lane] : lanes_) {
     if (place.first != contents.buffers.back().name)

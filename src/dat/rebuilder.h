@@ -13,6 +13,20 @@
 
 namespace weft::dat {
 
+// A trace of another format, whose tracepoints are stored as ftrace stores them.
+class Convertible {
+ public:
+  // The byte order, the size of a long, the formats and the symbols.
+  virtual Contents ftrace_metadata() const = 0;
+  // Whether Event::data is a record of one of those formats.
+  virtual bool has_ftrace_records(const EventType& type) const = 0;
+  // For the others: "system:name".
+  virtual std::string ftrace_name(const Event& event) const = 0;
+
+ protected:
+  ~Convertible() = default;
+};
+
 // Writes a trace.dat of events that never were in one. A kernel event gets a format that is made
 // from its fields. A program's becomes the marker that atrace would write, which has no fields.
 class Rebuilder {
@@ -25,6 +39,7 @@ class Rebuilder {
   void write(const std::string& path, Encoding encoding, std::vector<Option> options);
 
   bool has_dropped_fields() const { return has_dropped_fields_; }
+  bool has_placed_any() const { return has_placed_any_; }  // on the first CPU, for want of one
 
  private:
   struct Column {
@@ -46,7 +61,7 @@ class Rebuilder {
   };
 
   std::uint16_t add_format(std::string_view name, bool has_flags, std::string_view rest);
-  Layout make_layout(const EventType& type);
+  Layout make_layout(const Event& event);
   void start_record(std::uint16_t id, std::uint32_t size, const Event& event);
   void put_string(std::uint32_t offset, std::string_view text);
   void put_column(const Column& column, const Event& event);
@@ -59,7 +74,10 @@ class Rebuilder {
 
   const std::vector<const Trace*> traces_;
   std::map<std::string, std::vector<std::string>> formats_;  // by system
-  std::uint16_t last_id_ = 0;
+  const Convertible* convertible_;
+  Contents contents_;
+  bool copies_records_ = false;
+  std::uint16_t last_id_ = UINT16_MAX;  // the kernel's ids count up from 1, and these down
   std::uint16_t marker_id_ = 0;
   FlatMap<Layout> layouts_;
   std::map<std::uint64_t, std::string_view> symbols_;
@@ -71,6 +89,7 @@ class Rebuilder {
   std::int64_t last_time_ = INT64_MIN;
   std::int32_t last_cpu_ = kNoCpu;
   bool has_dropped_fields_ = false;
+  bool has_placed_any_ = false;
 };
 
 }  // namespace weft::dat

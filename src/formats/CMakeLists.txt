@@ -1,3 +1,3 @@
 find_package(simdjson REQUIRED)
-weft_module(formats USES ctf dat)
+weft_module(formats USES ctf dat recording symbols)
 target_link_libraries(weft_formats PRIVATE simdjson::simdjson)

@@ -14,6 +14,7 @@
 #include "formats/chrome/reader.h"
 #include "formats/ftrace_text/reader.h"
 #include "formats/other_files.h"
+#include "formats/perf/reader.h"
 
 namespace weft {
 namespace {
@@ -34,6 +35,7 @@ Traces one_trace(const std::string& path, Problems& problems) {
 }
 
 constexpr TraceFormat kFormats[] = {
+    {"perf", "a perf.data", perf::is_perf_data, one_trace<perf::open_trace>},
     {"ctf", "a directory of CTF traces", is_ctf, ctf::open_traces},
     {"dat", "a trace.dat file", is_dat, one_trace<dat::open_trace>},
     {"chrome", "Chrome JSON", chrome::is_trace, chrome::open_traces},

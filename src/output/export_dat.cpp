@@ -55,6 +55,11 @@ Exported rebuild_dat(const Timeline& timeline, const Selection& selection, Progr
         "a trace.dat has no room for the fields of program events, or for very long ones\n"
         "--format ctf keeps them.");
   }
+  if (rebuilder.has_placed_any()) {
+    problems.warn(
+        "the input does not say on which CPU its events were, so the trace.dat has them on CPU 0\n"
+        "`perf record --sample-cpu` records that.");
+  }
   return exported;
 }
 
