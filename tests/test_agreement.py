@@ -8,14 +8,15 @@ from collections import Counter, defaultdict, namedtuple
 
 import pytest
 from export_support import summary_of, tangled_recording
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from profile_support import profile
 from scripted_kernel import ASLEEP, EXITED, HARD_IRQ, MS, ON_DISK, PREEMPTED, SOFT_IRQ, Kernel
 from support import SAMPLES, needs, needs_samples, run, stats, weft
 from viewing import viewing
 from why_support import shares, why
 
-pytestmark = needs_protobuf
+pytestmark = needs_perfetto
 
 INTERRUPT = 0
 NAMES = {tid: f"t{tid}" for tid in range(7, 12)}
@@ -29,20 +30,18 @@ def exported(*arguments):
 
 
 def perfetto_states(machine):
-    """Each thread's changes of state, by the importer's rules."""
-    changes = defaultdict(list)
+    """Each thread's changes of state, with the time at which each wake-up was complete."""
+    names = {"Running": "running", "R": "runnable", "R+": "runnable"}
+    wakeups = defaultdict(list)
     for event in machine.kernel:
-        fields = event.fields
-        if event.name == "sched_switch":
-            state = "blocked" if fields["prev_state"] & 0xFF else "runnable"
-            changes[fields["prev_pid"]].append(Change(event.ts, state, None, event.ts))
-            changes[fields["next_pid"]].append(Change(event.ts, "running", None, event.ts))
-        elif event.name in ("sched_waking", "sched_wakeup", "sched_wakeup_new"):
-            own = changes[fields["pid"]]
-            if not own or own[-1].state == "blocked":
-                own.append(Change(event.ts, "runnable", event.tid, event.ts))
-            elif own[-1].waker is not None and event.name == "sched_wakeup":
-                own[-1] = own[-1]._replace(woken_at=event.ts)
+        if event.name == "sched_wakeup":
+            wakeups[event.fields["pid"]].append(event.ts)
+    changes = defaultdict(list)
+    for tid, states in machine.states.items():
+        for (ts, state, waker), end in zip(states, [one.ts for one in states[1:]] + [2**63]):
+            first, last = (bisect.bisect_left(wakeups[tid], time) for time in (ts, end))
+            woken_at = wakeups[tid][last - 1] if waker is not None and first < last else ts
+            changes[tid].append(Change(ts, names.get(state, "blocked"), waker, woken_at))
     return changes
 
 

@@ -96,6 +96,7 @@ bool in_first_pid_namespace() {
 
 Session::Session(Settings settings, Plan plan)
     : settings_(std::move(settings)), plan_(std::move(plan)) {
+  require(Use::changing);
   unrecovered_ = Changes::undo_abandoned();
   if (!unrecovered_.empty()) {
     tell_user(

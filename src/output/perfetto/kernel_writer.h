@@ -5,6 +5,7 @@
 
 #include "model/scheduler.h"
 #include "output/perfetto/cpu_bundles.h"
+#include "output/perfetto/open_calls.h"
 #include "output/perfetto/tracks.h"
 
 namespace weft::perfetto {
@@ -38,6 +39,7 @@ class KernelWriter {
   struct Cpu {
     CpuBundles bundles;
     std::int64_t last_ts;
+    std::int32_t running = kNoThread;
     Track* vectors = nullptr;
     Track* vcpu = nullptr;  // whose slice is open
   };
@@ -50,6 +52,7 @@ class KernelWriter {
   Cpu& cpu_of(const Stream& stream);
   Scheduler& scheduler_of(const Stream& stream);
   std::int32_t waker_of(const Event& event, const Style& style);
+  void follow(const Event& event, const KernelAction& action, Cpu& cpu, bool is_written);
   void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
@@ -65,6 +68,7 @@ class KernelWriter {
   FlatMap<std::unique_ptr<Scheduler>> schedulers_;  // by trace
   FlatMap<Style> styles_;
   FlatMap<Cpu> cpus_;
+  OpenCalls calls_;
   FlatMap<Vcpu> vcpus_;
   FlatMap<Track*> stalls_;      // by thread and kind
   std::deque<Thread> stalled_;  // which need not have written an event
