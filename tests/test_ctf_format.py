@@ -426,6 +426,7 @@ def test_a_stream_for_all_cpus_takes_each_event_s_from_its_context():
     lost = (13, None)
     assert places("trace") == [(10, 3), (11, 0), (12, 3), (13, None), lost, (14, 1), (15, 0)]
     assert places("trace", "--cpu", "0") == [(11, 0), lost, (15, 0)]
-    assert "[003]" in weft("report", "trace").stdout.split("\n")[0]
+    assert "[003]" in weft("report", "trace").stdout.split("\n")[1]
+    assert weft("report", "--cpu", "3", "trace").stderr == weft("report", "trace").stderr
     weft("export", "--format", "ctf", "-o", "copy", "trace")
     assert places("copy", "--cpu", "3") == [(10, 3), (12, 3), lost]

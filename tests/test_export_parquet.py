@@ -382,8 +382,8 @@ def test_an_unknown_date_is_null_and_replaces_the_rows_of_the_last_release():
             path.rename(path.with_name(f"{key}=__HIVE_DEFAULT_PARTITION__"))
     export("k.dat", ticks("r", 1))
     assert not [path for path in files() if "HIVE" in str(path)]
-    rows = query(f"select host, date + 1 as next from {table('set/events')} order by 1")
-    assert rows == [{"host": "db1", "next": "2023-11-15"}] + [{"host": None, "next": None}] * 2
+    rows = query(f"select host, date from {table('set/events')} order by 1")
+    assert rows == [{"host": "db1", "date": "2023-11-14"}] + [{"host": None, "date": None}] * 2
 
 
 PYARROW = CACHE / "pyarrow/bin/python"

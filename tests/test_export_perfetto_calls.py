@@ -49,6 +49,7 @@ def two_calls(has_exits=True):
 
 def test_a_call_ends_where_a_loss_begins():
     dat = kernel()
+    dat.add(5, EXIT, 3, 0)
     dat.add(10, ENTER, 0, b"")
     dat.add(15, SOFT_OUT, 1)
     dat.put(Lost(2))

@@ -56,7 +56,7 @@ def doctor_on(topic, *prefix):
 
 
 def where_it_slept():
-    return first_cause(why("--span", "test:slow")[0])["stack"]
+    return first_cause(why("--span", "test:slow")[0]).get("stack")
 
 
 @not_sanitized

@@ -16,7 +16,7 @@ namespace {
 
 // pyarrow refuses a data set in which a key has only this value, so weft no longer writes it.
 constexpr std::string_view kNullPartition = "__HIVE_DEFAULT_PARTITION__";
-// DuckDB reads this as null too, and keeps the column's type. To other engines it is text.
+// DuckDB reads this as null too. To other engines it is text.
 constexpr std::string_view kUnknownPartition = "NULL";
 
 // FNV-1a. What is hashed must never change: data sets hold the results.

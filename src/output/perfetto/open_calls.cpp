@@ -31,7 +31,10 @@ void OpenCalls::add(const KernelAction& action, std::uint64_t time, CpuBundles& 
 
 // The loss is told at the gap's end, and the thread may have begun a call elsewhere by then.
 void OpenCalls::lose(std::int32_t tid, std::uint64_t time, CpuBundles& cpu) {
-  if (Call& call = call_of(tid); saw_exit_ && call.time <= time) end(call, time, cpu);
+  Call& call = call_of(tid);
+  if (call.time > time) return;
+  if (saw_exit_) end(call, time, cpu);
+  give_up(call);
 }
 
 // Where exits are recorded, a call without one was still under way.
