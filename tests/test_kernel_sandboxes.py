@@ -11,6 +11,7 @@ from vm.fixtures import Machine
 from vm.marks import every_kernel
 from vm.traces import SEEKS, numbers
 
+pytest_plugins = ["vm.fixtures"]
 pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
 
 RECORD = f"weft record {SEEKS} -- kernel_workload seek 2"
@@ -28,9 +29,9 @@ def diagnosis(vm, mounts, prefix):
     return re.search(r"^(\w+) +kernel +(.*)", output, re.M | re.S).groups()
 
 
-def check_works(vm, mounts="", prefix=""):
+def check_works(vm, mounts="", prefix="", record=RECORD):
     assert diagnosis(vm, mounts, prefix)[0] == "ok"
-    errors = within(vm, mounts, prefix, RECORD).stderr
+    errors = within(vm, mounts, prefix, record).stderr
     assert numbers(vm.read()) == [0, 1]
     return errors
 
@@ -51,12 +52,14 @@ def test_a_filter_that_kills_for_perf_and_for_priorities(vm):
 
 
 @needs_systemd
+@pytest.mark.extended
 def test_a_filter_that_kills_for_mount(vm):
     check_names("SystemCallFilter=", vm, "umount $T", shlex.join(confined(*system_service())))
 
 
 def test_a_proc_with_only_processes(vm):
-    errors = check_works(vm, "mount -t proc -o subset=pid,hidepid=invisible proc /proc")
+    mount = "mount -t proc -o subset=pid,hidepid=invisible proc /proc"
+    errors = check_works(vm, mount, record=RECORD.replace("record", "record -T"))
     assert "ProcSubset=pid" in errors
 
 
@@ -66,9 +69,9 @@ def test_a_tracefs_that_is_read_only(vm):
 
 @every_kernel
 @pytest.mark.extended
-def test_a_tracefs_that_is_open_to_a_group(vm):
+def test_a_tracefs_that_is_open_to_a_group(booted):
     # Its owner and modes are the whole kernel's.
-    machine = Machine(vm.version)
+    machine = Machine(booted.version)
     try:
         machine.sh("mount -o remount,gid=65534,mode=770 $T; chmod g+w $T/* $T/instances")
         check_names("remount,uid=65534", machine, prefix=NOBODY)
@@ -78,6 +81,7 @@ def test_a_tracefs_that_is_open_to_a_group(vm):
         machine.close()
 
 
+@pytest.mark.extended
 def test_a_service_that_has_a_capability_and_is_not_root(vm):
     check_works(vm, prefix=f"{NOBODY} --inh-caps +dac_override --ambient-caps +dac_override")
 

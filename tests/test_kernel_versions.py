@@ -5,6 +5,7 @@ from recordings import compile_program, named
 from support import events, needs, not_sanitized, weft
 from vm.marks import every_kernel
 
+pytest_plugins = ["vm.fixtures"]
 pytestmark = [pytest.mark.vm, needs("trace-cmd"), not_sanitized]
 
 NAMING = """#include <pthread.h>

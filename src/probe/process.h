@@ -76,7 +76,7 @@ struct Process {
   std::atomic<std::uint64_t> serial;
   std::atomic<std::uint64_t> control_generation;  // the last at which no request was for us
   std::atomic<std::uint32_t> pid_namespace;       // the index that a child inherits
-  std::atomic<std::uint64_t> clock_offset;        // ring::namespace_offset, at the last join
+  std::atomic<std::uint64_t> clock_offset;        // ring::namespace_offset of the session's clock
   // The one that is joined at load, then two that later ones use in turn: a writer that passed its
   // last check just before a detach is long gone when its addresses come round again.
   Session sessions[3];

@@ -195,9 +195,7 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
       fmt::format("something overwrote the shared memory{}, so this count is an estimate\nLook for "
                   "a stray write in the program{}.",
                   by_counter ? "" : ", or wrote impossible times",
-                  by_counter ? ""
-                             : ", or for a process that entered a time namespace without /proc or "
-                               "without starting a new program"));
+                  by_counter ? "" : ", or for a process in a time namespace that has no /proc"));
   return remarks;
 }
 
