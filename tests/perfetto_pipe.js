@@ -9,7 +9,7 @@ const wasm = fs.readFileSync(path.join(directory, "trace_processor.wasm"));
 
 function read(size) {
   const bytes = Buffer.alloc(size);
-  for (let done = 0; done < size; ) {
+  for (let done = 0; done < size;) {
     const more = fs.readSync(0, bytes, done, size - done);
     if (more === 0) process.exit(0);
     done += more;
@@ -25,7 +25,7 @@ function serve() {
     port.onmessage({ data: read(read(4).readUInt32LE()) });
     const answer = Buffer.concat([Buffer.alloc(4), ...parts.splice(0)]);
     answer.writeUInt32LE(answer.length - 4);
-    for (let done = 0; done < answer.length; ) done += fs.writeSync(1, answer, done);
+    for (let done = 0; done < answer.length;) done += fs.writeSync(1, answer, done);
   }
 }
 

@@ -21,7 +21,7 @@ pytestmark = needs_perfetto
 INTERRUPT = 0
 NAMES = {tid: f"t{tid}" for tid in range(7, 12)}
 Piece = namedtuple("Piece", "begin end name is_whole")
-Change = namedtuple("Change", "ts state waker woken_at")
+Seen = namedtuple("Seen", "changes delays")
 
 
 def exported(*arguments):
@@ -29,20 +29,22 @@ def exported(*arguments):
     return load("out")[0]
 
 
-def perfetto_states(machine):
-    """Each thread's changes of state, with the time at which each wake-up was complete."""
+def perfetto_threads(machine):
+    """Each thread's changes of state, and how long each wake-up took from its time to complete."""
     names = {"Running": "running", "R": "runnable", "R+": "runnable"}
-    wakeups = defaultdict(list)
-    for event in machine.kernel:
-        if event.name == "sched_wakeup":
-            wakeups[event.fields["pid"]].append(event.ts)
-    changes = defaultdict(list)
+    threads, begun = defaultdict(lambda: Seen([], {})), {}
     for tid, states in machine.states.items():
-        for (ts, state, waker), end in zip(states, [one.ts for one in states[1:]] + [2**63]):
-            first, last = (bisect.bisect_left(wakeups[tid], time) for time in (ts, end))
-            woken_at = wakeups[tid][last - 1] if waker is not None and first < last else ts
-            changes[tid].append(Change(ts, names.get(state, "blocked"), waker, woken_at))
-    return changes
+        threads[tid].changes.extend(
+            one._replace(state=names.get(one.state, "blocked")) for one in states
+        )
+    for event in machine.kernel:
+        tid = event.fields.get("pid")
+        if event.name == "sched_waking":
+            begun[tid] = event.ts
+        elif event.name == "sched_wakeup" and tid in begun:
+            since = begun.pop(tid)
+            threads[tid].delays[since] = event.ts - since
+    return threads
 
 
 def drawn(viewer, lane, begin, end):
@@ -73,9 +75,9 @@ def direct_waker(answer):
     return cause.get("through", [cause])[0]["tid"]
 
 
-def check_thread(path, viewer, track, changes, begin, end):
+def check_thread(path, viewer, track, seen, begin, end):
     """Returns the viewer's states, and the waker that all name for each sleep."""
-    tid = track["tid"]
+    tid, changes = track["tid"], seen.changes
     pieces = drawn(viewer, (track["id"], "state", 0), begin, end)
     # From one run to another, so that `profile` has both ends of each wait.
     runs = [place for place, piece in enumerate(pieces) if piece.name == "running"]
@@ -101,7 +103,7 @@ def check_thread(path, viewer, track, changes, begin, end):
     # To `profile` a sleep lasts until its wake-up is complete, so that goes with a lost sleep.
     times, known_ends = [change.ts for change in changes], {piece.end for piece in pieces}
     after_gaps = {wait.begin for wait in waits} - known_ends
-    off_cpu += sum(change.woken_at - change.ts for change in changes if change.ts in after_gaps)
+    off_cpu += sum(seen.delays.get(ts, 0) for ts in after_gaps)
     assert off_cpu == sum(wait.end - wait.begin for wait in waits), f"profile, on thread {tid}"
 
     for piece in pieces:
@@ -132,11 +134,11 @@ def check_thread(path, viewer, track, changes, begin, end):
 
 def check_kernel(path):
     """Checks all the time of every thread."""
-    changes = perfetto_states(exported(path))
+    seen = perfetto_threads(exported(path))
     with viewing(path) as viewer:
         whole = viewer.origin, viewer.origin + viewer.status["end"]
         return {
-            track["key"]: check_thread(path, viewer, track, changes[track["tid"]], *whole)
+            track["key"]: check_thread(path, viewer, track, seen[track["tid"]], *whole)
             for track in viewer.tracks
             if {"kind": "state", "row": 0} in track["lanes"]
         }
@@ -252,16 +254,17 @@ def test_random_schedules_with_losses(seed):
 
 def check_busiest(path):
     """Takes stretches of the threads that change state most, and that interrupts wake most."""
-    changes, pieces, wakers = perfetto_states(exported(path)), [], []
+    seen, pieces, wakers = perfetto_threads(exported(path)), [], []
     with viewing(path) as viewer:
         tracks = [track for track in viewer.tracks if {"kind": "state", "row": 0} in track["lanes"]]
-        busiest = sorted(tracks, key=lambda one: -len(changes[one["tid"]]))
+        busiest = sorted(tracks, key=lambda one: -len(seen[one["tid"]].changes))
         by_interrupts = sorted(
-            busiest[2:], key=lambda one: -sum(c.waker == INTERRUPT for c in changes[one["tid"]])
+            busiest[2:],
+            key=lambda one: -sum(c.waker == INTERRUPT for c in seen[one["tid"]].changes),
         )
         for track in busiest[:2] + by_interrupts[:2]:
-            own = changes[track["tid"]]
-            stretch = own[: len(own) * 2 // 3 + 20][-20:]
+            own = seen[track["tid"]]
+            stretch = own.changes[: len(own.changes) * 2 // 3 + 20][-20:]
             checked = check_thread(path, viewer, track, own, stretch[0].ts, stretch[-1].ts)
             pieces, wakers = pieces + checked[0], wakers + checked[1]
     assert len(pieces) >= 8

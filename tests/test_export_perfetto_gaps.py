@@ -4,6 +4,7 @@ import pytest
 from dat_builder import CPUSTAT, Dat, Format
 from perfetto_import import load
 from perfetto_rpc import needs_perfetto
+from scripted_kernel import ASLEEP, MS, Kernel
 from support import weft
 from timelines import SWITCH, Loss, event, note, switch, write_ctf, write_dat
 
@@ -88,3 +89,14 @@ def test_lttng_s_loss_is_a_gap():
     items = [lttng_switch(100, 1, 0), Loss(200, 300, 5), lttng_switch(400, 0, 2)]
     found = runs(export(lttng_kernel(items)))
     assert found == [(100, 0), (200, GAP), (400, 0), (400, 2)]
+
+
+def test_a_wakeup_without_a_waking_ends_the_sleep():
+    kernel = Kernel({7: "io", 8: "db"})
+    kernel.run(1, 0, 7)
+    kernel.run(1, 1, 8)
+    kernel.run(10, 0, 0, ASLEEP)
+    kernel.at(20, 1, "sched_wakeup", b"io", 7, 0)
+    kernel.run(22, 0, 7)
+    states = export(kernel.finish()).states[7]
+    assert states[1:4] == [(10 * MS, "S", None), (20 * MS, "R", 8), (22 * MS, "Running", None)]

@@ -63,7 +63,8 @@ def test_a_proc_with_only_processes(vm):
     assert "ProcSubset=pid" in errors
 
 
-def test_a_tracefs_that_is_read_only(vm):
+def test_a_tracefs_that_is_read_only_or_covered(vm):
+    check_names("InaccessiblePaths=", vm, "umount $T; mount -t tmpfs none $T")
     check_names("ProtectKernelTunables=", vm, "mount -o remount,bind,ro $T")
 
 

@@ -50,7 +50,7 @@ def test_a_timer_that_is_over_wakes_nobody():
 @needs_perfetto
 def test_the_export_gives_a_timers_wake_up_to_no_thread():
     weft("export", "--format", "perfetto", "-o", "out", write_lttng([a_wait("poll", 0, *IN_TIMER)]))
-    assert [event.tid for event in load("out")[0].kernel if event.name == "sched_waking"] == [0]
+    assert {event.tid for event in load("out")[0].kernel if event.name == "sched_waking"} == {0}
 
 
 @pytest.mark.parametrize(

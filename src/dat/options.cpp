@@ -51,7 +51,6 @@ std::vector<Option> origin_options(Scale scale, Ticks origin, std::endian order)
       .put(scale.shift)
       .put(static_cast<std::uint64_t>(origin));
   std::vector<Option> options = {{OptionId::tsc2nsec, conversion.bytes}};
-  if (origin == Ticks{0}) return options;
   const std::string offset = std::to_string(-scale.since(Ticks{0}, origin));
   options.push_back(text_option(OptionId::offset, offset));
   options.push_back(text_option(OptionId::origin_offset, offset));

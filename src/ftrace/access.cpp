@@ -24,10 +24,17 @@ constexpr const char* kUnmounted = "kernel tracing needs tracefs, which is not m
 constexpr const char* kMountOutside =
     "Mount it outside the sandbox, with `mount -t tracefs tracefs /sys/kernel/tracing`. A "
     "container needs to be given that directory, or to be privileged.";
+constexpr const char* kCovered =
+    "Another mount covers tracefs, as systemd's InaccessiblePaths= does.";
+
+// Its magic number, or 0.
+long file_system_of(const char* directory) {
+  struct statfs status {};
+  return ::statfs(directory, &status) == 0 ? status.f_type : 0;
+}
 
 bool is_tracefs(const char* directory) {
-  struct statfs status {};
-  return ::statfs(directory, &status) == 0 && status.f_type == TRACEFS_MAGIC;
+  return file_system_of(directory) == TRACEFS_MAGIC;
 }
 
 // Root has the rights of tracefs's owner, unless it is another namespace's root.
@@ -57,9 +64,7 @@ std::optional<std::string> obstacle_to_reading(const std::string& directory) {
   const bool is_covered = ::geteuid() == 0 && !is_tracefs(directory.c_str());
   return fmt::format("cannot use the kernel's tracing in {}: {}\n{}", directory,
                      std::strerror(code),
-                     is_covered || code == ENOENT
-                         ? "Another mount covers tracefs, as systemd's InaccessiblePaths= does."
-                         : advice_on_rights());
+                     is_covered || code == ENOENT ? kCovered : advice_on_rights());
 }
 
 std::optional<std::string> obstacle_to_writing(const std::string& directory, const char* file) {
@@ -67,9 +72,8 @@ std::optional<std::string> obstacle_to_writing(const std::string& directory, con
   const int code = errno;
   return fmt::format(
       "cannot change the kernel's tracing in {}: {}\n{}", directory, std::strerror(code),
-      code == EROFS ? "Under systemd, that is ProtectKernelTunables= or ReadOnlyPaths=: add "
-                      "ReadWritePaths=/sys/kernel/tracing. Give a container that directory "
-                      "for writing."
+      code == EROFS ? "Under systemd, set ProtectKernelTunables=no, and leave it out of "
+                      "ReadOnlyPaths=. Give a container that directory for writing."
                     : advice_on_rights());
 }
 
@@ -142,6 +146,9 @@ std::optional<std::string> obstacle_to_mounting() {
     return fmt::format("{}, and {}\n{}", kUnmounted, reason, kMountOutside);
   };
   if (!is_directory(kUsualPlace)) return because("there is no /sys/kernel/tracing to mount it on");
+  // Someone has hidden it on purpose, so it is not for weft to mount it on top.
+  if (file_system_of(kUsualPlace) != SYSFS_MAGIC)
+    return fmt::format("cannot use the kernel's tracing in {}\n{}", kUsualPlace, kCovered);
   if (!has_capability(CAP_SYS_ADMIN)) {
     return ::geteuid() != 0 ? fmt::format("{}\n{}", kUnmounted, advice_on_rights())
                             : because("weft lacks CAP_SYS_ADMIN (CapabilityBoundingSet=)");

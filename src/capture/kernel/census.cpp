@@ -134,7 +134,7 @@ void KernelCensus::load_symbols() {
         "/proc/kallsyms shows no addresses, so kernel functions will appear as numbers\n{}",
         proc_has_only_pids() ? "/proc is mounted with subset=pid, as by systemd's ProcSubset=pid."
         : ::access("/proc/kallsyms", R_OK) != 0 || read_file("/proc/kallsyms").empty()
-            ? "It is hidden, as by systemd's ProtectKernelTunables=."
+            ? "It is hidden, as in a container, or by systemd's InaccessiblePaths=."
             : "Run weft as root with CAP_SYSLOG, and the sysctl kernel.kptr_restrict below 2."));
   }
 }

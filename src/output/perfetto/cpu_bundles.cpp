@@ -88,6 +88,17 @@ void CpuBundles::write_early_gap() {
   });
 }
 
+void CpuBundles::add_waking(std::uint64_t time, std::int32_t tid, std::int32_t target,
+                            std::string_view comm) {
+  constexpr std::uint32_t kComm = 1;
+  constexpr std::uint32_t kPid = 2;
+  write(time, tid, [&](Message& event) {
+    Message payload(event, FtraceEvent::sched_waking);
+    payload.add_text(kComm, comm);
+    payload.add_integer(kPid, target);
+  });
+}
+
 void CpuBundles::end_call(std::uint64_t time, std::int32_t tid, std::uint32_t number) {
   const auto write_exit = [&] {
     constexpr std::uint32_t kId = 1;

@@ -35,6 +35,8 @@ class CpuBundles {
   void add(const Event& event, const KernelAction& action, std::int32_t tid, FtracePayload& payload,
            const SwitchFields& fields);
   void skip_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
+  // A sched_waking that stands for another kind of wake-up.
+  void add_waking(std::uint64_t time, std::int32_t tid, std::int32_t target, std::string_view comm);
   // Its time may lie before that of earlier calls.
   void end_call(std::uint64_t time, std::int32_t tid, std::uint32_t number);
   // Of a hard or soft interrupt that is open. `exit` is the meaning of the event that is missing.

@@ -97,6 +97,7 @@ void KernelWriter::follow(const Event& event, const KernelAction& action, Cpu& c
   const std::uint64_t time = sequence_.file().time_of(event.ts);
   cpu.last_ts = event.ts;
   cpu.running = meaning == Meaning::task_switch ? action.target : action.tid;
+  if (meaning == Meaning::task_switch) has_waking(action.tid) = false;
   calls_.add(action, time, cpu.bundles, is_written);
   if (!is_written && (meaning == Meaning::irq_exit || meaning == Meaning::softirq_exit))
     cpu.bundles.end_interrupt(time, meaning);
@@ -106,6 +107,16 @@ void KernelWriter::follow(const Event& event, const KernelAction& action, Cpu& c
       meaning == Meaning::task_switch) {
     end_slice(std::exchange(cpu.vcpu, nullptr), event.ts);
   }
+}
+
+// To the importer only a sched_waking ends a sleep, and many traces have only sched_wakeup.
+void KernelWriter::make_runnable(const Event& event, const KernelAction& action, std::int32_t waker,
+                                 const Style& style, Cpu& cpu) {
+  const bool is_waking = action.meaning == Meaning::waking;
+  const bool had_waking = std::exchange(has_waking(action.target), is_waking);
+  if (is_waking ? style.payload.message() == FtraceEvent::sched_waking : had_waking) return;
+  cpu.bundles.add_waking(sequence_.file().time_of(event.ts), waker, action.target,
+                         style.scheduler.decoder().target_comm(event, style.rule));
 }
 
 void KernelWriter::lose(const Event& loss, Cpu& cpu) {
@@ -139,6 +150,7 @@ void KernelWriter::add(const Event& event, const Thread& author) {
   });
   saw_switch_ |= action.meaning == Meaning::task_switch;
   const std::int32_t tid = action.is_wakeup() ? waker_of(event, style) : action.tid;
+  if (action.is_wakeup()) make_runnable(event, action, tid, style, cpu);
   cpu.bundles.add(event, action, tid, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
   for (const Stall& stall : style.scheduler.stalls()) write_stall(stall, event.ts);

@@ -53,6 +53,11 @@ class KernelWriter {
   Scheduler& scheduler_of(const Stream& stream);
   std::int32_t waker_of(const Event& event, const Style& style);
   void follow(const Event& event, const KernelAction& action, Cpu& cpu, bool is_written);
+  bool& has_waking(std::int32_t tid) {
+    return wakings_.get(static_cast<std::uint32_t>(tid), [] { return false; });
+  }
+  void make_runnable(const Event& event, const KernelAction& action, std::int32_t waker,
+                     const Style& style, Cpu& cpu);
   void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
@@ -69,6 +74,7 @@ class KernelWriter {
   FlatMap<Style> styles_;
   FlatMap<Cpu> cpus_;
   OpenCalls calls_;
+  FlatMap<bool> wakings_;  // by thread: whether its wake-up has begun with a sched_waking
   FlatMap<Vcpu> vcpus_;
   FlatMap<Track*> stalls_;      // by thread and kind
   std::deque<Thread> stalled_;  // which need not have written an event
