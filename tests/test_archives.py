@@ -102,6 +102,7 @@ def test_every_command_takes_an_archive_and_names_it_as_typed(recording, scratch
     ):
         expected = weft(*command, recording).stdout.replace("run.weft", "a.tgz/run.weft")
         assert weft(*command, "a.tgz").stdout == expected
+    assert weft("profile", "a.tgz").stdout == weft("report", "--profile", recording).stdout
     assert "http:request" in weft("compare", "a.tgz", recording).stdout
     weft("export", "--format", "ctf", "-o", "ctf", "a.tgz")
     assert stats("ctf")["events"] == 40000

@@ -93,6 +93,10 @@ class TraceSearch {
 
 }  // namespace
 
+bool needs_unpacking(const std::string& typed) {
+  return !source_of(without_final_slashes(typed)).empty();
+}
+
 const Unpacker::Unpacked& Unpacker::unpack(const std::string& source, Problems& problems) try {
   const auto earlier = std::ranges::find(unpacked_, source, &Unpacked::source);
   if (earlier != unpacked_.end()) return *earlier;

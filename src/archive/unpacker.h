@@ -9,6 +9,8 @@
 
 namespace weft::archive {
 
+bool needs_unpacking(const std::string& typed);
+
 // Turns inputs that are archives, compressed files or pipes into plain files, which last as long
 // as this does.
 class Unpacker {

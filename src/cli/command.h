@@ -32,6 +32,10 @@ class Command {
   int usage_status = 2;
   int failure_status = 1;
 
+  // The first words of another command, if that is to get this one's whole line.
+  virtual std::vector<std::string> stand_in(const std::vector<std::string>& /*arguments*/) const {
+    return {};
+  }
   // Returns the exit status.
   virtual int run(const std::vector<std::string>& arguments) = 0;
 

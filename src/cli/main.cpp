@@ -18,11 +18,17 @@ void print_overview(std::FILE* to) {
   fmt::print(to, "\n`weft COMMAND --help` lists a command's options.\n");
 }
 
+int run(std::vector<std::string> words);
+
 int run_command(const CommandEntry& entry, const std::vector<std::string>& words) {
   const std::unique_ptr<Command> command = entry.make();
   try {
     const auto operands = parse_arguments(entry.name, *command, words);
-    return operands ? command->run(*operands) : 0;
+    if (!operands) return 0;
+    std::vector<std::string> other = command->stand_in(*operands);
+    if (other.empty()) return command->run(*operands);
+    other.insert(other.end(), words.begin(), words.end());
+    return run(other);
   } catch (const UsageError& error) {
     tell_user(error.what());
     return command->usage_status;

@@ -9,6 +9,7 @@
 #include "cli/profile_options.h"
 #include "cli/profile_screen.h"
 #include "cli/reading.h"
+#include "formats/formats.h"
 #include "render/profile.h"
 
 namespace weft::cli {
@@ -43,6 +44,13 @@ class ProfileCommand final : public LiveCommand {
     sifts_itself_ = uses_samples_ = true;
     authors_ = Authors::none;
     profile_.machine = this_machine();
+  }
+
+  std::vector<std::string> stand_in(const std::vector<std::string>& arguments) const override {
+    if (arguments.empty() || !find_program(arguments[0]).empty()) return {};
+    const std::string& path = arguments[0];
+    if (find_format(path) == nullptr && !archive::needs_unpacking(path)) return {};
+    return {"report", "--profile"};
   }
 
  private:

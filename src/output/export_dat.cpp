@@ -88,6 +88,7 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
     }
   }
   exporter.finish([](std::vector<dat::Option>& options) {
+    dat::keep_clear_of_zero(options);
     if (std::ranges::count(options, dat::OptionId::exported, &dat::Option::id) == 0)
       options.push_back(export_mark());
   });

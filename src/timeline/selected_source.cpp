@@ -4,6 +4,7 @@
 
 #include "timeline/early_end.h"
 #include "timeline/gaps.h"
+#include "timeline/picking.h"
 
 namespace weft {
 
@@ -53,12 +54,8 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
       return end_of_gap(event) < selection_.from;
     });
   }
-  if (mixes_cpus) {
-    std::erase_if(events, [&](const Event& it) {
-      const bool is_everywhere = it.type->kind == Kind::lost && it.stream().cpu == kNoCpu;
-      return !is_everywhere && !selection_.cpus.contains(it.stream().cpu);
-    });
-  }
+  if (mixes_cpus)
+    std::erase_if(events, [&](const Event& it) { return !is_on(selection_.cpus, it); });
   if (sieve_ != nullptr) sieve_->sift(events);
 }
 
