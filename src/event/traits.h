@@ -30,7 +30,6 @@ struct Traits {
   bool has_symbols = false;  // Trace::symbol_at() may name an address in a field
   // Events have a body of text and ftrace's common fields, and their lines are trace-cmd's.
   bool prints_as_ftrace = false;
-  bool mixes_cpus = false;  // a source may have the events of several streams
 
   bool has_kernel_tasks() const { return threads == Threads::kernel_tasks; }
 };
