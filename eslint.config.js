@@ -23,7 +23,7 @@ export default [
   },
   {
     // These hand some of their functions to the browser.
-    files: ["tests/browser/*.js", "bench/*.js"],
+    files: ["tests/browser/*.js", "tests/*.js", "bench/*.js"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

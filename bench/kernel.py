@@ -87,7 +87,7 @@ def main() -> None:
     sys.path.insert(0, str(ROOT / "tests"))
     vm = importlib.import_module("vm")
     try:
-        with scratch_directory(), vm.Guest((sys.argv[1:] or vm.VERSIONS)[-1]) as guest:
+        with scratch_directory(), vm.Guest((sys.argv[1:] or [vm.USUAL])[-1]) as guest:
             measure(guest)
     except vm.Unavailable as reason:
         print(f"\nKernel recording is skipped: {reason}")

@@ -94,7 +94,7 @@ def errors_on_loopback(
 def beside_trace_cmd(table: Table, rounds: int) -> None:
     vm = importlib.import_module("vm")
     errors: list[list[float]] = [[], []]
-    with scratch_directory(), vm.Guest(vm.VERSIONS[-1]) as guest:
+    with scratch_directory(), vm.Guest(vm.USUAL) as guest:
         for _ in range(rounds):
             for found, recorder in zip(errors, RECORDERS):
                 found += errors_on_loopback(guest, *recorder)

@@ -16,6 +16,9 @@ target_compile_options(unmodified PRIVATE -O1 -g -fno-sanitize=all)
 target_link_options(unmodified PRIVATE -fno-sanitize=all)
 target_link_libraries(unmodified PRIVATE Threads::Threads PkgConfig::seccomp)
 
+add_executable(confine confine/confine.c)
+target_link_libraries(confine PRIVATE PkgConfig::seccomp)
+
 add_executable(called functions/called.cpp)
 add_library(called_plugin MODULE functions/plugin.cpp)
 set_target_properties(called_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -4,14 +4,12 @@ import json
 import os
 import random
 import shutil
-from pathlib import Path
 
 import pytest
-from support import BIN, run
+from support import BIN, CACHE, run
 from timelines import Loss, begin, end, thread, write_recording
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-DUCKDB = shutil.which("duckdb", path=f"{CACHE}/weft/parquet/bin:{os.environ['PATH']}")
+DUCKDB = shutil.which("duckdb", path=f"{CACHE}/parquet/bin:{os.environ['PATH']}")
 
 needs_parquet = pytest.mark.skipif(
     not (BIN / "weft-parquet").exists() or not DUCKDB,

@@ -13,6 +13,8 @@ BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build/release")).resolve()
 BIN = BUILD / "bin"
 WEFT = BIN / "weft"
 SAMPLES = Path(os.environ.get("WEFT_SAMPLES", ROOT.parent / "shared/traces"))
+# Where scripts/test puts the tools that Debian lacks.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
 SANITIZED = "WEFT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 
 needs_samples = pytest.mark.skipif(

@@ -8,19 +8,20 @@ from collections import Counter, defaultdict, namedtuple
 
 import pytest
 from export_support import summary_of, tangled_recording
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from profile_support import profile
 from scripted_kernel import ASLEEP, EXITED, HARD_IRQ, MS, ON_DISK, PREEMPTED, SOFT_IRQ, Kernel
 from support import SAMPLES, needs, needs_samples, run, stats, weft
 from viewing import viewing
 from why_support import shares, why
 
-pytestmark = needs_protobuf
+pytestmark = needs_perfetto
 
 INTERRUPT = 0
 NAMES = {tid: f"t{tid}" for tid in range(7, 12)}
 Piece = namedtuple("Piece", "begin end name is_whole")
-Change = namedtuple("Change", "ts state waker woken_at")
+Seen = namedtuple("Seen", "changes delays")
 
 
 def exported(*arguments):
@@ -28,22 +29,22 @@ def exported(*arguments):
     return load("out")[0]
 
 
-def perfetto_states(machine):
-    """Each thread's changes of state, by the importer's rules."""
-    changes = defaultdict(list)
+def perfetto_threads(machine):
+    """Each thread's changes of state, and how long each wake-up took from its time to complete."""
+    names = {"Running": "running", "R": "runnable", "R+": "runnable"}
+    threads, begun = defaultdict(lambda: Seen([], {})), {}
+    for tid, states in machine.states.items():
+        threads[tid].changes.extend(
+            one._replace(state=names.get(one.state, "blocked")) for one in states
+        )
     for event in machine.kernel:
-        fields = event.fields
-        if event.name == "sched_switch":
-            state = "blocked" if fields["prev_state"] & 0xFF else "runnable"
-            changes[fields["prev_pid"]].append(Change(event.ts, state, None, event.ts))
-            changes[fields["next_pid"]].append(Change(event.ts, "running", None, event.ts))
-        elif event.name in ("sched_waking", "sched_wakeup", "sched_wakeup_new"):
-            own = changes[fields["pid"]]
-            if not own or own[-1].state == "blocked":
-                own.append(Change(event.ts, "runnable", event.tid, event.ts))
-            elif own[-1].waker is not None and event.name == "sched_wakeup":
-                own[-1] = own[-1]._replace(woken_at=event.ts)
-    return changes
+        tid = event.fields.get("pid")
+        if event.name == "sched_waking":
+            begun[tid] = event.ts
+        elif event.name == "sched_wakeup" and tid in begun:
+            since = begun.pop(tid)
+            threads[tid].delays[since] = event.ts - since
+    return threads
 
 
 def drawn(viewer, lane, begin, end):
@@ -74,9 +75,9 @@ def direct_waker(answer):
     return cause.get("through", [cause])[0]["tid"]
 
 
-def check_thread(path, viewer, track, changes, begin, end):
+def check_thread(path, viewer, track, seen, begin, end):
     """Returns the viewer's states, and the waker that all name for each sleep."""
-    tid = track["tid"]
+    tid, changes = track["tid"], seen.changes
     pieces = drawn(viewer, (track["id"], "state", 0), begin, end)
     # From one run to another, so that `profile` has both ends of each wait.
     runs = [place for place, piece in enumerate(pieces) if piece.name == "running"]
@@ -102,7 +103,7 @@ def check_thread(path, viewer, track, changes, begin, end):
     # To `profile` a sleep lasts until its wake-up is complete, so that goes with a lost sleep.
     times, known_ends = [change.ts for change in changes], {piece.end for piece in pieces}
     after_gaps = {wait.begin for wait in waits} - known_ends
-    off_cpu += sum(change.woken_at - change.ts for change in changes if change.ts in after_gaps)
+    off_cpu += sum(seen.delays.get(ts, 0) for ts in after_gaps)
     assert off_cpu == sum(wait.end - wait.begin for wait in waits), f"profile, on thread {tid}"
 
     for piece in pieces:
@@ -133,11 +134,11 @@ def check_thread(path, viewer, track, changes, begin, end):
 
 def check_kernel(path):
     """Checks all the time of every thread."""
-    changes = perfetto_states(exported(path))
+    seen = perfetto_threads(exported(path))
     with viewing(path) as viewer:
         whole = viewer.origin, viewer.origin + viewer.status["end"]
         return {
-            track["key"]: check_thread(path, viewer, track, changes[track["tid"]], *whole)
+            track["key"]: check_thread(path, viewer, track, seen[track["tid"]], *whole)
             for track in viewer.tracks
             if {"kind": "state", "row": 0} in track["lanes"]
         }
@@ -253,16 +254,17 @@ def test_random_schedules_with_losses(seed):
 
 def check_busiest(path):
     """Takes stretches of the threads that change state most, and that interrupts wake most."""
-    changes, pieces, wakers = perfetto_states(exported(path)), [], []
+    seen, pieces, wakers = perfetto_threads(exported(path)), [], []
     with viewing(path) as viewer:
         tracks = [track for track in viewer.tracks if {"kind": "state", "row": 0} in track["lanes"]]
-        busiest = sorted(tracks, key=lambda one: -len(changes[one["tid"]]))
+        busiest = sorted(tracks, key=lambda one: -len(seen[one["tid"]].changes))
         by_interrupts = sorted(
-            busiest[2:], key=lambda one: -sum(c.waker == INTERRUPT for c in changes[one["tid"]])
+            busiest[2:],
+            key=lambda one: -sum(c.waker == INTERRUPT for c in seen[one["tid"]].changes),
         )
         for track in busiest[:2] + by_interrupts[:2]:
-            own = changes[track["tid"]]
-            stretch = own[: len(own) * 2 // 3 + 20][-20:]
+            own = seen[track["tid"]]
+            stretch = own.changes[: len(own.changes) * 2 // 3 + 20][-20:]
             checked = check_thread(path, viewer, track, own, stretch[0].ts, stretch[-1].ts)
             pieces, wakers = pieces + checked[0], wakers + checked[1]
     assert len(pieces) >= 8

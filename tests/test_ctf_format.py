@@ -409,3 +409,24 @@ def test_dump_shows_clocks_streams_and_types():
     text = weft("dump", "trace").stdout
     for part in ["1000000000 Hz", "CPU 3", "1 packet, clock 5 to 9, 2 events", "a: i32[n]"]:
         assert part in text
+
+
+def test_a_stream_for_all_cpus_takes_each_event_s_from_its_context():
+    """As LTTng writes them with --buffer-allocation=per-channel."""
+    text = metadata("u32 cpu_id;", context="int _cpu_id;")
+    text = text.replace("events_discarded; u32 cpu_id;", "events_discarded; u32 unused;")
+    cpus = [3, 0, 3, -1, 1, 0]
+    items = [event(10 + n, struct.pack("<iI", cpu, 9)) for n, cpu in enumerate(cpus)]
+    first, second = b"".join(items[:4]), b"".join(items[4:])
+    write_trace(text, s=packet(first, 0, 13) + packet(second, 14, 20, seq=1, discarded=2))
+
+    def places(*arguments):
+        return [(line["ts"], line.get("cpu")) for line in events(*arguments)]
+
+    lost = (13, None)
+    assert places("trace") == [(10, 3), (11, 0), (12, 3), (13, None), lost, (14, 1), (15, 0)]
+    assert places("trace", "--cpu", "0") == [(11, 0), lost, (15, 0)]
+    assert "[003]" in weft("report", "trace").stdout.split("\n")[1]
+    assert weft("report", "--cpu", "3", "trace").stderr == weft("report", "trace").stderr
+    weft("export", "--format", "ctf", "-o", "copy", "trace")
+    assert places("copy", "--cpu", "3") == [(10, 3), (12, 3), lost]

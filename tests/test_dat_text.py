@@ -275,3 +275,17 @@ def test_plugins_give_trace_cmds_bytes():
     add("scsi:start", [("__data_loc unsigned char[] cmnd", 4)], [(c,) for c in commands], parse_cdb)
     path = trace.write()
     assert report(path).split("\n") == their_report(path).split("\n")
+
+
+def test_only_the_print_fmt_tells_bytes_from_text():
+    """As the system calls of Linux 7.3 have them."""
+    fields = [("__data_loc char[] __buf_val", 4), ("__data_loc char[] __name_val", 4)]
+    text = '"(%s) %s", __print_dynamic_array(__buf_val, 1), __get_str(__name_val)'
+    write = Format("syscalls:sys_enter_write", 1, fields, text)
+    trace = Dat([write])
+    trace.add(1000, write, b"a\n\0b", b"path\0")
+    trace.add(2000, write, b"", b"\0")
+    values = [list(line["fields"].values()) for line in events(trace.write())]
+    assert values == [["610a0062", "path"], ["", ""]]
+    assert bodies("trace.dat") == ["(97 10 0 98) path", "() "]
+    assert bodies("trace.dat", "-R")[0] == "__buf_val=ARRAY[61, 0a, 00, 62] __name_val=path"

@@ -13,7 +13,7 @@ from export_support import needs_parquet, query, span_summaries, summary_of, tab
 from export_support import tangled_recording
 from peer_builder import add_peer, measured, unmeasured
 from recordings import record
-from support import BIN, ROOT, SAMPLES, WEFT, events, needs, needs_samples, run, stats, weft
+from support import BIN, CACHE, ROOT, SAMPLES, WEFT, events, needs, needs_samples, run, stats, weft
 from scripted_kernel import Kernel
 from timelines import WALL, Loss, begin, end, event, note, switch, thread
 from timelines import write_dat, write_recording
@@ -368,3 +368,31 @@ def test_more_tables_than_descriptors_and_more_rows_than_memory():
 def test_real_traces_lose_nothing(sample):
     export(SAMPLES / sample)
     assert {name: n for (_, name), n in counts().items()} == stats(SAMPLES / sample)["by_name"]
+
+
+def without_host_or_date():
+    return write_dat("k.dat", [[note(10, 7), note(20, 7)]])
+
+
+@needs_parquet
+def test_an_unknown_date_is_null_and_replaces_the_rows_of_the_last_release():
+    export(without_host_or_date())
+    for key in ("date", "host"):
+        for path in list(Path("set").rglob(f"{key}=NULL")):
+            path.rename(path.with_name(f"{key}=__HIVE_DEFAULT_PARTITION__"))
+    export("k.dat", ticks("r", 1))
+    assert not [path for path in files() if "HIVE" in str(path)]
+    rows = query(f"select host, date from {table('set/events')} order by 1")
+    assert rows == [{"host": "db1", "date": "2023-11-14"}] + [{"host": None, "date": None}] * 2
+
+
+PYARROW = CACHE / "pyarrow/bin/python"
+
+
+@pytest.mark.extended
+@needs_parquet
+@pytest.mark.skipif(not PYARROW.exists(), reason="no pyarrow: `scripts/test extended` installs it")
+def test_pyarrow_reads_a_data_set_in_which_no_date_is_known():
+    export(without_host_or_date())
+    script = "import pyarrow.parquet as p; print(p.read_table('set/events')['ts'].to_pylist())"
+    assert run(PYARROW, "-c", script).stdout == "[10, 20]\n"

@@ -1,4 +1,4 @@
-"""`weft export --format perfetto`. Loading a file checks the importer's rules."""
+"""`weft export --format perfetto`. Loading a file runs Perfetto's own importer."""
 
 import collections
 from pathlib import Path
@@ -7,26 +7,19 @@ import pytest
 from dat_builder import Dat, Format, Lost
 from export_support import span_summaries, summary_of, tangled_recording
 from peer_builder import KVM_ENTRY, KVM_EXIT, add_peer, measured, run_vcpu, unmeasured
-from perfetto_import import BOOTTIME, REALTIME, decode, load, needs_protobuf, switches
+from perfetto_import import BOOTTIME, REALTIME, load, machine_names
+from perfetto_rpc import needs_perfetto
 from recordings import record
 from support import BIN, SAMPLES, events, needs_samples, stats, weft
 from timelines import SWITCH, WALL, Loss, begin, end, event, note, switch, thread
 from timelines import write_ctf, write_dat, write_recording
 
-pytestmark = needs_protobuf
+pytestmark = needs_perfetto
 
 
 def export(*arguments, **options):
     weft("export", "--format", "perfetto", "-o", "out", *arguments, **options)
     return load("out")
-
-
-def test_the_decoder_reads_a_known_trace_and_refuses_a_wrong_field():
-    known = bytes.fromhex("0a11 5001 e2030c 0807 2208 0828 1029 2a02696f")
-    described = decode(known).packet[0].track_descriptor.thread
-    assert (described.pid, described.tid, described.thread_name) == (40, 41, "io")
-    with pytest.raises(AssertionError, match="wrong number"):
-        decode(known.replace(b"\x2a", b"\x32"))
 
 
 def test_spans_nest_on_the_threads_of_a_process():
@@ -44,7 +37,7 @@ def test_spans_nest_on_the_threads_of_a_process():
     ]
     assert (host.processes, host.threads) == ({5: "server"}, {7: (5, "io"), 8: (5, "db")})
     assert host.clocks == {BOOTTIME: 0, REALTIME: WALL + 100}
-    assert host.info.machine_name == "db1"
+    assert machine_names("out") == ["db1"]
 
 
 def test_overlapping_spans_get_as_few_tracks_as_they_need():
@@ -112,12 +105,14 @@ def test_a_program_s_fields_keep_their_values():
     record("--events-only", BIN / "fields_cxx")
     [host] = export()
     args = {piece.name: piece.args for piece in host.slices}
-    assert args["cxx:awkward"] == dict(nul="a\0b", bad="\ufffd\ufffd", empty="", marker="(null)\0")
+    # Perfetto's queries end a text at a NUL, and have only signed integers.
+    assert args["cxx:awkward"] == dict(nul="a", bad="\ufffd\ufffd", empty="", marker="(null)")
+    assert b"a\0b" in Path("out").read_bytes()
     assert args["cxx:ranges"] == dict(
         vector=[1, -2, 3], array=[7, 8], plain=[0.5, 2], none="[]", bytes=[9]
     )
     assert args["cxx:small"] == dict(level=-2, constant=5, bits=6, yes=True, null=0)
-    assert args["cxx:handoff"] == {"span_id": 2**64 - 1}
+    assert args["cxx:handoff"] == {"span_id": -1}
     record("--events-only", BIN / "fields_c", status=None)
     [text] = export()[0].named("c:text")
     assert (text.args["bytes"], text.args["null"]) == ("0001ff", "(null)")
@@ -131,7 +126,7 @@ def test_kernel_events_share_the_program_s_threads_and_times():
     first, second = host.kernel
     assert first[:4] == (0, 0, 0, "sched_switch")
     assert list(first.fields.values()) == ["swapper/0", 0, 120, 1, "io", 7, 120]
-    assert second == (1000, 0, 7, "note", {"value": -4, "text": "hi\ufffd"}, True)
+    assert second == (1000, 0, 7, "note", {"value": -4, "text": "hi\ufffd"})
     assert (host.slices[0].ts, host.slices[0].track.tid, host.threads) == (500, 7, {7: (5, "io")})
 
 
@@ -158,7 +153,7 @@ def test_task_states_fit_the_stated_release(release, stored, stated, written):
     for ts, state in enumerate(stored):
         dat.add(100 + ts, SCHED_SWITCH, b"a", ts, 120, state, b"b", ts + 1, 120)
     [host] = export(dat.write())
-    assert host.info.utsname.release == stated
+    assert host.release == stated
     assert [item.fields["prev_state"] for item in host.kernel] == written
 
 
@@ -169,7 +164,7 @@ def test_a_second_instance_does_not_break_the_chain_of_switches():
             fields = b"a", tid, 120, 1, b"b", tid + 1, 120
             dat.add(100 * tid, SCHED_SWITCH, *fields, instance=instance)
     [host] = export(dat.write())
-    assert switches(host) == [(100, 1, 2), (200, 2, 3)] and len(host.kernel) == 4
+    assert host.runs[0] == [(100, 2), (200, 3)] and len(host.kernel) == 4
 
 
 def test_interrupts_are_slices_and_end_at_a_loss():
@@ -182,10 +177,7 @@ def test_interrupts_are_slices_and_end_at_a_loss():
     dat.add(200, timer, 236)
     dat.add(230, timer_exit, 236)
     [host] = export(dat.write())
-    assert [(item.name, item.fields) for item in host.kernel if not item.is_generic] == [
-        ("irq_handler_entry", {"irq": 24, "name": "nvme0"}),
-        ("irq_handler_exit", {"irq": 24}),
-    ]
+    assert [piece[:3] for piece in host.kernel_slices] == [(100, 0, "IRQ (nvme0)")]
     [piece] = host.named("local_timer")
     assert (piece.ts, piece.duration, piece.track.name) == (200, 30, "Interrupt vectors, CPU 0")
 
@@ -210,7 +202,7 @@ def test_peers_are_machines_on_the_host_s_clock():
     add_peer("r", "vm", streams, sync=sync, vcpu_threads=[900], threads=[thread(7, "inner")])
     add_peer("r", "far", {0: [event(2000, "a:b")]}, sync=unmeasured("it answered no probe"))
     host, *peers = export("r")
-    peers = {peer.info.machine_name: peer for peer in peers}
+    peers = dict(zip(machine_names("out")[1:], peers))
     assert [(s.ts, s.duration) for s in host.named("vm CPU 0")] == [(100, 700)]
     assert [(s.ts, s.duration) for s in peers["vm"].slices] == [(200, 300)]
     assert (host.threads[7], peers["vm"].threads[7]) == ((5, "io"), (5, "inner"))
@@ -283,9 +275,10 @@ def test_lttng_s_scheduler_events_become_the_kernel_s():
         "-F",
         "sched_waking",
     ]
-    kernel = export(*words)[0].kernel
+    [host] = export(*words)
+    kernel = host.kernel
     theirs = next(line for line in events(*words) if line["name"] == "sched_switch")
     ours = next(item for item in kernel if item.name == "sched_switch")
     assert (ours.ts, ours.fields["next_pid"]) == (theirs["ts"], theirs["fields"]["next_tid"])
     idle = {item.fields["prev_prio"] for item in kernel if item.fields.get("prev_pid") == 0}
-    assert idle == {120} and not any(item.is_generic for item in kernel)
+    assert idle == {120} and sum(map(len, host.runs.values())) > 1000

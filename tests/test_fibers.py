@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from export_support import span_summaries, summary_of
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from recordings import NO_RSEQ, needs_babeltrace, record, record_script
 from support import BIN, events, not_sanitized, run, stats, weft
 from viewing import viewing
@@ -65,7 +66,7 @@ def test_the_viewer_draws_them():
     assert {item[:2] for item in drawn if item.count == 1} <= {span[:2] for span in spans}
 
 
-@needs_protobuf
+@needs_perfetto
 def test_perfetto_gets_slices_that_nest():
     record("--events-only", FIBERS, 2)
     weft("export", "--format", "perfetto", "-o", "out")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from nested_why import TestStolenTime  # noqa: F401
 from support import events, needs, not_sanitized, run, weft
-from vm.traces import without_time
+from vm.traces import lead_of, without_time
 from vm.windows import NAPS, misses, recording_script
 
 pytest_plugins = ["vm.fixtures"]
@@ -51,7 +51,8 @@ def check_trace_cmd_agrees(inputs):
     theirs = lines(run("trace-cmd", "report", "-t", *inputs))
     ours = lines(weft("report", "-t", *inputs))
     assert [text for text, _ in ours] == [text for text, _ in theirs] and len(ours) > NAPS
-    assert max(abs(a - b) for (_, a), (_, b) in zip(ours, theirs)) <= 2
+    lead = lead_of(inputs[1])
+    assert max(abs(a + lead - b) for (_, a), (_, b) in zip(ours, theirs)) <= 2
 
 
 def check_vcpu_threads(host_file):

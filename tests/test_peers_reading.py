@@ -10,6 +10,7 @@ import dat_builder as dat
 import pytest
 from dat_builder import Dat, Lost
 from dat_support import EVENT
+from kernelshark import LEAD_NS
 from peer_builder import KVM_ENTRY, KVM_EXIT, add_peer, measured, run_vcpu, unmeasured
 from support import SAMPLES, events, needs, needs_samples, run, stats, weft
 from timelines import WALL, Loss, begin, end, event, thread, write_recording
@@ -333,7 +334,7 @@ def test_trace_cmd_prints_wefts_times_for_a_day_of_drift(settings):
     assert events() == before and column(before, "ts", "host")[0][0] == 0
 
     ours = sorted(column(before, "host", "ts"))
-    theirs = sorted((file, ts) for file, _, _, ts, _ in their_times(*files))
+    theirs = sorted((file, ts - LEAD_NS) for file, _, _, ts, _ in their_times(*files))
     plain = events(*files)
     for other in (theirs, sorted((line.get("host", "db1"), line["ts"]) for line in plain)):
         assert [name for name, _ in other] == [name for name, _ in ours]

@@ -5,7 +5,8 @@ import struct
 
 import ctf_files
 import pytest
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from recordings import SHARED, compile_program
 from scripted_kernel import ASLEEP, MS, Kernel
 from scripted_lttng import switch, write_lttng
@@ -111,7 +112,7 @@ def test_an_export_to_ctf_keeps_them_apart():
     assert (spans["a:x"]["count"], spans["a:x"]["max_ns"], spans["a:job"]["count"]) == (3, 60, 3)
 
 
-@needs_protobuf
+@needs_perfetto
 def test_perfetto_gets_numbers_that_no_kernel_gives():
     weft("export", "--format", "perfetto", "-o", "out", three_threads_7())
     [host] = load("out")

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from perfetto_import import flows, load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from recordings import SHARED, compile_program, record
 from scripted_kernel import MS, Kernel
 from support import BIN, events, weft
@@ -160,13 +161,13 @@ def test_the_coroutine_example():
     assert "shop:parse" in said("-F", "shop:order: id == 10").split("host thread span")[1]
 
 
-@needs_protobuf
+@needs_perfetto
 def test_perfetto_has_an_arrow_through_each_hop():
     write(asked(0, 1), *resumed(1, 2, 1, 11), *resumed(3, 4, 1, 20), answered(3.5, 1, 20))
     weft("export", "--format", "perfetto", "-o", "out")
-    (flow,) = flows(load("out"))
-    assert [(ts / MS, track.tid) for ts, _, track in flow][1:] == [(1, 11), (3, 20)]
-    assert flow[0][1] == "http:request"
+    (request, first), (again, second) = load("out")[0].arrows
+    assert [(piece.ts / MS, piece.track.tid) for piece in (first, second)] == [(1, 11), (3, 20)]
+    assert request.name == "http:request" and again == first
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "g++"])

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from hosts import Hosts, Tiers, Unavailable
 from peer_builder import add_peer, measured, unmeasured
-from perfetto_import import flows, load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from recordings import record
 from scripted_kernel import MS, Kernel
 from support import BIN, events, needs, not_sanitized, weft
@@ -264,15 +265,15 @@ def test_a_server_that_was_not_recorded_is_named_by_its_address(options):
 
 
 @not_sanitized
-@needs_protobuf
+@needs_perfetto
 def test_ten_thousand_concurrent_requests_are_paired():
     record("--preload", "--strict", "--events-only", REQUESTS, "tcp", 10_000, 20, 500, 0, 0, 0)
     truth = served_spans()
     weft("export", "--format", "perfetto", "-o", "out")
     replies = collections.defaultdict(list)
-    for (sent, name, sender), (_, _, receiver) in (f for f in flows(load("out")) if len(f) == 2):
-        if name == "send":
-            replies[receiver.tid].append((sent, sender.tid))
+    for start, stop in load("out")[0].arrows:
+        if start.name == "send":
+            replies[stop.track.tid].append((start.ts, start.track.tid))
     begins = [line for line in events("-F", "test:call") if line["kind"] == "begin"]
     assert len(begins) == 10_000
     for line in begins:

@@ -1,7 +1,8 @@
 """Throttling, page faults, waits for memory and queues, in `why` and in all that shows stalls."""
 
 import pytest
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from profile_support import profile, totals
 from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
 from support import weft
@@ -186,7 +187,7 @@ def test_the_kernels_thread_that_passes_on_a_disks_answer_is_no_cause(
     assert (cause["kind"], cause["comm"], cause.get("device")) == expected
 
 
-@needs_protobuf
+@needs_perfetto
 def test_the_profile_the_viewer_and_perfetto_show_the_same_stalls(kernel):
     kernel.enter(5, 0, "read")
     kernel.leave(5, 0)

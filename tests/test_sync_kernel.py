@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from support import events, needs, not_sanitized
-from vm import VERSIONS
+from vm import USUAL
 from vm.fixtures import Machine
 from vm.traces import SEEKS, check_agreement, numbers, seeks
 
@@ -15,7 +15,7 @@ COUNT = 300
 
 @pytest.fixture(scope="module", name="machine")
 def machine_fixture():
-    machine = Machine(VERSIONS[-1])
+    machine = Machine(USUAL)
     yield machine
     machine.close()
 

@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from recordings import SHARED, STATIC, compile_program, record, wait_until
 from support import WEFT, events, needs, needs_root, not_sanitized, run, stats, weft
 from watching import (
@@ -313,7 +314,7 @@ def test_folded_stacks():
     assert "left alone" in weft("export", "--format", "folded", "-o", "out", status=1).stderr
 
 
-@needs_protobuf
+@needs_perfetto
 @samples_itself
 def test_perfetto_has_the_states_and_a_flame_chart():
     answer = watch("mutex")

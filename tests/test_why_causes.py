@@ -4,7 +4,8 @@ that ends a wait, or an idle CPU."""
 import struct
 
 import pytest
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from scripted_kernel import ASLEEP, HARD_IRQ, MS, ON_DISK, SOFT_IRQ, Kernel
 from scripted_lttng import FIELDS, switch, write_lttng
 from support import weft
@@ -46,10 +47,10 @@ def test_a_timer_that_is_over_wakes_nobody():
     assert first_cause("--tid", 10, trace) == ("woken", "indexer", 50, "traced")
 
 
-@needs_protobuf
+@needs_perfetto
 def test_the_export_gives_a_timers_wake_up_to_no_thread():
     weft("export", "--format", "perfetto", "-o", "out", write_lttng([a_wait("poll", 0, *IN_TIMER)]))
-    assert [event.tid for event in load("out")[0].kernel if event.name == "sched_waking"] == [0]
+    assert {event.tid for event in load("out")[0].kernel if event.name == "sched_waking"} == {0}
 
 
 @pytest.mark.parametrize(

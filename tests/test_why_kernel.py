@@ -77,7 +77,11 @@ def test_a_quota_compaction_and_a_sample_of_the_faults_are_recorded(vm):
     lines = vm.read()
     (tid,) = {line["tid"] for line in lines if line["comm"] == "dd"}
     found = {(c["kind"], c.get("limit"), c["evidence"]) for c in why("--tid", tid)[0]["causes"]}
-    assert {("throttled", "quota", "traced"), ("compaction", None, "traced")} <= found
+    throttled = {("throttled", "quota", "traced")}
+    # Such a kernel lets a throttled thread finish its system call.
+    if "throttle_cfs_rq_work" in vm.sh("grep throttle_cfs_rq /proc/kallsyms").stdout:
+        throttled.add(("throttled", None, "inferred"))
+    assert throttled & found and ("compaction", None, "traced") in found
 
     def pages(lines):
         faults = (line for line in lines if line["name"] == "exceptions:page_fault_user")

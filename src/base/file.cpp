@@ -122,7 +122,7 @@ std::string read_file(const std::string& path) {
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {
-  if (::access(path.c_str(), F_OK) != 0) return std::nullopt;
+  if (!path_exists(path)) return std::nullopt;
   try {
     return read_file(path);
   } catch (const SystemError&) {

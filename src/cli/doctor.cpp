@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "capture/watcher/abilities.h"
 #include "capture/watcher/cpu_samples.h"
 #include "cli/command.h"
+#include "ftrace/access.h"
 
 namespace weft::cli {
 namespace {
@@ -100,8 +102,9 @@ Finding check_watching(const Abilities& abilities) {
     return {Finding::worth_knowing,
             fmt::format("states, but no stacks: {} forbids reading other processes",
                         abilities.may_read_memory ? "Yama" : "a seccomp filter"),
-            abilities.may_read_memory ? "Stacks need kernel.yama.ptrace_scope at 0 or 1."
-                                      : "Allow process_vm_readv."};
+            abilities.may_read_memory
+                ? "Stacks need kernel.yama.ptrace_scope at 0 or 1."
+                : "Allow process_vm_readv, as systemd's SystemCallFilter=@ipc does."};
   }
   if (yama == 1 && !is_privileged) {
     return {Finding::worth_knowing, "of commands that weft starts; Yama hides those of others",
@@ -125,18 +128,30 @@ Finding check_cpu_samples(const Abilities& abilities) {
           has_perf ? "" : "perf would do it, with kernel.perf_event_paranoid at 2 or less."};
 }
 
-// Only looks: libtracefs would mount it.
+Finding check_patching() {
+  const std::size_t size = ::sysconf(_SC_PAGESIZE);
+  void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const bool may_patch = ::mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
+  ::munmap(page, size);
+  if (may_patch) return {Finding::fine, "programs may change their code, as --span-of needs"};
+  return {Finding::worth_knowing, "programs may not change their code, so --span-of times nothing",
+          "Under systemd, that is MemoryDenyWriteExecute=."};
+}
+
+// Only looks, and mounts nothing.
 Finding check_tracefs() {
-  for (const char* root : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
-    if (::access(fmt::format("{}/instances", root).c_str(), W_OK) == 0)
-      return {Finding::fine, fmt::format("tracefs is open to you at {}", root)};
+  const std::string root = ftrace::mounted_directory();
+  const std::optional<std::string> obstacle =
+      root.empty() ? ftrace::obstacle_to_mounting()
+                   : ftrace::obstacle_to(ftrace::Use::making_instances, root);
+  if (obstacle) {
+    const std::size_t end = obstacle->find('\n');
+    return {Finding::worth_knowing, obstacle->substr(0, end),
+            obstacle->substr(end + 1) + "\nProgram events work without that."};
   }
-  if (try_read_file("/proc/filesystems").value_or("").find("tracefs") == std::string::npos) {
-    return {Finding::worth_knowing, "it has no tracefs",
-            "Program events work without it. Kernel events need CONFIG_FTRACE."};
-  }
-  return {Finding::worth_knowing, "tracefs is not mounted, or not open to you",
-          "Program events work without it. For kernel events, run weft under sudo."};
+  if (root.empty())
+    return {Finding::worth_knowing, "tracefs is not mounted yet", "weft mounts it when needed."};
+  return {Finding::fine, fmt::format("tracefs is open to you at {}", root)};
 }
 
 class Doctor : public Command {
@@ -155,6 +170,7 @@ class Doctor : public Command {
                                                         {"limits", check_limits()},
                                                         {"stacks", check_watching(abilities)},
                                                         {"sampling", check_cpu_samples(abilities)},
+                                                        {"functions", check_patching()},
                                                         {"kernel", check_tracefs()}};
     bool can_record = true;
     for (const auto& [topic, finding] : findings) {

@@ -9,14 +9,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "ctf/event_cpus.h"
 #include "ctf/packet_index.h"
 #include "ctf/time_scale.h"
 
 namespace weft::ctf {
 namespace {
-
-// No machine has more; it keeps tables by CPU small.
-constexpr std::uint64_t kMostCpus = 65536;
 
 // Sorted so that `cpu2` comes before `cpu10`.
 std::vector<StreamFile> list_stream_files(const std::string& directory) {
@@ -135,6 +133,10 @@ void CtfTrace::name_streams() {
         R"(in trace "{}" ({}) within stream "{}" (stream class ID: {}, stream ID: {}))", name,
         identity, absolute(stream.files.front().path), stream.plan->stream_class->id, stream.id);
     cpu_count = std::max<std::uint32_t>(cpu_count, stream.cpu + 1);
+    if (stream.domain == Domain::user && has_cpu_context(*stream.plan)) {
+      stream.by_cpu = std::make_shared<CpuStreams>();
+      traits.mixes_cpus = true;
+    }
   }
 }
 

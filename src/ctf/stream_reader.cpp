@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "ctf/event_cpus.h"
 #include "ctf/event_reader.h"
 #include "ctf/loss_tracker.h"
 #include "ctf/seek.h"
@@ -43,7 +44,7 @@ class StreamReader final : public Source {
 
   bool read(Batch& batch, std::size_t limit) override {
     limit = std::max<std::size_t>(limit, 1);
-    auto storage = std::make_shared<std::vector<std::shared_ptr<const Packet>>>();
+    auto storage = std::make_shared<std::vector<std::shared_ptr<const void>>>();
     batch.events.resize(limit);
     std::size_t count = 0;
     while (count < limit && (!pending_.empty() || events_ || next_packet())) {
@@ -53,7 +54,10 @@ class StreamReader final : public Source {
         pending_.pop_front();
       } else if (events_) {
         storage->push_back(packet_);
-        count += read_events(std::span(batch.events).subspan(count));
+        const std::span<Event> room = std::span(batch.events).subspan(count);
+        const std::size_t more = read_events(room);
+        if (stream_.by_cpu) storage->push_back(cpus_.sort(room.first(more)));
+        count += more;
       }
     }
     batch.events.resize(count);
@@ -260,6 +264,7 @@ class StreamReader final : public Source {
   Problems& problems_;
   TimeScale scale_;
   LossTracker losses_;
+  CpuSorter cpus_{stream_};
 
   std::size_t next_file_ = 0;
   std::shared_ptr<const MappedFile> file_;

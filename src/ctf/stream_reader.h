@@ -25,11 +25,14 @@ struct StreamFile {
   std::optional<MissingPackets> missing;    // at its end. If `size` is 0, there may be no file
 };
 
+class CpuStreams;
+
 // The files of one stream, in time order.
 struct StreamFiles : Stream {
   const StreamPlan* plan = nullptr;
   std::uint64_t id = 0;
   std::vector<StreamFile> files;
+  std::shared_ptr<CpuStreams> by_cpu;  // null unless each event says its CPU
 };
 
 // The arguments must outlive the source and its events.

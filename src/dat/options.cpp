@@ -1,5 +1,7 @@
 #include "dat/options.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "dat/encoder.h"
 
@@ -49,11 +51,19 @@ std::vector<Option> origin_options(Scale scale, Ticks origin, std::endian order)
       .put(scale.shift)
       .put(static_cast<std::uint64_t>(origin));
   std::vector<Option> options = {{OptionId::tsc2nsec, conversion.bytes}};
-  if (origin == Ticks{0}) return options;
   const std::string offset = std::to_string(-scale.since(Ticks{0}, origin));
   options.push_back(text_option(OptionId::offset, offset));
   options.push_back(text_option(OptionId::origin_offset, offset));
+  keep_clear_of_zero(options);
   return options;
+}
+
+void keep_clear_of_zero(std::vector<Option>& options) {
+  // KernelShark dates a loss 10 ns before the event that follows it, and a peer's times round.
+  constexpr std::string_view kLeadNs = "20";
+  if (std::ranges::count(options, OptionId::origin_offset, &Option::id) != 1) return;
+  options.push_back(text_option(OptionId::offset, kLeadNs));
+  options.push_back(text_option(OptionId::origin_offset, kLeadNs));
 }
 
 }  // namespace weft::dat

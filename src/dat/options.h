@@ -68,9 +68,12 @@ Option guest_option(const Guest& guest, std::endian order);
 Option date_option(std::int64_t to_wall);
 
 // Makes times count nanoseconds from `origin`: a TSC2NSEC, and the OFFSET that gives the same
-// times, to 1 ns, in trace-cmd, which ignores TSC2NSEC's offset. For a clock that counts
+// times, a few ns later, in trace-cmd, which ignores TSC2NSEC's offset. For a clock that counts
 // nanoseconds already, pass Scale{}.
 std::vector<Option> origin_options(Scale scale, Ticks origin,
                                    std::endian order = std::endian::native);
+// KernelShark takes the time 0 for "none", and then misorders the CPUs. This makes the times of an
+// origin a little later for all readers but weft, unless the options do so already.
+void keep_clear_of_zero(std::vector<Option>& options);
 
 }  // namespace weft::dat

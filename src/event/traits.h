@@ -25,6 +25,7 @@ struct Traits {
   std::string_view tool;
   Gaps gaps = Gaps::stated;
   bool full_is_final = false;  // a stream has nothing more after a loss for LossReason::full
+  bool mixes_cpus = false;     // a source may yield the events of several CPUs' streams
   Threads threads = Threads::in_contexts;
   bool has_symbols = false;  // Trace::symbol_at() may name an address in a field
   // Events have a body of text and ftrace's common fields, and their lines are trace-cmd's.

@@ -11,14 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-
-// libtracefs 1.6 passes 0 for an enum in an inline function that weft does not use. C++ refuses
-// that, so the argument is dropped.
-#define tracefs_hist_command(instance, hist, command) tracefs_hist_command(instance, hist)
-extern "C" {
-#include <tracefs.h>
-}
-#undef tracefs_hist_command
+#include "ftrace/libtracefs.h"
 
 namespace weft::ftrace {
 namespace {
@@ -27,27 +20,11 @@ using Handle = std::unique_ptr<tracefs_instance, decltype(&tracefs_instance_free
 
 // libtracefs takes null for the top level.
 Handle handle_of(const Instance& instance) {
+  tracing_directory();  // which tells the library where that is
   if (instance.is_top_level()) return {nullptr, tracefs_instance_free};
   Handle handle(tracefs_instance_alloc(nullptr, instance.name().c_str()), tracefs_instance_free);
   if (!handle) fail_errno("cannot open {}", instance.path());
   return handle;
-}
-
-std::string find_tracing_directory() {
-  const char* directory = tracefs_tracing_dir();
-  if (directory == nullptr) {
-    fail("kernel tracing needs tracefs, which is not mounted and could not be mounted\n{}",
-         ::geteuid() != 0 ? "Run weft with sudo."
-                          : "The kernel needs CONFIG_FTRACE. A container needs to be privileged, "
-                            "or to be given /sys/kernel/tracing.");
-  }
-  if (::access(fmt::format("{}/trace_clock", directory).c_str(), R_OK) != 0) {
-    const bool denied = errno == EACCES || errno == EPERM;
-    fail("cannot use the kernel's tracing in {}: {}\n{}", directory, std::strerror(errno),
-         denied ? "Run weft with sudo."
-                : "Mount it with `mount -t tracefs tracefs /sys/kernel/tracing`.");
-  }
-  return directory;
 }
 
 std::string between(std::string_view text, std::string_view before, char after) {
@@ -65,17 +42,6 @@ bool is_regular_expression(std::string_view pattern) {
 }
 
 }  // namespace
-
-const std::string& tracing_directory() {
-  static const std::string directory = find_tracing_directory();
-  return directory;
-}
-
-bool is_at_hand() {
-  const char* directory = nullptr;
-  return tracefs_tracing_dir_is_mounted(false, &directory) == 1 &&
-         ::access(fmt::format("{}/instances", directory).c_str(), W_OK) == 0;
-}
 
 std::string setting_from(std::string_view file, std::string_view text) {
   text = trim(text);
@@ -110,13 +76,13 @@ bool Instance::exists() const {
 }
 
 void Instance::create() const {
+  require(Use::making_instances);
   const std::string directory = path();
   const Handle made(tracefs_instance_create(name_.c_str()), tracefs_instance_free);
   if (made) return;
   const int code = errno;
-  fail("cannot create {}: {}\n{}", directory, std::strerror(code),
-       code == EACCES || code == EPERM ? "Run weft with sudo."
-                                       : "--top-level uses ftrace's main buffer instead.");
+  fail("cannot create {}: {}\n--top-level uses ftrace's main buffer instead.", directory,
+       std::strerror(code));
 }
 
 void Instance::destroy() const {

@@ -4,12 +4,9 @@
 #include <string_view>
 #include <vector>
 
-namespace weft::ftrace {
+#include "ftrace/access.h"
 
-// Where tracefs is. Mounts it if need be. Throws if it is absent or closed to this user.
-const std::string& tracing_directory();
-// Whether that would succeed without mounting anything, for a user who may change tracefs.
-bool is_at_hand();
+namespace weft::ftrace {
 
 // One of ftrace's buffers and its control files. This is only a name: it owns nothing.
 class Instance {

@@ -2,15 +2,18 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 
 #include "base/error.h"
+#include "base/sandbox.h"
 
 namespace weft::ftrace {
 
 void Pollers::add(Job job) {
   const sched_param parameters{.sched_priority = job.priority};
+  if (job.priority != 0) require_call(SYS_sched_setscheduler, "sched_setscheduler", "-r");
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
@@ -28,8 +31,13 @@ void Pollers::add(Job job) {
   ::pthread_setname_np(thread, "weft-kernel");
   if (parameters.sched_priority == 0) return;
   if (const int code = ::pthread_setschedparam(thread, SCHED_FIFO, &parameters); code != 0) {
-    throw SystemError(code, "-r: cannot get a real-time priority");
+    refuse_priority(code);
   }
+}
+
+void refuse_priority(int code) {
+  fail("{}\nIt takes CAP_SYS_NICE, and under systemd no RestrictRealtime=.",
+       SystemError(code, "-r: cannot get a real-time priority").what());
 }
 
 void Pollers::run(const Job& job) const {

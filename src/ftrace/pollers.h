@@ -45,4 +45,7 @@ class Pollers {
   std::atomic<bool> failed_ = false;
 };
 
+// Throws the error for a real-time priority that the kernel has refused.
+[[noreturn]] void refuse_priority(int code);
+
 }  // namespace weft::ftrace

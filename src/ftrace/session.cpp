@@ -54,8 +54,8 @@ bool describes_scheduling(const std::string& event) {
           (event.ends_with("_begin") || event.ends_with("_end")));
 }
 
-// Hides threads from system calls alone, which keeps the scheduler's events whole. Returns false if
-// that is not enough, or cannot be done.
+// Hides threads from system calls and sockets alone, which keeps the scheduler's events whole.
+// Returns false if that is not enough, or cannot be done.
 bool hide_system_calls(Changes& changes, const Instance& instance, const EventSelection& events,
                        const std::vector<pid_t>& threads) {
   constexpr std::size_t kLongestFilter = 4000;
@@ -66,7 +66,9 @@ bool hide_system_calls(Changes& changes, const Instance& instance, const EventSe
   for (const std::string& event : events.enabled) {
     if (describes_scheduling(event)) continue;
     files.push_back(event_file(event, "filter"));
-    if (system_of(event) != "raw_syscalls" || filter.size() > kLongestFilter ||
+    const std::string_view system = system_of(event);
+    const bool is_of_calls = system == "raw_syscalls" || system == "sock" || system == "tcp";
+    if (!is_of_calls || filter.size() > kLongestFilter ||
         trim(instance.read(files.back())) != "none") {
       return false;
     }
@@ -96,6 +98,7 @@ bool in_first_pid_namespace() {
 
 Session::Session(Settings settings, Plan plan)
     : settings_(std::move(settings)), plan_(std::move(plan)) {
+  require(Use::changing);
   unrecovered_ = Changes::undo_abandoned();
   if (!unrecovered_.empty()) {
     tell_user(

@@ -108,7 +108,8 @@ std::string_view explanation_of(Untimed why) {
     case Untimed::confined:
       return "its process had installed a seccomp filter";
     case Untimed::not_writable:
-      return "the system does not let its process change code";
+      return "the system does not let its process change code, as under systemd's "
+             "MemoryDenyWriteExecute=";
     case Untimed::no_room:
       return "its process had no memory or addresses to spare";
     case Untimed::other_code:

@@ -218,8 +218,11 @@ void Evaluator::write_raw_array(const FormatField& field, TextBuffer& out) const
     return field.type.find(word) != std::string::npos;
   };
   // trace-cmd takes an array without a size to be empty, and so printable.
-  if ((says("char") || says("u8") || says("s8")) && (field.size == 0 || is_printable(text)))
+  const bool is_binary = !field.is_text && says("__data_loc char[");
+  if ((says("char") || says("u8") || says("s8")) && !is_binary &&
+      (field.size == 0 || is_printable(text))) {
     return out.append(text);
+  }
   out.append("ARRAY[");
   if (field.size != 0) write_hex_bytes(field.bytes(record_, order_), ", ", out);
   out.append(']');

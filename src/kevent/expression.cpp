@@ -300,6 +300,7 @@ class Parser {
     if (name == "__print_flags" || name == "__print_flags_u64") return labelled(Op::flags, name);
     if (name == "__print_symbolic" || name == "__print_symbolic_u64")
       return labelled(Op::symbolic, name);
+    if (name == "__print_dynamic_array") return dynamic_array();
     const Helper* helper = std::find_if(std::begin(kHelpers), std::end(kHelpers),
                                         [&](const Helper& known) { return known.name == name; });
     if (helper == std::end(kHelpers)) fail("the function {} is not known", name);
@@ -316,6 +317,17 @@ class Parser {
     }
     if (!is_arithmetic(helper->op)) return combine(helper->op, std::move(operands));
     return combine(helper->op, std::move(operands[0]), constant(helper->constant));
+  }
+
+  // As __print_array, for all of a field.
+  Expression dynamic_array() {
+    result_.is_known_to_trace_cmd = false;
+    Expression array = named_field(Op::dynamic_array);
+    expect(",");
+    Expression size = expression();
+    expect(")");
+    Expression count = combine(Op::divide, {.op = Op::dynamic_length, .field = array.field}, size);
+    return combine(Op::array, std::move(array), std::move(count), std::move(size));
   }
 
   Expression labelled(Op op, std::string_view name) {

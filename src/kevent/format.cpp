@@ -144,6 +144,12 @@ Format parse_format(std::string_view text, Abi abi) {
   if (print_at != std::string_view::npos) {
     format.print_fmt = trim(text.substr(print_at + kPrintFmt.size()));
   }
+  // Only this tells the bytes of a write() from a path: both are arrays of char.
+  const bool prints_arrays = contains(format.print_fmt, "__print_dynamic_array(");
+  for (FormatField& field : format.fields) {
+    if (prints_arrays && contains(format.print_fmt, "__print_dynamic_array(" + field.name + ","))
+      field.is_text = false;
+  }
   return format;
 }
 

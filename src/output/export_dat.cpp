@@ -45,6 +45,7 @@ Exported export_dat(const Timeline& timeline, const Selection& selection, Progre
     }
   }
   exporter.finish([](std::vector<dat::Option>& options) {
+    dat::keep_clear_of_zero(options);
     constexpr dat::OptionId kMark = dat::OptionId::exported;
     if (std::ranges::count(options, kMark, &dat::Option::id) == 0)
       options.push_back(dat::text_option(kMark, "1"));

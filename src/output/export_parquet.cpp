@@ -58,6 +58,7 @@ class ParquetSink final : public SpanSink {
         const std::size_t first = inputs_by_file.emplace(file, input).first->second;
         if (first == input) {
           partition_of_trace_[trace] = &add_trace(*trace, file, identities[input].recording);
+          set_.supersede(former_file_of(identities[input], part.host));
           continue;
         }
         problems.warn(fmt::format("{} is the same recording as {}, and is exported once",

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "ring/counter.h"
+#include "probe/process.h"
 #include "ring/unserved.h"
 
 // The helper library of --preload. It is libweft, so probe/process.h's rules hold here too.
@@ -30,7 +30,7 @@ inline bool is_active() {
 }
 
 inline std::uint64_t now() {
-  return ring::read_clock(helper.clock);
+  return probe::recording_time(helper.clock);
 }
 
 // The kernel answers a bad pointer with an error, where reading it here would crash.

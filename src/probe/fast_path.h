@@ -31,7 +31,7 @@ template <bool kByCycles, class Fields>
   if (!view.fits(cursor, ring::kWideHeaderSize + size) || !view.holds(cursor)) [[unlikely]]
     return 0;
 
-  const std::uint64_t time = kByCycles ? ring::read_cycles() : ring::read_clock(lane.clock);
+  const std::uint64_t time = kByCycles ? ring::read_cycles() : recording_time(lane.clock);
   if (!ring::time_is_near(time, ring.last_time.load(std::memory_order_relaxed))) [[unlikely]]
     return 0;
   const std::uint32_t thread = this_thread.word;

@@ -23,6 +23,7 @@
 #include "probe/sampler.h"
 #include "probe/thread.h"
 #include "ring/event_header.h"
+#include "ring/time_namespace.h"
 
 namespace {
 
@@ -113,6 +114,7 @@ bool join(Session& session, int fd, const ring::Layout& layout, std::size_t most
       !map_over(room.segment(), size, fd)) {
     return false;
   }
+  process->clock_offset.store(ring::namespace_offset(layout.clock));
   session.layout = layout;
   session.lanes = reinterpret_cast<Lane*>(room.start);
   session.base = room.segment();

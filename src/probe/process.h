@@ -51,7 +51,7 @@ struct Session {
   bool is_open() const {
     return header().generation.load(std::memory_order_relaxed) == layout.token;
   }
-  std::uint64_t now() const { return ring::read_clock(layout.clock); }
+  std::uint64_t now() const;
   const Lane& lane(std::uint32_t index, std::int32_t cpu = -1) const;
 };
 
@@ -76,6 +76,7 @@ struct Process {
   std::atomic<std::uint64_t> serial;
   std::atomic<std::uint64_t> control_generation;  // the last at which no request was for us
   std::atomic<std::uint32_t> pid_namespace;       // the index that a child inherits
+  std::atomic<std::uint64_t> clock_offset;        // ring::namespace_offset of the session's clock
   // The one that is joined at load, then two that later ones use in turn: a writer that passed its
   // last check just before a detach is long gone when its addresses come round again.
   Session sessions[3];
@@ -88,6 +89,17 @@ struct Process {
 [[gnu::visibility("hidden")]] extern Process* process;
 // Volatile::epoch, or a word that matches no thread's.
 [[gnu::visibility("hidden")]] extern const std::atomic<std::uint64_t>* current_epoch;
+
+// Only for a process that has joined a recording with this clock.
+inline std::uint64_t recording_time(std::int32_t clock) {
+  if (clock == ring::kCycleCounter) [[likely]]
+    return ring::read_cycles();
+  return ring::read_clock(clock) - process->clock_offset.load(std::memory_order_relaxed);
+}
+
+inline std::uint64_t Session::now() const {
+  return recording_time(layout.clock);
+}
 
 struct Standing {
   bool settled = false;  // if not, another thread is busy joining: ask again next time

@@ -11,6 +11,7 @@
 
 #include "probe/path.h"
 #include "ring/event_header.h"
+#include "ring/time_namespace.h"
 
 namespace weft::probe {
 namespace {
@@ -40,6 +41,8 @@ std::uint32_t process_word(const Session& session) {
   const std::uint64_t serial = session.first_id << 16;
   const std::uint64_t known = identity.load();
   if (known >> 32 == serial >> 32) return static_cast<std::uint32_t>(known);
+  // A forked child may be in other namespaces than its parent.
+  process->clock_offset.store(ring::namespace_offset(session.layout.clock, process->clock_offset));
   const std::uint32_t index = own_namespace_index(session);
   const std::uint32_t word = ring::thread_word(index, getpid());
   if (index != 0) send_pid(session, word);

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/sandbox.h"
 #include "base/text.h"
 
 namespace weft::remote {
@@ -84,7 +85,8 @@ std::vector<Vm> running_vms(const VmPlaces& places) {
 
 std::string kvm_in_debugfs() {
   const std::string debugfs = "/sys/kernel/debug";
-  if (list_directory(debugfs).empty()) ::mount("debugfs", debugfs.c_str(), "debugfs", 0, nullptr);
+  if (list_directory(debugfs).empty() && may_call(SYS_mount))
+    ::mount("debugfs", debugfs.c_str(), "debugfs", 0, nullptr);
   return debugfs + "/kvm";
 }
 

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/openat2.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "base/in_root.h"
 #include "base/units.h"
 #include "symbols/location.h"
 
@@ -19,12 +18,7 @@ constexpr std::size_t kMostSegments = 256;
 
 // O_PATH calls no driver and waits for no writer.
 Fd find_path(const std::string& path, int root) {
-  constexpr int kFlags = O_PATH | O_CLOEXEC;
-  if (root == kOwnRoot) return Fd(::open(path.c_str(), kFlags));
-  const open_how how{.flags = kFlags, .resolve = RESOLVE_IN_ROOT};
-  Fd found(static_cast<int>(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
-  if (found || (errno != ENOSYS && errno != EPERM)) return found;
-  return Fd(::openat(root, ("./" + path).c_str(), kFlags));
+  return root == kOwnRoot ? Fd(::open(path.c_str(), O_PATH | O_CLOEXEC)) : find_in_root(root, path);
 }
 
 std::string build_id_in(const ReadBytes& read, const Elf64_Phdr& segment) {

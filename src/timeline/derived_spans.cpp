@@ -88,7 +88,7 @@ class DerivedSpans::Store final : public Trace {
   enum class Side : std::uint8_t { begin, end, stray_end };
 
   explicit Store(const Trace& source) {
-    traits = {.tool = kDeriver};
+    traits = {.tool = kDeriver, .mixes_cpus = true};
     path = source.path;
     host = source.host;
     clock = source.clock;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "timeline/derived_spans.h"
 #include "timeline/early_end.h"
 #include "timeline/gaps.h"
+#include "timeline/picking.h"
 
 namespace weft {
 
@@ -39,7 +39,7 @@ void SelectedSource::keep_gap_over_end(std::vector<Event>& events) {
 void SelectedSource::keep_selected(std::vector<Event>& events) {
   const std::int32_t cpu = events.front().stream().cpu;
   const bool mixes_cpus =
-      !selection_.cpus.ranges.empty() && is_derived(*events.front().stream().trace);
+      !selection_.cpus.ranges.empty() && events.front().stream().trace->traits.mixes_cpus;
   const bool wanted = mixes_cpus || selection_.cpus.contains(cpu);
   if (!wanted && cpu != kNoCpu) {
     ended_ = true;
@@ -54,10 +54,8 @@ void SelectedSource::keep_selected(std::vector<Event>& events) {
       return end_of_gap(event) < selection_.from;
     });
   }
-  if (mixes_cpus) {
-    std::erase_if(events,
-                  [&](const Event& it) { return !selection_.cpus.contains(it.stream().cpu); });
-  }
+  if (mixes_cpus)
+    std::erase_if(events, [&](const Event& it) { return !is_on(selection_.cpus, it); });
   if (sieve_ != nullptr) sieve_->sift(events);
 }
 

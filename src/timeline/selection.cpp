@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/scramble.h"
 #include "base/text.h"
+#include "timeline/derived_spans.h"
 #include "timeline/predicate.h"
 
 namespace weft {
@@ -183,7 +184,11 @@ void find_whether_of_spans(Filter& filter, const Timeline& timeline, bool for_sp
 void check_cpus(const CpuList& cpus, const Timeline& timeline, Problems& problems) {
   if (cpus.ranges.empty()) return;
   std::uint32_t count = 0;
-  for (const Part& part : timeline.parts) count = std::max(count, part.trace->cpu_count);
+  for (const Part& part : timeline.parts) {
+    // Only its events say which CPUs it has.
+    if (part.trace->traits.mixes_cpus && !is_derived(*part.trace)) return;
+    count = std::max(count, part.trace->cpu_count);
+  }
   if (count == 0) {
     return problems.warn(
         "--cpu selects nothing: no event in the trace says which CPU it was on\nLeave it out.");

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from released.transcript import Step, play, unpack, write
-from vm import VERSIONS, Guest
+from vm import USUAL, Guest
 from vm.arm64 import Arm64Kernel
 from vm.shell import prelude
 
@@ -157,7 +157,7 @@ def main() -> None:
         sys.exit("Usage: python3 -m released.make NEW-DIRECTORY")
     directory = Path(sys.argv[1])
     directory.mkdir()
-    with Guest(VERSIONS[-1]) as guest:
+    with Guest(USUAL) as guest:
         install(guest, BUILDS / "release", [*PROGRAMS, "scripted"])
         for kind in X86_KINDS:
             make(guest, kind, directory)

@@ -1,6 +1,6 @@
 """Real Linux kernels for tests and benchmarks, in QEMU's software emulation."""
 
 from .guest import Guest, GuestFailed, Result
-from .kernels import VERSIONS, Unavailable
+from .kernels import USUAL, VERSIONS, Unavailable
 
-__all__ = ["Guest", "GuestFailed", "Result", "Unavailable", "VERSIONS"]
+__all__ = ["Guest", "GuestFailed", "Result", "USUAL", "Unavailable", "VERSIONS"]

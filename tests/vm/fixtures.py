@@ -10,7 +10,7 @@ from typing import NoReturn
 import pytest
 from support import BIN, events
 
-from . import VERSIONS, Guest, GuestFailed, Result, Unavailable
+from . import USUAL, VERSIONS, Guest, GuestFailed, Result, Unavailable
 from .nested import Nested
 from .shell import prelude
 from .traces import Line, check_agreement
@@ -98,7 +98,7 @@ class Machine:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     def is_wanted(item: pytest.Item) -> bool:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if parameters.get("booted", VERSIONS[-1]) == VERSIONS[-1]:
+        if parameters.get("booted", USUAL) == USUAL:
             return True
         item.add_marker(pytest.mark.extended)
         return any(mark.kwargs.get("every_kernel") for mark in item.iter_markers("vm"))
@@ -106,7 +106,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     items[:] = filter(is_wanted, items)
 
 
-@pytest.fixture(scope="session", params=VERSIONS, name="booted")
+@pytest.fixture(scope="session", params=list(dict.fromkeys([*VERSIONS, USUAL])), name="booted")
 def booted_fixture(request: pytest.FixtureRequest) -> Iterator[Machine]:
     machine = Machine(request.param)
     yield machine

@@ -8,10 +8,18 @@ import re
 import shutil
 import struct
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-VERSIONS = ["6.1", "6.12"]
+# "current" is the newest in the backports to Debian's stable release, when it is first fetched.
+VERSIONS = ["6.1", "6.12", "current"]
+# The one that every test runs in. It may also be another series that those backports have.
+USUAL = os.environ.get("WEFT_KERNEL", "6.12")
+BACKPORTS = (
+    "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
+    "http://deb.debian.org/debian trixie-backports main\n"
+)
 QEMU = "qemu-system-x86_64"
 PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/kernels"
@@ -88,19 +96,50 @@ def busybox() -> str:
     return str(shutil.which("busybox", path=PATH))
 
 
+def use_backports(directory: Path) -> list[str]:
+    """apt's options for an index of its own, which leaves the machine's as it is."""
+    (directory / "lists/partial").mkdir(parents=True)
+    (directory / "sources.list").write_text(BACKPORTS)
+    settings = {
+        "Dir::Etc::SourceList": directory / "sources.list",
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": directory / "lists",
+        "Dir::State::Status": os.devnull,
+        "Dir::Cache": directory,
+    }
+    options = [f"-o{name}={value}" for name, value in settings.items()]
+    tool("apt-get", *options, "update")
+    return options
+
+
+def newest_packages(version: str, apt: list[str]) -> list[str]:
+    """From Linux 6.19 on, the image and the modules have packages of their own."""
+    names = tool("apt-cache", *apt, "pkgnames", "linux-").decode().split()
+    series = r"\d+\.\d+" if version == "current" else re.escape(version)
+    found = [re.fullmatch(rf"linux-image-({series}\..*\d-amd64)", name) for name in names]
+    releases = [match[1] for match in found if match]
+    if not releases:
+        return []
+    newest = max(releases, key=lambda name: [int(part) for part in re.findall(r"\d+", name)])
+    parts = [f"linux-{part}-{newest}" for part in ("image", "base", "binary", "modules")]
+    return [name for name in parts if name in names]
+
+
 def download(version: str, into: Path) -> None:
-    names = tool("apt-cache", "pkgnames", f"linux-image-{version}.").decode().split()
-    plain = [name for name in names if re.search(r"\d-amd64$", name)]
-    if not plain:
-        raise Unavailable(f"apt has no Linux {version}: use Debian 12, and run apt-get update")
-    newest = max(plain, key=lambda name: [int(part) for part in re.findall(r"\d+", name)])
     try:
-        tool("apt-get", "download", newest, cwd=into)
+        with tempfile.TemporaryDirectory() as index:
+            apt = [] if version in VERSIONS[:-1] else use_backports(Path(index))
+            packages = newest_packages(version, apt)
+            if not packages:
+                raise Unavailable(f"apt has no Linux {version}: use Debian 12, and apt-get update")
+            tool("apt-get", *apt, "download", *packages, cwd=into)
     except subprocess.CalledProcessError as error:
-        raise Unavailable(f"cannot download {newest}: {error.stderr.decode()}") from error
-    package = next(into.glob("*.deb"))
-    tool("dpkg-deb", "--extract", str(package), str(into))
-    package.unlink()
+        raise Unavailable(f"cannot download Linux {version}: {error.stderr.decode()}") from error
+    for package in list(into.glob("*.deb")):
+        tool("dpkg-deb", "--extract", str(package), str(into))
+        package.unlink()
+    if not (into / "lib").exists():
+        (into / "lib").symlink_to("usr/lib")
 
 
 def unpacked(bzimage: bytes) -> bytes:
@@ -128,6 +167,6 @@ def prepare(version: str) -> Kernel:
         download(version, kernel.directory)
         tool("depmod", "-b", str(kernel.directory), kernel.modules.name)
         partial = kernel.directory / "partial"
-        partial.write_bytes(unpacked(next(kernel.directory.glob("boot/vmlinuz-*")).read_bytes()))
+        partial.write_bytes(unpacked(next(kernel.directory.rglob("vmlinuz*")).read_bytes()))
         partial.rename(kernel.image)
     return kernel

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import kernelshark
 from support import run, weft
 
 # The lseek calls of kernel_workload, whose descriptors are negative.
@@ -19,10 +20,17 @@ def check_agreement(file: Path) -> None:
     theirs = run("trace-cmd", "report", "-t", "-i", file).stdout.split("\n")
     ours = weft("report", "-t", "-i", file).stdout.split("\n")
     # Each clock that a time goes through rounds it.
-    check_same_lines(ours, theirs, within_ns=2 if "peers" in file.parts else 1)
+    check_same_lines(ours, theirs, 2 if "peers" in file.parts else 1, lead_of(file))
+    if kernelshark.LIBRARY:
+        times = [ts for ts, _ in kernelshark.entries(file)]
+        assert times == sorted(times) and 0 not in times
 
 
-def check_same_lines(ours: list[str], theirs: list[str], within_ns: int = 1) -> None:
+def lead_of(file: Path | str) -> int:
+    return kernelshark.LEAD_NS * ("WEFT_ORIGIN_OFFSET" in weft("dump", file, status=None).stdout)
+
+
+def check_same_lines(ours: list[str], theirs: list[str], within_ns: int = 1, lead: int = 0) -> None:
     early = early_names(theirs)
     for our_line, their_line in zip(ours, theirs):
         if our_line == their_line:
@@ -33,7 +41,7 @@ def check_same_lines(ours: list[str], theirs: list[str], within_ns: int = 1) -> 
             start, end = task.span(1)
             their_text = their_text[:start] + our_text[start:end] + their_text[end:]
         assert our_text == their_text, (our_line, their_line)
-        assert abs(our_ns - their_ns) <= within_ns, (our_line, their_line)
+        assert abs(our_ns + lead - their_ns) <= within_ns, (our_line, their_line)
     assert len(ours) == len(theirs), (len(ours), len(theirs))
 
 

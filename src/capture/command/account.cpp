@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -12,6 +13,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/sandbox.h"
 
 namespace weft {
 namespace {
@@ -27,6 +29,15 @@ Account from_entry(const passwd& entry) {
 Account from_number(uid_t uid, gid_t fallback_group) {
   const passwd* entry = ::getpwuid(uid);
   return entry != nullptr ? from_entry(*entry) : Account{uid, fallback_group};
+}
+
+Account within_reach(Account account) {
+  if (account.is_ours()) return account;
+  const std::string purpose = fmt::format("acting for user {}", account.uid);
+  require_call(SYS_setuid, "@setuid", purpose);
+  require_call(SYS_setgroups, "@setuid", purpose);
+  require_call(SYS_fchownat, "@chown", purpose);
+  return account;
 }
 
 // Each step goes through a descriptor, and a directory is handed over after its content, so the new
@@ -52,7 +63,7 @@ Account Account::find(const std::string& user) {
     const std::optional<uid_t> caller =
         ::geteuid() == 0 ? number_in(std::getenv("SUDO_UID")) : std::nullopt;
     if (!caller || *caller == 0) return {::geteuid(), ::getegid()};
-    return from_number(*caller, number_in(std::getenv("SUDO_GID")).value_or(*caller));
+    return within_reach(from_number(*caller, number_in(std::getenv("SUDO_GID")).value_or(*caller)));
   }
   const passwd* entry = ::getpwnam(user.c_str());
   const std::optional<uid_t> number = number_in(user.c_str());
@@ -60,7 +71,7 @@ Account Account::find(const std::string& user) {
   Account account = entry != nullptr ? from_entry(*entry) : from_number(*number, *number);
   if (!account.is_ours() && ::geteuid() != 0)
     fail("--user {} needs root\nRun weft under sudo.", user);
-  return account;
+  return within_reach(account);
 }
 
 bool Account::is_ours() const {

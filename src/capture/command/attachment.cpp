@@ -1,16 +1,17 @@
 #include "capture/command/attachment.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 
 #include "base/error.h"
+#include "base/in_root.h"
 #include "base/text.h"
 #include "capture/segment/stale_segments.h"
 #include "capture/session/machine.h"
@@ -34,10 +35,7 @@ std::vector<std::string> find_segments(const std::string& maps) {
 // A container's links must resolve inside the container.
 Fd open_shared_directory_of(pid_t pid) {
   const File root(fmt::format("/proc/{}/root", pid), O_PATH | O_DIRECTORY);
-  open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  Fd directory(static_cast<int>(
-      ::syscall(SYS_openat2, root.fd(), ring::kSharedDirectory, &how, sizeof how)));
+  Fd directory = find_in_root(root.fd(), ring::kSharedDirectory);
   if (!directory) fail_errno("cannot open the {} of process {}", ring::kSharedDirectory, pid);
   return directory;
 }
@@ -123,6 +121,12 @@ Attachment::Page& Attachment::add_page(ControlPage control) {
 
 void Attachment::add_process(pid_t pid, bool takes_outsiders) {
   const std::optional<std::string> status = try_read_file(fmt::format("/proc/{}/status", pid));
+  if (!status && pid > 0 && (::kill(pid, 0) == 0 || errno == EPERM)) {
+    fail(
+        "--attach: /proc does not show process {}\nAttach as its user, or without the mount option "
+        "hidepid, which is systemd's ProtectProc=.",
+        pid);
+  }
   if (!status) fail("--attach: there is no process {}", pid);
   if (const long process = status_number(*status, "Tgid"); process != pid) {
     fail("--attach: {} is a thread\nAttach to its process, {}.", pid, process);

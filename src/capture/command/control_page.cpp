@@ -5,12 +5,14 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/sandbox.h"
 #include "base/text.h"
 #include "capture/session/machine.h"
 #include "ring/control_segment.h"
@@ -40,7 +42,11 @@ File open_through_process(pid_t pid, const ControlMapping& mapping) {
 
 // Gives `fd` to `uid` if weft has just made it, and tells whether it is that user's alone.
 bool is_private(const Fd& fd, bool is_new, uid_t uid, mode_t mode) {
-  if (is_new && (::fchmod(fd.get(), mode) != 0 || ::fchown(fd.get(), uid, -1) != 0)) return false;
+  if (is_new && ::fchmod(fd.get(), mode) != 0) return false;
+  if (is_new && uid != ::geteuid()) {
+    require_call(SYS_fchown, "fchown", "recording another user's program");
+    if (::fchown(fd.get(), uid, -1) != 0) return false;
+  }
   struct stat status {};
   return ::fstat(fd.get(), &status) == 0 && status.st_uid == uid && (status.st_mode & 077) == 0;
 }

@@ -1,10 +1,12 @@
 #include "capture/kernel/census.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 
 #include "base/error.h"
+#include "base/sandbox.h"
 #include "ftrace/events.h"
 
 namespace weft {
@@ -128,9 +130,12 @@ void KernelCensus::load_symbols() {
       try_read_file("/proc/kallsyms").value_or(""),
       try_read_file(ftrace::Instance().path("printk_formats")).value_or(""));
   if (!symbols_->has_symbols()) {
-    tell_user(
-        "/proc/kallsyms shows no addresses, so kernel functions will appear as numbers\n"
-        "Run weft as root, with the sysctl kernel.kptr_restrict below 2.");
+    tell_user(fmt::format(
+        "/proc/kallsyms shows no addresses, so kernel functions will appear as numbers\n{}",
+        proc_has_only_pids() ? "/proc is mounted with subset=pid, as by systemd's ProcSubset=pid."
+        : ::access("/proc/kallsyms", R_OK) != 0 || read_file("/proc/kallsyms").empty()
+            ? "It is hidden, as in a container, or by systemd's InaccessiblePaths=."
+            : "Run weft as root with CAP_SYSLOG, and the sysctl kernel.kptr_restrict below 2."));
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/sandbox.h"
 #include "capture/session/recording_clock.h"
 #include "ftrace/switches.h"
 #include "ring/counter.h"
@@ -17,6 +18,7 @@ namespace {
 // The kernel fills these in only if its scheduler clock is the TSC, and one that is stable: the
 // same on every CPU.
 std::optional<Scale> perf_tsc_scale() {
+  if (!may_call(SYS_perf_event_open)) return std::nullopt;
   perf_event_attr attributes{};
   attributes.size = sizeof attributes;
   attributes.type = PERF_TYPE_SOFTWARE;

@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include <cstdlib>
+#include <map>
 
+#include "capture/kernel/blind_renames.h"
 #include "capture/kernel/reader.h"
 #include "capture/kernel/task_table.h"
 
@@ -59,6 +61,54 @@ TEST(TaskTable, AfterAGapOnlyWhatChangedBeginsAnew) {
   table.correct(Ticks{9}, {{{}, 1, 1, "same"}, {{}, 2, 1, "thread"}});
   EXPECT_THAT(table.living(),
               UnorderedElementsAre(TaskName{{}, 1, 1, "same"}, TaskName{Ticks{9}, 2, 1, "thread"}));
+}
+
+class Blind : public testing::Test {
+ protected:
+  void SetUp() override {
+    table_.forked(Ticks{1}, 1, 10, false, "app");
+    for (const int tid : {11, 12}) table_.forked(Ticks{2}, 10, tid, true, "app");
+  }
+  void look(const std::map<std::int32_t, std::string>& proc) {
+    renames_.look([&](std::int32_t tid) {
+      return proc.contains(tid) ? std::optional(proc.at(tid)) : std::nullopt;
+    });
+  }
+  std::string names() const {
+    return table_.find(10)->comm + " " + table_.find(11)->comm + " " + table_.find(12)->comm;
+  }
+
+  TaskTable table_;
+  BlindRenames renames_{table_};
+};
+
+TEST_F(Blind, TheThreadThatHasTheNameGetsItFromTheTimeOfTheRename) {
+  renames_.add(Ticks{5}, 10, "app", "worker");
+  EXPECT_EQ(names(), "app app app");
+  look({{10, "app"}, {11, "app"}, {12, "worker"}});
+  EXPECT_EQ(names(), "app app worker");
+  EXPECT_EQ(table_.find(12)->from, Ticks{5});
+  renames_.add(Ticks{6}, 10, "worker", "idle");
+  EXPECT_EQ(names(), "app app idle");
+}
+
+TEST_F(Blind, AThreadThatIsGoneShowsItsNameAsItExits) {
+  renames_.add(Ticks{5}, 10, "app", "first");
+  renames_.add(Ticks{6}, 11, "first", "second");
+  look({{10, "app"}});
+  table_.take_output();
+  renames_.seen(12, "app");
+  renames_.seen(11, "second");
+  EXPECT_EQ(names(), "app second app");
+  EXPECT_THAT(table_.take_output(), testing::Contains(TaskName{Ticks{5}, 11, 10, "first"}));
+}
+
+TEST_F(Blind, ThreadsThatTakeOneNameKeepTheirOwnTimes) {
+  renames_.add(Ticks{5}, 12, "app", "worker");
+  renames_.add(Ticks{6}, 11, "app", "worker");
+  look({{10, "app"}, {11, "worker"}, {12, "worker"}});
+  EXPECT_EQ(table_.find(11)->from, Ticks{6});
+  EXPECT_EQ(table_.find(12)->from, Ticks{5});
 }
 
 TEST(TaskTable, NamesFromProcAreThoseOfEvents) {

@@ -1,11 +1,14 @@
 #include "capture/kernel/live_kernel.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/sandbox.h"
 #include "capture/kernel/live_kernel_trace.h"
+#include "ftrace/pollers.h"
 
 namespace weft {
 namespace {
@@ -60,10 +63,10 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   tasks.write("tracing_on", "1");
   tasks_->table().found(ftrace::in_first_pid_namespace() ? scan_tasks() : saved_task_names());
 
+  if (options.priority == 0) return;
+  require_call(SYS_sched_setscheduler, "sched_setscheduler", "-r");
   const sched_param priority{.sched_priority = options.priority};
-  if (options.priority != 0 && ::sched_setscheduler(0, SCHED_FIFO, &priority) != 0) {
-    fail_errno("-r: cannot get a real-time priority");
-  }
+  if (::sched_setscheduler(0, SCHED_FIFO, &priority) != 0) ftrace::refuse_priority(errno);
 }
 
 void LiveKernel::catch_up_with_tasks() {

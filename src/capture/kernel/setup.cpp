@@ -72,7 +72,11 @@ KernelSetup KernelSetup::describe(std::vector<Buffer> buffers, const KernelFileO
 }
 
 bool KernelSetup::is_this_boot() const {
-  return !is_of_peer && boot_id == weft::boot_id();
+  if (is_of_peer) return false;
+  const std::string present = weft::boot_id();
+  if (boot_id == present || (!boot_id.empty() && !present.empty())) return boot_id == present;
+  // A sandbox hides the id from one of the two. No instance outlasts a boot.
+  return !task_instance.empty() && ftrace::is_at_hand() && ftrace::Instance(task_instance).exists();
 }
 
 std::string KernelSetup::stream_name(std::size_t buffer, unsigned cpu) {

@@ -78,6 +78,11 @@ std::vector<dat::TaskName> TaskTable::living() const {
   return tasks;
 }
 
+const dat::TaskName* TaskTable::find(std::int32_t tid) const {
+  const auto found = living_.find(tid);
+  return found != living_.end() ? &found->second : nullptr;
+}
+
 // /proc adds what a worker is doing, and gives kernel threads their full names.
 std::string_view event_comm(std::string_view proc_comm) {
   constexpr std::size_t kLongest = 15;

@@ -31,6 +31,9 @@ class TaskTable {
 
   std::vector<dat::TaskName> take_output() { return std::exchange(output_, {}); }
   std::vector<dat::TaskName> living() const;
+  const std::unordered_map<std::int32_t, dat::TaskName>& by_tid() const { return living_; }
+  // Null if it is not known.
+  const dat::TaskName* find(std::int32_t tid) const;
 
  private:
   void begin(dat::TaskName task);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "capture/session/machine.h"
 #include "ftrace/configure.h"
+#include "ftrace/session.h"
 
 namespace weft {
 namespace {
@@ -13,6 +15,8 @@ const char* const kNewTask = "task:task_newtask";
 const char* const kRename = "task:task_rename";
 // Unlike sched_process_exit, it comes after the task's last switch.
 const char* const kFree = "sched:sched_process_free";
+// Only for BlindRenames, since a recording may end before the free.
+const char* const kExit = "sched:sched_process_exit";
 
 kevent::Format format_of(const ftrace::Instance& instance, const char* event) {
   return kevent::parse_format(instance.read(ftrace::event_file(event, "format")));
@@ -28,7 +32,9 @@ ftrace::Instance TaskWatch::create_instance(ftrace::Changes& changes, const std:
   ftrace::set_clock(changes, instance, clock);
   ftrace::set_wake_percent(changes, instance, 10);
   ftrace::set_options(changes, instance, {}, false);
-  ftrace::set_events(changes, instance, {.enabled = {kNewTask, kRename, kFree}});
+  ftrace::EventSelection events{.enabled = {kNewTask, kRename, kFree}};
+  if (format_of(instance, kRename).find("pid") == nullptr) events.enabled.emplace_back(kExit);
+  ftrace::set_events(changes, instance, events);
   return instance;
 }
 
@@ -36,7 +42,8 @@ TaskWatch::TaskWatch(const ftrace::Instance& instance)
     : layout_(kevent::SubbufferLayout::parse(instance.read("events/header_page"))),
       new_task_(format_of(instance, kNewTask)),
       rename_(format_of(instance, kRename)),
-      free_(format_of(instance, kFree)) {
+      free_(format_of(instance, kFree)),
+      exit_(format_of(instance, kExit)) {
   for (unsigned cpu = 0, count = instance.cpu_count(); cpu < count; ++cpu) {
     cpus_.emplace_back(instance, cpu, layout_.size);
   }
@@ -61,9 +68,23 @@ bool TaskWatch::catch_up() {
   auto event = waiting_.begin();
   for (; event != waiting_.end() && event->time <= complete_to; ++event) apply(*event);
   waiting_.erase(waiting_.begin(), event);
+  place_renames();
   if (lost) table_.correct(Ticks{complete_to}, scan_tasks());
   missed_events_ |= lost;
   return true;
+}
+
+void TaskWatch::place_renames() {
+  std::optional<std::vector<dat::TaskName>> saved;
+  blind_renames_.look([&](std::int32_t tid) -> std::optional<std::string> {
+    if (ftrace::in_first_pid_namespace()) {
+      const std::string comm = read_proc(tid, "comm");
+      return comm.empty() ? std::nullopt : std::optional(std::string(event_comm(comm)));
+    }
+    if (!saved) saved = saved_task_names();
+    const auto found = std::ranges::find(*saved, tid, &dat::TaskName::tid);
+    return found != saved->end() ? std::optional(found->comm) : std::nullopt;
+  });
 }
 
 // Returns whether events were lost.
@@ -88,6 +109,7 @@ void TaskWatch::apply(const Event& event) {
   const std::uint16_t id = kevent::id_of(record);
   const kevent::Format& format = id == new_task_.id ? new_task_
                                  : id == rename_.id ? rename_
+                                 : id == exit_.id   ? exit_
                                                     : free_;
   const auto number = [&](const char* name) {
     const kevent::FormatField* field = format.find(name);
@@ -97,11 +119,14 @@ void TaskWatch::apply(const Event& event) {
     const kevent::FormatField* field = format.find(name);
     return field == nullptr ? std::string_view() : field->text(record);
   };
-  // Some kernels' task_rename has no pid.
-  const std::int32_t tid = number(format.find("pid") != nullptr ? "pid" : "common_pid");
+  const std::int32_t tid = number("pid");
   if (id == new_task_.id) {
     table_.forked(Ticks{event.time}, number("common_pid"), tid,
                   (number("clone_flags") & CLONE_THREAD) != 0, text("comm"));
+  } else if (id == rename_.id && format.find("pid") == nullptr) {
+    blind_renames_.add(Ticks{event.time}, number("common_pid"), text("oldcomm"), text("newcomm"));
+  } else if (id == exit_.id) {
+    blind_renames_.seen(tid, text("comm"));
   } else if (id == rename_.id) {
     table_.renamed(Ticks{event.time}, tid, text("oldcomm"), text("newcomm"));
   } else if (id == free_.id) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel/task_table.h"
+#include "capture/kernel/blind_renames.h"
 #include "ftrace/changes.h"
 #include "ftrace/cpu_buffer.h"
 #include "kevent/subbuffer.h"
@@ -21,6 +21,7 @@ class TaskWatch {
                                           bool is_recoverable);
 
   explicit TaskWatch(const ftrace::Instance& instance);
+  TaskWatch(const TaskWatch&) = delete;
 
   std::vector<int> fds() const;
   // Applies every event from before the call. Returns whether there was any.
@@ -38,15 +39,18 @@ class TaskWatch {
 
   bool read_every_cpu();
   void apply(const Event& event);
+  void place_renames();
 
   kevent::SubbufferLayout layout_;
   kevent::Format new_task_;
   kevent::Format rename_;
   kevent::Format free_;
+  kevent::Format exit_;
   std::vector<ftrace::CpuBuffer> cpus_;
   std::vector<Event> waiting_;
   std::uint64_t latest_ = 0;
   TaskTable table_;
+  BlindRenames blind_renames_{table_};
   bool missed_events_ = false;
 };
 

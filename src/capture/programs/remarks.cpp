@@ -15,6 +15,7 @@
 #include "capture/segment/absences.h"
 #include "capture/segment/ring_plan.h"
 #include "capture/session/subjects.h"
+#include "ring/counter.h"
 #include "ring/event_header.h"
 #include "ring/glob.h"
 
@@ -189,9 +190,12 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
                   "up to 4 KB. Select fewer with -u or -x.",
                   ring::Descriptions::kMostIds + layout.more_ids,
                   format_size(layout.description_bytes)));
+  const bool by_counter = layout.clock == ring::kCycleCounter;
   add(LossReason::damaged,
-      "something overwrote the shared memory, so this count is an estimate\nLook for a stray write "
-      "in the program.");
+      fmt::format("something overwrote the shared memory{}, so this count is an estimate\nLook for "
+                  "a stray write in the program{}.",
+                  by_counter ? "" : ", or wrote impossible times",
+                  by_counter ? "" : ", or for a process in a time namespace that has no /proc"));
   return remarks;
 }
 

@@ -196,7 +196,7 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
           process != outer_pids_.end() && process->second == thread.pid)
         outer_pids_.erase(process);
       gone_.set(thread.key, thread.tid > 0);
-      looked_at_ = Ticks{ring::read_clock(segment_.layout().clock)};
+      looked_at_ = Ticks{read_machine_clock(segment_.layout().clock)};
       if (thread.in_other_namespace()) segment_.note_outer_tid(thread.key, 0);
       live_.erase(next);
       continue;
@@ -206,7 +206,7 @@ void ThreadLog::look_at_threads(std::vector<ThreadRecord>& records) {
                            .value_or(thread.comm + "\n");
     if (!comm.empty()) comm.pop_back();
     if (comm == thread.comm) continue;
-    thread.from = Ticks{ring::read_clock(segment_.layout().clock)};
+    thread.from = Ticks{read_machine_clock(segment_.layout().clock)};
     thread.comm = comm;
     renamed.push_back(std::move(thread));
   }

@@ -10,6 +10,7 @@
 #include <set>
 #include <sstream>
 
+#include "capture/session/machine.h"
 #include "ring/counter.h"
 #include "ring/event_header.h"
 
@@ -74,7 +75,7 @@ void collect_link(const SegmentFile& segment, const std::string& path, std::stri
 
 void note_absence(const SegmentFile& segment, Absence cause, std::uint32_t key,
                   std::string_view comm) {
-  ring::Absences::Process process{ring::read_clock(segment.layout().clock), key, cause};
+  ring::Absences::Process process{read_machine_clock(segment.layout().clock), key, cause};
   comm.copy(process.comm, sizeof process.comm - 1);
   segment.add_absence(process);
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/sandbox.h"
 #include "capture/session/machine.h"
 #include "ring/event_header.h"
 
@@ -38,7 +40,7 @@ Fd listen_for_pids(const std::string& path, uid_t owner) {
   const bool ready = fd && ::fchmod(fd.get(), 0600) == 0 &&
                      ::setsockopt(fd.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
                      ::bind(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-                     ::lchown(path.c_str(), owner, -1) == 0;
+                     (owner == ::geteuid() || ::lchown(path.c_str(), owner, -1) == 0);
   return ready ? std::move(fd) : Fd();
 }
 
@@ -81,6 +83,7 @@ SegmentFile::~SegmentFile() {
 std::unique_ptr<SegmentFile> SegmentFile::create(const std::string& path,
                                                  const ring::Layout& layout,
                                                  const std::vector<int>& cpus, uid_t owner) {
+  if (owner != ::geteuid()) require_call(SYS_fchown, "fchown", "recording another user's program");
   File file(path, O_RDWR | O_CREAT | O_EXCL, 0600);
   try {
     std::unique_ptr<SegmentFile> segment(new SegmentFile(std::move(file), layout));

@@ -18,6 +18,7 @@
 #include "ring/counter.h"
 #include "ring/rseq_area.h"
 #include "ring/segment.h"
+#include "ring/time_namespace.h"
 
 namespace weft {
 
@@ -121,8 +122,15 @@ std::uint64_t available_memory() {
                   kilobytes < 0 ? UINT64_MAX : static_cast<std::uint64_t>(kilobytes) * 1024);
 }
 
+std::uint64_t read_machine_clock(std::int32_t clock) {
+  static const std::uint64_t monotonic = ring::namespace_offset(CLOCK_MONOTONIC);
+  static const std::uint64_t boot = ring::namespace_offset(CLOCK_BOOTTIME);
+  const bool is_monotonic = clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_RAW;
+  return ring::read_clock(clock) - (is_monotonic ? monotonic : clock == CLOCK_BOOTTIME ? boot : 0);
+}
+
 std::int64_t monotonic_ns() {
-  return static_cast<std::int64_t>(ring::read_clock(CLOCK_MONOTONIC));
+  return static_cast<std::int64_t>(read_machine_clock(CLOCK_MONOTONIC));
 }
 
 std::uint64_t random_token() {

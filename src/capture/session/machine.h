@@ -38,6 +38,8 @@ std::uint64_t free_bytes(const std::string& directory);
 std::uint64_t room_in_cgroup();
 // What the machine has available, or that if it is less.
 std::uint64_t available_memory();
+// As ring::read_clock, but as the kernel reads it, whatever time namespace weft is in.
+std::uint64_t read_machine_clock(std::int32_t clock);
 std::int64_t monotonic_ns();
 
 // Even and not zero.

@@ -26,9 +26,9 @@ Reading read_together(std::int32_t clock, clockid_t reference) {
   Reading best{};
   std::uint64_t narrowest = UINT64_MAX;
   for (int attempt = 0; attempt < 32; ++attempt) {
-    const std::uint64_t before = ring::read_clock(clock);
-    const std::uint64_t reference_ns = ring::read_clock(reference);
-    const std::uint64_t width = ring::read_clock(clock) - before;
+    const std::uint64_t before = read_machine_clock(clock);
+    const std::uint64_t reference_ns = read_machine_clock(reference);
+    const std::uint64_t width = read_machine_clock(clock) - before;
     if (width < narrowest) {
       narrowest = width;
       best = {before + width / 2, static_cast<std::int64_t>(reference_ns)};
@@ -148,7 +148,7 @@ ClockReading read_clocks(const RecordingClock& clock) {
 }
 
 Ticks now_on(const RecordingClock& clock) {
-  return Ticks{ring::read_clock(clock_id_of(clock.name).value_or(CLOCK_MONOTONIC))};
+  return Ticks{read_machine_clock(clock_id_of(clock.name).value_or(CLOCK_MONOTONIC))};
 }
 
 }  // namespace weft

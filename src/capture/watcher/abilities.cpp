@@ -1,16 +1,14 @@
 #include "capture/watcher/abilities.h"
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "base/process.h"
+#include "base/sandbox.h"
 #include "capture/session/machine.h"
 #include "capture/watcher/thread_files.h"
 
@@ -24,35 +22,26 @@ constexpr const char* kFirstWithSafeTimers = "5.10";
 constexpr const char* kFirstWithSafeTimers = "5.16";
 #endif
 
-// `calls` may only make system calls.
-bool survives(void (*calls)()) {
-  Pipe pipe;
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::prctl(PR_SET_DUMPABLE, 0);
-    ::signal(SIGSYS, SIG_DFL);
-    calls();
-    ::_exit(::write(pipe.writer.get(), "", 1) == 1 ? 0 : 1);
-  }
-  pipe.writer = Fd();
-  char byte = 0;
-  const bool has_survived = ::read(pipe.reader.get(), &byte, 1) == 1;
-  if (child > 0) ::waitpid(child, nullptr, 0);
-  return has_survived;
-}
-
 // Those of src/probe/sampler.cpp. A filter sees only a call's number and arguments, so they need
-// not succeed.
+// not succeed, as long as it is not the filter that makes them fail.
 void make_samplers_calls() {
   for (const long number :
        {SYS_timer_create, SYS_timer_settime, SYS_timer_delete, SYS_sigaltstack, SYS_rt_sigaction,
         SYS_rt_sigpending, SYS_clock_gettime, SYS_tgkill, SYS_madvise, SYS_prlimit64}) {
-    ::syscall(number, -1L, 0L, 0L, 0L, 0L, 0L);
+    if (::syscall(number, -1L, 0L, 0L, 0L, 0L, 0L) != 0 &&
+        (errno == EPERM || errno == EACCES || errno == ENOSYS)) {
+      ::_exit(1);
+    }
   }
   sigset_t none{};
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::signal(SIGURG, [](int) {});
   ::kill(::getpid(), SIGURG);
+}
+
+bool reads_own_memory() {
+  char byte = 0;
+  return read_memory(::getpid(), reinterpret_cast<std::uintptr_t>(&byte), &byte, 1) == 1;
 }
 
 }  // namespace
@@ -72,9 +61,9 @@ Abilities find_abilities() {
 
   abilities.filters = std::max(status_number(status, "Seccomp_filters"), 0L);
   if (!survives(make_samplers_calls)) abilities.no_timers = "a seccomp filter forbids timers";
-  abilities.may_read_memory = survives([] { read_memory(::getpid(), 0, nullptr, 0); });
-  abilities.may_choose_cpu = survives([] { ::syscall(SYS_sched_setaffinity, 0L, 0L, 0L); });
-  abilities.may_try_perf = survives([] { ::syscall(SYS_perf_event_open, 0L, 0L, -1L, -1L, 0L); });
+  abilities.may_read_memory = may_call(SYS_process_vm_readv) && reads_own_memory();
+  abilities.may_choose_cpu = may_call(SYS_sched_setaffinity);
+  abilities.may_try_perf = may_call(SYS_perf_event_open);
   return abilities;
 }
 

@@ -14,7 +14,10 @@
 namespace weft::parquet {
 namespace {
 
+// pyarrow refuses a data set in which a key has only this value, so weft no longer writes it.
 constexpr std::string_view kNullPartition = "__HIVE_DEFAULT_PARTITION__";
+// DuckDB reads this as null too. To other engines it is text.
+constexpr std::string_view kUnknownPartition = "NULL";
 
 // FNV-1a. What is hashed must never change: data sets hold the results.
 class Fingerprint {
@@ -95,7 +98,7 @@ Identity identify(const Timeline& timeline, std::size_t input) {
 
 std::string partition_name(std::string_view key, std::string_view value) {
   constexpr std::size_t kLongest = 200;
-  if (value.empty()) return fmt::format("{}={}", key, kNullPartition);
+  if (value.empty()) return fmt::format("{}={}", key, kUnknownPartition);
   Fingerprint whole;
   whole.add(value);
   std::string scratch;
@@ -120,6 +123,14 @@ std::string partition_name(std::string_view key, std::string_view value) {
 std::string file_of(const Identity& identity, std::string_view host) {
   return fmt::format("{}/{}/{}.parquet", partition_name("host", host),
                      partition_name("date", identity.date), identity.recording);
+}
+
+std::string former_file_of(const Identity& identity, std::string_view host) {
+  const auto name = [](std::string_view key, std::string_view value) {
+    return value.empty() ? fmt::format("{}={}", key, kNullPartition) : partition_name(key, value);
+  };
+  return fmt::format("{}/{}/{}.parquet", name("host", host), name("date", identity.date),
+                     identity.recording);
 }
 
 }  // namespace weft::parquet

@@ -73,12 +73,39 @@ void CpuBundles::open_gap(std::uint64_t time) {
 }
 
 // In a bundle of its own, since later events have been written.
-void CpuBundles::write_early_gap() {
+template <class Write>
+void CpuBundles::write_out_of_order(Write write_it) {
   flush();
   const std::uint64_t latest = std::exchange(last_time_, 0);
-  write_switch(*std::exchange(early_gap_, {}), {.comm = "swapper"}, kRunnable, gap_task());
+  write_it();
   flush();
   last_time_ = std::max(last_time_, latest);
+}
+
+void CpuBundles::write_early_gap() {
+  write_out_of_order([this] {
+    write_switch(*std::exchange(early_gap_, {}), {.comm = "swapper"}, kRunnable, gap_task());
+  });
+}
+
+void CpuBundles::add_waking(std::uint64_t time, std::int32_t tid, std::int32_t target,
+                            std::string_view comm) {
+  constexpr std::uint32_t kComm = 1;
+  constexpr std::uint32_t kPid = 2;
+  write(time, tid, [&](Message& event) {
+    Message payload(event, FtraceEvent::sched_waking);
+    payload.add_text(kComm, comm);
+    payload.add_integer(kPid, target);
+  });
+}
+
+void CpuBundles::end_call(std::uint64_t time, std::int32_t tid, std::uint32_t number) {
+  const auto write_exit = [&] {
+    constexpr std::uint32_t kId = 1;
+    write(time, tid,
+          [&](Message& event) { Message(event, FtraceEvent::sys_exit).add_integer(kId, number); });
+  };
+  time < last_time_ ? write_out_of_order(write_exit) : write_exit();
 }
 
 bool CpuBundles::follows_switches_of(const Stream& stream) const {
@@ -129,17 +156,16 @@ void CpuBundles::note_interrupt(const Event& event, std::uint32_t message) {
 }
 
 // Otherwise every later interrupt would be drawn inside one whose exit was lost.
-void CpuBundles::end_interrupts(std::uint64_t time) {
-  const auto end = [&](std::optional<std::uint64_t>& open, std::uint32_t message) {
-    if (!open) return;
-    constexpr std::uint32_t kNumber = 1;  // `irq` in one message, and `vec` in the other
-    write(time, running_ ? running_->tid : 0, [&, number = *open](Message& event) {
-      Message(event, message).add_integer(kNumber, number);
-    });
-    open.reset();
-  };
-  end(open_irq_, FtraceEvent::irq_handler_exit);
-  end(open_softirq_, FtraceEvent::softirq_exit);
+void CpuBundles::end_interrupt(std::uint64_t time, Meaning exit) {
+  const bool is_hard = exit == Meaning::irq_exit;
+  std::optional<std::uint64_t>& open = is_hard ? open_irq_ : open_softirq_;
+  if (!open) return;
+  constexpr std::uint32_t kNumber = 1;  // `irq` in one message, and `vec` in the other
+  write(time, running_ ? running_->tid : 0, [&, number = *open](Message& event) {
+    Message(event, is_hard ? FtraceEvent::irq_handler_exit : FtraceEvent::softirq_exit)
+        .add_integer(kNumber, number);
+  });
+  open.reset();
 }
 
 void CpuBundles::add(const Event& event, const KernelAction& action, std::int32_t tid,
@@ -147,6 +173,9 @@ void CpuBundles::add(const Event& event, const KernelAction& action, std::int32_
   if (action.meaning == Meaning::task_switch && follows_switches_of(event.stream())) {
     add_switch(event, action, fields, true);
   } else {
+    // The last one's exit was not recorded.
+    if (action.meaning == Meaning::softirq_entry) end_interrupt(last_time_, Meaning::softirq_exit);
+    if (action.meaning == Meaning::irq_entry) end_interrupt(last_time_, Meaning::irq_exit);
     write(sequence_.file().time_of(event.ts), tid,
           [&](Message& message) { payload.write(event, message); });
     note_interrupt(event, payload.message());
@@ -156,7 +185,8 @@ void CpuBundles::add(const Event& event, const KernelAction& action, std::int32_
 
 void CpuBundles::lose(const Event& loss, std::int64_t from) {
   const std::uint64_t time = sequence_.file().time_of(from);
-  end_interrupts(time);
+  end_interrupt(time, Meaning::irq_exit);
+  end_interrupt(time, Meaning::softirq_exit);
   if (follows_switches_of(loss.stream())) {
     open_gap(time);
     gap_until_ = std::max(gap_until_, end_of_gap(loss));

@@ -35,6 +35,12 @@ class CpuBundles {
   void add(const Event& event, const KernelAction& action, std::int32_t tid, FtracePayload& payload,
            const SwitchFields& fields);
   void skip_switch(const Event& event, const KernelAction& action, const SwitchFields& fields);
+  // A sched_waking that stands for another kind of wake-up.
+  void add_waking(std::uint64_t time, std::int32_t tid, std::int32_t target, std::string_view comm);
+  // Its time may lie before that of earlier calls.
+  void end_call(std::uint64_t time, std::int32_t tid, std::uint32_t number);
+  // Of a hard or soft interrupt that is open. `exit` is the meaning of the event that is missing.
+  void end_interrupt(std::uint64_t time, Meaning exit);
   // The gap begins at `from`.
   void lose(const Event& loss, std::int64_t from);
   void finish(bool machine_has_switches);
@@ -53,10 +59,11 @@ class CpuBundles {
                   bool is_selected);
   void write_switch(std::uint64_t time, const Task& from, std::uint64_t state, const Task& to);
   void open_gap(std::uint64_t time);
+  template <class Write>
+  void write_out_of_order(Write write_it);
   void write_early_gap();
   void flush();
   void note_interrupt(const Event& event, std::uint32_t message);
-  void end_interrupts(std::uint64_t time);
   // No kernel gives out such a number.
   Task gap_task() const { return {.tid = (1 << 22) + cpu_, .comm = "(events missing)"}; }
 

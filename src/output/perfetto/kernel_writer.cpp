@@ -78,12 +78,6 @@ void KernelWriter::write_stall(const Stall& stall, std::int64_t end) {
 void KernelWriter::write_slices(const Event& event, const KernelAction& action,
                                 const Thread& author, const Style& style, Cpu& cpu) {
   const Meaning meaning = action.meaning;
-  if (meaning == Meaning::vector_entry || meaning == Meaning::vector_exit)
-    end_slice(cpu.vectors, event.ts);
-  if (meaning == Meaning::guest_entry || meaning == Meaning::guest_exit ||
-      meaning == Meaning::task_switch) {
-    end_slice(std::exchange(cpu.vcpu, nullptr), event.ts);
-  }
   if (meaning == Meaning::vector_entry) {
     if (cpu.vectors == nullptr)
       cpu.vectors = &tracks_.make(fmt::format("Interrupt vectors, CPU {}", action.cpu));
@@ -96,11 +90,41 @@ void KernelWriter::write_slices(const Event& event, const KernelAction& action,
   }
 }
 
+// Ends the slices that an event ends, also if it is left out.
+void KernelWriter::follow(const Event& event, const KernelAction& action, Cpu& cpu,
+                          bool is_written) {
+  const Meaning meaning = action.meaning;
+  const std::uint64_t time = sequence_.file().time_of(event.ts);
+  cpu.last_ts = event.ts;
+  cpu.running = meaning == Meaning::task_switch ? action.target : action.tid;
+  if (meaning == Meaning::task_switch) has_waking(action.tid) = false;
+  calls_.add(action, time, cpu.bundles, is_written);
+  if (!is_written && (meaning == Meaning::irq_exit || meaning == Meaning::softirq_exit))
+    cpu.bundles.end_interrupt(time, meaning);
+  if (meaning == Meaning::vector_entry || meaning == Meaning::vector_exit)
+    end_slice(cpu.vectors, event.ts);
+  if (meaning == Meaning::guest_entry || meaning == Meaning::guest_exit ||
+      meaning == Meaning::task_switch) {
+    end_slice(std::exchange(cpu.vcpu, nullptr), event.ts);
+  }
+}
+
+// To the importer only a sched_waking ends a sleep, and many traces have only sched_wakeup.
+void KernelWriter::make_runnable(const Event& event, const KernelAction& action, std::int32_t waker,
+                                 const Style& style, Cpu& cpu) {
+  const bool is_waking = action.meaning == Meaning::waking;
+  const bool had_waking = std::exchange(has_waking(action.target), is_waking);
+  if (is_waking ? style.payload.message() == FtraceEvent::sched_waking : had_waking) return;
+  cpu.bundles.add_waking(sequence_.file().time_of(event.ts), waker, action.target,
+                         style.scheduler.decoder().target_comm(event, style.rule));
+}
+
 void KernelWriter::lose(const Event& loss, Cpu& cpu) {
   scheduler_of(loss.stream()).add(loss);
   const std::int64_t from = std::max(sequence_.file().first_ts(), start_of_gap(loss, cpu.last_ts));
   end_slice(cpu.vectors, from);
   end_slice(std::exchange(cpu.vcpu, nullptr), from);
+  calls_.lose(std::exchange(cpu.running, kNoThread), sequence_.file().time_of(from), cpu.bundles);
   cpu.bundles.lose(loss, from);
 }
 
@@ -108,7 +132,7 @@ void KernelWriter::lose(const Event& loss, Cpu& cpu) {
 void KernelWriter::skip(const Event& event) {
   Cpu& cpu = cpu_of(event.stream());
   const KernelAction& action = scheduler_of(event.stream()).add(event);
-  cpu.last_ts = event.ts;
+  follow(event, action, cpu, false);
   if (action.meaning == Meaning::task_switch)
     cpu.bundles.skip_switch(event, action, style_of(event).switch_fields);
 }
@@ -118,7 +142,7 @@ void KernelWriter::add(const Event& event, const Thread& author) {
   if (event.type->kind == Kind::lost) return lose(event, cpu);
   Style& style = style_of(event);
   const KernelAction& action = style.scheduler.add(event, style.rule);
-  cpu.last_ts = event.ts;
+  follow(event, action, cpu, true);
   authors_.get(&author, [&] {
     if (author.tid > 0 && !tracks_.introduce(author, event.ts) && !author.comm.empty())
       orphans_.emplace_back(author, event.ts);
@@ -126,12 +150,14 @@ void KernelWriter::add(const Event& event, const Thread& author) {
   });
   saw_switch_ |= action.meaning == Meaning::task_switch;
   const std::int32_t tid = action.is_wakeup() ? waker_of(event, style) : action.tid;
+  if (action.is_wakeup()) make_runnable(event, action, tid, style, cpu);
   cpu.bundles.add(event, action, tid, style.payload, style.switch_fields);
   write_slices(event, action, author, style, cpu);
   for (const Stall& stall : style.scheduler.stalls()) write_stall(stall, event.ts);
 }
 
 void KernelWriter::finish() {
+  calls_.finish();
   for (Cpu& cpu : cpus_.values()) cpu.bundles.finish(saw_switch_);
   if (saw_switch_) return;
   for (const auto& [thread, ts] : orphans_) tracks_.of_thread(thread, ts);

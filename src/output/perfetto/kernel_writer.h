@@ -5,6 +5,7 @@
 
 #include "model/scheduler.h"
 #include "output/perfetto/cpu_bundles.h"
+#include "output/perfetto/open_calls.h"
 #include "output/perfetto/tracks.h"
 
 namespace weft::perfetto {
@@ -38,6 +39,7 @@ class KernelWriter {
   struct Cpu {
     CpuBundles bundles;
     std::int64_t last_ts;
+    std::int32_t running = kNoThread;
     Track* vectors = nullptr;
     Track* vcpu = nullptr;  // whose slice is open
   };
@@ -50,6 +52,12 @@ class KernelWriter {
   Cpu& cpu_of(const Stream& stream);
   Scheduler& scheduler_of(const Stream& stream);
   std::int32_t waker_of(const Event& event, const Style& style);
+  void follow(const Event& event, const KernelAction& action, Cpu& cpu, bool is_written);
+  bool& has_waking(std::int32_t tid) {
+    return wakings_.get(static_cast<std::uint32_t>(tid), [] { return false; });
+  }
+  void make_runnable(const Event& event, const KernelAction& action, std::int32_t waker,
+                     const Style& style, Cpu& cpu);
   void lose(const Event& loss, Cpu& cpu);
   Vcpu make_vcpu(const Event& event, const KernelAction& action, const Thread& author);
   void write_slices(const Event& event, const KernelAction& action, const Thread& author,
@@ -65,6 +73,8 @@ class KernelWriter {
   FlatMap<std::unique_ptr<Scheduler>> schedulers_;  // by trace
   FlatMap<Style> styles_;
   FlatMap<Cpu> cpus_;
+  OpenCalls calls_;
+  FlatMap<bool> wakings_;  // by thread: whether its wake-up has begun with a sched_waking
   FlatMap<Vcpu> vcpus_;
   FlatMap<Track*> stalls_;      // by thread and kind
   std::deque<Thread> stalled_;  // which need not have written an event

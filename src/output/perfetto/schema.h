@@ -61,7 +61,8 @@ struct TrackDescriptor {
     process = 3,
     thread = 4,
     parent_uuid = 5,
-    counter = 8
+    counter = 8,
+    disallow_merging_with_system_tracks = 9
   };
 };
 struct ProcessDescriptor {

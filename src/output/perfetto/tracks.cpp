@@ -129,6 +129,8 @@ Track& Tracks::describe_thread(std::int32_t pid, std::int32_t tid, const Thread&
   });
   sequence_.write(TracePacket::track_descriptor, time, [&](Message& descriptor) {
     descriptor.add_integer(TrackDescriptor::uuid, named.track.uuid);
+    // System calls would share the track, where a span's end closes whichever slice is innermost.
+    descriptor.add_integer(TrackDescriptor::disallow_merging_with_system_tracks, 1);
     Message entry(descriptor, TrackDescriptor::thread);
     entry.add_integer(ThreadDescriptor::pid, pid);
     entry.add_integer(ThreadDescriptor::tid, tid);

@@ -1,9 +1,11 @@
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
+#include "base/sandbox.h"
 #include "remote/sync/knock.h"
 #include "remote/sync/messages.h"
 #include "remote/sync/protocol.h"
@@ -41,7 +43,7 @@ void answer_probe(std::string& message, Channel& channel, TraceClock& clock) {
 void move_to_cpu(std::uint32_t cpu) {
   std::array<cpu_set_t, Description::kMaxCpus / CPU_SETSIZE> set{};
   CPU_SET_S(cpu, sizeof set, set.data());
-  ::sched_setaffinity(0, sizeof set, set.data());
+  if (may_call(SYS_sched_setaffinity)) ::sched_setaffinity(0, sizeof set, set.data());
 }
 
 void answer_session(Channel& channel, TraceClock& clock, std::uint32_t cpu_count) {

@@ -40,7 +40,7 @@ class DirectClock final : public TraceClock {
 
   std::uint64_t now() override {
     finish_earlier_instructions();
-    const std::uint64_t time = ring::read_clock(id_);
+    const std::uint64_t time = read_machine_clock(id_);
     finish_earlier_instructions();
     return time;
   }

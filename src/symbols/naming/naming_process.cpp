@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/sandbox.h"
 #include "base/units.h"
 #include "symbols/naming/file_names.h"
 #include "symbols/naming/perf_map.h"
@@ -84,7 +86,8 @@ void step_aside() {
   // A signal to a whole service leaves the recorder needing names for its last stacks.
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) std::signal(number, SIG_IGN);
   for (const int number : {SIGALRM, SIGPROF}) std::signal(number, SIG_DFL);
-  ::setpriority(PRIO_PROCESS, 0, std::max(kNiceness, ::getpriority(PRIO_PROCESS, 0)));
+  if (may_call(SYS_setpriority))
+    ::setpriority(PRIO_PROCESS, 0, std::max(kNiceness, ::getpriority(PRIO_PROCESS, 0)));
   // If memory runs out, this goes before the traced program does.
   if (const Fd score(::open("/proc/self/oom_score_adj", O_WRONLY)); score)
     std::ignore = ::write(score.get(), "1000", 4);
