@@ -29,7 +29,7 @@ def listed(names, without=""):
 
 
 def system_service(without=""):
-    """SystemCallFilter=@system-service, and ~WITHOUT. It comes last, since it forbids more filters."""
+    """SystemCallFilter=@system-service, and ~WITHOUT. It forbids more filters, so it is last."""
     return ["only", listed("@system-service", without)]
 
 

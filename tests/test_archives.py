@@ -61,6 +61,7 @@ def add_entry(tar, name, data=b"", **attributes):
         "tar czf packed ./run.weft",
         "tar -I 'xz -0' -cf packed -C run.weft .",
         "tar cjf packed run.weft",
+        "find run.weft | tar cf packed -T -",
         "tar --zstd --format=pax -cf packed $PWD/run.weft",
         "zip -qr packed.zip run.weft && mv packed.zip packed",
         "zip -qr - run.weft | cat > packed",
@@ -145,8 +146,10 @@ def test_archives_past_the_limits_are_refused():
     entry = tarfile.TarInfo("trace.dat")
     entry.size = 1 << 40
     Path("claims.tgz").write_bytes(gzip.compress(entry.tobuf() + bytes(4096)))
+    entry.name = "._skipped"
+    Path("skips.tgz").write_bytes(gzip.compress(entry.tobuf() + bytes(4096)))
     shell("(printf '\\027\\010Dtracing6'; head -c 400M /dev/zero) | zstd > grows.zst")
-    for name in "claims.tgz", "grows.zst":
+    for name in "claims.tgz", "skips.tgz", "grows.zst":
         assert f"{name} unpacks to more than the limit" in weft("stats", name, status=1).stderr
     assert "- is not a trace" in shell("yes | $W stats -", status=1).stderr
     assert "- is not a trace: it is empty" in shell(": | $W stats -", status=1).stderr
@@ -227,6 +230,7 @@ def test_a_tree_of_ctf_is_archived_without_its_neighbours(recording):
     Path("tree").mkdir()
     Path("tree/notes").write_text("mine")
     weft("export", "--format", "ctf", "-o", "tree/ctf", recording)
+    shell("ln -s ctf tree/latest; ln -s . tree/self; ln -s . tree/again")
     weft("export", "--format", "archive", "-o", "a.tar.zst", "tree")
     assert report("a.tar.zst") == report("tree")
     assert "notes" not in run("tar", "tf", "a.tar.zst").stdout

@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 
 from export_support import needs_parquet, query, table
-from perfetto_import import load, needs_protobuf
+from perfetto_import import load
+from perfetto_rpc import needs_perfetto
 from support import stats, weft
 from viewing import viewing
 
 
 def needs_exports(test):
-    return needs_parquet(needs_protobuf(test))
+    return needs_parquet(needs_perfetto(test))
 
 
 # A file as people save it.

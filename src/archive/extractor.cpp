@@ -35,6 +35,12 @@ bool is_finder_litter(std::string_view component) {
   return component == "__MACOSX" || component == ".DS_Store" || component.starts_with("._");
 }
 
+// A perf.data's says which builds of its programs can be trusted.
+void set_modified(const std::string& path, timespec time) {
+  const timespec times[] = {time, time};
+  ::utimensat(AT_FDCWD, path.c_str(), times, 0);
+}
+
 struct TarInput {
   Decompressor& decompressor;
   Bytes first;
@@ -51,6 +57,17 @@ struct TarInput {
 
 bool is_packed(std::string_view start) {
   return is_zip(start) || is_tar(start) || is_compressed(start);
+}
+
+void copy_modified(int from, const std::string& to) {
+  struct stat status {};
+  if (::fstat(from, &status) == 0 && S_ISREG(status.st_mode)) set_modified(to, status.st_mtim);
+}
+
+bool Watch::is_hopeless(const File& file) {
+  if (is_known_ || file.size() <= kMostBytesToRecognise) return false;
+  is_known_ = is_packed(start_of_file(file.path())) || find_format(file.path()) != nullptr;
+  return !is_known_;
 }
 
 Extractor::Extractor(std::string name, std::uint64_t size, Problems& problems)
@@ -103,7 +120,6 @@ std::string Extractor::place_for(std::string_view name, const std::string& to) {
 
 void Extractor::write_entry(const Handle& reader, const std::string& path,
                             std::uint64_t stated_size) {
-  count_bytes(stated_size);
   const File file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
   const auto read_block = WEFT_ARCHIVE(read_data_block);
   for (std::uint64_t counted = stated_size;;) {
@@ -131,19 +147,30 @@ void Extractor::extract(const Handle& reader, const std::string& to) {
     if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY) return report(to, error_of(reader));
     const auto type = WEFT_ARCHIVE(entry_filetype)(entry);
     if (type == AE_IFDIR) continue;
+    // One that is left out is still decompressed.
+    const std::uint64_t size = std::max<la_int64_t>(WEFT_ARCHIVE(entry_size)(entry), 0);
+    count_bytes(size);
     const char* name = WEFT_ARCHIVE(entry_pathname)(entry);
     const std::string path = place_for(name != nullptr ? name : "", to);
     if (path.empty()) continue;
     if (WEFT_ARCHIVE(entry_is_encrypted)(entry) != 0)
       fail("{} needs a password\nUnpack it yourself.", name_);
-    // A file that was added again replaces the earlier one.
+    const char* link = WEFT_ARCHIVE(entry_hardlink)(entry);
+    const std::string same = link != nullptr ? place_for(link, to) : "";
+    // A file that was added again replaces the earlier one, or is a link to itself.
+    if (same == path) continue;
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) {
       report(path, std::generic_category().message(errno));
-    } else if (const char* same = WEFT_ARCHIVE(entry_hardlink)(entry)) {
-      if (::link(place_for(same, to).c_str(), path.c_str()) != 0)
+    } else if (link != nullptr) {
+      if (::link(same.c_str(), path.c_str()) == 0) {
+        count_bytes(File(path, O_RDONLY).size());
+      } else {
         report(path, "the file that it is a link to is missing");
+      }
     } else if (type == AE_IFREG) {
-      write_entry(reader, path, std::max<la_int64_t>(WEFT_ARCHIVE(entry_size)(entry), 0));
+      write_entry(reader, path, size);
+      // It may have been cut to a whole second.
+      set_modified(path, {WEFT_ARCHIVE(entry_mtime)(entry), 999'999'999});
     } else {
       problems_.warn(path + " is left out, since it is a link or another special file");
     }
@@ -179,11 +206,12 @@ void Extractor::unpack(const std::string& file, const std::string& to) {
     while (!(piece = decompressor.next()).empty()) count_bytes(piece.size());
   } else {
     const File plain(to, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    for (bool is_first = true; !piece.empty(); piece = decompressor.next()) {
+    for (Watch watch; !piece.empty(); piece = decompressor.next()) {
       count_bytes(piece.size());
       plain.write(piece);
-      if (std::exchange(is_first, false) && !is_packed(as_text(piece)) && !find_format(to)) return;
+      if (watch.is_hopeless(plain)) return;
     }
+    copy_modified(packed.fd(), to);
   }
   if (!decompressor.damage().empty()) report(to, decompressor.damage());
 }

@@ -13,6 +13,19 @@ namespace weft::archive {
 // By a file's first bytes: whether it is a tar, a zip, or compressed.
 bool is_packed(std::string_view start);
 
+// Gives `to` the time of the last change of a regular file.
+void copy_modified(int from, const std::string& to);
+
+// Tells when a file that is being written has turned out to be no trace, so that an endless stream
+// of something else is given up.
+class Watch {
+ public:
+  bool is_hopeless(const File& file);
+
+ private:
+  bool is_known_ = false;
+};
+
 // Unpacks one input, and the packed files in it, within the limits that they share. It makes only
 // plain files and directories, so nothing in an archive can lead out of its place.
 class Extractor {

@@ -6,6 +6,7 @@
 
 #include <exception>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "archive/libarchive.h"
@@ -88,29 +89,38 @@ class Compressor {
   bool has_program_events_ = false;
 };
 
-void list_trace_files(const std::string& path, bool is_in_trace, int depth,
-                      std::vector<std::string>& files) {
-  is_in_trace = is_in_trace || (is_directory(path) && is_trace_by_itself(path));
-  if (is_in_trace && fs::is_regular_file(path)) files.push_back(path);
-  // Links can make loops.
-  for (const std::string& name : depth < 32 ? list_directory(path) : std::vector<std::string>()) {
-    if (name[0] != '.')
-      list_trace_files(fmt::format("{}/{}", path, name), is_in_trace, depth + 1, files);
+struct TraceFiles {
+  void add(const std::string& path, bool is_in_trace) {
+    if (!is_directory(path)) {
+      if (is_in_trace && fs::is_regular_file(path)) files.push_back(path);
+      return;
+    }
+    if (!seen.insert(fs::canonical(path)).second) return;
+    is_in_trace = is_in_trace || is_trace_by_itself(path);
+    for (const std::string& name : list_directory(path)) {
+      if (name[0] != '.') add(fmt::format("{}/{}", path, name), is_in_trace);
+    }
   }
-}
+
+  std::vector<std::string> files;
+  std::set<fs::path> seen;  // links can lead to a directory twice
+};
 
 std::vector<std::string> files_of(const std::string& root) {
   if (is_recording(root)) return list_readable_files(root);
-  std::vector<std::string> files;
-  list_trace_files(root, !is_directory(root), 0, files);
-  return files;
+  TraceFiles found;
+  found.add(root, !is_directory(root));
+  return found.files;
 }
 
 }  // namespace
 
 void pack(const std::string& path, const std::string& output, const std::atomic<bool>& cancelled) {
   fs::path whole = fs::canonical(path);
-  if (whole.filename() == "metadata" && !fs::is_directory(whole)) whole = whole.parent_path();
+  // CTF's and perf's directories may be named by their main file.
+  const bool is_main = whole.filename() == "metadata" || whole.filename() == "data";
+  if (is_main && !fs::is_directory(whole) && is_trace_by_itself(whole.parent_path()))
+    whole = whole.parent_path();
   const std::string root = whole;
   const std::string name = whole.filename();
   const Utf8Names names;

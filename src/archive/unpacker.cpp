@@ -36,7 +36,6 @@ std::string source_of(std::string typed) {
   return is_packed(start_of_file(typed)) ? typed : "";
 }
 
-// An endless stream of something else is given up early.
 void copy_stream(const std::string& source, const std::string& to) {
   std::optional<File> pipe;
   if (source != kStandardInput) pipe.emplace(source, O_RDONLY);
@@ -45,15 +44,12 @@ void copy_stream(const std::string& source, const std::string& to) {
     fail("- stands for standard input, which is a terminal\nPipe a trace in, or name its file.");
   const File copy(to, O_WRONLY | O_CREAT | O_EXCL, 0600);
   std::vector<std::uint8_t> piece(kMiB);
-  for (bool is_known = false;;) {
+  for (Watch watch; !watch.is_hopeless(copy);) {
     const ssize_t size = ::read(from, piece.data(), piece.size());
-    if (size == 0) return;
+    if (size == 0) return copy_modified(from, to);
     if (size < 0 && errno == EINTR) continue;
     if (size < 0) fail_errno("cannot read {}", source);
     copy.write(Bytes(piece).first(size));
-    if (is_known || copy.size() < kMiB) continue;
-    is_known = is_packed(start_of_file(to)) || find_format(to) != nullptr;
-    if (!is_known) return;
   }
 }
 

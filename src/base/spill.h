@@ -37,7 +37,7 @@ class Spill {
   void* mapping_ = nullptr;
   // Writing can take as long as making the bytes, so another thread does it. As the last member,
   // it is waited for before the others go.
-  std::future<void> writer_;
+  std::shared_future<void> writer_;  // shared, so that a failure is thrown every time
 };
 
 }  // namespace weft

@@ -153,6 +153,7 @@ void Rebuilder::put_column(const Column& column, const Event& event) {
                              : is_stack                   ? (kLargestRebuilt - column.offset) / 8
                                                           : 0;
     const std::size_t count = std::min(elements.values.size(), room);
+    has_dropped_fields_ |= count < elements.values.size();
     if (is_stack) record_.resize(column.offset + 8 * count);
     for (std::size_t i = 0; i < count; ++i) {
       store(record_.data() + column.offset + 8 * i, elements.values[i]);
@@ -238,6 +239,7 @@ void Rebuilder::add(const Event& event) {
   if (event.type->kind == Kind::lost) return add_loss(event);
   if (copies_records_ && convertible_->has_ftrace_records(*event.type)) {
     record_.assign(as_text({event.data, event.size}));
+    has_dropped_fields_ = has_dropped_fields_ || event.type->find_field("stack") != nullptr;
   } else if (convertible_ != nullptr || event.stream().domain == Domain::kernel) {
     encode_fields(event);
   } else {

@@ -29,6 +29,9 @@ struct TraceFormat {
   Traces (*open)(const std::string& path, Problems& problems);
 };
 
+// No format looks further into a file to recognise it.
+inline constexpr std::size_t kMostBytesToRecognise = 16 << 20;
+
 // What PathToOpen::start holds.
 std::string start_of_file(const std::string& path);
 // The first that recognises `path`, or null.

@@ -153,7 +153,10 @@ std::optional<std::string> obstacle_to_mounting() {
     return ::geteuid() != 0 ? fmt::format("{}\n{}", kUnmounted, advice_on_rights())
                             : because("weft lacks CAP_SYS_ADMIN (CapabilityBoundingSet=)");
   }
-  if (!may_call(SYS_mount)) return because("a seccomp filter (SystemCallFilter=) forbids mount");
+  const auto try_mount = [] {
+    if (::syscall(SYS_mount, -1L, -1L, -1L, 0L, 0L) != 0 && errno != EFAULT) ::_exit(1);
+  };
+  if (!survives(try_mount)) return because("a seccomp filter (SystemCallFilter=) forbids mount");
   return std::nullopt;
 }
 

@@ -52,7 +52,8 @@ Exported rebuild_dat(const Timeline& timeline, const Selection& selection, Progr
   rebuilder.write(path, encoding, {export_mark()});
   if (rebuilder.has_dropped_fields()) {
     problems.warn(
-        "a trace.dat has no room for the fields of program events, or for very long ones\n"
+        "a trace.dat has no room for the fields of program events, for perf's stacks, or for very "
+        "long fields\n"
         "--format ctf keeps them.");
   }
   if (rebuilder.has_placed_any()) {

@@ -34,11 +34,13 @@ bool any_member(Scanner scanner, Take take) {
 bool is_event(const Scanner& at) {
   bool has_phase = false;
   bool has_place = false;
-  return any_member(at, [&](std::string_view key, Scanner scanner) {
+  any_member(at, [&](std::string_view key, Scanner scanner) {
+    if (key == kEventsKey) return true;
     if (key == "ph") has_phase = scanner.peek() == '"' && scanner.value().value_or("").size() == 3;
     has_place |= key == "ts" || key == "pid";
     return has_phase && has_place;
   });
+  return has_phase && has_place;
 }
 
 bool has_events(const Scanner& at) {
@@ -187,10 +189,9 @@ class FileReader {
 }  // namespace
 
 bool is_trace(const PathToOpen& found) {
-  constexpr std::size_t kMostBeforeEvents = 16 << 20;
   constexpr int kElementsTried = 4;
   if (found.start.find('{') == std::string::npos) return false;
-  const imported::TextFile file(found.path, kMostBeforeEvents);
+  const imported::TextFile file(found.path, kMostBytesToRecognise);
   Scanner scanner = scanner_of(file.text());
   if (!scanner.take('[')) return is_event(scanner) || has_events(scanner);
   for (int tried = 0; tried < kElementsTried && !is_event(scanner); ++tried) scanner.value();

@@ -169,8 +169,9 @@ void Pairer::begin_async(Place place) {
                         other->first < AsyncKey(mark.extent, mark.name, process, kNoName);
   const std::uint64_t id = is_taken ? made_id(mark) : mark.extent;
   put_event(mark, Kind::begin, id);
-  if (open_asyncs_.size() < kMostOpenAsyncs)
-    open_asyncs_[{mark.extent, mark.name, process, mark.scope}].push_back({place, id});
+  // Ids mostly count up, so the first is likely to be one that never ends.
+  if (open_asyncs_.size() >= kMostOpenAsyncs) open_asyncs_.erase(open_asyncs_.begin());
+  open_asyncs_[{mark.extent, mark.name, process, mark.scope}].push_back({place, id});
 }
 
 // Failing one of its own name and process, it takes the latest that fits.

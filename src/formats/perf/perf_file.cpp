@@ -310,16 +310,20 @@ PerfFile::PerfFile(std::string its_path, Problems& its_problems)
     fail("{} describes no events\nIt is cut short, or perf failed as it began.", path);
   if (!is_folder && !header.is_in_directory) return;
   const std::string folder = directory_prefix(main);
+  std::size_t count = 1;  // of the files data.N that there must have been
   for (const std::string& name : list_directory(folder + ".")) {
-    if (!name.starts_with("data.") || !whole_number<unsigned>(name.substr(5))) continue;
+    const auto number =
+        name.starts_with("data.") ? whole_number<unsigned>(name.substr(5)) : std::nullopt;
+    if (!number) continue;
+    count = std::max(count, std::size_t{*number} + 1);
     const Bytes ring = files_.emplace_back(folder + name).bytes();
     Scan(*this, folder + name, ring.data(), true).read(ring);
   }
-  if (files_.size() == 1) {
-    problems.damaged(fmt::format(
-        "{} is from `perf record --threads`, and the files data.N beside it are missing\n"
-        "The samples were there.",
-        main));
+  if (files_.size() - 1 < count) {
+    problems.damaged(
+        fmt::format("{} is from `perf record --threads`, and files data.N beside it are missing\n"
+                    "Samples were there.",
+                    main));
   }
 }
 

@@ -79,10 +79,21 @@ void Processes::add_mapping(const Record& record, std::uint64_t time) {
   insert(renew(processes_[pid]), start, {end, offset, &*stored});
 }
 
+// Past the limit, a child's inherited code has no names.
+std::shared_ptr<Processes::Regions> Processes::copy_of(const Regions* parents) {
+  constexpr std::size_t kMostCopied = 4 << 20;
+  if (parents == nullptr || copied_ + parents->size() > kMostCopied)
+    return std::make_shared<Regions>();
+  copied_ += parents->size();
+  return {new Regions(*parents), [this, size = parents->size()](const Regions* it) {
+            copied_ -= size;
+            delete it;
+          }};
+}
+
 // Nothing tells of an unmapping, so a region lasts until another takes its place.
 void Processes::insert(Process& process, std::uint64_t start, const Region& region) {
-  if (process.regions.use_count() != 1)
-    process.regions = std::make_shared<Regions>(process.regions ? *process.regions : Regions());
+  if (process.regions.use_count() != 1) process.regions = copy_of(process.regions.get());
   Regions& regions = *process.regions;
   for (const std::uint64_t cut : {start, region.end}) {
     auto before = regions.lower_bound(cut);

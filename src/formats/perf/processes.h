@@ -49,6 +49,7 @@ class Processes final : private symbols::Code {
   bool read(std::uint64_t address, void* into, std::size_t size) override;
 
   Process& renew(Process& process);
+  std::shared_ptr<Regions> copy_of(const Regions* parents);
   void insert(Process& process, std::uint64_t start, const Region& region);
   const Region* region_at(std::uint64_t address);
   const Region* readable_region_at(std::uint64_t address);
@@ -62,6 +63,7 @@ class Processes final : private symbols::Code {
   const bool is_foreign_;  // its registers are another processor's
   Places& places_;
   std::set<Binary> binaries_;
+  std::size_t copied_ = 0;  // regions that living children have taken over
   std::unordered_map<std::int32_t, Process> processes_;
   std::deque<std::int32_t> ended_;
   std::uint64_t versions_ = 0;
