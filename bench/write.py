@@ -40,8 +40,9 @@ def with_weft(
     kind: str, threads: int, *options: Word, rounds: int = ROUNDS, times: int = 7
 ) -> dict[str, Any]:
     runs = []
+    writer = lttng.WRITER if "--lttng" in options else WRITER
     for _ in range(times):
-        result = record("-q", "-x", "bench:off", *options, "--", WRITER, kind, threads, rounds)
+        result = record("-q", "-x", "bench:off", *options, "--", writer, kind, threads, rounds)
         figures = json.loads(result.output)
         recorder_seconds = result.cpu_seconds - figures["process_cpu_s"]
         figures["recorder_cpu_ns"] = recorder_seconds * 1e9 / figures["events"]
@@ -89,6 +90,23 @@ def event_row(
     table.row(name, result, f"{most} × the floor", ours["ratio"] <= most)
 
 
+def stand_in_rows(table: Table) -> None:
+    ours, theirs = with_weft("ints", 1, "--lttng"), with_lttng("ints", 1)
+    share = ours["ratio"] / theirs["ratio"]
+    table.row(
+        "An LTTng event with two ints, under --lttng",
+        f"{against_floor(ours)}; {share:.2f} × LTTng's {theirs['ns']:.0f} ns",
+        "35 ns; a third",
+        ours["ns"] <= 35 and share < 1 / 3,
+    )
+    ours, theirs = with_weft("text", 1, "--lttng"), with_lttng("text", 1)
+    share = ours["ratio"] / theirs["ratio"]
+    table.row(
+        "An LTTng event with an int and a string, under --lttng",
+        f"{against_floor(ours)}; {share:.2f} × LTTng's {theirs['ns']:.0f} ns",
+    )
+
+
 def tracy_rows(table: Table, our_cpu: float) -> None:
     if not tracy.WRITER.exists():
         return table.row("Tracy", "not installed: bench/run takes it from conda-forge")
@@ -125,6 +143,8 @@ def event_costs() -> None:
         ("off", "An event that is off", 0.1),
     ):
         event_row(table, name, with_weft(kind, 1), with_lttng(kind, 1), most)
+
+    stand_in_rows(table)
 
     ours, theirs = with_weft("miss", 1), with_lttng("miss", 1)
     for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):

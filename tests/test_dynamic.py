@@ -1,6 +1,6 @@
 """Events that are described at run time, with <weft/dynamic.h>."""
 
-from recordings import record
+from recordings import compile_program, record
 from support import BIN, events, run, stats
 
 DYNAMIC = BIN / "dynamic"
@@ -40,3 +40,11 @@ def test_an_event_is_off_without_a_recorder_or_when_left_out():
     assert run(DYNAMIC).stdout == "0\n"
     assert record("-u", "dyn:load", "--", DYNAMIC).stdout == "0\n"
     assert [line["name"] for line in events()] == ["dyn:load"]
+
+
+def test_the_header_is_cxx_too_and_goes_with_disabled_macros():
+    source = """#include <weft/dynamic.h>
+int main() { weft_save(); return weft_is_on(nullptr); }
+"""
+    flags = ["-std=c++17", "-Wpedantic", "-Wold-style-cast", "-DWEFT_DISABLE", "-fsyntax-only"]
+    assert compile_program("g++", source, *flags).stderr == ""

@@ -29,7 +29,9 @@ struct ProgramOptions {
   std::vector<std::string> includes;
   std::vector<std::string> excludes;
   std::vector<SaveOn> save_on;
+  std::optional<std::uint8_t> level;  // the least severe log level to record
   bool per_thread = false;
+  bool takes_lttng = false;                 // the command's LTTng-UST tracepoints
   bool preloads = false;                    // the helper library, into the command
   bool watches = false;                     // the threads of slow spans
   std::shared_ptr<PatchPlanner> functions;  // of --span-of; or null

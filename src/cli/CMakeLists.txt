@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB folders RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
 list(TRANSFORM folders REPLACE "(.*)/CMakeLists.txt" "weft_\\1")
-list(REMOVE_ITEM folders weft_cli weft_probe weft_preload)
+list(REMOVE_ITEM folders weft_cli weft_probe weft_preload weft_lttng)
 
 list(FILTER sources EXCLUDE REGEX "/(main|parser)\\.cpp$")
 
@@ -27,7 +27,7 @@ endforeach()
 add_executable(weft_cli main.cpp)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_cli PRIVATE weft_commands)
-add_dependencies(weft_cli weft_preload)
+add_dependencies(weft_cli weft_preload weft_lttng_tracepoint)
 install(TARGETS weft_cli)
 
 if(WEFT_STATIC_AGENT)

@@ -17,8 +17,9 @@ using Text = const std::string&;
 
 // Wherever they stand, these are for the whole recording.
 constexpr std::string_view kSharedOptions[] = {
-    "-o,--output", "--replace",  "--duration", "--when-full",    "--max-size",    "--user",
-    "--strict",    "-q,--quiet", "--date",     "--file-version", "--compression", "--events-only"};
+    "-o,--output",   "--replace",     "--duration", "--when-full", "--max-size",
+    "--user",        "--strict",      "-q,--quiet", "--date",      "--file-version",
+    "--compression", "--events-only", "--lttng"};
 
 constexpr std::size_t kMostPeers = 256;
 constexpr std::uint64_t kLongestIntervalMs = 86'400'000;

@@ -1,15 +1,18 @@
 #include "cli/record_options.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/command/lttng.h"
 #include "capture/kernel/usdt.h"
 #include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 #include "functions/planner.h"
+#include "ring/notes.h"
 
 namespace weft::cli {
 namespace {
@@ -32,6 +35,27 @@ void add_globs(Text list, std::vector<std::string>& globs) {
     if (trim(glob).empty()) fail_usage("a glob cannot be empty");
     globs.emplace_back(trim(glob));
   }
+}
+
+// LTTng's names, in any of its spellings, and the macros'.
+std::uint8_t parse_level(Text typed) {
+  std::string name(trim(typed));
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char c) { return c == '-' ? '_' : std::tolower(c); });
+  for (const std::string_view prefix :
+       {"trace_", "lttng_ust_tracepoint_loglevel_", "weft_level_"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (const auto number = whole_number<std::uint8_t>(name); number && *number <= ring::kLastLevel)
+    return *number;
+  const std::pair<std::string_view, std::string_view> short_forms[] = {
+      {"emerg", "emergency"}, {"crit", "critical"}, {"err", "error"}, {"warn", "warning"}};
+  for (const auto& [short_form, whole] : short_forms) {
+    if (name == short_form) name = whole;
+  }
+  return choose(name, {"emergency", "alert", "critical", "error", "warning", "notice", "info",
+                       "debug_system", "debug_program", "debug_process", "debug_module",
+                       "debug_unit", "debug_function", "debug_line", "debug"});
 }
 
 SaveOn parse_save_on(Text text) {
@@ -82,6 +106,12 @@ void RecordArguments::add_selection_options(Command& command) {
                              [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
   command.options.push_back({"-x", "GLOB", "Program events to leave out",
                              [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
+  command.options.push_back(
+      {"--level", "LEVEL",
+       "Leave out program events of a less severe log level, as in warning or info",
+       [this](Text name) { wanted_.program.level = parse_level(name); }});
+  command.add_flag("--lttng", "Record the command's LTTng-UST tracepoints, with no daemon",
+                   wanted_.program.takes_lttng);
   command.add_flag("--events-only", "Do not watch the threads of slow spans, or take their stacks",
                    events_only);
   command.add_flag("--preload", "Find the turns and exact waits of a command without tracepoints",
@@ -175,8 +205,15 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
         "--preload needs a command to run\nA running process cannot be given the library. "
         "--attach alone finds its turns, coarsely.");
   }
-  const bool selects_programs = program.preloads || !program.includes.empty() ||
-                                !program.excludes.empty() || !program.save_on.empty();
+  if (program.takes_lttng && wanted_.command.empty()) {
+    fail_usage(
+        "--lttng needs a command to run\nTo record a program later, or on a peer, start it with "
+        "LD_LIBRARY_PATH={}. Then --attach takes it, without --lttng.",
+        find_lttng_stand_in());
+  }
+  const bool selects_programs = program.preloads || program.takes_lttng || program.level ||
+                                !program.includes.empty() || !program.excludes.empty() ||
+                                !program.save_on.empty();
   if (wanted_.writes_plain_dat() &&
       (!wanted_.kernel.wanted() || selects_programs || wanted_.attaches())) {
     fail_usage(

@@ -170,6 +170,20 @@ void EventPlan::visit_field(const Event& event, const Field& field, FieldVisitor
   body_.decode(event, members_[field.index], feeder);
 }
 
+// The text of other tracers' events has always had the bare numbers, and scripts may read it.
+bool EventPlan::has_labels(const Field& field) const {
+  const FieldClass* type = members_[field.index].type;
+  return !event_.weft_kind.empty() && type != nullptr && type->is_integer() && type->mappings;
+}
+
+std::string_view EventPlan::label_of(const Field& field, std::uint64_t bits) const {
+  const FieldClass& type = *members_[field.index].type;
+  for (const Mapping& mapping : *type.mappings) {
+    if (contains(mapping.ranges, type.value_of(bits))) return mapping.label;
+  }
+  return {};
+}
+
 bool EventPlan::write_babeltrace(const Event& event, TextBuffer& out) const {
   line_.write(event, out);
   return true;

@@ -8,11 +8,12 @@
 #include "ctf/event_body.h"
 #include "ctf/printf_format.h"
 #include "event/event_type.h"
+#include "event/labelled.h"
 
 namespace weft::ctf {
 
 // A CTF event class, compiled.
-class EventPlan final : public EventType {
+class EventPlan final : public EventType, public Labelled {
  public:
   // `prefix` is the trace's line_prefix().
   EventPlan(const StreamClass& stream, const EventClass& event, const std::string& prefix);
@@ -23,6 +24,8 @@ class EventPlan final : public EventType {
 
   void visit_field(const Event& event, const Field& field, FieldVisitor& visitor) const override;
   bool write_babeltrace(const Event& event, TextBuffer& out) const override;
+  bool has_labels(const Field& field) const override;
+  std::string_view label_of(const Field& field, std::uint64_t bits) const override;
 
  private:
   Value decode_field(const Event& event, const Field& field, std::string& scratch) const override;

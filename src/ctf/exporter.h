@@ -36,6 +36,7 @@ struct Author {
   std::int32_t pid = -1;
   std::int32_t tid = -1;
   std::string_view comm;
+  std::int32_t vpid = -1;  // as the process knows itself
 };
 
 // Writes events as CTF 1.8: one trace in `directory`, or a subdirectory for each of several inputs.

@@ -13,7 +13,8 @@ ctf::Author exported_author(const Thread& thread) {
     return static_cast<std::int32_t>((pid_ns != 0 ? pid_ns : 0xffU) << 24) | id;
   };
   return {thread.pid != kNoThread ? thread.pid : tagged(thread.vpid),
-          thread.is_inner ? tagged(thread.vtid) : thread.tid, thread.comm};
+          thread.is_inner ? tagged(thread.vtid) : thread.tid, thread.comm,
+          thread.vpid != kNoThread ? thread.vpid : thread.pid};
 }
 
 }  // namespace

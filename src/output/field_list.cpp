@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/escape.h"
+#include "event/labelled.h"
 
 namespace weft {
 namespace {
@@ -134,13 +135,18 @@ void append_compound(TextBuffer& out, const Event& event, const Field& field, No
 
 FieldList::FieldList(const EventType& type, Notation notation, std::string_view opening)
     : notation_(notation) {
+  const auto* labelled =
+      notation == Notation::text ? dynamic_cast<const Labelled*>(&type) : nullptr;
   for (const Field& field : type.fields) {
     if (field.role != Field::Role::payload) continue;
     TextBuffer label;
     label.append(steps_.empty() ? opening : separator_in(notation));
     append_label(label, field.name, notation);
-    const Step& step = steps_.emplace_back(
-        Step{Snippet(label.view()), &field, field.offset, shape_of(field, notation)});
+    const bool has_labels = labelled != nullptr && labelled->has_labels(field);
+    if (has_labels) labelled_ = labelled;
+    const Step& step =
+        steps_.emplace_back(Step{Snippet(label.view()), &field, field.offset,
+                                 has_labels ? Shape::other : shape_of(field, notation)});
     room_ += step.label.room() + kNumberRoom;
     if (step.shape != Shape::other) least_size_ = std::max(least_size_, field.offset + field.width);
   }
@@ -162,6 +168,14 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
   Value value{Value::Type::compound};
   if (field.type != Value::Type::compound) value = event.type->read(event, field, scratch_);
   if (value.type == Value::Type::compound) return append_compound(out, event, field, notation_);
+  const std::string_view label =
+      labelled_ != nullptr && value.type != Value::Type::null && labelled_->has_labels(field)
+          ? labelled_->label_of(field, value.bits)
+          : "";
+  if (!label.empty()) {
+    append_escaped(out, label);
+    out.append('(');
+  }
   const bool is_signed = value.type == Value::Type::signed_integer;
   if (field.hex && notation_ != Notation::json &&
       (is_signed || value.type == Value::Type::unsigned_integer)) {
@@ -169,6 +183,7 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
     value.type = Value::Type::pointer;
   }
   append_value(out, value, notation_);
+  if (!label.empty()) out.append(')');
 }
 
 [[gnu::flatten]] void FieldList::write(const Event& event, TextBuffer& out) {

@@ -7,6 +7,8 @@
 
 namespace weft {
 
+class Labelled;
+
 enum class Notation : std::uint8_t {
   text,        // a=1 b=[1,2] c={x=y}
   json,        // "a":1,"b":[1,2],"c":{"x":"y"}
@@ -54,6 +56,7 @@ class FieldList {
   void write_other(const Event& event, const Field& field, TextBuffer& out);
 
   Notation notation_;
+  const Labelled* labelled_ = nullptr;  // the type, if labels of its fields are to be shown
   std::vector<Step> steps_;
   std::size_t room_ = 0;          // for all the labels and a number each
   std::uint32_t least_size_ = 0;  // of an event that has all the usual fields

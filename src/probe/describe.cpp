@@ -4,6 +4,7 @@
 
 #include "ring/glob.h"
 #include "ring/helper_events.h"
+#include "ring/notes.h"
 
 namespace weft::probe {
 namespace {
@@ -47,6 +48,8 @@ bool is_selected(const Session& session, const char* site_text) {
     has_includes |= rule.kind == Rule::include;
     if (rule.kind == Rule::include) included |= matches(rule, site_text);
     if (rule.kind == Rule::exclude) excluded |= matches(rule, site_text);
+    if (rule.kind == Rule::level)
+      excluded |= ring::level_in(site_text) > static_cast<int>(rule.longest);
   }
   if ((included || !has_includes) && !excluded) return true;
   constexpr std::uint8_t kNoTypes = 0;

@@ -1,9 +1,12 @@
 #include "probe/event_class.h"
 
+#include <alloca.h>
+
+#include <algorithm>
 #include <cstring>
 
 #include "probe/describe.h"
-#include "ring/notes.h"
+#include "probe/site_text.h"
 
 namespace weft::probe {
 namespace {
@@ -46,6 +49,22 @@ bool take_plain_pattern(const ring::DescriptionTable& table, ring::Shape tagged)
   return false;
 }
 
+// The notes of WEFT_HEX and WEFT_ENUM. Returns their size.
+std::size_t write_styles(char* place, Pieces fields) {
+  SiteText text(place);
+  for (const weft_piece_* piece = fields.begin; piece != fields.end; ++piece) {
+    const auto* style = static_cast<const char*>(piece->data);
+    if (piece->type <= WEFT_U64_ && style != nullptr)
+      text.add_note(piece - fields.begin, style[0]).add(style + 1);
+  }
+  return text.size();
+}
+
+// Whether a recorder could not find its end without notes.
+bool needs_notes(const weft_piece_& piece) {
+  return piece.type >= WEFT_TERMINATED_TEXT_ || piece.word_size == 0;
+}
+
 }  // namespace
 
 constinit std::uint64_t more_patterns[kSitesWithMorePatterns][kPlainPatterns - 1] = {};
@@ -62,6 +81,16 @@ EventClass describe_class(const Session& session, weft_site_& site, char kind,
   const std::size_t text_size = kind == 'e'   ? name_size(text)
                                 : takes_notes ? std::strlen(text + 1)
                                               : ring::size_without_notes(text) - 1;
+  const std::size_t styles_size = takes_notes ? write_styles(nullptr, fields) : 0;
+  if (styles_size > ring::Descriptions::kLongestText ||
+      (!takes_notes && std::any_of(fields.begin, fields.end, needs_notes))) {
+    return {session.first_id + ring::kUndescribedId};
+  }
+  if (styles_size != 0) {
+    auto* styles = static_cast<char*>(alloca(styles_size + 1));
+    styles[write_styles(styles, fields)] = '\0';
+    more_text = styles;
+  }
   const ring::Shape plain{kind, text + 1, text_size, more_text, types, count};
   if (empties == 0) {
     const std::uint64_t id = session.first_id + table.find_or_add(plain);

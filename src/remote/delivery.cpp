@@ -42,6 +42,13 @@ void fields(Archive& archive, ThreadRecord& it) {
 
 namespace {
 
+// They follow the description, where the first release does not look.
+template <class Archive, class Described>
+void notes(Archive& archive, Described& it) {
+  archive(it.level);
+  for (auto& field : it.fields) archive(field.is_hex, field.length, field.labels);
+}
+
 constexpr std::size_t kLongestText = 2000;
 constexpr std::size_t kLongestName = 256;
 constexpr std::size_t kMostDescriptionBytes = 32 << 20;
@@ -95,7 +102,9 @@ void DeliveryWriter::clock_changed(const RecordingClock& clock) {
 }
 
 void DeliveryWriter::describe(std::uint32_t id, const Description& description) {
-  send_(Kind::description, Packer()(id, description).bytes(), {});
+  Packer out;
+  notes(out(id, description), description);
+  send_(Kind::description, out.bytes(), {});
 }
 
 void DeliveryWriter::joined_from_other_namespace() {
@@ -218,7 +227,8 @@ void DeliveryReader::deliver(const Message& message) {
 void DeliveryReader::deliver_description(Bytes payload) {
   Unpacker in(payload);
   const auto id = in.read<std::uint32_t>();
-  const auto description = in.read<Description>();
+  auto description = in.read<Description>();
+  if (!in.at_end()) notes(in, description);
   description_bytes_ += payload.size();
   if (!has_programs_ || id >= ring::Descriptions::kIdLimit ||
       (id < shapes_.size() && shapes_[id].known) ||

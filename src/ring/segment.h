@@ -85,7 +85,7 @@ struct Layout {
   std::uint64_t extras_offset;
   std::uint16_t more_ids;  // ids from Descriptions::kMostIds on
   std::uint16_t doubt_count;
-  std::uint32_t takes_tagged_text;  // whether a field's type may have kTaggedText
+  std::uint32_t takes_tagged_text;  // whether a type may have kTaggedText; or kTakesNotes
 
   std::uint32_t ring_count() const {
     return tiers[kLargeTier].first_ring + tiers[kLargeTier].rings;
@@ -178,12 +178,12 @@ struct alignas(64) Extras {
   }
 };
 
-// One of the recorder's -u, -x or --save-on.
+// One of the recorder's -u, -x, --save-on or --level.
 struct Rule {
-  enum Kind : std::uint32_t { none, include, exclude, save_on };
+  enum Kind : std::uint32_t { none, include, exclude, save_on, level };
   Kind kind;
   std::atomic<std::uint32_t> matched;
-  std::uint64_t longest;  // save_on: in clock ticks
+  std::uint64_t longest;  // save_on: in clock ticks; level: the last that is recorded
   char glob[240];
 };
 inline constexpr std::size_t kMostRules = 128;

@@ -29,6 +29,11 @@ enum weft_type_ {
   WEFT_STRING_VIEW_ = 14,
   WEFT_RAW_BYTES_ = 15,
   WEFT_ARRAY_OF_ = 16, /* plus the element's type */
+  /* LTTng's texts. The first has no count, and ends in a NUL. The second may be padded with them.
+   */
+  WEFT_TERMINATED_TEXT_ = 28,
+  WEFT_PADDED_TEXT_ = 29,
+  WEFT_STYLED_ = 30, /* only while compiling: a WEFT_HEX or a WEFT_ENUM */
   /* Added to a string's type in a class of events in which it is always empty. */
   WEFT_EMPTY_ = 32
 };
@@ -47,7 +52,8 @@ struct weft_span_site_ {
   uint64_t longest; /* in clock ticks: a longer span has the flight recorder save */
 };
 
-/* One field: the low `word_size` bytes of `word`, then `data_size` bytes at `data`. */
+/* One field: the low `word_size` bytes of `word`, then `data_size` bytes at `data`. An integer's
+ * `data` is null, or a string that says how it is shown. */
 struct weft_piece_ {
   uint64_t word;
   const void* data;

@@ -3,9 +3,11 @@
 #ifndef WEFT_DETAIL_DISABLED_H_
 #define WEFT_DETAIL_DISABLED_H_
 
+#include "abi.h"
 #include "fields.h"
 
-WEFT_INLINE_ void weft_save(void) {}
+WEFT_INLINE_ void weft_no_save_(void) {}
+#define weft_save weft_no_save_
 
 static inline __attribute__((format(printf, 1, 2), unused)) void weft_no_printf_(const char* format,
                                                                                  ...) {
@@ -18,14 +20,15 @@ static inline __attribute__((format(printf, 1, 2), unused)) void weft_no_printf_
     if (0) (__VA_ARGS__); \
   } while (0)
 
-#define WEFT_EVENT_(name, unused, count, ...) \
+#define WEFT_EVENT_(name, level, unused, count, ...) \
   WEFT_NEVER_(WEFT_EACH_(count, WEFT_MENTION_, __VA_ARGS__)(void) 0)
 #define WEFT_SPAN_ WEFT_EVENT_
-#define WEFT_BEGIN_(name, id, count, ...) \
+#define WEFT_BEGIN_(name, level, id, count, ...) \
   WEFT_NEVER_(WEFT_EACH_(count, WEFT_MENTION_, __VA_ARGS__)(void)(id))
 #define WEFT_ID_OF_(id) id
 #define WEFT_END_ WEFT_BEGIN_
-#define WEFT_COUNTER_(name, value) WEFT_NEVER_((void)value)
-#define WEFT_PRINTF_(...) WEFT_NEVER_(weft_no_printf_(__VA_ARGS__))
+#define WEFT_COUNTER_(name, level, value) WEFT_NEVER_((void)value)
+#define WEFT_STYLE_(style, value) value
+#define WEFT_PRINTF_(level, ...) WEFT_NEVER_(weft_no_printf_(__VA_ARGS__))
 
 #endif

@@ -55,6 +55,24 @@ WEFT_INLINE_ void weft_add_scalar_(struct weft_draft_* draft, int type, uint64_t
   weft_add_piece_(draft, type, bits, size, WEFT_NULL_, 0);
 }
 
+struct weft_styled_ {
+  uint64_t bits;
+  int type;
+  const char* style;
+};
+
+WEFT_INLINE_ struct weft_styled_ weft_styled_of_(uint64_t bits, int type, const char* style) {
+  const struct weft_styled_ styled = {bits, type, style};
+  return styled;
+}
+
+WEFT_INLINE_ void weft_add_styled_(struct weft_draft_* draft, int type, struct weft_styled_ value) {
+  (void)type;
+  weft_add_scalar_(draft, value.type, value.bits);
+  draft->pieces[draft->count - 1].data = value.style;
+  draft->is_small = 0;
+}
+
 WEFT_INLINE_ void weft_add_sequence_(struct weft_draft_* draft, int type, const void* data,
                                      size_t count, size_t element_size) {
   /* Any count past 16 bits makes the event too big; the cap keeps the sums from wrapping. */

@@ -25,8 +25,8 @@
                      ".popsection")
 
 /* `finish` ends the full expression that adds the fields, so their temporaries are still alive. */
-#define WEFT_IF_ON_(site, text, count, adds, finish)                    \
-  if (weft_is_on_(site, text)) {                                        \
+#define WEFT_IF_ON_(site, text, level, count, adds, finish)             \
+  if (weft_is_on_(site, text level)) {                                  \
     struct weft_piece_ weft_pieces[(count) + 1];                        \
     struct weft_draft_ weft_draft = {weft_pieces, 0, 0, 0, 1, 0, 0, 0}; \
     WEFT_NOTE_(text);                                                   \
@@ -34,49 +34,52 @@
   }
 #define WEFT_UNWRAP_(...) __VA_ARGS__
 
-#define WEFT_POINT_(kind, name, first_add, count, ...)                                    \
+#define WEFT_POINT_(kind, name, level, first_add, count, ...)                             \
   do {                                                                                    \
     WEFT_CHECK_(name, count)                                                              \
     WEFT_EACH_(count, WEFT_CHECK_FIELD_, __VA_ARGS__)                                     \
     WEFT_STATIC_SITE_(weft_site_)                                                         \
-    WEFT_IF_ON_(weft_site, WEFT_TEXT_(kind, name, count, __VA_ARGS__), count,             \
+    WEFT_IF_ON_(weft_site, WEFT_TEXT_(kind, name, count, __VA_ARGS__), level, count,      \
                 (WEFT_UNWRAP_ first_add WEFT_EACH_(count, WEFT_ADD_FIELD_, __VA_ARGS__)), \
                 (void)weft_send_(weft_site, &weft_draft))                                 \
   } while (0)
 
-#define WEFT_EVENT_(name, unused, ...) WEFT_POINT_("i", name, (), __VA_ARGS__)
-#define WEFT_BEGIN_(name, id, ...) WEFT_POINT_("B", name, (WEFT_ADD_ID_(id)), __VA_ARGS__)
-#define WEFT_END_(name, id, ...) WEFT_POINT_("E", name, (WEFT_ADD_ID_(id)), __VA_ARGS__)
+#define WEFT_EVENT_(name, level, unused, ...) WEFT_POINT_("i", name, level, (), __VA_ARGS__)
+#define WEFT_BEGIN_(name, level, id, ...) \
+  WEFT_POINT_("B", name, level, (WEFT_ADD_ID_(id)), __VA_ARGS__)
+#define WEFT_END_(name, level, id, ...) \
+  WEFT_POINT_("E", name, level, (WEFT_ADD_ID_(id)), __VA_ARGS__)
 
-#define WEFT_COUNTER_(name, value)                                         \
-  do {                                                                     \
-    WEFT_CHECK_(name, 1)                                                   \
-    WEFT_CHECK_COUNT_(value)                                               \
-    WEFT_STATIC_SITE_(weft_site_)                                          \
-    WEFT_IF_ON_(weft_site, "c" name " value", 0, (WEFT_ADD_COUNT_(value)), \
-                (void)weft_send_(weft_site, &weft_draft))                  \
+#define WEFT_COUNTER_(name, level, value)                                         \
+  do {                                                                            \
+    WEFT_CHECK_(name, 1)                                                          \
+    WEFT_CHECK_COUNT_(value)                                                      \
+    WEFT_STATIC_SITE_(weft_site_)                                                 \
+    WEFT_IF_ON_(weft_site, "c" name " value", level, 0, (WEFT_ADD_COUNT_(value)), \
+                (void)weft_send_(weft_site, &weft_draft))                         \
   } while (0)
 
-#define WEFT_SPAN_(name, unique, count, ...)                                                     \
+#define WEFT_SPAN_(name, level, unique, count, ...)                                              \
   WEFT_DECLARE_SPAN_(WEFT_JOIN_(weft_span_, unique), __extension__({                             \
                        WEFT_CHECK_(name, count)                                                  \
                        WEFT_EACH_(count, WEFT_CHECK_FIELD_, __VA_ARGS__)                         \
                        WEFT_STATIC_SITE_(weft_span_site_)                                        \
                        struct weft_span_ weft_span = {weft_site, {0, 0}};                        \
                        WEFT_IF_ON_(&weft_site->begin, WEFT_TEXT_("b", name, count, __VA_ARGS__), \
-                                   count, (WEFT_EACH_(count, WEFT_ADD_FIELD_, __VA_ARGS__)),     \
+                                   level, count,                                                 \
+                                   (WEFT_EACH_(count, WEFT_ADD_FIELD_, __VA_ARGS__)),            \
                                    weft_begin_span_(&weft_span, &weft_draft))                    \
                        weft_span;                                                                \
                      }))
 
 /* The empty literal makes sure that the format is one: it is stored once, not with each event. */
-#define WEFT_PRINTF_(...)                          \
-  do {                                             \
-    WEFT_STATIC_SITE_(weft_site_)                  \
-    if (weft_is_on_(weft_site, "pweft:printf ")) { \
-      WEFT_NOTE_("pweft:printf msg");              \
-      weft_printf_(weft_site, "" __VA_ARGS__);     \
-    }                                              \
+#define WEFT_PRINTF_(level_or_space, ...)                        \
+  do {                                                           \
+    WEFT_STATIC_SITE_(weft_site_)                                \
+    if (weft_is_on_(weft_site, "pweft:printf" level_or_space)) { \
+      WEFT_NOTE_("pweft:printf msg");                            \
+      weft_printf_(weft_site, "" __VA_ARGS__);                   \
+    }                                                            \
   } while (0)
 
 #endif

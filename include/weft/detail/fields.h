@@ -25,19 +25,20 @@ WEFT_INLINE_ struct weft_bytes_ weft_bytes_of_(const void* data, size_t size) {
   return bytes;
 }
 
-/* Calls macro(name, extra, count, ("field", (expression))...), padded to 16 fields. `none` is
- * empty: pasting it onto a field keeps the field's name from being expanded before it is quoted. */
-#define WEFT_WITH_FIELDS_(macro, name, extra, none, ...)                                        \
-  WEFT_QUOTE_ALL_(macro, name, extra, none, WEFT_COUNT_(__VA_ARGS__), none##__VA_ARGS__, (, ),  \
+/* Calls macro(name, level, extra, count, ("field", (expression))...), padded to 16 fields. `none`
+ * is empty: pasting it onto a field keeps the field's name from being expanded before it is quoted.
+ */
+#define WEFT_WITH_FIELDS_(macro, name, level, extra, none, ...)                                 \
+  WEFT_QUOTE_ALL_(macro, name, level, extra, none, WEFT_COUNT_(__VA_ARGS__), none##__VA_ARGS__, \
                   (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), (, ), \
-                  (, ), (, ), (, ))
-#define WEFT_QUOTE_ALL_(macro, name, extra, none, count, first, f1, f2, f3, f4, f5, f6, f7, f8,   \
-                        f9, f10, f11, f12, f13, f14, f15, f16, ...)                               \
-  macro(name, extra, count, WEFT_QUOTE_ none##f1, WEFT_QUOTE_ none##f2, WEFT_QUOTE_ none##f3,     \
-        WEFT_QUOTE_ none##f4, WEFT_QUOTE_ none##f5, WEFT_QUOTE_ none##f6, WEFT_QUOTE_ none##f7,   \
-        WEFT_QUOTE_ none##f8, WEFT_QUOTE_ none##f9, WEFT_QUOTE_ none##f10, WEFT_QUOTE_ none##f11, \
-        WEFT_QUOTE_ none##f12, WEFT_QUOTE_ none##f13, WEFT_QUOTE_ none##f14,                      \
-        WEFT_QUOTE_ none##f15, WEFT_QUOTE_ none##f16, ~)
+                  (, ), (, ), (, ), (, ))
+#define WEFT_QUOTE_ALL_(macro, name, level, extra, none, count, first, f1, f2, f3, f4, f5, f6, f7, \
+                        f8, f9, f10, f11, f12, f13, f14, f15, f16, ...)                            \
+  macro(name, level, extra, count, WEFT_QUOTE_ none##f1, WEFT_QUOTE_ none##f2,                     \
+        WEFT_QUOTE_ none##f3, WEFT_QUOTE_ none##f4, WEFT_QUOTE_ none##f5, WEFT_QUOTE_ none##f6,    \
+        WEFT_QUOTE_ none##f7, WEFT_QUOTE_ none##f8, WEFT_QUOTE_ none##f9, WEFT_QUOTE_ none##f10,   \
+        WEFT_QUOTE_ none##f11, WEFT_QUOTE_ none##f12, WEFT_QUOTE_ none##f13,                       \
+        WEFT_QUOTE_ none##f14, WEFT_QUOTE_ none##f15, WEFT_QUOTE_ none##f16, ~)
 #define WEFT_QUOTE_(name, ...) (#name, (__VA_ARGS__))
 
 /* The number of arguments after the first; 17 stands for "too many". */

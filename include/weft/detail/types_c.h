@@ -28,6 +28,7 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
       __int128: WEFT_UNSUPPORTED_, unsigned __int128: WEFT_UNSUPPORTED_,                         \
       float: WEFT_F32_, double: WEFT_F64_,                                                       \
       char*: WEFT_CSTRING_, const char*: WEFT_CSTRING_, struct weft_bytes_: WEFT_RAW_BYTES_,     \
+      struct weft_styled_: WEFT_STYLED_,                                                         \
       default: __builtin_classify_type(value) == 1   ? WEFT_I64_                                 \
                : __builtin_classify_type(value) == 5 ? WEFT_POINTER_ : WEFT_UNSUPPORTED_)
 
@@ -40,6 +41,7 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
       char (*)[1 + WEFT_POINTER_]: weft_add_pointer_,                                            \
       char (*)[1 + WEFT_CSTRING_]: weft_add_cstring_,                                            \
       char (*)[1 + WEFT_RAW_BYTES_]: weft_add_bytes_,                                            \
+      char (*)[1 + WEFT_STYLED_]: weft_add_styled_,                                              \
       default: weft_add_signed_)
 
 #define WEFT_ADD_COUNT_(value)                                                                   \
@@ -49,6 +51,16 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 
 #define WEFT_ADD_FIELD_(name, value) \
   WEFT_ADDER_OF_(value)(&weft_draft, WEFT_TYPE_OF_(value), value),
+#define WEFT_STYLE_(style, value)                                                                  \
+  weft_styled_of_((uint64_t)(value),                                                               \
+                  WEFT_TYPE_OF_(value) +                                                           \
+                      0 * (int)sizeof(struct {                                                     \
+                        _Static_assert(                                                            \
+                            WEFT_TYPE_OF_(value) >= WEFT_I8_ && WEFT_TYPE_OF_(value) <= WEFT_U64_, \
+                            "weft: WEFT_HEX and WEFT_ENUM take an integer or an enum");            \
+                        char unused;                                                               \
+                      }),                                                                          \
+                  style)
 #define WEFT_ID_OF_(id) ((uint64_t)(id))
 #define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 

@@ -146,6 +146,8 @@ WEFT_MEMBER_INLINE_ void add(weft_draft_* draft, const T& value) {
     weft_add_scalar_(draft, WEFT_POINTER_, reinterpret_cast<uintptr_t>(value));
   } else if constexpr (__is_same(T, weft_bytes_)) {
     weft_add_bytes_(draft, WEFT_RAW_BYTES_, value);
+  } else if constexpr (__is_same(T, weft_styled_)) {
+    weft_add_styled_(draft, WEFT_STYLED_, value);
   } else if constexpr (kIsString<T>) {
     weft_add_text_(draft, WEFT_STRING_VIEW_, reinterpret_cast<const char*>(value.data()),
                    value.size());
@@ -189,6 +191,13 @@ WEFT_MEMBER_INLINE_ void add_count(weft_draft_* draft, T value) {
 }
 
 template <class T>
+WEFT_MEMBER_INLINE_ weft_styled_ styled(T value, const char* style) {
+  static_assert(Number<T>::type >= WEFT_I8_ && Number<T>::type <= WEFT_U64_,
+                "weft: WEFT_HEX and WEFT_ENUM take an integer or an enum");
+  return {static_cast<uint64_t>(value), Number<T>::type, style};
+}
+
+template <class T>
 WEFT_MEMBER_INLINE_ uint64_t id_of(T id) {
   if constexpr (kIsPointer<T>) {
     return reinterpret_cast<uintptr_t>(id);
@@ -202,6 +211,7 @@ WEFT_MEMBER_INLINE_ uint64_t id_of(T id) {
 
 #define WEFT_ADD_FIELD_(name, value) ::weft_detail_::add(&weft_draft, value),
 #define WEFT_ADD_COUNT_(value) ::weft_detail_::add_count(&weft_draft, value),
+#define WEFT_STYLE_(style, value) ::weft_detail_::styled(value, style)
 #define WEFT_ID_OF_(id) ::weft_detail_::id_of(id)
 #define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "capture/command/family.h"
+#include "capture/command/lttng.h"
 #include "capture/command/preload.h"
 #include "ring/segment.h"
 
@@ -29,6 +30,8 @@ namespace {
   char go = 0;
   if (TEMP_FAILURE_RETRY(::read(channel, &go, 1)) != 1) ::_exit(125);
   if (code == 0) {
+    if (tracing.segment != nullptr && !tracing.lttng_directory.empty())
+      offer_lttng_stand_in(tracing.lttng_directory, command[0]);
     if (tracing.segment != nullptr && !tracing.library.empty())
       offer_helper_library(tracing.library, command[0], *tracing.segment);
     signals.restore();

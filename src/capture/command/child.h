@@ -25,10 +25,11 @@ inline constexpr int kDiedOfSigint = -SIGINT;
 // The recorded command: forked at once, and held before exec until run().
 class Child {
  public:
-  // What the command is to join, if anything, and the helper library that it is to get, if any.
+  // What the command is to join, if anything, and the libraries that it is to get, if any.
   struct Tracing {
     const SegmentFile* segment = nullptr;
-    std::string library;
+    std::string library;          // of --preload
+    std::string lttng_directory;  // of --lttng
   };
 
   Child(const std::vector<std::string>& command, const Tracing& tracing, const Account& account,

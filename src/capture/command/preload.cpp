@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "ring/helper_events.h"
 #include "ring/servable.h"
 
 namespace weft {
@@ -33,30 +32,40 @@ std::string_view reason_for(Unserved why) {
   }
 }
 
-std::string find_helper_library() {
+std::string find_library(std::string_view option, std::string_view file) {
   std::error_code error;
   const std::string path =
       std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" /
-      "weft" / ring::kHelperFile;
-  if (!path_exists(path)) fail("--preload needs {}, which is missing\nInstall weft again.", path);
-  if (path.find_first_of(" :$") != std::string::npos) {
+      "weft" / file;
+  if (!path_exists(path)) fail("{} needs {}, which is missing\nInstall weft again.", option, path);
+  if (path.find_first_of(" :;$") != std::string::npos) {
     fail(
-        "--preload needs {}, and LD_PRELOAD cannot name a path with a space, ':' or '$'\nInstall "
+        "{} needs {}, and LD_PRELOAD cannot name a path with a space, ':', ';' or '$'\nInstall "
         "weft in another place.",
-        path);
+        option, path);
   }
   return path;
 }
 
+std::optional<Unserved> judge_command(const std::string& library, const std::string& program) {
+  const char* others = ::getenv("LD_PRELOAD");
+  const std::optional<Unserved> why =
+      ring::judge_in_path(program.c_str(), ring::Loader::of_this_process());
+  return why == Unserved::none
+             ? ring::judge_surroundings(library.c_str(), others != nullptr ? others : "")
+             : why;
+}
+
+void prepend_to_variable(const char* name, const std::string& item) {
+  const char* others = ::getenv(name);
+  ::setenv(name, (others != nullptr ? item + ":" + others : item).c_str(), 1);
+}
+
 void offer_helper_library(const std::string& library, const std::string& program,
                           const SegmentFile& segment) {
-  const char* others = ::getenv("LD_PRELOAD");
-  std::optional<Unserved> why =
-      ring::judge_in_path(program.c_str(), ring::Loader::of_this_process());
-  if (why == Unserved::none)
-    why = ring::judge_surroundings(library.c_str(), others != nullptr ? others : "");
+  const std::optional<Unserved> why = judge_command(library, program);
   if (why == Unserved::none) {
-    ::setenv("LD_PRELOAD", (others != nullptr ? library + ":" + others : library).c_str(), 1);
+    prepend_to_variable("LD_PRELOAD", library);
   } else if (why) {
     segment.extras().unserved.add(*why, program.c_str());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,8 +9,15 @@
 // The recorder's side of --preload.
 namespace weft {
 
-// Throws if it is not installed, or cannot be named in LD_PRELOAD.
-std::string find_helper_library();
+// The path of one of weft's own libraries, for `option`. Throws if it is not installed, or cannot
+// be named to the loader.
+std::string find_library(std::string_view option, std::string_view file);
+
+// Whether the program can have the library preloaded. Nothing if there is no such program.
+std::optional<ring::Unserved> judge_command(const std::string& library, const std::string& program);
+
+// Of the environment, for one that is a list with ':' between its items.
+void prepend_to_variable(const char* name, const std::string& item);
 
 // In the command's process, as its user. Adds the library to the environment if the program can
 // take it, and otherwise notes why not.

@@ -8,9 +8,12 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "ring/description_table.h"
 #include "ring/helper_events.h"
+#include "ring/lttng.h"
+#include "ring/notes.h"
 
 namespace weft {
 namespace {
@@ -69,15 +72,49 @@ void make_distinct(std::vector<Description::Field>& fields) {
   }
 }
 
+// Its notes must fit its type.
+bool is_sound(const Description::Field& field) {
+  if (field.type <= 0 || element_size(field.type) == 0) return false;
+  const bool is_array = field.type > WEFT_ARRAY_OF_ && field.type <= WEFT_ARRAY_OF_ + WEFT_BOOL_;
+  const int number = is_array ? field.type - WEFT_ARRAY_OF_ : field.type;
+  return (!field.is_hex || number <= WEFT_U64_) &&
+         (field.labels.empty() || field.type <= WEFT_U64_) &&
+         (!field.length || is_array || field.type == WEFT_PADDED_TEXT_);
+}
+
+// `notes` begins after the first one's mark. Unknown ones are a later library's, and only decorate.
+void apply_notes(std::string_view notes, std::vector<Description::Field>& fields) {
+  const std::vector<std::string_view> all = split(notes, ring::kNoteMark);
+  for (std::string_view note : all) {
+    if (note.data() != all.back().data() && !note.empty()) note.remove_suffix(1);
+    const auto index =
+        static_cast<std::size_t>(note.size() < 2 ? -1 : note[0] - ring::kFirstFieldKey);
+    if (index >= fields.size()) continue;
+    Description::Field& field = fields[index];
+    if (note[1] == ring::kHexNote) field.is_hex = true;
+    if (note[1] == ring::kLabelsNote) field.labels = note.substr(2);
+    if (note[1] == ring::kLengthNote) field.length = whole_number<std::uint32_t>(note.substr(2));
+  }
+}
+
+// The level's note, which comes first. Returns its size.
+std::size_t take_level(std::string_view notes, Description& description) {
+  const std::size_t end = notes.find(';');
+  if (end == std::string_view::npos || notes[0] != ring::kNoteMark || notes[1] != ring::kLevelKey)
+    return 0;
+  description.level = whole_number<std::uint8_t>(notes.substr(2, end - 2));
+  return description.level ? end + 1 : 0;
+}
+
 std::optional<Description> parse(const RawEntry& entry) {
   Description description{.kind = entry.text[0], .name = valid_name(name_in(entry))};
-  const std::string_view rest = std::string_view(entry.text).substr(1 + name_in(entry).size());
+  std::string_view rest = std::string_view(entry.text).substr(1 + name_in(entry).size());
   std::vector<std::string> names;
   int first_type = 0;
   if (description.kind == 'p') {
     if (rest.empty() || rest.find('\0') != std::string_view::npos) return std::nullopt;
     description.name = "weft:printf";
-    description.format = rest.substr(1);
+    description.format = rest.substr(1 + take_level(rest.substr(1), description));
     first_type = WEFT_U8_;
     names.emplace_back("format");
     for (std::size_t i = 1; i < entry.types.size(); ++i) names.push_back(fmt::format("arg{}", i));
@@ -87,6 +124,13 @@ std::optional<Description> parse(const RawEntry& entry) {
   } else if (std::string_view("ibec").find(description.kind) == std::string_view::npos) {
     return std::nullopt;
   }
+  std::string_view notes;
+  if (const std::size_t mark = rest.find(ring::kNoteMark);
+      description.kind != 'p' && mark != std::string_view::npos) {
+    take_level(rest.substr(mark), description);
+    notes = rest.substr(mark + 1);
+    rest = rest.substr(0, mark - 1);
+  }
   if (description.kind != 'p' && !rest.empty()) {
     for (const std::string_view name : split(rest.substr(1), ' ')) names.emplace_back(name);
   }
@@ -94,9 +138,10 @@ std::optional<Description> parse(const RawEntry& entry) {
     return std::nullopt;
   for (std::size_t i = 0; i < names.size(); ++i) {
     const int type = static_cast<unsigned char>(entry.types[i]) & ~WEFT_EMPTY_;
-    if (element_size(type) == 0) return std::nullopt;
     description.fields.push_back({names[i], type});
   }
+  apply_notes(notes, description.fields);
+  if (!std::ranges::all_of(description.fields, is_sound)) return std::nullopt;
   make_distinct(description.fields);
   return description;
 }
@@ -114,7 +159,13 @@ Catalog::Shape shape_of(const Description& description) {
   for (const Description::Field& field : description.fields) {
     std::uint32_t& fixed =
         shape.sequences.empty() ? shape.fixed : shape.sequences.back().fixed_after;
-    if (is_sequence(field.type)) {
+    if (field.length) {
+      // No event of a longer one is ever written, and the sums must not wrap.
+      fixed += std::min<std::uint32_t>(*field.length, ring::kLargestPayload + 1) *
+               element_size(field.type);
+    } else if (field.type == WEFT_TERMINATED_TEXT_) {
+      shape.sequences.push_back({0, 0});
+    } else if (is_sequence(field.type)) {
       fixed += is_tagged_text(field.type) ? 1 : 0;
       shape.sequences.push_back({element_size(field.type), 0});
     } else {
@@ -139,10 +190,7 @@ bool is_valid(const Description& description) {
   }
   std::vector<Description::Field> distinct = fields;
   make_distinct(distinct);
-  return std::equal(fields.begin(), fields.end(), distinct.begin(),
-                    [](const auto& a, const auto& b) {
-                      return a.name == b.name && a.type > 0 && element_size(a.type) != 0;
-                    });
+  return fields == distinct && std::ranges::all_of(fields, is_sound);
 }
 
 bool is_sequence(int type) {
@@ -155,7 +203,9 @@ bool is_tagged_text(int type) {
 
 std::uint32_t element_size(int type) {
   if (type <= WEFT_POINTER_) return weft_size_of_(type);
-  if (type <= WEFT_RAW_BYTES_ || is_tagged_text(type)) return 1;
+  if (type <= WEFT_RAW_BYTES_ || is_tagged_text(type) || type == WEFT_TERMINATED_TEXT_ ||
+      type == WEFT_PADDED_TEXT_)
+    return 1;
   return type <= WEFT_ARRAY_OF_ + WEFT_BOOL_ ? weft_size_of_(type - WEFT_ARRAY_OF_) : 0;
 }
 
@@ -179,8 +229,9 @@ void Catalog::update() {
 std::vector<std::string> Catalog::names_reached() const {
   std::set<std::string> names;
   for (const SegmentFile* part : segment_.parts()) {
-    part->descriptions().for_each_entry(
-        [&](const ring::EntryCopy& copy) { names.insert(name_in(RawEntry(copy))); });
+    part->descriptions().for_each_entry([&](const ring::EntryCopy& copy) {
+      if (copy.shape().kind != ring::kRefusalKind) names.insert(name_in(RawEntry(copy)));
+    });
   }
   return {names.begin(), names.end()};
 }

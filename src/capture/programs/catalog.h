@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,11 +17,17 @@ struct Description {
   struct Field {
     std::string name;
     int type;  // a weft_type_, perhaps with ring::kTaggedText
+    bool is_hex = false;
+    std::optional<std::uint32_t> length;  // of an array or a padded text that has no count
+    std::string labels;                   // for a ring::LabelReader
+
+    bool operator==(const Field&) const = default;
   };
   char kind;  // the first letter of a site's text, or 'e' for a scoped span's end
   std::string name;
   std::vector<Field> fields;  // all that are stored: a span's id and a printf's format byte too
   std::string format;
+  std::optional<std::uint8_t> level;
 };
 
 // The size of a scalar, or of a sequence's element; 0 if there is no such type.
@@ -37,7 +45,7 @@ class Catalog {
   // followed by more fixed bytes.
   struct Shape {
     struct Sequence {
-      std::uint32_t element_size;
+      std::uint32_t element_size;  // 0 for a text that has no count, and ends in a NUL
       std::uint32_t fixed_after;
     };
     bool known = false;
@@ -48,6 +56,11 @@ class Catalog {
     void skip_sequences(const std::uint8_t* data, std::size_t& at, std::size_t end) const {
       for (const Sequence& sequence : sequences) {
         if (at > end) return;
+        if (sequence.element_size == 0) [[unlikely]] {
+          at += strnlen(reinterpret_cast<const char*>(data + at), end - at) + 1 +
+                sequence.fixed_after;
+          continue;
+        }
         at += 2 + std::size_t{load<std::uint16_t>(data + at)} * sequence.element_size +
               sequence.fixed_after;
       }

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/command/lttng.h"
 #include "capture/command/patch_desk.h"
 #include "capture/command/preload.h"
 #include "capture/programs/site_notes.h"
@@ -17,6 +18,7 @@
 #include "capture/session/subjects.h"
 #include "ring/event_header.h"
 #include "ring/glob.h"
+#include "ring/lttng.h"
 
 namespace weft {
 namespace {
@@ -69,10 +71,21 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   if (options.attaches() && header.joins == 0)
     return "no program events: the attached processes reached no tracepoint\nWorkers that they had "
            "already started need attaching too: give their pids, or --attach all.";
-  if (header.joins != 0) {
-    return reached_any ? "no program events: -u and -x left out every tracepoint that ran"
-                       : "no program events: the program has libweft, but reached no tracepoint";
+  if (reached_any) {
+    return fmt::format("no program events: {} left out every tracepoint that ran",
+                       options.program.level ? "--level, -u and -x" : "-u and -x");
   }
+  if (options.program.takes_lttng) {
+    return fmt::format(
+        "no program events: {} {}\n--lttng takes programs that load LTTng-UST 2.13 as {}. One "
+        "that is static or set-uid, or is started without LD_LIBRARY_PATH, does not get weft's. "
+        "For one with a DT_RPATH, name both files of {} in LD_PRELOAD.",
+        options.command[0],
+        header.joins != 0 ? "reached no tracepoint" : "did not load weft's stand-in for LTTng",
+        ring::kLttngLibrary, find_lttng_stand_in());
+  }
+  if (header.joins != 0)
+    return "no program events: the program has libweft, but reached no tracepoint";
   if (has_sites) {
     return fmt::format(
         "no program events: {} has tracepoints, but did not join the recording\nA set-uid program "
@@ -81,7 +94,8 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   }
   return fmt::format(
       "no program events: {} has no tracepoints, and started no program that has\nRecord it with "
-      "--preload, which needs none. Or add some from <weft/trace.h>, and link with libweft.",
+      "--preload, which needs none, or with --lttng if it has LTTng's. Or add some from "
+      "<weft/trace.h>, and link with libweft.",
       options.command[0]);
 }
 
@@ -111,7 +125,8 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
                              (options.attaches() && !options.attach_any) || header.joins != 0;
   const bool empty =
       totals.events == 0 && totals.all_lost() == 0 && expected_some && !has_outsiders;
-  const std::vector<std::string> unserved = remarks_on_unserved(segment);
+  std::vector<std::string> unserved = remarks_on_unserved(segment);
+  std::ranges::move(remarks_on_refusals(segment), std::back_inserter(unserved));
   if (empty || !unmatched.empty()) {
     std::vector<std::string> names = catalog.names_reached();
     const bool reached_any = !names.empty();

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "ring/labels.h"
 
 namespace weft {
 namespace {
@@ -130,6 +131,8 @@ TypeNames names_of(int type) {
                                   {"cstring", "utf8"},
                                   {"string", "utf8"},
                                   {"bytes", "byte"}};
+  if (type == WEFT_TERMINATED_TEXT_) return {"text", "string"};
+  if (type == WEFT_PADDED_TEXT_) return {"text", "utf8"};
   return kNames[type % WEFT_ARRAY_OF_];
 }
 
@@ -146,6 +149,59 @@ std::string literal(std::string_view text) {
     result += c;
   }
   return result + '"';
+}
+
+bool is_signed(int type) {
+  return type % WEFT_ARRAY_OF_ <= WEFT_I64_;
+}
+
+std::string without_backslashes(std::string_view label) {
+  std::string text;
+  for (std::size_t i = 0; i < label.size(); ++i) {
+    if (label[i] == '\\' && i + 1 < label.size()) ++i;
+    text += label[i];
+  }
+  return text;
+}
+
+// Those that the field's type can hold: readers refuse others.
+std::string enumerators(const Description::Field& field) {
+  const bool has_sign = is_signed(field.type);
+  const __int128 values = __int128{1} << 8 * element_size(field.type);
+  const __int128 least = has_sign ? -values / 2 : 0;
+  const auto value_of = [&](std::uint64_t bits) {
+    return has_sign ? __int128{static_cast<std::int64_t>(bits)} : __int128{bits};
+  };
+  std::string text;
+  ring::LabelReader reader(field.labels);
+  for (ring::Label label; reader.next(label);) {
+    const __int128 first = std::max(value_of(label.first), least);
+    const __int128 last = std::min(value_of(label.last), least + values - 1);
+    if (first > last) continue;
+    text += fmt::format("{}{} = {}", text.empty() ? "" : ", ",
+                        literal(without_backslashes(label.name)), first);
+    if (last != first) text += fmt::format(" ... {}", last);
+  }
+  return text;
+}
+
+// Of the value, or of its elements.
+std::string tsdl_type(const Description::Field& field) {
+  std::string type(names_of(field.type).tsdl);
+  if (field.is_hex) {
+    type = fmt::format("integer {{ size = {}; align = 8; signed = {}; base = 16; }}",
+                       8 * element_size(field.type), is_signed(field.type));
+  }
+  const std::string labels = enumerators(field);
+  return labels.empty() ? type : fmt::format("enum : {} {{ {} }}", type, labels);
+}
+
+std::string tsdl_field(const Description::Field& field) {
+  const std::string type = tsdl_type(field);
+  if (field.length) return fmt::format("\t\t{} _{}[{}];\n", type, field.name, *field.length);
+  if (!is_sequence(field.type) || field.type == WEFT_TERMINATED_TEXT_)
+    return fmt::format("\t\t{} _{};\n", type, field.name);
+  return fmt::format("\t\tu16 __{1}_length;\n\t\t{0} _{1}[__{1}_length];\n", type, field.name);
 }
 
 std::string uuid_text(const Uuid& uuid) {
@@ -216,22 +272,22 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
   if (is_printf)
     fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", literal(description.format));
   for (std::size_t i = !context.empty() || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
-    const auto& [name, type] = description.fields[i];
+    const Description::Field& field = description.fields[i];
+    const int type = field.type;
     if (!hints.empty()) hints += ',';
     if (is_tagged_text(type)) {
       hints += fmt::format("tag,length,{}", names_of(type).hint);
-      fields += fmt::format(kTaggedText, name);
+      fields += fmt::format(kTaggedText, field.name);
       continue;
     }
-    hints += fmt::format("{}{}", names_of(type).hint, type > WEFT_ARRAY_OF_ ? "[]" : "");
-    fields += is_sequence(type)
-                  ? fmt::format("\t\tu16 __{1}_length;\n\t\t{0} _{1}[__{1}_length];\n",
-                                names_of(type).tsdl, name)
-                  : fmt::format("\t\t{} _{};\n", names_of(type).tsdl, name);
+    const bool is_array = type > WEFT_ARRAY_OF_ && type < WEFT_TERMINATED_TEXT_;
+    hints += fmt::format("{}{}", names_of(type).hint, is_array ? "[]" : "");
+    fields += tsdl_field(field);
   }
   std::string text =
       fmt::format("{}{};\n\tstream_id = 0;\n\tname = \"{}\";\n\tmodel.emf.uri = \"weft:{}:{}\";\n",
                   kEventStart, id, description.name, kind, hints);
+  if (description.level) text += fmt::format("\tloglevel = {};\n", *description.level);
   if (kind == "begin" || kind == "end") {
     text += fmt::format("\tcontext := struct {{ struct {{ }} _{};{} }};\n", kind, context);
   }

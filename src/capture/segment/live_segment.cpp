@@ -97,6 +97,7 @@ void write_rules(const ProgramOptions& options, const RecordingClock& clock, rin
   for (const std::string& glob : options.excludes) add(ring::Rule::exclude, glob, 0);
   for (const SaveOn& rule : options.save_on)
     add(ring::Rule::save_on, rule.span, clock.scale.ticks_in(rule.longer_than_ns));
+  if (options.level) add(ring::Rule::level, "", *options.level);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/units.h"
+#include "ring/notes.h"
 
 namespace weft {
 namespace {
@@ -60,7 +61,7 @@ ring::Layout with_tables(std::uint64_t description_bytes, std::uint64_t notes) {
           .more_ids = static_cast<std::uint16_t>(
               needs_more_ids ? Descriptions::kIdLimit - Descriptions::kMostIds : 0),
           .doubt_count = static_cast<std::uint16_t>(std::clamp(note_count / 8, 1U, 2048U)),
-          .takes_tagged_text = 1};
+          .takes_tagged_text = ring::kTakesNotes};
 }
 
 // Adds the rings to a layout that has the sizes of its tables, and places it all.

@@ -6,12 +6,14 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "capture/command/lttng.h"
 #include "capture/command/preload.h"
 #include "capture/segment/absences.h"
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
 #include "capture/session/save_shelf.h"
 #include "ftrace/session.h"
+#include "ring/helper_events.h"
 
 namespace weft {
 namespace {
@@ -85,8 +87,10 @@ std::unique_ptr<Child> Subjects::fork_command() const {
   segment_->extras().ticks_per_ms = manifest_.clock.scale.ticks_in(kMillisecond);
   segment_->extras().functions.are_wanted = options_.program.functions != nullptr ? 1 : 0;
   if (options_.command.empty()) return nullptr;
-  const Child::Tracing tracing{command_joins() ? &*segment_ : nullptr,
-                               options_.program.preloads ? find_helper_library() : ""};
+  const Child::Tracing tracing{
+      command_joins() ? &*segment_ : nullptr,
+      options_.program.preloads ? find_library("--preload", ring::kHelperFile) : "",
+      options_.program.takes_lttng ? find_lttng_stand_in() : ""};
   return std::make_unique<Child>(options_.command, tracing, account_, signals_);
 }
 

@@ -68,11 +68,13 @@ void write_blank(const FieldClass& type, const Stream& stream, FieldWriter& out)
   }
 }
 
-FieldClass author_context() {
+// A recording's events have their vtid. ROS 2's tools also ask for the vpid.
+FieldClass author_context(bool with_vpid) {
   FieldClass context = plain_structure();
   add_member(context, plain_integer(32, true), "_pid");
   add_member(context, plain_integer(32, true), "_tid");
   add_member(context, plain_string(), "_procname");
+  if (with_vpid) add_member(context, plain_integer(32, true), "_vpid");
   return context;
 }
 
@@ -113,7 +115,7 @@ TraceWriter::StreamKind& TraceWriter::kind_of(const Stream& stream) {
   const auto [place, added] = kinds_.try_emplace(plan);
   StreamKind& kind = place->second;
   if (!added) return kind;
-  FieldClass common = adds_author_ ? author_context() : plain_structure();
+  FieldClass common = adds_author_ ? author_context(source_ != nullptr) : plain_structure();
   bool has_common = adds_author_;
   FieldClass context = StreamWriter::packet_context(clock_id_);
   const std::size_t standard = context.children.size();
@@ -258,6 +260,7 @@ void TraceWriter::write(const Event& event, const Author& author) {
       body_.number(author.pid, 32);
       body_.number(author.tid, 32);
       body_.string(author.comm);
+      if (source_ != nullptr) body_.number(author.vpid, 32);
     }
     const std::uint32_t id =
         source_ != nullptr ? encode_ctf(event, *stream.kind) : encode_values(event, *stream.kind);
