@@ -126,6 +126,19 @@ def event_costs() -> None:
     ):
         event_row(table, name, with_weft(kind, 1), with_lttng(kind, 1), most)
 
+    for kind, text, name in (
+        ("ints", "bench:ints: a < 0", "An event that a filter rejects"),
+        ("span", "bench:span: a < 0", "A span that a filter rejects"),
+        ("text", 'bench:text: text == "/login"', "An event that a filter rejects by a string"),
+    ):
+        ours = with_weft(kind, 1, "-u", text)
+        table.row(name, against_floor(ours), "5 ns", ours["ns"] <= 5)
+    for kind, text, name in (
+        ("text", 'bench:text: text =~ "^/api/v2"', "By a regular expression, at its 7th character"),
+        ("ints", "bench:ints: a >= 0", "Two ints that pass a filter"),
+    ):
+        table.row(name, against_floor(with_weft(kind, 1, "-u", text)))
+
     ours, theirs = with_weft("miss", 1), with_lttng("miss", 1)
     for key, name in (("ns", "After a cache-missing store"), ("p999_ns", "Its p99.9")):
         table.row(name, f"{ours[key]:.0f} ns; LTTng {theirs[key]:.0f} ns")

@@ -24,7 +24,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "remote": ["capture"],
     "formats": ["ctf", "dat"],
     "archive": ["formats", "recording"],
-    "timeline": ["formats", "recording"],
+    "timeline": ["formats", "recording", "ring"],
     "model": ["timeline"],
     "analysis": ["model"],
     "output": ["model"],

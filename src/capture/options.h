@@ -36,6 +36,10 @@ struct ProgramOptions {
   ring::WhenFull when_full = ring::WhenFull::discard;
   std::optional<std::uint64_t> memory;
   bool first_release_types = false;  // an agent's recorder takes no others
+  std::string filters;               // of -u and -x, as a ring::Filters; or empty
+  std::vector<std::string> keeps;    // globs
+
+  bool filters_or_keeps() const { return !filters.empty() || !keeps.empty(); }
 };
 
 // A guest or another host to record too, and what to record there.

@@ -17,8 +17,8 @@ namespace weft::cli {
 namespace {
 
 constexpr std::string_view kFileOptions[] = {
-    "-o", "--replace", "--max-size",     "--save-on",    "-m",
-    "-a", "--date",    "--file-version", "--compression"};
+    "-o", "--replace", "--max-size", "--save-on",      "--keep",
+    "-m", "-a",        "--date",     "--file-version", "--compression"};
 
 void check_clock(const std::string& clock) {
   if (!clock.empty() && !clock_id_of(clock)) {

@@ -6,7 +6,9 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/filters/compiler.h"
 #include "capture/kernel/usdt.h"
+#include "capture/programs/remarks.h"
 #include "capture/session/recording_clock.h"
 #include "cli/kernel_options.h"
 #include "functions/planner.h"
@@ -78,10 +80,12 @@ void RecordArguments::add_selection_options(Command& command) {
        }});
   command.add_flag("--replace", "Delete an earlier recording there, and do not keep it as PATH.old",
                    wanted_.replace);
-  command.options.push_back({"-u", "GLOB", "Program events to include (default: all)",
-                             [this](Text globs) { add_globs(globs, wanted_.program.includes); }});
-  command.options.push_back({"-x", "GLOB", "Program events to leave out",
-                             [this](Text globs) { add_globs(globs, wanted_.program.excludes); }});
+  command.options.push_back(
+      {"-u", "GLOB|FILTER",
+       "Program events to include (default: all), as in 'http:*' or 'http:request: size > 4096'",
+       [this](Text value) { add_choice(value, false); }});
+  command.options.push_back({"-x", "GLOB|FILTER", "Program events to leave out",
+                             [this](Text value) { add_choice(value, true); }});
   command.add_flag("--events-only", "Do not watch the threads of slow spans, or take their stacks",
                    events_only);
   command.add_flag("--preload", "Find the turns and exact waits of a command without tracepoints",
@@ -132,6 +136,31 @@ void RecordArguments::add_buffer_options(Command& command) {
       {"--save-on", "'SPAN>TIME'",
        "Be a flight recorder, and save when this span is slow, or hangs",
        [this](Text rule) { wanted_.program.save_on.push_back(parse_save_on(rule)); }});
+  command.options.push_back(
+      {"--keep", "GLOB", "Never overwrite these program events, such as those of a program's start",
+       [this](Text globs) {
+         if (is_filter(globs))
+           fail_usage("it takes globs, and no condition\nGive that to -u or -x.");
+         add_globs(globs, wanted_.program.keeps);
+       }});
+}
+
+void RecordArguments::add_choice(Text value, bool excludes) {
+  ProgramOptions& program = wanted_.program;
+  if (!is_filter(value)) return add_globs(value, excludes ? program.excludes : program.includes);
+  filters_.push_back(parse_filter(value));
+  filters_.back().excludes = excludes;
+}
+
+void RecordArguments::settle_filters() {
+  if (!filters_.empty()) check_filters(filters_, sites_in_programs(wanted_));
+  bool keeps = !wanted_.program.keeps.empty();
+  for (const PeerOptions& peer : wanted_.peers) keeps |= !peer.program.keeps.empty();
+  if (keeps && !wanted_.is_flight_recorder() && wanted_.max_size == 0) {
+    fail_usage(
+        "--keep needs --when-full overwrite, --save-on or --max-size\nWithout them, no event is "
+        "overwritten.");
+  }
 }
 
 void RecordArguments::add_pids(Text list) {
@@ -162,6 +191,7 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
   if (saves && !wanted_.is_flight_recorder())
     fail_usage("--save-on needs --when-full overwrite, and implies it");
   settle_events();
+  settle_filters();
 
   if (!function_globs_.empty() && (wanted_.command.empty() || wanted_.attaches())) {
     fail_usage(
@@ -176,7 +206,8 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
         "--attach alone finds its turns, coarsely.");
   }
   const bool selects_programs = program.preloads || !program.includes.empty() ||
-                                !program.excludes.empty() || !program.save_on.empty();
+                                !program.excludes.empty() || !program.save_on.empty() ||
+                                program.filters_or_keeps();
   if (wanted_.writes_plain_dat() &&
       (!wanted_.kernel.wanted() || selects_programs || wanted_.attaches())) {
     fail_usage(
@@ -210,6 +241,7 @@ const RecordOptions& RecordArguments::settle_for_peer() {
 }
 
 void RecordArguments::settle_events() {
+  wanted_.program.filters = compile_filters(filters_);
   if (wanted_.attach_all && !wanted_.attach.empty())
     fail_usage("--attach takes either pids or all");
   check_kernel_options(wanted_.kernel, !wanted_.command.empty());

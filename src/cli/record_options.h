@@ -8,6 +8,7 @@
 #include "capture/options.h"
 #include "cli/command.h"
 #include "cli/peer_options.h"
+#include "timeline/filter.h"
 
 namespace weft::cli {
 
@@ -38,12 +39,15 @@ class RecordArguments {
   void add_selection_options(Command& command);
   void add_buffer_options(Command& command);
   void add_pids(const std::string& list);
+  void add_choice(const std::string& value, bool excludes);
+  void settle_filters();
   void settle_functions();
   void settle_events();
   void settle_clock();
 
   RecordOptions wanted_;
   std::vector<std::string> function_globs_;
+  std::vector<Filter> filters_;
   std::optional<ring::WhenFull> when_full_;
   std::unique_ptr<PeerArguments> peers_;
 };

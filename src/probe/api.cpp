@@ -9,6 +9,7 @@
 #include "probe/event_class.h"
 #include "probe/fast_path.h"
 #include "probe/innermost_span.h"
+#include "probe/judge.h"
 #include "probe/printf_arguments.h"
 #include "probe/slow_path.h"
 
@@ -93,6 +94,39 @@ char kind_of(const weft_site_& site) {
   return write_slowly(*site, kind_of(*site), format, fields, size, empties);
 }
 
+// Each function that writes has these two, for a site with a Mark. The first makes no call but in
+// its tail, so a rejected event needs no frame.
+template <auto kWrite>
+[[gnu::noinline]] auto write_small_if_passed(weft_site_* site, std::uint64_t low,
+                                             std::uint64_t high, std::size_t size,
+                                             std::uint64_t types) {
+  using Result = decltype(kWrite(site, low, high, size, types));
+  weft_site_* const passed = judge(*site, SmallValues{low, high});
+  return passed != nullptr ? kWrite(passed, low, high, size, types) : Result{};
+}
+
+template <auto kWrite>
+[[gnu::noinline]] auto write_small_judged(weft_site_* site, std::uint64_t low, std::uint64_t high,
+                                          std::size_t size, std::uint64_t types) {
+  using Result = decltype(kWrite(site, low, high, size, types));
+  if (is_plainly_rejected(Mark::in(*site), SmallValues{low, high})) return Result{};
+  return write_small_if_passed<kWrite>(site, low, high, size, types);
+}
+
+[[gnu::noinline]] std::uint64_t write_if_passed(weft_site_* site, const weft_piece_* pieces,
+                                                std::size_t count, std::size_t size,
+                                                std::uint32_t empties) {
+  weft_site_* const passed = judge(*site, PieceValues{pieces, count});
+  return passed != nullptr ? weft_write_(passed, pieces, count, size, empties) : 0;
+}
+
+[[gnu::noinline]] std::uint64_t write_judged(weft_site_* site, const weft_piece_* pieces,
+                                             std::size_t count, std::size_t size,
+                                             std::uint32_t empties) {
+  if (is_plainly_rejected(Mark::in(*site), PieceValues{pieces, count})) return 0;
+  return write_if_passed(site, pieces, count, size, empties);
+}
+
 [[gnu::always_inline]] inline std::uint64_t write_pieces(weft_site_* site,
                                                          const weft_piece_* pieces,
                                                          std::size_t count, std::size_t size,
@@ -152,7 +186,7 @@ char kind_of(const weft_site_& site) {
   const weft_piece_ field{.word = began, .word_size = sizeof began, .type = WEFT_U64_};
   const std::uint64_t time =
       write_slowly(stand_in.end, 'e', " span_began", {&field, &field + 1}, sizeof began);
-  if (stand_in.end.id != id) {
+  if (stand_in.longest != 0 || stand_in.end.id != id) {
     __atomic_store_n(&site.longest, stand_in.longest, __ATOMIC_RELAXED);
     __atomic_store_n(&site.end.ids_with_empties[0], stand_in.end.id, __ATOMIC_RELEASE);
   }
@@ -188,6 +222,8 @@ WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
 WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                      uint64_t types) {
   if (size > 16) __builtin_unreachable();
+  if (is_marked(*site)) [[unlikely]]
+    return write_small_judged<weft_write_small_>(site, low, high, size, types);
   const SmallFields fields = in_vector_register(SmallFields{low, high});
   const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
   const std::uint64_t time = try_by_cycles(site->id, fields, size);
@@ -198,12 +234,16 @@ WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t hi
 
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
                                size_t size, uint32_t empties) {
+  if (is_marked(*site)) [[unlikely]]
+    return write_judged(site, pieces, count, size, empties);
   return write_pieces(site, pieces, count, size, empties, "");
 }
 
 WEFT_API_ weft_begun_ weft_begin_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                         uint64_t types) {
   if (size > 16) __builtin_unreachable();
+  if (is_marked(*site)) [[unlikely]]
+    return write_small_judged<weft_begin_small_>(site, low, high, size, types);
   const SmallFields fields = in_vector_register(SmallFields{low, high});
   const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
   const std::uint64_t time = try_by_cycles(site->id, fields, size);
@@ -228,6 +268,7 @@ WEFT_API_ void weft_end_span_(weft_span_site_* site, uint64_t began) {
 }
 
 WEFT_API_ void weft_printf_(weft_site_* site, const char* format, ...) {
+  if (is_marked(*site) && (site = judge(*site, PieceValues{})) == nullptr) return;
   weft_piece_ pieces[weft::ring::Descriptions::kMostFields];
   weft_draft_ draft{.pieces = pieces};
   va_list arguments;

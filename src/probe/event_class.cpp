@@ -62,9 +62,8 @@ EventClass describe_class(const Session& session, weft_site_& site, char kind,
   if (empties == 0) {
     const std::uint64_t id = session.first_id + table.find_or_add(plain);
     if (kind == 'e') {
-      auto* span = reinterpret_cast<weft_span_site_*>(reinterpret_cast<char*>(&site) -
-                                                      offsetof(weft_span_site_, end));
-      __atomic_store_n(&span->longest, longest_allowed(session, text), __ATOMIC_RELAXED);
+      __atomic_store_n(&span_site_of(site).longest, longest_allowed(session, text),
+                       __ATOMIC_RELAXED);
     }
     __atomic_store_n(&site.id, id, __ATOMIC_RELEASE);
     return {id};

@@ -29,6 +29,7 @@ inline constexpr std::uint32_t kSitesWithMorePatterns = 1024;
 struct EventClass {
   std::uint64_t id;  // plus Session::first_id
   bool is_tagged = false;
+  bool is_kept = false;  // by --keep
 
   bool is_of(std::uint64_t first_id) const { return id - first_id <= 0xffff; }
 };
@@ -51,6 +52,11 @@ inline EventClass known_class(const weft_site_& site, std::uint32_t empties,
 // ring::kUndescribedId if the table is full. `kind` and `more_text` are as in ring::Shape.
 EventClass describe_class(const Session& session, weft_site_& site, char kind,
                           const char* more_text, Pieces fields, std::uint32_t empties);
+
+inline weft_span_site_& span_site_of(weft_site_& end) {
+  return *reinterpret_cast<weft_span_site_*>(reinterpret_cast<char*>(&end) -
+                                             offsetof(weft_span_site_, end));
+}
 
 inline bool is_text(const weft_piece_& piece) {
   return piece.type == WEFT_CSTRING_ || piece.type == WEFT_STRING_VIEW_;

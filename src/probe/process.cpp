@@ -123,6 +123,7 @@ bool join(Session& session, int fd, const ring::Layout& layout, std::size_t most
   std::memcpy(session.main_path, path.c_str(), sizeof session.main_path);
   if (annex != 0) path << "." << annex;
   std::memcpy(session.path, path.c_str(), sizeof session.path);
+  session.header().joins_with_filters.fetch_add(1);
   session.header().joins.fetch_add(1);
   publish(&session);
   return true;

@@ -4,6 +4,8 @@
 
 #include "probe/describe.h"
 #include "probe/event_class.h"
+#include "probe/judge.h"
+#include "probe/kept.h"
 #include "probe/pool.h"
 #include "probe/sampler.h"
 #include "probe/thread.h"
@@ -233,7 +235,8 @@ std::uint64_t deliver(const SessionUse& session, EventClass event_class, char ki
   const ring::Record record{static_cast<std::uint32_t>(event_class.id - session->first_id),
                             thread.word, fields.begin,
                             static_cast<std::size_t>(fields.end - fields.begin), size};
-  const std::uint64_t time = Delivery(session, thread, record, kind).run();
+  std::uint64_t time = event_class.is_kept ? try_to_keep(session, record, thread) : 0;
+  if (time == 0) time = Delivery(session, thread, record, kind).run();
   // Rings that the process has left may be unmapped.
   if (ring::Extras* extras = ring::Extras::in(session->base, session->layout);
       extras != nullptr && session.is_current() && session->is_open()) {
@@ -250,6 +253,17 @@ std::uint64_t deliver(const SessionUse& session, EventClass event_class, char ki
   return deliver(session, event_class, kind, tagged.pieces(), tagged.size());
 }
 
+// For a site that must not remember its class, because its next event would take the fast path.
+[[gnu::noinline]] EventClass describe_once(const Session& session, weft_site_& site, char kind,
+                                           const char* more_text, Pieces fields,
+                                           std::uint32_t empties) {
+  weft_span_site_ stand_in{.end = {.text = __atomic_load_n(&site.text, __ATOMIC_RELAXED)}};
+  const EventClass found = describe_class(session, stand_in.end, kind, more_text, fields, empties);
+  if (kind == 'e')
+    __atomic_store_n(&span_site_of(site).longest, stand_in.longest, __ATOMIC_RELAXED);
+  return found;
+}
+
 std::uint64_t try_to_write(weft_site_& site, char kind, const char* more_text, Pieces fields,
                            std::size_t size, std::uint32_t empties) {
   const SessionUse session;
@@ -257,8 +271,18 @@ std::uint64_t try_to_write(weft_site_& site, char kind, const char* more_text, P
   EventClass event_class = known_class(site, empties, session->first_id);
   if (!event_class.is_of(session->first_id)) {
     // The recording may have changed since the site was found on.
-    if (!is_selected(*session, __atomic_load_n(&site.text, __ATOMIC_RELAXED))) return 0;
-    event_class = describe_class(*session, site, kind, more_text, fields, empties);
+    const char* text = __atomic_load_n(&site.text, __ATOMIC_RELAXED);
+    if (!is_selected(*session, text)) return 0;
+    const bool needs_judging =
+        session->layout.filter_bytes != 0 && kind != 'e' && !is_of_judge(site);
+    const Ruling ruling =
+        needs_judging ? judge_slowly(session, site, kind, fields) : Ruling::always_accepted;
+    if (ruling == Ruling::rejected) return 0;
+    const bool keeps = is_kept(*session, text);
+    event_class = ruling == Ruling::always_accepted && !keeps
+                      ? describe_class(*session, site, kind, more_text, fields, empties)
+                      : describe_once(*session, site, kind, more_text, fields, empties);
+    event_class.is_kept = keeps;
   }
   return event_class.is_tagged ? deliver_tagged(session, event_class, kind, fields, size, empties)
                                : deliver(session, event_class, kind, fields, size);

@@ -68,7 +68,14 @@ void in_pieces(std::span<const Record> records, Send send) {
 }  // namespace
 
 std::string encode_identity(const Manifest& machine) {
-  return std::string(as_text(Packer()(machine).bytes()));
+  constexpr bool kTakesFilters = true;
+  return std::string(as_text(Packer()(machine, kTakesFilters).bytes()));
+}
+
+bool takes_filters(Bytes identity) {
+  Unpacker in(identity);
+  in.read<Manifest>();
+  return !in.at_end() && in.read<bool>();
 }
 
 Manifest decode_identity(Bytes payload) {

@@ -36,8 +36,9 @@ void fields(Archive& archive, Request& it) {
 
 std::string encode_request(const Request& request) {
   const ProgramOptions& program = request.program;
-  return std::string(
-      as_text(Packer()(request, !program.first_release_types, program.watches).bytes()));
+  return std::string(as_text(Packer()(request, !program.first_release_types, program.watches,
+                                      program.filters, program.keeps)
+                                 .bytes()));
 }
 
 Request decode_request(Bytes payload) {
@@ -45,6 +46,7 @@ Request decode_request(Bytes payload) {
   auto request = in.read<Request>();
   request.program.first_release_types = in.at_end() || !in.read<bool>();
   request.program.watches = !in.at_end() && in.read<bool>();
+  if (!in.at_end()) in(request.program.filters, request.program.keeps);
   const ring::WhenFull mode = request.program.when_full;
   if (!is_clock_name(request.clock) ||
       (mode != ring::WhenFull::discard && mode != ring::WhenFull::block &&

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/session/machine.h"
+#include "ring/filters.h"
 
 namespace weft::remote {
 namespace {
@@ -116,6 +117,11 @@ void check_from_peer(const KernelOptions& options) {
 }
 
 void check_from_peer(const ProgramOptions& options) {
+  // Whoever reads them checks the rest.
+  if (const std::size_t size = options.filters.size();
+      size != 0 && (size < sizeof(ring::Filters) || size > ring::Filters::kLargest)) {
+    fail("the request's filters make no sense");
+  }
   if (const std::uint64_t most = available_memory() / 2; options.memory > most) {
     refuse("--memory", format_size(options.memory.value_or(0)),
            fmt::format("Half of its free memory is {}.", format_size(most)));

@@ -104,6 +104,11 @@ class WeftPeer final : public Peer {
     }
     if (message.kind == Kind::identity && !is_set(has_identity_)) {
       machine_ = decode_identity(message.payload);
+      if (plan_.options.program.filters_or_keeps() && !takes_filters(message.payload)) {
+        fail(
+            "its weft is of an earlier release, which knows neither --keep nor conditions in -u "
+            "and -x\nUpgrade it, or leave them out for this peer.");
+      }
       return set(has_identity_);
     }
     const bool is_out_of_turn =

@@ -27,7 +27,7 @@ Numbers numbers(Values... values) {
 }
 
 TEST(ReleasedLayout, SegmentHeader) {
-  EXPECT_EQ(sizeof(Layout), 248);
+  EXPECT_EQ(sizeof(Layout), 256);
   EXPECT_PLACE(Layout, magic, 0, 4);
   EXPECT_PLACE(Layout, version, 4, 4);
   EXPECT_PLACE(Layout, size, 8, 8);
@@ -45,6 +45,8 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Layout, more_ids, 240, 2);
   EXPECT_PLACE(Layout, doubt_count, 242, 2);
   EXPECT_PLACE(Layout, takes_tagged_text, 244, 4);
+  EXPECT_PLACE(Layout, kept_ring_size, 248, 4);
+  EXPECT_PLACE(Layout, filter_bytes, 252, 4);
 
   EXPECT_EQ(sizeof(Tier), 32);
   EXPECT_PLACE(Tier, first_ring, 0, 4);
@@ -55,7 +57,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Tier, data_offset, 24, 8);
 
   EXPECT_EQ(sizeof(Header), 56704);
-  EXPECT_PLACE(Header, layout, 0, 248);
+  EXPECT_PLACE(Header, layout, 0, 256);
   EXPECT_PLACE(Header, generation, 256, 8);
   EXPECT_PLACE(Header, recorder, 264, 4);
   EXPECT_PLACE(Header, doorbell, 320, 4);
@@ -65,6 +67,9 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Header, ready_notes, 336, 4);
   EXPECT_PLACE(Header, used, 340, 20);
   EXPECT_PLACE(Header, next_owner_check, 360, 4);
+  EXPECT_PLACE(Header, joins_with_filters, 364, 4);
+  EXPECT_PLACE(Header, has_stray_ends, 368, 4);
+  EXPECT_PLACE(Header, unkept, 372, 4);
   EXPECT_PLACE(Header, program_requests, 384, 4);
   EXPECT_PLACE(Header, span_requests, 388, 4);
   EXPECT_PLACE(Header, command_requests, 392, 4);

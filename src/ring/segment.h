@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
 #include "ring/door.h"
+#include "ring/filters.h"
 #include "ring/futex.h"
 #include "ring/ring.h"
 #include "ring/unserved.h"
@@ -13,6 +16,7 @@
 // The segment: one file in /dev/shm that a recording's processes share with its recorder.
 //
 //   Header | descriptions | thread notes | Extras | Ring of every ring | their boundaries and data
+//   | the rings of --keep | Filters | the spans that have passed them
 //
 // The header states where everything is and how large, and a program takes a private copy of that
 // when it joins. The recorder never reads those numbers back. Fields are only ever added at the
@@ -67,6 +71,9 @@ enum TierIndex : std::uint8_t {
   kTiers
 };
 
+// After the pool come the rings of --keep. There are several only so that no writer has to wait.
+inline constexpr std::uint32_t kKeptRings = 8;
+
 struct Layout {
   std::uint32_t magic;
   std::uint32_t version;
@@ -86,10 +93,35 @@ struct Layout {
   std::uint16_t more_ids;  // ids from Descriptions::kMostIds on
   std::uint16_t doubt_count;
   std::uint32_t takes_tagged_text;  // whether a field's type may have kTaggedText
+  std::uint32_t kept_ring_size;     // a power of two; 0 without --keep
+  std::uint32_t filter_bytes;       // of the Filters; 0 without any
 
-  std::uint32_t ring_count() const {
+  std::uint32_t first_kept_ring() const {
     return tiers[kLargeTier].first_ring + tiers[kLargeTier].rings;
   }
+  std::uint32_t ring_count() const {
+    return first_kept_ring() + (kept_ring_size != 0 ? kKeptRings : 0);
+  }
+
+  // The header has no room to state where these lie, so each follows the one before.
+  static std::uint64_t aligned(std::uint64_t offset) { return (offset + 63) / 64 * 64; }
+  Tier kept_tier() const {
+    const Tier& last = tiers[kLargeTier];
+    Tier tier{.first_ring = first_kept_ring(), .rings = ring_count() - first_kept_ring()};
+    tier.subbuffer_size = std::clamp(kept_ring_size / 2, 1U, kLargestSubbuffer / 2);
+    tier.subbuffers = kept_ring_size / tier.subbuffer_size;
+    tier.boundaries_offset = aligned(last.data_offset + last.ring_size() * last.rings);
+    tier.data_offset =
+        aligned(tier.boundaries_offset + 2 * sizeof(Boundary) * tier.subbuffers * tier.rings);
+    return tier;
+  }
+  std::uint64_t filters_offset() const {
+    return kept_tier().data_offset + std::uint64_t{kept_ring_size} * kKeptRings;
+  }
+  // Nine bytes for each slot: see probe/passed_spans.h.
+  std::uint64_t spans_offset() const { return aligned(filters_offset() + filter_bytes); }
+  std::uint32_t span_slots() const { return 8 * std::bit_floor(std::min(note_count, 1U << 14)); }
+  std::uint64_t spans_size() const { return filter_bytes != 0 ? 9 * span_slots() : 0; }
 
   int tier_of(std::uint32_t ring) const {
     int tier = 0;
@@ -98,7 +130,7 @@ struct Layout {
   }
 
   View view(std::uint8_t* base, std::uint32_t ring) const {
-    const Tier& tier = tiers[tier_of(ring)];
+    const Tier tier = ring < first_kept_ring() ? tiers[tier_of(ring)] : kept_tier();
     const std::uint64_t index = ring - tier.first_ring;
     return {
         reinterpret_cast<Ring*>(base + rings_offset) + ring,
@@ -178,9 +210,10 @@ struct alignas(64) Extras {
   }
 };
 
-// One of the recorder's -u, -x or --save-on.
+// One of the recorder's -u, -x, --save-on or --keep.
 struct Rule {
-  enum Kind : std::uint32_t { none, include, exclude, save_on };
+  // The rules after `without_filters` are for the programs that do not know Filters.
+  enum Kind : std::uint32_t { none, include, exclude, save_on, keep, without_filters };
   Kind kind;
   std::atomic<std::uint32_t> matched;
   std::uint64_t longest;  // save_on: in clock ticks
@@ -203,6 +236,11 @@ struct Header {
   std::atomic<std::uint32_t> ready_notes;   // ever
   std::atomic<std::uint32_t> used[kTiers];  // how many of each tier's rings were ever claimed
   std::atomic<std::uint32_t> next_owner_check;
+  std::atomic<std::uint32_t> joins_with_filters;  // by programs that know Filters and --keep
+  std::atomic<std::uint32_t> has_stray_ends;      // the table of passed spans has overflowed
+  // Events of --keep that went to the other rings: some have, or all do from now on.
+  static constexpr std::uint32_t kSome = 1, kRoomIsFull = 2;
+  std::atomic<std::uint32_t> unkept;
 
   // Requests to save, ever, by who asked: weft_save(), a slow span, the save command.
   alignas(64) std::atomic<std::uint32_t> program_requests;
@@ -252,7 +290,7 @@ struct Header {
       futex_wake(doorbell);
   }
 };
-static_assert(sizeof(Layout) == 248 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
+static_assert(sizeof(Layout) == 256 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&
                   sizeof(Header) == 56704,
               "shared layout: bump kLayoutVersion");
 
@@ -288,7 +326,8 @@ inline bool Layout::is_sound() const {
     return offset % 64 == 0 && offset <= size && bytes <= size - offset;
   };
   std::uint32_t rings = 0;
-  for (const Tier& tier : tiers) {
+  for (int index = 0; index <= kTiers; ++index) {
+    const Tier tier = index < kTiers ? tiers[index] : kept_tier();
     if (tier.first_ring != rings || tier.rings > kMostCpus) return false;
     rings += tier.rings;
     if (tier.rings == 0) continue;
@@ -299,6 +338,11 @@ inline bool Layout::is_sound() const {
         !inside(tier.boundaries_offset, 2 * sizeof(Boundary) * tier.subbuffers * tier.rings)) {
       return false;
     }
+  }
+  if (filter_bytes != 0 &&
+      (filter_bytes < sizeof(Filters) || !inside(filters_offset(), filter_bytes) ||
+       !inside(spans_offset(), spans_size()))) {
+    return false;
   }
   const bool extras_are_sound =
       extras_offset == 0 ? more_ids == 0 && doubt_count == 0

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ring/comparison.h"
 #include "timeline/pattern.h"
 
 // The syntax of a filter:
@@ -39,31 +40,8 @@ struct Selector {
 };
 
 struct Condition {
-  enum class Operator : std::uint8_t {
-    any,  // of `operands`
-    all,
-    negate,
-    equal,
-    not_equal,
-    less,
-    less_or_equal,
-    greater,
-    greater_or_equal,
-    matches,
-    does_not_match,
-    glob,
-    bit_and,  // these are true when the result is not 0
-    bit_or,
-    bit_xor,
-    add,
-    subtract,
-    multiply,
-    divide,
-    remainder,
-    shift_left,
-    shift_right,
-  };
-  enum class Constant : std::uint8_t { integer, real, text };
+  using Operator = ring::Operator;
+  using Constant = ring::Constant;
 
   Operator op = Operator::all;  // with no operands, always true
   std::vector<Condition> operands;

@@ -7,7 +7,7 @@
 namespace weft {
 
 struct Pattern::Compiled {
-  explicit Compiled(const std::string& text) {
+  explicit Compiled(std::string full) : text(std::move(full)) {
     const int problem = ::regcomp(&regex, text.c_str(), REG_ICASE | REG_NOSUB);
     if (problem == 0) return;
     char message[128];
@@ -18,6 +18,7 @@ struct Pattern::Compiled {
   Compiled& operator=(const Compiled&) = delete;
   ~Compiled() { ::regfree(&regex); }
 
+  std::string text;
   regex_t regex{};
 };
 
@@ -30,6 +31,10 @@ Pattern::Pattern(std::string_view text, Extent extent) {
 
 bool Pattern::matches(const std::string& text) const {
   return ::regexec(&compiled_->regex, text.c_str(), 0, nullptr, 0) == 0;
+}
+
+const std::string& Pattern::text() const {
+  return compiled_->text;
 }
 
 }  // namespace weft

@@ -15,6 +15,8 @@ class Pattern {
   Pattern(std::string_view text, Extent extent);
 
   bool matches(const std::string& text) const;
+  // With the anchors of a whole one.
+  const std::string& text() const;
 
  private:
   struct Compiled;

@@ -7,67 +7,12 @@ namespace {
 
 using Operator = Condition::Operator;
 
-template <class Number>
-bool compare(Operator op, Number value, Number constant) {
-  switch (op) {
-    case Operator::equal:
-      return value == constant;
-    case Operator::not_equal:
-      return value != constant;
-    case Operator::less:
-      return value < constant;
-    case Operator::less_or_equal:
-      return value <= constant;
-    case Operator::greater:
-      return value > constant;
-    case Operator::greater_or_equal:
-      return value >= constant;
-    default:
-      return false;
-  }
-}
-
-// The result's low 64 bits.
-std::uint64_t calculate(Operator op, __int128 value, __int128 constant) {
-  const auto a = static_cast<std::uint64_t>(value);
-  const auto b = static_cast<std::uint64_t>(constant);
-  switch (op) {
-    case Operator::bit_and:
-      return a & b;
-    case Operator::bit_or:
-      return a | b;
-    case Operator::bit_xor:
-      return a ^ b;
-    case Operator::add:
-      return a + b;
-    case Operator::subtract:
-      return a - b;
-    case Operator::multiply:
-      return a * b;
-    case Operator::divide:
-      return static_cast<std::uint64_t>(value / constant);
-    case Operator::remainder:
-      return static_cast<std::uint64_t>(value % constant);
-    case Operator::shift_left:
-      return a << b;
-    default:
-      return a >> b;
-  }
-}
+using ring::compare;
 
 bool holds_for_integer(const Condition& condition, const Value& value) {
-  const bool is_signed = value.type == Value::Type::signed_integer;
-  const __int128 number = is_signed ? __int128{value.as_signed()} : __int128{value.bits};
-  if (condition.constant == Condition::Constant::real) {
-    return compare(condition.op, static_cast<double>(number), condition.real);
-  }
-  __int128 constant = condition.integer;
-  if (condition.op >= Operator::bit_and) return calculate(condition.op, number, constant) != 0;
-  // Scripts for trace-cmd, which has no negative constants, write -1 as 0xffffffffffffffff.
-  if (is_signed && constant > INT64_MAX && condition.op <= Operator::not_equal) {
-    constant = static_cast<std::int64_t>(constant);
-  }
-  return compare(condition.op, number, constant);
+  return ring::holds_for_integer(
+      condition.op, value.bits, value.type == Value::Type::signed_integer,
+      condition.constant != Condition::Constant::real, condition.integer, condition.real);
 }
 
 }  // namespace
@@ -136,7 +81,7 @@ bool Predicate::evaluate(const Read& read_field, const Trace& trace) {
       if (const auto symbol = trace.symbol_at(value.bits); !symbol.empty()) {
         return holds_for_text(symbol);
       }
-      return condition.op == Operator::not_equal || condition.op == Operator::does_not_match;
+      return ring::asks_for_difference(condition.op);
     case Value::Type::real32:
       return !wants_text && compare(condition.op, static_cast<float>(value.as_real()),
                                     static_cast<float>(condition.real));

@@ -1,6 +1,7 @@
 #include "timeline/saves.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 #include <map>
 #include <tuple>
@@ -16,12 +17,16 @@ namespace {
 // One stream through several saves, the oldest first. Each save has all of it from some time on.
 class Sequel final : public Source {
  public:
-  explicit Sequel(std::vector<std::unique_ptr<Source>> saves) : saves_(std::move(saves)) {}
+  // A save may have the stream in several files, which are added in order.
+  void add(std::unique_ptr<Source> file, std::size_t save) {
+    files_.push_back(std::move(file));
+    save_of_.push_back(save);
+  }
 
   bool read(Batch& batch, std::size_t limit) override {
-    while (current_ < saves_.size()) {
-      if (!saves_[current_]->read(batch, limit)) {
-        ++current_;
+    while (current_ < files_.size()) {
+      if (!files_[current_]->read(batch, limit)) {
+        if (++current_ < files_.size() && save_of_[current_] == save_of_[current_ - 1]) continue;
         known_until_ = last_;
         known_count_ = std::max(known_count_, std::exchange(count_, 0));
         continue;
@@ -40,7 +45,7 @@ class Sequel final : public Source {
 
   void seek(std::int64_t ts) override {
     is_counted_ = false;
-    for (const auto& save : saves_) save->seek(ts);
+    for (const auto& file : files_) file->seek(ts);
   }
   std::uint64_t bytes_total() const override { return sum(&Source::bytes_total); }
   std::uint64_t bytes_done() const override { return sum(&Source::bytes_done); }
@@ -48,7 +53,7 @@ class Sequel final : public Source {
  private:
   std::uint64_t sum(std::uint64_t (Source::*bytes)() const) const {
     std::uint64_t total = 0;
-    for (const auto& save : saves_) total += (*save.*bytes)();
+    for (const auto& file : files_) total += (*file.*bytes)();
     return total;
   }
 
@@ -72,7 +77,8 @@ class Sequel final : public Source {
     return true;
   }
 
-  std::vector<std::unique_ptr<Source>> saves_;
+  std::vector<std::unique_ptr<Source>> files_;
+  std::vector<std::size_t> save_of_;
   std::size_t current_ = 0;
   std::optional<std::int64_t> last_;         // of the events given so far
   std::optional<std::int64_t> known_until_;  // of those from earlier saves
@@ -82,10 +88,12 @@ class Sequel final : public Source {
   bool is_counted_ = true;
 };
 
-// The same in every save. A CTF stream's place ends with its ids, after its path.
-std::tuple<std::string, std::int32_t, std::string> identity_of(const Stream& stream) {
+// The same in every save. A CTF stream's place ends with its id, whose upper half is its ring. The
+// lower half counts the ring's files, which each save cuts in its own way.
+std::tuple<std::string, std::int32_t, std::uint64_t> identity_of(const Stream& stream) {
   const std::string& place = stream.babeltrace_place;
-  return {stream.instance, stream.cpu, place.substr(std::min(place.rfind('('), place.size()))};
+  const std::uint64_t id = std::strtoull(place.c_str() + (place.rfind(' ') + 1), nullptr, 10);
+  return {stream.instance, stream.cpu, id >> 32};
 }
 
 // Its events point to the traces of the single saves, so those share its index.
@@ -115,9 +123,9 @@ class JoinedTrace final : public Trace {
     for (const auto& save : saves_) opened.push_back(save->open_sources(time));
     std::vector<std::unique_ptr<Source>> sources;
     for (const auto& [identity, places] : streams_) {
-      std::vector<std::unique_ptr<Source>> copies;
-      for (const auto& [save, source] : places) copies.push_back(std::move(opened[save][source]));
-      sources.push_back(std::make_unique<Sequel>(std::move(copies)));
+      auto sequel = std::make_unique<Sequel>();
+      for (const auto& [save, source] : places) sequel->add(std::move(opened[save][source]), save);
+      sources.push_back(std::move(sequel));
     }
     return sources;
   }

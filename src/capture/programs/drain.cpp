@@ -114,7 +114,9 @@ bool Drain::read_one_run(Lane& lane) {
   }
   if (run) write_run(lane, *run);
   // Nobody writes to a closed segment, and a `recover` that fails must find it all there again.
-  if (!overwrites_ && segment_.is_open()) lane.reader.release();
+  // The rings of --keep are filled only once.
+  if (!overwrites_ && segment_.is_open() && !SegmentFile::is_kept(lane.id.ring))
+    lane.reader.release();
   return run.has_value();
 }
 

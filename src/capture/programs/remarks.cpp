@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "capture/command/patch_desk.h"
 #include "capture/command/preload.h"
+#include "capture/programs/filter_remarks.h"
 #include "capture/programs/site_notes.h"
 #include "capture/programs/thread_notes.h"
 #include "capture/segment/absences.h"
@@ -20,21 +21,6 @@
 
 namespace weft {
 namespace {
-
-std::vector<SiteNote> sites_in_programs(const RecordOptions& options) {
-  std::vector<std::string> paths;
-  if (!options.command.empty()) paths.push_back(find_program(options.command[0]));
-  for (const pid_t pid : options.attach) paths.push_back(fmt::format("/proc/{}/exe", pid));
-  std::vector<SiteNote> sites;
-  for (const std::string& path : paths) {
-    try {
-      for (SiteNote& site : read_site_notes(path)) sites.push_back(std::move(site));
-    } catch (const Error&) {
-      // A script has none, and the notes only improve a message.
-    }
-  }
-  return sites;
-}
 
 bool matches(const std::string& glob, const std::string& name) {
   return ring::matches_glob(glob.data(), glob.size(), name.data(), name.size());
@@ -47,6 +33,7 @@ std::string remark_on_glob(std::string_view option, const std::string& glob,
   if (match != names.end()) {
     return fmt::format("{} '{}' matched nothing that ran: {}", option, glob,
                        option == "--save-on" ? *match + " was never recorded as a scoped span"
+                       : option == "--keep"  ? *match + " was never recorded"
                                              : "the program never reached " + *match);
   }
   // A mistyped group is compared with the groups.
@@ -70,6 +57,8 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
     return "no program events: the attached processes reached no tracepoint\nWorkers that they had "
            "already started need attaching too: give their pids, or --attach all.";
   if (header.joins != 0) {
+    if (reached_any && !options.program.filters.empty())
+      return "no program events: none passed -u and -x";
     return reached_any ? "no program events: -u and -x left out every tracepoint that ran"
                        : "no program events: the program has libweft, but reached no tracepoint";
   }
@@ -105,6 +94,7 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   for (const std::string& glob : options.program.includes) check("-u", glob);
   for (const std::string& glob : options.program.excludes) check("-x", glob);
   for (const SaveOn& save_on : options.program.save_on) check("--save-on", save_on.span);
+  for (const std::string& glob : options.program.keeps) check("--keep", glob);
 
   // Someone who records the kernel or a peer may well run a command without tracepoints.
   const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) ||
@@ -122,6 +112,7 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
     if (empty && segment.absences().count == 0 && unserved.empty())
       remarks.push_back(why_no_events(options, header, reached_any, !sites.empty()));
   }
+  std::ranges::move(remarks_on_filters(options.program, segment), std::back_inserter(remarks));
   std::ranges::copy(unserved, std::back_inserter(remarks));
   std::ranges::move(remarks_on_absences(segment), std::back_inserter(remarks));
   std::uint64_t lost = 0;
@@ -196,6 +187,21 @@ std::vector<std::string> remarks_on_losses(const Totals& totals, const ring::Lay
 }
 
 }  // namespace
+
+std::vector<SiteNote> sites_in_programs(const RecordOptions& options) {
+  std::vector<std::string> paths;
+  if (!options.command.empty()) paths.push_back(find_program(options.command[0]));
+  for (const pid_t pid : options.attach) paths.push_back(fmt::format("/proc/{}/exe", pid));
+  std::vector<SiteNote> sites;
+  for (const std::string& path : paths) {
+    try {
+      for (SiteNote& site : read_site_notes(path)) sites.push_back(std::move(site));
+    } catch (const Error&) {
+      // A script has none, and the notes only improve a message.
+    }
+  }
+  return sites;
+}
 
 void account_for_programs(const Stage& stage, const Totals& totals, const Catalog& catalog,
                           const ThreadLog* threads, std::optional<std::uint64_t> bytes,

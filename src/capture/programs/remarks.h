@@ -4,11 +4,15 @@
 #include <string>
 
 #include "capture/programs/catalog.h"
+#include "capture/programs/site_notes.h"
 #include "capture/programs/thread_log.h"
 #include "capture/source.h"
 
 // What the user should know about a finished recording: why it may hold less than they expected.
 namespace weft {
+
+// The tracepoints that the executables of the command and of the attached processes list.
+std::vector<SiteNote> sites_in_programs(const RecordOptions& options);
 
 // Adds the totals of a session's program events to `outcome`, with remarks on them. `bytes` is what
 // the events took, or nothing if the disk is to blame for their losses.

@@ -219,7 +219,18 @@ void UserTrace::make_room(std::uint64_t bytes) {
 }
 
 void UserTrace::remove_oldest() {
-  const auto oldest = std::min_element(files_.begin(), files_.end(), ends_before);
+  // The first files of --keep stay, as far as they take no more than half of the room.
+  std::uint64_t room_for_kept = max_size_ / 2;
+  auto oldest = files_.end();
+  for (auto file = files_.begin(); file != files_.end(); ++file) {
+    if (SegmentFile::is_kept(file->last().stream_instance_id >> 32) &&
+        file->footprint() <= room_for_kept) {
+      room_for_kept -= file->footprint();
+    } else if (oldest == files_.end() || ends_before(*file, *oldest)) {
+      oldest = file;
+    }
+  }
+  if (oldest == files_.end()) oldest = std::prev(files_.end());
   overwritten_.lost += count_in(oldest->totals());
   overwritten_.end = std::max(overwritten_.end, oldest->last().timestamp_end);
   overwritten_.begin = overwritten_.end;

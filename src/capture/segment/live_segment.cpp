@@ -17,22 +17,28 @@ namespace {
 // The most, up to `memory`, that the rings can have of what is available. They are charged to the
 // recorder's cgroup, and passing its limit wakes the OOM killer. So there must also be room for the
 // tables, for the pages' bookkeeping, and for the recorder to work.
-std::uint64_t most_for_rings(std::uint64_t memory, std::uint64_t available, std::size_t ring_cpus) {
+std::uint64_t most_for_rings(std::uint64_t memory, std::uint64_t available, std::size_t ring_cpus,
+                             RingAdditions additions) {
   const std::uint64_t room = available - std::min(available, 5 * kMiB + available / 128);
   for (memory = std::min(memory, room); memory >= least_ring_memory(ring_cpus);
        memory = (memory - 1) / kMiB * kMiB) {
-    if (plan_rings(memory, ring_cpus).size <= room) return memory;
+    if (plan_rings(memory, ring_cpus, additions).size <= room) return memory;
   }
   return 0;
 }
 
+RingAdditions additions_for(const ProgramOptions& options) {
+  return {!options.keeps.empty(), options.filters.size()};
+}
+
 std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Place& place,
                             std::size_t ring_cpus) {
+  const RingAdditions additions = additions_for(options);
   const std::uint64_t least = least_ring_memory(ring_cpus);
   const std::uint64_t room = free_bytes(place.directory);
   const std::uint64_t available = available_memory();
   const auto fits = [&](std::uint64_t memory) {
-    return memory < room && plan_rings(memory, ring_cpus).size <= room;
+    return memory < room && plan_rings(memory, ring_cpus, additions).size <= room;
   };
   const std::string more_room =
       fmt::format("make {} larger (docker run --shm-size){}", ring::kSharedDirectory,
@@ -53,10 +59,12 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
           "--memory {} does not fit in {}, which has {} free\nAsk for less (weft's tables take up "
           "to {} more), or {}.",
           format_size(memory), ring::kSharedDirectory, format_size(room),
-          format_size(plan_rings(std::min(memory, room), ring_cpus).size - std::min(memory, room)),
+          format_size(plan_rings(std::min(memory, room), ring_cpus, additions).size -
+                      std::min(memory, room)),
           more_room);
     }
-    if (const std::uint64_t most = most_for_rings(memory, available, ring_cpus); most < memory) {
+    if (const std::uint64_t most = most_for_rings(memory, available, ring_cpus, additions);
+        most < memory) {
       fail("--memory {} is too much: {}\n{}", format_size(memory), memory_shortage(),
            most == 0 ? "Give it more memory."
                      : fmt::format("Ask for {} or less.", format_size(most)));
@@ -65,8 +73,8 @@ std::uint64_t choose_memory(const ProgramOptions& options, const LiveSegment::Pl
   }
   // Half is left for the program, and for other recordings.
   const std::uint64_t wanted = default_ring_memory(place.cpus.size());
-  const std::uint64_t memory =
-      most_for_rings(std::min(wanted, std::min(room, available) / 2), available, ring_cpus);
+  const std::uint64_t memory = most_for_rings(std::min(wanted, std::min(room, available) / 2),
+                                              available, ring_cpus, additions);
   const std::string shortage =
       room <= available
           ? fmt::format("{} has only {} free", ring::kSharedDirectory, format_size(room))
@@ -85,7 +93,7 @@ void write_rules(const ProgramOptions& options, const RecordingClock& clock, rin
   std::size_t count = 0;
   const auto add = [&](ring::Rule::Kind kind, const std::string& glob, std::uint64_t longest) {
     if (count == ring::kMostRules)
-      fail("-u, -x and --save-on can be given {} times in all", ring::kMostRules);
+      fail("-u, -x, --save-on and --keep can be given {} times in all", ring::kMostRules);
     ring::Rule& rule = header.rules[count++];
     if (glob.size() >= sizeof rule.glob)
       fail("a glob can have at most {} characters", sizeof rule.glob - 1);
@@ -97,18 +105,32 @@ void write_rules(const ProgramOptions& options, const RecordingClock& clock, rin
   for (const std::string& glob : options.excludes) add(ring::Rule::exclude, glob, 0);
   for (const SaveOn& rule : options.save_on)
     add(ring::Rule::save_on, rule.span, clock.scale.ticks_in(rule.longer_than_ns));
+  for (const std::string& glob : options.keeps) add(ring::Rule::keep, glob, 0);
+  // A program that knows no conditions must not leave out what one of them would include.
+  if (std::string copy = options.filters;
+      !copy.empty() && !options.includes.empty() &&
+      ring::FilterTable(reinterpret_cast<std::uint8_t*>(copy.data()), copy.size())
+              .those_that(false) != 0) {
+    add(ring::Rule::without_filters, "", 0);
+    add(ring::Rule::include, "*", 0);
+  }
+}
+
+void write_filters(const std::string& filters, const SegmentFile& segment) {
+  const ring::Layout& layout = segment.layout();
+  std::copy_n(filters.begin(), layout.filter_bytes, segment.at(layout.filters_offset()));
 }
 
 }  // namespace
 
 LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
                          const RecordingClock& clock)
-    : directory_(place.directory) {
+    : directory_(place.directory), filters_(options.program.filters) {
   sweep_segments(place.directory);
   if (options.records_programs() && !options.program.per_thread && has_rseq()) cpus_ = place.cpus;
   if (options.records_programs()) memory_ = choose_memory(options.program, place, cpus_.size());
 
-  ring::Layout layout = plan_rings(memory_, cpus_.size());
+  ring::Layout layout = plan_rings(memory_, cpus_.size(), additions_for(options.program));
   if (options.program.first_release_types) layout.takes_tagged_text = layout.more_ids = 0;
   layout.token = random_token();
   layout.clock = clock_id_of(clock.name).value_or(CLOCK_MONOTONIC);
@@ -123,6 +145,7 @@ LiveSegment::LiveSegment(const RecordOptions& options, const Place& place,
   }
   try {
     write_rules(options.program, clock, file_->header());
+    write_filters(filters_, *file_);
   } catch (const Error&) {
     file_->remove();
     throw;
@@ -142,8 +165,10 @@ const SegmentFile& LiveSegment::rings_for(uid_t user, std::uint64_t room) {
   if (best != nullptr && best->layout().size >= size / 4) return *best;
   if (std::min(room, free_bytes(directory_)) < kSmallestSegment) fail("no room for an annex");
 
-  ring::Layout layout = plan_rings_within(size, cpus_.size());
-  if (layout.ring_count() > SegmentFile::kMostAnnexRings) layout = plan_rings_within(size, 0);
+  const RingAdditions additions{main.kept_ring_size != 0, main.filter_bytes};
+  ring::Layout layout = plan_rings_within(size, cpus_.size(), additions);
+  if (layout.ring_count() > SegmentFile::kMostAnnexRings)
+    layout = plan_rings_within(size, 0, additions);
   layout.token = main.token;
   layout.clock = main.clock;
   layout.when_full = main.when_full;
@@ -158,6 +183,7 @@ const SegmentFile& LiveSegment::rings_for(uid_t user, std::uint64_t room) {
     copy.longest = rule.longest;
     std::ranges::copy(rule.glob, copy.glob);
   }
+  write_filters(filters_, annex);
   return annex;
 }
 

@@ -40,6 +40,7 @@ class LiveSegment {
 
  private:
   const std::string directory_;
+  const std::string filters_;
   std::vector<int> cpus_;  // those with a ring
   std::uint64_t memory_ = 0;
   bool left_ = false;

@@ -63,6 +63,15 @@ ring::Layout with_tables(std::uint64_t description_bytes, std::uint64_t notes) {
           .takes_tagged_text = 1};
 }
 
+ring::Layout with_additions(ring::Layout layout, RingAdditions additions, std::uint64_t for_kept) {
+  if (additions.keeps) {
+    layout.kept_ring_size = static_cast<std::uint32_t>(
+        std::bit_floor(std::min(for_kept / ring::kKeptRings, kLargestRing)));
+  }
+  layout.filter_bytes = static_cast<std::uint32_t>(additions.filter_bytes);
+  return layout;
+}
+
 // Adds the rings to a layout that has the sizes of its tables, and places it all.
 ring::Layout with_rings(ring::Layout layout, std::uint64_t memory, std::size_t cpus) {
   if (memory != 0) {
@@ -85,11 +94,12 @@ ring::Layout with_rings(ring::Layout layout, std::uint64_t memory, std::size_t c
   layout.descriptions_offset = place(sizeof(ring::Descriptions) + layout.description_bytes);
   layout.notes_offset = place(sizeof(ring::ThreadNote) * layout.note_count);
   layout.extras_offset = place(ring::Extras::size(layout));
-  layout.rings_offset = place(sizeof(ring::Ring) * rings);
+  layout.rings_offset = place(sizeof(ring::Ring) * layout.ring_count());
   for (ring::Tier& tier : layout.tiers) {
     tier.boundaries_offset = place(2 * sizeof(ring::Boundary) * tier.subbuffers * tier.rings);
     tier.data_offset = place(tier.ring_size() * tier.rings);
   }
+  place(std::max(layout.spans_offset() + layout.spans_size(), layout.size) - layout.size);
   return layout;
 }
 
@@ -103,25 +113,28 @@ std::uint64_t least_ring_memory(std::size_t cpus) {
   return std::max<std::uint64_t>(8, 2 * cpus) * kSmallestRing;
 }
 
-ring::Layout plan_rings(std::uint64_t memory, std::size_t cpus) {
+ring::Layout plan_rings(std::uint64_t memory, std::size_t cpus, RingAdditions additions) {
   if (memory == 0) return with_rings(with_tables(0, 1), 0, cpus);
   // By default, enough for a thread that does nothing but rename itself for 100 ms. Where memory is
   // short, the tables shrink with it.
   const std::uint64_t notes = memory >= default_ring_memory(1)
                                   ? std::max<std::uint64_t>(1 << 18, memory / kKiB)
                                   : std::max<std::uint64_t>(1 << 14, memory / 400);
-  return with_rings(with_tables(std::max(memory / 13, kMiB), notes), memory, cpus);
+  const ring::Layout tables = with_tables(std::max(memory / 13, kMiB), notes);
+  return with_rings(with_additions(tables, additions, std::max(memory / 8, 2 * kMiB)), memory,
+                    cpus);
 }
 
-ring::Layout plan_rings_within(std::uint64_t size, std::size_t cpus) {
+ring::Layout plan_rings_within(std::uint64_t size, std::size_t cpus, RingAdditions additions) {
   size = std::max(size, kSmallestSegment);
-  const ring::Layout tables = with_tables(size / 8, size / 16 / sizeof(ring::ThreadNote));
+  const ring::Layout tables = with_additions(
+      with_tables(size / 8, size / 16 / sizeof(ring::ThreadNote)), additions, size / 16);
   for (std::uint64_t memory = size - with_rings(tables, 0, 0).size;
        memory >= least_ring_memory(cpus); memory -= memory / 64) {
     if (const ring::Layout layout = with_rings(tables, memory, cpus); layout.size <= size)
       return layout;
   }
-  return plan_rings_within(size, 0);
+  return plan_rings_within(size, 0, additions);
 }
 
 }  // namespace weft

@@ -42,7 +42,9 @@ Fd listen_for_pids(const std::string& path, uid_t owner) {
   return ready ? std::move(fd) : Fd();
 }
 
-std::uint32_t ring_in_part(std::uint32_t ring) {
+std::uint32_t ring_in_part(std::uint32_t ring, const ring::Layout& layout) {
+  if (SegmentFile::is_kept(ring))
+    return layout.first_kept_ring() + (ring - SegmentFile::kFirstKeptRing) % ring::kKeptRings;
   constexpr std::uint32_t kFirst = SegmentFile::kFirstAnnexRing;
   return ring < kFirst ? ring : (ring - kFirst) % SegmentFile::kMostAnnexRings;
 }
@@ -183,6 +185,10 @@ std::vector<const SegmentFile*> SegmentFile::parts() const {
 }
 
 const SegmentFile& SegmentFile::part_of(std::uint32_t ring) const {
+  if (is_kept(ring)) {
+    const std::uint32_t part = (ring - kFirstKeptRing) / ring::kKeptRings;
+    return part == 0 ? *this : *annexes_[part - 1];
+  }
   return ring < kFirstAnnexRing ? *this : *annexes_[(ring - kFirstAnnexRing) / kMostAnnexRings];
 }
 
@@ -231,17 +237,18 @@ void SegmentFile::note_outer_tid(std::uint32_t key, pid_t tid) const {
 
 ring::View SegmentFile::view(std::uint32_t ring) const {
   const SegmentFile& part = part_of(ring);
-  return part.layout_.view(part.base_, ring_in_part(ring));
+  return part.layout_.view(part.base_, ring_in_part(ring, part.layout_));
 }
 
 int SegmentFile::cpu_of(std::uint32_t ring) const {
-  const std::vector<int>& cpus = part_of(ring).cpus_;
-  return ring_in_part(ring) < cpus.size() ? cpus[ring_in_part(ring)] : -1;
+  const SegmentFile& part = part_of(ring);
+  const std::uint32_t own = ring_in_part(ring, part.layout_);
+  return own < part.cpus_.size() ? part.cpus_[own] : -1;
 }
 
 std::vector<std::uint32_t> SegmentFile::rings_in_use() const {
   std::vector<std::uint32_t> rings;
-  const auto add = [&rings](const SegmentFile& part, std::uint32_t first) {
+  const auto add = [&rings](const SegmentFile& part, std::uint32_t first, std::uint32_t number) {
     for (int index = 0; index < ring::kTiers; ++index) {
       const ring::Tier& tier = part.layout_.tiers[index];
       const std::uint32_t used = index == ring::kCpuTier
@@ -249,10 +256,13 @@ std::vector<std::uint32_t> SegmentFile::rings_in_use() const {
                                      : std::min(part.header().used[index].load(), tier.rings);
       for (std::uint32_t i = 0; i < used; ++i) rings.push_back(first + tier.first_ring + i);
     }
+    for (std::uint32_t i = part.layout_.first_kept_ring(); i < part.layout_.ring_count(); ++i)
+      rings.push_back(kFirstKeptRing + number * ring::kKeptRings + i -
+                      part.layout_.first_kept_ring());
   };
-  add(*this, 0);
+  add(*this, 0, 0);
   for (std::uint32_t i = 0; i < annex_count_; ++i) {
-    if (annexes_[i]) add(*annexes_[i], kFirstAnnexRing + i * kMostAnnexRings);
+    if (annexes_[i]) add(*annexes_[i], kFirstAnnexRing + i * kMostAnnexRings, i + 1);
   }
   return rings;
 }

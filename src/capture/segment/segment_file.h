@@ -26,6 +26,12 @@ class SegmentFile {
  public:
   static constexpr std::uint32_t kFirstAnnexRing = 0x4000;
   static constexpr std::uint32_t kMostAnnexRings = 0xc00;
+  // Last come the rings of --keep, so that a ring's number tells a peer's recorder what it is.
+  static constexpr std::uint32_t kFirstKeptRing =
+      kFirstAnnexRing + ring::kMostAnnexes * kMostAnnexRings;
+  static bool is_kept(std::uint64_t ring) {
+    return ring - kFirstKeptRing < std::uint64_t{1 + ring::kMostAnnexes} * ring::kKeptRings;
+  }
 
   // Allocates all of it, so that no program can get a SIGBUS from a full file system.
   static std::unique_ptr<SegmentFile> create(const std::string& path, const ring::Layout& layout,

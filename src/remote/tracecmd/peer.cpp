@@ -72,7 +72,8 @@ class StockPeer : public Peer {
     CpuStreams streams(std::move(data_), metadata_.setup.buffers[0].layout().size, sink);
     metadata_ = {};
     const ProgramOptions& programs = plan_.options.program;
-    if (!plan_.options.attach.empty() || !programs.includes.empty() || !programs.save_on.empty())
+    if (!plan_.options.attach.empty() || !programs.includes.empty() || !programs.save_on.empty() ||
+        programs.filters_or_keeps())
       sink.remark("it is trace-cmd's agent, which has no program events");
 
     try {
