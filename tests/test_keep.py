@@ -84,7 +84,7 @@ def test_many_threads(prefix):
 
 def test_what_does_not_fit_is_counted():
     result = record(*FLIGHT, "--keep", "init:name", JUDGED, "start", 1, 100_000, 50_000)
-    assert "did not fit in its 2.0 MiB" in result.stderr
+    assert "did not fit in its 2.00 MiB" in result.stderr
     kept = names()
     assert 60_000 < len(kept) < 100_000 and kept[:60_000] == [(0, n) for n in range(60_000)]
     assert total() == 150_002

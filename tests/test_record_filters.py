@@ -114,8 +114,8 @@ def content(lines):
     return sorted(json.dumps([line["name"], line["fields"]]) for line in lines)
 
 
-def points(lines):
-    return [line for line in lines if line["kind"] not in ("begin", "end")]
+def but_ends(lines):
+    return [line for line in lines if line["kind"] != "end"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WEFT_FILTER_SEEDS", 2))))
@@ -134,12 +134,12 @@ def test_recording_with_filters_gives_what_reading_with_them_gives(seed):
 
         record(*QUICK, "--strict", *options, JUDGED, "values", seed)
         lines = events()
-        assert content(points(lines)) == content(points(events(*reading, "full"))), options
-        expected = spans(*reading, "full")
-        if len(lines) != len(points(lines)) or expected:
-            assert content(spans()) == content(expected), options
-        ended = [one for one in expected if "scope" in one["name"] or "ended" in one["fields"]]
+        assert content(but_ends(lines)) == content(but_ends(events(*reading, "full"))), options
+        # `report` judges an end by its own fields, and `spans` by those of its begin.
+        ended = [one for one in spans(*reading, "full") if not one["open"]]
         assert sum(line["kind"] == "end" for line in lines) == len(ended), options
+        if ended:
+            assert content(one for one in spans() if not one["open"]) == content(ended), options
         sizes.add(len(lines))
     assert len(sizes) > 5
 

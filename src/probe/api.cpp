@@ -2,6 +2,7 @@
 
 #include <weft/detail/draft.h>
 
+#include <bit>
 #include <cstdarg>
 #include <utility>
 
@@ -26,6 +27,20 @@ namespace {
 #endif
   return value;
 }
+
+// A word that waits in a vector register, for the same reason.
+template <class Word>
+class Parked {
+ public:
+  explicit Parked(Word word)
+      : words_(in_vector_register(SmallFields{std::bit_cast<std::uint64_t>(word), 0})) {}
+  Word operator*() const {
+    return std::bit_cast<Word>(std::uint64_t{in_vector_register(words_)[0]});
+  }
+
+ private:
+  SmallFields words_;
+};
 
 std::uint64_t id_of(const weft_site_& site) {
   return __atomic_load_n(&site.id, __ATOMIC_ACQUIRE);
@@ -94,8 +109,8 @@ char kind_of(const weft_site_& site) {
   return write_slowly(*site, kind_of(*site), format, fields, size, empties);
 }
 
-// Each function that writes has these two, for a site with a Mark. The first makes no call but in
-// its tail, so a rejected event needs no frame.
+// Each function that writes has such a pair, for a site with a Mark. The second is tried first, and
+// makes no call but in its tail.
 template <auto kWrite>
 [[gnu::noinline]] auto write_small_if_passed(weft_site_* site, std::uint64_t low,
                                              std::uint64_t high, std::size_t size,
@@ -109,8 +124,12 @@ template <auto kWrite>
 [[gnu::noinline]] auto write_small_judged(weft_site_* site, std::uint64_t low, std::uint64_t high,
                                           std::size_t size, std::uint64_t types) {
   using Result = decltype(kWrite(site, low, high, size, types));
-  if (is_plainly_rejected(Mark::in(*site), SmallValues{low, high})) return Result{};
-  return write_small_if_passed<kWrite>(site, low, high, size, types);
+  const Mark mark = Mark::in(*site);
+  const Parked own(site);
+  const Parked own_size(size);
+  const Parked own_types(types);
+  if (is_plainly_rejected(mark, SmallValues{low, high})) return Result{};
+  return write_small_if_passed<kWrite>(*own, low, high, *own_size, *own_types);
 }
 
 [[gnu::noinline]] std::uint64_t write_if_passed(weft_site_* site, const weft_piece_* pieces,
@@ -123,8 +142,11 @@ template <auto kWrite>
 [[gnu::noinline]] std::uint64_t write_judged(weft_site_* site, const weft_piece_* pieces,
                                              std::size_t count, std::size_t size,
                                              std::uint32_t empties) {
-  if (is_plainly_rejected(Mark::in(*site), PieceValues{pieces, count})) return 0;
-  return write_if_passed(site, pieces, count, size, empties);
+  const Mark mark = Mark::in(*site);
+  const Parked own(site);
+  const Parked own_size(size);
+  if (is_plainly_rejected(mark, PieceValues{pieces, count})) return 0;
+  return write_if_passed(*own, pieces, count, *own_size, empties);
 }
 
 [[gnu::always_inline]] inline std::uint64_t write_pieces(weft_site_* site,
@@ -139,6 +161,13 @@ template <auto kWrite>
   if (time != 0) [[likely]]
     return time;
   return write_pieces_slowly(site, pieces, count, size, empties, format);
+}
+
+// Apart, so that a rejected event does not save the registers that this needs.
+[[gnu::noinline]] std::uint64_t write_unmarked(weft_site_* site, const weft_piece_* pieces,
+                                               std::size_t count, std::size_t size,
+                                               std::uint32_t empties) {
+  return write_pieces(site, pieces, count, size, empties, "");
 }
 
 [[gnu::noinline]] weft_begun_ begin_small_slowly(weft_site_* site, SmallFields fields,
@@ -236,7 +265,7 @@ WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size
                                size_t size, uint32_t empties) {
   if (is_marked(*site)) [[unlikely]]
     return write_judged(site, pieces, count, size, empties);
-  return write_pieces(site, pieces, count, size, empties, "");
+  return write_unmarked(site, pieces, count, size, empties);
 }
 
 WEFT_API_ weft_begun_ weft_begin_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,

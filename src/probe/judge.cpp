@@ -65,14 +65,10 @@ std::uint32_t own_vtid() {
 bool holds(const Check& check, std::uint64_t word, const weft_piece_* piece) {
   if (check.kind == Check::range) return is_in_range(check, word);
   if (check.kind == Check::text) return piece != nullptr && holds_for_text(check, *piece);
+  if (check.kind == Check::real) return holds_for_real(check, word);
+  if (check.kind == Check::remainder) return has_remainder(check, word);
   const auto real = std::bit_cast<double>(check.low);
   const int type = static_cast<int>(check.mask % 16);
-  if (check.kind == Check::real) {
-    return type == WEFT_F64_
-               ? ring::compare(check.op, std::bit_cast<double>(word), real)
-               : ring::compare(check.op, std::bit_cast<float>(static_cast<std::uint32_t>(word)),
-                               static_cast<float>(real));
-  }
   if (check.kind >= Check::thread) word = own_vtid();
   const bool is_signed = type <= WEFT_I64_;
   const std::size_t spare = (64 - 8 * weft_size_of_(type)) % 64;

@@ -2,6 +2,9 @@
 
 #include <weft/detail/abi.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "probe/passed_spans.h"
 #include "probe/process.h"
 #include "probe/rseq.h"
@@ -20,7 +23,8 @@ namespace weft::probe {
 
 struct Check {
   enum Kind : std::uint8_t {
-    range,  // holds if ((value - low) & mask) <= width
+    range,      // holds if ((value - low) & mask) <= width
+    remainder,  // of the bits in `mask`, whose sign is the bit `width`, by `low`
     integer,
     integer_by_real,
     real,
@@ -31,7 +35,8 @@ struct Check {
   // Where judging goes on: to a verdict, or to a Check before the present one.
   enum Target : std::uint16_t { reject, accept, first };
 
-  // Except in a range: the constant's bits or address; its sign or size; and the field's type.
+  // Except in the first two kinds: the constant's bits or address; its sign or size; and the
+  // field's type.
   std::uint64_t low;
   std::uint64_t width;
   std::uint64_t mask;
@@ -40,13 +45,14 @@ struct Check {
   Kind kind;
   ring::Operator op;
   std::uint8_t field;
-  std::uint8_t shift;  // its place among small fields, in bits
+  std::uint8_t shift : 7;  // its place among small fields, in bits
+  bool straddles : 1;      // their two words
 };
 
 // What the site is to a span with an id.
 enum class Role : std::uint8_t { none, begin, end, resume };
 
-struct Judge {
+struct alignas(64) Judge {
   weft_site_ site;
   std::uintptr_t spans;  // a handle of PassedSpans
   std::uint64_t salt;
@@ -86,8 +92,9 @@ struct SmallValues {
   std::uint64_t low, high;
 
   std::uint64_t word(const Check& check) const {
-    if (check.shift >= 64) return high >> check.shift % 64;
-    return low >> check.shift | high << 1 << (63 - check.shift);
+    if (check.straddles) [[unlikely]]
+      return low >> check.shift % 64 | high << (64 - check.shift) % 64;
+    return (check.shift < 64 ? low : high) >> check.shift % 64;
   }
   const weft_piece_* piece(const Check&) const { return nullptr; }
   std::uint64_t id() const { return low; }
@@ -110,23 +117,39 @@ inline bool is_in_range(const Check& check, std::uint64_t word) {
   return ((word - check.low) & check.mask) <= check.width;
 }
 
+// Of a real. Its constant has been rounded to the field's precision.
+inline bool holds_for_real(const Check& check, std::uint64_t word) {
+  const double value = check.mask == WEFT_F64_
+                           ? std::bit_cast<double>(word)
+                           : std::bit_cast<float>(static_cast<std::uint32_t>(word));
+  return ring::compare(check.op, value, std::bit_cast<double>(check.low));
+}
+
+inline bool has_remainder(const Check& check, std::uint64_t word) {
+  const std::uint64_t size = ((word & check.width) != 0 ? -word : word) & check.mask;
+  return size % std::max<std::uint64_t>(check.low, 1) != 0;
+}
+
 // The usual ways to fail, with no call. False means that judge() has to say.
 template <class Values>
 [[gnu::always_inline]] inline bool is_plainly_rejected(Mark mark, Values values) {
   if (!mark.is_current()) return false;
-  std::uint32_t at = mark.entry();
+  std::size_t at = mark.entry();
   while (at >= Check::first) {
     const Check& check = checks[at];
+    const std::uint64_t word = values.word(check);
     if (check.kind == Check::range) [[likely]] {
-      if (is_in_range(check, values.word(check))) {
-        at = check.if_true;
-        continue;
-      }
-    } else if (check.kind != Check::text || check.op != ring::Operator::equal ||
-               values.word(check) == check.width) {
+      at = is_in_range(check, word) ? check.if_true : check.if_false;
+    } else if (check.kind == Check::text && check.op == ring::Operator::equal &&
+               word != check.width) {
+      at = check.if_false;
+    } else if (check.kind == Check::real) {
+      at = holds_for_real(check, word) ? check.if_true : check.if_false;
+    } else if (check.kind == Check::remainder) {
+      at = has_remainder(check, word) ? check.if_true : check.if_false;
+    } else {
       return false;
     }
-    at = check.if_false;
   }
   if (at != Check::reject) return false;
   return mark.role() == Role::none ||

@@ -15,17 +15,15 @@ class PassedSpans {
  public:
   static constexpr std::size_t kSlotsPerHome = 8;
 
-  // One word, so that it is never read half changed. `slots` is a power of two.
+  // One word, so that it is never read half changed: the table's address, and the shift that makes
+  // a home of a key. `slots` is a power of two, from 128 on.
   static std::uintptr_t handle_of(std::uint8_t* table, std::uint32_t slots) {
-    return reinterpret_cast<std::uintptr_t>(table) | __builtin_ctz(slots / kSlotsPerHome);
+    return reinterpret_cast<std::uintptr_t>(table) | (64 - __builtin_ctz(slots / kSlotsPerHome));
   }
 
   // `salt` stands for the process and the span's name.
   PassedSpans(std::uintptr_t handle, std::uint64_t salt, std::uint64_t id)
-      : key_((salt + id) * 0x9e3779b97f4a7c15),
-        slots_(reinterpret_cast<std::atomic<std::uint64_t>*>(handle - handle % 64)),
-        slot_count_(kSlotsPerHome << handle % 64),
-        home_(key_ >> 32 >> (32 - handle % 64)) {}
+      : handle_(handle), key_((salt + id) * 0x9e3779b97f4a7c15) {}
 
   // False if there was no room.
   bool add() const {
@@ -34,15 +32,15 @@ class PassedSpans {
       std::uint64_t none = 0;
       if (slot(i).load(std::memory_order_relaxed) == 0 &&
           slot(i).compare_exchange_strong(none, stored())) {
-        count().fetch_add(1);
+        count(home()).fetch_add(1);
         return true;
       }
     }
-    count().fetch_or(kOverflowed);
+    count(home()).fetch_or(kOverflowed);
     return false;
   }
 
-  bool is_surely_absent() const { return count().load() == 0; }
+  bool is_surely_absent() const { return count(home()).load() == 0; }
   bool may_be_there() const { return find() != nullptr || has_overflowed(); }
 
   // Returns whether it may have been there.
@@ -50,7 +48,7 @@ class PassedSpans {
     std::atomic<std::uint64_t>* const found = find();
     std::uint64_t key = stored();
     if (found == nullptr || !found->compare_exchange_strong(key, 0)) return has_overflowed();
-    count().fetch_sub(1);
+    count(home()).fetch_sub(1);
     return true;
   }
 
@@ -59,13 +57,18 @@ class PassedSpans {
   static constexpr std::uint32_t kOverflowed = 1U << 31;
 
   std::uint64_t stored() const { return key_ != 0 ? key_ : 1; }
-  bool has_overflowed() const { return (count().load() & kOverflowed) != 0; }
+  bool has_overflowed() const { return (count(home()).load() & kOverflowed) != 0; }
 
-  std::atomic<std::uint32_t>& count() const {
-    return reinterpret_cast<std::atomic<std::uint32_t>*>(slots_ + slot_count_)[home_];
+  std::size_t home() const { return key_ >> handle_ % 64; }
+
+  // The homes' counts come first, and then the slots.
+  std::atomic<std::uint32_t>& count(std::size_t of) const {
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(handle_ / 64 * 64)[of];
   }
   std::atomic<std::uint64_t>& slot(std::size_t i) const {
-    return slots_[(home_ * kSlotsPerHome + i) & (slot_count_ - 1)];
+    const std::size_t homes = (UINT64_MAX >> handle_ % 64) + 1;
+    return reinterpret_cast<std::atomic<std::uint64_t>*>(
+        &count(homes))[(home() * kSlotsPerHome + i) & (homes * kSlotsPerHome - 1)];
   }
 
   std::atomic<std::uint64_t>* find() const {
@@ -76,10 +79,8 @@ class PassedSpans {
     return nullptr;
   }
 
+  std::uintptr_t handle_;
   std::uint64_t key_;
-  std::atomic<std::uint64_t>* slots_;
-  std::size_t slot_count_;
-  std::size_t home_;
 };
 
 }  // namespace weft::probe

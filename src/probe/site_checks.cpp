@@ -130,6 +130,7 @@ SiteChecks::Target SiteChecks::add_test(Filters::Test& shared, Target if_false, 
     ++check.field;
     check.shift = (check.shift + 8 * before->word_size) % 128;
   }
+  check.straddles = check.shift < 64 && !is_of_thread && check.shift + 8 * field->word_size > 64;
   if (wants_text) {
     const std::string_view text = table_.at(test.text);
     check.kind = Check::text;
@@ -137,6 +138,8 @@ SiteChecks::Target SiteChecks::add_test(Filters::Test& shared, Target if_false, 
     check.width = text.size();
   } else if (is_real) {
     check.kind = Check::real;
+    if (type == WEFT_F32_)
+      check.low = std::bit_cast<std::uint64_t>(double{static_cast<float>(test.real)});
   } else if (test.constant == Constant::real) {
     check.kind = is_of_thread ? Check::thread_by_real : Check::integer_by_real;
   } else {
@@ -148,7 +151,7 @@ SiteChecks::Target SiteChecks::add_test(Filters::Test& shared, Target if_false, 
   return add(check, if_false, if_true);
 }
 
-// Makes a range of it if it can.
+// Makes one of the quick kinds of it if it can.
 SiteChecks::Target SiteChecks::add_whole(Check check, int type, __int128 constant, Target if_false,
                                          Target if_true) {
   const bool is_signed = type <= WEFT_I64_;
@@ -181,6 +184,11 @@ SiteChecks::Target SiteChecks::add_whole(Check check, int type, __int128 constan
       from = to = 0;
       std::swap(if_false, if_true);
       break;
+    case Operator::remainder:
+      check.kind = Check::remainder;
+      check.width = is_signed ? all / 2 + 1 : 0;
+      check.mask = all;
+      [[fallthrough]];
     default:
       return add(check, if_false, if_true);
   }

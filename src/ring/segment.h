@@ -120,7 +120,9 @@ struct Layout {
   }
   // Nine bytes for each slot: see probe/passed_spans.h.
   std::uint64_t spans_offset() const { return aligned(filters_offset() + filter_bytes); }
-  std::uint32_t span_slots() const { return 8 * std::bit_floor(std::min(note_count, 1U << 14)); }
+  std::uint32_t span_slots() const {
+    return 8 * std::bit_floor(std::clamp(note_count, 16U, 1U << 14));
+  }
   std::uint64_t spans_size() const { return filter_bytes != 0 ? 9 * span_slots() : 0; }
 
   int tier_of(std::uint32_t ring) const {
