@@ -250,13 +250,14 @@ def test_an_agent_that_would_ignore_them_is_refused(options):
 
 def test_a_program_that_ignores_them_is_reported():
     joins = 324  # all that a program of the first release counts itself in
-    options = ["-u", "tick: n > 1", "--keep", "test:tick", "--when-full", "overwrite"]
+    options = ["-u", "tick: n > 1", "--keep", "test:text", "--when-full", "overwrite"]
     with recorded_session(*options) as session:
         with open(segment_of(), "r+b") as segment:
             segment.seek(joins)
             segment.write(struct.pack("<I", 2))
         errors = session.finish()
     assert "knows no conditions" in errors and "does not know --keep" in errors
+    assert "--keep 'test:text'" not in errors
 
 
 @pytest.mark.parametrize("seed", range(4))

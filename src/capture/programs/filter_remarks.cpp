@@ -65,31 +65,39 @@ void add_remarks_on_conditions(std::string compiled, const SegmentFile& segment,
 
 }  // namespace
 
+bool has_older_programs(const SegmentFile& segment) {
+  std::int64_t count = 0;
+  for (const SegmentFile* part : segment.parts()) {
+    // A program that is just joining adds to these in the opposite order.
+    count += part->header().joins;
+    count -= part->header().joins_with_filters;
+  }
+  return count > 0;
+}
+
 std::vector<std::string> remarks_on_filters(const ProgramOptions& options,
                                             const SegmentFile& segment) {
   const bool has_filters = segment.layout().filter_bytes != 0;
-  std::uint64_t joins = 0;
-  std::uint64_t able_joins = 0;
+  bool has_able_programs = false;
   std::uint32_t unkept = 0;
   bool has_stray_ends = false;
   for (const SegmentFile* part : segment.parts()) {
     const ring::Header& header = part->header();
-    joins += header.joins;
-    able_joins += header.joins_with_filters;
+    has_able_programs |= header.joins_with_filters != 0;
     unkept |= header.unkept;
     has_stray_ends |= header.has_stray_ends != 0;
   }
 
   std::vector<std::string> remarks;
   const auto add_on_older = [&](std::string_view what) {
-    if (joins <= able_joins) return;
+    if (!has_older_programs(segment)) return;
     remarks.push_back(fmt::format(
         "a program has the libweft of an earlier release, which {}\nLink it with this release's.",
         what));
   };
   if (has_filters) {
     add_on_older("knows no conditions, so its events were recorded whatever the filters say");
-    if (able_joins != 0) add_remarks_on_conditions(options.filters, segment, remarks);
+    if (has_able_programs) add_remarks_on_conditions(options.filters, segment, remarks);
     if (has_stray_ends) {
       remarks.emplace_back(
           "too many spans with an id were open at once for the filters to follow, so some spans "

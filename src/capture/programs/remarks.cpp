@@ -94,7 +94,9 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   for (const std::string& glob : options.program.includes) check("-u", glob);
   for (const std::string& glob : options.program.excludes) check("-x", glob);
   for (const SaveOn& save_on : options.program.save_on) check("--save-on", save_on.span);
-  for (const std::string& glob : options.program.keeps) check("--keep", glob);
+  if (!has_older_programs(segment)) {
+    for (const std::string& glob : options.program.keeps) check("--keep", glob);
+  }
 
   // Someone who records the kernel or a peer may well run a command without tracepoints.
   const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) ||
