@@ -166,11 +166,11 @@ def test_no_end_is_missing_however_many_spans_are_open(count, overflows):
     assert (stats()["events"] > count) == overflows
 
 
-def test_more_sites_than_the_library_has_room_for():
-    sites = "".join(f'WEFT_EVENT("a:e{i}", (n, n));' for i in range(600))
+def test_more_comparisons_than_the_library_has_room_for():
+    sites = "".join(f'WEFT_EVENT("a:e{i}", (n, n));' for i in range(20))
     compile_program("gcc", f"int main(void) {{\nfor (int n = 0; n < 4; ++n) {{{sites}}}}}", *SHARED)
-    record(*QUICK, "-u", "a: n & 1", "./program")
-    assert [line["fields"]["n"] for line in events()] == 600 * [1] + 600 * [3]
+    record(*QUICK, "-u", "a: " + " || ".join(f"n == {2 * i + 1}" for i in range(64)), "./program")
+    assert [line["fields"]["n"] for line in events()] == 20 * [1] + 20 * [3]
 
 
 @pytest.mark.parametrize(
