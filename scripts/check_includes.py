@@ -25,7 +25,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "remote": ["capture"],
     "formats": ["ctf", "dat", "recording", "symbols"],
     "archive": ["formats"],
-    "timeline": ["formats", "recording"],
+    "timeline": ["formats", "recording", "ring"],
     "model": ["timeline"],
     "analysis": ["model"],
     "output": ["model"],
