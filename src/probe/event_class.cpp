@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "probe/describe.h"
+#include "ring/notes.h"
 
 namespace weft::probe {
 namespace {
@@ -57,7 +58,10 @@ EventClass describe_class(const Session& session, weft_site_& site, char kind,
   for (std::size_t i = 0; i < count; ++i)
     types[i] = fields.begin[i].type + (std::uint64_t{empties} >> i & 1) * WEFT_EMPTY_;
   const char* text = __atomic_load_n(&site.text, __ATOMIC_RELAXED);
-  const std::size_t text_size = kind == 'e' ? name_size(text) : std::strlen(text + 1);
+  const bool takes_notes = session.layout.takes_tagged_text >= ring::kTakesNotes;
+  const std::size_t text_size = kind == 'e'   ? name_size(text)
+                                : takes_notes ? std::strlen(text + 1)
+                                              : ring::size_without_notes(text) - 1;
   const ring::Shape plain{kind, text + 1, text_size, more_text, types, count};
   if (empties == 0) {
     const std::uint64_t id = session.first_id + table.find_or_add(plain);

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+// Notes follow the field names in a site's text and in its description. Each is a space, kNoteMark,
+// a key and a body:
+//
+//   ! LEVEL ;     the event's log level, in decimal. In a printf, the format comes after it
+//   N x           field N, as '0' + N, is shown in hex
+//   N n LENGTH    it is an array of this fixed length, with no count before it
+//   N e LABELS    it is an enumeration: see labels.h
+namespace weft::ring {
+
+inline constexpr char kNoteMark = '\037';
+inline constexpr char kLevelKey = '!';
+inline constexpr char kFirstFieldKey = '0';
+inline constexpr char kHexNote = 'x';
+inline constexpr char kLengthNote = 'n';
+inline constexpr char kLabelsNote = 'e';
+inline constexpr int kLastLevel = 14;
+
+// The least Layout::takes_tagged_text of a recorder that knows notes.
+inline constexpr std::uint32_t kTakesNotes = 2;
+
+// How much of a site's text comes before its notes.
+inline std::size_t size_without_notes(const char* text) {
+  const char* mark = std::strchr(text, kNoteMark);
+  // A printf's text always ends in a space.
+  return mark == nullptr ? std::strlen(text) : mark - text - (text[0] != 'p');
+}
+
+}  // namespace weft::ring
