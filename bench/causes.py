@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from causes_truth import NAMED, PLANTS, VAGUE, WRONG, score
-from harness import BIN, ROOT, WEFT, run
+from harness import BIN, PYTHON, ROOT, WEFT, run
 
 ROWS = {"user": "Without root", "root": "Root, `--kernel`"}
 MANUAL = ROOT / "docs/performance.md"
@@ -103,7 +103,12 @@ class Trial:
         else:
             user = NOBODY if self.is_in_guest or os.getuid() == 0 else ""
             record = f"{user} {BIN}/bench_without_perf {WEFT} record"
-        service = f"{BIN}/bench_causes {self.cause} {self.requests} {gap_ms} {self.delay_ms} {disk}"
+        program = f"{BIN}/bench_causes"
+        if PLANTS[self.cause].is_python:
+            program = (
+                f"env PYTHONPATH={BIN.parent}/python {PYTHON} -B {ROOT}/bench/causes_python.py"
+            )
+        service = f"{program} {self.cause} {self.requests} {gap_ms} {self.delay_ms} {disk}"
         return f"""set -e; export DIRTY_MB={dirty_mb}
             {PLANTS[self.cause].setup}
             {record} -q -o {self.recording} -- {service}"""

@@ -56,6 +56,7 @@ class Plant:
     guest_delay_ms: int = 600
     may_be_noise: bool = True
     has_hosts: bool = False  # the service is examples/tiers.cpp, in two network namespaces
+    is_python: bool = False  # it is causes_python.py
 
 
 def cgroup(name: str, file: str, limit: str) -> str:
@@ -145,6 +146,24 @@ PLANTS = {
         has_hosts=True,
     ),
     "link": Plant("A slow link to another host", kind("network"), IN_RECV, has_hosts=True),
+    "python": Plant(
+        "A Python function burns CPU",
+        within("rank_offers", kind("running")),
+        kind("running"),
+        is_python=True,
+    ),
+    "gil": Plant(
+        "Another Python thread holds the GIL",
+        within("rebuild_index", kind("woken")),
+        either(IN_FUTEX, kind("woken")),
+        is_python=True,
+    ),
+    "await": Plant(
+        "An asyncio task awaits a slow call, among other tasks",
+        within("ask_pricing", kind("blocked", "irq")),
+        kind("blocked", "irq", syscall="epoll_p?wait"),
+        is_python=True,
+    ),
     "none": Plant("Nothing", never),
 }
 

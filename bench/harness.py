@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("WEFT_BUILD", ROOT / "build/release")).resolve() / "bin"
 WEFT = BIN / "weft"
+PYTHON = "/usr/bin/python3"  # for which the build has the Python package
 SAMPLES = Path(os.environ.get("WEFT_SAMPLES", ROOT.parent / "shared/traces"))
 
 Word = str | int | Path

@@ -10,6 +10,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "ring": [],
     "probe": ["ring"],
     "preload": ["probe"],
+    "python": ["ring"],
     "clock": ["base"],
     "event": ["clock"],
     "kevent": ["event"],

@@ -1,11 +1,13 @@
 #include "model/span_reader.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/shell.h"
 #include "base/units.h"
 #include "base/workers.h"
+#include "model/tasks.h"
 #include "timeline/early_end.h"
 #include "timeline/picking.h"
 #include "timeline/reader.h"
@@ -56,6 +58,7 @@ struct SpanReader::Begun {
   // A span with an id may outlive its parent.
   std::optional<SpanParent> parent;
   SpanFields inherited;
+  std::optional<std::uint64_t> task_parent;  // if it is in a task
 };
 
 struct SpanReader::Name {
@@ -75,6 +78,12 @@ struct SpanReader::Writer {
   std::vector<Recent> recent;  // a ring of the scoped spans that it has ended
   std::size_t count = 0;
   std::vector<InnerTime> last_ends;  // the time at which it last ended a span with an id, by name
+  std::unordered_map<std::uint64_t, SpanSlot> in_tasks;  // its open spans there, by id
+
+  SpanSlot slot_in_task(std::uint64_t id) const {
+    const auto found = in_tasks.find(id);
+    return found != in_tasks.end() ? found->second : kNoSlot;
+  }
 };
 
 SpanReader::SpanReader(const Timeline& timeline, const Selection& selection, Options options)
@@ -155,9 +164,20 @@ void SpanReader::begin(Span& span, const Event& event) {
   }
   if (!span.has_id) return;
   begun.parent.reset();
-  if (span.parent != kNoSlot)
-    begun.parent = {tracker_[span.parent].name, tracker_[span.parent].begin};
-  gather_inherited(span.parent, begun.inherited);
+  begun.task_parent = task_parent_of(event);
+  SpanSlot in_task = kNoSlot;
+  if (begun.task_parent) {
+    Writer& writer = writer_of(span.part, span.tid);
+    in_task = writer.slot_in_task(*begun.task_parent);
+    writer.in_tasks[span.id] = span.slot;
+  }
+  if (const SpanSlot parent = in_task != kNoSlot ? in_task : span.parent; parent != kNoSlot)
+    begun.parent = {tracker_[parent].name, tracker_[parent].begin};
+  if (in_task == kNoSlot) return gather_inherited(span.parent, begun.inherited);
+  begun.inherited = decoded(in_task).fields;
+  for (const SpanField& field : begun_[in_task].inherited) {
+    if (find_field(begun.inherited, field.name) == nullptr) begun.inherited.push_back(field);
+  }
 }
 
 const SpanFields& SpanReader::fields_of(const Found& found) {
@@ -199,7 +219,8 @@ bool SpanReader::has_all_inner_times(const Found& found) {
 }
 
 std::span<const InnerTime> SpanReader::inner_times_of(const Found& found) {
-  if (!found.span.has_id) return begun_[found.span.slot].inner;
+  if (!found.span.has_id || (found.span.slot != kNoSlot && begun_[found.span.slot].task_parent))
+    return begun_[found.span.slot].inner;
   inner_.clear();
   if (found.end == nullptr) return inner_;
   const std::int64_t since = worker_of(found).since;
@@ -310,22 +331,24 @@ inline void SpanReader::offer(Found found) {
 }
 
 inline void SpanReader::note_time(const Span& span, const Event& end) {
-  if (span.has_id) {
+  const Begun& begun = begun_[span.slot];
+  if (span.has_id && !begun.task_parent) {
     std::vector<InnerTime>& ends = writer_of(span.part, end.tid).last_ends;
     const auto last = std::ranges::find(ends, span.name, &InnerTime::name);
     (last != ends.end() ? *last : ends.emplace_back()) = {span.name, end.ts};
     return;
   }
-  const Begun& begun = begun_[span.slot];
   const std::int64_t duration = span.duration_until(end.ts);
   const InnerTime own{span.name, std::max<std::int64_t>(duration - begun.in_children, 0)};
-  if (span.parent != kNoSlot) {
-    Begun& parent = begun_[span.parent];
+  const SpanSlot above =
+      span.has_id ? writer_of(span.part, span.tid).slot_in_task(*begun.task_parent) : span.parent;
+  if (above != kNoSlot) {
+    Begun& parent = begun_[above];
     parent.in_children += std::min(duration, INT64_MAX - parent.in_children);
     add_inner(parent.inner, own.name, own.ns);
     for (const InnerTime& time : begun.inner) add_inner(parent.inner, time.name, time.ns);
   }
-  if (!has_ids_) return;
+  if (!has_ids_ || span.has_id) return;
   Writer& writer = writer_of(span.part, end.tid);
   if (writer.count < kMostRecentSpans) writer.recent.emplace_back();
   writer.recent[writer.count++ % kMostRecentSpans] = {span.begin, own};
@@ -336,7 +359,10 @@ void SpanReader::end(const Span& span, const Event& event) {
   const bool has_begin = span.extent != Span::Extent::end_only;
   offer({span, is_whole || !has_begin ? &event : nullptr, event.ts, is_whole});
   if (is_whole && options_.wants_inner_times) note_time(span, event);
-  if (has_begin) begun_[span.slot].is_open = false;
+  if (!has_begin) return;
+  begun_[span.slot].is_open = false;
+  if (span.has_id && begun_[span.slot].task_parent)
+    writer_of(span.part, span.tid).in_tasks.erase(span.id);
 }
 
 void SpanReader::add(std::span<const Event> events) {

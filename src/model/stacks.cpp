@@ -4,6 +4,8 @@
 #include <set>
 #include <string_view>
 
+#include "recording/python.h"
+
 namespace weft {
 
 bool is_of_runtime(const Frame& frame) {
@@ -16,7 +18,7 @@ bool is_of_runtime(const Frame& frame) {
     return [&text](std::string_view start) { return text.starts_with(start); };
   };
   return frame.function == "_start" || frame.function == "syscall" ||
-         std::ranges::any_of(kModules, starts(frame.module)) ||
+         frame.module == kPythonLibrary || std::ranges::any_of(kModules, starts(frame.module)) ||
          std::ranges::any_of(kFunctions, starts(frame.function)) ||
          frame.file.find("/include/c++/") != std::string::npos ||
          (frame.file.starts_with("/usr/include/") &&

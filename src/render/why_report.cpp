@@ -143,7 +143,8 @@ class Report {
                       (times > 1 ? fmt::format(" x{}", times) : ""));
       if (stack[i].function == "main") break;
     }
-    if (!is_of_runtime(stack.back()) && stack.back().function != "main")
+    if (!is_of_runtime(stack.back()) && stack.back().function != "main" &&
+        stack.back().function != "<module>")
       lines.emplace_back("... (the callers are not known)");
     if (lines.size() > kMostRows) {
       lines[kMostRows - 1] = "... (--format json has all)";

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/table.h"
+#include "recording/python.h"
 #include "timeline/samples.h"
 
 namespace weft::why {
@@ -97,8 +98,11 @@ std::string on_what(const Item& item) {
 std::string sampled_wait(const Item& item, const std::string& by) {
   using enum Activity::Reason;
   if (item.is_on_lock()) {
-    return fmt::format(" on a {}{}, held by {}", item.reason == mutex ? "mutex" : "read-write lock",
-                       placed(item, false), by.empty() ? "another thread" : by);
+    const std::string_view lock = item.target == kGil    ? "the GIL"
+                                  : item.reason == mutex ? "a mutex"
+                                                         : "a read-write lock";
+    return fmt::format(" on {}{}, held by {}", lock, placed(item, false),
+                       by.empty() ? "another thread" : by);
   }
   if (item.reason == join) return fmt::format("{}, joining {}", placed(item, false), by);
   if (item.reason == stopped) return ", stopped by a signal or a debugger";

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "analysis/why/service.h"
+#include "analysis/why/tasks.h"
 #include "base/error.h"
+#include "recording/python.h"
 
 namespace weft {
 namespace why {
@@ -65,7 +67,7 @@ std::vector<Waiter> cycle_of_locks(const Breakdown& subjects) {
   std::vector<Waiter> path;
   for (const Breakdown* next = &subjects; next != nullptr && !next->items.empty();) {
     const Item& wait = next->items[0];
-    if (!wait.is_on_lock() || wait.ns <= next->ns / 2) break;
+    if (!wait.is_on_lock() || wait.target == kGil || wait.ns <= next->ns / 2) break;
     path.push_back({.who = next->who, .stack = wait.stack});
     const auto again = std::ranges::find_if(
         path, [&](const Waiter& waiter) { return waiter.who.tid == wait.who.tid; });
@@ -172,13 +174,15 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
                     .is_patient = subject.name.empty(),
                     .is_open = subject.is_open};
   std::optional<SpanEvents> events;
+  std::optional<TaskSpan> in_task;
   if (!subject.name.empty()) {
     events = read_span(timeline, subject, inquirer_.directory(), inquirer_.progress());
     if (!events) fail("no {} begins at {} in thread {}", subject.name, subject.begin, subject.tid);
     question.tid = events->ender->shown_tid();
     question.has_kernel_tid = events->ender->tid != kNoThread;
     question.parent = events->has_id ? nullptr : &subject;
-    explanation.has_no_thread = subject.is_open && events->has_id;
+    if (events->has_id) in_task = find_task_span(inquirer_, subject);
+    explanation.has_no_thread = subject.is_open && events->has_id && !in_task;
     if (explanation.has_no_thread) {
       question.tid = kNoThread;
       question.has_kernel_tid = false;
@@ -187,7 +191,8 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
 
   const std::uint64_t read_before = inquirer_.events_read();
   Replies* const replies = depth == Depth::full ? &replies_ : nullptr;
-  Answer answer = events && events->has_id && !subject.is_open
+  Answer answer = in_task ? answer_for_task(inquirer_, replies, *in_task, question)
+                  : events && events->has_id && !subject.is_open
                       ? answer_for_request(inquirer_, replies, subject, *events, question)
                       : answer_with_replies(inquirer_, replies, question);
   if (depth == Depth::full) {

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "ring/python.h"
 
 namespace weft {
 namespace {
@@ -208,14 +209,19 @@ std::string tsdl_event(std::uint32_t id, const Description& description) {
   const bool is_printf = description.kind == 'p';
   const bool is_crossed = description.kind == 'e' && !description.fields.empty() &&
                           description.fields[0].type == WEFT_U64_;
-  const std::string_view context = has_span_id  ? " u64 _span_id;"
-                                   : is_crossed ? " u64 _span_began;"
-                                                : "";
+  const bool is_in_task = description.kind == 'B' && description.fields.size() > 1 &&
+                          description.fields[1].name == WEFT_PYTHON_PARENT_FIELD &&
+                          description.fields[1].type == WEFT_U64_;
+  const std::string_view context = is_in_task    ? " u64 _span_id; u64 _span_parent;"
+                                   : has_span_id ? " u64 _span_id;"
+                                   : is_crossed  ? " u64 _span_began;"
+                                                 : "";
   std::string hints;
   std::string fields;
   if (is_printf)
     fields = fmt::format("\t\tenum : u8 {{ {} = 0 }} _format;\n", literal(description.format));
-  for (std::size_t i = !context.empty() || is_printf ? 1 : 0; i < description.fields.size(); ++i) {
+  const std::size_t first = is_in_task ? 2 : !context.empty() || is_printf ? 1 : 0;
+  for (std::size_t i = first; i < description.fields.size(); ++i) {
     const auto& [name, type] = description.fields[i];
     if (!hints.empty()) hints += ',';
     if (is_tagged_text(type)) {

@@ -15,13 +15,29 @@ constexpr std::size_t kMostSamplesInChunk = 4000;
 constexpr std::size_t kMostWaitingChunks = 120;
 constexpr std::size_t kMostNamedPlaces = 1 << 17;
 constexpr std::size_t kLongestFunction = 400;
+constexpr std::uint32_t kGivenModule = UINT32_MAX;
 
 }  // namespace
 
 void SampleBook::ask_for_names(const std::vector<symbols::Location>& stack) {
   for (const symbols::Location location : stack) {
-    if (names_.try_emplace(location).second) namer_.ask(location);
+    const auto [place, is_new] = names_.try_emplace(location);
+    if (is_new && location.module == kGivenModule) {
+      place->second = {given_[location.address]};
+    } else if (is_new) {
+      namer_.ask(location);
+    }
   }
+}
+
+symbols::Location SampleBook::place_of(const symbols::Frame& frame) {
+  Frame key{frame.function, frame.file, frame.module, frame.line};
+  if (const auto known = given_places_.find(key); known != given_places_.end())
+    return {kGivenModule, known->second};
+  if (given_.size() == kMostNamedPlaces) return {kGivenModule, 0};
+  given_places_.emplace(std::move(key), given_.size());
+  given_.push_back(frame);
+  return {kGivenModule, given_.size() - 1};
 }
 
 void SampleBook::add(const Sight& sight, std::uint64_t begin, std::uint64_t end) {

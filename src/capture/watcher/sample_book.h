@@ -17,6 +17,8 @@ class SampleBook {
   void add(const Sight& sight, std::uint64_t begin, std::uint64_t end);
   // So that the names are ready when the sample is added.
   void ask_for_names(const std::vector<symbols::Location>& stack);
+  // A location that stands for a frame whose name is known, such as an interpreter's.
+  symbols::Location place_of(const symbols::Frame& frame);
   void close_chunk();
 
   // Naming moves on only in this call.
@@ -41,6 +43,8 @@ class SampleBook {
 
   symbols::Namer namer_;
   std::map<symbols::Location, std::vector<symbols::Frame>> names_;  // empty until the answer
+  std::map<Frame, std::uint64_t> given_places_;
+  std::vector<symbols::Frame> given_{{"(too many places)"}};  // by address
   Draft open_;
   std::deque<Draft> closed_;
 };

@@ -36,6 +36,26 @@ const symbols::Unwound& WatchedProcess::unwind(const symbols::Registers& registe
   return unwound_;
 }
 
+void WatchedProcess::find_python(const ThreadFiles& thread, SampleBook& book, std::int64_t now) {
+  if (python_ || now < next_python_search_) return;
+  const std::string maps = thread.text_of("maps", SIZE_MAX);
+  python_ = PythonProcess::find(thread.tid(), maps, book);
+  // The search takes about 20 ns for each byte.
+  const auto pause = static_cast<std::int64_t>(maps.size()) * 4000;
+  next_python_search_ = maps.find("python") != std::string::npos ? now + pause : INT64_MAX;
+}
+
+void WatchedProcess::put_python_in(std::vector<symbols::Location>& stack,
+                                   const PythonProcess::Places& places) {
+  const std::optional<symbols::Location> interpreter = space_.locate(python_->interpreter());
+  const auto is_pythons = [&](symbols::Location frame) {
+    return !interpreter || frame.module == interpreter->module ||
+           python_->is_of_library(modules_.at(frame.module).path);
+  };
+  stack.erase(std::ranges::find_if(stack, is_pythons), stack.end());
+  stack.insert(stack.end(), places.begin(), places.end());
+}
+
 std::int64_t WatchedProcess::read_throttled_ns(const Quota& quota) {
   char buffer[1024];
   const ssize_t size = ::pread(quota.statistics.get(), buffer, sizeof buffer, 0);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/watcher/python_process.h"
 #include "capture/watcher/thread_files.h"
 #include "symbols/address_space.h"
 
@@ -14,13 +15,20 @@ namespace weft {
 class WatchedProcess {
  public:
   WatchedProcess(symbols::Modules& modules, pid_t pid, pid_t tid)
-      : pid_(pid), space_(modules, tid) {}
+      : pid_(pid), modules_(modules), space_(modules, tid) {}
 
   pid_t pid() const { return pid_; }
 
   // Of a stack as it was at `taken_at`. It ends where a library may have been replaced since.
   const symbols::Unwound& unwind(const symbols::Registers& registers, Bytes stack,
                                  std::int64_t taken_at, std::int64_t now);
+
+  // Looks for weft's Python package, unless it has been found or cannot be expected.
+  void find_python(const ThreadFiles& thread, SampleBook& book, std::int64_t now);
+  // Null until then.
+  PythonProcess* python() const { return python_.get(); }
+  // Puts Python's frames in place of the interpreter's. Those of what it had called stay.
+  void put_python_in(std::vector<symbols::Location>& stack, const PythonProcess::Places& places);
 
   // For how long CPU quotas have held its cgroups back, since the first call.
   std::int64_t throttled_ns(const ThreadFiles& thread, std::int64_t now);
@@ -46,7 +54,10 @@ class WatchedProcess {
   static std::int64_t read_throttled_ns(const Quota& quota);
 
   const pid_t pid_;
+  symbols::Modules& modules_;
   symbols::AddressSpace space_;
+  std::unique_ptr<PythonProcess> python_;
+  std::int64_t next_python_search_ = INT64_MIN;
   symbols::Unwound unwound_;
   std::int64_t refreshed_at_ = INT64_MIN;
   std::map<std::int64_t, symbols::AddressSpace::Version> versions_;  // by when each was first seen

@@ -6,6 +6,8 @@
 #include "capture/session/machine.h"
 #include "capture/session/recording_clock.h"
 #include "capture/watcher/waits.h"
+#include "recording/python.h"
+#include "ring/counter.h"
 #include "ring/helper_events.h"
 
 namespace weft {
@@ -41,6 +43,7 @@ WatchedThread::WatchedThread(Observatory& shared, ThreadFiles files, std::uint32
     : shared_(shared),
       files_(std::move(files)),
       process_(std::move(process)),
+      vtid_(vtid),
       own_samples_(shared.segment, process_->pid(), files_.tid(), vtid),
       status_(files_.status().value_or(ThreadFiles::Status{})) {}
 
@@ -63,6 +66,7 @@ bool WatchedThread::read_status(Look& look) {
 // Empty if the thread has run since the look began, so that the copy may be of another moment.
 std::vector<symbols::Location> WatchedThread::stack_at(const Call& call, const Look& look) {
   std::vector<symbols::Location> frames;
+  const PythonProcess::Places in_python = python_stack();
   for (const std::size_t size : kStackSizes) {
     // The second try also has the mappings as they are now, if a library has just been replaced.
     const std::int64_t taken_at = size == kStackSizes[0] ? look.ns : shared_.now();
@@ -72,7 +76,8 @@ std::vector<symbols::Location> WatchedThread::stack_at(const Call& call, const L
     const symbols::Unwound& unwound = process_->unwind(
         {call.pc, call.sp}, Bytes(shared_.stack).first(copied), taken_at, shared_.now());
     frames = frames_of(unwound);
-    if (unwound.is_complete) break;
+    if (!in_python.empty()) process_->put_python_in(frames, in_python);
+    if (unwound.is_complete || !in_python.empty()) break;
   }
   shared_.book.ask_for_names(frames);
   return frames;
@@ -80,13 +85,77 @@ std::vector<symbols::Location> WatchedThread::stack_at(const Call& call, const L
 
 // A lock can change hands while a thread sleeps on it.
 void WatchedThread::find_holder(const Call& call, std::shared_ptr<Sight>& wait) {
-  const LockWait lock = lock_at(files_.tid(), call);
+  PythonProcess* python = process_->python();
+  const bool is_gil = python != nullptr && python->is_gil(call.arguments[0]);
+  const LockWait lock = is_gil
+                            ? LockWait{Activity::Reason::mutex,
+                                       static_cast<std::int32_t>(python->gil_holder(files_.tid()))}
+                            : lock_at(files_.tid(), call);
   const pid_t holder = process_->thread_with(lock.holder);
-  if (holder == 0 || holder == wait->activity.other_tid) return;
+  // One that is made to give up the GIL waits for the next to take it.
+  if (holder == 0 || holder == wait->activity.other_tid || (is_gil && holder == files_.tid()))
+    return;
   if (wait.use_count() > 1) wait = std::make_shared<Sight>(*wait);
-  wait->activity.reason = lock.reason;
-  wait->activity.other_tid = holder;
-  wait->activity.other_comm = comm_of(holder);
+  Activity& activity = wait->activity;
+  activity.reason = lock.reason;
+  activity.other_tid = holder;
+  activity.other_comm = python != nullptr ? python->name_of(files_.tid(), lock.holder) : "";
+  if (activity.other_comm.empty()) activity.other_comm = comm_of(holder);
+}
+
+PythonProcess::Places WatchedThread::python_stack() {
+  PythonProcess* python = process_->python();
+  if (python == nullptr) return {};
+  PythonProcess::Stack stack = python->stack_of(files_.tid(), vtid_, shared_.turn_began);
+  python_.was_seen |= !stack.places.empty();
+  python_.is_in_task = stack.is_in_task;
+  return std::move(stack.places);
+}
+
+// Python's frames are not on the thread's stack, and can be read while it runs. So they are sampled
+// by the looks. A tick keeps its own frames only if Python was at one place before and after it.
+void WatchedThread::place_in_python(std::size_t first_tick, const Look* look) {
+  constexpr std::int64_t kMostCarriedOver = 16 * kMillisecond;
+  constexpr std::int64_t kPlaceLasts = 50 * kMillisecond;
+  PythonProcess::Places places;
+  if (look != nullptr && look->wait == nullptr) places = python_stack();
+  if (!python_.was_seen) return;
+  const std::int64_t now = shared_.now();
+  if (looks_.empty() || (was_asleep() && (!places.empty() || now - python_.ran_at > kPlaceLasts)))
+    python_.ran_in = places;
+  for (Tick& tick : std::span(ticks_).subspan(first_tick)) {
+    if (places.empty() || places != python_.ran_in) tick.sight.stack.clear();
+    process_->put_python_in(tick.sight.stack, python_.ran_in);
+  }
+  if (!samples_itself_ && !perf_ && look != nullptr && !looks_.empty()) {
+    python_.unplaced_ns = std::min(python_.unplaced_ns, kMostCarriedOver) + look->times.cpu_ns -
+                          looks_.back().times.cpu_ns;
+    if (!places.empty() && python_.unplaced_ns > 0) {
+      ticks_.push_back(
+          {{plainly(Activity::State::on_cpu), places}, now, std::exchange(python_.unplaced_ns, 0)});
+    }
+  }
+  if (places.empty()) return;
+  python_.ran_in = std::move(places);
+  python_.ran_at = now;
+}
+
+void WatchedThread::write_awaits(const Look& look, std::int64_t since) {
+  constexpr std::int64_t kPartOfTime = 60;
+  PythonProcess* python = process_->python();
+  if (python == nullptr || is_refused_ || look.ns < python_.awaits_due_at) return;
+  const std::uint64_t began = ring::read_clock(CLOCK_THREAD_CPUTIME_ID);
+  const std::int64_t from = std::max(since, std::exchange(python_.awaits_seen_at, look.ns));
+  const bool is_idle = look.wait != nullptr && !python_.is_in_task &&
+                       look.wait->activity.syscall.starts_with("epoll_");
+  for (auto& [span_id, places] : python->awaits_of(files_.tid(), vtid_, shared_.turn_began)) {
+    Sight sight{plainly(Activity::State::holding), std::move(places)};
+    sight.activity.target = await_target(span_id);
+    if (is_idle) sight.activity.syscall = look.wait->activity.syscall;
+    if (from < look.ns) shared_.book.add(sight, shared_.ticks_at(from), shared_.ticks_at(look.ns));
+  }
+  const auto cost = static_cast<std::int64_t>(ring::read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
+  python_.awaits_due_at = look.ns + std::min(cost * kPartOfTime, kSecond);
 }
 
 // Null if it is not asleep after all.
@@ -99,6 +168,11 @@ std::shared_ptr<Sight> WatchedThread::see_wait(const Call& call, Look& look) {
     activity.reason = Activity::Reason::stopped;
   } else if (call.kind == Call::Kind::inside) {
     activity.syscall = name_of_call(call);
+    if (const PythonProcess* python = process_->python();
+        python != nullptr && activity.syscall == "futex" && python->is_gil(call.arguments[0])) {
+      activity.reason = Activity::Reason::mutex;
+      activity.target = kGil;
+    }
   } else if (call.kind == Call::Kind::outside) {
     activity.reason = Activity::Reason::major_fault;
     activity.is_inferred = true;
@@ -135,8 +209,10 @@ void WatchedThread::close_perf() {
   has_tried_perf_ = false;
 }
 
-void WatchedThread::take_cpu_samples(std::int64_t since, bool is_running) {
+// `look` is the one that is being taken, if any.
+void WatchedThread::take_cpu_samples(std::int64_t since, const Look* look) {
   if (is_refused_) return;
+  const bool is_running = look != nullptr && look->wait == nullptr;
   std::vector<CpuSample> samples;
   // The last look may find a thread that is ending.
   if (!perf_)
@@ -149,16 +225,19 @@ void WatchedThread::take_cpu_samples(std::int64_t since, bool is_running) {
   }
   const std::int64_t now = shared_.now();
   if (perf_) perf_->read(shared_.ticks_at(now), shared_.clock.scale, samples);
+  const std::size_t first = ticks_.size();
   for (const CpuSample& sample : samples) {
     const std::int64_t time = std::min(shared_.ns_at(sample.time), now);
-    Tick& tick = ticks_.emplace_back(
+    ticks_.push_back(
         Tick{{plainly(Activity::State::on_cpu),
               frames_of(process_->unwind(sample.registers, sample.stack, time, now))},
              time,
              sample.cpu_ns,
              sample.was_in_kernel && !is_at_system_call(files_.tid(), sample.registers.pc)});
-    shared_.book.ask_for_names(tick.sight.stack);
   }
+  place_in_python(first, look);
+  for (const Tick& tick : std::span(ticks_).subspan(first))
+    shared_.book.ask_for_names(tick.sight.stack);
 }
 
 void WatchedThread::watch_rivals(const Look& look) {
@@ -189,6 +268,7 @@ bool WatchedThread::look(std::int64_t since) {
   // Old kernels give zeros unless they are told to count.
   if (times->switches_in == 0) return true;
   Look look{shared_.now(), *times};
+  if (shared_.abilities.may_read_memory) process_->find_python(files_, shared_.book, look.ns);
   look.throttled_ns = process_->throttled_ns(files_, look.ns);
   const Call call = files_.call();
   const bool has_run = looks_.empty() || look.times != looks_.back().times;
@@ -214,7 +294,8 @@ bool WatchedThread::look(std::int64_t since) {
   }
   if (look.wait == nullptr) look.sleeps = count_sleeps(look);
   judge_fault(look);
-  if (has_run) take_cpu_samples(since, look.wait == nullptr);
+  if (has_run) take_cpu_samples(since, &look);
+  write_awaits(look, since);
   if (looks_.empty()) {
     moved_at_ = look.ns;
   } else {
@@ -248,6 +329,7 @@ std::vector<pid_t> WatchedThread::add_waits(std::span<const SpanScanner::Wait> w
     Sight sight{plainly(wait.call.empty() ? Activity::State::holding : Activity::State::blocked)};
     if (own != nullptr)
       sight.stack = frames_of(process_->unwind(own->registers, own->stack, end, shared_.now()));
+    if (python_.was_seen) process_->put_python_in(sight.stack, {});
     if (wait.call.empty()) {
       if (own != nullptr) shared_.book.add(sight, shared_.ticks_at(end - wait.ns), own->time);
       continue;
@@ -275,14 +357,14 @@ void WatchedThread::conclude(std::int64_t since, std::int64_t until, std::int64_
   if (looks_.empty()) {
     // It was over before the first look.
     Look unused;
-    if (read_status(unused) && shared_.abilities.may_read_memory) take_cpu_samples(since, false);
+    if (read_status(unused) && shared_.abilities.may_read_memory) take_cpu_samples(since, nullptr);
   } else if (look(since)) {
     // A wait that it is in by now is not of the time before.
     Look& last = looks_.back();
     if (looks_.size() > 1 && last.ns > until && std::exchange(last.wait, nullptr))
       last.sleeps = looks_.end()[-2].sleeps;
   } else {
-    take_cpu_samples(since, false);
+    take_cpu_samples(since, nullptr);
     Look last = looks_.back();
     last.ns = std::min(last.ns + ns, shared_.now());
     last.throttled_ns = process_->throttled_ns(files_, last.ns);
@@ -307,7 +389,7 @@ void WatchedThread::write_slice(const Slice& slice) {
     // Where samples see the kernel, they tell which part was faults.
     if (samples_itself_ || (perf_ && perf_->sees_kernel())) activity.reason = none;
     activity.is_inferred = activity.reason == minor_fault;
-    if (!samples_itself_ && !perf_) {
+    if (!samples_itself_ && !perf_ && !python_.was_seen) {
       activity.obstacle =
           is_refused_ ? Activity::Obstacle::not_permitted : Activity::Obstacle::no_sampler;
     }

@@ -87,9 +87,12 @@ class WatchedThread {
   std::shared_ptr<Sight> see_wait(const ThreadFiles::Call& call, Look& look);
   std::vector<symbols::Location> stack_at(const ThreadFiles::Call& call, const Look& look);
   void find_holder(const ThreadFiles::Call& call, std::shared_ptr<Sight>& wait);
+  PythonProcess::Places python_stack();
+  void place_in_python(std::size_t first_tick, const Look* look);
+  void write_awaits(const Look& look, std::int64_t since);
   void judge_fault(const Look& look);
   std::int64_t count_sleeps(const Look& look) const;
-  void take_cpu_samples(std::int64_t since, bool is_running);
+  void take_cpu_samples(std::int64_t since, const Look* look);
   void close_perf();
   void watch_rivals(const Look& look);
   void write_slice(const Slice& slice);
@@ -101,12 +104,23 @@ class WatchedThread {
   Observatory& shared_;
   ThreadFiles files_;
   const std::shared_ptr<WatchedProcess> process_;
+  const std::uint32_t vtid_;
   OwnSamples own_samples_;
   std::unique_ptr<PerfSamples> perf_;
   bool has_tried_perf_ = false;
   bool samples_itself_ = false;
   bool is_refused_ = false;
   ThreadFiles::Status status_;
+
+  struct InPython {
+    bool was_seen = false;
+    bool is_in_task = false;
+    PythonProcess::Places ran_in;  // at the last look that found it running
+    std::int64_t ran_at = 0;
+    std::int64_t unplaced_ns = 0;  // of CPU time since then
+    std::int64_t awaits_seen_at = 0;
+    std::int64_t awaits_due_at = 0;
+  } python_;
 
   std::vector<Look> looks_;
   std::vector<Tick> ticks_;
