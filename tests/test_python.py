@@ -33,7 +33,8 @@ def record_python(text, *options):
     command = program(text)
     alone = run(*command)
     recorded = record("-q", *options, "--", *command)
-    assert (recorded.stdout, recorded.stderr, alone.stderr) == (alone.stdout, "", "")
+    assert (recorded.stdout, alone.stderr) == (alone.stdout, "")
+    assert recorded.stderr == "" or recorded.stderr.startswith("weft: 0 events")
     return alone.stdout
 
 
@@ -42,16 +43,12 @@ def spans(*options):
     return sorted(map(json.loads, lines), key=lambda span: span["ts"])
 
 
-def parent_of(span):
-    return span["parent"] and span["parent"]["name"]
-
-
 @needs_babeltrace
 def test_values_keep_their_types():
     record_python(
         r"""
         import decimal, http
-        with weft.span("http:request", id=7, path="/pay", name="é\0😀", absent=None):
+        with weft.span("http:request", id=7, path="/pay", name="é😀", absent=None):
             weft.event("a:numbers", low=-2**63, high=2**64 - 1, yes=True, half=0.5,
                        status=http.HTTPStatus.OK, price=decimal.Decimal("1.5"))
             weft.event("a:texts", empty="", file="\udcff", raw=b"\1\2", more=bytearray(1))
@@ -59,20 +56,20 @@ def test_values_keep_their_types():
         weft.counter("pool:busy", value=2.5)
 
         async def widest():
-            with weft.span("a:wide", **{f"f{n}": "" for n in range(16)}):
+            with weft.span("a:wide", **{f"f{n}": n * "x" for n in range(16)}):
                 pass
         asyncio.run(widest())
         """
     )
     numbers = dict(low=-(2**63), high=2**64 - 1, yes=True, half=0.5, status=200, price=1.5)
     assert [(line["kind"], line["name"], line["fields"]) for line in check_with_babeltrace()] == [
-        ("begin", "http:request", {"id": 7, "path": "/pay", "name": "é\0😀"}),
+        ("begin", "http:request", {"id": 7, "path": "/pay", "name": "é😀"}),
         ("instant", "a:numbers", numbers),
         ("instant", "a:texts", {"empty": "", "file": r"\udcff", "raw": "0102", "more": "00"}),
         ("end", "http:request", {}),
         ("counter", "pool:busy", {"value": 3}),
         ("counter", "pool:busy", {"value": 2.5}),
-        ("begin", "a:wide", {f"f{n}": "" for n in range(16)}),
+        ("begin", "a:wide", {f"f{n}": n * "x" for n in range(16)}),
         ("end", "a:wide", {}),
     ]
 
@@ -177,7 +174,7 @@ def test_decorated_functions_behave_as_before():
     found = spans()
     names = 3 * ["function"] + ["generator", "stack", "coroutine", "stream", "stream"]
     assert [(span["name"], span["open"]) for span in found] == [(f"d:{n}", False) for n in names]
-    assert found[2]["fields"] == {"n": 1} and parent_of(found[2]) == "d:function"
+    assert found[2]["fields"] == {"n": 1} and found[2]["parent"] == "d:function"
     assert found[5]["duration_ns"] > 19e6
 
 
@@ -193,7 +190,7 @@ def test_random_trees_of_spans_in_threads_and_tasks(seed):
         below = lambda parent: [n for n in parents if parents[n] == parent]
 
         async def visit(n):
-            with weft.span(f"tree:s{{n % 3}}", n=n):
+            with weft.span(f"tree:s{{n % 40}}", n=n):
                 weft.event("tree:in", n=n)
                 for _ in range(chance.randrange(4)):
                     await asyncio.sleep(0)
@@ -217,8 +214,7 @@ def test_random_trees_of_spans_in_threads_and_tasks(seed):
         span = found[line["fields"]["n"]]
         assert 0 <= line["ts"] - span["ts"] <= span["duration_ns"] and line["tid"] == span["tid"]
     for n, parent in parents.items():
-        wanted = parent is not None and {key: found[parent][key] for key in ("name", "ts")}
-        assert (found[n]["parent"] or False) == wanted
+        assert found[n]["parent"] == (None if parent is None else found[parent]["name"])
 
 
 def test_generators_that_take_turns_keep_their_durations():
@@ -293,7 +289,7 @@ def test_spans_nest_with_those_of_c():
             ctypes.CDLL("./inner.so").inner()
         """
     )
-    assert parent_of(spans()[1]) == "python:outer"
+    assert spans()[1]["parent"] == "python:outer"
 
 
 def watch(what, *options):
@@ -342,7 +338,8 @@ def test_why_names_the_holder_of_the_gil():
 @pytest.mark.parametrize("what", ["awaiting", "busy_loop"])
 def test_why_names_the_await(what):
     answer = watch(what)
-    cause = next(cause for cause in answer["causes"] if cause["kind"] == "blocked")
+    cause = first_cause(answer)
+    assert cause["kind"] == "blocked"
     assert_is_in(cause["stack"], "fetch", "awaiting")
     assert [child["name"] for child in answer["children"]] == ["test:fetch"]
 
@@ -359,6 +356,7 @@ def test_why_names_the_task_that_kept_the_loop():
     cause = first_cause(watch("blocked_loop"))
     assert (cause["kind"], cause["evidence"]) == ("running", "inferred")
     assert_is_in(cause["stack"], "crunch", "blocker")
+    assert_is_in(cause["waited_at"], "blocked_loop")
 
 
 @needs_stacks

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "recording/python.h"
 #include "timeline/timeline.h"
 
 namespace weft {
@@ -106,6 +107,7 @@ std::string summary_of(const Activity& activity) {
                                    "blocked joining a thread",
                                    "stopped",
                                    "unfinished"};
+  if (activity.target == kGil) return "blocked on the GIL";
   if (activity.reason != Activity::Reason::none)
     return kReasons.at(static_cast<std::size_t>(activity.reason));
   return activity.syscall.empty() ? std::string(name_of(activity.state))

@@ -57,27 +57,25 @@ def gil():
             time.sleep(0.001)  # gil
 
 
-async def fetch():
+async def fetch(reply):
     with weft.span("test:fetch"):
-        await asyncio.sleep(SECONDS)  # fetch
+        await reply  # fetch
 
 
 @weft.span("test:slow")
-async def awaiting():
-    await fetch()  # awaiting
+async def awaiting(reply=None):
+    await fetch(reply or asyncio.sleep(SECONDS))  # awaiting
 
 
-async def chatter():
-    while True:
-        with weft.span("test:other"):
-            crunch(0.003)
-            await asyncio.sleep(0.003)
+async def other_work(reply):
+    with weft.span("test:other"):
+        crunch(SECONDS / 2)
+    asyncio.get_running_loop().call_later(SECONDS / 2, reply.set_result, None)
 
 
 async def busy_loop():
-    other = asyncio.create_task(chatter())
-    await awaiting()
-    other.cancel()
+    reply = asyncio.Future()
+    await asyncio.gather(awaiting(reply), other_work(reply))
 
 
 async def blocker():
@@ -87,7 +85,7 @@ async def blocker():
 async def blocked_loop():
     other = asyncio.create_task(blocker())
     with weft.span("test:slow"):
-        await asyncio.sleep(0.001)
+        await asyncio.sleep(0.001)  # blocked_loop
     await other
 
 

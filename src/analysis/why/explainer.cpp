@@ -217,6 +217,11 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
     }
   }
   explanation.causes = root_causes(explanation.breakdown);
+  for (Cause& cause : explanation.causes) {
+    const bool is_another_tasks =
+        in_task && cause.evidence == Evidence::inferred && cause.who.tid == question.tid;
+    if (is_another_tasks && cause.waited_at.empty()) cause.waited_at = in_task->awaited_at;
+  }
   if (subject.is_open) {
     add_endless_wait(explanation);
     explanation.deadlock = cycle_of_locks(explanation.breakdown);

@@ -120,6 +120,7 @@ struct Suspensions {
   std::int64_t idle_ns = 0;
   std::string idle_call;
   StackTally stacks;  // of `waiting`
+  StackTally all_stacks;
 };
 
 Suspensions read_suspensions(const Timeline& timeline, std::uint64_t id, const Question& whole) {
@@ -136,6 +137,7 @@ Suspensions read_suspensions(const Timeline& timeline, std::uint64_t id, const Q
     last = std::move(stack);
     until = sample.end;
     seen.all.append(whole.ranges, sample.begin, until);
+    seen.all_stacks.add(last, whole.ranges.total_between(sample.begin, until));
     if (it.syscall.empty()) return;
     seen.idle_call = it.syscall;
     seen.idle_ns += whole.ranges.total_between(sample.begin, until);
@@ -190,7 +192,7 @@ std::optional<TaskSpan> find_task_span(Inquirer& inquirer, const Subject& subjec
   return finder.finish();
 }
 
-Answer answer_for_task(Inquirer& inquirer, Replies* replies, const TaskSpan& span,
+Answer answer_for_task(Inquirer& inquirer, Replies* replies, TaskSpan& span,
                        const Question& whole) {
   const Suspensions seen = read_suspensions(inquirer.timeline(), span.id, whole);
   // A loop with little else to do waited for this task, so its wakers and servers are the task's.
@@ -221,6 +223,7 @@ Answer answer_for_task(Inquirer& inquirer, Replies* replies, const TaskSpan& spa
   }
   put_at_awaits(breakdown, seen);
   breakdown.spans = span.children;
+  span.awaited_at = seen.all_stacks.main_stack().first;
   return answer;
 }
 

@@ -10,6 +10,7 @@ namespace weft::why {
 struct TaskSpan {
   std::uint64_t id = 0;
   SpanTree children;  // in its own task, and in those that it started
+  Stack awaited_at;   // where it was mostly suspended; answer_for_task() finds that
 };
 
 // Nothing if the subject, which has an id, is not in a task.
@@ -19,7 +20,6 @@ std::optional<TaskSpan> find_task_span(Inquirer& inquirer, const Subject& subjec
 //
 // A loop sleeps only if no task is ready. So what it did during an await, before it slept again,
 // did not hold this task up and is part of the wait. What it did after that may have.
-Answer answer_for_task(Inquirer& inquirer, Replies* replies, const TaskSpan& span,
-                       const Question& whole);
+Answer answer_for_task(Inquirer& inquirer, Replies* replies, TaskSpan& span, const Question& whole);
 
 }  // namespace weft::why

@@ -37,7 +37,9 @@ const symbols::Unwound& WatchedProcess::unwind(const symbols::Registers& registe
 }
 
 void WatchedProcess::find_python(const ThreadFiles& thread, SampleBook& book, std::int64_t now) {
-  if (python_ || now < next_python_search_) return;
+  if (python_ || next_python_search_ == INT64_MAX) return;
+  const bool has_new_code = std::exchange(searched_version_, space_.version()) != space_.version();
+  if (!has_new_code && now < next_python_search_) return;
   const std::string maps = thread.text_of("maps", SIZE_MAX);
   python_ = PythonProcess::find(thread.tid(), maps, book);
   // The search takes about 20 ns for each byte.

@@ -57,6 +57,7 @@ class WatchedProcess {
   symbols::Modules& modules_;
   symbols::AddressSpace space_;
   std::unique_ptr<PythonProcess> python_;
+  symbols::AddressSpace::Version searched_version_ = 0;
   std::int64_t next_python_search_ = INT64_MIN;
   symbols::Unwound unwound_;
   std::int64_t refreshed_at_ = INT64_MIN;

@@ -272,7 +272,8 @@ bool WatchedThread::look(std::int64_t since) {
   look.throttled_ns = process_->throttled_ns(files_, look.ns);
   const Call call = files_.call();
   const bool has_run = looks_.empty() || look.times != looks_.back().times;
-  if (!has_run && was_asleep() && !is_refused_ && call.kind >= Call::Kind::outside) {
+  const bool knows_more = process_->python() != nullptr && !std::exchange(python_.is_found, true);
+  if (!has_run && !knows_more && was_asleep() && !is_refused_ && call.kind >= Call::Kind::outside) {
     look.minor_faults = looks_.back().minor_faults;
     look.major_faults = looks_.back().major_faults;
     look.wait = looks_.back().wait;

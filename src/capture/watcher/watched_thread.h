@@ -113,7 +113,8 @@ class WatchedThread {
   ThreadFiles::Status status_;
 
   struct InPython {
-    bool was_seen = false;
+    bool is_found = false;  // in its process
+    bool was_seen = false;  // on its stack
     bool is_in_task = false;
     PythonProcess::Places ran_in;  // at the last look that found it running
     std::int64_t ran_at = 0;
