@@ -374,6 +374,7 @@ def test_with_perf_why_goes_on_into_c():
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_wheel_needs_nothing_beside_it():
     """It is built from the source distribution, which must therefore be whole too."""
     python = BUILT_FOR[0]

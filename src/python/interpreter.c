@@ -102,7 +102,9 @@ static void publish_threads(PyThreadState* thread) {
 #else
   const struct _gil_runtime_state* gil = &_PyRuntime.ceval.gil;
 #endif
-  if (memcmp(&gil->last_holder, &(uintptr_t){(uintptr_t)thread}, sizeof(uintptr_t)) != 0) return;
+  uintptr_t holder = 0;
+  memcpy(&holder, &gil->last_holder, sizeof holder);
+  if (holder != (uintptr_t)thread) return;
   published.gil = (uintptr_t)gil;
   published.gil_end = (uintptr_t)(gil + 1);
   published.gil_holder = (uintptr_t)&gil->last_holder;

@@ -122,7 +122,7 @@ Slice within(const ExactWait& wait, std::span<const Look> looks, const Slice* gu
     return {begin, end, guess->state, guess->reason, guess->wait, guess->wait != nullptr};
   }
   const Sight* sight = &wait.sight;
-  for (auto look = first; look != last && (sight == &wait.sight || look->ns <= begin); ++look) {
+  for (auto look = first; look != last && (sight == &wait.sight || look->ns <= end); ++look) {
     if (look->wait && !look->wait->stack.empty()) sight = look->wait.get();
   }
   return {begin, end, State::blocked, Reason::none, sight, true};

@@ -37,7 +37,7 @@ const symbols::Unwound& WatchedProcess::unwind(const symbols::Registers& registe
 }
 
 void WatchedProcess::find_python(const ThreadFiles& thread, SampleBook& book, std::int64_t now) {
-  if (python_ || next_python_search_ == INT64_MAX) return;
+  if (python_) return;
   const bool has_new_code = std::exchange(searched_version_, space_.version()) != space_.version();
   if (!has_new_code && now < next_python_search_) return;
   const std::string maps = thread.text_of("maps", SIZE_MAX);

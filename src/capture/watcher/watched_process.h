@@ -23,7 +23,7 @@ class WatchedProcess {
   const symbols::Unwound& unwind(const symbols::Registers& registers, Bytes stack,
                                  std::int64_t taken_at, std::int64_t now);
 
-  // Looks for weft's Python package, unless it has been found or cannot be expected.
+  // Looks for weft's Python package, when code has been loaded, and now and then in an interpreter.
   void find_python(const ThreadFiles& thread, SampleBook& book, std::int64_t now);
   // Null until then.
   PythonProcess* python() const { return python_.get(); }
