@@ -4,7 +4,6 @@ The request in the middle is slow for that cause.
 """
 
 import asyncio
-import json
 import sys
 import threading
 import time
@@ -14,7 +13,7 @@ import weft
 CAUSE = sys.argv[1]
 REQUESTS = int(sys.argv[2])
 GAP, DELAY = (int(word) / 1000 for word in sys.argv[3:5])
-ORDER = json.dumps({"items": list(range(200))})
+CALLS = 10
 
 
 def burn(seconds: float) -> None:
@@ -34,6 +33,7 @@ def rebuild_index(wanted: threading.Event, done: threading.Event) -> None:
 
 
 def serve() -> None:
+    sys.setswitchinterval(DELAY / CALLS)
     wanted, done = threading.Event(), threading.Event()
     threading.Thread(target=rebuild_index, args=(wanted, done), name="helper", daemon=True).start()
     for number in range(1, REQUESTS + 1):
@@ -44,9 +44,8 @@ def serve() -> None:
             if is_victim and CAUSE == "python":
                 rank_offers()
             # Each sleep stands for a call of a back end, and gives up the GIL.
-            for _ in range(round(DELAY / sys.getswitchinterval())):
+            for _ in range(CALLS):
                 time.sleep(0.00005)
-                json.loads(ORDER)
         if wanted.is_set():
             done.wait()
         time.sleep(GAP)

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "recording/python.h"
 #include "timeline/samples.h"
 
 namespace weft::why {
@@ -238,8 +239,10 @@ void SampledTime::complete(Item& item, Ranges& agents_ranges) const {
   if (longest.other_tid == 0 || total_of(waits) <= item.ns / 2) return;
   if (item.agent == Agent::thread && item.who.tid == longest.other_tid)
     item.reason = longest.reason;
-  if (item.agent != Agent::none) return;
-  // Nobody ever woke it.
+  // A wait for the GIL times out, to ask the holder for it. Any other was never woken.
+  const bool is_timeout =
+      longest.target == kGil && (item.agent == Agent::irq || item.agent == Agent::softirq);
+  if (item.agent != Agent::none && !is_timeout) return;
   Entry held = entry_of(waits);
   item.agent = Agent::thread;
   item.who = held.item.who;

@@ -123,14 +123,18 @@ void WatchedThread::place_in_python(std::size_t first_tick, const Look* look) {
   const std::int64_t now = shared_.now();
   if (looks_.empty() || (was_asleep() && (!places.empty() || now - python_.ran_at > kPlaceLasts)))
     python_.ran_in = places;
+  std::int64_t ticked_ns = 0;
   for (Tick& tick : std::span(ticks_).subspan(first_tick)) {
     if (places.empty() || places != python_.ran_in) tick.sight.stack.clear();
     process_->put_python_in(tick.sight.stack, python_.ran_in);
+    ticked_ns += tick.cpu_ns;
   }
-  if (!samples_itself_ && !perf_ && look != nullptr && !looks_.empty()) {
-    python_.unplaced_ns = std::min(python_.unplaced_ns, kMostCarriedOver) + look->times.cpu_ns -
-                          looks_.back().times.cpu_ns;
-    if (!places.empty() && python_.unplaced_ns > 0) {
+  // The look stands for the CPU time that no tick does. Ticks are lost if looks are rare.
+  if (look != nullptr && !looks_.empty()) {
+    python_.unplaced_ns = std::clamp(python_.unplaced_ns, -kMostCarriedOver, kMostCarriedOver) +
+                          look->times.cpu_ns - looks_.back().times.cpu_ns - ticked_ns;
+    const std::int64_t least_ns = samples_itself_ || perf_ ? 2 * kLongerThanATick : 0;
+    if (!places.empty() && python_.unplaced_ns > least_ns) {
       ticks_.push_back(
           {{plainly(Activity::State::on_cpu), places}, now, std::exchange(python_.unplaced_ns, 0)});
     }
