@@ -11,6 +11,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "probe": ["ring"],
     "preload": ["probe"],
     "lttng": ["probe"],
+    "python": ["ring"],
     "clock": ["base"],
     "event": ["clock"],
     "kevent": ["event"],

@@ -7,9 +7,10 @@
 // Notes follow the field names in a site's text and in its description. Each is a space, kNoteMark,
 // a key and a body:
 //
-//   ! LEVEL ;     the event's log level, in decimal. It is the first note; a printf's format
-//   follows N x           field N, as '0' + N, is shown in hex N n LENGTH    it is an array of this
-//   fixed length, with no count before it N e LABELS    it is an enumeration: see labels.h
+//   ! LEVEL ;     the event's log level, in decimal. It comes first, before a printf's format
+//   N x           field N, as '0' + N, is shown in hex
+//   N n LENGTH    it is an array of this fixed length, with no count before it
+//   N e LABELS    it is an enumeration: see labels.h
 namespace weft::ring {
 
 inline constexpr char kNoteMark = '\037';
