@@ -1,4 +1,4 @@
-"""Times the Perfetto, Parquet and archive exports, and measures their memory at ten times the size."""
+"""Times the exports, and measures their memory at ten times the size."""
 
 import argparse
 import json

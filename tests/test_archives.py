@@ -66,7 +66,7 @@ def add_entry(tar, name, data=b"", **attributes):
         "zip -qr packed.zip run.weft && mv packed.zip packed",
         "zip -qr - run.weft | cat > packed",
         "mkdir 'Größe 1' && cp -r run.weft Gr* && zip -qr - Gr* > packed",
-        "tar czf a.tgz run.weft && echo notes | gzip > notes.gz && zip -q - a.tgz notes.gz > packed",
+        "tar czf a.tgz run.weft && echo hi | gzip > hi.gz && zip -q - a.tgz hi.gz > packed",
     ],
 )
 def test_a_packed_recording_reads_as_the_recording(recording, script):

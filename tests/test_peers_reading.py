@@ -396,5 +396,5 @@ def test_files_in_wefts_own_layout_are_amended_in_place_and_can_be_again():
     inode = (directory / "kernel.dat").stat().st_ino
     for _ in range(2):
         lines = their_times(*joined(recording))
-        assert [(line[0], line[3]) for line in lines] == [("vm", 0), ("db1", 490), ("vm", 890)]
+        assert [(line[0], line[3]) for line in lines] == [("vm", 20), ("db1", 510), ("vm", 910)]
     assert (directory / "kernel.dat").stat().st_ino == inode

@@ -1,8 +1,8 @@
 /* Events that are described at run time, for language bindings and generated code. C11 or C++.
  *
  *   const struct weft_field fields[] = {{"key", WEFT_TYPE_STRING}, {"size", WEFT_TYPE_UINT64}};
- *   struct weft_event* miss = weft_describe(WEFT_KIND_EVENT, "cache:miss", WEFT_NO_LEVEL, fields,
- * 2);
+ *   struct weft_event* miss =
+ *       weft_describe(WEFT_KIND_EVENT, "cache:miss", WEFT_NO_LEVEL, fields, 2);
  *   ...
  *   if (weft_is_on(miss)) {
  *     const union weft_value values[] = {{.bytes = {key, key_size}}, {.u = size}};
@@ -83,8 +83,9 @@ WEFT_API_ void weft_forget(struct weft_event* event);
 /* Whether it is being recorded. Writing checks this too: ask only to spare making the values. */
 WEFT_API_ int weft_is_on(struct weft_event* event);
 
-/* For any kind but WEFT_KIND_SPAN. `values` has one for each field, in order. */
-WEFT_API_ void weft_write(struct weft_event* event, const union weft_value* values);
+/* For any kind but WEFT_KIND_SPAN. `values` has one for each field, in order. Returns 0 if
+ * the event is off or a filter left it out. */
+WEFT_API_ int weft_write(struct weft_event* event, const union weft_value* values);
 
 struct weft_scope {
   uint64_t began; /* 0 if the span is not recorded */

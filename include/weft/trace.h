@@ -29,6 +29,8 @@
 #define WEFT_BEGIN(name, id, ...) WEFT_WITH_FIELDS_(WEFT_BEGIN_, name, , id, , ~, ##__VA_ARGS__)
 #define WEFT_END(name, id, ...) WEFT_WITH_FIELDS_(WEFT_END_, name, , id, , ~, ##__VA_ARGS__)
 #define WEFT_RESUME(name, value) WEFT_SPAN(name ".resume", (id, WEFT_ID_OF_(value)))
+#define WEFT_RESUME_AT(level, name, value) \
+  WEFT_SPAN_AT(level, name ".resume", (id, WEFT_ID_OF_(value)))
 #define WEFT_COUNTER(name, ...) WEFT_COUNTER_(name, , (__VA_ARGS__))
 #define WEFT_PRINTF(...) WEFT_PRINTF_(" ", __VA_ARGS__)
 

@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB folders RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
 list(TRANSFORM folders REPLACE "(.*)/CMakeLists.txt" "weft_\\1")
-list(REMOVE_ITEM folders weft_cli weft_probe weft_preload weft_lttng)
+list(REMOVE_ITEM folders weft_cli weft_probe weft_preload weft_lttng weft_python)
 
 list(FILTER sources EXCLUDE REGEX "/(main|parser)\\.cpp$")
 

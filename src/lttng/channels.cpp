@@ -5,6 +5,7 @@
 
 #include "lttng/event.h"
 #include "lttng/readers.h"
+#include "probe/slow_path.h"
 #include "ring/event_header.h"
 
 namespace weft::lttng {
@@ -58,7 +59,7 @@ void commit_small(abi::Context* context) {
 void count_as_lost(Event& event) {
   weft_piece_ pieces[ring::Descriptions::kMostFields];
   for (std::size_t i = 0; i < event.field_count; ++i) pieces[i] = {.type = event.fields[i].type};
-  weft_write_(&event.site, pieces, event.field_count, ring::kLargestPayload + 1, 0);
+  weft_write_(&event.site, pieces, event.field_count, probe::kUnreadSize, 0);
 }
 
 int reserve_general(abi::Context* context) {

@@ -263,7 +263,7 @@ WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t hi
 
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
                                size_t size, uint32_t empties) {
-  if (is_marked(*site)) [[unlikely]]
+  if (is_marked(*site) && size != kUnreadSize) [[unlikely]]
     return write_judged(site, pieces, count, size, empties);
   return write_unmarked(site, pieces, count, size, empties);
 }

@@ -146,12 +146,12 @@ WEFT_API_ int weft_is_on(weft_event* event) {
   return is_recorded(event);
 }
 
-WEFT_API_ void weft_write(weft_event* event, const weft_value* values) {
-  if (!is_recorded(event) || event->is_span) return;
+WEFT_API_ int weft_write(weft_event* event, const weft_value* values) {
+  if (!is_recorded(event) || event->is_span) return 0;
   weft_piece_ pieces[WEFT_MOST_FIELDS + 1];
   weft_draft_ draft{.pieces = pieces, .is_small = 1};
   add_values(draft, *event, values);
-  weft_send_(&event->site.begin, &draft);
+  return weft_send_(&event->site.begin, &draft) != 0;
 }
 
 WEFT_API_ weft_scope weft_enter(weft_event* span, const weft_value* values) {

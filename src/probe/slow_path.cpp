@@ -275,8 +275,9 @@ std::uint64_t try_to_write(weft_site_& site, char kind, const char* more_text, P
     if (!is_selected(*session, text)) return 0;
     const bool needs_judging =
         session->layout.filter_bytes != 0 && kind != 'e' && !is_of_judge(site);
-    const Ruling ruling =
-        needs_judging ? judge_slowly(session, site, kind, fields) : Ruling::always_accepted;
+    const Ruling ruling = !needs_judging        ? Ruling::always_accepted
+                          : size == kUnreadSize ? Ruling::accepted_this_time
+                                                : judge_slowly(session, site, kind, fields);
     if (ruling == Ruling::rejected) return 0;
     const bool keeps = is_kept(*session, text);
     event_class = ruling == Ruling::always_accepted && !keeps

@@ -4,6 +4,9 @@
 
 namespace weft::probe {
 
+// The size of an event that was too big for its fields to be read, so no filter can judge it.
+inline constexpr std::size_t kUnreadSize = 1U << 31;
+
 // Writes an event that the fast path could not, or counts it as lost. Returns its time, or 0 if
 // nothing is recording it. `kind` and `more_text` are as in ring::Shape.
 std::uint64_t write_slowly(weft_site_& site, char kind, const char* more_text, Pieces fields,

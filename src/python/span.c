@@ -104,7 +104,10 @@ static PyObject* enter_span(PyObject* self, PyObject* const* arguments, Py_ssize
                         "weft: this span is open already: call weft.span() for each `with`");
   }
   span->is_entered = true;
-  if (!weft_is_on(span->fields.shape->event) || begin_span(span)) return Py_NewRef(self);
+  /* A filter on the id turns only the scoped kind off. */
+  const struct shape* shape = span->fields.shape;
+  if (!(weft_is_on(shape->event) || weft_is_on(shape->begin)) || begin_span(span))
+    return Py_NewRef(self);
   span->is_entered = false;
   return NULL;
 }

@@ -55,19 +55,22 @@ struct task_span* begin_task_span(struct shape* shape, union weft_value* values,
   if (span != NULL && outer != NULL && Py_IS_TYPE(outer, &task_span_type))
     span->parent = nearest_open((struct task_span*)outer);
   Py_XDECREF(outer);
-  PyObject* token = span != NULL ? PyContextVar_Set(innermost, &span->ob_base) : NULL;
+  if (span == NULL) return NULL;
+  span->shown = (struct weft_python_task_span){0, next_id++, (uintptr_t)thread, (uintptr_t)task};
+  values[-2].u = span->shown.id;
+  values[-1].u = span->parent != NULL ? span->parent->shown.id : 0;
+  /* One that a filter rejects is nobody's parent. */
+  if (!weft_write(shape->begin, values - 2)) return span;
+  PyObject* token = PyContextVar_Set(innermost, &span->ob_base);
   if (token == NULL) {
-    Py_XDECREF(span);
+    weft_write(shape->end, values - 2);
+    Py_DECREF(span);
     return NULL;
   }
   Py_DECREF(token);
-  span->shown = (struct weft_python_task_span){0, next_id++, (uintptr_t)thread, (uintptr_t)task};
   span->link = last_link;
   __atomic_store_n(last_link, (uintptr_t)&span->shown, __ATOMIC_RELEASE);
   last_link = &span->shown.next;
-  values[-2].u = span->shown.id;
-  values[-1].u = span->parent != NULL ? span->parent->shown.id : 0;
-  weft_write(shape->begin, values - 2);
   return span;
 }
 

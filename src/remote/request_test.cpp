@@ -75,17 +75,20 @@ TEST(Request, WhatWouldOverwhelmTheMachineIsRefused) {
   EXPECT_THROW(through_the_wire(greedy), Error);
 }
 
+// The first release's request lacks two flags, and the sizes of the filters and of --keep.
+constexpr std::size_t kLaterBytes = 10;
+
 TEST(Request, OneThatIsCutShortIsRefused) {
   const std::string whole = encode_request(with_trigger("traceoff"));
-  // The first release's request lacks the last two bytes.
-  for (std::size_t size = 0; size < whole.size() - 2; ++size)
+  for (std::size_t size = 0; size < whole.size() - kLaterBytes; ++size)
     EXPECT_THROW(decode_request(bytes_of(whole).first(size)), Error) << size;
 }
 
 TEST(Request, AReleasedRecorderGetsNoNewTypes) {
   const std::string whole = encode_request(with_trigger("traceoff"));
   EXPECT_FALSE(decode_request(bytes_of(whole)).program.first_release_types);
-  EXPECT_TRUE(decode_request(bytes_of(whole).first(whole.size() - 2)).program.first_release_types);
+  EXPECT_TRUE(decode_request(bytes_of(whole).first(whole.size() - kLaterBytes))
+                  .program.first_release_types);
 }
 
 }  // namespace

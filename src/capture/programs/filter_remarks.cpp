@@ -105,6 +105,8 @@ std::vector<std::string> remarks_on_filters(const ProgramOptions& options,
           "WEFT_END.");
     }
   }
+  if (options.level)
+    add_on_older("does not know --level, so its events of all levels were recorded");
   if (options.keeps.empty()) return remarks;
   add_on_older("does not know --keep, so its events were overwritten like any others");
   if (unkept != 0) {
