@@ -78,7 +78,7 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 # What the watcher can see depends on its getting a CPU.
-set_tests_properties(e2e.watcher PROPERTIES RUN_SERIAL ON)
+set_tests_properties(e2e.watcher e2e.sockets e2e.preload e2e.python PROPERTIES RUN_SERIAL ON)
 
 # A boot is costly, so one process runs all the tests of a kernel. These take longest, and start first.
 function(weft_guest_tests name selection)

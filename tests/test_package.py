@@ -122,6 +122,7 @@ def test_the_deb_works_without_the_checkout():
     (package,) = Path().glob("weft_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
     assert "libtracefs1" in depends and "libmicrohttpd12" in depends and "libarchive13" in depends
+    assert "lttng" not in depends
     shutil.copy(SOURCE, "program.c")
     # The installation goes to overlays that only this mount namespace sees.
     script = f"""

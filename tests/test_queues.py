@@ -7,7 +7,7 @@ from perfetto_import import load
 from perfetto_rpc import needs_perfetto
 from recordings import SHARED, compile_program, record
 from scripted_kernel import MS, Kernel
-from support import BIN, events, weft
+from support import BIN, events, not_sanitized, weft
 from timelines import begin, end, thread, write_recording
 from watching import needs_stacks
 from why_support import causes, said, why
@@ -172,6 +172,7 @@ def test_perfetto_has_an_arrow_through_each_hop():
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "g++"])
+@not_sanitized
 def test_resume_takes_any_id_and_is_recorded_with_its_span(compiler):
     source = """int main(void) {
         static int job;
@@ -188,6 +189,7 @@ def test_resume_takes_any_id_and_is_recorded_with_its_span(compiler):
 
 
 @needs_stacks
+@not_sanitized
 def test_an_unmarked_handover_is_inferred():
     source = """#include <pthread.h>
     #include <unistd.h>

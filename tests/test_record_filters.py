@@ -166,6 +166,7 @@ def test_no_end_is_missing_however_many_spans_are_open(count, overflows):
     assert (stats()["events"] > count) == overflows
 
 
+@not_sanitized
 def test_more_comparisons_than_the_library_has_room_for():
     sites = "".join(f'WEFT_EVENT("a:e{i}", (n, n));' for i in range(20))
     compile_program("gcc", f"int main(void) {{\nfor (int n = 0; n < 4; ++n) {{{sites}}}}}", *SHARED)

@@ -277,7 +277,8 @@ bool WatchedThread::look(std::int64_t since) {
   const Call call = files_.call();
   const bool has_run = looks_.empty() || look.times != looks_.back().times;
   const bool knows_more = process_->python() != nullptr && !std::exchange(python_.is_found, true);
-  if (!has_run && !knows_more && was_asleep() && !is_refused_ && call.kind >= Call::Kind::outside) {
+  if (!has_run && !knows_more && was_asleep() && !looks_.back().wait->stack.empty() &&
+      !is_refused_ && call.kind >= Call::Kind::outside) {
     look.minor_faults = looks_.back().minor_faults;
     look.major_faults = looks_.back().major_faults;
     look.wait = looks_.back().wait;
