@@ -26,7 +26,7 @@ Paths runs_in(std::span<const std::string> paths) {
   for (const std::string& path : paths) {
     const std::size_t first = runs.size();
     for (const std::string& name : is_recording(path) ? Paths() : list_directory(path)) {
-      const std::string inner = path.ends_with('/') ? path + name : path + "/" + name;
+      const std::string inner = fmt::format("{}{}{}", path, path.ends_with('/') ? "" : "/", name);
       // A recording that a later one has replaced is of other code.
       const bool is_replaced = name.ends_with(".old") || name.find(".old.") != std::string::npos;
       if (is_recording(inner) && !is_replaced) runs.push_back(inner);

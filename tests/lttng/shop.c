@@ -109,7 +109,7 @@ static void on_alarm(int number) {
 }
 
 static void write_under_signals(void) {
-  signal(SIGALRM, on_alarm);
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
   const struct itimerval often = {{0, 50}, {0, 50}};
   setitimer(ITIMER_REAL, &often, NULL);
   for (int i = 0; i < 20000 || signals == 0; ++i)

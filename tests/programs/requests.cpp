@@ -115,6 +115,7 @@ void ask_at_once(End end, int first, int last, std::barrier<>& all_sent) {
 template <class Work>
 void on_each(const std::vector<Connection>& connections, const std::string& name, Work work) {
   std::vector<std::jthread> threads;
+  threads.reserve(connections.size());
   for (int n = 0; n < std::ssize(connections); ++n) {
     threads.emplace_back([&, n] {
       pthread_setname_np(pthread_self(), (name + std::to_string(n)).c_str());

@@ -218,6 +218,7 @@ class Service {
       }
     }
     std::vector<std::pair<const Thread*, Ranges>> workers;
+    workers.reserve(by_thread.size());
     for (auto& [tid, worker] : by_thread) workers.push_back(std::move(worker));
     std::ranges::stable_sort(workers, std::greater(),
                              [](const auto& worker) { return worker.second.total(); });

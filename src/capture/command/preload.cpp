@@ -34,7 +34,7 @@ std::string_view reason_for(Unserved why) {
 
 std::string find_library(std::string_view option, std::string_view file) {
   std::error_code error;
-  const std::string path =
+  std::string path =
       std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" /
       "weft" / file;
   if (!path_exists(path)) fail("{} needs {}, which is missing\nInstall weft again.", option, path);
