@@ -64,7 +64,9 @@ def test_a_proc_with_only_processes(vm):
 
 
 def test_a_tracefs_that_is_read_only_or_covered(vm):
-    check_names("InaccessiblePaths=", vm, "umount $T; mount -t tmpfs none $T")
+    # An earlier test may have left it mounted under debugfs too.
+    hide = "umount -a -l -t tracefs,debugfs; mount -t tmpfs none $T"
+    check_names("InaccessiblePaths=", vm, hide)
     check_names("ProtectKernelTunables=", vm, "mount -o remount,bind,ro $T")
 
 
