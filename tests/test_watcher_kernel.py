@@ -1,9 +1,10 @@
 """The watcher beside the kernel's events, and under settings that only a guest may change."""
 
+import sys
 from pathlib import Path
 
 import pytest
-from support import not_sanitized
+from support import ROOT, not_sanitized, run
 from vm.marks import every_kernel
 from watching import assert_is_at, first_cause
 from why_support import said, why
@@ -53,3 +54,13 @@ def test_under_yama(vm):
     cause = first_cause(answer_in(vm))
     assert cause["kind"] == "blocked" and "stack" not in cause
     assert "not allowed to read the thread" in said()
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("cause, row", [("hang", "root"), ("realtime", "user")])
+def test_neither_an_exit_nor_an_ordinary_thread_is_blamed(cause, row):
+    scoreboard = ROOT / "bench/causes.py"
+    table = run(
+        sys.executable, scoreboard, "--causes", cause, "--rows", row, "--runs", 2, timeout=900
+    )
+    assert "named" in table.stdout and "wrong" not in table.stdout

@@ -120,6 +120,8 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
       continue;
     }
     --breakdowns_left_;
+    // What wakes a hung server in the end, such as its exit, is no cause.
+    question.is_open = is_open_ && item.is_reply;
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Leads& leads) {
       return leads.questions[0].machine == question.machine &&
              leads.questions[0].has_kernel_tid == question.has_kernel_tid &&
@@ -198,6 +200,7 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
   if (depth == Depth::full) {
     const std::uint64_t read = inquirer_.events_read();
     breakdowns_left_ = kMostBreakdowns;
+    is_open_ = subject.is_open;
     event_limit_ = read + std::max(kLeastEventLimit, 3 * (read - read_before));
     follow(answer, std::max<std::int64_t>(explanation.duration() / kPartOfSubject, 1), 0);
     read_main_fields(answer.breakdown.spans);

@@ -129,7 +129,7 @@ SampledTime::Entry SampledTime::entry_of(const Sights& sights) const {
   if (first.reason == Reason::minor_fault) item.stall = Stall::Kind::minor_faults;
   if (first.reason == Reason::throttled) {
     item.agent = Agent::throttle;
-    item.throttle = Throttle::quota;
+    item.throttle = first.is_inferred ? Throttle::real_time : Throttle::quota;
   }
   if (first.other_tid != 0) {
     item.agent = Agent::thread;

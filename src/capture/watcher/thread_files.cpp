@@ -49,8 +49,8 @@ std::optional<ThreadFiles::Times> ThreadFiles::times() {
                take_number<std::uint64_t>(text)};
 }
 
-// The fields are numbered in proc(5): the state is 3, the faults 10 and 12, the stack 28, and the
-// CPU 39.
+// The fields are numbered in proc(5): the state is 3, the faults 10 and 12, the stack 28, the
+// CPU 39, and the real-time priority 40.
 std::optional<ThreadFiles::Status> ThreadFiles::status() {
   std::string_view text = read("stat", status_);
   const std::size_t open = text.find('(');
@@ -67,6 +67,7 @@ std::optional<ThreadFiles::Status> ThreadFiles::status() {
   status.stack_start = take_number<std::uint64_t>(text);
   skip_words(text, 10);
   status.cpu = take_number<int>(text);
+  status.is_real_time = take_number<int>(text) != 0;
   if (status.state == 'Z' || status.state == 'X') return std::nullopt;
   return status;
 }

@@ -32,6 +32,7 @@ class ThreadFiles {
     std::uint64_t major_faults = 0;
     std::uint64_t stack_start = 0;  // changes with exec; 0 if it is hidden
     int cpu = -1;
+    bool is_real_time = false;
   };
   struct Call {
     enum class Kind : std::uint8_t { refused, running, outside, inside };

@@ -259,7 +259,12 @@ void WatchedThread::watch_rivals(const Look& look) {
   if (has_voted) voted_ns_ += look.ns - last.ns - (look.times.cpu_ns - last.times.cpu_ns);
   for (const Rivals::Rival& rival : rivals) {
     if (rival.tid == files_.tid()) continue;
-    Vote& vote = votes_.try_emplace(rival.tid, Vote{rival.comm, rival.cpu_ns}).first->second;
+    const auto [place, is_new] = votes_.try_emplace(rival.tid, Vote{rival.comm, rival.cpu_ns});
+    Vote& vote = place->second;
+    if (is_new && status_.is_real_time) {
+      const std::optional<ThreadFiles::Status> other = ThreadFiles(rival.tid).status();
+      vote.is_outranked = other && !other->is_real_time;
+    }
     const std::int64_t ran = rival.cpu_ns - std::exchange(vote.last_cpu_ns, rival.cpu_ns);
     if (has_voted && rival.cpu == status_.cpu)
       vote.ns += std::min(ran, look.ns - last.ns + kLongerThanATick);
@@ -409,9 +414,14 @@ void WatchedThread::write_slice(const Slice& slice) {
     for (const auto& [tid, vote] : votes_) {
       if (vote.ns <= whole / 8) continue;
       Sight behind = sight;
-      behind.activity.reason = preempted;
-      behind.activity.other_tid = tid;
-      behind.activity.other_comm = vote.comm;
+      if (vote.is_outranked) {
+        behind.activity.reason = throttled;
+        behind.activity.is_inferred = true;
+      } else {
+        behind.activity.reason = preempted;
+        behind.activity.other_tid = tid;
+        behind.activity.other_comm = vote.comm;
+      }
       const auto ns = static_cast<std::int64_t>(static_cast<__int128>(slice.end - slice.begin) *
                                                 vote.ns / whole);
       write(behind, begin, begin + ns);

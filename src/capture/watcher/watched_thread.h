@@ -80,6 +80,8 @@ class WatchedThread {
     std::string comm;
     std::int64_t last_cpu_ns;
     std::int64_t ns = 0;  // that it had the CPU while this thread wanted it
+    // It gets the CPU from a real-time thread only by the limit on those.
+    bool is_outranked = false;
   };
 
   Activity plainly(Activity::State state) const;
