@@ -8,8 +8,10 @@
 namespace weft {
 namespace {
 
-// A span that ends within this time of its limit gets one save, which holds all of it.
-constexpr std::int64_t kTimeToEnd = 200 * kMillisecond;
+// A span that ends soon after its limit gets one save, which holds all of it. Soon is twice the
+// limit, within these bounds.
+constexpr std::int64_t kLeastTimeToEnd = 200 * kMillisecond;
+constexpr std::int64_t kMostTimeToEnd = 2 * kSecond;
 constexpr std::int64_t kBetweenChecks = 5 * kMillisecond;
 // With many spans open, checks are rarer by this much for each.
 constexpr std::int64_t kPauseForEachSpan = 1000;
@@ -71,7 +73,6 @@ std::int64_t SaveTriggers::check(SpanScanner& scanner, const std::vector<SpanSca
     const std::uint64_t ticks = one.end - one.span.begin;
     if (one.has_id && ticks > limits_[one.span.name]) request(ticks);
   }
-  const std::uint64_t grace = is_last ? 0 : scale_.ticks_in(kTimeToEnd);
   const auto check_open = [&](SpanScanner::Open& span, bool is_scoped) {
     const std::uint64_t age = now - span.begin;
     const std::uint64_t limit = limits_[span.name];
@@ -82,6 +83,9 @@ std::int64_t SaveTriggers::check(SpanScanner& scanner, const std::vector<SpanSca
     }
     if (span.stage == kWithinLimit)
       span.stage = !is_scoped || is_last || has_thread(span) ? kPastLimit : kDealtWith;
+    const std::uint64_t grace = is_last ? 0
+                                        : std::clamp(2 * limit, scale_.ticks_in(kLeastTimeToEnd),
+                                                     scale_.ticks_in(kMostTimeToEnd));
     // Its begin must still be in the save.
     const bool can_wait = scanner.subbuffers_since(span) <= segment_.view(span.ring).subbuffers / 4;
     if (span.stage == kDealtWith || (age - limit < grace && can_wait)) return;
