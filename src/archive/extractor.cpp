@@ -35,7 +35,7 @@ bool is_finder_litter(std::string_view component) {
   return component == "__MACOSX" || component == ".DS_Store" || component.starts_with("._");
 }
 
-// A perf.data's says which builds of its programs can be trusted.
+// The time of a perf.data decides which builds of its programs can be trusted.
 void set_modified(const std::string& path, timespec time) {
   const timespec times[] = {time, time};
   ::utimensat(AT_FDCWD, path.c_str(), times, 0);

@@ -14,6 +14,7 @@
 #include "capture/command/preload.h"
 #include "capture/programs/catalog.h"
 #include "capture/segment/segment_file.h"
+#include "capture/segment/tally.h"
 #include "capture/source.h"
 #include "ring/glob.h"
 #include "ring/servable.h"
@@ -314,13 +315,8 @@ void Planner::account(const SegmentFile& segment, Outcome& outcome) {
   }
   outcome.failed |= std::ranges::all_of(globs_, [](const Glob& glob) { return glob.patched == 0; });
   for (std::size_t number = 0; number < std::size(segment.extras().functions.untimed); ++number) {
-    std::uint64_t count = 0;
-    std::string first;
-    for (const SegmentFile* part : segment.parts()) {
-      const ring::FunctionSpans::Reason& reason = part->extras().functions.untimed[number];
-      count += reason.count;
-      if (first.empty()) first.assign(reason.first, strnlen(reason.first, sizeof reason.first));
-    }
+    const auto [count, first] = tally_trouble(
+        segment, [&](const ring::Extras& extras) { return &extras.functions.untimed[number]; });
     if (count == 0) continue;
     const auto why = static_cast<Untimed>(number);
     outcome.lost_uncounted = true;

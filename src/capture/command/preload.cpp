@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "capture/segment/tally.h"
 #include "ring/servable.h"
 
 namespace weft {
@@ -74,13 +75,8 @@ void offer_helper_library(const std::string& library, const std::string& program
 std::vector<std::string> remarks_on_unserved(const SegmentFile& segment) {
   std::vector<std::string> remarks;
   for (std::size_t why = 1; why < std::size(segment.extras().unserved.kinds); ++why) {
-    std::uint64_t count = 0;
-    std::string first;
-    for (const SegmentFile* part : segment.parts()) {
-      const ring::UnservedPrograms::Kind& kind = part->extras().unserved.kinds[why];
-      count += kind.count;
-      if (first.empty()) first.assign(kind.first, strnlen(kind.first, sizeof kind.first));
-    }
+    const auto [count, first] = tally_trouble(
+        segment, [&](const ring::Extras& extras) { return &extras.unserved.kinds[why]; });
     if (count == 0) continue;
     remarks.push_back(fmt::format(
         "--preload left {} alone: it {}{}", first, reason_for(static_cast<Unserved>(why)),

@@ -18,10 +18,6 @@ namespace {
 constexpr std::int64_t kPeriodForAThread = 50'000;
 constexpr std::int64_t kPeriodsBetweenSearches = 50;
 
-std::int64_t count_sleeps(const ThreadFiles& files) {
-  return status_number(files.text_of("status"), "voluntary_ctxt_switches");
-}
-
 }  // namespace
 
 Outsiders::Outsiders(const std::vector<pid_t>& attached, std::size_t most_threads)
@@ -83,7 +79,7 @@ Outsiders::Seen Outsiders::see(Thread& thread) {
     if (holder != threads_.end() && holder->second.seen == Seen::listening) return Seen::idle;
   }
   if (kind == WaitKind::sleep && !thread.has_loop && thread.is_newborn) {
-    const std::int64_t sleeps = count_sleeps(thread.files);
+    const std::int64_t sleeps = thread.files.sleeps();
     if (thread.first_sleep.value_or(sleeps) == sleeps) {
       thread.first_sleep = sleeps;
       return Seen::blocked;
@@ -111,7 +107,7 @@ void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ende
     thread.seen = see(thread);
     if (thread.is_busy() && (thread.looks_in_turn == 0 || thread.seen == Seen::blocked ||
                              thread.switches_in != times->switches_in)) {
-      const std::int64_t sleeps = count_sleeps(thread.files);
+      const std::int64_t sleeps = thread.files.sleeps();
       has_slept_unseen =
           sleeps - std::exchange(thread.sleeps, sleeps) > (thread.seen == Seen::blocked ? 1 : 0);
       thread.switches_in = times->switches_in;

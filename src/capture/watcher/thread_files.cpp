@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "capture/session/machine.h"
 
 namespace weft {
 namespace {
@@ -96,6 +97,10 @@ std::string ThreadFiles::text_of(const char* name, std::size_t most) const {
     text.append(block, size);
   }
   return text;
+}
+
+std::int64_t ThreadFiles::sleeps() const {
+  return status_number(text_of("status"), "voluntary_ctxt_switches");
 }
 
 bool ThreadFiles::may_map(const std::string& name) {

@@ -50,6 +50,7 @@ class ThreadFiles {
   std::optional<Times> times();
   std::optional<Status> status();
   Call call();
+  std::int64_t sleeps() const;  // how often it has gone to sleep
   // Any of its files; empty if it cannot be read.
   std::string text_of(const char* name, std::size_t most = 1 << 20) const;
   // Whether it lives, and maps a file whose name has `name` in it or hides its mappings.

@@ -204,7 +204,7 @@ void WatchedThread::judge_fault(const Look& look) {
 std::int64_t WatchedThread::count_sleeps(const Look& look) const {
   if (!looks_.empty() && !was_asleep() && look.times.switches_in == looks_.back().times.switches_in)
     return looks_.back().sleeps;
-  return status_number(files_.text_of("status"), "voluntary_ctxt_switches");
+  return files_.sleeps();
 }
 
 void WatchedThread::close_perf() {
