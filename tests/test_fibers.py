@@ -10,7 +10,7 @@ from perfetto_rpc import needs_perfetto
 from recordings import NO_RSEQ, needs_babeltrace, record, record_script
 from support import BIN, events, not_sanitized, run, stats, weft
 from viewing import viewing
-from why_support import why
+from why_support import said, why
 
 pytestmark = not_sanitized
 FIBERS = BIN / "fibers"
@@ -51,6 +51,13 @@ def test_each_span_has_its_true_duration(options, command):
     weft("export", "--format", "ctf", "-o", "copy", "trace.weft")
     weft("export", "--format", "ctf", "-o", "second", "copy")
     assert stats("second")["spans"] == stats("copy")["spans"] == stats()["spans"]
+
+
+def test_why_says_that_the_thread_may_have_run_other_fibers():
+    record(FIBERS, 1)
+    assert "as in fibers or coroutines" in said()
+    record_script("span 1\n", "-o", "nested")
+    assert "fibers" not in said("nested")
 
 
 def test_the_viewer_draws_them():

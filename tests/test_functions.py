@@ -412,3 +412,15 @@ def test_redis_replies_the_same_and_its_slow_command_is_named():
         answers = why("--span", "fn:processCommand", "--top", 5, public / "trace.weft")
     stacks = [str(cause.get("stack")) for answer in answers for cause in answer["causes"]]
     assert any("keysCommand" in stack and "aeMain" in stack for stack in stacks), answers
+
+
+def test_a_call_in_the_child_of_a_vfork_is_counted_and_does_not_hang():
+    source = """#include <sys/wait.h>
+#include <unistd.h>
+__attribute__((noipa)) void launch(void) { execl("/bin/true", "true", (char*)0); _exit(1); }
+__attribute__((noipa)) int spawn(void) { if (vfork() == 0) launch(); return wait(0) < 0; }
+int main(void) { return spawn() + spawn(); }
+"""
+    result = traced("launch spawn", build({"main.c": source}))
+    assert story() == "spawn( ) spawn( )"
+    assert "no span for 2 of the calls, the first of launch" in result.stderr

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from recordings import STATIC, compile_program, record, segment_of
+from recordings import STATIC, compile_program, record, segment_of, status_of, wait_until
 from support import BIN, BUILD, ROOT, WEFT, events, needs, not_sanitized, run, stats
 from watching import SLOW, WITHOUT_PERF, first_cause, needs_attached_stacks, needs_stacks
 from why_support import said, why
@@ -38,7 +38,7 @@ def starts():
 
 
 WAYS = "read epoll poll fgets scanf accept condition semaphore leader sleepy-main jump cancel"
-WAYS += " periodic asking fork"
+WAYS += " periodic asking handing-on fork"
 
 
 @pytest.mark.parametrize("way", WAYS.split())
@@ -58,6 +58,14 @@ def test_a_running_thread_is_sampled():
 def test_a_wait_for_a_reply_is_part_of_the_turn():
     answer = slowest(UNMODIFIED, "reply")
     assert answer["blocked_ns"] > 50 * MS and first_cause(answer)["syscall"] == "recvfrom"
+
+
+@pytest.mark.parametrize("way", ["await_future", "await_condition"])
+def test_a_wait_between_a_request_and_its_answer_is_part_of_the_turn(way):
+    answer = slowest(UNMODIFIED, way)
+    cause = first_cause(answer)
+    assert answer["duration_ns"] >= 60 * MS and cause["syscall"] == "futex"
+    assert way in functions_of(cause["stack"])
 
 
 def test_a_lock_has_the_waiters_and_the_holders_stacks():
@@ -195,6 +203,7 @@ def test_attaching_to_a_process_without_libweft():
             for line in 3 * ["fast", "slow"]:
                 time.sleep(0.25)
                 ask(server, line)
+            wait_until(lambda: status_of(server.pid, "State") == "S", "the last turn's end")
             tool.send_signal(signal.SIGINT)
             assert b"Next: weft stats, or weft why" in tool.communicate()[1]
         server.stdin.close()

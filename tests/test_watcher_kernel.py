@@ -42,6 +42,12 @@ def test_a_quota_without_root(vm):
     assert (cause["kind"], cause["limit"], cause["evidence"]) == ("throttled", "quota", "sampled")
 
 
+@pytest.mark.extended
+def test_a_virtual_machine_monitor_sees_no_signal(vm):
+    vm.sh("modprobe kvm_amd; weft record -- slow guest 1000")
+    assert "run_guest" in str(first_cause(answer_in(vm))["stack"])
+
+
 def test_under_yama(vm):
     told = vm.sh(
         f"""chmod 777 .; scope=/proc/sys/kernel/yama/ptrace_scope

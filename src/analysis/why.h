@@ -240,6 +240,7 @@ struct Lacks {
   bool spans = false;       // program events were lost meanwhile
   bool permission = false;  // the watcher was not allowed to read a thread
   bool sampler = false;     // it had no way to see a running thread's stack
+  bool fibers = false;      // the span may have been suspended, while its thread ran others
 };
 
 struct Explanation {

@@ -100,6 +100,8 @@ std::string_view explanation_of(Untimed why) {
       return "the functions were called from tens of thousands of places";
     case Untimed::generated_caller:
       return "the caller was generated code, whose runtime may need its return addresses";
+    case Untimed::in_vfork_child:
+      return "the caller was the child of a vfork, which must not write events";
     case Untimed::no_answer:
       return "its process could not open it, or got no answer from weft";
     case Untimed::had_threads:

@@ -12,6 +12,7 @@
 
 #include "preload/stand_in.h"
 #include "preload/traffic.h"
+#include "preload/turns.h"
 #include "preload/waits.h"
 #include "probe/process.h"
 
@@ -43,6 +44,7 @@ void remember(int fd, DescriptorKind kind) {
   kind.is_known = true;
   kind.is_stream = !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode) &&
                    !(S_ISCHR(status.st_mode) && major(status.st_rdev) == kMemoryDevices);
+  kind.is_socket = S_ISSOCK(status.st_mode);
   kind.blocks = kind.is_stream && (syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0;
   kind.is_program = S_ISREG(status.st_mode) && (status.st_mode & 0111) != 0;
   remember(fd, kind);
@@ -68,6 +70,7 @@ namespace {
 // Before the call, since another thread may get the number as soon as it is free.
 long closing(long first, long last, const Call& call) {
   forget(as<unsigned>(first), as<unsigned>(last));
+  note_close(as<int>(first));
   return call();
 }
 

@@ -8,6 +8,7 @@ namespace weft::preload {
 struct DescriptorKind {
   bool is_known : 1;
   bool is_stream : 1;  // a socket, pipe, terminal or the like: something that input arrives on
+  bool is_socket : 1;
   bool blocks : 1;
   bool is_outgoing : 1;  // this process connected it
   bool is_program : 1;

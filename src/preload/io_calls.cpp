@@ -47,6 +47,8 @@ template <class Function>
   if (result > 0 && (flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == 0 &&
       (count != nullptr || kind_of(fd).is_stream)) {
     note_received(fd, count, result);
+    if (const DescriptorKind kind = kind_of(fd); kind.is_socket && !kind.is_outgoing)
+      note_question(fd, kind.blocks && (flags & MSG_DONTWAIT) == 0);
   }
   return result;
 }
@@ -58,13 +60,14 @@ template <class Function>
 [[gnu::always_inline]] inline long writing(const char* name, const Call& call) {
   const int fd = as<int>(call.a);
   const DescriptorKind kind = kind_of(fd);
-  if (kind.is_outgoing) note_request(fd);
+  kind.is_outgoing ? note_request(fd) : note_answer(fd);
   if (!kind.is_stream) return timed(name, fd, call);
   return counting_sent(fd, [&] { return kind.blocks ? timed(name, fd, call) : call(); });
 }
 
 long sending_file(const Call& call) {
   const int fd = as<int>(call.a);
+  note_answer(fd);
   const auto send = [&] { return timed("sendfile", fd, call); };
   return kind_of(fd).is_stream ? counting_sent(fd, send) : send();
 }
@@ -72,6 +75,7 @@ long sending_file(const Call& call) {
 long splicing(const Call& call) {
   const int from = as<int>(call.a);
   const int to = as<int>(call.c);
+  note_answer(to);
   ByteCount* count = kind_of(from).is_stream ? prepare_receiving(from) : nullptr;
   const long result = kind_of(to).is_stream ? counting_sent(to, call) : call();
   if (count != nullptr && result > 0) note_received(from, count, result);

@@ -93,9 +93,12 @@ std::int32_t writer_of(long rwlock) {
 }
 
 template <class Function>
-[[gnu::always_inline]] inline long awaiting_work(long address, const Function& call) {
-  if (as<std::uintptr_t>(address) - helper.python_start < helper.python_size)
+[[gnu::always_inline]] inline long awaiting_work(long address, const Function& call,
+                                                 bool is_future = false) {
+  if (as<std::uintptr_t>(address) - helper.python_start < helper.python_size ||
+      owes_answer(address, is_future)) {
     return timed("futex", -1, call, true);
+  }
   return between_turns(Awaited::work, "futex", -1, call);
 }
 
@@ -106,6 +109,11 @@ long awaiting_child(const char* name, long options, const Call& call) {
 bool is_futex_wait(long operation) {
   return (operation & FUTEX_CMD_MASK) == FUTEX_WAIT ||
          (operation & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+}
+
+// libstdc++ sets a future's top bit before it sleeps, and does not ask for a private futex.
+bool is_for_future(long operation, long expected) {
+  return (operation & FUTEX_PRIVATE_FLAG) == 0 && as<std::uint32_t>(expected) == 1U << 31;
 }
 
 }  // namespace
@@ -151,7 +159,7 @@ WEFT_EXPORT_AS(syscall, long, long number, long a, long b, long c, long d, long 
   if (caller >= __ehdr_start && caller < __etext && !is_stub(caller)) return call();
   switch (as<int>(number)) {
     case SYS_futex:
-      return is_futex_wait(as<int>(b)) ? awaiting_work(a, call) : call();
+      return is_futex_wait(as<int>(b)) ? awaiting_work(a, call, is_for_future(b, c)) : call();
     case SYS_io_uring_enter:
       if ((d & IORING_ENTER_GETEVENTS) == 0 || as<unsigned>(c) == 0) return call();
       return between_turns(Awaited::input, "io_uring_enter", -1, call);

@@ -30,6 +30,9 @@ struct Turns {
   // Descriptors plus one: the socket that it gets its work from, and those that the turn wrote to.
   int source;
   int asked[4];
+  int unanswered;       // likewise, the socket whose request the turn has read
+  bool has_awaited_it;  // in a blocking read
+  long work_source;     // the condition variable or futex that it last idled in
   bool has_slept;
   bool is_main;
 };
@@ -37,6 +40,9 @@ constinit thread_local Turns own{};
 
 constinit pthread_key_t thread_end{};
 constinit std::atomic<bool> has_thread_end{false};
+
+// Not all that arrives on a socket wants an answer. In this process, some has had one.
+constinit std::atomic<bool> answers_requests{false};
 
 struct alignas(64) Listener {
   std::atomic<std::int32_t> vtid;
@@ -130,6 +136,7 @@ void leave_idle(Awaited awaited, int fd) {
     if (is_outgoing(fd)) own.source = fd + 1;
     own.began_with = awaited;
     own.has_slept = false;
+    own.unanswered = 0;
     std::ranges::fill(own.asked, 0);
     begin(turn_site, "bweft:turn");
   }
@@ -164,6 +171,31 @@ void note_request(int fd) {
 bool awaits_reply(int fd) {
   return own.site != nullptr && own.source != fd + 1 &&
          own.asked[fd % std::size(own.asked)] == fd + 1;
+}
+
+void note_question(int fd, bool was_awaited) {
+  own.unanswered = fd + 1;
+  own.has_awaited_it = was_awaited;
+}
+
+void note_answer(int fd) {
+  if (own.unanswered != fd + 1) return;
+  own.unanswered = 0;
+  if (!answers_requests.load(std::memory_order_relaxed)) answers_requests.store(true);
+}
+
+void note_close(int fd) {
+  if (own.unanswered == fd + 1) own.unanswered = 0;
+}
+
+// A pool's thread may hand the request on, and go back for more work.
+bool owes_answer(long address, bool is_future) {
+  if (own.unanswered != 0 && (own.has_awaited_it || is_future) && address != own.work_source &&
+      is_in_turn() && answers_requests.load(std::memory_order_relaxed)) {
+    return true;
+  }
+  if (!is_future) own.work_source = address;
+  return false;
 }
 
 bool is_listening(std::int32_t vtid) {

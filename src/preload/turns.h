@@ -52,6 +52,15 @@ void note_request(int fd);
 // Whether a wait on such a socket is therefore for a reply, and part of the turn.
 bool awaits_reply(int fd);
 
+// The thread has read from a socket that its process accepted, has written to one, or closes any.
+void note_question(int fd, bool was_awaited);
+void note_answer(int fd);
+void note_close(int fd);
+// Whether a wait on this condition variable or futex comes between a request and its answer, and
+// so is part of the turn. An event loop may idle in one with a request pending, but not in a
+// future.
+bool owes_answer(long address, bool is_future);
+
 // Whether that thread of this process is waiting for a connection or on many descriptors. Those
 // that wait for a lock of its are then only waiting for their own turn at that.
 bool is_listening(std::int32_t vtid);

@@ -205,6 +205,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
   const Permit permit;
   if (!permit || own_seat == nullptr) return;
   auto& interrupted = *static_cast<ucontext_t*>(context);
+  reenter_guest(interrupted);
   leave_restart_to_next_signal(interrupted);
   const SessionUse session;
   ring::Extras* extras = sampling_extras(session);

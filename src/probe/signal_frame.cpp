@@ -37,12 +37,17 @@ bool can_be_interrupted(long number, long second_argument) {
   return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
 }
 
-bool next_signal_interrupts(const ucontext_t& context) {
+// Those that come as soon as the handler has returned.
+std::uint64_t next_signals(const ucontext_t& context) {
   std::uint64_t pending = 0;
   std::uint64_t blocked = 0;
   syscall(SYS_rt_sigpending, &pending, sizeof pending);
   std::memcpy(&blocked, &context.uc_sigmask, sizeof blocked);
-  for (pending &= ~blocked; pending != 0; pending &= pending - 1) {
+  return pending & ~blocked;
+}
+
+bool next_signal_interrupts(const ucontext_t& context) {
+  for (std::uint64_t pending = next_signals(context); pending != 0; pending &= pending - 1) {
     KernelSigaction action{};
     if (exchange_action(std::countr_zero(pending) + 1, nullptr, &action) && action.has_handler())
       return (action.flags & SA_RESTART) == 0;
@@ -87,6 +92,17 @@ void leave_restart_to_next_signal(ucontext_t& context) {
   registers[REG_RAX] = -EINTR;
 }
 
+void reenter_guest(ucontext_t& context) {
+  constexpr std::uint32_t kKvmRun = 0xae80;
+  greg_t* registers = context.uc_mcontext.gregs;
+  if (registers[REG_RCX] != registers[REG_RIP] || registers[REG_RAX] != -EINTR ||
+      static_cast<std::uint32_t>(registers[REG_RSI]) != kKvmRun || next_signals(context) != 0) {
+    return;
+  }
+  registers[REG_RIP] -= 2;
+  registers[REG_RAX] = SYS_ioctl;
+}
+
 #else
 
 ring::StackSample registers_in(const ucontext_t& context) {
@@ -105,6 +121,9 @@ void leave_restart_to_next_signal(ucontext_t& context) {
   machine.pc += 4;
   machine.regs[0] = static_cast<std::uint64_t>(-EINTR);
 }
+
+// The call's result has replaced its descriptor.
+void reenter_guest(ucontext_t& /*context*/) {}
 
 #endif
 

@@ -33,4 +33,8 @@ ring::StackSample registers_in(const ucontext_t& context);
 // that.
 void leave_restart_to_next_signal(ucontext_t& context);
 
+// KVM_RUN takes the timer's signal while the guest runs, and fails with EINTR whatever the
+// handler's flags. This repeats the call, unless another signal would have ended it too.
+void reenter_guest(ucontext_t& context);
+
 }  // namespace weft::probe

@@ -41,6 +41,10 @@ std::string notes(std::span<const Explanation> explanations) {
        "A thread that was running has no stack: it did not sample itself, and perf was refused. "
        "Threads sample themselves if the program links libweft.so directly, and has no sanitizer, "
        "debugger, seccomp filter or memory limit of its own. `weft doctor` tells more.");
+  note(
+      &Lacks::fibers,
+      "Spans of this name end out of order, as in fibers or coroutines. So this is what the thread "
+      "did meanwhile, and it may have been for others. WEFT_BEGIN and WEFT_RESUME would tell.");
   note(&Lacks::thread,
        "No scheduler event near this time names the thread. It may have been left out by -F or -P, "
        "or be numbered by another pid namespace.");

@@ -14,6 +14,7 @@ enum class Untimed : std::uint8_t {
   too_many_open,
   too_many_callers,
   generated_caller,
+  in_vfork_child,
   // Of all in a file:
   no_answer,
   had_threads,

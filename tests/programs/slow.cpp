@@ -3,8 +3,11 @@
 
 #include <arpa/inet.h>
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/kvm.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -15,6 +18,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <shared_mutex>
@@ -238,6 +242,22 @@ void in_plugins() {
   }
 }
 
+// A guest counts down and halts. Its monitor takes any EINTR for a failure.
+[[gnu::noinline]] void run_guest() {
+#if defined(__x86_64__)
+  const int machine = ioctl(open("/dev/kvm", O_RDWR), KVM_CREATE_VM, 0);
+  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // 1: dec %ecx; jnz 1b; hlt
+  std::memcpy(static_cast<char*>(page) + 0xff0, "\x66\x49\x75\xfc\xf4", 6);
+  const kvm_userspace_memory_region at_reset{0, 0, 0xfffff000, 4096, reinterpret_cast<__u64>(page)};
+  ioctl(machine, KVM_SET_USER_MEMORY_REGION, &at_reset);
+  const int cpu = ioctl(machine, KVM_CREATE_VCPU, 0);
+  const kvm_regs registers{
+      .rcx = static_cast<__u64>(milliseconds) * 300'000, .rip = 0xfff0, .rflags = 2};
+  if (ioctl(cpu, KVM_SET_REGS, &registers) != 0 || ioctl(cpu, KVM_RUN, 0) != 0) std::abort();
+#endif
+}
+
 // Each line of input is a slow span.
 void serve() {
   for (std::puts("ready"), std::fflush(stdout); std::getchar() != EOF; std::fflush(stdout)) {
@@ -270,6 +290,7 @@ int main(int argc, char** argv) {
       {"among-fast", among_fast_spans},
       {"id", [] { with_id(burn); }},
       {"id-nap", [] { with_id(nap); }},
+      {"guest", [] { in_span(run_guest); }},
       {"plugins", in_plugins},
       {"serve", serve},
       {"hang", [] { in_span([] { nap(), _exit(0); }); }},

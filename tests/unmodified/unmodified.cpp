@@ -20,10 +20,12 @@
 #include <cstdlib>
 #include <ctime>
 #include <functional>
+#include <future>
 #include <map>
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 
 namespace {
 
@@ -278,6 +280,50 @@ void by_asking() {
         [&] { send(queue, "", 1, 0); });
 }
 
+// Each request comes on a socket, and gets an answer after the stall.
+void serve_socket(bool polls, const std::function<void()>& stall) {
+  Listener listener;
+  const int client = listener.dial();
+  const int server = accept(listener.fd, nullptr, nullptr);
+  const auto wait = [&, has_request = false]() mutable {
+    if (std::exchange(has_request, true)) send(server, "", 1, 0);
+    pollfd one{server, POLLIN};
+    if (polls) poll(&one, 1, -1);
+    char byte = 0;
+    recv(server, &byte, 1, polls ? MSG_DONTWAIT : 0);
+  };
+  serve(
+      wait, [&] { send(client, "", 1, 0); }, stall);
+}
+
+[[gnu::noinline]] void await_future() {
+  std::promise<void> never_kept;
+  never_kept.get_future().wait_for(std::chrono::microseconds(kStallUs));
+}
+
+[[gnu::noinline]] void await_condition() {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable().wait_for(lock, std::chrono::microseconds(kStallUs),
+                                     [] { return false; });
+}
+
+// A pool's thread reads each request, and goes back to the pool. Only the first has an answer.
+void by_handing_on() {
+  Listener listener;
+  const int client = listener.dial();
+  const int server = accept(listener.fd, nullptr, nullptr);
+  sem_t queued;
+  sem_init(&queued, 0, 0);
+  const auto wait = [&, is_first = true]() mutable {
+    char byte = 0;
+    sem_wait(&queued), recv(server, &byte, 1, 0);
+    if (std::exchange(is_first, false))
+      send(server, "", 1, 0), send(client, "", 1, 0), recv(server, &byte, 1, 0);
+  };
+  serve(wait, [&] { send(client, "", 1, 0), sem_post(&queued); });
+}
+
 void in_forked_child() {
   serve_pipe(&Pipe::take, [] {
     if (fork() == 0) nap(), _exit(0);
@@ -385,6 +431,9 @@ int main(int argc, char** argv) {
       {"batch", [] { burn(kStallUs); }},
       {"periodic", with_periodic_threads},
       {"asking", by_asking},
+      {"handing-on", by_handing_on},
+      {"await_future", [] { serve_socket(true, await_future); }},
+      {"await_condition", [] { serve_socket(false, await_condition); }},
       {"fork", in_forked_child},
       {"edges", [&] { test_edges(argv[0]); }},
       {"filter", with_filter},

@@ -5,6 +5,7 @@
 #include "analysis/why/service.h"
 #include "analysis/why/tasks.h"
 #include "base/error.h"
+#include "model/spans.h"
 #include "recording/python.h"
 
 namespace weft {
@@ -220,7 +221,10 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
     }
   }
   explanation.causes = root_causes(explanation.breakdown);
+  answer.lacks.fibers =
+      events && !events->has_id && crossing_names(*part.trace).contains(subject.name);
   for (Cause& cause : explanation.causes) {
+    if (answer.lacks.fibers) cause.evidence = Evidence::inferred;
     const bool is_another_tasks =
         in_task && cause.evidence == Evidence::inferred && cause.who.tid == question.tid;
     if (is_another_tasks && cause.waited_at.empty()) cause.waited_at = in_task->awaited_at;

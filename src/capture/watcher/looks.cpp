@@ -73,20 +73,23 @@ void account_between(const Look& from, const Look& to, Owed& owed, std::vector<S
     if (ns > 0) slices.push_back({end - ns, end, state, reason, wait});
     end -= ns;
   };
-  const std::int64_t in_later_wait = to.wait == nullptr ? 0 : from.wait ? rest / 2 : rest;
+  const auto room = [&](const Look& look, std::int64_t first, std::int64_t last) {
+    return look.wait != nullptr ? std::min(last, to.ns) - std::max(first, from.ns) : 0;
+  };
+  const std::int64_t earlier_room = room(from, from.ns, from.awake_after);
+  const std::int64_t in_later_wait = take_up_to(
+      rest, std::min(room(to, to.awake_before, to.ns), std::max(rest / 2, rest - earlier_room)));
+  const std::int64_t in_earlier_wait = take_up_to(rest, earlier_room);
   add(in_later_wait, State::blocked, Reason::none, to.wait.get());
-  rest -= in_later_wait;
-  if (from.wait == nullptr) {
-    // If it has not slept, a host or an interrupt had its CPU, or no tick has come yet.
-    const bool has_faulted = to.major_faults != from.major_faults;
-    if (!may_sleep) end -= std::exchange(rest, 0);
-    add(rest, State::blocked, has_faulted ? Reason::major_fault : Reason::none);
-  }
+  // If it has not slept, a host or an interrupt had its CPU, or no tick has come yet.
+  if (!may_sleep) end -= std::exchange(rest, 0);
+  add(rest, State::blocked,
+      to.major_faults != from.major_faults ? Reason::major_fault : Reason::none);
   const auto faults = static_cast<std::int64_t>(to.minor_faults - from.minor_faults);
   add(running, State::running,
       faults * kNsBetweenManyFaults >= running ? Reason::minor_fault : Reason::none);
   add(queued, State::runnable, is_throttled ? Reason::throttled : Reason::none);
-  if (from.wait != nullptr) add(rest, State::blocked, Reason::none, from.wait.get());
+  add(in_earlier_wait, State::blocked, Reason::none, from.wait.get());
 }
 
 std::vector<Slice> joined(const std::vector<Slice>& slices) {

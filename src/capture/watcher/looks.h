@@ -29,6 +29,9 @@ struct Look {
   std::uint64_t major_faults = 0;
   std::int64_t sleeps = 0;      // known only if it was running or runnable
   std::shared_ptr<Sight> wait;  // null if it was running or runnable; shared while the wait lasts
+  // The nearest times at which it wrote an event. The wait lies between them.
+  std::int64_t awake_before = 0;
+  std::int64_t awake_after = INT64_MAX;
 };
 
 // A stretch of one thread's time.

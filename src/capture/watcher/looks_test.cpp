@@ -102,6 +102,20 @@ TEST(Looks, AThreadThatHasNotRunForLongIsWaitingForACpu) {
   EXPECT_NEAR(thread.found(State::runnable), 50 * kMillisecond, kMillisecond);
 }
 
+TEST(Looks, AWaitDoesNotReachPastTheThreadsEvents) {
+  const auto idle = std::make_shared<Sight>();
+  const std::vector<Look> looks = {
+      {.ns = 0, .wait = idle, .awake_after = kMillisecond},
+      {.ns = 10 * kMillisecond, .wait = idle, .awake_before = 8 * kMillisecond}};
+  const std::vector<Slice> slices = account_for(looks);
+  ASSERT_EQ(slices.size(), 3U);
+  EXPECT_EQ(slices[1].begin, kMillisecond);
+  EXPECT_EQ(slices[1].end, 8 * kMillisecond);
+  EXPECT_EQ(slices[1].state, State::blocked);
+  EXPECT_EQ(slices[1].wait, nullptr);
+  EXPECT_EQ(slices[2].wait, idle.get());
+}
+
 TEST(Looks, TimeThatAHostTookIsLeftOut) {
   std::vector<Look> looks;
   for (std::int64_t ms = 0; ms <= 40; ++ms)

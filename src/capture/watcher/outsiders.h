@@ -31,6 +31,7 @@ class Outsiders {
   std::int64_t due_time() const { return processes_.empty() ? INT64_MAX : due_; }
   // Looks, if that is due. Returns the open turns, and those that have ended since the last call.
   std::vector<Turn> look(std::int64_t now);
+  void make_due() { due_ = 0; }
   std::vector<Turn> open_turns(bool with_doubtful) const;
   bool has_left_some_out() const { return has_left_some_out_; }
 

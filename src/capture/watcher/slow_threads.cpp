@@ -148,7 +148,9 @@ void SlowThreads::want_threads_in_spans(SpanScanner& scanner) {
     if (youngest == thread.open.rend() && !thread.is_in_doubt) return;
     Entry* entry = entry_of_key(key, shared_.ns_at(thread.last_event));
     if (entry == nullptr) return;
-    if (!entry->thread) gone.push_back(key);
+    if (!entry->thread) return gone.push_back(key);
+    if (!thread.open.empty()) entry->thread->was_awake_at(shared_.ns_at(thread.open[0].begin));
+    entry->thread->was_awake_at(shared_.ns_at(thread.last_event));
     if (thread.is_in_doubt) {
       const std::int64_t age = now - shared_.ns_at(thread.last_event);
       want(*entry, 0, std::max(period_at(age), 2 * kShortestPeriod), true);
@@ -258,6 +260,8 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
     const std::int64_t end = shared_.ns_at(one.end);
     Entry* entry = end - begin >= kSlow ? entry_of_key(one.thread, end) : nullptr;
     if (entry == nullptr || !entry->thread) continue;
+    if (one.span.thread == one.thread) entry->thread->was_awake_at(begin);
+    entry->thread->was_awake_at(end);
     activate(*entry, begin);
     entry->span_ended_at = end;
   }
@@ -291,6 +295,12 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
 }
 
 void SlowThreads::write_down(bool all) {
+  // A turn that has ended since the last look must not pass for one that hung.
+  if (all) {
+    shared_.turn_began = shared_.now();
+    outsiders_.make_due();
+    want_outsiders();
+  }
   for (Entry* entry : active_) {
     if (all) serve(*entry, true);
     if (entry->thread) entry->thread->write_down(all);

@@ -271,12 +271,19 @@ void WatchedThread::watch_rivals(const Look& look) {
   }
 }
 
+void WatchedThread::was_awake_at(std::int64_t ns) {
+  awake_at_ = std::max(awake_at_, ns);
+  const auto next = std::ranges::upper_bound(looks_, ns, {}, &Look::ns);
+  if (next != looks_.end()) next->awake_before = std::max(next->awake_before, ns);
+  if (next != looks_.begin()) next[-1].awake_after = std::min(next[-1].awake_after, ns);
+}
+
 bool WatchedThread::look(std::int64_t since) {
   const std::optional<ThreadFiles::Times> times = files_.times();
   if (!times) return false;
   // Old kernels give zeros unless they are told to count.
   if (times->switches_in == 0) return true;
-  Look look{shared_.now(), *times};
+  Look look{.ns = shared_.now(), .times = *times, .awake_before = awake_at_};
   if (shared_.abilities.may_read_memory) process_->find_python(files_, shared_.book, look.ns);
   look.throttled_ns = process_->throttled_ns(files_, look.ns);
   const Call call = files_.call();

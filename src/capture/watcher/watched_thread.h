@@ -49,6 +49,8 @@ class WatchedThread {
   // It has been of interest from `since` on. Returns false if the thread has ended, or has run
   // another program since it was first seen.
   bool look(std::int64_t since);
+  // It wrote an event then.
+  void was_awake_at(std::int64_t ns);
   // Ends a series of looks with one more, and keeps what came before `until`. If the thread has
   // ended, its last state is taken to have lasted for `ns` more.
   void conclude(std::int64_t since, std::int64_t until, std::int64_t ns);
@@ -129,6 +131,7 @@ class WatchedThread {
   std::vector<Tick> ticks_;
   std::vector<ExactWait> waits_;
   std::int64_t written_until_ = 0;
+  std::int64_t awake_at_ = 0;
   std::int64_t moved_at_ = 0;  // when its counters last did
   std::int64_t contended_until_ = 0;
   std::map<pid_t, Vote> votes_;

@@ -46,6 +46,14 @@ void count_untimed(Untimed why, Patch& patch) {
   if (calling_thread.slow_depth <= kDeepestSlowPath) slowly([=] { note_untimed(why, name); });
 }
 
+// It has its parent's memory and none of its rseq, and its exec would leave the span open.
+[[gnu::noinline]] bool is_in_vfork_child() {
+  calling_thread.has_vforked = false;
+  bool is_child = false;
+  slowly([&] { is_child = probe::is_vfork_child(); });
+  return calling_thread.has_vforked = is_child;
+}
+
 // 0 if the site is off, and 1 if it is on.
 std::uint64_t state_of(const weft_site_& site) {
   return __atomic_load_n(&site.seen, __ATOMIC_RELAXED) -
@@ -234,6 +242,8 @@ extern "C" {
     if (patch.is_of_libc) return 0;
     if (depth >= kDeepestSlowPath) return count_untimed(Untimed::too_many_open, patch), 0;
   }
+  if (calling_thread.has_vforked && is_in_vfork_child()) [[unlikely]]
+    return count_untimed(Untimed::in_vfork_child, patch), 0;
   std::uintptr_t stub = 0;
   if (!is_return_stub(*return_address)) [[likely]] {
     stub = stub_for(*return_address, patch);

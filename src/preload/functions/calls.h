@@ -62,6 +62,7 @@ extern constinit CallTables* call_tables;
 struct CallingThread {
   std::uintptr_t innermost_slot;
   std::uint32_t slow_depth;  // how often it is inside with_vectors_saved()
+  bool has_vforked;          // so this may be the child
 };
 extern constinit thread_local CallingThread calling_thread;
 

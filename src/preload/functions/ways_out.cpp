@@ -177,6 +177,32 @@ WEFT_STAND_IN(_longjmp, (before_longjmp(a), call()))
 WEFT_STAND_IN(siglongjmp, (before_longjmp(a), call()))
 WEFT_STAND_IN(__longjmp_chk, (before_longjmp(a), call()))
 
+WEFT_NEXT(vfork, nullptr);
+
+extern "C" [[gnu::used]] void* weft_before_vfork() {
+  calling_thread.has_vforked = true;
+  return reinterpret_cast<void*>(next_vfork.as<void()>());
+}
+
+// The child would return through any frame that this left.
+asm(R"(
+  .pushsection .text
+  .globl vfork
+  .type vfork, @function
+vfork:
+  .cfi_startproc
+  endbr64
+  push %rax
+  .cfi_adjust_cfa_offset 8
+  call weft_before_vfork
+  pop %rcx
+  .cfi_adjust_cfa_offset -8
+  jmp *%rax
+  .cfi_endproc
+  .size vfork, . - vfork
+  .popsection
+)");
+
 // Both ways end in a jump, so this is on no stack.
 WEFT_STAND_IN(backtrace, call_tables == nullptr ? call() : backtrace_for(call.next, a, b))
 
