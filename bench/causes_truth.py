@@ -80,7 +80,10 @@ BY_BACK = kind("woken", comm=r"back\d")
 
 PLANTS = {
     "cpu": Plant(
-        "A function burns CPU", within("regex_backtrack", kind("running")), kind("running")
+        "A function burns CPU",
+        within("regex_backtrack", kind("running")),
+        kind("running"),
+        guest_delay_ms=3000,
     ),
     "lock": Plant("Another thread holds a mutex", BY_HELPER, IN_FUTEX),
     "backend": Plant("The back end is slow", BY_BACK, IN_RECV),
@@ -89,6 +92,7 @@ PLANTS = {
         "Minor page faults",
         kind("faults", major=False),
         within("touch_fresh_pages", kind("running")),
+        guest_delay_ms=3000,
     ),
     "majfault": Plant("Major page faults", kind("faults", major=True), kind("blocked", syscall="")),
     "fsync": Plant(

@@ -3,8 +3,10 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -58,6 +60,16 @@ def test_a_function_gets_only_its_own_share():
     assert cause["stack_ns"] == pytest.approx(cause["ns"] * 2 / 3, rel=0.2)
     assert re.search(r"running [\d.]+ ms, [567]\d% of the time in \S*spin", said())
     assert re.search(r"count_sheep \(slow.cpp:\d+\) running [\d.]+ ms", said())
+
+
+@samples_itself
+def test_a_few_of_the_ticks_place_a_long_span():
+    with subprocess.Popen([*WITHOUT_PERF, WEFT, "record", SLOW, "burn", "1500"]) as recorder:
+        while recorder.poll() is None:
+            for number, seconds in (signal.SIGSTOP, 0.16), (signal.SIGCONT, 0.02):
+                recorder.send_signal(number)
+                time.sleep(seconds)
+    assert_is_at(first_cause(why()[0])["stack"], "burn")
 
 
 def test_a_thread_without_events_is_a_subject():

@@ -1,6 +1,7 @@
 #include "analysis/why/sampled_time.h"
 
 #include <algorithm>
+#include <bitset>
 #include <map>
 #include <tuple>
 
@@ -20,18 +21,36 @@ std::int64_t total_of(const Sights& sights) {
   return ns;
 }
 
-// Only if the samples cover much of `ns`: the rest may have been anywhere.
+// When many spans are slow at once, most of a thread's ticks go unread. The rest stand for all, if
+// they are many and from all over the time.
 template <class Sights>
-void give_stack(Item& item, const Sights& sights, std::int64_t ns) {
+bool are_representative(const Sights& ticks, const Ranges& ranges) {
+  constexpr std::size_t kEnough = 16;
+  std::bitset<8> parts;
+  std::size_t count = 0;
+  for (const auto* tick : ticks) {
+    count += tick->times.size();
+    for (const auto& [begin, end] : tick->times) {
+      const std::int64_t before = ranges.total_between(ranges.begin(), end - 1);
+      parts.set(before / (ranges.total() / std::ssize(parts) + 1));
+    }
+  }
+  return count >= kEnough && parts.count() >= parts.size() / 2;
+}
+
+// Only if the samples cover much of `ns`, or stand for it: the rest may have been anywhere.
+template <class Sights>
+void give_stack(Item& item, const Sights& sights, std::int64_t ns, bool stand_for_all = false) {
   // The time that ticks stand for is off by this much even if none is missing.
   constexpr std::int64_t kTwoTicks = 8'000'000;
   StackTally tally;
   for (const auto* sight : sights) tally.add(sight->stack, sight->ns);
-  if (tally.total() > ns / 3) {
+  const std::int64_t covered = stand_for_all ? std::min(ns, total_of(sights)) : ns;
+  if (tally.total() > covered / 3) {
     const auto [stack, in_it] = tally.main_stack();
     item.stack = stack;
     item.stack_ns = static_cast<std::int64_t>(static_cast<__int128>(item.ns) * in_it /
-                                              std::max(tally.total(), ns - kTwoTicks));
+                                              std::max(tally.total(), covered - kTwoTicks));
   }
   std::map<std::string, std::int64_t> targets;
   for (const auto* sight : sights) {
@@ -178,10 +197,10 @@ void SampledTime::add_running(std::int64_t ns, std::vector<Entry>& entries) cons
     const Sight plain;
     Item& item = entries.emplace_back(entry_of(sights.empty() ? Sights{&plain} : sights)).item;
     item.ns = share;
-    give_stack(item, sights_where([&](const Activity& it) {
-                 return it.state == State::on_cpu && (!ticks_tell || it.reason == reason);
-               }),
-               share);
+    const Sights ticks = sights_where([&](const Activity& it) {
+      return it.state == State::on_cpu && (!ticks_tell || it.reason == reason);
+    });
+    give_stack(item, ticks, share, are_representative(ticks, ranges_));
   }
 }
 
@@ -214,14 +233,31 @@ std::vector<SampledTime::Entry> SampledTime::entries() const {
   return entries;
 }
 
+SampledTime::Sights SampledTime::ticks_in_faults(bool are_in_faults) const {
+  return sights_where([&](const Activity& it) {
+    return it.state == State::on_cpu && (it.reason == Reason::minor_fault) == are_in_faults;
+  });
+}
+
+// The kernel's events miss faults that are few and slow, as those of huge pages are.
+bool SampledTime::was_in_faults(const Item& running) const {
+  const Sights faults = ticks_in_faults(true);
+  if (total_of(faults) <= running.ns / 3 && !are_representative(faults, ranges_)) return false;
+  const __int128 in_code = total_of(ticks_in_faults(false));
+  return in_code * ranges_.total() / (in_code + total_of(faults)) < running.ns / 3;
+}
+
 void SampledTime::complete(Item& item, Ranges& agents_ranges) const {
   if (item.share == Share::running) {
     // The ticks cannot be told apart by system call.
-    const bool in_faults = item.stall == Stall::Kind::minor_faults;
-    const Sights ticks = sights_where([&](const Activity& it) {
-      return it.state == State::on_cpu && (it.reason == Reason::minor_fault) == in_faults;
-    });
-    if (item.ns >= total_of(ticks) / 2) give_stack(item, ticks, item.ns);
+    const bool is_plain = item.syscall.empty();
+    if (is_plain && item.stall == Stall::Kind::none && was_in_faults(item)) {
+      item.stall = Stall::Kind::minor_faults;
+      item.evidence = Evidence::sampled;
+    }
+    const Sights ticks = ticks_in_faults(item.stall == Stall::Kind::minor_faults);
+    if (item.ns >= total_of(ticks) / 2)
+      give_stack(item, ticks, item.ns, is_plain && are_representative(ticks, ranges_));
   }
   if (item.share != Share::blocked) return;
   Sights waits = sights_where(

@@ -43,6 +43,8 @@ class SampledTime {
 
   template <class Test>
   Sights sights_where(Test test) const;
+  Sights ticks_in_faults(bool are_in_faults) const;
+  bool was_in_faults(const Item& running) const;
   Entry entry_of(const Sights& sights) const;
   void add_running(std::int64_t ns, std::vector<Entry>& entries) const;
   std::int64_t cpu_ns_between_states() const;
