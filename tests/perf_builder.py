@@ -9,6 +9,7 @@ IP, TID, TIME, CALLCHAIN, CPU, PERIOD, RAW, BRANCHES, IDENTIFIER = (
 USUAL = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | CALLCHAIN
 IN_KERNEL, IN_USER = 2**64 - 128, 2**64 - 512
 KERNEL, USER = 1, 2
+SAMPLE_ID_ALL, WRITE_BACKWARD = 18, 27
 CYCLES, CPU_CLOCK, PAGE_FAULTS = (0, 0), (1, 0), (1, 2)
 
 
@@ -24,6 +25,7 @@ class PerfData:
         self.kinds, self.parts, self.order, self.branch_type = kinds, parts, order, branch_type
         self.records = []
         self.features = {}
+        self.flags = [SAMPLE_ID_ALL]
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -71,6 +73,11 @@ class PerfData:
         entry = self.framed(0, self.pack("i24s", -1, digest) + padded(path), KERNEL)
         self.features[2] = self.features.get(2, b"") + entry
 
+    def command(self, line):
+        words = [padded(word) for word in line.split()]
+        sized = (self.pack("I", len(word)) + word for word in words)
+        self.features[11] = self.pack("I", len(words)) + b"".join(sized)
+
     def describe_tracepoints(self, system, *formats):
         def sized(text):
             return self.pack("Q", len(text)) + text.encode()
@@ -81,8 +88,8 @@ class PerfData:
         self.features[1] = head + systems + b"".join(map(sized, formats)) + bytes(16)
 
     def attr(self, kind):
-        sample_id_all = 1 << (18 if self.order == "<" else 63 - 18)
-        fields = (kind[0], 128, kind[1], 1000, self.parts, 0, sample_id_all, self.branch_type)
+        flags = sum(1 << (bit if self.order == "<" else 63 - bit) for bit in self.flags)
+        fields = (kind[0], 128, kind[1], 1000, self.parts, 0, flags, self.branch_type)
         return self.pack("IIQQQQQ24xQ48x", *fields)
 
     def content(self, pipe=False):

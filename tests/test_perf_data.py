@@ -165,3 +165,10 @@ def test_a_killed_perf_leaves_its_samples():
             os.killpg(process.pid, signal.SIGKILL)
     assert "heavy" in functions(status=3)
     assert "perf is still running, or was killed" in weft("stats", status=3).stderr
+
+
+def test_overwrite_shows_that_the_start_is_missing():
+    record("-o", "perf.data", "--overwrite", "-g", "-m", 1, "./program", "spin", 400)
+    assert [loss["reason"] for loss in stats()["losses"]] == ["overwritten"]
+    record("-o", "perf.data", "--overwrite", "-g", "./program", "spin", 20)
+    assert stats()["losses"] == []

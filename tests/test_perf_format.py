@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 from pathlib import Path
+from time import monotonic_ns
 
 import pytest
 from perf_builder import (
@@ -18,10 +19,14 @@ from perf_builder import (
     PAGE_FAULTS,
     RAW,
     TIME,
+    USER,
     USUAL,
+    WRITE_BACKWARD,
     PerfData,
+    padded,
 )
-from support import events, needs, weft
+from perf_support import build
+from support import WEFT, events, needs, stats, weft
 from viewing import viewing
 from why_support import shares, why
 
@@ -325,3 +330,43 @@ def test_names_stay_text():
 def test_a_header_that_describes_nothing_is_an_error():
     Path("perf.data").write_bytes(PerfData(kinds=()).content())
     assert "describes no events" in weft("stats", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "option, size",
+    [("", 512), ("-m 2", 8), ("-m3", 16), ("--mmap-pages=32K", 32), ("--mmap-pages 1,8", 4)],
+)
+def test_a_full_ring_of_overwrite_has_lost_its_start(option, size):
+    def rings(*counts):
+        data = PerfData()
+        data.flags.append(WRITE_BACKWARD)
+        data.command(f"perf record --overwrite {option} -- program -m 64")
+        for cpu, count in enumerate(counts):
+            for step in range(count, 0, -1):
+                data.sample((cpu + 1) * MS + step * MS, 7, cpu=cpu)
+        assert len(data.records[0]) == 64
+        return stats(data.write())["losses"]
+
+    full = size * 1024 // 64
+    assert rings(full - 2, full - 1) == []
+    (loss,) = rings(5, full)
+    assert (loss["reason"], loss["from"], loss["to"]) == ("overwritten", 2 * MS, 3 * MS)
+
+
+@needs("gcc")
+def test_a_pipe_gives_no_names_from_a_program_that_is_newer_than_its_samples():
+    program = Path(build("program", "-Wl,--build-id=none")).resolve()
+    status = program.stat()
+
+    def names(time):
+        data = PerfData()
+        inode = os.major(status.st_dev), os.minor(status.st_dev), status.st_ino, 0
+        body = data.pack("iiQQQIIQQII", 7, 7, 1 << 30, 1 << 20, 0, *inode, 5, 2)
+        data.news(10, body + padded(str(program)), time, 7, misc=USER)
+        data.sample(time, 7, ip=1 << 30 | int.from_bytes(program.read_bytes()[24:32], "little"))
+        piped = subprocess.run([WEFT, "report", "-"], input=data.content(True), capture_output=True)
+        return b"stack=_start" in piped.stdout
+
+    assert names(monotonic_ns())
+    # At the start of this boot, and long after the start of another.
+    assert not names(1000) and not names(2**62)

@@ -61,7 +61,8 @@ bool is_packed(std::string_view start) {
 
 void copy_modified(int from, const std::string& to) {
   struct stat status {};
-  if (::fstat(from, &status) == 0 && S_ISREG(status.st_mode)) set_modified(to, status.st_mtim);
+  const bool has_time = ::fstat(from, &status) == 0 && S_ISREG(status.st_mode);
+  set_modified(to, has_time ? status.st_mtim : timespec{});
 }
 
 bool Watch::is_hopeless(const File& file) {

@@ -13,7 +13,8 @@ namespace weft::archive {
 // By a file's first bytes: whether it is a tar, a zip, or compressed.
 bool is_packed(std::string_view start);
 
-// Gives `to` the time of the last change of a regular file.
+// Gives `to` the time of the last change of a regular file. What a pipe gives may be of any age,
+// and gets 0.
 void copy_modified(int from, const std::string& to);
 
 // Tells when a file that is being written has turned out to be no trace, so that an endless stream

@@ -125,8 +125,7 @@ Module* Binaries::open_by_build_id(const Binary& binary, const std::string& id) 
   return nullptr;
 }
 
-// perf has then noted the id of the new file. The recording is taken to have ended when its file
-// was last written, which is never too early.
+// perf has then noted the id of the new file.
 bool Binaries::was_replaced_meanwhile(const Binary& binary) const {
   const Fd file = symbols::open_regular(binary.path);
   struct stat status {};
@@ -134,7 +133,7 @@ bool Binaries::was_replaced_meanwhile(const Binary& binary) const {
     return false;
   const auto is_meanwhile = [&](const timespec& time) {
     const auto before_end =
-        static_cast<std::uint64_t>(file_.modified) - static_cast<std::uint64_t>(unix_time_of(time));
+        static_cast<std::uint64_t>(file_.ended) - static_cast<std::uint64_t>(unix_time_of(time));
     return before_end < file_.last_time - mapped_at_.at(binary);
   };
   return is_meanwhile(status.st_mtim) ||
@@ -144,7 +143,7 @@ bool Binaries::was_replaced_meanwhile(const Binary& binary) const {
 Module* Binaries::open_by_inode(const Binary& binary) {
   Fd file = binary.inode != 0 ? symbols::open_regular(binary.path) : Fd();
   struct stat status {};
-  if (!file || ::fstat(file.get(), &status) != 0 || unix_time_of(status.st_mtim) > file_.modified ||
+  if (!file || ::fstat(file.get(), &status) != 0 || unix_time_of(status.st_mtim) > file_.ended ||
       !is_inode_of(binary, file)) {
     return nullptr;
   }

@@ -1,8 +1,12 @@
 #include "formats/perf/header.h"
 
+#include <fmt/ranges.h>
 #include <sys/utsname.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "dat/encoder.h"
 
 namespace weft::perf {
@@ -49,9 +53,7 @@ std::string without_padding(std::string_view build_id) {
 }
 
 std::string as_hex(std::string_view build_id) {
-  std::string text;
-  for (const std::uint8_t byte : bytes_of(build_id)) text += fmt::format("{:02x}", byte);
-  return text;
+  return fmt::format("{:02x}", fmt::join(bytes_of(build_id), ""));
 }
 
 void Header::add_attr(Bytes stored, Bytes ids) {
@@ -191,6 +193,23 @@ Origin Header::origin_of(const Record& record) const {
   const bool is_sound = (origin.time <= INT64_MAX || origin.time >= kTimeOfTotals) &&
                         origin.cpu >= kNoCpu && origin.cpu < kMostCpus && origin.tid >= kNoThread;
   return is_sound ? origin : Origin{};
+}
+
+std::uint64_t Header::ring_size() const {
+  constexpr std::uint64_t kPage = 4 * kKiB, kUsualSize = 512 * kKiB;
+  if (command.empty()) return kPage;
+  const std::vector<std::string_view> words = split(command, ' ');
+  for (auto word = words.begin(); word + 1 != words.end() && *word != "--"; ++word) {
+    const std::string_view option = word->starts_with("--") ? "--mmap-pages" : "-m";
+    if (!word->starts_with(option)) continue;
+    std::string_view size = *word == option ? word[1] : word->substr(option.size());
+    size = size.substr(0, size.find(',')).substr(size.starts_with('=') ? 1 : 0);
+    const auto number = leading_number<std::uint16_t>(size);
+    if (!number) continue;
+    const std::size_t unit = std::string_view("BKMG").find(size.back());
+    return std::bit_ceil(std::max(kPage, *number * (unit < 4 ? 1UL << 10 * unit : kPage)));
+  }
+  return kUsualSize;
 }
 
 bool Header::is_from_this_kernel() const {

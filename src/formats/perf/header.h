@@ -25,6 +25,7 @@ class Header {
   // Of a kernel's record. Without an `attr` if it is of no known event, or too short for its own.
   Origin origin_of(const Record& record) const;
   bool is_from_this_kernel() const;  // by its host's name and its release
+  std::uint64_t ring_size() const;   // at least; only the command says it
 
   std::endian order = std::endian::little;
   std::deque<Attr> attrs;

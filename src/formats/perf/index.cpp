@@ -327,6 +327,8 @@ class Indexer {
   }
 
   void add_last_gaps() {
+    if (file_.overwritten_until != 0)
+      add_gap(kNoCpu, {0, file_.overwritten_until, std::nullopt, LossReason::overwritten});
     for (const PerfFile::Hole& hole : file_.holes)
       add_gap(kNoCpu, {hole.from, hole.until, std::nullopt, LossReason::damaged, hole.is_final});
     if (total_dropped_ <= dropped_) return;

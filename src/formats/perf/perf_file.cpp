@@ -147,6 +147,9 @@ class PerfFile::Scan {
       runs.push_back({begin, begin, origin.time, settled()});
     }
     runs.back().end += record.bytes.size();
+    if (origin.attr->overwrites && origin.time != 0) [[unlikely]] {
+      add_backward(record.bytes.size(), origin.time);
+    }
     if (origin.time != 0) file_.first_time = std::min(file_.first_time, origin.time);
     previous_ = origin.time;
     latest_ = std::max(latest_, origin.time);
@@ -158,6 +161,19 @@ class PerfFile::Scan {
     if (file_.record_bytes - noted_ > kMiB)
       file_.note_reading(file_.record_bytes - std::exchange(noted_, file_.record_bytes));
     return true;
+  }
+
+  // Nothing says that a ring has wrapped, but then its records fill it. A later time begins the
+  // next ring, unless it is so close that one sample may have interrupted the other.
+  [[gnu::noinline]] void add_backward(std::uint64_t size, std::uint64_t time) {
+    constexpr std::uint64_t kClose = 20'000;
+    if (ring_.size == 0) ring_.size = file_.header.ring_size();
+    if (time > std::exchange(ring_.time, time) + kClose) ring_.used = 0;
+    ring_.largest = std::max(ring_.largest, size);
+    ring_.used += size;
+    if (ring_.used + ring_.largest <= ring_.size) return;
+    file_.overwritten_until = std::max(file_.overwritten_until, time);
+    ring_.used = 0;
   }
 
   void add_own(const Record& record) try {
@@ -293,6 +309,9 @@ class PerfFile::Scan {
   // At the ends of the last two. A ring that was read early in one may have older records in the
   // next, but not in the one after that.
   std::array<std::uint64_t, 2> latest_in_rounds_{};
+  struct {
+    std::uint64_t size = 0, used = 0, largest = 0, time = 0;
+  } ring_;  // the one of --overwrite that is being passed
   int rounds_in_hole_ = 0;
   int reports_ = 0;
 };
@@ -308,6 +327,7 @@ PerfFile::PerfFile(std::string its_path, Problems& its_problems)
   read_main_file(main);
   if (header.attrs.empty())
     fail("{} describes no events\nIt is cut short, or perf failed as it began.", path);
+  if (ended < kSecond) ended = end_by_clock();
   if (!is_folder && !header.is_in_directory) return;
   const std::string folder = directory_prefix(main);
   std::size_t count = 1;  // of the files data.N that there must have been
@@ -327,10 +347,25 @@ PerfFile::PerfFile(std::string its_path, Problems& its_problems)
   }
 }
 
+// For a file without a date, as from a pipe. perf's clock counts from the boot, and an earlier boot
+// was earlier still.
+std::int64_t PerfFile::end_by_clock() const {
+  if (header.to_wall) return static_cast<std::int64_t>(last_time + *header.to_wall);
+  const auto now = [](clockid_t clock) {
+    timespec time{};
+    ::clock_gettime(clock, &time);
+    return unix_time_of(time);
+  };
+  const std::int64_t uptime = std::min(now(CLOCK_MONOTONIC), now(CLOCK_MONOTONIC_RAW));
+  const auto most_with_drift = static_cast<std::uint64_t>(uptime + uptime / 1000 + 60 * kSecond);
+  const std::int64_t last = last_time <= most_with_drift ? static_cast<std::int64_t>(last_time) : 0;
+  return now(CLOCK_REALTIME) - std::max<std::int64_t>(uptime - last, 0);
+}
+
 void PerfFile::read_main_file(const std::string& name) {
   const Bytes all = files_.emplace_back(name).bytes();
   if (struct stat status{}; ::stat(name.c_str(), &status) == 0) {
-    modified = unix_time_of(status.st_mtim);
+    ended = unix_time_of(status.st_mtim);
     owner = status.st_uid;
   }
   if (as_text(all).starts_with(kBigMagic)) header.order = std::endian::big;

@@ -42,11 +42,12 @@ class PerfFile {
   Problems& problems;
   Header header;
   bool is_pipe = false, is_compressed = false;
-  std::int64_t modified = 0;  // in Unix time
+  std::int64_t ended = 0;  // in Unix time; never too early
   uid_t owner = 0;
   std::uint64_t record_bytes = 0;
   std::uint64_t first_time = UINT64_MAX, last_time = 0;
   std::uint64_t settled_at_end = 0;
+  std::uint64_t overwritten_until = 0;  // 0 if no ring was
   std::vector<Hole> holes;
 
  private:
@@ -58,6 +59,7 @@ class PerfFile {
   };
 
   void read_main_file(const std::string& name);
+  std::int64_t end_by_clock() const;
   void read_features(const std::string& name, Bytes all, std::uint64_t table);
 
   std::deque<MappedFile> files_;

@@ -70,6 +70,7 @@ Attr::Attr(Bytes stored, std::endian order) {
     kFrequency = 10,
     kSampleIdAll = 18,
     kUseClock = 25,
+    kWriteBackward = 27,
   };
   const std::uint64_t flags = word(offsetof(perf_event_attr, read_format) + kWordSize);
   const auto is_set = [&](Flag flag) {
@@ -83,6 +84,7 @@ Attr::Attr(Bytes stored, std::endian order) {
   user_registers = word(offsetof(perf_event_attr, sample_regs_user));
   counts_user = !is_set(kExcludeUser);
   counts_kernel = !is_set(kExcludeKernel);
+  overwrites = is_set(kWriteBackward);
   name = usual_name(type, config) + (!counts_kernel ? ":u" : !counts_user ? ":k" : "");
   period = word(offsetof(perf_event_attr, sample_period));
   skips_events = is_set(kFrequency) || period > 1;

@@ -58,6 +58,7 @@ struct Attr {
   std::uint64_t period;  // of a sample that does not say; 0 if unknown
   bool skips_events;     // it takes one in so many
   bool counts_user, counts_kernel;
+  bool overwrites;  // its rings drop their oldest records, and are stored newest first
   std::optional<std::int32_t> clock;  // a clockid_t, unless it is perf's own
   FixedParts sample, trailer;
 };
