@@ -378,3 +378,45 @@ def test_mistakes(arguments, status, words):
     serve("r", count=3)
     write_recording("plain", {0: [event(0, "a:tick")]})
     assert words in weft("compare", *arguments.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_span_with_an_id_has_all_its_inner_spans(seed):
+    """Two workers, with other work between the requests, which a third thread begins."""
+    pick, items, slow = random.Random(seed), [], []
+    for n in range(40):
+        at, tid, is_slow = n * 10 * MS, 8 + n % 2, n % 10 == 3
+        for step in range(pick.randrange(150)):
+            items += [begin(at + step * US, "a:step", tid), end(at + step * US + 9, "a:step", tid)]
+        at += MS
+        items.append(begin(at, "a:req", span_id=n))
+        count = pick.randrange(1200, 1500) if is_slow else 3
+        for _ in range(count):
+            items += [begin(at, "a:step", tid), end(at + 9 * US, "a:step", tid)]
+            at += 10 * US
+        items.append(end(at, "a:req", tid, span_id=n))
+        slow += [count] * is_slow
+    items.sort(key=lambda item: item.ts)
+    write_recording("r", {0: items}, [thread(7, "io"), thread(8, "w1"), thread(9, "w2")])
+    parts = compare("--slowest", len(slow), "r")["parts"]
+    assert [(part["span"], part["before_ns"], part["after_ns"]) for part in parts] == [
+        ("a:step", 27 * US, statistics.mean(slow) * 9 * US),
+        ("a:req", 3 * US, statistics.mean(slow) * US),
+    ]
+
+
+@pytest.mark.parametrize(
+    "first, second, group", [("io", "io", "io 8"), ("io1", "io2", "io* 8"), ("io", "gc", "gc-9 4")]
+)
+def test_why_counts_the_threads_of_a_pool_as_one_cause(first, second, group):
+    kernel, items = Kernel({7: "worker", 8: first, 9: second}, cpus=3), []
+    for cpu in range(3):
+        kernel.run(1, cpu, 7 + cpu)
+    for n in range(8):
+        at = 10 + 20 * n
+        items += [begin(at, "a:req"), end(at + 11, "a:req")]
+        kernel.block(at + 0.5, 0, "futex")
+        kernel.wake(at + 10.5, 1 + n % 2, 7, 0)
+        kernel.resume(at + 10.6, 0, 7)
+    kernel.with_program(*items)
+    assert f"woken by {group} 11.0 ms" in " ".join(weft("why", "--top", 8).stdout.split())

@@ -32,4 +32,9 @@ class Diagnoser {
 // differ between builds. The stack must not be empty.
 std::pair<std::string, std::string> function_of(const Stack& stack);
 
+// What the names of a pool's threads share: "worker-" for "worker-12".
+inline std::string pool_of(const std::string& comm) {
+  return comm.substr(0, comm.find_last_not_of("0123456789") + 1);
+}
+
 }  // namespace weft

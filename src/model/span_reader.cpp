@@ -1,6 +1,7 @@
 #include "model/span_reader.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -17,8 +18,6 @@ namespace {
 
 constexpr std::size_t kMostAncestors = 16;   // that a span inherits fields from
 constexpr std::size_t kMostInnerNames = 64;  // further ones count as the span's own time
-constexpr std::size_t kMostRecentSpans =
-    64;  // of a thread, among which one with an id finds its own
 
 void add_inner(std::vector<InnerTime>& times, std::uint32_t name, std::int64_t ns) {
   for (InnerTime& time : times) {
@@ -75,14 +74,48 @@ struct SpanReader::Writer {
     std::int64_t begin;
     InnerTime own;
   };
-  std::vector<Recent> recent;  // a ring of the scoped spans that it has ended
-  std::size_t count = 0;
+  static constexpr std::size_t kFewRecent = 64;
+  // The scoped spans that it has ended, among which one with an id finds its own.
+  std::vector<Recent> recent;
+  std::size_t most_recent = kFewRecent;
+  std::int64_t knows_from = INT64_MIN;  // some that began earlier are forgotten
   std::vector<InnerTime> last_ends;  // the time at which it last ended a span with an id, by name
   std::unordered_map<std::uint64_t, SpanSlot> in_tasks;  // its open spans there, by id
 
   SpanSlot slot_in_task(std::uint64_t id) const {
     const auto found = in_tasks.find(id);
     return found != in_tasks.end() ? found->second : kNoSlot;
+  }
+
+  // When its work on a span with an id began, if it is the one to end that.
+  std::int64_t works_since(const Span& span) const {
+    const auto last = std::ranges::find(last_ends, span.name, &InnerTime::name);
+    return last != last_ends.end() ? std::max(span.begin, last->ns) : span.begin;
+  }
+
+  // Adds up the recent spans that no open one with an id would tell apart.
+  [[gnu::noinline]] void merge_recent(const SpanTracker& tracker, std::size_t slots) {
+    constexpr std::size_t kMostSlots = 4096, kMostSums = 1024;
+    if (slots <= kMostSlots) {
+      std::map<std::int64_t, std::vector<InnerTime>> sums;
+      tracker.for_each_open([&](const Span& span) {
+        if (span.has_id) sums[works_since(span)];
+      });
+      for (const auto& [begin, own] : recent) {
+        if (auto later = sums.upper_bound(begin); later != sums.begin())
+          add_inner((--later)->second, own.name, own.ns);
+      }
+      recent.clear();
+      for (const auto& [since, times] : sums) {
+        for (const InnerTime& time : times) recent.push_back({since, time});
+      }
+    }
+    const auto kept =
+        recent.end() - static_cast<std::ptrdiff_t>(std::min(recent.size(), kMostSums));
+    for (auto old = recent.begin(); old != kept; ++old)
+      knows_from = std::max(knows_from, wrapping_sum(old->begin, 1));
+    recent.erase(recent.begin(), kept);
+    most_recent = 2 * recent.size() + std::clamp(slots, kFewRecent, kMostSums);
   }
 };
 
@@ -203,19 +236,16 @@ std::optional<SpanParent> SpanReader::parent_of(const Found& found) const {
 SpanWorker SpanReader::worker_of(const Found& found) {
   const Span& span = found.span;
   if (!span.has_id || found.end == nullptr) return {span.author->shown_tid(), span.begin};
-  SpanWorker worker{directory_.author_of(*found.end).shown_tid(), span.begin};
-  for (const InnerTime& last : writer_of(span.part, found.end->tid).last_ends) {
-    if (last.name == span.name) worker.since = std::max(worker.since, last.ns);
-  }
-  return worker;
+  return {directory_.author_of(*found.end).shown_tid(),
+          writer_of(span.part, found.end->tid).works_since(span)};
 }
 
 bool SpanReader::has_all_inner_times(const Found& found) {
-  if (!found.span.has_id || found.end == nullptr) return true;
-  const std::int64_t since = worker_of(found).since;
-  const Writer& writer = writer_of(found.span.part, found.end->tid);
-  return writer.count <= kMostRecentSpans ||
-         writer.recent[writer.count % kMostRecentSpans].begin < since;
+  const Span& span = found.span;
+  if (!span.has_id || found.end == nullptr) return true;
+  if (span.slot != kNoSlot && begun_[span.slot].task_parent) return true;
+  const Writer& writer = writer_of(span.part, found.end->tid);
+  return writer.knows_from <= writer.works_since(span);
 }
 
 std::span<const InnerTime> SpanReader::inner_times_of(const Found& found) {
@@ -350,8 +380,8 @@ inline void SpanReader::note_time(const Span& span, const Event& end) {
   }
   if (!has_ids_ || span.has_id) return;
   Writer& writer = writer_of(span.part, end.tid);
-  if (writer.count < kMostRecentSpans) writer.recent.emplace_back();
-  writer.recent[writer.count++ % kMostRecentSpans] = {span.begin, own};
+  writer.recent.push_back({span.begin, own});
+  if (writer.recent.size() >= writer.most_recent) writer.merge_recent(tracker_, begun_.size());
 }
 
 void SpanReader::end(const Span& span, const Event& event) {

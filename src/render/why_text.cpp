@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/diagnoser.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/table.h"
+#include "render/stats.h"
 #include "render/why.h"
 #include "render/why_report.h"
 #include "render/why_wording.h"
@@ -61,28 +63,40 @@ std::string notes(std::span<const Explanation> explanations) {
        "Program events were lost meanwhile, so other threads' spans may be missing.");
   const auto is_adrift = [](const Explanation& one) { return one.is_unsynchronised; };
   const auto adrift = std::find_if(explanations.begin(), explanations.end(), is_adrift);
-  if (adrift != explanations.end()) {
-    text += paragraph("", fmt::format("{} is not synchronised: its place in time is a guess.",
-                                      escaped(adrift->who.host)));
-  }
+  if (adrift != explanations.end()) text += "\n" + unsynchronised_as_text({adrift->who.host});
   return text;
 }
 
+enum class Naming : std::uint8_t { thread, comm, pool };
+
 // In a few words, the same for explanations that have the same root.
-std::string gist(const Explanation& explanation) {
+std::string gist(const Explanation& explanation, Naming naming) {
   const Breakdown& breakdown = explanation.breakdown;
   const Wording say(explanation);
+  const auto name = [&](const Who& who) {
+    if (naming == Naming::thread) return say.name(who);
+    const std::string comm = naming == Naming::pool ? pool_of(who.comm) + "*" : who.comm;
+    const bool is_far = !who.host.empty() && who.host != explanation.who.host;
+    return escaped((who.comm.empty() ? "another thread" : comm) +
+                   (is_far ? " on " + who.host : ""));
+  };
   const Share largest = *std::max_element(kShares.begin(), kShares.end(), [&](Share a, Share b) {
     return breakdown.total(a) < breakdown.total(b);
   });
   if (largest != Share::unknown && !explanation.causes.empty() &&
       explanation.causes[0].ns >= breakdown.ns / (largest == Share::running ? 2 : 4)) {
     const Cause& cause = explanation.causes[0];
+    using enum Cause::Kind;
+    if ((cause.kind != woken && cause.kind != preempted && cause.kind != stolen) ||
+        cause.who.tid == 0) {
+      return say.cause(cause);
+    }
     // Where the place is known, it is the cause, whichever thread of a pool was there.
-    if (cause.kind != Cause::Kind::woken || cause.stack.empty()) return say.cause(cause);
-    return fmt::format("woken by {}{}, at {}", escaped(cause.who.comm),
-                       cause.span.empty() ? "" : " in " + escaped(cause.span),
-                       escaped(own_frame(cause.stack).function));
+    if (cause.kind == woken && !cause.stack.empty()) naming = std::max(naming, Naming::comm);
+    return fmt::format(
+        "{} by {}{}{}", name_of(cause.kind), name(cause.who),
+        cause.span.empty() ? "" : " in " + escaped(cause.span),
+        cause.stack.empty() ? "" : ", at " + escaped(own_frame(cause.stack).function));
   }
   const SpanTime* span = main_span(breakdown.spans);
   std::string text = largest == Share::unknown ? "" : fmt::format("{} ", name_of(largest));
@@ -91,19 +105,26 @@ std::string gist(const Explanation& explanation) {
   if (largest == Share::unknown && !explanation.meanwhile.empty() &&
       explanation.meanwhile[0].ended_before) {
     const Bystander& other = explanation.meanwhile[0];
-    text += fmt::format(", while {} was in {}", say.name(other.who),
-                        escaped(main_span(other.spans)->name));
+    text +=
+        fmt::format(", while {} was in {}", name(other.who), escaped(main_span(other.spans)->name));
   }
   return std::string(trim(text));
 }
 
-// The commonest first.
+// The commonest first. The threads of a pool are one cause, which is named as exactly as it can be.
 auto by_cause(std::span<const Explanation> explanations) {
   std::map<std::string, std::vector<const Explanation*>> by_gist;
   for (const Explanation& explanation : explanations)
-    by_gist[gist(explanation)].push_back(&explanation);
+    by_gist[gist(explanation, Naming::pool)].push_back(&explanation);
   std::vector<std::pair<std::string, std::vector<const Explanation*>>> groups(by_gist.begin(),
                                                                               by_gist.end());
+  for (auto& [words, group] : groups) {
+    for (const Naming naming : {Naming::comm, Naming::thread}) {
+      const std::string first = gist(*group[0], naming);
+      const auto agrees = [&](const Explanation* other) { return gist(*other, naming) == first; };
+      if (std::ranges::all_of(group, agrees)) words = first;
+    }
+  }
   std::stable_sort(groups.begin(), groups.end(),
                    [](const auto& a, const auto& b) { return a.second.size() > b.second.size(); });
   return groups;

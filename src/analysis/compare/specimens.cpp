@@ -244,7 +244,7 @@ void add_functions(const Timeline& timeline, Run& run, PieceTable& pieces) {
 PieceKey key_of(const Cause& cause) {
   std::string name(1, static_cast<char>(cause.kind));
   if (cause.kind == Cause::Kind::woken || cause.kind == Cause::Kind::irq)
-    name += cause.who.comm.substr(0, cause.who.comm.find_last_not_of("0123456789") + 1);
+    name += pool_of(cause.who.comm);
   if (cause.kind != Cause::Kind::preempted) {
     name += '\0' + cause.span + '\0' + cause.syscall + '\0';
     if (!cause.stack.empty()) name += function_of(cause.stack).first;
