@@ -54,6 +54,7 @@ def test_order_and_number(requests):
     assert ids() == [0, 10, 1, 11, 2, 12, 3]
     assert ids("--sort", "duration", "--span", "*req") == [1, 3, 2, 0]
     assert ids("--top", 2) == [1, 3] and ids("--top", 2, "--sort", "time") == [0, 10]
+    assert ids("--top", "1%") == [1] and ids("--top", "50%", "--span", "*req") == [1, 3]
 
 
 def test_odd_fields():

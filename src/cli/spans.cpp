@@ -1,6 +1,4 @@
 #include "analysis/why/search.h"
-#include "base/error.h"
-#include "base/numbers.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "cli/span_options.h"
@@ -18,12 +16,8 @@ class SpansCommand final : public ReadingCommand {
     options.push_back(choice_option(
         "--sort", "By their begins, or the longest first. Default: time", {"time", "duration"},
         [this](std::size_t choice) { is_by_duration_ = choice == 1; }));
-    options.push_back({"--top", "N", "Only the first N; without --sort, the N longest",
-                       [this](const std::string& text) {
-                         listing_.most = whole_number<std::uint64_t>(text).value_or(0);
-                         if (listing_.most == 0)
-                           fail_usage("\"{}\" is not a number from 1 on", text);
-                       }});
+    options.push_back({"--top", "N[%]", "Only the first N, or N%; without --sort, the longest",
+                       [this](const std::string& text) { top_ = parse_portion(text, INT64_MAX); }});
     options.push_back(
         choice_option("--format", "Default: text", {"text", "json"},
                       [this](std::size_t choice) { listing_.as_json = choice == 1; }));
@@ -35,12 +29,17 @@ class SpansCommand final : public ReadingCommand {
 
   void prepare() override {
     listing_.globs = span_globs_;
-    listing_.is_by_duration = is_by_duration_.value_or(listing_.most != UINT64_MAX);
+    listing_.is_by_duration = is_by_duration_.value_or(top_.has_value());
   }
 
   bool read(const Reading& reading) override {
     Console& console = reading.console;
     check_span_globs(listing_.globs, why::span_names(reading.timeline));
+    if (top_) {
+      listing_.most = top_->count != 0 ? top_->count
+                                       : top_->of(count_spans(reading.timeline, reading.selection,
+                                                              listing_.globs, reading.progress));
+    }
     bool has_begun = false;
     const ListedSpans listed = list_spans(reading.timeline, reading.selection, listing_,
                                           reading.progress, [&](std::string_view lines) {
@@ -63,6 +62,7 @@ class SpansCommand final : public ReadingCommand {
 
   SpanListing listing_;
   std::optional<bool> is_by_duration_;
+  std::optional<Portion> top_;
 };
 
 const Registration<SpansCommand> spans_command("spans", 23);

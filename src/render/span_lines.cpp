@@ -93,6 +93,16 @@ class SpanLister final : SpanReader::Visitor {
 
 }  // namespace
 
+std::uint64_t count_spans(const Timeline& timeline, const Selection& selection,
+                          const std::vector<std::string>& globs, Progress& progress) {
+  struct Counter final : SpanReader::Visitor {
+    void visit(const SpanReader::Found& found) override { count += found.has_duration ? 1 : 0; }
+    std::uint64_t count = 0;
+  } counter;
+  SpanReader(timeline, selection, {.globs = globs}).read(counter, progress);
+  return counter.count;
+}
+
 ListedSpans list_spans(const Timeline& timeline, const Selection& selection,
                        const SpanListing& listing, Progress& progress,
                        const std::function<bool(std::string_view)>& write) {

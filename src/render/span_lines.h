@@ -21,6 +21,10 @@ struct ListedSpans {
   bool saw_loss = false;
 };
 
+// How many lines there would be.
+std::uint64_t count_spans(const Timeline& timeline, const Selection& selection,
+                          const std::vector<std::string>& globs, Progress& progress);
+
 // A line for each whole or open span, safe for a terminal. `write` returns false to stop.
 ListedSpans list_spans(const Timeline& timeline, const Selection& selection,
                        const SpanListing& listing, Progress& progress,
