@@ -298,3 +298,9 @@ def test_the_kernels_own_text(vm, tmp_path):
         == sum(int(it[1]) for it in counts if it[0] == "overrun:")
         > 0
     )
+
+
+def test_spans_on_a_clock_that_only_counts_have_no_unit():
+    marks = [(1000, "B|7|draw"), (6000, "E|7")]
+    path = write(f"app-7 [000] .... {ts}: tracing_mark_write: {text}\n" for ts, text in marks)
+    assert "draw 1 0 5,000 5,000" in " ".join(weft("stats", path).stdout.split())

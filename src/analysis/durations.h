@@ -1,8 +1,15 @@
 #pragma once
 
+#include <cmath>
+
 #include "analysis/histogram.h"
 
 namespace weft {
+
+// Sums are kept as reals, since those of a damaged trace pass any integer.
+inline std::int64_t whole_ns(double ns) {
+  return std::llround(std::clamp(ns, -9e18, 9e18));
+}
 
 // What every answer says of a set of spans. The times mean nothing if there are none.
 struct Durations {
@@ -25,8 +32,7 @@ inline Durations durations_of(const Histogram& all, std::uint64_t skipped, std::
     return static_cast<std::int64_t>(all.at_rank(skipped + Histogram::rank_of(percent, count)));
   };
   if (count == 0) return {};
-  return {count,  at(50),  at(90),
-          at(99), at(100), static_cast<std::int64_t>(std::clamp(total, 0.0, 9e18))};
+  return {count, at(50), at(90), at(99), at(100), whole_ns(std::max(total, 0.0))};
 }
 
 inline Durations durations_of(const Histogram& all) {

@@ -41,10 +41,7 @@ class Grouper final : SpanReader::Visitor {
     std::map<std::string, GroupedSpans> by_name;
     for (const auto& [name, total] : totals_) {
       if (!total.has_fields) continue;
-      by_name[names_[name]] = {names_[name],
-                               {},
-                               total.other_count,
-                               static_cast<std::int64_t>(std::min(total.other_ns, 9e18))};
+      by_name[names_[name]] = {names_[name], {}, total.other_count, whole_ns(total.other_ns)};
     }
     for (auto& [key, tally] : tallies_) {
       const auto named = by_name.find(names_[tally.name]);

@@ -98,21 +98,16 @@ void write_integer(const Conversion& conversion, std::uint64_t value, TextBuffer
   if (conversion.left) out.append(spaces, ' ');
 }
 
-void write_address(std::uint64_t address, TextBuffer& out) {
-  out.append("0x");
-  out.append_hex(address);
-}
-
 void write_pointer(std::string_view extension, std::uint64_t address, const Kernel& kernel,
                    TextBuffer& out) {
   if (extension == "s" || extension == "f") return write_symbol(address, kernel, out);
   if (extension != "S" && extension != "F")
-    return address == 0 ? out.append("(nil)") : write_address(address, out);
+    return address == 0 ? out.append("(nil)") : write_hex(address, out);
   const Symbol* symbol = kernel.symbols().find(address);
-  if (symbol == nullptr) return write_address(address, out);
+  if (symbol == nullptr) return write_hex(address, out);
   out.append(symbol->name);
   out.append('+');
-  write_address(address - symbol->address, out);
+  write_hex(address - symbol->address, out);
 }
 
 }  // namespace
@@ -161,7 +156,7 @@ void write_number(const Conversion& conversion, std::uint64_t value, const Kerne
 
 void write_symbol(std::uint64_t address, const Kernel& kernel, TextBuffer& out) {
   const Symbol* symbol = kernel.symbols().find(address);
-  if (symbol == nullptr) return write_address(address, out);
+  if (symbol == nullptr) return write_hex(address, out);
   out.append(symbol->name);
 }
 

@@ -48,6 +48,10 @@ void write_text(const Conversion& conversion, std::string_view text, TextBuffer&
 // For integers, %c, and pointers that do not show bytes.
 void write_number(const Conversion& conversion, std::uint64_t value, const Kernel& kernel,
                   TextBuffer& out);
+inline void write_hex(std::uint64_t number, TextBuffer& out) {
+  out.append("0x");
+  out.append_hex(number);
+}
 // The name, or else the address in hex.
 void write_symbol(std::uint64_t address, const Kernel& kernel, TextBuffer& out);
 // Two digits a byte.

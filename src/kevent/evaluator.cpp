@@ -14,11 +14,6 @@ bool is_printable(std::string_view text) {
                      [](char c) { return (c >= ' ' && c <= '~') || (c >= '\t' && c <= '\r'); });
 }
 
-void write_unlabelled(std::uint64_t value, TextBuffer& out) {
-  out.append("0x");
-  out.append_hex(value);
-}
-
 }  // namespace
 
 std::uint64_t calculate(Op op, std::uint64_t left, std::uint64_t right) {
@@ -166,7 +161,7 @@ void Evaluator::write_flags(const Conversion& conversion, const Expression& flag
   }
   if (left == 0) return;
   out.append(separator);
-  write_unlabelled(left, out);
+  write_hex(left, out);
 }
 
 void Evaluator::write_symbolic(const Conversion& conversion, const Expression& symbolic,
@@ -175,7 +170,7 @@ void Evaluator::write_symbolic(const Conversion& conversion, const Expression& s
   for (const Label& label : symbolic.labels) {
     if (label.value == value) return write_text(conversion, label.text, out);
   }
-  write_unlabelled(value, out);
+  write_hex(value, out);
 }
 
 void Evaluator::write_helper(const Expression& call, TextBuffer& out) const {

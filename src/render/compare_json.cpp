@@ -9,10 +9,6 @@
 namespace weft::compare {
 namespace {
 
-std::int64_t whole_ns(double ns) {
-  return std::llround(std::clamp(ns, -9e18, 9e18));
-}
-
 JsonWriter& write_both_ns(JsonWriter& out, const Both<double>& ns) {
   return out.member("before_ns", whole_ns(ns[kBefore])).member("after_ns", whole_ns(ns[kAfter]));
 }

@@ -22,7 +22,7 @@ constexpr std::size_t kMostNameRows = 8;
 constexpr std::size_t kLongestLabel = 52;
 
 std::string time_of(double ns) {
-  return format_duration(std::llround(std::clamp(ns, -9e18, 9e18)));
+  return format_duration(whole_ns(ns));
 }
 
 std::string signed_time(double ns) {

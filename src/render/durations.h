@@ -2,8 +2,14 @@
 
 #include "analysis/durations.h"
 #include "base/json_writer.h"
+#include "base/units.h"
 
 namespace weft {
+
+// `timed` is false for a clock that only counts.
+inline std::string duration_text(std::int64_t duration, bool timed) {
+  return timed ? format_duration(duration) : format_count(duration);
+}
 
 // As members of an open object. The percentiles of no spans are null.
 inline JsonWriter& write_durations(JsonWriter& out, const Durations& of) {

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "output/table.h"
 #include "output/times.h"
+#include "render/durations.h"
 #include "render/stats.h"
 
 namespace weft {
@@ -32,10 +33,6 @@ std::string_view name_of(PairKind kind) {
       "span",    "hook", "syscall", "function",     "wakeup", "preempted",
       "blocked", "irq",  "softirq", "softirq_wait", "stall"};
   return kNames.at(static_cast<std::size_t>(kind));
-}
-
-std::int64_t whole(double total) {
-  return static_cast<std::int64_t>(std::min(total, 9e18));
 }
 
 std::string sketch(const Profile::Figures& figures) {
@@ -61,19 +58,15 @@ Row heading(Row row) {
   return row;
 }
 
-std::string duration_text(double duration, bool timed) {
-  return timed ? format_duration(whole(duration)) : format_count(whole(duration));
-}
-
 Row row_of(Row row, const Entry& entry, const Profile& profile, bool timed) {
   const Profile::Name& name = profile.names[entry.name];
   const Profile::Figures figures = entry.figures();
   row.emplace_back(name_of(name.kind));
   row.push_back(escaped(name.text));
   row.push_back(format_count(entry.count()));
-  row.push_back(duration_text(entry.total(), timed));
+  row.push_back(duration_text(whole_ns(entry.total()), timed));
   for (const std::uint64_t duration : {figures.p50, figures.p99, figures.max}) {
-    row.push_back(duration_text(static_cast<double>(duration), timed));
+    row.push_back(duration_text(static_cast<std::int64_t>(duration), timed));
   }
   row.push_back(format_time(entry.max_at, timed));
   row.push_back(sketch(figures));
@@ -169,7 +162,7 @@ std::string stacks_text(const Entry& entry, const Profile& profile, bool timed) 
   std::string text;
   for (std::size_t i = 0; i < std::min(kStacksInText, stacks.size()); ++i) {
     const auto& [stack, sum] = stacks[i];
-    text += fmt::format("  {}: {} in {}, from\n", pair, duration_text(sum.total, timed),
+    text += fmt::format("  {}: {} in {}, from\n", pair, duration_text(whole_ns(sum.total), timed),
                         counted(sum.count, "pair"));
     for (const Frame& frame : profile.stacks[stack])
       text += "    " + escaped(frame.function) + '\n';
@@ -238,7 +231,7 @@ void write_entry(JsonWriter& out, const Entry& entry, const Profile& profile) {
   if (task.pid != kNoThread) out.member("pid", task.pid);
   if (task.tid != kNoThread) out.member("tid", task.tid);
   if (!task.comm.empty()) out.member("comm", task.comm);
-  out.member("count", entry.count()).member("total_ns", whole(entry.total()));
+  out.member("count", entry.count()).member("total_ns", whole_ns(entry.total()));
   out.member("p50_ns", figures.p50).member("p99_ns", figures.p99).member("max_ns", figures.max);
   out.member("max_ts", entry.max_at)
       .key("histogram")
@@ -247,7 +240,9 @@ void write_entry(JsonWriter& out, const Entry& entry, const Profile& profile) {
         out.array(std::array{width == 0 ? 0 : std::uint64_t{1} << (width - 1), count});
       });
   out.key("stacks").array(largest_first(entry), [&](const auto& stack) {
-    out.open('{').member("count", stack.second.count).member("total_ns", whole(stack.second.total));
+    out.open('{')
+        .member("count", stack.second.count)
+        .member("total_ns", whole_ns(stack.second.total));
     out.key("frames").array(profile.stacks[stack.first],
                             [&](const Frame& frame) { out.value(frame.function); });
     out.close('}');

@@ -71,13 +71,13 @@ std::string event_table(const Stats& stats) {
   return table(rows);
 }
 
-void add_times(Row& row, const Durations& of) {
+void add_times(Row& row, const Durations& of, bool timed) {
   for (const std::int64_t ns : {of.total, of.p50, of.p90, of.p99, of.max})
-    row.push_back(format_duration(ns));
+    row.push_back(duration_text(ns, timed));
 }
 
 // The groups with the most time, and the one with the slowest span.
-std::string group_table(const GroupedSpans& spans, std::size_t most) {
+std::string group_table(const GroupedSpans& spans, std::size_t most, bool timed) {
   std::vector<Row> rows = {{escaped(spans.name), "count", "total", "p50", "p90", "p99", "max"}};
   const auto slowest = std::ranges::max_element(
       spans.groups, {}, [](const SpanGroup& group) { return group.durations.max; });
@@ -87,7 +87,7 @@ std::string group_table(const GroupedSpans& spans, std::size_t most) {
     if (rows.size() <= most || &group == &*slowest) {
       add_times(rows.emplace_back(Row{"  " + shown(group.by, Notation::text),
                                       format_count(group.durations.count)}),
-                group.durations);
+                group.durations, timed);
     } else {
       count += group.durations.count;
       ns += static_cast<double>(group.durations.total);
@@ -97,9 +97,7 @@ std::string group_table(const GroupedSpans& spans, std::size_t most) {
   const std::size_t others = spans.groups.size() + 1 - rows.size();
   rows.push_back({fmt::format("  ({} left out)",
                               spans.other_count == 0 ? counted(others, "group") : "many groups"),
-                  format_count(count),
-                  format_duration(static_cast<std::int64_t>(std::min(ns, 9e18))), "-", "-", "-",
-                  "-"});
+                  format_count(count), duration_text(whole_ns(ns), timed), "-", "-", "-", "-"});
   return table(rows);
 }
 
@@ -112,7 +110,7 @@ std::size_t pooled_inputs(const Timeline& timeline) {
   return inputs.size();
 }
 
-std::string span_table(const Stats& stats) {
+std::string span_table(const Stats& stats, bool timed) {
   std::vector<Row> rows = {
       {"span", "count", "unmatched", "total", "p50", "p90", "p99", "max", "slowest at"}};
   for (const auto& [name, span] : stats.spans) {
@@ -120,20 +118,20 @@ std::string span_table(const Stats& stats) {
     Row& row = rows.emplace_back(
         Row{escaped(name), format_count(durations.count), format_count(span.unmatched)});
     if (durations.count != 0) {
-      add_times(row, durations);
-      row.push_back(format_time(span.slowest_at, true));
+      add_times(row, durations, timed);
+      row.push_back(format_time(span.slowest_at, timed));
     }
     row.resize(rows[0].size(), "-");
   }
   return table(rows);
 }
 
-std::string open_table(const Stats& stats) {
+std::string open_table(const Stats& stats, bool timed) {
   std::vector<Row> rows = {{"never ended", "open", "oldest", "oldest at"}};
   for (const auto& [name, span] : stats.spans) {
     if (span.open == 0) continue;
-    rows.push_back({escaped(name), format_count(span.open), format_duration(span.oldest_age),
-                    format_time(span.oldest_at, true)});
+    rows.push_back({escaped(name), format_count(span.open), duration_text(span.oldest_age, timed),
+                    format_time(span.oldest_at, timed)});
   }
   return table(rows);
 }
@@ -238,10 +236,13 @@ std::string stats_as_text(const Stats& stats, const Groups* groups, const Timeli
         inputs);
   }
   if (groups == nullptr) text += event_table(stats);
-  text += span_table(stats) + open_table(stats);
+  // One trace without times does not take the unit from another's spans.
+  const bool timed = std::ranges::all_of(
+      timeline.parts, [](const Part& part) { return part.in_nanoseconds || !has_spans(part); });
+  text += span_table(stats, timed) + open_table(stats, timed);
   if (groups != nullptr) {
     for (const GroupedSpans& spans : *groups)
-      text += group_table(spans, std::max<std::size_t>(30 / groups->size(), 5));
+      text += group_table(spans, std::max<std::size_t>(30 / groups->size(), 5), timed);
   }
   return text + loss_table(stats, timeline);
 }

@@ -43,7 +43,7 @@ std::int64_t period_of(const std::vector<double>& times, double shortest) {
     best_chance = chance;
     best = quantile(std::move(hits), 0.5);
   }
-  return static_cast<std::int64_t>(std::min(best, 9e18));
+  return whole_ns(best);
 }
 
 }  // namespace

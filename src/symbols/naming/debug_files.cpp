@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <lzma.h>
 #include <sys/auxv.h>
 #include <zlib.h>
@@ -50,8 +50,7 @@ Fd download(const std::string& build_id) {
 std::optional<OpenElf> find_file(const DebugSearch& search, const std::string& build_id,
                                  std::vector<std::string> paths, auto is_right) {
   if (build_id.size() >= 2) {
-    std::string hex;
-    for (const std::uint8_t byte : bytes_of(build_id)) hex += fmt::format("{:02x}", byte);
+    const std::string hex = fmt::format("{:02x}", fmt::join(bytes_of(build_id), ""));
     paths.insert(paths.begin(), fmt::format("{}/.build-id/{}/{}.debug", kDebugDirectory,
                                             hex.substr(0, 2), hex.substr(2)));
   }

@@ -2,20 +2,16 @@
 
 #include <cxxabi.h>
 
-#include <cctype>
 #include <cstdlib>
 #include <memory>
 
 #include "base/text.h"
+#include "base/word.h"
 
 namespace weft::symbols {
 namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
-
-bool is_in_word(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
 
 bool skip(std::string_view& text, std::string_view start) {
   if (!text.starts_with(start)) return false;
@@ -96,8 +92,8 @@ std::string shorten(std::string_view name) {
   while (!name.empty()) {
     const char c = name.front();
     if (skip(name, "(anonymous namespace)::")) continue;
-    if (name.starts_with("operator") && (result.empty() || !is_in_word(result.back())) &&
-        (name.size() == 8 || !is_in_word(name[8]))) {
+    if (name.starts_with("operator") && (result.empty() || !is_word_character(result.back())) &&
+        (name.size() == 8 || !is_word_character(name[8]))) {
       const std::size_t length = 8 + operator_length(name.substr(8));
       result += name.substr(0, length);
       name.remove_prefix(length);
