@@ -12,14 +12,21 @@ bool is_of_runtime(const Frame& frame) {
   constexpr std::string_view kModules[] = {"libc.so",    "libc-",    "libpthread", "libstdc++",
                                            "libc++",     "libgcc_s", "libm.so",    "ld-linux",
                                            "libweft.so", "[vdso]",   "linux-vdso", "[kernel"};
-  constexpr std::string_view kFunctions[] = {"std::", "__gnu_cxx::", "__gthread_",
-                                             "core::", "alloc::"};
+  constexpr std::string_view kFunctions[] = {"std::", "__gnu_cxx::", "__gthread_"};
+  // A C++ program may well have a namespace `core` of its own.
+  constexpr std::string_view kRustCrates[] = {"core::", "alloc::"};
+  constexpr std::string_view kRustModules[] = {
+      "core::fmt::", "core::iter::", "core::ops::",      "core::ptr::",         "core::slice::",
+      "core::str::", "alloc::vec::", "alloc::raw_vec::", "alloc::collections::"};
   const auto starts = [](const std::string& text) {
     return [&text](std::string_view start) { return text.starts_with(start); };
   };
   return frame.function == "_start" || frame.function == "syscall" ||
          frame.module == kPythonLibrary || std::ranges::any_of(kModules, starts(frame.module)) ||
          std::ranges::any_of(kFunctions, starts(frame.function)) ||
+         (frame.file.empty() ? std::ranges::any_of(kRustModules, starts(frame.function))
+                             : frame.file.ends_with(".rs") &&
+                                   std::ranges::any_of(kRustCrates, starts(frame.function))) ||
          frame.file.find("/include/c++/") != std::string::npos ||
          (frame.file.starts_with("/usr/include/") &&
           frame.file.find("/bits/") != std::string::npos);

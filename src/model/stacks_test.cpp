@@ -55,5 +55,12 @@ TEST(Stacks, TheOwnFrameIsPastTheRuntime) {
   EXPECT_EQ(own_frame({stack[0], stack[1]}), stack[0]);
 }
 
+TEST(Stacks, OnlyRustsCoreIsARuntime) {
+  EXPECT_TRUE(is_of_runtime({"core::hint::spin_loop", "/rustc/core/src/hint.rs", "a", 1}));
+  EXPECT_TRUE(is_of_runtime({"core::ops::function::FnOnce::call_once", "", "a"}));
+  EXPECT_FALSE(is_of_runtime(at("core::Engine::crunch", 1)));
+  EXPECT_FALSE(is_of_runtime({"core::Engine::crunch", "", "a"}));
+}
+
 }  // namespace
 }  // namespace weft
