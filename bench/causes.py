@@ -26,7 +26,7 @@ from causes_truth import NAMED, PLANTS, VAGUE, WRONG, score
 from harness import BIN, PYTHON, ROOT, WEFT, run
 
 ROWS = {"user": "Without root", "root": "Root, `--kernel`"}
-MANUAL = ROOT / "docs/performance.md"
+MANUAL = ROOT / "docs/reference/performance.md"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups env HOME=/nonexistent"
 # A disk takes 30 ms for each request. The mode lets an ordinary user join a cgroup.
 PREPARE_GUEST = """set -e; chmod 777 /scratch

@@ -1,4 +1,4 @@
-// The program of docs/tutorial.md. It has no tracepoints, and a bad p99.
+// The program of docs/guides/tutorial.md. It has no tracepoints, and a bad p99.
 
 #include <pthread.h>
 

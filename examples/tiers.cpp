@@ -6,7 +6,7 @@
 //   tiers back ADDRESS PORT                           listens, and works for a request's number of
 //   ms
 //
-// Each prints "ready" when it is. docs/requests.md runs them on two machines.
+// Each prints "ready" when it is. docs/reference/requests.md runs them on two machines.
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>

@@ -148,7 +148,7 @@ MEASURES = {
 
 
 def interval(before, after, measure):
-    """As docs/compare.md describes it."""
+    """As docs/reference/compare.md describes it."""
     runs, variance = before + after, 0.005**2
     clamped = 2 if measure is MEASURES["p50"] else 0
     free = 10 - 2 * clamped

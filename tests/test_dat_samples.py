@@ -17,7 +17,7 @@ QUICK = ["recorded/function-graph.dat", "recorded/function.dat", "dat/trappy-tra
 
 
 def agree(theirs, ours):
-    """Whether two lines are equal but for the differences that docs/from-trace-cmd.md lists."""
+    """Whether two lines differ only as docs/guides/from-trace-cmd.md says."""
     if "[FAILED TO PARSE]" in theirs:
         return ours.startswith(theirs.split("[FAILED")[0]) and "FAILED" not in ours
     if " caller=ARRAY[" in theirs:

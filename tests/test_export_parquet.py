@@ -125,7 +125,7 @@ def test_a_span_has_its_fields_its_parent_and_what_why_says():
         assert shares(row) == shares(answer)
         cause = [row[key] for key in ("cause", "cause_comm", "cause_syscall", "cause_ns")]
         assert cause == ["woken", "compactor", "futex", answer["causes"][0]["ns"]]
-    page = (ROOT / "docs/export.md").read_text()
+    page = (ROOT / "docs/reference/export.md").read_text()
     (manual,) = re.findall(r"^with requests.*?(?=;)", page, re.S | re.M)
     (row,) = query(manual.replace("fleet", "set").replace("http:request", "a:req"))
     assert (row["path"], row["cause"], row["spans"]) == ("/a", "woken", 1)

@@ -6,7 +6,7 @@ import re
 from support import ROOT
 from test_package import COMMANDS, options_of
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These also name other programs' options, which would hide a missing one of weft's.
 ABOUT_OTHERS = {"CONTRIBUTING.md", "install.md", "from-lttng.md", "from-trace-cmd.md"}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -66,7 +66,9 @@ def test_calls_are_found_in_shell():
 
 
 def test_the_page_of_commands_has_them_all():
-    named = {name for piece in code(ROOT / "docs/commands.md") for name, _ in calls(piece)}
+    named = {
+        name for piece in code(ROOT / "docs/reference/commands.md") for name, _ in calls(piece)
+    }
     assert named == set(COMMANDS)
 
 

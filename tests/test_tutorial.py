@@ -24,7 +24,7 @@ def build(source, *options):
 
 
 def test_following_it():
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/guides/tutorial.md").read_text()
     *marks, fix = re.findall(r"^```diff\n(.*?)^```", page, re.S | re.M)
     source = (ROOT / "examples/shop.cpp").read_text()
     assert "WEFT_" not in source

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// What the reader refuses. docs/limits.md lists the same figures.
+// What the reader refuses. docs/reference/limits.md lists the same figures.
 namespace weft::ctf {
 
 inline constexpr std::size_t kMostMetadataBytes = std::size_t{64} << 20;

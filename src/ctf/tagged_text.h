@@ -5,8 +5,9 @@
 #include "ctf/field_class.h"
 
 // A tagged string is three members: a tag that says whether it is empty, its length, and a variant
-// with the same text in both options. The variant is there only for babeltrace2 (docs/format.md),
-// so the reader takes the text in its place, and an export puts it back.
+// with the same text in both options. The variant is there only for babeltrace2
+// (docs/internals/format.md), so the reader takes the text in its place, and an export puts it
+// back.
 namespace weft::ctf {
 
 // Whether the member at `index` is the tag of the text or variant two after it.

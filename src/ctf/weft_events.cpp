@@ -1,5 +1,5 @@
-// Reads what weft says about an event in `model.emf.uri`: a recording's form is in docs/format.md,
-// and an export's in docs/ctf.md.
+// Reads what weft says about an event in `model.emf.uri`: a recording's form is in
+// docs/internals/format.md, and an export's in docs/reference/ctf.md.
 
 #include "base/text.h"
 #include "ctf/metadata.h"

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 
-// What the reader accepts; docs/limits.md states these. Sizes are checked before anything is
-// allocated or decompressed.
+// What the reader accepts; docs/reference/limits.md states these. Sizes are checked before anything
+// is allocated or decompressed.
 namespace weft::dat {
 
 inline constexpr std::uint32_t kMostCpus = 16384;

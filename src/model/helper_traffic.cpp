@@ -1,4 +1,4 @@
-// The transfers that the helper library of --preload writes. See docs/format.md.
+// The transfers that the helper library of --preload writes. See docs/internals/format.md.
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 
 // Tells which bytes of a TCP socket, a Unix socket or a pipe each call moved, and never what they
 // were. Both ends work out the same number for a stream and count its bytes, so a reader can pair
-// them. See docs/format.md.
+// them. See docs/internals/format.md.
 namespace weft::preload {
 
 using ByteCount = std::atomic<std::uint64_t>;

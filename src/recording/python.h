@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-// How samples tell of Python. See docs/format.md.
+// How samples tell of Python. See docs/internals/format.md.
 namespace weft {
 
 // The module of the frames in its standard library.

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-// What the watcher saw threads do: a recording's samples.bin. See docs/format.md.
+// What the watcher saw threads do: a recording's samples.bin. See docs/internals/format.md.
 namespace weft {
 
 inline constexpr const char* kSamplesFile = "/samples.bin";

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-// The bytes before an event's fields, the same in a ring and on disk: see docs/format.md.
+// The bytes before an event's fields, the same in a ring and on disk: see docs/internals/format.md.
 namespace weft::ring {
 
 static_assert(std::endian::native == std::endian::little);

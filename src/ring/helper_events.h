@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-// The events that the helper library of --preload writes. See docs/format.md.
+// The events that the helper library of --preload writes. See docs/internals/format.md.
 namespace weft::ring {
 
 inline constexpr std::string_view kHelperFile = "libweft-preload.so";

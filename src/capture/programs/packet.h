@@ -45,7 +45,7 @@ struct PacketNote {
     return {ring_sequence, ring_offset, ring_events, ring_lost};
   }
 };
-static_assert(sizeof(PacketHeader) == 84 && sizeof(PacketNote) == 48, "on disk: docs/format.md");
+static_assert(sizeof(PacketHeader) == 84 && sizeof(PacketNote) == 48, "docs/internals/format.md");
 
 // A run of checked events, or one loss. With neither events nor a count, the loss is of unknown
 // size.

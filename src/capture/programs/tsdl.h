@@ -8,7 +8,7 @@
 #include "capture/programs/packet.h"
 #include "recording/manifest.h"
 
-// The text of a recording's CTF metadata: see docs/format.md.
+// The text of a recording's CTF metadata: see docs/internals/format.md.
 namespace weft {
 
 // Everything but the events.

@@ -20,7 +20,7 @@
 // its rows and their fields in temporary files. Only names and types stay in memory.
 namespace weft::imported {
 
-// docs/limits.md states these.
+// docs/reference/limits.md states these.
 inline constexpr std::size_t kMostTypes = 1 << 18;  // and names
 inline constexpr std::size_t kMostFieldsInAll = 1 << 21;
 inline constexpr std::size_t kMostFields = 256;
