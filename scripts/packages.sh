@@ -12,7 +12,7 @@ test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-
   libunwind8 libunwind-14 libc++abi1-14
   openssh-server openssh-client iproute2 libkshark2 systemd
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients
-  redis-server nginx-light postgresql musl-tools linux-perf python3-dev python3-pip)
+  redis-server nginx-light postgresql musl-tools linux-perf python3-dev python3-pip jq)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034

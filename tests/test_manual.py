@@ -3,13 +3,12 @@
 import functools
 import re
 
+from manual import BLOCK, PAGES
 from support import ROOT
 from test_package import COMMANDS, options_of
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These also name other programs' options, which would hide a missing one of weft's.
 ABOUT_OTHERS = {"CONTRIBUTING.md", "install.md", "from-lttng.md", "from-trace-cmd.md"}
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 WORD = re.compile(r"""'[^']*'|"[^"]*"|\S+""")
 
 known_options = functools.cache(options_of)
@@ -22,7 +21,7 @@ def prose(page):
 def code(page):
     """The page's code spans, and the lines of it that a user types."""
     pieces = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose(page))]
-    for language, block in BLOCK.findall(page.read_text()):
+    for language, _, block in BLOCK.findall(page.read_text()):
         lines = block.replace("\\\n", " ").splitlines()
         if language == "console":
             pieces += [line[2:] for line in lines if line.startswith("$ ")]
@@ -94,15 +93,17 @@ def test_every_call_has_only_options_that_exist():
 def test_links_and_anchors_exist():
     broken = [
         (page.name, target.name, anchor)
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) <= {target for target, _ in links(PAGES[0])}
+def test_the_index_leads_to_every_page():
+    readme, index = ROOT / "README.md", ROOT / "docs/README.md"
+    assert index in {target for target, _ in links(readme)}
+    assert set(PAGES) - {readme, index} <= {target for target, _ in links(index)}
 
 
 def test_the_files_that_it_names_exist():

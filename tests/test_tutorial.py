@@ -4,18 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+from manual import changed
 from support import BUILD, ROOT, not_sanitized, run, weft
 from why_support import why
 
 pytestmark = [pytest.mark.slow, not_sanitized]
-
-
-def apply(change, source):
-    def side(left_out):
-        return "".join(line[1:] for line in change.splitlines(True) if line[0] != left_out)
-
-    assert source.count(side("+")) == 1, change
-    return source.replace(side("+"), side("-"))
 
 
 def build(source, *options):
@@ -29,8 +22,8 @@ def test_following_it():
     source = (ROOT / "examples/shop.cpp").read_text()
     assert "WEFT_" not in source
     for change in marks:
-        source = apply(change, source)
-    build(apply(fix, source), "-fsyntax-only")
+        source = changed(source, change)
+    build(changed(source, fix), "-fsyntax-only")
     build(source, "-g", "-o", "shop", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lweft")
     weft("record", "--", "./shop")
     # On a busy machine the slowest orders may be those that were preempted.
