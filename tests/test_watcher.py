@@ -1,6 +1,7 @@
 """Without root and without perf, `why` names what a slow span was doing, down to the line."""
 
 import json
+import platform
 import re
 import shutil
 import signal
@@ -142,6 +143,23 @@ def test_a_deadlock():
     assert_is_at(answer["deadlock"][1]["stack"], "get")
     assert (first_cause(answer)["kind"], first_cause(answer)["comm"]) == ("woken", "second")
     assert "it looks like a deadlock: first-" in said()
+
+
+@needs_attached_stacks
+def test_attaching_to_a_program_with_tracepoints_that_already_hangs():
+    with subprocess.Popen([SLOW, "deadlock", "600000"]) as program:
+        try:
+            tasks = Path(f"/proc/{program.pid}/task")
+            futex = "202 " if platform.machine() == "x86_64" else "98 "
+            wait_until(
+                lambda: sum(it.read_text().startswith(futex) for it in tasks.glob("*/syscall")) == 2
+                and {"first\n", "second\n"} < {it.read_text() for it in tasks.glob("*/comm")},
+                "the deadlock",
+            )
+            record("--attach", program.pid, "--duration", "500ms")
+        finally:
+            program.kill()
+    assert {waiter["comm"] for waiter in why()[0]["deadlock"]} == {"first", "second"}
 
 
 def test_events_only():

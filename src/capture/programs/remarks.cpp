@@ -58,7 +58,8 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
     return "no program events: no program there reached a tracepoint";
   if (options.attaches() && header.joins == 0)
     return "no program events: the attached processes reached no tracepoint\nWorkers that they had "
-           "already started need attaching too: give their pids, or --attach all.";
+           "already started need attaching too: give their pids, or --attach all. If they are "
+           "stuck, `weft why` shows where.";
   if (reached_any && !options.program.filters.empty())
     return "no program events: none passed -u and -x";
   if (reached_any) {

@@ -18,12 +18,34 @@ namespace {
 constexpr std::int64_t kPeriodForAThread = 50'000;
 constexpr std::int64_t kPeriodsBetweenSearches = 50;
 
+std::vector<pid_t> threads_of(pid_t pid) {
+  std::vector<pid_t> tids;
+  for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid)))
+    tids.push_back(leading_number<pid_t>(name).value_or(0));
+  return tids;
+}
+
 }  // namespace
 
-Outsiders::Outsiders(const std::vector<pid_t>& attached, std::size_t most_threads)
-    : most_threads_(most_threads) {
-  for (const pid_t pid : attached) {
-    if (!has_libweft(pid)) processes_.insert(pid);
+Outsiders::Outsiders(const std::vector<pid_t>& attached, std::string segment,
+                     std::size_t most_threads)
+    : segment_(std::move(segment)), most_threads_(most_threads) {
+  for (const pid_t pid : attached) (has_libweft(pid) ? insiders_ : processes_).insert(pid);
+  for (const pid_t pid : insiders_) {
+    for (const pid_t tid : threads_of(pid)) {
+      if (threads_.size() < most_threads_ / 2) threads_.try_emplace(tid, pid, tid);
+    }
+  }
+}
+
+// One that runs on after its process has joined is more likely at work than in an endless loop.
+void Outsiders::drop_working_insiders() {
+  std::map<pid_t, bool> has_joined;
+  for (auto& [tid, thread] : threads_) {
+    if (thread.seen != Seen::awake || !insiders_.contains(thread.pid)) continue;
+    const auto [known, is_new] = has_joined.try_emplace(thread.pid);
+    if (is_new) known->second = thread.files.may_map(segment_);
+    if (known->second) thread.seen = Seen::gone;
   }
 }
 
@@ -31,10 +53,9 @@ void Outsiders::find_threads() {
   std::vector<pid_t> pids(processes_.begin(), processes_.end());
   for (std::size_t i = 0; i < pids.size(); ++i) {
     const pid_t pid = pids[i];
-    const std::vector<std::string> names = list_directory(fmt::format("/proc/{}/task", pid));
-    if (names.empty()) processes_.erase(pid);
-    for (const std::string& name : names) {
-      const pid_t tid = leading_number<pid_t>(name).value_or(0);
+    const std::vector<pid_t> tids = threads_of(pid);
+    if (tids.empty()) processes_.erase(pid);
+    for (const pid_t tid : tids) {
       if (threads_.size() >= most_threads_ && !threads_.contains(tid)) {
         has_left_some_out_ = true;
         continue;
@@ -113,6 +134,10 @@ void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ende
       thread.switches_in = times->switches_in;
     }
   }
+  if (insiders_.contains(thread.pid) && (!thread.is_busy() || (has_slept_unseen && !is_new))) {
+    thread.seen = Seen::gone;
+    return;
+  }
   if (thread.looks_in_turn != 0 && (!thread.is_busy() || has_slept_unseen)) {
     thread.turn.end = halfway;
     thread.turn.has_ended = true;
@@ -136,11 +161,13 @@ std::vector<Outsiders::Turn> Outsiders::look(std::int64_t now) {
   if (now >= due_time()) {
     const std::int64_t period = std::max(kMillisecond, kPeriodForAThread * std::ssize(threads_));
     due_ = now + period - period / 10;
-    if (now >= next_search_) {
+    const bool searches = now >= next_search_;
+    if (searches) {
       find_threads();
       next_search_ = now + kPeriodsBetweenSearches * period;
     }
     for (auto& [tid, thread] : threads_) follow(thread, now, ended);
+    if (searches) drop_working_insiders();
     std::erase_if(threads_, [](const auto& entry) { return entry.second.seen == Seen::gone; });
   }
   std::ranges::move(open_turns(true), std::back_inserter(ended));

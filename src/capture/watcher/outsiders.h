@@ -16,6 +16,9 @@ namespace weft {
 // A thread that has slept where no look saw it may have been waiting for input, so that ends its
 // turn too. A long turn can therefore come out as several, but several never as one, unless the
 // thread is so busy that it does not sleep between them.
+//
+// A process with libweft tells of its own spans, but not of those that were open before it joined.
+// So its threads are followed too, for as long as they stay in the turn that weft found them in.
 class Outsiders {
  public:
   struct Turn {
@@ -25,13 +28,15 @@ class Outsiders {
     bool has_ended = false;
   };
 
-  Outsiders(const std::vector<pid_t>& attached, std::size_t most_threads);
+  Outsiders(const std::vector<pid_t>& attached, std::string segment, std::size_t most_threads);
 
-  bool has(pid_t pid) const { return processes_.contains(pid); }
-  std::int64_t due_time() const { return processes_.empty() ? INT64_MAX : due_; }
+  bool has(pid_t pid) const { return processes_.contains(pid) || insiders_.contains(pid); }
+  std::int64_t due_time() const {
+    return processes_.empty() && threads_.empty() ? INT64_MAX : due_;
+  }
   // Looks, if that is due. Returns the open turns, and those that have ended since the last call.
   std::vector<Turn> look(std::int64_t now);
-  void make_due() { due_ = 0; }
+  void make_due() { due_ = 0, next_search_ = 1; }
   std::vector<Turn> open_turns(bool with_doubtful) const;
   bool has_left_some_out() const { return has_left_some_out_; }
 
@@ -58,11 +63,14 @@ class Outsiders {
   };
 
   void find_threads();
+  void drop_working_insiders();
   Seen see(Thread& thread);
   void follow(Thread& thread, std::int64_t now, std::vector<Turn>& ended);
 
+  const std::string segment_;
   const std::size_t most_threads_;
   std::set<pid_t> processes_;
+  std::set<pid_t> insiders_;  // they have libweft
   std::map<pid_t, Thread> threads_;
   std::int64_t due_ = 0;
   std::int64_t next_search_ = 0;

@@ -49,7 +49,7 @@ SlowThreads::SlowThreads(const SegmentFile& segment, const RecordingClock& clock
                          const Abilities& abilities, const RecordOptions& options)
     : shared_{segment, clock, abilities, options.program.preloads},
       most_threads_(most_watched_threads()),
-      outsiders_(options.attach, most_threads_),
+      outsiders_(options.attach, segment_name(segment.layout().token), most_threads_),
       allowance_(kBurstOfLooks) {}
 
 std::unique_ptr<WatchedThread> SlowThreads::open(pid_t tid) {
