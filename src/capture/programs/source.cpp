@@ -32,6 +32,8 @@ std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
 class DrainedPrograms : public ActiveSource {
  public:
   bool holds_triggers() const final { return true; }
+  // Other sources may take seconds to stop, and nothing is drained meanwhile.
+  void stop() final { segment_->close(); }
 
  protected:
   DrainedPrograms(const Stage& stage, std::uint64_t max_size)
@@ -104,7 +106,6 @@ class RecordedPrograms final : public DrainedPrograms {
 
   // A flight recorder throws if the disk fails, and `recover` can go on from there.
   Totals write_last_events() try {
-    segment_->close();
     log_threads(false);
     const bool only_in_memory = !trace_;
     if (only_in_memory) {
@@ -146,8 +147,6 @@ class SentPrograms final : public DrainedPrograms, private PacketSink {
     send_all();
     snapshot.totals += totals_;
   }
-
-  void stop() override { segment_->close(); }
 
   void finish(Outcome& outcome) override {
     send_all();

@@ -270,6 +270,12 @@ std::vector<std::uint32_t> SegmentFile::rings_in_use() const {
   return rings;
 }
 
+std::string SegmentFile::read_tail() const {
+  std::string tail(tail_room(), '\0');
+  tail.resize(file_.read_at(layout_.size, tail.data(), tail.size()));
+  return tail;
+}
+
 std::string SegmentFile::recording() const {
   const std::string text(header().recording, sizeof header().recording);
   return text.substr(0, text.find('\0'));
@@ -330,7 +336,7 @@ void SegmentFile::remove() const {
     const ring::Layout& layout = part->layout_;
     ::fallocate(part->file_.fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                 static_cast<off_t>(layout.descriptions_offset),
-                static_cast<off_t>(layout.size - layout.descriptions_offset));
+                static_cast<off_t>(layout.size + tail_room() - layout.descriptions_offset));
   }
 }
 

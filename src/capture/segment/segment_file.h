@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -50,6 +51,10 @@ class SegmentFile {
   ring::Extras& extras() const { return *ring::Extras::in(base_, layout_); }
   std::uint8_t* at(std::uint64_t offset) const { return base_ + offset; }
   ring::DescriptionTable descriptions() const { return {base_, layout_}; }
+  // The file may go on past its layout by this much, where no program looks. A flight recorder
+  // keeps its latest samples there.
+  std::uint64_t tail_room() const { return std::min<std::uint64_t>(layout_.size / 8, 8 << 20); }
+  std::string read_tail() const;
   uid_t owner() const { return owner_; }
   // Where processes in other pid namespaces send their pids; closed if that could not be made.
   const Fd& pid_socket() const { return pid_socket_; }

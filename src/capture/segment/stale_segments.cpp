@@ -66,6 +66,7 @@ void copy_sparsely(const SegmentFile& segment, const std::string& path) {
           (block[0] == 0 && std::memcmp(block.data(), block.data() + 1, size - 1) == 0);
       if (!all_zeros) copy.write_at(at, {block.data(), size});
     }
+    copy.write_at(segment.layout().size, bytes_of(segment.read_tail()));
     rename_to_new(partial, path);
   } catch (const Error&) {
     ::unlink(partial.c_str());

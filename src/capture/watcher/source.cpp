@@ -2,10 +2,13 @@
 
 #include "capture/source.h"
 
+#include <algorithm>
 #include <deque>
 
+#include "capture/programs/catalog.h"
 #include "capture/programs/user_trace.h"
 #include "capture/session/finishing.h"
+#include "capture/session/output_place.h"
 #include "capture/session/subjects.h"
 #include "capture/watcher/watcher.h"
 
@@ -15,6 +18,15 @@ namespace {
 constexpr std::int64_t kWaitForNamesInSave = 3 * kSecond;
 constexpr std::int64_t kWaitForLastNames = 15 * kSecond;
 constexpr std::uint64_t kHistoryBytes = 8 * kMiB;
+
+// The whole ones among `chunks` that reach `oldest`.
+std::string chunks_since(std::string_view chunks, std::optional<Ticks> oldest) {
+  std::string kept;
+  for (Bytes rest = bytes_of(chunks); const auto chunk = take_chunk(rest);) {
+    if (Ticks{chunk->last} >= oldest) kept += as_text(chunk->bytes);
+  }
+  return kept;
+}
 
 // A flight recorder keeps its latest chunks in memory, and any other passes them on at once.
 class Watching : public ActiveSource {
@@ -54,6 +66,8 @@ class Watching : public ActiveSource {
   }
 
   virtual void write(const std::string& directory, std::string_view chunks) = 0;
+  // Sees each chunk of the history as it comes.
+  virtual void keep_for_recovery(Bytes /*chunks*/) {}
 
  private:
   // A full disk is the other sources' to report, and ends no recording here.
@@ -67,6 +81,7 @@ class Watching : public ActiveSource {
     std::string chunks = watcher_.take_chunks();
     if (chunks.empty()) return;
     if (!keeps_history_) return write_last(chunks);
+    keep_for_recovery(bytes_of(chunks));
     history_bytes_ += history_.emplace_back(std::move(chunks)).size();
     for (; history_bytes_ > kHistoryBytes; history_.pop_front())
       history_bytes_ -= history_.front().size();
@@ -74,11 +89,7 @@ class Watching : public ActiveSource {
 
   std::string history_since(std::optional<Ticks> oldest) const {
     std::string kept;
-    for (const std::string& chunks : history_) {
-      for (Bytes rest = bytes_of(chunks); const auto chunk = take_chunk(rest);) {
-        if (Ticks{chunk->last} >= oldest) kept += as_text(chunk->bytes);
-      }
-    }
+    for (const std::string& chunks : history_) kept += chunks_since(chunks, oldest);
     return kept;
   }
 
@@ -94,6 +105,7 @@ class RecordedSamples final : public Watching {
  public:
   RecordedSamples(const Stage& stage, const ToDisk& disk)
       : Watching(stage, disk.directory),
+        segment_(*stage.subjects.segment()),
         limit_(samples_share(disk_share(stage.subjects.manifest()))) {}
 
  private:
@@ -101,7 +113,27 @@ class RecordedSamples final : public Watching {
     append_samples(directory, bytes_of(chunks), limit_);
   }
 
+  // When the segment's tail is full, its older half goes.
+  void keep_for_recovery(Bytes chunks) override try {
+    const std::uint64_t start = segment_.layout().size;
+    std::string all;
+    if (tail_size_ + chunks.size() > segment_.tail_room()) {
+      all = segment_.read_tail().substr(0, tail_size_).append(as_text(chunks));
+      for (chunks = bytes_of(all); chunks.size() > segment_.tail_room() / 2;) {
+        if (!take_chunk(chunks)) chunks = {};
+      }
+      tail_size_ = 0;
+      segment_.file().resize(start);
+    }
+    segment_.file().write_at(start + tail_size_, chunks);
+    tail_size_ += chunks.size();
+  } catch (const SystemError&) {
+    // /dev/shm is full. The history itself still has them.
+  }
+
+  const SegmentFile& segment_;
   const std::uint64_t limit_;
+  std::uint64_t tail_size_ = 0;
 };
 
 class SentSamples final : public Watching {
@@ -130,10 +162,41 @@ class ShownSamples final : public Watching {
   ToReader& reader_;
 };
 
-std::unique_ptr<ActiveSource> recover_samples(const ToRecovery& recovery) {
-  mend_samples(recovery.directory);
-  return std::make_unique<ActiveSource>();
+// Whether the watcher had anything to look at.
+bool had_spans_to_sample(const SegmentFile& segment) {
+  if (segment.layout().extras_offset == 0 || segment.extras().wants_samples == 0) return false;
+  Catalog catalog(segment);
+  catalog.update();
+  return std::ranges::any_of(catalog.descriptions(), [](const auto& entry) {
+    return entry.second.kind == 'b' || entry.second.kind == 'B';
+  });
 }
+
+class RecoveredSamples final : public ActiveSource {
+ public:
+  explicit RecoveredSamples(const ToRecovery& recovery) : recovery_(recovery) {}
+
+  void finish(Outcome& outcome) override {
+    const SegmentFile* segment = recovery_.segment;
+    const std::string path = recovery_.directory + kSamplesFile;
+    const std::string history =
+        segment != nullptr ? chunks_since(segment->read_tail(), outcome.totals.lowest) : "";
+    mend_samples(recovery_.directory);
+    // The recorder, or an earlier recovery, may have written them already.
+    if (history.size() > tree_size(path)) {
+      remove_tree(path);
+      append_samples(recovery_.directory, bytes_of(history),
+                     samples_share(disk_share(recovery_.manifest)));
+    }
+    if (path_exists(path) || (segment != nullptr && had_spans_to_sample(*segment))) {
+      outcome.remarks.emplace_back(
+          "samples of slow spans are missing from about a second before the recorder ended");
+    }
+  }
+
+ private:
+  const ToRecovery& recovery_;
+};
 
 }  // namespace
 
@@ -146,6 +209,6 @@ extern const SourceKind kWatcherSource{
     .record = make_source<RecordedSamples>,
     .send = make_source<SentSamples>,
     .show = make_source<ShownSamples>,
-    .recover = recover_samples};
+    .recover = make_source<RecoveredSamples>};
 
 }  // namespace weft
