@@ -57,6 +57,9 @@ def subbuffer(cpu=0, length=0):
 STEPS = {
     "finish": frame(FINISHED),
     "kernel": kernel_setup() + subbuffer(),
+    "uncounted-loss": frame(
+        PACKET, struct.pack("<IiQQIQBI", 0xFFFF, -1, *[ANCHOR] * 2, 0, 0, 0, 0)
+    ),
     "escape": frame(REMARK, b"\x1b[2J"),
     "noise": random.Random(1).randbytes(100_000),
     "unknown-kind": frame(99),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from recordings import EMIT
 from support import WEFT, run, weft
 
 
@@ -33,3 +34,9 @@ def test_a_name_that_is_neither_a_guest_nor_a_host():
         pytest.skip("needs user namespaces")
     result = run(*offline, WEFT, "record", "-A", "nobody.invalid", "true", status=125)
     assert "try NAME@CID" in result.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--functions"]])
+def test_output_that_cannot_be_written_is_an_error(options):
+    result = run("sh", "-c", '"$@" > /dev/full', "sh", WEFT, "list", *options, EMIT, status=1)
+    assert "No space left" in result.stderr

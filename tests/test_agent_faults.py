@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 import struct
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from agents import Recorder, listed_peers, of_host
 from mock_agent import ALIVE, REQUEST, frame
 from recordings import SCRIPTED, Session, numbers, record, wait_until
-from support import BIN, ROOT, WEFT, events, run, weft
+from support import BIN, ROOT, WEFT, events, not_sanitized, run, weft
 
 GREETING = b"weft\0\xff\r\n" + struct.pack("<HH", 1, 1)
 # The mock answers no probes.
@@ -176,3 +177,26 @@ def test_a_command_that_never_answers_is_given_up():
 def test_an_agent_ends_at_rubbish(sent):
     agent = subprocess.run([WEFT, "agent", "--stdio"], input=sent, capture_output=True, timeout=60)
     assert agent.returncode == 1 and agent.stdout.startswith(GREETING)
+
+
+@pytest.mark.parametrize("option", [["--level", "warning"], ["-u", "test:tick: n > 1"]])
+def test_an_agent_of_the_first_release_is_not_asked_what_it_would_ignore(option):
+    errors = record(*mock("old", "finish"), *option, "--", "true", status=125).stderr
+    assert "earlier release" in errors and option[0] in errors
+
+
+def test_strict_fails_at_a_peers_loss_of_unknown_size():
+    for steps, status in ([], 0), (["uncounted-loss"], 4):
+        record("--strict", *UNSYNCHRONISED, *mock("far", *steps, "finish"), status=status)
+    lost = [line["fields"] for line in events(status=None) if line["kind"] == "lost"]
+    assert [fields["count"] for fields in lost] == [None]
+
+
+@not_sanitized
+@pytest.mark.parametrize("option", [["--preload"], ["--span-of", "nanosleep"]])
+def test_options_of_the_command_hold_after_a_peers(option):
+    if "--span-of" in option and platform.machine() != "x86_64":
+        pytest.skip("--span-of is for x86-64")
+    record(*UNSYNCHRONISED, *mock("far", "finish"), *option, "--", "sleep", "0.01")
+    wanted = "weft:start" if option == ["--preload"] else "fn:nanosleep"
+    assert wanted in [line["name"] for line in events("-F", wanted, status=None)]

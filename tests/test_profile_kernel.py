@@ -73,3 +73,19 @@ def test_functions_hooks_and_stacks_live(vm):
 def test_without_permission_it_profiles_spans_and_says_so(vm):
     ran = vm.sh(f"setpriv --reuid 65534 --regid 65534 --clear-groups weft profile -- {WORKLOAD}")
     assert "work:sleep" in ran.stdout and "no kernel events" in ran.stderr
+
+
+def test_the_watcher_is_neither_profiled_nor_given_the_priority_of_draining(vm):
+    script = """
+        mkfifo done
+        weft profile --kernel -r 50 -- sh -c 'echo $PPID > ready; read word < done' > /dev/null &
+        until_true '[ -s ready ] && grep -q watcher /proc/$(cat ready)/task/*/comm'
+        watcher=$(dirname $(grep -l watcher /proc/$(cat ready)/task/*/comm))
+        basename $watcher
+        cut -d ' ' -f 40 /proc/$(cat ready)/stat $watcher/stat
+        cat $T/instances/*.events/events/raw_syscalls/sys_enter/filter
+        echo > done
+        wait"""
+    tid, *priorities, hidden = vm.sh(script).stdout.split()
+    assert priorities == ["50", "0"]
+    assert f"common_pid!={tid}" in hidden.split("&&")

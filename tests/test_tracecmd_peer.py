@@ -70,3 +70,10 @@ def test_data_that_breaks_off_costs_only_the_rest():
 def test_an_agent_that_cannot_start_is_an_error_with_its_reason(fault, options, reason):
     with Agent(fault) as agent:
         assert reason in record(agent, *options, status=125)
+
+
+def test_a_peers_options_reach_it_or_are_remarked_on():
+    with Agent() as agent:
+        summary = record(agent, "-e", "demo", "-a", "--level", "warning")
+    assert "-a" in agent.arguments
+    assert "has no program events" in summary

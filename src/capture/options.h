@@ -41,7 +41,10 @@ struct ProgramOptions {
   std::string filters;               // of -u and -x, as a ring::Filters; or empty
   std::vector<std::string> keeps;    // globs
 
-  bool filters_or_keeps() const { return !filters.empty() || !keeps.empty(); }
+  // Whether an agent of the first release would ignore some of this.
+  bool needs_filters() const { return !filters.empty() || !keeps.empty() || level; }
+  // Whether the user has asked for particular events, and so expects some.
+  bool chooses_events() const { return !includes.empty() || !save_on.empty() || needs_filters(); }
 };
 
 // A guest or another host to record too, and what to record there.

@@ -15,6 +15,7 @@
 #include "capture/watcher/cpu_samples.h"
 #include "cli/command.h"
 #include "ftrace/access.h"
+#include "symbols/location.h"
 
 namespace weft::cli {
 namespace {
@@ -129,6 +130,7 @@ Finding check_cpu_samples(const Abilities& abilities) {
 }
 
 Finding check_patching() {
+  if (symbols::kIsArm64) return {Finding::worth_knowing, "--span-of works only on x86-64"};
   const std::size_t size = ::sysconf(_SC_PAGESIZE);
   void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const bool may_patch = ::mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;

@@ -33,10 +33,9 @@ void print_kernel_list(KernelListing parts) {
   if (parts.clocks) print("clocks", ftrace::Instance().clocks());
 }
 
-void print_sites(const std::string& binary) {
-  const std::string in_path = path_exists(binary) ? "" : find_program(binary);
-  const std::vector<SiteNote> sites = read_site_notes(in_path.empty() ? binary : in_path);
-  const std::string probes = list_usdt_probes(in_path.empty() ? binary : in_path);
+void print_sites(const std::string& binary, const std::string& path) {
+  const std::vector<SiteNote> sites = read_site_notes(path);
+  const std::string probes = list_usdt_probes(path);
   if (sites.empty() && probes.empty())
     tell_user(
         fmt::format("{} has no tracepoints of its own; a library that it loads may have", binary));
@@ -74,7 +73,9 @@ class List : public Command {
     if (binaries.empty()) print_kernel_list(chose_parts ? parts_ : KernelListing{});
     for (const std::string& binary : binaries) {
       if (binaries.size() > 1) fmt::print("{}:\n", printable(binary));
-      (lists_functions_ ? print_functions : print_sites)(binary);
+      const std::string in_path = path_exists(binary) ? "" : find_program(binary);
+      const auto print = lists_functions_ ? print_functions : print_sites;
+      print(binary, in_path.empty() ? binary : in_path);
     }
     return 0;
   }

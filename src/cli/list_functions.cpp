@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/programs/catalog.h"
@@ -15,9 +14,7 @@
 
 namespace weft::cli {
 
-void print_functions(const std::string& binary) {
-  const std::string in_path = path_exists(binary) ? "" : find_program(binary);
-  const std::string path = in_path.empty() ? binary : in_path;
+void print_functions(const std::string& binary, const std::string& path) {
   Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) fail_errno("cannot open {}", path);
   functions::Binary content(std::move(file), std::filesystem::weakly_canonical(path));
@@ -33,7 +30,7 @@ void print_functions(const std::string& binary) {
   }
   for (const auto& [name, refusal] : lines)
     fmt::print("{}{}{}\n", name, refusal.empty() ? "" : "  cannot be patched: it ", refusal);
-  std::fflush(stdout);
+  if (std::fflush(stdout) != 0) fail_errno("cannot write the output");
   tell_user(
       fmt::format("{} of the {} functions of {} can be patched{}", format_count(patchable),
                   format_count(content.functions().size()), binary,

@@ -5,6 +5,7 @@
 namespace weft::cli {
 
 // A line for each function of a program or library, which says if --span-of refuses it.
-void print_functions(const std::string& binary);
+// `binary` is its name as it was typed.
+void print_functions(const std::string& binary, const std::string& path);
 
 }  // namespace weft::cli

@@ -26,7 +26,11 @@ int run_command(const CommandEntry& entry, const std::vector<std::string>& words
     const auto operands = parse_arguments(entry.name, *command, words);
     if (!operands) return 0;
     std::vector<std::string> other = command->stand_in(*operands);
-    if (other.empty()) return command->run(*operands);
+    if (other.empty()) {
+      const int status = command->run(*operands);
+      if (std::fflush(stdout) != 0) fail_errno("cannot write the output");
+      return status;
+    }
     other.insert(other.end(), words.begin(), words.end());
     return run(other);
   } catch (const UsageError& error) {

@@ -19,7 +19,7 @@ using Text = const std::string&;
 constexpr std::string_view kSharedOptions[] = {
     "-o,--output",   "--replace",     "--duration", "--when-full", "--max-size",
     "--user",        "--strict",      "-q,--quiet", "--date",      "--file-version",
-    "--compression", "--events-only", "--lttng"};
+    "--compression", "--events-only", "--lttng",    "--preload",   "--span-of"};
 
 constexpr std::size_t kMostPeers = 256;
 constexpr std::uint64_t kLongestIntervalMs = 86'400'000;

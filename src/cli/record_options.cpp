@@ -241,9 +241,8 @@ const RecordOptions& RecordArguments::settle(const std::vector<std::string>& com
         "LD_LIBRARY_PATH={}. Then --attach takes it, without --lttng.",
         find_lttng_stand_in());
   }
-  const bool selects_programs = program.preloads || program.takes_lttng || program.level ||
-                                !program.includes.empty() || !program.excludes.empty() ||
-                                !program.save_on.empty() || program.filters_or_keeps();
+  const bool selects_programs = program.preloads || program.takes_lttng ||
+                                !program.excludes.empty() || program.chooses_events();
   if (wanted_.writes_plain_dat() &&
       (!wanted_.kernel.wanted() || selects_programs || wanted_.attaches())) {
     fail_usage(

@@ -26,7 +26,6 @@ void print_file(const std::string& path) {
     pending = std::move(unfinished);
   }
   fmt::print("{}", printable(pending));
-  if (std::fflush(stdout) != 0) fail_errno("cannot write the output");
 }
 
 class Show : public KernelStep {

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "capture/session/machine.h"
 #include "capture/session/output_place.h"
+#include "output/table.h"
 #include "recording/manifest.h"
 
 namespace weft::cli {
@@ -33,12 +34,11 @@ std::string count_events(const Totals& totals) {
                     name_of(static_cast<LossReason>(reason)));
   }
   const std::string gaps = totals.off_gaps == 0 ? ""
-                                                : fmt::format(", {} gap{} while tracing was off",
-                                                              format_count(totals.off_gaps),
-                                                              totals.off_gaps == 1 ? "" : "s");
-  return fmt::format("{} event{}, {} lost{}{}", format_count(totals.events),
-                     totals.events == 1 ? "" : "s", format_count(totals.all_lost()),
-                     reasons.empty() ? "" : " (" + reasons + ")", gaps);
+                                                : fmt::format(", {} while tracing was off",
+                                                              counted(totals.off_gaps, "gap"));
+  return fmt::format("{}, {} lost{}{}", counted(totals.events, "event"),
+                     format_count(totals.all_lost()), reasons.empty() ? "" : " (" + reasons + ")",
+                     gaps);
 }
 
 std::string summarize(const Totals& totals, const std::string& output) {

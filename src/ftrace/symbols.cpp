@@ -3,9 +3,19 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/file.h"
 #include "base/text.h"
+#include "ftrace/instance.h"
 
 namespace weft::ftrace {
+
+std::string read_kallsyms() {
+  return try_read_file("/proc/kallsyms").value_or("");
+}
+
+std::string read_printk_formats() {
+  return try_read_file(Instance().path("printk_formats")).value_or("");
+}
 
 SymbolSieve::SymbolSieve(std::string kallsyms, std::string printk_formats)
     : kallsyms_(std::move(kallsyms)),

@@ -8,6 +8,10 @@
 
 namespace weft::ftrace {
 
+// Of the running kernel. Each is empty if it cannot be read.
+std::string read_kallsyms();
+std::string read_printk_formats();
+
 // Cuts /proc/kallsyms and printk_formats down to the lines that some addresses need.
 class SymbolSieve {
  public:

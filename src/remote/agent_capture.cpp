@@ -39,9 +39,8 @@ AgentCapture::AgentCapture(const Request& request, PeerSink& sink)
 // Programs that nobody asked for are no reason to go without the kernel's events.
 void AgentCapture::attach(const Request& request) {
   const ProgramOptions& program = request.program;
-  const bool is_asked = !request.kernel.wanted() || !request.attach.empty() ||
-                        !program.includes.empty() || !program.save_on.empty() ||
-                        program.filters_or_keeps();
+  const bool is_asked =
+      !request.kernel.wanted() || !request.attach.empty() || program.chooses_events();
   if (std::count(program.excludes.begin(), program.excludes.end(), "*") == 0) {
     try {
       if (!clock_id_of(options_.clock)) fail("programs cannot read the clock {}", options_.clock);

@@ -13,7 +13,7 @@ namespace weft::remote {
 std::string encode_identity(const Manifest& machine);
 // Throws an Error if it makes no sense.
 Manifest decode_identity(Bytes payload);
-// Whether that agent knows of conditions in -u and -x, and of --keep. If not, it ignores them.
+// Whether that agent knows of conditions in -u and -x, --keep and --level. If not, it ignores them.
 bool takes_filters(Bytes identity);
 
 // A peer's words, cut to a length that a summary can bear.

@@ -104,10 +104,10 @@ class WeftPeer final : public Peer {
     }
     if (message.kind == Kind::identity && !is_set(has_identity_)) {
       machine_ = decode_identity(message.payload);
-      if (plan_.options.program.filters_or_keeps() && !takes_filters(message.payload)) {
+      if (plan_.options.program.needs_filters() && !takes_filters(message.payload)) {
         fail(
-            "its weft is of an earlier release, which knows neither --keep nor conditions in -u "
-            "and -x\nUpgrade it, or leave them out for this peer.");
+            "its weft is of an earlier release, which knows neither --level, --keep nor conditions "
+            "in -u and -x\nUpgrade it, or leave them out for this peer.");
       }
       return set(has_identity_);
     }

@@ -142,8 +142,8 @@ void Attachment::add_process(pid_t pid, bool takes_outsiders) {
   if (mappings.empty() && takes_outsiders) return;
   if (mappings.empty()) {
     fail(
-        "{} has no weft in it, so --events-only would record nothing\nIt needs tracepoints, "
-        "libweft, and a writable {} when it starts. Without that option, weft finds its turns.",
+        "{} has no weft in it, so it has no events\nIt needs tracepoints, libweft, and a writable "
+        "{} when it starts. `weft record` finds its turns, unless you give --events-only.",
         name, ring::kSharedDirectory);
   }
 

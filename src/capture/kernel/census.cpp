@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/sandbox.h"
 #include "ftrace/events.h"
+#include "ftrace/symbols.h"
 
 namespace weft {
 namespace {
@@ -126,14 +127,13 @@ void KernelCensus::load_symbols() {
     symbols_ = std::make_unique<ftrace::SymbolSieve>(setup_.kallsyms, setup_.printk_formats);
     return;
   }
-  symbols_ = std::make_unique<ftrace::SymbolSieve>(
-      try_read_file("/proc/kallsyms").value_or(""),
-      try_read_file(ftrace::Instance().path("printk_formats")).value_or(""));
+  symbols_ =
+      std::make_unique<ftrace::SymbolSieve>(ftrace::read_kallsyms(), ftrace::read_printk_formats());
   if (!symbols_->has_symbols()) {
     tell_user(fmt::format(
         "/proc/kallsyms shows no addresses, so kernel functions will appear as numbers\n{}",
         proc_has_only_pids() ? "/proc is mounted with subset=pid, as by systemd's ProcSubset=pid."
-        : ::access("/proc/kallsyms", R_OK) != 0 || read_file("/proc/kallsyms").empty()
+        : ftrace::read_kallsyms().empty()
             ? "It is hidden, as in a container, or by systemd's InaccessiblePaths=."
             : "Run weft as root with CAP_SYSLOG, and the sysctl kernel.kptr_restrict below 2."));
   }

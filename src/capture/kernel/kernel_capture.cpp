@@ -206,11 +206,7 @@ KernelCapture::KernelCapture(const KernelOptions& options, const Plan& plan)
   ftrace::tracing_directory();
   if (plan.sink == nullptr) begin_spool(plan.spool_directory);
   ftrace::Session& session = state_->session.emplace(options.ftrace, session_plan(options, plan));
-  std::vector<KernelSetup::Buffer> buffers;
-  for (const ftrace::Session::Buffer& buffer : session.buffers()) {
-    buffers.push_back({buffer.settings.name, buffer.instance});
-  }
-  KernelSetup& setup = state_->setup = KernelSetup::describe(std::move(buffers), options.file);
+  KernelSetup& setup = state_->setup = KernelSetup::describe(session, options.file);
   setup.run_id = session.changes().id();
   setup.task_instance =
       TaskWatch::create_instance(session.changes(), setup.clock, plan.sink == nullptr).name();

@@ -9,6 +9,7 @@
 #include "base/sandbox.h"
 #include "capture/kernel/live_kernel_trace.h"
 #include "ftrace/pollers.h"
+#include "ftrace/symbols.h"
 
 namespace weft {
 namespace {
@@ -17,32 +18,21 @@ constexpr int kLiveWakePercent = 25;
 constexpr std::int64_t kTaskInterval = 100 * kMillisecond;
 constexpr std::int64_t kMuteTime = 250 * kMillisecond;
 
-KernelSetup describe(const ftrace::Session& session, const ftrace::Settings& settings) {
-  std::vector<KernelSetup::Buffer> buffers;
-  for (const ftrace::Session::Buffer& buffer : session.buffers()) {
-    buffers.push_back({buffer.settings.name, buffer.instance});
-  }
-  return KernelSetup::describe(std::move(buffers),
-                               {.all_formats = ftrace::enables_events(settings)});
-}
-
 }  // namespace
 
 LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveClock& clock,
                        std::unique_ptr<Trace>& trace)
-    : clock_(clock), barrier_(clock) {
+    : clock_(clock), priority_(options.priority), barrier_(clock) {
   ftrace::tracing_directory();
   session_.emplace(options.ftrace, ftrace::Session::Plan{.clock = clock.clock.name,
                                                          .top_level = options.top_level,
                                                          .wake_percent = kLiveWakePercent});
-  const KernelSetup setup = describe(*session_, options.ftrace);
+  const KernelSetup setup =
+      KernelSetup::describe(*session_, {.all_formats = ftrace::enables_events(options.ftrace)});
   session_->arm(command);
-  session_->hide_own_threads();
   calibration_ = setup.calibration;
   auto kernel = std::make_unique<LiveKernelTrace>();
-  kernel->learn(
-      setup, [] { return try_read_file("/proc/kallsyms").value_or(""); },
-      [] { return try_read_file(ftrace::Instance().path("printk_formats")).value_or(""); });
+  kernel->learn(setup, ftrace::read_kallsyms, ftrace::read_printk_formats);
   ftrace::make_room_for_buffers((setup.buffers.size() + 1) * setup.cpu_count);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
@@ -62,10 +52,15 @@ LiveKernel::LiveKernel(const KernelOptions& options, pid_t command, const LiveCl
   tasks_.emplace(tasks);
   tasks.write("tracing_on", "1");
   tasks_->table().found(ftrace::in_first_pid_namespace() ? scan_tasks() : saved_task_names());
+}
 
-  if (options.priority == 0) return;
+// By now the other sources have their threads, which are thus hidden, and keep their priority.
+void LiveKernel::start() {
+  session_.value().hide_own_threads();
+  gap_watch_.value().start();
+  if (priority_ == 0) return;
   require_call(SYS_sched_setscheduler, "sched_setscheduler", "-r");
-  const sched_param priority{.sched_priority = options.priority};
+  const sched_param priority{.sched_priority = priority_};
   if (::sched_setscheduler(0, SCHED_FIFO, &priority) != 0) ftrace::refuse_priority(errno);
 }
 

@@ -25,7 +25,7 @@ class LiveKernel final : public LiveFeed, public ActiveSource {
              std::unique_ptr<Trace>& trace);
 
   void calibrate(RecordingClock& clock) const override { calibration_.apply_to(clock); }
-  void start() override { gap_watch_.value().start(); }
+  void start() override;
 
   std::vector<LiveSource*> take_sources() override { return std::exchange(new_sources_, {}); }
   std::vector<ThreadRecord> take_threads() override;
@@ -43,6 +43,7 @@ class LiveKernel final : public LiveFeed, public ActiveSource {
   void pass_gaps();
 
   const LiveClock& clock_;
+  const int priority_;
   // In the order of need: files close before tracefs is restored.
   std::optional<ftrace::Session> session_;
   std::deque<LiveKernelCpu> cpus_;

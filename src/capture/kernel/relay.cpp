@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "ftrace/symbols.h"
 
 namespace weft {
 namespace {
@@ -55,8 +56,8 @@ void KernelRelay::pass_all_symbols(const ftrace::Settings& settings) {
       std::none_of(settings.buffers.begin(), settings.buffers.end(), causes_ftrace_events))
     return;
   passed_all_ = true;
-  sink_.kernel_symbols("", try_read_file(ftrace::Instance().path("printk_formats")).value_or(""));
-  const std::string kallsyms = try_read_file("/proc/kallsyms").value_or("");
+  sink_.kernel_symbols("", ftrace::read_printk_formats());
+  const std::string kallsyms = ftrace::read_kallsyms();
   for (std::string_view rest = kallsyms; !rest.empty();) {
     const std::size_t size = std::min(rest.find('\n', kPieceBytes), rest.size() - 1) + 1;
     sink_.kernel_symbols(rest.substr(0, size), "");

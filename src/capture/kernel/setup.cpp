@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "capture/session/machine.h"
 #include "dat/encoder.h"
+#include "dat/limits.h"
 #include "ftrace/events.h"
 #include "ftrace/user_probes.h"
 
@@ -69,6 +70,25 @@ KernelSetup KernelSetup::describe(std::vector<Buffer> buffers, const KernelFileO
   }
   setup.formats = read_formats(setup);
   return setup;
+}
+
+KernelSetup KernelSetup::describe(const ftrace::Session& session, const KernelFileOptions& file) {
+  std::vector<Buffer> buffers;
+  for (const ftrace::Session::Buffer& buffer : session.buffers())
+    buffers.push_back({buffer.settings.name, buffer.instance});
+  return describe(std::move(buffers), file);
+}
+
+void KernelSetup::check_buffers() const {
+  constexpr std::size_t kMostStreams = 8192;
+  constexpr std::uint32_t kLeastSubbuffer = 1 << 10;
+  const std::size_t streams = buffers.size() * cpu_count;
+  if (streams == 0 || streams > kMostStreams) fail("it described its kernel's buffers wrongly");
+  for (const Buffer& buffer : buffers) {
+    const std::uint32_t size = buffer.layout().size;
+    if (size < kLeastSubbuffer || size > dat::kLargestSubbuffer)
+      fail("it has sub-buffers of {} bytes", size);
+  }
 }
 
 bool KernelSetup::is_this_boot() const {

@@ -9,6 +9,7 @@
 #include "capture/kernel/options.h"
 #include "dat/task_table.h"
 #include "ftrace/instance.h"
+#include "ftrace/session.h"
 #include "kevent/subbuffer.h"
 
 // What a spool needs beside its streams to become a trace.dat, even after a reboot.
@@ -48,6 +49,9 @@ struct KernelSetup {
 
   // Reads the rest from the running kernel, given each buffer's name and instance.
   static KernelSetup describe(std::vector<Buffer> buffers, const KernelFileOptions& file);
+  static KernelSetup describe(const ftrace::Session& session, const KernelFileOptions& file);
+  // Throws an Error, which speaks of a peer as "it", unless weft can hold such buffers.
+  void check_buffers() const;
 
   bool is_this_boot() const;
   static std::string stream_name(std::size_t buffer, unsigned cpu);

@@ -1,8 +1,6 @@
 #include "capture/peers/join_peers.h"
 
-#include <random>
-
-#include "base/file.h"
+#include "capture/session/machine.h"
 #include "ctf/reader.h"
 #include "dat/reader.h"
 #include "dat/restate.h"
@@ -11,11 +9,6 @@
 
 namespace weft {
 namespace {
-
-std::uint64_t new_trace_id() {
-  std::random_device random;
-  return std::uint64_t{random()} << 32 | random() | 1;
-}
 
 // The traces in one machine's directory that can be opened. Its readers will say what is wrong
 // with the others.
@@ -36,7 +29,7 @@ struct MachineFiles {
   std::unique_ptr<Trace> kernel;
   std::vector<std::unique_ptr<Trace>> programs;
   std::vector<const Trace*> all;
-  std::uint64_t trace_id = new_trace_id();
+  std::uint64_t trace_id = random_token();
 };
 
 struct JoinedPeer {

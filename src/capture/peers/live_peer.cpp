@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "capture/programs/tsdl.h"
-#include "dat/limits.h"
 #include "ftrace/cpu_buffer.h"
 #include "recording/origin.h"
 
@@ -28,15 +27,12 @@ LivePeer::LivePeer(const Manifest& machine, const LiveClock& clock, std::unique_
 }
 
 void LivePeer::open_kernel(const KernelSetup& setup) {
-  const std::size_t streams = setup.buffers.size() * setup.cpu_count;
-  if (streams == 0 || streams > kMostSources) fail("it described its kernel's buffers wrongly");
+  setup.check_buffers();
   kernel_->learn(
       setup, [this] { return kallsyms_; }, [this] { return printk_formats_; });
   architecture_ = setup.uname.substr(setup.uname.rfind(' ') + 1);
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
     const kevent::SubbufferLayout layout = buffer.layout();
-    if (layout.size < dat::kSmallestSubbuffer || layout.size > dat::kLargestSubbuffer)
-      fail("it has sub-buffers of {} bytes", layout.size);
     for (unsigned cpu = 0; cpu < setup.cpu_count; ++cpu) {
       cpus_.push_back(&kernel_feed_.add_source<LiveSubbuffers>(
           *kernel_, buffer.name, cpu, layout, kernel_->type_table(), LivePeerFeed::kRaw));

@@ -76,7 +76,6 @@ struct PeerPlan {
 struct PeerIdentity {
   Manifest machine;  // host, boot_id, cpu_count, clock, has_programs and has_kernel
   std::string name;  // the guest's, if -A told it
-  std::uint64_t trace_id = 0;
 };
 
 // What Peer::run() throws if the peer will not trace as it was asked to. Unlike a peer that breaks

@@ -52,6 +52,7 @@ PeerGroup::PeerGroup(const Stage& stage, bool is_live) : stage_(stage) {
     plan.options = peer;
     plan.options.program.when_full = options.program.when_full;
     plan.options.kernel.file = options.kernel.file;
+    plan.options.kernel.file.all_formats |= peer.kernel.file.all_formats;
     threads_.emplace_back(plan, stage.make_peer);
   }
   wait(&PeerThread::has_failed);

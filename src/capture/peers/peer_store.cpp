@@ -6,7 +6,6 @@
 #include "capture/kernel/task_log.h"
 #include "capture/programs/recover.h"
 #include "capture/session/finishing.h"
-#include "dat/limits.h"
 #include "recording/samples.h"
 #include "recording/thread_history.h"
 
@@ -20,8 +19,6 @@ constexpr const char* kPrintkFormatsFile = "/printk-formats";
 constexpr std::uint64_t kMostSymbolBytes = 64 << 20;
 // Writing the file holds the tasks in memory.
 constexpr std::uint64_t kMostTaskBytes = 128 << 20;
-constexpr std::size_t kMostStreams = 8192;
-constexpr std::uint32_t kSmallestSubbuffer = 1 << 10;
 
 std::uint64_t events_in(Bytes subbuffers, const kevent::SubbufferLayout& layout) {
   std::uint64_t count = 0;
@@ -123,6 +120,7 @@ void PeerStore::joined_from_other_namespace() {
 void PeerStore::packet(RingId ring, const PacketContent& packet) {
   const auto lock = admit(sizeof(PacketHeader) + packet.size);
   trace().append(ring, packet);
+  if (packet.events == 0 && packet.lost == 0) has_lost_uncounted_ = true;
 }
 
 void PeerStore::threads(std::span<const ThreadRecord> records) {
@@ -180,14 +178,11 @@ void PeerStore::kernel_setup(const KernelSetup& setup) {
   const std::lock_guard lock(mutex_);
   const bool is_flight_recorder = options_.program.when_full == ring::WhenFull::overwrite;
   const std::size_t streams = setup.buffers.size() * setup.cpu_count;
-  if (!buffers_.empty() || streams == 0 || streams > kMostStreams)
-    fail("it described its kernel's buffers wrongly");
+  if (!buffers_.empty()) fail("it described its kernel's buffers twice");
+  setup.check_buffers();
   for (const KernelSetup::Buffer& buffer : setup.buffers) {
-    const kevent::SubbufferLayout layout = buffer.layout();
-    if (layout.size < kSmallestSubbuffer || layout.size > dat::kLargestSubbuffer)
-      fail("it has sub-buffers of {} bytes", layout.size);
     buffers_.push_back(
-        {layout, limit_for_cpu(options_.kernel, is_flight_recorder, buffer.ring_bytes)});
+        {buffer.layout(), limit_for_cpu(options_.kernel, is_flight_recorder, buffer.ring_bytes)});
   }
   KernelSetup kept = setup;
   kept.file = options_.kernel.file;

@@ -25,6 +25,8 @@ class PeerStore final : public PeerReceiver {
   std::vector<std::string> remarks() const;
   // Why the disk took no more program events.
   std::optional<std::string> disk_failure() const;
+  // Whether it has reported a loss of unknown size, such as a process that could not join.
+  bool has_lost_uncounted() const { return has_lost_uncounted_; }
 
   // The next history goes to `directory`. end_save() or drop_save() must follow.
   void begin_save(const std::string& directory, std::uint32_t number);
@@ -76,6 +78,7 @@ class PeerStore final : public PeerReceiver {
   const std::uint64_t share_;  // of the disk, for each kind of event
   std::atomic<bool> has_history_ = false;
   std::atomic<bool> wants_stop_ = false;
+  std::atomic<bool> has_lost_uncounted_ = false;
 
   mutable std::mutex mutex_;
   std::string target_;  // the directory, or a save's

@@ -115,6 +115,7 @@ class RecordedPeers final : public ActiveSource {
         summary.remarks.push_back(*failure + "\nLater events are counted as lost.");
         outcome.failed = true;
       }
+      outcome.lost_uncounted |= member.store.has_lost_uncounted();
       outcome.peers.push_back(std::move(summary));
     }
     join_outcome(directory_, stage_.subjects.manifest().clock, outcome);

@@ -10,11 +10,18 @@
 namespace weft::sync {
 namespace {
 
-constexpr ProtocolInfo kProtocols[] = {
-    {"kvm", 0, kHost | kGuest, kTscClock, 0, start_kvm},
-    {"ptp", 2000, kHost | kGuest | kClient | kServer, "", ShiftTable::kInterpolate, start_ptp},
+struct ProtocolInfo {
+  std::string_view name;
+  std::uint32_t roles;
+  std::string_view clock;  // that both sides must use; empty for any
+  std::unique_ptr<Protocol> (*start)(const Pairing&);
 };
-static_assert(std::ranges::is_sorted(kProtocols, {}, &ProtocolInfo::accuracy_ns));
+
+// The most accurate comes first.
+constexpr ProtocolInfo kProtocols[] = {
+    {"kvm", kHost | kGuest, kTscClock, start_kvm},
+    {"ptp", kHost | kGuest | kClient, "", start_ptp},
+};
 
 bool suits(const ProtocolInfo& protocol, Role role, std::string_view clock) {
   return (protocol.roles & role) != 0 && (protocol.clock.empty() || protocol.clock == clock);
@@ -81,13 +88,9 @@ class SideBySide final : public Protocol {
 
 }  // namespace
 
-std::span<const ProtocolInfo> protocols() {
-  return kProtocols;
-}
-
 std::vector<std::string> offered_protocols(Role role, std::string_view clock) {
   std::vector<std::string> names;
-  for (const ProtocolInfo& protocol : protocols()) {
+  for (const ProtocolInfo& protocol : kProtocols) {
     if (suits(protocol, role, clock)) names.emplace_back(protocol.name);
   }
   return names;

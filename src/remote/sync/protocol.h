@@ -13,7 +13,7 @@
 namespace weft::sync {
 
 // What a machine is to the other. The recorder is a host or a client.
-enum Role : std::uint32_t { kHost = 1, kGuest = 2, kClient = 4, kServer = 8 };
+enum Role : std::uint32_t { kHost = 1, kGuest = 2, kClient = 4 };
 
 // What the recorder knows about the two machines.
 struct Pairing {
@@ -42,19 +42,7 @@ class Protocol {
   virtual bool lives_on_probes() const { return true; }
 };
 
-struct ProtocolInfo {
-  std::string_view name;
-  std::uint32_t accuracy_ns;  // typical; the lowest wins
-  std::uint32_t roles;
-  std::string_view clock;  // that both sides must use; empty for any
-  std::uint32_t flags;     // of its shift tables
-  std::unique_ptr<Protocol> (*start)(const Pairing&);
-};
-
-// Every protocol, the most accurate first.
-std::span<const ProtocolInfo> protocols();
-
-// The names of those that suit one side, the most accurate first.
+// The names of the protocols that suit one side, the most accurate first.
 std::vector<std::string> offered_protocols(Role role, std::string_view clock);
 
 // Those of the other side's offer that suit this side too, the most accurate first.

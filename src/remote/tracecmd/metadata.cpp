@@ -10,6 +10,7 @@
 #include "dat/file_clock.h"
 #include "dat/limits.h"
 #include "dat/metadata.h"
+#include "ftrace/symbols.h"
 
 namespace weft::remote::tracecmd {
 namespace {
@@ -97,8 +98,8 @@ std::string describe_this_kernel(const KernelSetup& setup, std::uint64_t trace_i
       .header_page = buffer.header_page,
       .header_event = setup.header_event,
       .systems = systems_of(setup),
-      .kallsyms = try_read_file("/proc/kallsyms").value_or(""),
-      .printk_formats = try_read_file(ftrace::Instance().path("printk_formats")).value_or(""),
+      .kallsyms = ftrace::read_kallsyms(),
+      .printk_formats = ftrace::read_printk_formats(),
       .saved_cmdlines = command_lines(tasks),
       .options = {dat::text_option(dat::OptionId::uname, setup.uname),
                   dat::trace_id_option(trace_id)},

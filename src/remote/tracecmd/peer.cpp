@@ -61,8 +61,7 @@ class StockPeer : public Peer {
       clock.scale = sync_ ? Scale::for_frequency(sync_->guest_hertz()) : plan_.clock.scale;
     return {
         .machine = {.host = metadata_.host, .cpu_count = cpus, .clock = clock, .has_kernel = true},
-        .name = address_.name,
-        .trace_id = response.trace_id};
+        .name = address_.name};
   }
 
   void run(PeerSink& sink) override {
@@ -71,9 +70,7 @@ class StockPeer : public Peer {
     sink.kernel_tasks(metadata_.tasks);
     CpuStreams streams(std::move(data_), metadata_.setup.buffers[0].layout().size, sink);
     metadata_ = {};
-    const ProgramOptions& programs = plan_.options.program;
-    if (!plan_.options.attach.empty() || !programs.includes.empty() || !programs.save_on.empty() ||
-        programs.filters_or_keeps())
+    if (!plan_.options.attach.empty() || plan_.options.program.chooses_events())
       sink.remark("it is trace-cmd's agent, which has no program events");
 
     try {
