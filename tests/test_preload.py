@@ -117,6 +117,11 @@ def test_the_environment_is_as_without_weft(others):
     assert output == run(*command, env=environment).stdout and starts() == ["env", "env"]
 
 
+def test_a_child_whose_environment_is_too_large_is_named():
+    result = record("--preload", "env", *(f"V{n}=" for n in range(1100)), "true")
+    assert "left true alone: it has over 1,000 environment variables" in result.stderr
+
+
 def build_awkward(kind):
     Path("hello.c").write_text('int puts(const char*); int main(void) { return !puts("hello"); }')
     if kind == "32-bit":

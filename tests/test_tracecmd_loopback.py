@@ -84,6 +84,16 @@ def test_trace_cmd_records_wefts_agent(machine, transport, clock, options):
     assert len(offsets) >= 4 and 0 < max(map(abs, offsets)) < 10**9
 
 
+def test_roots_agent_refuses_another_local_user(machine):
+    machine.sh(
+        f"""{AGENT}
+        start_agent weft agent; chmod 777 .
+        setpriv --reuid 65534 --regid 65534 --clear-groups weft record -A 1 {SEEKS} -- true && exit 1
+        grep -q 'refused a connection from CID 1' agent.log
+        """
+    )
+
+
 def request(*arguments):
     value = struct.pack(">I", len(arguments)) + b"".join(a.encode() + b"\0" for a in arguments)
     return message(TRACE_REQ, bytes(16), struct.pack(">II", 0, len(value)) + value)

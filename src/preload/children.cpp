@@ -48,7 +48,7 @@ struct Program {
   int directory = AT_FDCWD;
 };
 
-bool is_served(const Program& program, std::string_view others) {
+bool is_served(const Program& program, std::string_view others, bool fits) {
   const probe::ErrnoKeeper keeper;
   // A recorder that the command runs brings a library of its own.
   if (library[0] == '\0' || !is_readable(reinterpret_cast<long>(program.name)) || !is_recording() ||
@@ -60,6 +60,7 @@ bool is_served(const Program& program, std::string_view others) {
                                     ? ring::judge_in_path(program.name, loader)
                                     : ring::judge_program(program.directory, program.name, loader);
   if (why == Unserved::none) why = ring::judge_surroundings(library, others);
+  if (why == Unserved::none && !fits) why = Unserved::too_large;
   if (why && why != Unserved::none) note_unserved(*why, program.name);
   return why == Unserved::none;
 }
@@ -78,7 +79,7 @@ long launching(const Program& program, Words given, Run run) {
   const std::size_t list_size = (count + 2) * sizeof(char*);
   const std::size_t entry_size =
       kPreloadEntry.size() + std::strlen(library) + value_of(*place).size() + 2;
-  if (list_size + entry_size > kMostBytes || !is_served(program, value_of(*place)))
+  if (!is_served(program, value_of(*place), list_size + entry_size <= kMostBytes))
     return run(given);
 
   auto* list = static_cast<char**>(alloca(list_size + entry_size));
@@ -155,8 +156,9 @@ long through_shell(const Call& call) {
   constexpr std::size_t kLongestCommand = 16 << 10;
   constexpr std::size_t kRoom = 4 * (kLongestCommand + sizeof library) + 96;
   const auto* command = as<const char*>(call.a);
-  if (command == nullptr || environ == nullptr || std::strlen(command) > kLongestCommand ||
-      !is_served({"/bin/sh"}, value_of(*find_preload(environ)))) {
+  if (command == nullptr || environ == nullptr ||
+      !is_served({"/bin/sh"}, value_of(*find_preload(environ)),
+                 std::strlen(command) <= kLongestCommand)) {
     return call();
   }
   auto* longer = static_cast<char*>(probe::map_private(kRoom));

@@ -7,10 +7,16 @@
 // clang-format on
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "capture/command/account.h"
+#include "capture/session/machine.h"
 
 namespace weft::remote {
 namespace {
@@ -36,6 +42,37 @@ bool has_host() {
   std::uint32_t cid = 0;
   if (!device || ::ioctl(device.get(), IOCTL_VM_SOCKETS_GET_LOCAL_CID, &cid) != 0) return true;
   return cid > VMADDR_CID_HOST && cid != VMADDR_CID_ANY;
+}
+
+bool has_port(pid_t pid, std::uint32_t port) {
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  for (const std::string& name : list_directory(fmt::format("/proc/{}/fd", pid))) {
+    // To copy any other file and close it would flush it.
+    struct stat status {};
+    if (::stat(fmt::format("/proc/{}/fd/{}", pid, name).c_str(), &status) != 0 ||
+        !S_ISSOCK(status.st_mode)) {
+      continue;
+    }
+    const Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), std::stoi(name), 0)));
+    sockaddr_vm address{};
+    socklen_t size = sizeof address;
+    if (::getsockname(copy.get(), generic(address), &size) == 0 && address.svm_family == AF_VSOCK &&
+        address.svm_port == port) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A vsock has no SO_PEERCRED, so root's agent looks for the process that has the other end.
+bool is_trusted_locally(std::uint32_t port) {
+  if (::geteuid() != 0) return true;
+  const long invoker = Account::find("").uid;
+  const std::set<pid_t> pids = list_pids();
+  return std::any_of(pids.rbegin(), pids.rend(), [&](pid_t pid) {
+    const long user = status_number(read_proc(pid, "status"), "Uid", 0);
+    return (user == 0 || user == invoker) && has_port(pid, port);
+  });
 }
 
 }  // namespace
@@ -74,10 +111,12 @@ Fd accept_from_host(const Fd& listener) {
   socklen_t size = sizeof from;
   Fd socket(::accept4(listener.get(), generic(from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket || from.svm_cid == VMADDR_CID_HOST ||
-      (from.svm_cid == VMADDR_CID_LOCAL && !has_host()))
+      (from.svm_cid == VMADDR_CID_LOCAL && !has_host() && is_trusted_locally(from.svm_port)))
     return socket;
-  tell_user(fmt::format("refused a connection from CID {}: this agent serves only its host",
-                        from.svm_cid));
+  tell_user(
+      fmt::format("refused a connection from CID {}: this agent serves only its host, "
+                  "or without one, root and the user who started it",
+                  from.svm_cid));
   return {};
 }
 

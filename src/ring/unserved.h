@@ -16,6 +16,7 @@ enum class Unserved : std::uint8_t {
   sanitizer,
   go,
   unreadable,
+  too_large,   // its environment or its shell command, for the stack
   no_library,  // that its user or its root directory lets it read
   confined,    // by a seccomp filter of its own or its parent's
 };

@@ -26,6 +26,8 @@ std::string_view reason_for(Unserved why) {
       return "is written in Go, which does not call libc";
     case Unserved::unreadable:
       return "cannot be read";
+    case Unserved::too_large:
+      return "has over 1,000 environment variables, or a shell command of over 16 KiB";
     case Unserved::no_library:
       return "cannot read weft's library, as its user or in its root directory";
     default:

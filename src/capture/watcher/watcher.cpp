@@ -48,7 +48,8 @@ Watcher::Watcher(const SegmentFile& segment, const RecordOptions& options,
                clock.scale.ticks_in(kMillisecond), saves_) {
   if (!options.program.watches) return;
   const Abilities abilities = find_abilities();
-  if (abilities.no_watching) return;
+  failure_ = abilities.no_watching;
+  if (failure_) return;
   threads_.emplace(segment, clock, abilities, options);
   may_move_ = abilities.may_choose_cpu;
   segment.extras().tried_filters = abilities.filters;
@@ -87,18 +88,28 @@ std::int64_t Watcher::take_turn(bool is_last) {
     step_aside_from(scanner_.busy_cpus(now - clock_.scale.ticks_in(kStaysAlert)));
   }
   std::int64_t ns = triggers_.check(scanner_, ended, now, is_last);
-  if (threads_) ns = std::min(ns, threads_->attend(scanner_, ended, now));
-  if (threads_ && (is_last || now - written_down_at_ > clock_.scale.ticks_in(kBetweenChunks))) {
+  if (threads_ && !failure_) ns = std::min(ns, sample(ended, now, is_last));
+  const bool is_alert = now - scanner_.last_activity() < clock_.scale.ticks_in(kStaysAlert);
+  return scanner_.knows_of_spans() && is_alert ? 0 : ns;
+}
+
+// --save-on goes on if this fails.
+std::int64_t Watcher::sample(const std::vector<SpanScanner::Ended>& ended, std::uint64_t now,
+                             bool is_last) try {
+  std::int64_t ns = threads_->attend(scanner_, ended, now);
+  if (is_last || now - written_down_at_ > clock_.scale.ticks_in(kBetweenChunks)) {
     written_down_at_ = now;
     threads_->write_down(is_last);
     hand_over();
   }
-  if (threads_ && threads_->book().awaits_names()) {
+  if (threads_->book().awaits_names()) {
     threads_->book().collect_names();
     ns = std::min(ns, kBetweenPollsForNames);
   }
-  const bool is_alert = now - scanner_.last_activity() < clock_.scale.ticks_in(kStaysAlert);
-  return scanner_.knows_of_spans() && is_alert ? 0 : ns;
+  return ns;
+} catch (const std::exception& error) {
+  failure_ = error.what();
+  return INT64_MAX;
 }
 
 void Watcher::sleep(std::int64_t ns) {
@@ -138,7 +149,7 @@ std::string Watcher::take_chunks() {
 std::string Watcher::flush(std::int64_t ns) {
   if (!threads_) return "";
   std::unique_lock lock(turn_mutex_);
-  if (thread_.joinable()) threads_->write_down(true);
+  if (thread_.joinable() && !failure_) threads_->write_down(true);
   // The watcher goes on meanwhile, and may ask for further names.
   const std::int64_t until = monotonic_ns() + ns;
   for (hand_over(); threads_->book().holds_chunks() && monotonic_ns() < until; hand_over()) {
@@ -155,7 +166,8 @@ std::string Watcher::flush(std::int64_t ns) {
 
 std::vector<std::string> Watcher::remarks() const {
   std::vector<std::string> remarks;
-  if (failure_) remarks.push_back(fmt::format("weft stopped watching slow spans: {}", *failure_));
+  if (failure_)
+    remarks.push_back(fmt::format("weft could not watch slow spans to the end: {}", *failure_));
   if (threads_ && threads_->outsiders().has_left_some_out()) {
     remarks.emplace_back(
         "the attached processes had too many threads to watch them all\nAttach to fewer, or raise "

@@ -36,6 +36,8 @@ class Watcher {
  private:
   void run();
   std::int64_t take_turn(bool is_last);
+  std::int64_t sample(const std::vector<SpanScanner::Ended>& ended, std::uint64_t now,
+                      bool is_last);
   void sleep(std::int64_t ns);
   void hand_over();
 
