@@ -1,6 +1,7 @@
 /* weft's tracepoints, for C11 and C++17 with gcc or clang.
  *
  *   WEFT_SPAN("http:request", (id, r.id), (path, r.path));    ends with the scope
+ *   WEFT_FUNCTION();                                          the same, named fn:Cache::get
  *   WEFT_EVENT("cache:miss", (key, r.key), (size, r.size));   an instant; zero to 16 fields
  *   WEFT_COUNTER("pool:busy", pool.busy());                   an int64 or a double
  *   WEFT_BEGIN("db:query", r.id, (table, "users"));           ends at WEFT_END, on any thread
@@ -26,6 +27,8 @@
 
 #define WEFT_EVENT(name, ...) WEFT_WITH_FIELDS_(WEFT_EVENT_, name, , ~, , ~, ##__VA_ARGS__)
 #define WEFT_SPAN(name, ...) WEFT_WITH_FIELDS_(WEFT_SPAN_, name, , __COUNTER__, , ~, ##__VA_ARGS__)
+#define WEFT_FUNCTION(...) \
+  WEFT_WITH_FIELDS_(WEFT_FUNCTION_, "fn:__func__", , __COUNTER__, , ~, ##__VA_ARGS__)
 #define WEFT_BEGIN(name, id, ...) WEFT_WITH_FIELDS_(WEFT_BEGIN_, name, , id, , ~, ##__VA_ARGS__)
 #define WEFT_END(name, id, ...) WEFT_WITH_FIELDS_(WEFT_END_, name, , id, , ~, ##__VA_ARGS__)
 #define WEFT_RESUME(name, value) WEFT_SPAN(name ".resume", (id, WEFT_ID_OF_(value)))
@@ -39,6 +42,8 @@
   WEFT_WITH_FIELDS_(WEFT_EVENT_, name, WEFT_AT_(level), ~, , ~, ##__VA_ARGS__)
 #define WEFT_SPAN_AT(level, name, ...) \
   WEFT_WITH_FIELDS_(WEFT_SPAN_, name, WEFT_AT_(level), __COUNTER__, , ~, ##__VA_ARGS__)
+#define WEFT_FUNCTION_AT(level, ...) \
+  WEFT_WITH_FIELDS_(WEFT_FUNCTION_, "fn:__func__", WEFT_AT_(level), __COUNTER__, , ~, ##__VA_ARGS__)
 #define WEFT_BEGIN_AT(level, name, id, ...) \
   WEFT_WITH_FIELDS_(WEFT_BEGIN_, name, WEFT_AT_(level), id, , ~, ##__VA_ARGS__)
 #define WEFT_END_AT(level, name, id, ...) \

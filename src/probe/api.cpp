@@ -142,6 +142,8 @@ template <auto kWrite>
 [[gnu::noinline]] std::uint64_t write_judged(weft_site_* site, const weft_piece_* pieces,
                                              std::size_t count, std::size_t size,
                                              std::uint32_t empties) {
+  if (size == kUnreadSize) [[unlikely]]
+    return write_pieces_slowly(site, pieces, count, size, empties, "");
   const Mark mark = Mark::in(*site);
   const Parked own(site);
   const Parked own_size(size);
@@ -163,10 +165,16 @@ template <auto kWrite>
   return write_pieces_slowly(site, pieces, count, size, empties, format);
 }
 
-// Apart, so that a rejected event does not save the registers that this needs.
-[[gnu::noinline]] std::uint64_t write_unmarked(weft_site_* site, const weft_piece_* pieces,
-                                               std::size_t count, std::size_t size,
-                                               std::uint32_t empties) {
+// The rest of weft_write_, whose arguments have waited in vector registers.
+[[gnu::noinline]] std::uint64_t write_parked(Parked<weft_site_*> site,
+                                             Parked<const weft_piece_*> pieces,
+                                             Parked<std::size_t> count, std::size_t size) {
+  return write_pieces_slowly(*site, *pieces, *count, size, 0, "");
+}
+
+[[gnu::noinline]] std::uint64_t write_with_empties(weft_site_* site, const weft_piece_* pieces,
+                                                   std::size_t count, std::size_t size,
+                                                   std::uint32_t empties) {
   return write_pieces(site, pieces, count, size, empties, "");
 }
 
@@ -188,19 +196,26 @@ template <auto kWrite>
   return weft_is_on_(&site.begin, __atomic_load_n(&site.begin.text, __ATOMIC_RELAXED));
 }
 
-[[gnu::always_inline]] inline void save_if_slow(const weft_span_site_& site, std::uint64_t began,
-                                                std::uint64_t ended) {
-  if (ended - began > __atomic_load_n(&site.longest, __ATOMIC_RELAXED) && ended > began)
-      [[unlikely]] {
-    request_save(&ring::Header::span_requests, ended - began);
-  }
+[[gnu::noinline]] void save_slow_span(std::uint64_t began, std::uint64_t ended) {
+  if (ended > began) request_save(&ring::Header::span_requests, ended - began);
 }
 
+[[gnu::always_inline]] inline void save_if_slow(const weft_span_site_& site, std::uint64_t began,
+                                                std::uint64_t ended) {
+  if (ended - began > __atomic_load_n(&site.longest, __ATOMIC_RELAXED)) [[unlikely]]
+    save_slow_span(began, ended);
+}
+
+[[gnu::noinline]] void end_nested_span_slowly(weft_span_site_& site, std::uint64_t began) {
+  if (is_still_on(site)) save_if_slow(site, began, end_span_slowly(site));
+}
+
+// It makes no call but in its tail.
 [[gnu::always_inline]] inline void end_nested_span(weft_span_site_& site, std::uint64_t began) {
-  if (!is_still_on(site)) return;
-  std::uint64_t ended = try_by_cycles(site.end.id, SmallFields{}, 0);
+  const std::uint64_t ended =
+      weft_state_of_(&site.begin) == 1 ? try_by_cycles(id_of(site.end), NoFields{}, 0) : 0;
   if (ended == 0) [[unlikely]]
-    ended = end_span_slowly(site);
+    return end_nested_span_slowly(site, began);
   save_if_slow(site, began, ended);
 }
 
@@ -243,7 +258,7 @@ WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
   const SessionUse session;
   const bool on =
       session && session->layout.token == standing.generation && is_selected(*session, text);
-  __atomic_store_n(&site->text, text, __ATOMIC_RELAXED);
+  __atomic_store_n(&site->text, text, __ATOMIC_RELEASE);
   __atomic_store_n(&site->seen, standing.generation + on, __ATOMIC_RELEASE);
   return on;
 }
@@ -251,11 +266,12 @@ WEFT_API_ int weft_resolve_(weft_site_* site, const char* text) {
 WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                      uint64_t types) {
   if (size > 16) __builtin_unreachable();
-  if (is_marked(*site)) [[unlikely]]
+  const std::uint64_t id = id_of(*site);
+  if (Mark{id}.exists()) [[unlikely]]
     return write_small_judged<weft_write_small_>(site, low, high, size, types);
   const SmallFields fields = in_vector_register(SmallFields{low, high});
   const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
-  const std::uint64_t time = try_by_cycles(site->id, fields, size);
+  const std::uint64_t time = try_by_cycles(id, fields, size);
   if (time != 0) [[likely]]
     return time;
   return write_small_slowly(site, fields, size, parked_types);
@@ -263,19 +279,38 @@ WEFT_API_ uint64_t weft_write_small_(weft_site_* site, uint64_t low, uint64_t hi
 
 WEFT_API_ uint64_t weft_write_(weft_site_* site, const weft_piece_* pieces, size_t count,
                                size_t size, uint32_t empties) {
-  if (is_marked(*site) && size != kUnreadSize) [[unlikely]]
+  const std::uint64_t id = id_of(*site);
+  if (Mark{id}.exists()) [[unlikely]]
     return write_judged(site, pieces, count, size, empties);
-  return write_unmarked(site, pieces, count, size, empties);
+  if (empties != 0) [[unlikely]]
+    return write_with_empties(site, pieces, count, size, empties);
+  const Parked own(site);
+  const Parked own_pieces(pieces);
+  const Parked own_count(count);
+  const std::uint64_t time = try_by_cycles(id, Pieces{pieces, pieces + count}, size);
+  if (time != 0) [[likely]]
+    return time;
+  return write_parked(own, own_pieces, own_count, size);
 }
+
+#if defined(__x86_64__)
+WEFT_API_ uint64_t weft_try_sequence_(const weft_site_* site, uint64_t low, uint64_t high,
+                                      uint64_t tail, const void* data, uint64_t sizes) {
+  const AroundSequence fields{in_vector_register(SmallFields{low, high}), sizes >> 32 & 0xff, data,
+                              sizes & UINT32_MAX, in_vector_register(SmallFields{tail, 0})};
+  return try_by_cycles(id_of(*site), fields, fields.data_size + (sizes >> 40));
+}
+#endif
 
 WEFT_API_ weft_begun_ weft_begin_small_(weft_site_* site, uint64_t low, uint64_t high, size_t size,
                                         uint64_t types) {
   if (size > 16) __builtin_unreachable();
-  if (is_marked(*site)) [[unlikely]]
+  const std::uint64_t id = id_of(*site);
+  if (Mark{id}.exists()) [[unlikely]]
     return write_small_judged<weft_begin_small_>(site, low, high, size, types);
   const SmallFields fields = in_vector_register(SmallFields{low, high});
   const SmallFields parked_types = in_vector_register(SmallFields{types, 0});
-  const std::uint64_t time = try_by_cycles(site->id, fields, size);
+  const std::uint64_t time = try_by_cycles(id, fields, size);
   if (time != 0) [[likely]]
     return {time, std::exchange(innermost_began, time)};
   return begin_small_slowly(site, fields, size, parked_types);

@@ -80,7 +80,7 @@ bool map_segment(uid_t uid, void* address) {
 }  // namespace
 
 bool map_control_file(void* address) {
-  const uid_t uid = geteuid();
+  const uid_t uid = effective_user();
   if (map_segment(uid, address)) return true;
 
   Path name;

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "probe/line_reader.h"
@@ -42,10 +41,14 @@ bool send_call(int fd, const char* segment, const ring::Call& call) {
 template <class Predicate>
 bool stat_field_is(const char* path, int number, Predicate&& is_wanted) {
   LineReader stat(path);
-  const char* at = stat.next();
-  if (at != nullptr) at = std::strrchr(at, ')');
-  for (int field = 2; at != nullptr && field < number; ++field) at = std::strchr(at + 1, ' ');
-  return at != nullptr && is_wanted(at + 1);
+  const char* field = nullptr;
+  int count = 2;
+  // The name, which is field 2, may hold spaces and brackets.
+  for (const char* at = stat.next(); at != nullptr && *at != '\0'; ++at) {
+    if (*at == ')') count = 2;
+    if (*at == ' ' && ++count == number) field = at + 1;
+  }
+  return field != nullptr && is_wanted(field);
 }
 
 bool is_stopped(pid_t pid) {
@@ -70,10 +73,13 @@ Reply refused(Absence absence) {
 
 }  // namespace
 
-// prctl would tell too, but a seccomp filter may kill a program for it.
+// prctl would tell too, but a seccomp filter may kill a program for it. Every program's start runs
+// this, and strtoul would add two page faults.
 bool may_be_launched() {
-  return stat_field_is("/proc/self/stat", 9, [](const char* flags) {
-    return (std::strtoul(flags, nullptr, 10) & ring::kLaunchedFlag) != 0;
+  return stat_field_is("/proc/self/stat", 9, [](const char* digit) {
+    unsigned long flags = 0;
+    for (; *digit >= '0' && *digit <= '9'; ++digit) flags = flags * 10 + (*digit - '0');
+    return (flags & ring::kLaunchedFlag) != 0;
   });
 }
 

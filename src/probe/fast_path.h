@@ -62,19 +62,16 @@ std::uint64_t try_by_system_clock(std::uint64_t site_id, Fields fields, std::siz
   return try_usual_case<false>(site_id, fields, size);
 }
 
-// It makes no call, so its caller has few registers to save.
+#if !defined(__x86_64__)
 template <class Fields>
-[[gnu::always_inline]] inline std::uint64_t try_by_cycles(const std::uint64_t& site_id,
-                                                          Fields fields, std::size_t size) {
-#if defined(__x86_64__)
-  const Lane* lane = this_thread.lane;
-  if (lane == nullptr || lane->clock != ring::kCycleCounter || size > ring::kLargestPayload)
-      [[unlikely]]
-    return 0;
-  return write_by_cycles(lane, site_id, fields, size);
-#else
-  return try_usual_case<true>(__atomic_load_n(&site_id, __ATOMIC_RELAXED), fields, size);
-#endif
+[[gnu::always_inline]] inline std::uint64_t try_by_cycles(std::uint64_t site_id, Fields fields,
+                                                          std::size_t size) {
+  return try_usual_case<true>(site_id, fields, size);
 }
+[[gnu::always_inline]] inline std::uint64_t try_by_cycles(std::uint64_t site_id, NoFields,
+                                                          std::size_t) {
+  return try_usual_case<true>(site_id, SmallFields{}, 0);
+}
+#endif
 
 }  // namespace weft::probe

@@ -68,10 +68,20 @@ struct Descriptor {
   const int fd;
 };
 
+// Every program's start calls these two. libc's would each cost it a page fault and a symbol's
+// lookup.
+inline uid_t effective_user() {
+  return static_cast<uid_t>(syscall(SYS_geteuid));
+}
+
+inline bool read_status(int fd, struct stat& status) {
+  return syscall(SYS_newfstatat, fd, "", &status, AT_EMPTY_PATH) == 0;
+}
+
 // True if `fd` is of the given type, and belongs to this user alone.
 inline bool is_private(int fd, mode_t type, struct stat& status) {
-  return fd >= 0 && fstat(fd, &status) == 0 && (status.st_mode & S_IFMT) == type &&
-         status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+  return fd >= 0 && read_status(fd, status) && (status.st_mode & S_IFMT) == type &&
+         status.st_uid == effective_user() && (status.st_mode & 077) == 0;
 }
 
 // Calls is_wanted(name) for the entries of /dev/shm, until that is true.

@@ -56,7 +56,7 @@ constexpr std::uint64_t kProcessMagic =
 
 constinit const std::atomic<std::uint64_t> no_epoch{0};
 enum class Stage : std::uint8_t { unstarted, starting, started };
-constinit std::atomic<Stage> stage{Stage::unstarted};
+WEFT_SET_AT_LOAD constinit std::atomic<Stage> stage{Stage::unstarted};
 
 void watch(const void* generation) {
   __atomic_store_n(&weft_generation_, static_cast<const std::uint64_t*>(generation),
@@ -68,7 +68,8 @@ bool give_room(Session& session, std::size_t size, std::size_t most) {
   Process& self = *process;
   if (size <= session.room.segment_size) return true;
   if (self.room_count == std::size(self.rooms)) return false;
-  const Room room = reserve_room(std::max(size, std::min(most, 2 * session.room.segment_size)));
+  const Room room =
+      reserve_room(std::max(size, std::min(most, 2 * session.room.segment_size)), most == SIZE_MAX);
   if (room.start == nullptr) return false;
   session.room = self.rooms[self.room_count] = room;
   ++self.room_count;
@@ -326,7 +327,12 @@ Process* make_process() {
   self->magic = kProcessMagic;
   self->wiped = reinterpret_cast<Volatile*>(pages + 2 * page);
   self->kernel_wipes = madvise(self->wiped, page, MADV_WIPEONFORK) == 0;
-  if (map_control_file(pages)) self->control = reinterpret_cast<const ring::ControlPage*>(pages);
+  if (!map_control_file(pages)) return self;
+  self->control = reinterpret_cast<const ring::ControlPage*>(pages);
+  // Usually there is nothing to answer, and then the Volatile's page stays untouched.
+  const std::uint64_t generation = self->control->generation.load();
+  if (std::ranges::none_of(self->control->requests, is_for_us))
+    self->control_generation.store(generation);
   return self;
 }
 
@@ -361,7 +367,7 @@ __attribute__((constructor(101))) void start_at_load() {
 }  // namespace
 
 constinit bool sees_user_changes = false;
-constinit Process* process = nullptr;
+WEFT_SET_AT_LOAD constinit Process* process = nullptr;
 constinit const std::atomic<std::uint64_t>* current_epoch = &no_epoch;
 
 std::uint64_t own_pid_namespace() {
@@ -475,7 +481,8 @@ void follow_address_limit() {
 
 SessionUse::SessionUse() {
   if (AnnotateIgnoreWritesBegin != nullptr) AnnotateIgnoreWritesBegin("", 0);
-  if (process == nullptr) return;
+  // A program that is not recorded never touches the Volatile's page.
+  if (process == nullptr || process->session.load() == nullptr) return;
   Volatile& wiped = *process->wiped;
   for (;;) {
     epoch_ = wiped.epoch.load();

@@ -16,6 +16,10 @@
 // preempted thread may still hold it.
 namespace weft::probe {
 
+// For a variable that every program's start sets. The loader has already written to this section,
+// where a page of zeros would cost two page faults.
+#define WEFT_SET_AT_LOAD [[gnu::section(".data")]]
+
 class ErrnoKeeper {
  public:
   ErrnoKeeper() = default;

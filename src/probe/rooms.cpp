@@ -54,14 +54,17 @@ std::size_t affordable_segment_size() {
   return std::clamp<std::size_t>(std::bit_floor(limit.rlim_cur / 512), kMiB, 256 * kMiB);
 }
 
-Room reserve_room(std::size_t segment_size) {
+Room reserve_room(std::size_t segment_size, bool has_spare) {
   Room room{.lanes_size = whole_pages(
                 std::min(segment_size / 32, sizeof(Lane) * ring::kMostCpus * ring::kTiers)),
             .segment_size = whole_pages(segment_size)};
-  const std::size_t size = room.lanes_size + room.segment_size;
+  const std::size_t spare = has_spare ? ring::kHugePage : 0;
+  const std::size_t size = room.lanes_size + room.segment_size + spare;
   void* start = map_anonymous(size, PROT_NONE);
   if (start == MAP_FAILED) return {};
   room.start = static_cast<std::uint8_t*>(start);
+  if (spare != 0) room.lanes_size += -reinterpret_cast<std::uintptr_t>(room.segment()) % spare;
+  room.segment_size = size - room.lanes_size;
   return room;
 }
 

@@ -25,8 +25,9 @@ std::size_t whole_pages(std::size_t size);
 // without a limit, and 0 under a very low one.
 std::size_t affordable_segment_size();
 
-// Addresses that nothing can access yet. `start` is null if there are none.
-Room reserve_room(std::size_t segment_size);
+// Addresses that nothing can access yet. `start` is null if there are none. With addresses to
+// spare, the segment's are fit for huge pages.
+Room reserve_room(std::size_t segment_size, bool has_spare);
 
 // Zeros that a forked child gets a copy of; null if there are none.
 void* map_private(std::size_t size);

@@ -4,7 +4,7 @@
 
 namespace weft::probe {
 
-constinit std::ptrdiff_t rseq_offset = 0;
+WEFT_SET_AT_LOAD constinit std::ptrdiff_t rseq_offset = 0;
 
 void find_rseq() {
   rseq_offset = ring::find_rseq_area();

@@ -22,6 +22,8 @@ struct Claim {
 // Up to 16 bytes of fields. As a vector, they leave the general registers to the sequence.
 using SmallFields [[gnu::vector_size(16)]] = std::uint64_t;
 
+struct NoFields {};
+
 struct Pieces {
   const weft_piece_* begin;
   const weft_piece_* end;

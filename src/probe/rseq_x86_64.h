@@ -54,49 +54,62 @@ namespace weft::probe {
   "mov %[thread], %%eax\n"                            \
   "mov %%eax, %c[size]-4(" to ")\n"
 
-// Stores one piece or more at %rdi. It cannot call memcpy, which lies outside the sequence, and it never
-// reads past a piece's data.
-#define WEFT_STORE_PIECES                             \
-  "mov %[begin], %%rsi\n"                             \
-  "10: mov (%%rsi), %%rax\n"                          \
-  "mov %%rax, (%%rdi)\n"                              \
-  "movzwl 20(%%rsi), %%eax\n"                         \
-  "add %%rax, %%rdi\n"                                \
-  "mov 16(%%rsi), %%ecx\n"                            \
-  "test %%ecx, %%ecx\n"                               \
-  "jz 19f\n"                                          \
-  "mov 8(%%rsi), %%rdx\n"                             \
-  "cmp $16, %%ecx\n"                                  \
-  "jae 14f\n"                                         \
-  "cmp $4, %%ecx\n"                                   \
-  "jb 12f\n"                                          \
-  "mov %%ecx, %%eax\n"      /* 4 to 15 bytes */       \
-  "11: movd -4(%%rdx,%%rax), %%xmm0\n"                \
-  "movd %%xmm0, -4(%%rdi,%%rax)\n"                    \
-  "sub $4, %%eax\n"                                   \
-  "cmp $4, %%eax\n"                                   \
-  "ja 11b\n"                                          \
-  "mov (%%rdx), %%eax\n"                              \
-  "mov %%eax, (%%rdi)\n"                              \
-  "jmp 18f\n"                                         \
-  "12: movzbl (%%rdx), %%eax\n" /* 1 to 3 bytes */    \
-  "mov %%al, (%%rdi)\n"                               \
-  "cmp $1, %%ecx\n"                                   \
-  "je 18f\n"                                          \
-  "movzwl -2(%%rdx,%%rcx), %%eax\n"                   \
-  "mov %%ax, -2(%%rdi,%%rcx)\n"                       \
-  "jmp 18f\n"                                         \
-  "14: mov $16, %%eax\n"    /* 16 bytes or more */    \
-  "15: movups -16(%%rdx,%%rax), %%xmm0\n"             \
-  "movups %%xmm0, -16(%%rdi,%%rax)\n"                 \
-  "add $16, %%eax\n"                                  \
-  "cmp %%ecx, %%eax\n"                                \
-  "jb 15b\n"                                          \
-  "movups -16(%%rdx,%%rcx), %%xmm0\n"                 \
-  "movups %%xmm0, -16(%%rdi,%%rcx)\n"                 \
-  "18: add %%rcx, %%rdi\n"                            \
-  "19: add $24, %%rsi\n"                              \
-  "cmp %[end], %%rsi\n"                               \
+// Copies %rcx bytes, one or more, from %rdx to the register `to`, and moves that past them. It cannot
+// call memcpy, which lies outside the sequence, and it never reads past the bytes. It changes %rax
+// and %xmm0.
+#define WEFT_COPY_BYTES(to)                                   \
+  "cmp $16, %%ecx\n"                                          \
+  "jae 15f\n"                                                 \
+  "cmp $4, %%ecx\n"                                           \
+  "jb 12f\n"                                                  \
+  "cmp $8, %%ecx\n"                                           \
+  "jb 11f\n"                                                  \
+  "mov (%%rdx), %%rax\n"                /* 8 to 15 bytes */   \
+  "mov %%rax, (" to ")\n"                                     \
+  "mov -8(%%rdx,%%rcx), %%rax\n"                              \
+  "mov %%rax, -8(" to ",%%rcx)\n"                             \
+  "jmp 18f\n"                                                 \
+  "11: mov (%%rdx), %%eax\n"            /* 4 to 7 */          \
+  "mov %%eax, (" to ")\n"                                     \
+  "mov -4(%%rdx,%%rcx), %%eax\n"                              \
+  "mov %%eax, -4(" to ",%%rcx)\n"                             \
+  "jmp 18f\n"                                                 \
+  "12: movzbl (%%rdx), %%eax\n"         /* 1 to 3 */          \
+  "mov %%al, (" to ")\n"                                      \
+  "cmp $1, %%ecx\n"                                           \
+  "je 18f\n"                                                  \
+  "movzwl -2(%%rdx,%%rcx), %%eax\n"                           \
+  "mov %%ax, -2(" to ",%%rcx)\n"                              \
+  "jmp 18f\n"                                                 \
+  "13: mov $32, %%eax\n"                /* the middle */      \
+  "14: movups -16(%%rdx,%%rax), %%xmm0\n"                     \
+  "movups %%xmm0, -16(" to ",%%rax)\n"                        \
+  "add $16, %%eax\n"                                          \
+  "cmp %%ecx, %%eax\n"                                        \
+  "jb 14b\n"                                                  \
+  "jmp 16f\n"                                                 \
+  "15: cmp $32, %%ecx\n"                /* 16 or more */      \
+  "ja 13b\n"                                                  \
+  "16: movups (%%rdx), %%xmm0\n"                              \
+  "movups %%xmm0, (" to ")\n"                                 \
+  "movups -16(%%rdx,%%rcx), %%xmm0\n"                         \
+  "movups %%xmm0, -16(" to ",%%rcx)\n"                        \
+  "18: add %%rcx, " to "\n"
+
+// Stores the pieces from the register `piece` to %[end], one or more, at the register `to`. It changes
+// both registers, and %rax, %rcx, %rdx and %xmm0.
+#define WEFT_STORE_PIECES(to, piece)                          \
+  "10: mov (" piece "), %%rax\n"                              \
+  "mov %%rax, (" to ")\n"                                     \
+  "movzwl 20(" piece "), %%eax\n"                             \
+  "add %%rax, " to "\n"                                       \
+  "mov 16(" piece "), %%ecx\n"                                \
+  "test %%ecx, %%ecx\n"                                       \
+  "jz 19f\n"                                                  \
+  "mov 8(" piece "), %%rdx\n"                                 \
+  WEFT_COPY_BYTES(to)                                         \
+  "19: add $24, " piece "\n"                                  \
+  "cmp %[end], " piece "\n"                                   \
   "jb 10b\n"
 
 template <std::size_t kHeaderSize>
@@ -122,7 +135,8 @@ template <std::size_t kHeaderSize>
                                                 std::uint8_t* to, ShortHeader header,
                                                 Pieces fields) {
   asm volatile goto(WEFT_RSEQ("mov %[to], %%rdi\n" WEFT_STORE_HEADER("%%rdi")
-                              "add %[size], %%rdi\n" WEFT_STORE_PIECES)
+                              "add %[size], %%rdi\n" "mov %[begin], %%rsi\n"
+                              WEFT_STORE_PIECES("%%rdi", "%%rsi"))
       :
       : WEFT_RSEQ_INPUTS, [to] "rm"(to), [size] "i"(kHeaderSize), [first] "rm"(header.first),
         [thread] "rm"(header.thread), [begin] "rm"(fields.begin), [end] "rm"(fields.end)
@@ -135,7 +149,8 @@ aborted:
 
 inline bool commit_pieces(const Claim& claim, ring::Ring& ring, ring::Cursor seen,
                           ring::Cursor next, void* to, Pieces pieces) {
-  asm volatile goto(WEFT_RSEQ("mov %[to], %%rdi\n" WEFT_STORE_PIECES)
+  asm volatile goto(WEFT_RSEQ("mov %[to], %%rdi\n" "mov %[begin], %%rsi\n"
+                              WEFT_STORE_PIECES("%%rdi", "%%rsi"))
       :
       : WEFT_RSEQ_INPUTS, [to] "rm"(to), [begin] "rm"(pieces.begin), [end] "rm"(pieces.end)
       : "rax", "rcx", "rdx", "rsi", "rdi", "xmm0", "cc", "memory"

@@ -116,7 +116,7 @@ class Delivery {
     const WhenFull when_full = session_.layout.when_full;
     if (lane.cpu >= 0 || uses_rseq()) {
       // Until the recorder has the thread's name, each event comes this way to try again.
-      if (thread_.announced) thread_.lane = &lane;
+      if (thread_.announced) thread_.use(&lane);
 
       return ring::try_append(
           lane.view, when_full, record_, clock,
@@ -238,10 +238,10 @@ std::uint64_t deliver(const SessionUse& session, EventClass event_class, char ki
   std::uint64_t time = event_class.is_kept ? try_to_keep(session, record, thread) : 0;
   if (time == 0) time = Delivery(session, thread, record, kind).run();
   // Rings that the process has left may be unmapped.
-  if (ring::Extras* extras = ring::Extras::in(session->base, session->layout);
-      extras != nullptr && session.is_current() && session->is_open()) {
+  if (!session.is_current() || !session->is_open()) return time;
+  session->header().wake_live_reader();
+  if (ring::Extras* extras = ring::Extras::in(session->base, session->layout))
     extras->wake_watcher(is_span(kind));
-  }
   return time;
 }
 

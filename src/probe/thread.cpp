@@ -151,7 +151,7 @@ void note_rename(int tid, const char* name) {
   if (Thread& thread = this_thread; thread.word == word) {
     thread.in_doubt = true;
     thread.announced = false;
-    thread.lane = nullptr;
+    thread.use(nullptr);
   }
 }
 

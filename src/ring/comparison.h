@@ -52,6 +52,12 @@ bool compare(Operator op, Number value, Number constant) {
   }
 }
 
+// Numbers have a sign and 64 bits. Dividing or converting them as 128 bits would have every program
+// with libweft.a load libgcc_s.
+inline std::uint64_t magnitude_of(__int128 number) {
+  return static_cast<std::uint64_t>(number < 0 ? -number : number);
+}
+
 // The result's low 64 bits. The parser refuses a division by zero, but shared memory may hold one.
 inline std::uint64_t calculate(Operator op, __int128 value, __int128 constant) {
   const auto a = static_cast<std::uint64_t>(value);
@@ -70,9 +76,14 @@ inline std::uint64_t calculate(Operator op, __int128 value, __int128 constant) {
     case Operator::multiply:
       return a * b;
     case Operator::divide:
-      return constant != 0 ? static_cast<std::uint64_t>(value / constant) : 0;
-    case Operator::remainder:
-      return constant != 0 ? static_cast<std::uint64_t>(value % constant) : 0;
+    case Operator::remainder: {
+      const std::uint64_t divisor = magnitude_of(constant);
+      if (divisor == 0) return 0;
+      const bool divides = op == Operator::divide;
+      const std::uint64_t result =
+          divides ? magnitude_of(value) / divisor : magnitude_of(value) % divisor;
+      return (value < 0) != (divides && constant < 0) ? -result : result;
+    }
     case Operator::shift_left:
       return a << b % 64;
     default:
@@ -91,7 +102,10 @@ inline __int128 constant_for(Operator op, bool is_signed, __int128 constant) {
 inline bool holds_for_integer(Operator op, std::uint64_t bits, bool is_signed, bool is_whole,
                               __int128 whole, double real) {
   const __int128 number = is_signed ? __int128{static_cast<std::int64_t>(bits)} : __int128{bits};
-  if (!is_whole) return compare(op, static_cast<double>(number), real);
+  if (!is_whole) {
+    const auto size = static_cast<double>(magnitude_of(number));
+    return compare(op, number < 0 ? -size : size, real);
+  }
   if (op >= Operator::bit_and) return calculate(op, number, whole) != 0;
   return compare(op, number, constant_for(op, is_signed, whole));
 }

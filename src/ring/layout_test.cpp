@@ -70,6 +70,7 @@ TEST(ReleasedLayout, SegmentHeader) {
   EXPECT_PLACE(Header, joins_with_filters, 364, 4);
   EXPECT_PLACE(Header, has_stray_ends, 368, 4);
   EXPECT_PLACE(Header, unkept, 372, 4);
+  EXPECT_PLACE(Header, awaits_event, 376, 4);
   EXPECT_PLACE(Header, program_requests, 384, 4);
   EXPECT_PLACE(Header, span_requests, 388, 4);
   EXPECT_PLACE(Header, command_requests, 392, 4);

@@ -40,6 +40,10 @@ inline constexpr char kPidSocketSuffix[] = ".pids";
 inline constexpr int kRecorderLockByte = 0;
 inline constexpr int kProgramLockByte = 1;
 
+// The large rings lie in huge pages if the kernel has some. A mapping has the good of that only if
+// it starts at a multiple of their size.
+inline constexpr std::size_t kHugePage = 2 << 20;
+
 inline constexpr std::uint32_t kMostCpus = 8192;
 inline constexpr std::uint32_t kMostNamespaces = 256;
 // An annex is a further segment of the same recording, for another user's processes or for those
@@ -243,6 +247,9 @@ struct Header {
   // Events of --keep that went to the other rings: some have, or all do from now on.
   static constexpr std::uint32_t kSome = 1, kRoomIsFull = 2;
   std::atomic<std::uint32_t> unkept;
+  // A live reader sets it, and zeroes each Ring::last_time, to have the next event ring the
+  // doorbell.
+  std::atomic<std::uint32_t> awaits_event;
 
   // Requests to save, ever, by who asked: weft_save(), a slow span, the save command.
   alignas(64) std::atomic<std::uint32_t> program_requests;
@@ -290,6 +297,10 @@ struct Header {
   void ring_doorbell() {
     if (doorbell.load(std::memory_order_relaxed) == 0 && doorbell.exchange(1) == 0)
       futex_wake(doorbell);
+  }
+
+  void wake_live_reader() {
+    if (awaits_event.load() != 0 && awaits_event.exchange(0) != 0) ring_doorbell();
   }
 };
 static_assert(sizeof(Layout) == 256 && sizeof(ThreadNote) == 40 && sizeof(Rule) == 256 &&

@@ -72,6 +72,10 @@ struct weft_piece_ {
 extern __attribute__((visibility("default"))) const uint64_t* weft_generation_;
 
 WEFT_API_ int weft_resolve_(struct weft_site_* site, const char* text);
+/* The same for a span that is named after its function, by __func__ and __PRETTY_FUNCTION__. It
+ * first writes the site's text, for which `text` has the three strings' sizes and 4 bytes more. */
+WEFT_API_ int weft_resolve_function_(struct weft_site_* site, char* text, const char* function,
+                                     const char* signature, const char* fields);
 
 /* These two return the event's time, or 0 if nothing is recording. The first takes up to 16 bytes
  * in up to 8 scalar fields, with a byte of `types` for each. `empties` has a bit for each field

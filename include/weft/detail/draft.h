@@ -14,14 +14,43 @@ struct weft_draft_ {
   /* The same fields, packed for weft_write_small_ while they fit. */
   int is_small;
   uint64_t low, high, types;
+  /* And for weft_try_sequence_, if there is one string or array. */
+  size_t sequences, head_size, tail_size, data_size;
+  const void* data;
+  uint64_t tail;
 };
 
-WEFT_INLINE_ int weft_is_on_(struct weft_site_* site, const char* text) {
+#if defined(__x86_64__)
+/* A short cut for weft_write_, which is called if this returns 0. The fields are up to 16 bytes in
+ * `low` and `high`, one byte or more at `data`, and up to 8 bytes in `tail`. No string is empty.
+ * `sizes` has the data's in 32 bits, then the first part's in 8, then the sum of first and last. */
+#ifdef __cplusplus
+extern "C"
+#endif
+    WEFT_API_ uint64_t
+    weft_try_sequence_(const struct weft_site_* site, uint64_t low, uint64_t high, uint64_t tail,
+                       const void* data, uint64_t sizes);
+#endif
+
+/* 0 if the site is off, 1 if it is on, and anything else if it must be resolved. */
+WEFT_INLINE_ uint64_t weft_state_of_(const struct weft_site_* site) {
   const uint64_t now =
       __atomic_load_n(__atomic_load_n(&weft_generation_, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
-  const uint64_t seen = __atomic_load_n(&site->seen, __ATOMIC_RELAXED);
-  if (__builtin_expect(seen == now, 1)) return 0;
-  return __builtin_expect(seen == now + 1, 1) || weft_resolve_(site, text);
+  return __atomic_load_n(&site->seen, __ATOMIC_RELAXED) - now;
+}
+
+WEFT_INLINE_ int weft_is_on_(struct weft_site_* site, const char* text) {
+  const uint64_t state = weft_state_of_(site);
+  if (__builtin_expect(state == 0, 1)) return 0;
+  return __builtin_expect(state == 1, 1) || weft_resolve_(site, text);
+}
+
+WEFT_INLINE_ int weft_is_function_on_(struct weft_site_* site, char* text, const char* function,
+                                      const char* signature, const char* fields) {
+  const uint64_t state = weft_state_of_(site);
+  if (__builtin_expect(state == 0, 1)) return 0;
+  return __builtin_expect(state == 1, 1) ||
+         weft_resolve_function_(site, text, function, signature, fields);
 }
 
 WEFT_INLINE_ void weft_add_piece_(struct weft_draft_* draft, int type, uint64_t word,
@@ -40,17 +69,27 @@ WEFT_INLINE_ size_t weft_size_of_(int type) {
   return 0x8184842184210U >> (4 * type) & 15;
 }
 
+WEFT_INLINE_ void weft_pack_(struct weft_draft_* draft, uint64_t bits, size_t size) {
+  const size_t at = draft->sequences == 0 ? draft->head_size : draft->tail_size;
+  if (draft->sequences == 0) {
+    if (at < 8) draft->low |= bits << 8 * at;
+    if (at < 8 && at + size > 8) draft->high |= bits >> (64 - 8 * at);
+    if (at >= 8 && at < 16) draft->high |= bits << 8 * (at - 8);
+    draft->head_size += size;
+  } else {
+    if (at < 8) draft->tail |= bits << 8 * at;
+    draft->tail_size += size;
+  }
+}
+
 WEFT_INLINE_ void weft_add_scalar_(struct weft_draft_* draft, int type, uint64_t bits) {
   const size_t size = weft_size_of_(type);
-  const size_t at = draft->size;
   if (size < 8) bits &= (UINT64_C(1) << 8 * size) - 1;
-  if (at + size > 16 || draft->count >= 8) {
+  weft_pack_(draft, bits, size);
+  if (draft->head_size > 16 || draft->count >= 8) {
     draft->is_small = 0;
   } else {
     draft->types |= WEFT_CAST_(uint64_t, type) << 8 * draft->count;
-    if (at < 8) draft->low |= bits << 8 * at;
-    if (at < 8 && at + size > 8) draft->high |= bits >> (64 - 8 * at);
-    if (at >= 8) draft->high |= bits << 8 * (at - 8);
   }
   weft_add_piece_(draft, type, bits, size, WEFT_NULL_, 0);
 }
@@ -78,6 +117,10 @@ WEFT_INLINE_ void weft_add_sequence_(struct weft_draft_* draft, int type, const 
   /* Any count past 16 bits makes the event too big; the cap keeps the sums from wrapping. */
   if (count > 0x10000) count = 0x10000;
   draft->is_small = 0;
+  weft_pack_(draft, count, 2);
+  ++draft->sequences;
+  draft->data = data;
+  draft->data_size = count * element_size;
   weft_add_piece_(draft, type, count, 2, data, count * element_size);
 }
 
@@ -118,9 +161,39 @@ WEFT_INLINE_ void weft_add_bytes_(struct weft_draft_* draft, int type, struct we
   weft_add_sequence_(draft, type, bytes.data, bytes.size, 1);
 }
 
+#if defined(__x86_64__)
+/* For up to 6 fields. */
+WEFT_INLINE_ uint64_t weft_send_sequence_(struct weft_site_* site,
+                                          const struct weft_draft_* draft) {
+  struct weft_piece_ pieces[6];
+  /* An id with its top bit set stands for a filter. */
+  if (__builtin_expect(draft->data_size != 0 && draft->empties == 0 &&
+                           __atomic_load_n(&site->id, __ATOMIC_RELAXED) >> 63 == 0,
+                       1)) {
+    const uint64_t time = weft_try_sequence_(
+        site, draft->low, draft->high, draft->tail, draft->data,
+        draft->data_size | draft->head_size << 32 | (draft->head_size + draft->tail_size) << 40);
+    if (__builtin_expect(time != 0, 1)) return time;
+  }
+  /* Since only this copy is passed on, the compiler stores no piece in the usual case. */
+  pieces[0] = draft->pieces[0];
+  if (draft->count > 1) pieces[1] = draft->pieces[1];
+  if (draft->count > 2) pieces[2] = draft->pieces[2];
+  if (draft->count > 3) pieces[3] = draft->pieces[3];
+  if (draft->count > 4) pieces[4] = draft->pieces[4];
+  if (draft->count > 5) pieces[5] = draft->pieces[5];
+  return weft_write_(site, pieces, draft->count, draft->size, draft->empties);
+}
+#endif
+
 WEFT_INLINE_ uint64_t weft_send_(struct weft_site_* site, const struct weft_draft_* draft) {
   if (draft->is_small)
     return weft_write_small_(site, draft->low, draft->high, draft->size, draft->types);
+#if defined(__x86_64__)
+  if (draft->sequences == 1 && draft->head_size <= 16 && draft->tail_size <= 8 &&
+      draft->count <= 6 && draft->head_size + draft->data_size + draft->tail_size == draft->size)
+    return weft_send_sequence_(site, draft);
+#endif
   return weft_write_(site, draft->pieces, draft->count, draft->size, draft->empties);
 }
 

@@ -49,8 +49,8 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
   (&weft_draft, _Generic(value, float: WEFT_F64_, double: WEFT_F64_, default: WEFT_I64_), value),
 /* clang-format on */
 
-#define WEFT_ADD_FIELD_(name, value) \
-  WEFT_ADDER_OF_(value)(&weft_draft, WEFT_TYPE_OF_(value), value),
+#define WEFT_ADD_FIELD_(if_pair, name, value) \
+  if_pair(WEFT_ADDER_OF_(value)(&weft_draft, WEFT_TYPE_OF_(value), value), )
 #define WEFT_STYLE_(style, value)                                                                  \
   weft_styled_of_((uint64_t)(value),                                                               \
                   WEFT_TYPE_OF_(value) +                                                           \
@@ -64,10 +64,10 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 #define WEFT_ID_OF_(id) ((uint64_t)(id))
 #define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 
-#define WEFT_CHECK_FIELD_(name, value)                      \
-  _Static_assert(WEFT_TYPE_OF_(value) != WEFT_UNSUPPORTED_, \
-                 "weft: unsupported type for field " name   \
-                 ": use a number, a pointer, a string or WEFT_BYTES");
+#define WEFT_CHECK_FIELD_(if_pair, name, value)                     \
+  if_pair(_Static_assert(WEFT_TYPE_OF_(value) != WEFT_UNSUPPORTED_, \
+                         "weft: unsupported type for field " name   \
+                         ": use a number, a pointer, a string or WEFT_BYTES");)
 #define WEFT_CHECK_COUNT_(value)                                                         \
   _Static_assert(WEFT_TYPE_OF_(value) >= WEFT_I8_ && WEFT_TYPE_OF_(value) <= WEFT_BOOL_, \
                  "weft: a counter must be an integer or a double");
@@ -77,6 +77,7 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 #define WEFT_STATIC_SITE_(type)    \
   static struct type weft_storage; \
   struct type* const weft_site = &weft_storage;
+#define WEFT_STATIC_TEXT_(size) static char weft_text[size];
 
 /* gcc lets a goto skip a cleanup variable's initialiser, but not a variably modified type. */
 #ifdef __clang__

@@ -209,13 +209,13 @@ WEFT_MEMBER_INLINE_ uint64_t id_of(T id) {
 }  // namespace weft_detail_
 }
 
-#define WEFT_ADD_FIELD_(name, value) ::weft_detail_::add(&weft_draft, value),
+#define WEFT_ADD_FIELD_(if_pair, name, value) if_pair(::weft_detail_::add(&weft_draft, value), )
 #define WEFT_ADD_COUNT_(value) ::weft_detail_::add_count(&weft_draft, value),
 #define WEFT_STYLE_(style, value) ::weft_detail_::styled(value, style)
 #define WEFT_ID_OF_(id) ::weft_detail_::id_of(id)
 #define WEFT_ADD_ID_(id) weft_add_scalar_(&weft_draft, WEFT_U64_, WEFT_ID_OF_(id)),
 
-#define WEFT_CHECK_FIELD_(name, value)
+#define WEFT_CHECK_FIELD_(if_pair, name, value)
 #define WEFT_CHECK_COUNT_(value)
 #define WEFT_CHECK_(name, count)                                                                \
   static_assert((count) <= 16, "weft: an event has at most 16 fields");                         \
@@ -226,6 +226,8 @@ WEFT_MEMBER_INLINE_ uint64_t id_of(T id) {
 #define WEFT_STATIC_SITE_(type) \
   struct weft_tag {};           \
   ::type* const weft_site = &::weft_detail_::SiteOf<::type, weft_tag>::site;
+#define WEFT_STATIC_TEXT_(size) \
+  char* const weft_text = ::weft_detail_::SiteOf<char[size], weft_tag>::site;
 
 #define WEFT_DECLARE_SPAN_(variable, ...) const ::weft_detail_::SpanGuard variable(__VA_ARGS__)
 

@@ -46,36 +46,12 @@ void count_untimed(Untimed why, Patch& patch) {
   if (calling_thread.slow_depth <= kDeepestSlowPath) slowly([=] { note_untimed(why, name); });
 }
 
-// 0 if the site is off, and 1 if it is on.
-std::uint64_t state_of(const weft_site_& site) {
-  return __atomic_load_n(&site.seen, __ATOMIC_RELAXED) -
-         __atomic_load_n(__atomic_load_n(&weft_generation_, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
-}
-
-// probe::try_by_cycles, for an event without fields.
-[[gnu::always_inline]] inline std::uint64_t try_bare_event(const std::uint64_t& site_id) {
-  using namespace probe;
-  const Lane* lane = this_thread.lane;
-  if (lane == nullptr || lane->clock != ring::kCycleCounter) [[unlikely]]
-    return 0;
-  const std::size_t size = 0;
-  std::uint64_t time, control, cursor, to;
-  // clang-format off
-  asm volatile(WEFT_CYCLES_SEQUENCE("")
-      : "=&d"(time), [lane] "+&r"(lane), [ring] "=&r"(control), [cursor] "=&r"(cursor),
-        [to] "=&r"(to)
-      : WEFT_CYCLES_INPUTS
-      : "rax", "cc", "memory");
-  // clang-format on
-  return time;
-}
-
 // The span's time stays 0 if nothing is recording.
 [[gnu::always_inline]] inline void begin_span(OpenCall& call, Patch& patch) {
   weft_site_& site = timed_in(patch).site.begin;
   call.patch = &patch;
   call.outer = innermost_began;
-  call.began = state_of(site) == 1 ? try_bare_event(site.id) : 0;
+  call.began = weft_state_of_(&site) == 1 ? probe::try_by_cycles(site.id, probe::NoFields{}, 0) : 0;
   if (call.began != 0) [[likely]] {
     innermost_began = call.began;
     return;
@@ -90,8 +66,9 @@ std::uint64_t state_of(const weft_site_& site) {
 [[gnu::always_inline]] inline void end_span(const OpenCall& call) {
   weft_span_site_& site = timed_in(*call.patch).site;
   if (call.began == 0) return;
-  const bool is_usual = innermost_began == call.began && state_of(site.begin) == 1;
-  const std::uint64_t ended = is_usual ? try_bare_event(site.end.id) : 0;
+  const bool is_usual = innermost_began == call.began && weft_state_of_(&site.begin) == 1;
+  const std::uint64_t ended =
+      is_usual ? probe::try_by_cycles(site.end.id, probe::NoFields{}, 0) : 0;
   if (ended == 0) [[unlikely]]
     return slowly([&] { weft_exit_span_(&site, call.began, call.outer); });
   innermost_began = call.outer;
@@ -226,7 +203,7 @@ extern "C" {
   const Timed& timed = timed_in(patch);
   return_address[-1] = timed.body;
   const auto slot = reinterpret_cast<std::uintptr_t>(return_address);
-  if (state_of(timed.site.begin) == 0 || helper.is_confined.load(kRelaxed) ||
+  if (weft_state_of_(&timed.site.begin) == 0 || helper.is_confined.load(kRelaxed) ||
       (patch.is_part && continues_whole(patch, slot))) {
     return 0;
   }
