@@ -193,7 +193,8 @@ LiveSegment::~LiveSegment() {
   if (!left_) file_->remove();
 }
 
-// A writer's read fault then maps sixteen pages at once, and finds them already cleared.
+// Without huge pages, a writer's read fault then maps sixteen pages at once, and finds them
+// cleared.
 bool LiveSegment::warm_up() {
   bool more = false;
   for (const std::uint32_t ring : file_->rings_in_use()) {

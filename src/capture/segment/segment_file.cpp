@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/sandbox.h"
+#include "capture/segment/huge_pages.h"
 #include "capture/session/machine.h"
 #include "ring/event_header.h"
 
@@ -22,12 +23,6 @@ namespace {
 
 struct flock lock_on(int byte) {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-}
-
-std::uint8_t* map_file(const File& file, std::uint64_t size) {
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
-  if (address == MAP_FAILED) fail_errno("cannot map {}", file.path());
-  return static_cast<std::uint8_t*>(address);
 }
 
 // Without the socket, threads in other namespaces only lack their outer ids.
@@ -75,7 +70,7 @@ std::string segment_name(std::uint64_t token) {
 SegmentFile::SegmentFile(File file, const ring::Layout& layout)
     : file_(std::move(file)),
       layout_(layout),
-      base_(map_file(file_, layout.size)),
+      base_(map_segment(file_, layout.size)),
       guard_(base_, layout.size) {}
 
 SegmentFile::~SegmentFile() {
@@ -94,6 +89,9 @@ std::unique_ptr<SegmentFile> SegmentFile::create(const std::string& path,
     if (::fchmod(fd, 0600) != 0 || (owner != ::geteuid() && ::fchown(fd, owner, -1) != 0)) {
       fail_errno("cannot give {} to user {}", path, owner);
     }
+    // A process waits while an annex is made.
+    if (last_component(path) == segment_name(layout.token))
+      allocate_huge_pages(segment->file_, segment->base_, layout);
     if (::fallocate(fd, 0, 0, static_cast<off_t>(layout.size)) != 0)
       fail_errno("cannot allocate {}", path);
     ring::Header& header = segment->header();
