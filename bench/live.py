@@ -47,7 +47,7 @@ def latency(table: Table) -> None:
         delays = program_delays_ms(rate, 500)
         p50, p99 = percentile(delays, 0.5), percentile(delays, 0.99)
         result = f"p50 {p50:.1f} ms, p99 {p99:.1f} ms"
-        table.row(f"Program event to line, {name}", result, "p99 under 20 ms", p99 < 20)
+        table.row(f"Program event to line, {name}", result, "p99 of 3 ms", p99 <= 3)
 
 
 def sustained(table: Table, name: str, target: int, *options: str) -> None:

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from recordings import SCRIPTED, wait_until
+from recordings import SCRIPTED, pause, wait_until
 from streams import (
     PATIENCE,
     WORKLOAD,
@@ -111,6 +111,25 @@ def test_filters_and_globs():
     result = weft("stream", "--filter", "relay:lag", WORKLOAD, "relay", 3)
     assert result.stdout == ""
     assert "did you mean relay:leg?" in result.stderr
+
+
+def test_an_event_after_a_pause_wakes_the_stream():
+    with streaming(WORKLOAD, "quiet", "user", 0) as process:
+        process.stdin.write("0\n")
+        next_event(process)
+        maps = Path(f"/proc/{process.pid}/maps").read_text()
+        with open(re.search(r"/dev/shm/weft-rings-\w+", maps)[0], "rb") as segment:
+
+            def is_awaited():
+                return os.pread(segment.fileno(), 1, 376) != b"\0"  # Header::awaits_event
+
+            wait_until(is_awaited, "weft to ask for a wake-up")
+            pause(process)
+            time.sleep(0.2)  # Wherever weft was stopped, the next event now takes the slow path.
+            process.stdin.write("0\n")
+            wait_until(lambda: not is_awaited(), "the writer to ring the doorbell")
+        process.send_signal(signal.SIGCONT)
+        assert next_event(process)["name"] == "live:quiet"
 
 
 def held_writer(**options):

@@ -59,6 +59,9 @@ class LiveFeed {
   virtual std::int64_t watermark() = 0;
   // Events wait for the watermark to move. Returns when to ask for it again.
   virtual std::int64_t hurry() = 0;
+  // Before each wait of a reader that shows events at once, and has no other feed to wait for.
+  // Returns when to look for new ones, unless the doorbell rings first.
+  virtual std::int64_t await_events() { return INT64_MAX; }
 
   // Adds what to wait for besides the time; after the wait, gets those same entries back.
   virtual void add_descriptors(std::vector<pollfd>& /*all*/) {}

@@ -8,7 +8,7 @@
 namespace weft {
 namespace {
 
-// Writers wake nobody for a single event, so quiet sources are looked at this often.
+// Not every source can wake the session for a single event, so all are looked at this often.
 constexpr std::int64_t kTick = 8 * kMillisecond;
 // After the consumer has gone.
 constexpr std::int64_t kGraceForCommand = 500 * kMillisecond;
@@ -82,7 +82,11 @@ void LiveSession::begin_round() {
 
 std::int64_t LiveSession::next_round() {
   std::int64_t due = round_began_ + tick_;
-  if (stopped_at_ || !reader_->holds_events()) return due;
+  if (stopped_at_) return due;
+  // A feed that names no time cannot wake the session, and is left to the tick.
+  const std::int64_t asked = is_prompt_ && feeds_.size() == 1 ? feeds_[0]->await_events() : kNever;
+  if (asked != kNever) due = asked;
+  if (!reader_->holds_events()) return due;
   for (LiveFeed* feed : feeds_) due = std::min(due, feed->hurry());
   return due;
 }
@@ -172,6 +176,8 @@ LiveSession::LiveSession(const RecordOptions& options, const PeerMaker& make_pee
       selection_(selection),
       problems_(problems),
       tick_(tick_of(options.kernel)),
+      // A command that does its own sifting prints summaries, and not each event as it comes.
+      is_prompt_(sifts),
       subjects_(options, kGraceForCommand),
       stage_{options, subjects_, make_peer, [this](bool) { return pause(); }},
       // A command that does its own sifting does so to pair spans.

@@ -90,6 +90,7 @@ class LiveSession {
   const Selection everything_;
   Problems& problems_;
   const std::int64_t tick_;
+  const bool is_prompt_;
   Subjects subjects_;
   LiveWriter output_{STDOUT_FILENO};
   LiveWriter errors_{STDERR_FILENO};

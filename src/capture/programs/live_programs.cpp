@@ -12,6 +12,14 @@ namespace weft {
 namespace {
 
 constexpr std::int64_t kGrace = 3 * kMillisecond;
+constexpr std::int64_t kPromptGrace = kMillisecond;
+// Between two watermarks, this much makes a flood.
+constexpr std::uint32_t kFloodBytes = 1024;
+// After an event, a prompt reader goes on looking for this long. So a writer pays for a wake-up at
+// most this often.
+constexpr std::int64_t kAlertAfterEvent = 8 * kMillisecond;
+// Then it sleeps, and looks only after the command and the threads' names.
+constexpr std::int64_t kSleepIfWoken = 40 * kMillisecond;
 constexpr std::int64_t kLookInterval = 100 * kMillisecond;
 constexpr std::uint64_t kMostQueuedBytes = 8 << 20;
 
@@ -25,15 +33,19 @@ class LivePrograms::Ring final : public LivePackets {
   // Returns false once it has all that was written before `ticks`.
   bool read_ahead(std::uint64_t ticks) { return !reaches(ticks) && refill(); }
 
-  // The time from which a writer without rseq may still commit, if one is inside a step.
+  // The time from which a writer may still commit, if one may have been stopped inside a step.
   std::optional<std::int64_t> held_from(std::int64_t now) {
-    if (id_.cpu != kNoCpu || id_.ring == kNoRing.ring) return std::nullopt;
+    if (id_.ring == kNoRing.ring) return std::nullopt;
     const ring::Ring& ring = *feed_.segment_.view(id_.ring).ring;
     const std::uint64_t last_time = ring.last_time.load();
-    const bool busy = (ring.owner.load() & ring::kBusy) != 0;
+    const bool busy = id_.cpu == kNoCpu && (ring.owner.load() & ring::kBusy) != 0;
     if (!busy || std::exchange(last_time_, last_time) != last_time) heard_at_ = now;
-    if (!busy || now - heard_at_ >= kLongestSilence) return std::nullopt;
-    return feed_.clock_.at(last_time);
+    if (busy && now - heard_at_ < kLongestSilence) return feed_.clock_.at(last_time);
+
+    const std::uint32_t position = ring::Cursor{ring.commit.load()}.position();
+    if (position - std::exchange(position_, position) >= kFloodBytes) flood_ends_ = now + kGrace;
+    if (now >= flood_ends_ || last_time == 0 || feed_.grace_ == kGrace) return std::nullopt;
+    return feed_.clock_.at(last_time) + 1;
   }
 
  private:
@@ -47,6 +59,8 @@ class LivePrograms::Ring final : public LivePackets {
   const RingId id_;
   std::uint64_t last_time_ = UINT64_MAX;
   std::int64_t heard_at_ = 0;
+  std::uint32_t position_ = 0;
+  std::int64_t flood_ends_ = 0;
 };
 
 LivePrograms::LivePrograms(const Stage& stage, ToReader& reader)
@@ -57,7 +71,8 @@ LivePrograms::LivePrograms(const Stage& stage, ToReader& reader)
       catalog_(segment_),
       threads_(segment_, 2 * kThreadHistory),
       drain_(segment_, catalog_, *this, static_cast<std::uint64_t>(clock_.clock.anchor),
-             [this] { return clock_.ticks(); }) {
+             [this] { return clock_.ticks(); }),
+      grace_(kGrace) {
   auto created = std::make_unique<ctf::MemoryTrace>(
       tsdl_preamble({}, stage.subjects.manifest(), stage.options.attaches()));
   trace_ = created.get();
@@ -91,6 +106,7 @@ void LivePrograms::append(RingId ring, const PacketContent& packet) {
   source_of(ring).add({packet, ring.cpu});
   totals_ += packet.totals();
   byte_count_ += packet.size;
+  has_news_ = true;
 }
 
 std::vector<LiveSource*> LivePrograms::take_sources() {
@@ -108,7 +124,7 @@ std::vector<ThreadRecord> LivePrograms::take_threads() {
 std::int64_t LivePrograms::watermark() {
   const std::uint64_t ticks = clock_.ticks();
   const std::int64_t now = clock_.at(ticks);
-  if (now < published_at_ + kGrace) return watermark_;
+  if (now < published_at_ + grace_) return watermark_;
   std::int64_t reached = std::exchange(floor_, now);
   for (const std::uint32_t ring : segment_.rings_in_use()) {
     Ring& source = source_of({ring, segment_.cpu_of(ring)});
@@ -121,7 +137,38 @@ std::int64_t LivePrograms::watermark() {
 }
 
 std::int64_t LivePrograms::hurry() {
-  return published_at_ + kGrace;
+  return published_at_ + grace_;
+}
+
+std::int64_t LivePrograms::await_events() {
+  grace_ = kPromptGrace;
+  const std::int64_t now = clock_.now();
+  if (std::exchange(has_news_, false)) {
+    alert_until_ = now + kAlertAfterEvent;
+    if (std::exchange(is_asleep_, false)) was_woken_ = !is_alarm_set();
+  }
+  // An event can slip past the alarm as it is set, so that takes one more look.
+  if (now < alert_until_ || set_alarm()) return hurry();
+  is_asleep_ = true;
+  // Programs of the first release do not ring.
+  return was_woken_ ? now + kSleepIfWoken : INT64_MAX;
+}
+
+bool LivePrograms::is_alarm_set() const {
+  return std::ranges::all_of(segment_.parts(), [](const SegmentFile* part) {
+    return part->header().awaits_event.load() != 0;
+  });
+}
+
+// Sends each ring's next writer down the slow path, which rings the doorbell. Returns false if all
+// that was in place.
+bool LivePrograms::set_alarm() const {
+  bool is_new = false;
+  for (const SegmentFile* part : segment_.parts())
+    is_new |= part->header().awaits_event.exchange(1) == 0;
+  for (const std::uint32_t ring : segment_.rings_in_use())
+    is_new |= segment_.view(ring).ring->last_time.exchange(0) != 0;
+  return is_new;
 }
 
 void LivePrograms::service(bool flush) {

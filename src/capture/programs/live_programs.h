@@ -19,6 +19,9 @@ class MemoryTrace;
 // meets the floor when it restarts, and takes a new time; the grace is for one that had just
 // passed that check. A writer without rseq has no check, so its ring holds the watermark while it
 // is inside a step.
+//
+// A prompt reader has a shorter grace. A hypervisor that stops a CPU is likely to catch it inside a
+// commit only if it writes much, so a ring that was flooded holds the watermark for the longer one.
 class LivePrograms final : public LiveFeed, public ActiveSource, private PacketSink {
  public:
   LivePrograms(const Stage& stage, ToReader& reader);
@@ -29,6 +32,7 @@ class LivePrograms final : public LiveFeed, public ActiveSource, private PacketS
   std::vector<ThreadRecord> recent_threads() override { return threads_.recent(); }
   std::int64_t watermark() override;
   std::int64_t hurry() override;
+  std::int64_t await_events() override;
 
   // Without `flush`, takes a bounded amount out of the rings, which may be too small to wait for
   // the watermark.
@@ -42,6 +46,8 @@ class LivePrograms final : public LiveFeed, public ActiveSource, private PacketS
   void describe(const Catalog& catalog) override;
   void append(RingId ring, const PacketContent& packet) override;
   Ring& source_of(RingId id);
+  bool set_alarm() const;
+  bool is_alarm_set() const;
 
   const Stage& stage_;
   const ToReader& reader_;
@@ -55,10 +61,15 @@ class LivePrograms final : public LiveFeed, public ActiveSource, private PacketS
   std::map<std::uint32_t, std::unique_ptr<Ring>> rings_;
   std::vector<LiveSource*> new_sources_;
 
+  std::int64_t grace_;
   std::int64_t floor_ = 0;
   std::int64_t published_at_ = 0;
   std::int64_t watermark_ = 0;
   std::int64_t next_look_ = 0;
+  std::int64_t alert_until_ = 0;
+  bool has_news_ = false;  // since await_events()
+  bool is_asleep_ = false;
+  bool was_woken_ = true;  // by the event that ended the last sleep
   std::uint64_t queued_bytes_ = 0;
   Totals totals_;
   std::uint64_t byte_count_ = 0;
