@@ -77,6 +77,16 @@ void Drain::run(Reach reach) {
   if (reach != Reach::full_subbuffers) write_no_ring_losses();
 }
 
+bool Drain::is_behind() const {
+  constexpr std::uint32_t kFewestSubbuffers = 64;
+  return std::ranges::any_of(lanes_, [this](const auto& entry) {
+    const ring::View view = segment_.view(entry.first);
+    if (view.subbuffers < kFewestSubbuffers) return false;
+    const std::optional<ring::Head> head = ring::read_head(view);
+    return head && head->sequence > entry.second.reader.position().sequence + view.subbuffers / 6;
+  });
+}
+
 bool Drain::step(std::uint32_t ring) {
   Lane& lane = lane_of(ring);
   lane.head = lane.reader.find_head();

@@ -27,6 +27,8 @@ class Drain {
 
   // Reads up to where the writers are when it starts.
   void run(Reach reach);
+  // Whether a large ring has much more unread than makes its writer ring the doorbell.
+  bool is_behind() const;
 
   // For a reader that takes each ring at its own pace: reads one more run, or else the losses that
   // no event has followed. Returns false if there was no run.

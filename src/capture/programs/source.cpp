@@ -9,6 +9,7 @@
 #include "capture/programs/live_programs.h"
 #include "capture/programs/recover.h"
 #include "capture/programs/remarks.h"
+#include "capture/programs/urgency.h"
 #include "capture/segment/absences.h"
 #include "capture/session/disk_reserve.h"
 #include "capture/session/finishing.h"
@@ -32,6 +33,7 @@ std::size_t thread_history(const SegmentFile& segment, std::uint64_t max_size) {
 class DrainedPrograms : public ActiveSource {
  public:
   bool holds_triggers() const final { return true; }
+  void last_look() final { urgency_.relax(); }
 
  protected:
   DrainedPrograms(const Stage& stage, std::uint64_t max_size)
@@ -42,6 +44,10 @@ class DrainedPrograms : public ActiveSource {
     return {*segment_, catalog_, sink, static_cast<std::uint64_t>(manifest_.clock.anchor),
             [this] { return now(); }};
   }
+  void keep_up(Drain& drain, bool flush) {
+    urgency_.update(drain.is_behind());
+    drain.run(flush ? Drain::Reach::everything : Drain::Reach::full_subbuffers);
+  }
 
   const Stage& stage_;
   const Manifest& manifest_ = stage_.subjects.manifest();
@@ -49,6 +55,7 @@ class DrainedPrograms : public ActiveSource {
   Catalog catalog_{*segment_};
   ThreadLog threads_;
   std::optional<Drain> drain_;
+  Urgency urgency_;
 };
 
 class RecordedPrograms final : public DrainedPrograms {
@@ -61,7 +68,7 @@ class RecordedPrograms final : public DrainedPrograms {
 
   void service(bool flush) override {
     log_threads(flush);
-    if (drain_) drain_->run(flush ? Drain::Reach::everything : Drain::Reach::full_subbuffers);
+    if (drain_) keep_up(*drain_, flush);
   }
   std::optional<std::string> failure() const override {
     return trace_ ? trace_->failure() : std::nullopt;
@@ -139,7 +146,7 @@ class SentPrograms final : public DrainedPrograms, private PacketSink {
     if (!drain_) return void(threads_.update(flush));
     if (flush && recorder_.is_live) drain_->publish_floor(now());
     recorder_.sink.threads(threads_.update(flush));
-    drain_->run(flush ? Drain::Reach::everything : Drain::Reach::full_subbuffers);
+    keep_up(*drain_, flush);
   }
 
   void snapshot(Snapshot& snapshot) override {
