@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/command/lttng.h"
+#include "capture/command/not_joined.h"
 #include "capture/command/patch_desk.h"
 #include "capture/command/preload.h"
 #include "capture/programs/filter_remarks.h"
@@ -53,7 +54,9 @@ std::string remark_on_glob(std::string_view option, const std::string& glob,
 }
 
 std::string why_no_events(const RecordOptions& options, const ring::Header& header,
-                          bool reached_any, bool has_sites) {
+                          bool reached_any, bool has_sites, int status) {
+  if (status == kNotFoundStatus && header.joins == 0)
+    return "no program events: " + why_not_started(options);
   if (options.attach_any && header.joins == 0)
     return "no program events: no program there reached a tracepoint";
   if (options.attaches() && header.joins == 0)
@@ -76,12 +79,7 @@ std::string why_no_events(const RecordOptions& options, const ring::Header& head
   }
   if (header.joins != 0)
     return "no program events: the program has libweft, but reached no tracepoint";
-  if (has_sites) {
-    return fmt::format(
-        "no program events: {} has tracepoints, but did not join the recording\nA set-uid program "
-        "never does.",
-        options.command[0]);
-  }
+  if (has_sites) return "no program events: " + why_not_joined(options.command[0]);
   return fmt::format(
       "no program events: {} has no tracepoints, and started no program that has\nRecord it with "
       "--preload, which needs none, or with --lttng if it has LTTng's. Or add some from "
@@ -98,7 +96,7 @@ std::string memory_option(std::uint64_t bytes) {
 // Why there are no program events, globs that matched nothing, and names that had to be changed.
 std::vector<std::string> remarks_on_selection(const RecordOptions& options,
                                               const SegmentFile& segment, const Catalog& catalog,
-                                              const Totals& totals, bool has_outsiders) {
+                                              const Totals& totals, Subjects& subjects) {
   std::vector<std::string> remarks;
   const ring::Header& header = segment.header();
   std::vector<std::pair<std::string_view, std::string>> unmatched;
@@ -117,7 +115,7 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
   const bool expected_some = (!options.kernel.wanted() && options.peers.empty()) ||
                              (options.attaches() && !options.attach_any) || header.joins != 0;
   const bool empty =
-      totals.events == 0 && totals.all_lost() == 0 && expected_some && !has_outsiders;
+      totals.events == 0 && totals.all_lost() == 0 && expected_some && !subjects.has_outsiders();
   std::vector<std::string> unserved = remarks_on_unserved(segment);
   std::ranges::move(remarks_on_refusals(segment), std::back_inserter(unserved));
   if (empty || !unmatched.empty()) {
@@ -128,7 +126,8 @@ std::vector<std::string> remarks_on_selection(const RecordOptions& options,
     for (const auto& [option, glob] : unmatched)
       remarks.push_back(remark_on_glob(option, glob, names));
     if (empty && segment.absences().count == 0 && unserved.empty())
-      remarks.push_back(why_no_events(options, header, reached_any, !sites.empty()));
+      remarks.push_back(
+          why_no_events(options, header, reached_any, !sites.empty(), subjects.status()));
   }
   std::ranges::move(remarks_on_filters(options.program, segment), std::back_inserter(remarks));
   std::ranges::copy(unserved, std::back_inserter(remarks));
@@ -230,8 +229,7 @@ void account_for_programs(const Stage& stage, const Totals& totals, const Catalo
   const LiveSegment& segment = stage.subjects.segment();
   outcome.totals += totals;
   outcome.lost_uncounted |= segment->absences().count != 0;
-  outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals,
-                                   stage.subjects.has_outsiders()));
+  outcome.add(remarks_on_selection(stage.options, *segment, catalog, totals, stage.subjects));
   if (const auto& planner = stage.options.program.functions) planner->account(*segment, outcome);
   if (auto remark = threads ? threads->remark_on_forgotten(totals.lowest) : std::nullopt)
     outcome.remarks.push_back(std::move(*remark));
