@@ -9,7 +9,10 @@ install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.
   DESTINATION ${package_directory})
 install(FILES LICENSE TYPE DOC)
 
-# Paths in the .pc file are relative to it, because the prefix is only known when installing.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/weft.pc.in weft.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/weft.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(CODE "
+  get_filename_component(pc_prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
+  set(pc_libdir [[${CMAKE_INSTALL_LIBDIR}]])
+  set(pc_to_include [[${pc_to_include}]])
+  set(PROJECT_VERSION ${PROJECT_VERSION})
+  include([[${CMAKE_CURRENT_LIST_DIR}/install_pc.cmake]])")

@@ -57,6 +57,10 @@ and 3 if an input was damaged or unfinished and all that was intact was read.
 With
 .BR \-\-strict ,
 a lost event gives 4.
+With
+.BR \-\-fail\-over ,
+.B weft compare
+exits with 5 if a span got slower.
 .SH SEE ALSO
 )";
   return page.append(kWholeManual);

@@ -5,14 +5,14 @@ library_packages=(libcli11-dev libfmt-dev nlohmann-json3-dev libtracefs-dev libt
   libelf-dev libdw-dev libbz2-dev liblzma-dev libzstd-dev zlib1g-dev libseccomp-dev
   libprotozero-dev libmicrohttpd-dev libarchive-dev libsimdjson-dev)
 # shellcheck disable=SC2034 # The scripts that read this file use them.
-build_packages=(g++ cmake ninja-build pkg-config libzydis-dev "${library_packages[@]}")
+build_packages=(g++ cmake ninja-build pkg-config libzydis-dev python3-dev "${library_packages[@]}")
 # shellcheck disable=SC2034
 test_packages=(ccache clang libgtest-dev libgmock-dev librapidcheck-dev python3-pytest babeltrace2
   trace-cmd gdb valgrind mold spin binutils dwz zstd zip bzip2 util-linux procps sudo liblttng-ust-dev
   libunwind8 libunwind-14 libc++abi1-14
   openssh-server openssh-client iproute2 libkshark2 systemd
   qemu-system-x86 busybox-static cpio kmod xz-utils chromium fonts-dejavu-core libvirt-clients
-  redis-server nginx-light postgresql musl-tools linux-perf python3-dev python3-pip)
+  redis-server nginx-light postgresql musl-tools linux-perf python3-pip)
 # shellcheck disable=SC2034
 lint_packages=(clang-format clang-tidy shellcheck black flake8 mypy python3-pytest git)
 # shellcheck disable=SC2034

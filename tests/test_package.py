@@ -109,9 +109,17 @@ def test_installed_files_serve_pkg_config_and_find_package():
     libraries = next(prefix.rglob("libweft.a")).parent
     paths = os.environ | {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig"}
     flags = run("pkg-config", "--cflags", "--libs", "weft", env=paths).stdout.split()
-    run("gcc", SOURCE, *flags, f"-Wl,-rpath,{libraries}", "-o", "by_pkg_config")
+    run("gcc", SOURCE, *flags, "-o", "by_pkg_config")
     programs = build_project("find_package(weft REQUIRED)", f"-DCMAKE_PREFIX_PATH={prefix}")
     check_main_job(prefix / "bin/weft", "./by_pkg_config", *programs)
+
+    (python,) = prefix.glob("lib/python3*/*-packages")
+    script = ["/usr/bin/python3", "-c", "import weft; weft.event('py:hello')"]
+    run(prefix / "bin/weft", "record", *script, env=os.environ | {"PYTHONPATH": str(python)})
+    assert [line["name"] for line in events()] == ["py:hello"]
+    for page in (prefix / "share/doc/weft").rglob("*.md"):
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
 
 
 @pytest.mark.slow
@@ -123,6 +131,7 @@ def test_the_deb_works_without_the_checkout():
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
     assert "libtracefs1" in depends and "libmicrohttpd12" in depends and "libarchive13" in depends
     assert "lttng" not in depends
+    assert re.fullmatch("libweft 0 weft .*\n", run("dpkg-deb", "--info", package, "shlibs").stdout)
     shutil.copy(SOURCE, "program.c")
     # The installation goes to overlays that only this mount namespace sees.
     script = f"""
@@ -135,12 +144,19 @@ def test_the_deb_works_without_the_checkout():
         mount -t tmpfs hidden {BUILD}; mount -t tmpfs hidden {ROOT}
         dpkg --no-triggers --install {package} >&2
         gcc program.c $(pkg-config --cflags --libs weft) -o program
+        if readelf -d program | grep PATH; then exit 1; fi
+        weft record -o python.weft /usr/bin/python3 -c 'import weft; weft.event("py:hello")'
+        weft record -o preload.weft --preload sleep 0
+        weft report python.weft
         weft record ./program || test $? = {EVALUATED_ONCE}
         weft why --span c:scope; dpkg --listfiles weft
+        dpkg --no-triggers --remove weft >&2
+        test -z "$(find /usr/lib/python3* -name weft)"
     """
     shown = run("unshare", "--mount", "sh", "-ec", script, timeout=600).stdout
     assert content(events()) == C_EVENTS and "c:scope" in shown
-    for part in ("man1/weft-record.1", "completions/weft", "vendor-completions/_weft"):
+    parts = ["py:hello", "completions/weft", "vendor-completions/_weft", "lttng/liblttng-ust.so.1"]
+    for part in parts + [f"man1/weft-{command}.1.gz" for command in COMMANDS]:
         assert part in shown
 
 
