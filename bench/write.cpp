@@ -1,13 +1,19 @@
 // write CASE THREADS ROUNDS: times short rounds of one kind of event, each beside a round of the
 // floor, and prints the medians as JSON.
 // write rate PER_SECOND EVENTS: writes events with two ints, at that rate unless it is 0.
+// write count CASE 0: prints how many instructions one event takes, with its call site.
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/rseq.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <barrier>
 #include <chrono>
+#include <climits>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -46,6 +52,7 @@
 namespace {
 
 using Clock = std::chrono::steady_clock;
+constexpr const char* kText = "/api/v1/users/123456/preferences";
 constexpr int kRound = 20'000;
 constexpr std::size_t kFloorRing = 64 << 20;
 constexpr std::size_t kColdMemory = 512 << 20;
@@ -114,7 +121,7 @@ class Writer {
       : kind_(kind), cold_(kind == "miss" ? kColdMemory : 0, 1) {}
 
   double time(Samples& samples) {
-    const char* volatile hidden = "/api/v1/users/123456/preferences";
+    const char* volatile hidden = kText;
     const char* const text = hidden;
     if (kind_ == "ints") return time_round([](int i) { INTS(i, 7); });
     if (kind_ == "text") return time_round([text](int i) { TEXT(i, text); });
@@ -207,7 +214,55 @@ void run_rounds(std::string_view kind, int threads, int rounds) {
   std::fflush(stdout);
 }
 
+#if defined(__x86_64__)
+volatile long steps = 0;
+
+// With the trap flag set, each instruction raises SIGTRAP.
+template <class Work>
+[[gnu::noinline]] long count_steps(Work work) {
+  long least = LONG_MAX;
+  for (int i = 0; i < 20; ++i) {
+    steps = 0;
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | 0x100);
+    work(i);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~0x100ULL);
+    least = std::min(least, long{steps});
+  }
+  return least;
+}
+
+void count_instructions(std::string_view kind) {
+  // A signal aborts a restartable sequence. So the kernel is told to forget the thread's area,
+  // which goes on naming the CPU. No other thread writes there.
+  pin_to_nth_cpu(0);
+  auto* area =
+      reinterpret_cast<rseq*>(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset);
+  const std::uint32_t cpu = area->cpu_id;
+  if (syscall(SYS_rseq, area, 32, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) != 0) std::abort();
+  area->cpu_id = cpu;
+  std::signal(SIGTRAP, [](int) { steps = steps + 1; });
+  const char* volatile hidden = kText;
+  const char* const text = hidden;
+  const long count = kind == "ints"   ? count_steps([](int i) { INTS(i, 7); })
+                     : kind == "text" ? count_steps([text](int i) { TEXT(i, text); })
+                     : kind == "span" ? count_steps([](int i) { SPAN(i); })
+                                      : count_steps([](int i) { OFF(i, 7); });
+  std::printf("{\"instructions\":%ld}\n", count - count_steps([](int) {}));
+}
+#else
+void count_instructions(std::string_view) {
+  std::puts("{}");
+}
+#endif
+
+long page_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt + usage.ru_majflt;
+}
+
 void run_at_rate(long per_second, long events) {
+  const long faults = page_faults();
   const Clock::time_point start = Clock::now();
   for (long i = 0; i < events; ++i) {
     INTS(static_cast<int>(i), static_cast<int>(i * 7));
@@ -217,7 +272,8 @@ void run_at_rate(long per_second, long events) {
           std::chrono::duration<double>(static_cast<double>(i) / static_cast<double>(per_second)));
     }
   }
-  std::printf("{\"seconds\":%f}\n", std::chrono::duration<double>(Clock::now() - start).count());
+  std::printf("{\"seconds\":%f,\"faults\":%ld}\n",
+              std::chrono::duration<double>(Clock::now() - start).count(), page_faults() - faults);
 }
 
 }  // namespace
@@ -228,6 +284,8 @@ int main(int argc, char** argv) {
   const long second = std::strtol(argv[3], nullptr, 10);
   if (std::string_view(argv[1]) == "rate") {
     run_at_rate(first, second);
+  } else if (std::string_view(argv[1]) == "count") {
+    count_instructions(argv[2]);
   } else {
     run_rounds(argv[1], static_cast<int>(first), static_cast<int>(second));
   }

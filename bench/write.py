@@ -1,11 +1,14 @@
 """What recording costs the program and the machine, beside the floor, LTTng-UST and Tracy."""
 
+import argparse
+import contextlib
 import json
+import os
 import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,12 @@ WRITER = BIN / "bench_write"
 ROUNDS = 300
 LONG = 2400
 MIB = 1 << 20
+USUAL_EVENTS = (
+    ("ints", "Two ints", 1.1),
+    ("text", "An int and a 32-character string", 1.4),
+    ("span", "A span", 2.1),
+    ("off", "An event that is off", 0.1),
+)
 
 
 def record(*arguments: Word) -> Run:
@@ -87,7 +96,7 @@ def event_row(
     table: Table, name: str, ours: dict[str, Any], theirs: dict[str, Any], most: float
 ) -> None:
     result = f"{against_floor(ours)}; LTTng takes {theirs['ratio'] / ours['ratio']:.1f} × as long"
-    table.row(name, result, f"{most} × the floor", ours["ratio"] <= most)
+    table.row(name, result, f"{most} × the floor", round(ours["ratio"], 1) <= most)
 
 
 def stand_in_rows(table: Table) -> None:
@@ -122,7 +131,28 @@ def tracy_rows(table: Table, our_cpu: float) -> None:
     )
 
 
-def event_costs() -> None:
+def instructions(kind: str) -> str:
+    """With the call site, and a string's strlen. They are counted by single steps, on x86-64."""
+    result = record("-q", "-x", "bench:off", "--", WRITER, "count", kind, 0)
+    return f"{json.loads(result.output).get('instructions', 'uncounted')} instructions"
+
+
+def quick() -> None:
+    """The usual events beside the floor, with no peer."""
+    table = Table("An event's cost")
+    for kind, name, most in USUAL_EVENTS:
+        ours = with_weft(kind, 1, rounds=ROUNDS // 3)
+        result = f"{against_floor(ours)}; {instructions(kind)}"
+        table.row(name, result, f"{most} × the floor", round(ours["ratio"], 1) <= most)
+    runs = [json.loads(record(WRITER, "rate", 0, 1_000_000).output) for _ in range(5)]
+    faults = max(each["faults"] for each in runs)
+    name = "Page faults in the traced thread, for its first million events"
+    table.row(name, f"{faults}, in the worst of 5 runs", "under 100", faults < 100)
+
+
+def events() -> None:
+    if not lttng.available():
+        raise SystemExit("install lttng-tools and liblttng-ust-dev, and build again")
     table = Table("An event's cost")
     plain = {}
     for threads in (1, 2):
@@ -133,15 +163,11 @@ def event_costs() -> None:
             table.row(
                 f"Two ints, {buffers}, {threads} thread{'s' * (threads > 1)}",
                 f"{against_floor(ours)}; LTTng takes {faster:.1f} × as long",
-                "1.5 × the floor; 8 ×",
-                ours["ratio"] <= 1.5 and faster >= 8,
+                "1.1 × the floor; 8 ×",
+                round(ours["ratio"], 1) <= 1.1 and faster >= 8,
             )
             plain[threads, buffers] = ours, theirs
-    for kind, name, most in (
-        ("text", "An int and a 32-character string", 2),
-        ("span", "A span", 3),
-        ("off", "An event that is off", 0.1),
-    ):
+    for kind, name, most in USUAL_EVENTS[1:]:
         event_row(table, name, with_weft(kind, 1), with_lttng(kind, 1), most)
 
     stand_in_rows(table)
@@ -187,12 +213,37 @@ def event_costs() -> None:
     table.row("Two ints, -C mono", against_floor(with_weft("ints", 1, "-C", "mono")))
 
 
-def sustained(table: Table) -> None:
+@contextlib.contextmanager
+def busy_cpus(loops_on_each: int) -> Iterator[None]:
+    count = loops_on_each * len(os.sched_getaffinity(0))
+    loops = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def busy() -> None:
+    table = Table("The recorder on a busy machine")
+    for loops in (1, 8):
+        with busy_cpus(loops):
+            result = record(WRITER, "rate", 5_000_000, 25_000_000)
+        lost, seconds = totals()[1], json.loads(result.output)["seconds"]
+        name = f"5 M events/s for 5 s, beside {loops} busy loop{'s' * (loops > 1)} for each CPU"
+        # A writer that could not keep its rate proves nothing.
+        met = None if lost == 0 and seconds > 5.5 else lost == 0
+        table.row(name, f"{lost} lost in {seconds:.1f} s", "0 lost", met)
+
+
+def sustained() -> None:
+    table = Table("The recorder")
     result = record(WRITER, "rate", 10_000_000, 100_000_000)
-    events, lost = totals()
+    count, lost = totals()
     seconds = json.loads(result.output)["seconds"]
     table.row("10 M events/s for 10 s", f"{lost} lost in {seconds:.1f} s", "0 lost", lost == 0)
-    size = sum(path.stat().st_size for path in Path("trace.weft").rglob("*")) / events
+    size = sum(path.stat().st_size for path in Path("trace.weft").rglob("*")) / count
     table.row("Size of an event", f"{size:.2f} bytes", "16", size < 16.1)
     extra = result.peak_bytes / MIB - 54
     table.row("Recorder's memory, less --memory", f"{extra:.0f} MiB", "32 MB", extra <= 32)
@@ -200,9 +251,13 @@ def sustained(table: Table) -> None:
     table.row("2,000 threads of 1,000 events", f"{totals()[1]} lost", "0 lost", totals()[1] == 0)
 
 
-def starting(table: Table) -> None:
+def starting() -> None:
+    table = Table("Starting")
     (seconds,) = medians(21, lambda: record("true").seconds)
     table.row("`weft record -- true`", f"{seconds * 1e3:.0f} ms", "50 ms", seconds < 0.05)
+    # A hypervisor may take back memory that has been free for a while.
+    time.sleep(5)
+    table.row("The same after a pause of 5 s", f"{record('true').seconds * 1e3:.0f} ms")
 
     Path("empty.h").touch()
     for compiler, language in (("gcc", "c"), ("g++", "c++")):
@@ -229,7 +284,8 @@ def starting(table: Table) -> None:
     table.row("A program's start, shared libweft", result, "100 µs more", shared < 100)
 
 
-def flight_recorder(table: Table) -> None:
+def flight_recorder() -> None:
+    table = Table("The flight recorder")
     for mode in ("discard", "overwrite"):
         command: list[Word] = [WEFT, "record", "-q", "--when-full", mode, "--memory", "160M"]
         words = [str(word) for word in [*command, BIN / "scripted"]]
@@ -252,14 +308,14 @@ def flight_recorder(table: Table) -> None:
 
 
 def main() -> None:
-    if not lttng.available():
-        raise SystemExit("install lttng-tools and liblttng-ust-dev, and build again")
+    all_parts = (quick, events, busy, sustained, starting, flight_recorder)
+    parts = {part.__name__: part for part in all_parts}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    wanted = parser.parse_args().only or parts
     with scratch_directory():
-        event_costs()
-        table = Table("The recorder")
-        sustained(table)
-        starting(table)
-        flight_recorder(table)
+        for name in wanted:
+            parts[name]()
 
 
 if __name__ == "__main__":

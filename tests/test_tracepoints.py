@@ -1,5 +1,8 @@
 """<weft/trace.h>: what compiles, and what each field type records."""
 
+import json
+import random
+import re
 from pathlib import Path
 
 import pytest
@@ -97,6 +100,139 @@ def test_mistakes_do_not_compile(compiler, statement, message):
     assert message in next(line for line in errors.split("\n") if "error" in line)
 
 
+COMPILERS = [pytest.param(name, marks=needs(name)) for name in ("gcc", "clang", "g++", "clang++")]
+
+
+def standard_for(compiler):
+    return "-std=c++17" if "++" in compiler else "-std=c11"
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("disabled", [[], ["-DWEFT_DISABLE"]])
+def test_a_field_without_a_name_is_shown_its_spelling(compiler, disabled):
+    mistakes = {
+        'WEFT_SPAN("a:b", id)': "id",
+        'WEFT_EVENT("a:b", (id, id), id + 1)': "id + 1",
+        'WEFT_EVENT("a:b", (id))': "value",
+        'WEFT_BEGIN("a:b", 7, id)': "id",
+        'WEFT_END("a:b", 7, "text")': None,
+        'WEFT_EVENT("a:b", ("id", id))': None,
+        "WEFT_FUNCTION(id)": "id",
+        'WEFT_SPAN_AT(WEFT_LEVEL_INFO, "a:b", -id)': "-id",
+    }
+    body = "".join(f"{statement};\n" for statement in mistakes)
+    source = f"int f(int id) {{ {body} return id; }}\n"
+    output = compile_program(
+        compiler, source, "-c", standard_for(compiler), *disabled, status=1
+    ).stderr
+    errors = [line for line in output.split("\n") if " error: " in line]
+    assert len(errors) == len(mistakes)
+    for error, value in zip(errors, mistakes.values()):
+        assert "such as (id, id)" in error
+        assert value is None or f"write (name, {value})" in error
+
+
+FUNCTIONS_IN_C = """
+static void plain(void) { WEFT_FUNCTION(); }
+static void chatty(void) { WEFT_FUNCTION_AT(WEFT_LEVEL_DEBUG); }
+static void* with_fields(int id) {
+  WEFT_FUNCTION_AT(WEFT_LEVEL_INFO, (id, id), (linux, "yes"));
+  return 0;
+}
+"""
+FUNCTIONS_IN_CXX = """
+namespace shop { namespace {
+template <class Key, class Value> struct Cache {
+  Cache() { WEFT_FUNCTION(); }
+  ~Cache() { WEFT_FUNCTION(); }
+  template <class T> const Cache<T, T>* get(T key) const {
+    WEFT_FUNCTION((key, key));
+    [] { WEFT_FUNCTION(); }();
+    return nullptr;
+  }
+  bool operator<(int) { WEFT_FUNCTION(); return true; }
+  operator bool() { WEFT_FUNCTION(); return true; }
+}; } }
+static void methods() {
+  shop::Cache<int, unsigned long> cache;
+  (void)(!cache.get(3) && cache < 1 && cache);
+}
+"""
+
+
+@not_sanitized
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_span_is_named_after_its_function(compiler):
+    is_cxx = "++" in compiler
+    source = FUNCTIONS_IN_C + (FUNCTIONS_IN_CXX if is_cxx else "static void methods(void) {}\n")
+    source += "int main(void) { plain(); plain(); chatty(); with_fields(7); methods(); }\n"
+    compile_program(compiler, source, "-O1", standard_for(compiler), *SHARED)
+    assert "not a valid" not in record("--level", "info", "./program").stderr
+    lines = map(json.loads, weft("spans", "--format", "json").stdout.splitlines())
+    expected = [("plain", {}), ("plain", {}), ("with_fields", {"id": 7, "linux": "yes"})]
+    for name in (
+        "Cache",
+        "get",
+        "get::operator()",
+        "operator<",
+        "operator_bool",
+        "~Cache",
+    ) * is_cxx:
+        expected.append((f"shop::Cache::{name}", {"key": 3} if name == "get" else {}))
+    spans = [(line["name"], line["fields"]) for line in sorted(lines, key=lambda line: line["ts"])]
+    assert spans == [(f"fn:{name}", fields) for name, fields in expected]
+
+
+@not_sanitized
+@pytest.mark.parametrize("buffers", ["per-cpu", "per-thread"])
+def test_random_events_cross_sub_buffers_intact(buffers):
+    """There are more sites than compact ids, and the strings have every way of being copied."""
+    choose = random.Random(23).randrange
+    script = [(choose(12), choose(71), choose(71)) for _ in range(5000)]
+    letters = "".join(chr(choose(97, 123)) for _ in range(70))
+    cases = "".join(
+        f'case {site}: WEFT_EVENT("r:e{site}", (a, letters + a), (n, n), (b, letters + b)); '
+        f'WEFT_EVENT("r:s{site}", (n, n), (a, a)); '
+        f'WEFT_EVENT("r:t{site}", (n, n), (c, (char)a), (l, -1L - b), '
+        f"(a, letters + a), (b, b)); break;\n"
+        for site in range(12)
+    )
+    source = f"""#include <stdio.h>
+        int main(void) {{
+          const char* letters = "{letters}";
+          for (int site, a, b, n = 0; scanf("%d %d %d", &site, &a, &b) == 3; ++n)
+            switch (site) {{ {cases} }}
+        }}
+    """
+    compile_program("gcc", source, *SHARED)
+    text = "".join(f"{site} {a} {b}\n" for site, a, b in script)
+    record("--buffers", buffers, "--when-full", "block", "--memory", "4M", "./program", input=text)
+    expected = []
+    for n, (site, a, b) in enumerate(script):
+        expected += [(f"r:e{site}", {"a": letters[a:], "n": n, "b": letters[b:]})]
+        expected += [(f"r:s{site}", {"n": n, "a": a})]
+        expected += [(f"r:t{site}", {"n": n, "c": a, "l": -1 - b, "a": letters[a:], "b": b})]
+    found = [(line["name"], line["fields"]) for line in events()]
+    assert sorted(found, key=lambda event: (event[1]["n"], event[0])) == expected
+
+
+@not_sanitized
+def test_a_program_that_cannot_load_a_library_is_told_which():
+    source = 'int main(void) { WEFT_EVENT("a:b"); }\n'
+    compile_program("gcc", "int other(void) { return 0; }\n", "-shared", output="libother.so")
+    compile_program("gcc", source, *SHARED, "-L.", "-Wl,--no-as-needed", "-lother")
+    said = record("./program", status=127).stderr
+    assert "could not load libother.so" in said and "set-uid" not in said
+
+    compile_program("gcc", source, f"-L{BUILD / 'lib'}", "-lweft")
+    if run("./program", status=None).returncode == 0:
+        pytest.skip("this machine has libweft installed")
+    said = record("./program", status=127).stderr
+    assert "could not load libweft.so.0" in said and "set-uid" not in said
+    assert f"LD_LIBRARY_PATH={BUILD / 'lib'}" in said
+    assert "names libweft" in record("sh", "-c", "./program; exit", status=127).stderr
+
+
 @not_sanitized
 def test_a_bad_name_in_c_is_mended_and_reported():
     compile_program("gcc", 'int main(void) { WEFT_EVENT("weft:a/b"); }\n', *SHARED)
@@ -189,7 +325,9 @@ def test_the_library_exports_what_was_released_and_no_more():
         "T weft_leave",
         "T weft_printf_",
         "T weft_resolve_",
+        "T weft_resolve_function_",
         "T weft_save",
+        "T weft_try_sequence_",
         "T weft_write",
         "T weft_write_",
         "T weft_write_small_",
@@ -203,6 +341,8 @@ def test_the_library_needs_libc_alone():
     needed = [line.split()[-1] for line in dynamic.split("\n") if "NEEDED" in line]
     # The dynamic loader is a part of libc.
     assert [name for name in needed if not name.startswith("[ld-linux")] == ["[libc.so.6]"]
+    # Linked by c++, the static one would load libgcc_s for these at every start.
+    assert not re.findall(r"__\w+ti(3|df)\b", run("nm", "-u", *STATIC).stdout)
 
 
 def test_list_reads_tracepoints_without_running():
