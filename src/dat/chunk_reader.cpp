@@ -110,12 +110,11 @@ std::shared_ptr<Chunk> ChunkReader::inflate(std::uint64_t offset) const {
   const std::optional<Header> header = header_at(offset);
   if (!header) return nullptr;
   auto chunk = std::make_shared<Chunk>();
-  chunk->owned.reset(new std::uint8_t[header->plain_size]);
-  chunk->bytes = {chunk->owned.get(), header->plain_size};
+  const std::span plain(chunk->owned.emplace(header->plain_size).data(), header->plain_size);
+  chunk->bytes = plain;
   chunk->offset = offset;
   const Bytes block = file_.bytes().subspan(offset + kHeaderSize, header->stored_size);
-  if (!decompress(file_.compression, block, {chunk->owned.get(), header->plain_size}))
-    return nullptr;
+  if (!decompress(file_.compression, block, plain)) return nullptr;
   return chunk;
 }
 

@@ -8,6 +8,7 @@
 
 #include "dat/container.h"
 #include "event/event.h"
+#include "event/unpacked_bytes.h"
 
 namespace weft::dat {
 
@@ -15,8 +16,8 @@ namespace weft::dat {
 // sub-buffer of a damaged file is not whole.
 struct Chunk : Packet {
   Bytes bytes;
-  std::uint64_t offset = 0;               // in the file
-  std::unique_ptr<std::uint8_t[]> owned;  // null if `bytes` are the file's own
+  std::uint64_t offset = 0;            // in the file
+  std::optional<UnpackedBytes> owned;  // unset if `bytes` are the file's own
 };
 
 // Reads one CPU's data, decompressing it if need be.

@@ -29,6 +29,23 @@ const DerivedRow& row_of(const Event& event) {
   return *std::bit_cast<const DerivedRow*>(event.detail);
 }
 
+// Rows come nearly in order, since only a begin is added late. Insertion is then quickest.
+void sort_rows(std::span<DerivedRow> rows) {
+  const auto is_before = [](const DerivedRow& a, const DerivedRow& b) {
+    return a.ts != b.ts ? a.ts < b.ts : a.order < b.order;
+  };
+  constexpr std::size_t kMovesForARow = 32;
+  std::size_t moves = 0;
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    if (moves > kMovesForARow * rows.size()) return void(std::ranges::sort(rows, is_before));
+    const DerivedRow row = rows[i];
+    std::size_t place = i;
+    for (; place != 0 && is_before(row, rows[place - 1]); --place) rows[place] = rows[place - 1];
+    if (place != i) rows[place] = row;
+    moves += i - place;
+  }
+}
+
 class DerivedType final : public CopiedType {
  public:
   using CopiedType::CopiedType;
@@ -138,9 +155,7 @@ class DerivedSpans::Store final : public Trace {
     }
     const std::span<std::uint8_t> bytes = spilled_rows_.finish();
     rows_ = {reinterpret_cast<DerivedRow*>(bytes.data()), bytes.size() / sizeof(DerivedRow)};
-    std::ranges::sort(rows_, [](const DerivedRow& a, const DerivedRow& b) {
-      return a.ts != b.ts ? a.ts < b.ts : a.order < b.order;
-    });
+    sort_rows(rows_);
     field_bytes_ = fields_.finish().data();
     return !rows_.empty();
   }
@@ -163,11 +178,19 @@ class DerivedSpans::Store final : public Trace {
     Packet packet;
   };
 
+  static auto identity_of(const Thread& it) {
+    return std::tie(it.tid, it.pid, it.vtid, it.vpid, it.process, it.reused_at, it.comm);
+  }
+
   std::uint32_t place_of(const Thread& it) {
-    const auto [place, is_new] = author_places_.try_emplace(
-        {it.tid, it.pid, it.vtid, it.vpid, it.process, it.reused_at, it.comm}, authors_.size());
-    if (is_new) authors_.push_back(it);
-    return place->second;
+    const auto find = [&] {
+      const auto [place, is_new] = author_places_.try_emplace(identity_of(it), authors_.size());
+      if (is_new) authors_.push_back(it);
+      return place->second;
+    };
+    std::uint32_t& last = last_places_.get(static_cast<std::uint32_t>(it.tid), find);
+    if (identity_of(authors_[last]) != identity_of(it)) last = find();
+    return last;
   }
 
   const EventType& type_for(Name name, Side side, std::uint32_t shape) {
@@ -195,6 +218,7 @@ class DerivedSpans::Store final : public Trace {
                       std::string>,
            std::uint32_t>
       author_places_;
+  FlatMap<std::uint32_t> last_places_;  // by tid
   FlatMap<Lane> lanes_;
   std::uint64_t edges_ = 0;
   Spill spilled_rows_;

@@ -1,6 +1,7 @@
 #include "timeline/merge.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace weft {
 namespace {
@@ -11,9 +12,43 @@ constexpr std::size_t kSmallestBatch = 32;
 constexpr std::size_t kLargestBatch = 256;
 
 // Bounds the storage that one read keeps alive when a filter leaves little of each batch.
-constexpr std::size_t kMostBatchesInARead = 128;
+// It is 32 for the largest batches.
+std::size_t most_batches_in_a_read(std::size_t batch_size) {
+  return std::min<std::size_t>(32 * kLargestBatch / batch_size, 128);
+}
+
+constexpr std::uint64_t kEndedKey = UINT64_MAX;
 
 }  // namespace
+
+// A time before the base is 0, and so wins at once. That is right, since no other in the tree is
+// that early. All that are too late to count are equal, and the tree is rebuilt before one wins.
+class Merge::Keys {
+ public:
+  Keys(std::int64_t base, std::size_t leaves)
+      : base_(base), shift_(std::countr_zero(leaves)), far_((kEndedKey >> shift_) - 1) {}
+
+  Key of(std::int64_t ts, std::size_t index) const {
+    const std::uint64_t since = static_cast<std::uint64_t>(ts) - static_cast<std::uint64_t>(base_);
+    if (ts < base_) [[unlikely]] {
+      return index;
+    }
+    return (std::min(since, far_ - 1) + 1) << shift_ | index;
+  }
+  Key first_far() const { return far_ << shift_; }
+
+  // It is worked out one turn early, so that the next winner does not wait for it.
+  void look_ahead(Cursor& cursor, std::size_t index) const {
+    if (cursor.next + 1 != cursor.end) [[likely]] {
+      cursor.following = of(cursor.next[1].ts, index);
+    }
+  }
+
+ private:
+  const std::int64_t base_;
+  const unsigned shift_;
+  const std::uint64_t far_;
+};
 
 Merge::Merge(std::vector<std::unique_ptr<Source>> sources)
     : sources_(std::move(sources)),
@@ -36,10 +71,18 @@ void Merge::rebuild() {
   ended_ = 0;
   const std::size_t count = cursors_.size();
   if (count == 0) return;
-  std::vector<Key> winners(2 * count);
-  for (std::size_t i = 0; i < count; ++i) winners[count + i] = {cursors_[i].next->ts, i};
-  tree_.resize(count);
-  for (std::size_t node = count - 1; node != 0; --node) {
+  base_ = INT64_MAX;
+  for (const Cursor& cursor : cursors_) base_ = std::min(base_, cursor.next->ts);
+  // With every leaf at one depth, the length of a climb is always predicted.
+  const std::size_t leaves = std::bit_ceil(count);
+  const Keys keys(base_, leaves);
+  std::vector<Key> winners(2 * leaves, kEndedKey);
+  for (std::size_t i = 0; i < count; ++i) {
+    winners[leaves + i] = keys.of(cursors_[i].next->ts, i);
+    keys.look_ahead(cursors_[i], i);
+  }
+  tree_.resize(leaves);
+  for (std::size_t node = leaves - 1; node != 0; --node) {
     std::tie(winners[node], tree_[node]) = std::minmax(winners[2 * node], winners[2 * node + 1]);
   }
   tree_[0] = winners[1];
@@ -47,7 +90,8 @@ void Merge::rebuild() {
 
 Event* Merge::take_all(MergedEvents& merged, Event* out, Event* out_end) {
   Cursor& cursor = cursors_[0];
-  for (std::size_t batches = 0; out != out_end && batches < kMostBatchesInARead; ++batches) {
+  const std::size_t most_batches = most_batches_in_a_read(batch_size_);
+  for (std::size_t batches = 0; out != out_end && batches < most_batches; ++batches) {
     const std::ptrdiff_t count = std::min(cursor.end - cursor.next, out_end - out);
     merged.storage.push_back(cursor.batch.storage);
     out = std::copy_n(cursor.next, count, out);
@@ -61,46 +105,48 @@ Event* Merge::take_all(MergedEvents& merged, Event* out, Event* out_end) {
 }
 
 Event* Merge::take_in_order(MergedEvents& merged, Event* out, Event* out_end) {
-  constexpr Key kEnded = {INT64_MAX, SIZE_MAX};
-  const std::size_t count = cursors_.size();
+  const std::size_t leaves = tree_.size();
+  const Keys keys(base_, leaves);
+  const Key first_far = keys.first_far();
   const std::uint64_t this_read = reads_;
   Cursor* const cursors = cursors_.data();
   Key* const tree = tree_.data();
   Key winner = tree[0];
-  std::size_t batches = 0;
-  while (out != out_end) {
-    const std::size_t index = winner.cursor;
+  std::size_t batches_left = most_batches_in_a_read(batch_size_);
+  do {
+    const std::size_t index = winner & (leaves - 1);
     Cursor& cursor = cursors[index];
-    if (cursor.held_by != this_read) {
+    if (cursor.held_by != this_read) [[unlikely]] {
       merged.storage.push_back(cursor.batch.storage);
       cursor.held_by = this_read;
     }
-    *out++ = *cursor.next++;
+    const Event* const event = cursor.next++;
+    winner = cursor.following;
     // With many streams, neither has been in the cache for a long time.
-    __builtin_prefetch(out[-1].data);
-    __builtin_prefetch(cursor.next + 2);
-    if (cursor.next != cursor.end) [[likely]] {
-      winner = {cursor.next->ts, index};
+    __builtin_prefetch(event->data);
+    __builtin_prefetch(event + 4);
+    *out++ = *event;
+    if (event + 1 != cursor.end) [[likely]] {
+      keys.look_ahead(cursor, index);
     } else if (refill(cursor)) {
-      winner = {cursor.next->ts, index};
-      if (++batches == kMostBatchesInARead) out_end = out;
-    } else if (2 * ++ended_ < count) {
-      winner = kEnded;
+      winner = keys.of(cursor.next->ts, index);
+      keys.look_ahead(cursor, index);
+      if (--batches_left == 0) out_end = out;
+    } else if (2 * ++ended_ < cursors_.size()) {
+      winner = kEndedKey;
     } else {
       rebuild();
       return out;
     }
-    for (std::size_t node = (count + index) / 2; node != 0; node /= 2) {
-      // Which stream is next cannot be predicted, so the keys change places under a mask.
+    for (std::size_t node = (leaves + index) / 2; node != 0; node /= 2) {
       const Key other = tree[node];
-      const std::int64_t mask = -static_cast<std::int64_t>(
-          (other.ts < winner.ts) | ((other.ts == winner.ts) & (other.cursor < winner.cursor)));
-      const Key change{(other.ts ^ winner.ts) & mask, (other.cursor ^ winner.cursor) & mask};
-      tree[node] = {other.ts ^ change.ts, other.cursor ^ change.cursor};
-      winner = {winner.ts ^ change.ts, winner.cursor ^ change.cursor};
+      const Key earlier = other < winner ? other : winner;
+      tree[node] = other ^ winner ^ earlier;
+      winner = earlier;
     }
-  }
+  } while (out != out_end && winner < first_far);
   tree[0] = winner;
+  if (winner >= first_far) rebuild();
   return out;
 }
 

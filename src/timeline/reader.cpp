@@ -1,11 +1,9 @@
 #include "timeline/reader.h"
 
 #include <algorithm>
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
 
 #include "base/workers.h"
+#include "timeline/read_ahead.h"
 
 namespace weft {
 namespace {
@@ -13,40 +11,17 @@ namespace {
 // Large enough to make handing over cheap, and small enough to fit in a core's cache with its text.
 constexpr std::size_t kChunkSize = 2048;
 
-// Lets the holders of tickets 0, 1, 2... through one at a time.
-class Turnstile {
- public:
-  // Returns false if the turnstile was closed.
-  bool wait_for(std::uint64_t ticket) {
-    // Most waits are shorter than falling asleep and being woken.
-    const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
-    while (turn_ < ticket && std::chrono::steady_clock::now() < patience) {
-    }
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return turn_ >= ticket; });
-    return turn_ != kClosed;
-  }
-
-  void let_through(std::uint64_t ticket) {
-    const std::lock_guard lock(mutex_);
-    turn_ = std::max<std::uint64_t>(turn_, ticket);
-    changed_.notify_all();
-  }
-
-  void close() { let_through(kClosed); }
-
- private:
-  static constexpr std::uint64_t kClosed = UINT64_MAX;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::atomic<std::uint64_t> turn_ = 0;
-};
+// Of all streams together, and of one.
+constexpr std::size_t kBatchesAhead = 64;
+constexpr std::size_t kDeepestLane = 16;
+constexpr std::size_t kMostSharedStreams = 256;
 
 }  // namespace
 
 Reader::Reader(const Timeline& timeline, const Selection& selection, Authors authors,
                Progress& progress)
-    : selection_(selection),
+    : timeline_(timeline),
+      selection_(selection),
       progress_(progress),
       sifts_after_merge_(selection.needs_authors(timeline) ||
                          (authors != Authors::none && has_threads_only_in_switches(timeline))),
@@ -57,23 +32,40 @@ Reader::Reader(const Timeline& timeline, const Selection& selection, Authors aut
 }
 
 void Reader::resume(std::vector<std::unique_ptr<Source>> sources) {
-  Sieve* sieve = sifts_after_merge_ ? nullptr : &sieve_;
-  for (std::unique_ptr<Source>& source : sources) {
-    source = std::make_unique<SelectedSource>(std::move(source), selection_, sieve, progress_);
-  }
-  merge_ = Merge(std::move(sources));
+  merge_ = Merge();
+  unread_ = std::move(sources);
 }
 
-[[gnu::flatten]] void Reader::name_authors(Chunk& chunk) {
+void Reader::share_streams(ReadAhead& ahead) {
+  if (unread_.size() <= kMostSharedStreams) start(&ahead);
+}
+
+void Reader::start(ReadAhead* ahead) {
+  for (std::unique_ptr<Source>& source : unread_) {
+    Sieve* sieve = sifts_after_merge_ ? nullptr
+                   : ahead != nullptr ? &own_sieves_.emplace_back(timeline_, selection_)
+                                      : &sieve_;
+    source = std::make_unique<SelectedSource>(std::move(source), selection_, sieve, progress_);
+    if (ahead == nullptr) continue;
+    source = ahead->add(std::move(source),
+                        std::clamp<std::size_t>(kBatchesAhead / unread_.size(), 2, kDeepestLane));
+  }
+  merge_ = Merge(std::exchange(unread_, {}));
+}
+
+void Reader::name_authors(Chunk& chunk) {
   chunk.authors.resize(chunk.events.size());
+  if (sifts_after_merge_) return name_and_sift(chunk);
+  directory_.follow_all(chunk.events, chunk.authors.data(), authors_ == Authors::learned);
+}
+
+[[gnu::flatten]] void Reader::name_and_sift(Chunk& chunk) {
   const bool learns = authors_ == Authors::learned;
   std::size_t kept = 0;
   for (const Event& event : chunk.events) {
     const Thread* author = &directory_.follow(event);
-    if (sifts_after_merge_) {
-      if (!sieve_.passes(event, author)) continue;
-      chunk.events[kept] = event;
-    }
+    if (!sieve_.passes(event, author)) continue;
+    chunk.events[kept] = event;
     chunk.authors[kept++] = author;
     if (learns) directory_.learn_from(event);
   }
@@ -94,6 +86,7 @@ void Reader::remember_end_of(const Chunk& chunk) {
 }
 
 bool Reader::read(Chunk& chunk) {
+  if (!unread_.empty()) start(nullptr);
   do {
     if (!merge_.read(chunk, kChunkSize)) return false;
     if (authors_ != Authors::none) name_authors(chunk);
@@ -107,30 +100,45 @@ bool Reader::read(Chunk& chunk) {
 void read_in_parallel(Reader& reader, std::size_t workers,
                       const std::function<void(std::size_t, const Chunk&)>& prepare,
                       const std::function<bool(std::size_t, const Chunk&)>& deliver) {
-  std::atomic<std::uint64_t> next_ticket = 0;
-  Turnstile reading;
-  Turnstile delivering;
-  // They outlive the workers, so that only the reading thread ever lets go of a source's storage.
-  std::vector<Chunk> chunks(workers);
+  ReadAhead ahead;
+  if (workers > 1) reader.share_streams(ahead);
+  std::atomic<bool> is_being_read = false;
+  std::atomic<bool> is_all_read = false;
+  std::uint64_t chunks_read = 0;  // belongs to whoever is reading
+  Waiters delivering;
+  std::atomic<std::uint64_t> chunks_delivered = 0;
+  std::atomic<bool> is_dropped = false;  // nothing more is delivered
+
+  const auto wait_to_read = [&] {
+    while (!is_all_read && is_being_read.exchange(true))
+      ahead.help_until([&] { return !is_being_read || is_all_read; });
+    return !is_all_read;
+  };
   // Returns false if the others must drop what they have read.
   const auto work = [&](std::size_t worker) {
-    Chunk& chunk = chunks[worker];
-    for (;;) {
-      const std::uint64_t ticket = next_ticket++;
-      if (!reading.wait_for(ticket) || !reader.read(chunk)) return true;
-      reading.let_through(ticket + 1);
+    for (Chunk chunk; wait_to_read() && reader.read(chunk);) {
+      const std::uint64_t number = chunks_read++;
+      is_being_read = false;
+      ahead.wake();
       prepare(worker, chunk);
-      if (!delivering.wait_for(ticket) || !deliver(worker, chunk)) return false;
-      delivering.let_through(ticket + 1);
+      delivering.wait_until([&] { return chunks_delivered == number || is_dropped; });
+      if (is_dropped || !deliver(worker, chunk)) return false;
+      ++chunks_delivered;
+      delivering.wake();
     }
+    return true;
+  };
+  const auto end = [&](bool drops) {
+    if (drops) is_dropped = true;
+    is_all_read = true;
+    delivering.wake();
+    ahead.wake();
   };
   run_workers(workers, [&](std::size_t worker) {
     try {
-      if (!work(worker)) delivering.close();
-      reading.close();
+      end(!work(worker));
     } catch (...) {
-      delivering.close();
-      reading.close();
+      end(true);
       throw;
     }
   });

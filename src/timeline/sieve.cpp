@@ -51,9 +51,10 @@ bool Sieve::ask(Rule& rule, const Event& event, const Thread* author) {
   return (rule.included || any_holds(rule.includes)) && !any_holds(rule.excludes);
 }
 
-inline bool Sieve::decide(const Event& event, const Thread* author, bool& previous_passed) {
+[[gnu::always_inline]] inline bool Sieve::decide(const Event& event, const Thread* author,
+                                                 bool& previous_passed) {
   using Verdict = Rule::Verdict;
-  Rule& rule = rules_.get(event.type, [&] { return make_rule(event); });
+  Rule& rule = rules_.get(event.type, [this, &event] { return make_rule(event); });
   if (rule.verdict <= Verdict::always) return previous_passed = rule.verdict == Verdict::always;
   if (rule.verdict == Verdict::as_previous) return std::exchange(previous_passed, false);
   if (rule.verdict == Verdict::as_its_span)
@@ -87,9 +88,7 @@ void Sieve::sift(std::vector<Event>& events) {
   bool previous_passed = remembered;
   Event* kept = events.data();
   for (const Event& event : events) {
-    const bool passed = decide(event, nullptr, previous_passed);
-    *kept = event;
-    kept += passed;
+    if (decide(event, nullptr, previous_passed)) *kept++ = event;
   }
   events.resize(kept - events.data());
   remembered = previous_passed;

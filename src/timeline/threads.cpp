@@ -1,6 +1,7 @@
 #include "timeline/threads.h"
 
 #include <algorithm>
+#include <array>
 
 #include "event/time_range.h"
 #include "timeline/derived_spans.h"
@@ -166,7 +167,7 @@ const Thread* ThreadDirectory::recorded_thread(const ThreadRecord& record) {
   return intern(std::move(thread));
 }
 
-const Thread* ThreadDirectory::intern(Thread thread) {
+[[gnu::noinline]] const Thread* ThreadDirectory::intern(Thread thread) {
   const auto identity = [](const Thread& of) {
     return Identity(of.tid, of.pid, of.vtid, of.vpid, of.process, of.comm, of.reused_at);
   };
@@ -214,13 +215,15 @@ Thread ThreadDirectory::numbers_in(const Event& event, const Rule& rule) {
   return thread;
 }
 
-void ThreadDirectory::read_contexts(const Event& event, const Rule& rule, Entry& entry) {
+[[gnu::noinline]] void ThreadDirectory::read_contexts(const Event& event, const Rule& rule,
+                                                      Entry& entry) {
   const bool has_window = rule.window.end <= event.size;
   entry.window = has_window ? rule.window : Window{};
   if (has_window) entry.contexts = rule.window.words_of(event);
   // Only a derived event has contexts that are no fields.
   if (rule.pid == nullptr && rule.comm == nullptr && rule.vtid == nullptr) {
-    entry.thread = intern(derived_author(event));
+    const Thread& author = derived_author(event);
+    if (std::exchange(entry.derived, &author) != &author) entry.thread = intern(author);
     return;
   }
   Thread thread = numbers_in(event, rule);
@@ -335,10 +338,59 @@ void ThreadDirectory::look_back(const Part& part, std::int64_t ts) {
   return *intern(std::move(both));
 }
 
-void ThreadDirectory::learn(const Event& event, const Mention& mention) {
-  Entry& entry =
-      entry_for(&timeline_.part_of(event.stream()), read_id(event, mention.tid, scratch_));
-  if (!entry.history.empty() || !entry.thread->comm.empty() || entry.thread->tid == kNoThread) {
+[[gnu::flatten]] void ThreadDirectory::follow_all(std::span<const Event> events,
+                                                  const Thread** authors, bool learns) {
+  // The threads whose author no event can change, unless it has contexts.
+  struct Fixed {
+    const Part* part = nullptr;
+    std::int64_t tid = INT64_MIN;
+    const Thread* author = nullptr;
+  };
+  std::array<Fixed, 256> fixed;
+  const auto find_fixed = [&](const Part* part, std::int32_t tid) {
+    const Fixed& it = fixed[static_cast<std::uint8_t>(tid)];
+    return it.tid == tid && it.part == part ? it.author : nullptr;
+  };
+  // A branch on an event's type cannot be predicted, so learning waits until it could matter.
+  std::array<const Event*, 256> lessons;
+  const Event** next_lesson = lessons.data();
+  const auto catch_up = [&](const Event** end) {
+    for (const Event* lesson : std::span(lessons.data(), end)) {
+      const Rule& rule = rule_for(*lesson);
+      for (const Mention& mention : rule.mentions) {
+        if (find_fixed(rule.part, read_id(*lesson, mention.tid, scratch_)) == nullptr)
+          learn(*lesson, rule, mention);
+      }
+    }
+    return lessons.data();
+  };
+  for (const Event& event : events) {
+    const Rule& rule = rule_for(event);
+    const Thread* author = rule.has_contexts ? nullptr : find_fixed(rule.part, event.tid);
+    if (author == nullptr || next_lesson == lessons.data() + lessons.size()) [[unlikely]] {
+      if (next_lesson != lessons.data()) next_lesson = catch_up(next_lesson);
+      Entry& entry = entry_for(event, rule);
+      author = &author_in(entry, event, rule);
+      if (event.tid == kNoThread) {
+        author = &occupant_at(event, *author);
+      } else if (rule.has_contexts) {
+        if (Fixed& it = fixed[static_cast<std::uint8_t>(event.tid)]; it.author != nullptr) it = {};
+      } else if (rule.part != nullptr && (entry.history.empty() ? !learns || !author->comm.empty()
+                                                                : entry.history.size() == 1)) {
+        fixed[static_cast<std::uint8_t>(event.tid)] = {rule.part, event.tid, author};
+      }
+    }
+    *authors++ = author;
+    *next_lesson = &event;
+    next_lesson += static_cast<int>(learns) & static_cast<int>(!rule.mentions.empty());
+  }
+  catch_up(next_lesson);
+}
+
+[[gnu::noinline]] void ThreadDirectory::learn(const Event& event, const Rule& rule,
+                                              const Mention& mention) {
+  Entry& entry = entry_for(rule.part, read_id(event, mention.tid, scratch_));
+  if (!entry.thread->comm.empty() || !entry.history.empty() || entry.thread->tid == kNoThread) {
     return;
   }
   Thread named = *entry.thread;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -51,14 +52,7 @@ class ThreadDirectory {
 
   const Thread& author_of(const Event& event) {
     const Rule& rule = rule_for(event);
-    Entry& entry =
-        entry_for(rule.part != nullptr ? rule.part : &timeline_.part_of(event.stream()), event.tid);
-    if (rule.has_contexts) {
-      if (!repeats_contexts(event, rule, entry)) read_contexts(event, rule, entry);
-    } else if (event.ts < entry.from || event.ts > entry.last) [[unlikely]] {
-      move_to(event.ts, entry);
-    }
-    return *entry.thread;
+    return author_in(entry_for(event, rule), event, rule);
   }
 
   // Likewise, and calls `changed` with an author who may not be that of the last call.
@@ -82,9 +76,10 @@ class ThreadDirectory {
 
   // Takes names from a scheduler event for threads that have none, as trace-cmd does when it prints
   // one.
-  void learn_from(const Event& event) {
-    for (const Mention& mention : rule_for(event).mentions) learn(event, mention);
-  }
+  void learn_from(const Event& event) { learn_from(event, rule_for(event)); }
+
+  // Gives follow() of each event, and if `learns` calls learn_from() after each.
+  void follow_all(std::span<const Event> events, const Thread** authors, bool learns);
 
  private:
   // A thread that an event names.
@@ -141,6 +136,7 @@ class ThreadDirectory {
     std::int64_t last = INT64_MAX;
     Window window;
     Window::Words contexts;
+    const Thread* derived = nullptr;  // what `thread` was made from, in a derived part
     std::vector<Change> history;
   };
 
@@ -152,6 +148,18 @@ class ThreadDirectory {
   }
   Entry& entry_for(const Part* part, std::int32_t tid) {
     return entries_.get(key_of(*part, tid), [&] { return Entry{listed_thread(*part, tid)}; });
+  }
+  Entry& entry_for(const Event& event, const Rule& rule) {
+    return entry_for(rule.part != nullptr ? rule.part : &timeline_.part_of(event.stream()),
+                     event.tid);
+  }
+  const Thread& author_in(Entry& entry, const Event& event, const Rule& rule) {
+    if (rule.has_contexts) {
+      if (!repeats_contexts(event, rule, entry)) read_contexts(event, rule, entry);
+    } else if (event.ts < entry.from || event.ts > entry.last) [[unlikely]] {
+      move_to(event.ts, entry);
+    }
+    return *entry.thread;
   }
 
   const Thread& set_bookmark(const Event& event, Bookmark& mark);
@@ -167,7 +175,10 @@ class ThreadDirectory {
   Thread numbers_in(const Event& event, const Rule& rule);
   void read_contexts(const Event& event, const Rule& rule, Entry& entry);
   static void move_to(std::int64_t ts, Entry& entry);
-  void learn(const Event& event, const Mention& mention);
+  void learn_from(const Event& event, const Rule& rule) {
+    for (const Mention& mention : rule.mentions) learn(event, rule, mention);
+  }
+  void learn(const Event& event, const Rule& rule, const Mention& mention);
   const Thread& occupant_at(const Event& event, const Thread& otherwise);
   Occupant& occupant_of(const Stream& stream);
   void look_back(const Part& part, std::int64_t ts);

@@ -6,6 +6,9 @@
 #include <map>
 
 #include "base/error.h"
+#include "event/unpacked_bytes.h"
+#include "timeline/merge_ahead.h"
+#include "timeline/read_ahead.h"
 #include "timeline/reader.h"
 #include "timeline/testing.h"
 
@@ -114,6 +117,85 @@ TEST(Merge, KeepsAStreamsOrderWhereTimeRunsBackwards) {
   EXPECT_EQ(times, (std::vector<std::int64_t>{3, 5, 1, 7}));
 }
 
+TEST(Merge, TakesTheEarliestOfTheNextEventsWhateverTheirTimes) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::vector<std::int8_t>>& times) {
+    Scene scene;
+    scene.trace->batch_size = *rc::gen::inRange(1, 9);
+    auto& streams = scene.trace->streams;
+    std::size_t count = 0;
+    for (const std::vector<std::int8_t>& stream : times) {
+      std::vector<Event>& events = streams.emplace_back();
+      for (const std::int8_t small : stream) {
+        const std::int64_t near = *rc::gen::element<std::int64_t>(INT64_MIN + 128, 0, 0, 1LL << 58,
+                                                                  1LL << 62, INT64_MAX - 127);
+        events.push_back(scene.event(scene.instant, near + small, count++));
+      }
+    }
+    std::vector<std::size_t> next(streams.size());
+    visit_each(Merge(scene.trace->open_sources({})), 50, [&](const Event& event) {
+      std::pair<std::int64_t, std::size_t> first{INT64_MAX, SIZE_MAX};
+      for (std::size_t i = 0; i < streams.size(); ++i) {
+        if (next[i] != streams[i].size()) first = std::min(first, {streams[i][next[i]].ts, i});
+      }
+      RC_ASSERT(event.detail == streams.at(first.second)[next.at(first.second)++].detail);
+      --count;
+      return true;
+    });
+    RC_ASSERT(count == 0U);
+  }));
+}
+
+// Its second read finds damage, and its third throws.
+class TroubledSource final : public Source {
+ public:
+  explicit TroubledSource(Problems& problems) : problems_(problems) {}
+
+  bool read(Batch& batch, std::size_t) override {
+    batch.events.assign(1, Event{++reads});
+    if (reads == 2) problems_.damaged("torn");
+    if (reads == 3) fail("gone");
+    return true;
+  }
+  void seek(std::int64_t) override {}
+  std::uint64_t bytes_total() const override { return 0; }
+  std::uint64_t bytes_done() const override { return 0; }
+
+  int reads = 0;
+
+ private:
+  Problems& problems_;
+};
+
+class ReadingAhead : public testing::Test {
+ protected:
+  std::vector<std::string> told;
+  Problems problems{[this](const std::string& message) { told.push_back(message); }};
+  TroubledSource* inner = new TroubledSource(problems);
+  ReadAhead ahead;
+  std::unique_ptr<Source> source = ahead.add(std::unique_ptr<Source>(inner), 8);
+  Batch batch;
+};
+
+TEST_F(ReadingAhead, TroubleComesWithItsBatch) {
+  ASSERT_TRUE(source->read(batch, 1));
+  ahead.help_until([&] { return inner->reads == 3; });
+  EXPECT_TRUE(told.empty());
+  EXPECT_FALSE(problems.saw_damage());
+  ASSERT_TRUE(source->read(batch, 1));
+  EXPECT_EQ(batch.events.at(0).ts, 2);
+  EXPECT_EQ(told, std::vector<std::string>{"torn"});
+  EXPECT_TRUE(problems.saw_damage());
+  EXPECT_THROW(source->read(batch, 1), Error);
+}
+
+TEST_F(ReadingAhead, StopsWhileMuchIsUnpacked) {
+  const UnpackedBytes much(100 << 20);
+  ASSERT_TRUE(source->read(batch, 1));
+  int looks = 0;
+  ahead.help_until([&] { return ++looks > 1; });
+  EXPECT_EQ(inner->reads, 1);
+}
+
 class ParallelReading : public testing::Test, protected Scene {
  protected:
   static constexpr std::int64_t kEvents = 100'000;
@@ -138,6 +220,17 @@ TEST_F(ParallelReading, DeliversEveryChunkInOrder) {
   });
   EXPECT_EQ(next, kEvents);
   EXPECT_EQ(progress.done, progress.total);
+}
+
+TEST_F(ParallelReading, MergingAheadGivesEveryEventUpToARefusal) {
+  for (const std::int64_t last : {kEvents - 1, kEvents - 20'000}) {
+    std::int64_t next = 0;
+    visit_each(Merge(trace->open_sources({})), 256, [&](const Event& event) {
+      next += event.ts == next && event.stream().trace == trace;
+      return event.ts != last;
+    });
+    EXPECT_EQ(next, last + 1);
+  }
 }
 
 TEST_F(ParallelReading, DeliversNothingAfterARefusal) {
