@@ -235,13 +235,35 @@ void LinePrinter::compile() {
     literal += " }";
   }
   tail_ = Snippet(literal);
+  is_plain_ = has_scopes_ && body_.layout()->size() &&
+              std::ranges::all_of(steps_, [](const Step& it) { return it.code < Code::number; });
+}
+
+inline char* LinePrinter::put_integer(char* at, Code code, const std::uint8_t* field) {
+  constexpr std::endian kLittle = std::endian::little;
+  if (code == Code::i32) return put_signed(at, load<std::int32_t>(field, kLittle));
+  if (code == Code::u32) return put_unsigned(at, load<std::uint32_t>(field, kLittle));
+  if (code == Code::u64) return put_unsigned(at, load<std::uint64_t>(field, kLittle));
+  if (code == Code::i64) return put_signed(at, load<std::int64_t>(field, kLittle));
+  const std::uint32_t high = code == Code::u24 ? field[2] << 16 : 0;
+  return put_unsigned(at, load<std::uint16_t>(field, kLittle) | high);
 }
 
 [[gnu::flatten]] void LinePrinter::write(const Event& event, TextBuffer& out) const {
-  constexpr std::endian kLittle = std::endian::little;
-  const PacketView& packet = packet_of(event);
+  const Snippet& context = packet_of(event).context_text;
+  const std::uint8_t* const data = event.data;
   const std::size_t room = room_ + kRoomPerCharacter * event.size;
-  char* at = packet.context_text.put(head_.put(out.reserve(room + packet.context_text.room())));
+  char* at = context.put(head_.put(out.reserve(room + context.room())));
+  if (!is_plain_) return write_any(event, at, room, out);
+  for (const Step& step : steps_)
+    at = put_integer(step.before.put(at), step.code, data + step.place.offset);
+  out.commit(tail_.put(at));
+}
+
+[[gnu::noinline, gnu::flatten]] void LinePrinter::write_any(const Event& event, char* at,
+                                                            std::size_t room,
+                                                            TextBuffer& out) const {
+  const PacketView& packet = packet_of(event);
   if (!has_scopes_ && packet.context_text.size() != 0) at -= kSeparator.size();
   if (body_.layout() == nullptr) {
     out.commit(at);
@@ -254,24 +276,6 @@ void LinePrinter::compile() {
     at = step.before.put(at);
     const std::uint8_t* field = runs[step.place.run] + step.place.offset;
     switch (step.code) {
-      case Code::u16:
-        at = put_unsigned(at, load<std::uint16_t>(field, kLittle));
-        break;
-      case Code::u24:
-        at = put_unsigned(at, load<std::uint16_t>(field, kLittle) | field[2] << 16);
-        break;
-      case Code::u32:
-        at = put_unsigned(at, load<std::uint32_t>(field, kLittle));
-        break;
-      case Code::u64:
-        at = put_unsigned(at, load<std::uint64_t>(field, kLittle));
-        break;
-      case Code::i32:
-        at = put_signed(at, load<std::int32_t>(field, kLittle));
-        break;
-      case Code::i64:
-        at = put_signed(at, load<std::int64_t>(field, kLittle));
-        break;
       case Code::number:
         at = put_number(at, *step.place.type, read_number(field, 0, *step.place.type));
         break;
@@ -284,7 +288,10 @@ void LinePrinter::compile() {
         FieldPrinter printer(out);
         body_.decode(event, step.place, runs, printer);
         at = out.reserve(room);
+        break;
       }
+      default:
+        at = put_integer(at, step.code, field);
     }
   }
   out.commit(tail_.put(at));

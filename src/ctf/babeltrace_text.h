@@ -44,7 +44,7 @@ class LinePrinter {
   void write(const Event& event, TextBuffer& out) const;
 
  private:
-  enum class Code : std::uint8_t { u16, u24, u32, u64, i32, i64, number, text, other };
+  enum class Code : std::uint8_t { i32, u32, u64, i64, u16, u24, number, text, other };
 
   struct Step {
     Snippet before;
@@ -54,13 +54,16 @@ class LinePrinter {
 
   static Code code_for(const FieldClass& type);
   void compile();
+  static char* put_integer(char* at, Code code, const std::uint8_t* field);
+  void write_any(const Event& event, char* at, std::size_t room, TextBuffer& out) const;
 
   const EventBody& body_;
   Snippet head_;
   std::vector<Step> steps_;
   Snippet tail_;
   bool has_scopes_ = false;
-  std::size_t room_ = 0;  // for all but the text fields and Code::other
+  bool is_plain_ = false;  // it has only decimal integers, at fixed places
+  std::size_t room_ = 0;   // for all but the text fields and Code::other
 };
 
 }  // namespace weft::ctf

@@ -110,6 +110,10 @@ Event* EventReader::read_compiled(Event* out, Event* const end) {
   const std::uint8_t* const limit = start + compiled_end_;
   const std::uint8_t* next = start + position_ / 8;
   std::uint64_t clock = clock_;
+  const std::optional<std::uint64_t> plain_offset = scale_.plain_offset();
+  const std::uint64_t offset = plain_offset.value_or(0);
+  const Packet* const packet = &packet_;
+  Event* const first = out;
   for (Header header; out != end && next < limit; ++out) {
     __builtin_prefetch(
         reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(next) + kPrefetchBytes));
@@ -121,7 +125,7 @@ Event* EventReader::read_compiled(Event* out, Event* const end) {
     const std::uint8_t* body = header.end;
     const std::uint8_t* thread_run = body;
     std::uint64_t size = shortcut.size;
-    if (size == StreamPlan::Shortcut::kVariable) {
+    if (size == StreamPlan::Shortcut::kVariable) [[unlikely]] {
       const Body found = measure(shortcut, start, body, limit);
       if (found.start == nullptr) break;
       body = found.start;
@@ -133,14 +137,18 @@ Event* EventReader::read_compiled(Event* out, Event* const end) {
       break;
     clock = time;
     const std::uint64_t tid = shortcut.tid.read<Headers::kOrder>(thread_run) | shortcut.no_tid;
-    *out = {scale_(clock),
+    *out = {static_cast<std::int64_t>(clock + offset),
             shortcut.plan,
-            &packet_,
+            packet,
             body,
             static_cast<std::uint32_t>(size),
             static_cast<std::int32_t>(tid),
             8 * static_cast<std::uint64_t>(next - start)};
     next = body + size;
+  }
+  // Apart, so that the loop above has its registers to itself.
+  if (!plain_offset) {
+    for (Event& event : std::span(first, out)) event.ts = scale_(event.ts);
   }
   position_ = 8 * (next - start);
   clock_ = clock;

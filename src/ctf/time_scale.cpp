@@ -3,7 +3,6 @@
 #include "base/units.h"
 
 namespace weft::ctf {
-namespace {}  // namespace
 
 std::uint64_t cycles_to_ns(std::uint64_t cycles, std::uint64_t frequency) {
   if (frequency == kSecond) return cycles;

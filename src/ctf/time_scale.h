@@ -34,6 +34,11 @@ class TimeScale {
     return static_cast<std::int64_t>(value + offset_);
   }
 
+  // What is added to a value, if no more is done.
+  std::optional<std::uint64_t> plain_offset() const {
+    return mode_ == Mode::add ? std::optional(offset_) : std::nullopt;
+  }
+
  private:
   enum class Mode : std::uint8_t { add, multiply, divide, shift };
 

@@ -13,6 +13,11 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+// The usual start of a line, and where its two fractions are.
+constexpr std::string_view kUsualStart = "[00:00:00.000000000] (+0.000000000) ";
+constexpr std::size_t kTimeFractionAt = kUsualStart.find('.') + 1;
+constexpr std::size_t kDeltaFractionAt = kUsualStart.rfind('.') + 1;
+
 // What babeltrace2 2.0 prints by default.
 class BabeltracePrinter final : public Printer {
  public:
@@ -38,11 +43,25 @@ class BabeltracePrinter final : public Printer {
   void print_time(std::int64_t time, std::optional<std::int64_t> delta, TextBuffer& out);
   void print_generic(const Event& event, const Thread* author, const Part& part, TextBuffer& out);
 
+  void print_any(const Chunk& chunk, const Event& event, std::optional<std::int64_t> previous,
+                 Printed& printed);
+  const Event* print_usual(const Event* event, const Event* end, TextBuffer& out) const;
+
+  // How the last line began, for the lines of its trace within the same second.
+  struct Usual {
+    static constexpr std::size_t kRoom = 48;
+
+    const Trace* trace = nullptr;  // null if the next line needs all the rules
+    std::uint64_t second = 0;      // as the events have it
+    char text[kRoom] = {};
+  };
+
   const Timeline& timeline_;
   const PrintOptions options_;
   FlatMap<StreamStyle> streams_;
   FlatMap<FieldList> fields_;
   CalendarClock clock_;
+  Usual usual_;
 };
 
 std::string BabeltracePrinter::warning_of(const Event& event, const StreamStyle& stream) {
@@ -105,32 +124,69 @@ void BabeltracePrinter::print_generic(const Event& event, const Thread* author, 
   out.append(" }");
 }
 
-void BabeltracePrinter::print(const Chunk& chunk, Printed& printed) {
+void BabeltracePrinter::print_any(const Chunk& chunk, const Event& event,
+                                  std::optional<std::int64_t> previous, Printed& printed) {
   TextBuffer& out = printed.lines;
-  std::optional<std::int64_t> previous = chunk.previous_time;
-  for (const Event& event : chunk.events) {
-    const StreamStyle& stream =
-        streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
-    if (event.type->kind == Kind::lost) [[unlikely]] {
-      printed.warnings += warning_of(event, stream);
-      continue;
+  const StreamStyle& stream =
+      streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
+  usual_.trace = nullptr;
+  if (event.type->kind == Kind::lost) {
+    printed.warnings += warning_of(event, stream);
+    return;
+  }
+  const std::size_t line = out.size();
+  const std::int64_t wall = stream.part->wall_at(event.ts);
+  if (stream.has_times) {
+    print_time(wall,
+               previous ? std::optional(wrapping_difference(event.ts, *previous)) : std::nullopt,
+               out);
+  }
+  const std::size_t begin = out.size();
+  if (!event.type->write_babeltrace(event, out)) {
+    const std::size_t index = &event - chunk.events.data();
+    print_generic(event, chunk.authors.empty() ? nullptr : chunk.authors[index], *stream.part, out);
+  } else if (stream.has_times && stream.is_synchronised && stream.part->wall_steps.empty() &&
+             wall >= 0 && !options_.wall && !options_.colour && !options_.terminal && !chunk.late) {
+    usual_.trace = event.stream().trace;
+    usual_.second = static_cast<std::uint64_t>(event.ts) - wall % kSecond;
+    put_text(usual_.text, kUsualStart);
+    put_text(usual_.text, out.view().substr(line, kTimeFractionAt));
+  }
+  if (options_.terminal) make_safe_for_terminal(out, begin);
+  if (!stream.is_synchronised) out.append(" (not synchronised)");
+  if (chunk.late) out.append(kLateMark);
+  out.append('\n');
+}
+
+// Goes on after a line that set `usual_`, and stops at the first event that needs more.
+[[gnu::flatten]] const Event* BabeltracePrinter::print_usual(const Event* event, const Event* end,
+                                                             TextBuffer& out) const {
+  for (; event != end; ++event) {
+    const std::uint64_t fraction = static_cast<std::uint64_t>(event->ts) - usual_.second;
+    const std::uint64_t delta = wrapping_difference(event->ts, event[-1].ts);
+    if (fraction >= kSecond || delta >= kSecond || event->stream().trace != usual_.trace) break;
+    char* const line = out.reserve(Usual::kRoom + kNumberRoom);
+    std::memcpy(line, usual_.text, Usual::kRoom);
+    *put_nine_digits(line + kTimeFractionAt, fraction) = ']';
+    *put_nine_digits(line + kDeltaFractionAt, delta) = ')';
+    out.commit(line + kUsualStart.size());
+    // That of a loss writes nothing.
+    if (!event->type->write_babeltrace(*event, out)) [[unlikely]] {
+      out.truncate(out.size() - kUsualStart.size());
+      break;
     }
-    if (stream.has_times) {
-      print_time(stream.part->wall_at(event.ts),
-                 previous ? std::optional(wrapping_difference(event.ts, *previous)) : std::nullopt,
-                 out);
-    }
-    previous = event.ts;
-    const std::size_t begin = out.size();
-    if (!event.type->write_babeltrace(event, out)) {
-      const std::size_t index = &event - chunk.events.data();
-      print_generic(event, chunk.authors.empty() ? nullptr : chunk.authors[index], *stream.part,
-                    out);
-    }
-    if (options_.terminal) make_safe_for_terminal(out, begin);
-    if (!stream.is_synchronised) out.append(" (not synchronised)");
-    if (chunk.late) out.append(kLateMark);
     out.append('\n');
+  }
+  return event;
+}
+
+void BabeltracePrinter::print(const Chunk& chunk, Printed& printed) {
+  std::optional<std::int64_t> previous = chunk.previous_time;
+  const Event* const end = chunk.events.data() + chunk.events.size();
+  for (const Event* event = chunk.events.data(); event != end;) {
+    print_any(chunk, *event++, previous, printed);
+    if (usual_.trace != nullptr) event = print_usual(event, end, printed.lines);
+    if (event[-1].type->kind != Kind::lost) previous = event[-1].ts;
   }
 }
 

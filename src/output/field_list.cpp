@@ -144,11 +144,11 @@ FieldList::FieldList(const EventType& type, Notation notation, std::string_view 
     append_label(label, field.name, notation);
     const bool has_labels = labelled != nullptr && labelled->has_labels(field);
     if (has_labels) labelled_ = labelled;
-    const Step& step =
-        steps_.emplace_back(Step{Snippet(label.view()), &field, field.offset,
-                                 has_labels ? Shape::other : shape_of(field, notation)});
-    room_ += step.label.room() + kNumberRoom;
-    if (step.shape != Shape::other) least_size_ = std::max(least_size_, field.offset + field.width);
+    const Shape shape = has_labels ? Shape::other : shape_of(field, notation);
+    const std::uint64_t end =
+        shape == Shape::other ? UINT64_MAX : std::uint64_t{field.offset} + field.width;
+    steps_.push_back({Snippet(label.view()), &field, end, shape});
+    room_ += steps_.back().label.room() + kNumberRoom;
   }
 }
 
@@ -163,8 +163,7 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
   return Shape::other;
 }
 
-[[gnu::noinline]] void FieldList::write_other(const Event& event, const Field& field,
-                                              TextBuffer& out) {
+void FieldList::append_other(const Event& event, const Field& field, TextBuffer& out) {
   Value value{Value::Type::compound};
   if (field.type != Value::Type::compound) value = event.type->read(event, field, scratch_);
   if (value.type == Value::Type::compound) return append_compound(out, event, field, notation_);
@@ -186,28 +185,15 @@ FieldList::Shape FieldList::shape_of(const Field& field, Notation notation) {
   if (!label.empty()) out.append(')');
 }
 
-[[gnu::flatten]] void FieldList::write(const Event& event, TextBuffer& out) {
-  const bool is_whole = event.size >= least_size_;
-  const std::uint8_t* const data = event.data;
-  char* at = out.reserve(room_);
-  for (const Step& step : steps_) {
-    at = step.label.put(at);
-    const Shape shape = is_whole ? step.shape : Shape::other;
-    if (shape == Shape::i32 || shape == Shape::i64) {
-      const std::uint8_t* bytes = data + step.offset;
-      at = put_signed(at,
-                      shape == Shape::i32 ? load<std::int32_t>(bytes) : load<std::int64_t>(bytes));
-    } else if (shape != Shape::other) {
-      const std::uint8_t* bytes = data + step.offset;
-      at = put_unsigned(
-          at, shape == Shape::u32 ? load<std::uint32_t>(bytes) : load<std::uint64_t>(bytes));
-    } else {
-      out.commit(at);
-      write_other(event, *step.field, out);
-      at = out.reserve(room_);
-    }
-  }
+[[gnu::noinline]] char* FieldList::write_other(const Event& event, const Field& field, char* at,
+                                               TextBuffer& out) {
   out.commit(at);
+  append_other(event, field, out);
+  return out.reserve(room_);
+}
+
+[[gnu::flatten]] void FieldList::write(const Event& event, TextBuffer& out) {
+  out.commit(write(event, out.reserve(room_), out));
 }
 
 }  // namespace weft

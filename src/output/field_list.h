@@ -39,6 +39,31 @@ class FieldList {
   // `opening` goes before the first field, if there is one.
   FieldList(const EventType& type, Notation notation, std::string_view opening = {});
 
+  // What write() needs at `at`.
+  std::size_t room() const { return room_; }
+
+  // Writes at `at`, which is in the room after the end of `out`. Returns the new end, which has a
+  // few bytes of room after it and is not committed.
+  [[gnu::always_inline]] char* write(const Event& event, char* at, TextBuffer& out) {
+    const std::uint8_t* const data = event.data;
+    const std::uint32_t size = event.size;
+    for (const Step& step : steps_) {
+      at = step.label.put(at);
+      if (step.end > size) [[unlikely]] {
+        at = write_other(event, *step.field, at, out);
+      } else if (step.shape == Shape::i32) {
+        at = put_signed(at, load<std::int32_t>(data + step.end - 4));
+      } else if (step.shape == Shape::u32) {
+        at = put_unsigned(at, load<std::uint32_t>(data + step.end - 4));
+      } else if (step.shape == Shape::u64) {
+        at = put_unsigned(at, load<std::uint64_t>(data + step.end - 8));
+      } else {
+        at = put_signed(at, load<std::int64_t>(data + step.end - 8));
+      }
+    }
+    return at;
+  }
+
   void write(const Event& event, TextBuffer& out);
 
  private:
@@ -47,19 +72,19 @@ class FieldList {
   struct Step {
     Snippet label;
     const Field* field;
-    std::uint32_t offset;
+    std::uint64_t end;  // of the field; past any event if its shape is `other`
     Shape shape;
   };
 
   static Shape shape_of(const Field& field, Notation notation);
 
-  void write_other(const Event& event, const Field& field, TextBuffer& out);
+  char* write_other(const Event& event, const Field& field, char* at, TextBuffer& out);
+  void append_other(const Event& event, const Field& field, TextBuffer& out);
 
   Notation notation_;
   const Labelled* labelled_ = nullptr;  // the type, if labels of its fields are to be shown
   std::vector<Step> steps_;
-  std::size_t room_ = 0;          // for all the labels and a number each
-  std::uint32_t least_size_ = 0;  // of an event that has all the usual fields
+  std::size_t room_ = kNumberRoom;  // and more for each label and number
   std::string scratch_;
 };
 

@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "output/field_list.h"
 #include "output/formats.h"
+#include "output/line_cache.h"
 #include "output/times.h"
 #include "timeline/placement.h"
 
@@ -48,16 +49,21 @@ class JsonPrinter final : public Printer {
     FieldList fields;
   };
 
+  static constexpr std::size_t kStartRoom = 176;
+
   StreamStyle style_of(const Stream& stream) const;
   static TypeStyle style_of(const EventType& type);
   static std::string keys_of(const Thread& thread);
   char* put_times(char* at, const Event& event, const StreamStyle& stream);
+  char* put_fields(const Event& event, TypeStyle& type, char* at, TextBuffer& out);
+  void print_any(const Event& event, const Thread* author, bool is_late, TextBuffer& out);
 
   const Timeline& timeline_;
   const bool wants_wall_;
   FlatMap<StreamStyle> streams_;
   FlatMap<TypeStyle> types_;
   FlatMap<Snippet> threads_;
+  LineCache<kStartRoom, TypeStyle> starts_;
   NanosecondWriter ts_;
   CalendarClock wall_{CalendarClock::Style::rfc3339};
   std::string scratch_;
@@ -111,30 +117,57 @@ inline char* JsonPrinter::put_times(char* at, const Event& event, const StreamSt
   return at + 1;
 }
 
+// As FieldList::write, with two more numbers' room.
+[[gnu::always_inline]] inline char* JsonPrinter::put_fields(const Event& event, TypeStyle& type,
+                                                            char* at, TextBuffer& out) {
+  if (type.span_id != nullptr) {
+    at = put_unsigned(at, event.type->read(event, *type.span_id, scratch_).bits);
+    at = put_text(at, R"(,"fields":{)");
+  }
+  return type.fields.write(event, at, out);
+}
+
+[[gnu::noinline]] void JsonPrinter::print_any(const Event& event, const Thread* author,
+                                              bool is_late, TextBuffer& out) {
+  constexpr std::size_t kNumbersRoom = 6 * kNumberRoom + CalendarClock::kRoom;
+  const StreamStyle& stream =
+      streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
+  TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type); });
+  const Snippet& thread = threads_.get(author, [author] { return Snippet(keys_of(*author)); });
+  char* const line = out.reserve(kNumbersRoom + stream.keys.room() + thread.room() +
+                                 type.keys.room() + type.fields.room());
+  *line = '{';
+  char* const keys = stream.has_times ? put_times(line + 1, event, stream) : line + 1;
+  char* const at = type.keys.put(thread.put(stream.keys.put(keys)));
+  if (stream.has_times && stream.peer == nullptr && stream.wall == nullptr && event.ts >= kSecond) {
+    constexpr std::size_t kFractionAndComma = 10;
+    starts_.keep(event, author, {line, at}, event.ts / kSecond * kSecond,
+                 keys - line - kFractionAndComma, type);
+  }
+  out.commit(put_fields(event, type, at, out));
+  out.append(is_late ? "},\"late\":true}\n" : "}}\n");
+}
+
 [[gnu::flatten]] void JsonPrinter::print(const Chunk& chunk, Printed& printed) {
-  constexpr std::size_t kTimesRoom = 4 * kNumberRoom + CalendarClock::kRoom;
   TextBuffer& out = printed.lines;
   const Thread* const* authors = chunk.authors.data();
+  const bool is_late = chunk.late;
   for (const Event& event : chunk.events) {
-    const StreamStyle& stream =
-        streams_.get(&event.stream(), [&] { return style_of(event.stream()); });
-    TypeStyle& type = types_.get(event.type, [&] { return style_of(*event.type); });
     const Thread* author = *authors++;
-    const Snippet& thread = threads_.get(author, [author] { return Snippet(keys_of(*author)); });
-    char* at = out.reserve(kTimesRoom + stream.keys.room() + thread.room() + type.keys.room());
-    *at++ = '{';
-    if (stream.has_times) at = put_times(at, event, stream);
-    out.commit(type.keys.put(thread.put(stream.keys.put(at))));
-    if (type.span_id != nullptr) {
-      out.append_unsigned(event.type->read(event, *type.span_id, scratch_).bits);
-      out.append(R"(,"fields":{)");
+    const auto& start = starts_.place_for(event, author);
+    const std::uint64_t fraction = static_cast<std::uint64_t>(event.ts) - start.second;
+    if (!start.is_for(event, author) || fraction >= kSecond || event.ts < 0 || is_late)
+        [[unlikely]] {
+      print_any(event, author, is_late, out);
+      continue;
     }
-    type.fields.write(event, out);
-    if (chunk.late) [[unlikely]] {
-      out.append("},\"late\":true}\n");
-    } else {
-      out.append("}}\n");
-    }
+    TypeStyle& type = *start.style;
+    char* const line = out.reserve(kStartRoom + 2 * kNumberRoom + type.fields.room());
+    char* const digits = line + start.fraction_at;
+    char* const at = line + start.size;
+    start.put(line);
+    *put_nine_digits(digits, fraction) = ',';
+    out.commit(put_text(put_fields(event, type, at, out), "}}\n"));
   }
 }
 

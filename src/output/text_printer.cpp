@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "output/field_list.h"
 #include "output/formats.h"
+#include "output/line_cache.h"
 #include "output/times.h"
 #include "timeline/placement.h"
 
@@ -70,6 +71,12 @@ class TextPrinter final : public Printer {
     const Field* preempt_count;
     FieldList fields;
   };
+  // What the lines before have left.
+  struct Previous {
+    std::optional<std::int64_t> time;
+    const Stream* loss;
+  };
+  static constexpr std::size_t kStartRoom = 80;
   // Every thread may visit every CPU, so not all heads are kept.
   static constexpr std::size_t kMostHeads = 1 << 16;
   // For the flags, the time and the difference.
@@ -90,7 +97,12 @@ class TextPrinter final : public Printer {
   std::string task_of(const Thread& thread, bool as_trace_cmd) const;
 
   void print_loss(const Event& event, const Thread& author, Printed& printed) const;
-  void print_body(const Event& event, TypeStyle& type, TextBuffer& out);
+  void print_any(const Event& event, const Thread& author, bool is_late, Previous& previous,
+                 Printed& printed);
+  template <bool kNanoseconds>
+  const Event* print_usual(const Event* event, const Event* end, const Thread* const* author,
+                           TextBuffer& out);
+  char* put_body(const Event& event, TypeStyle& type, char* at, TextBuffer& out);
   char* put_flags(char* at, const Event& event, const TypeStyle& type);
   char* put_time(char* at, std::int64_t ts, const TypeStyle& type);
   char* put_other_time(char* at, std::int64_t ts, const Part& part);
@@ -102,6 +114,7 @@ class TextPrinter final : public Printer {
   FlatMap<TypeStyle> types_;
   FlatMap<std::size_t> stream_numbers_;
   FlatMap<Head> heads_;
+  LineCache<kStartRoom, TypeStyle> starts_;
   CalendarClock wall_{CalendarClock::Style::rfc3339};
   std::uint64_t second_ = 0;  // the time at which `seconds_` begins to hold
   Snippet seconds_{"     0."};
@@ -269,17 +282,22 @@ char* TextPrinter::put_difference(char* at, std::int64_t ts,
   return std::max(end, at + kWidth);
 }
 
-inline void TextPrinter::print_body(const Event& event, TypeStyle& type, TextBuffer& out) {
-  const std::size_t begin = out.size();
-  if (type.has_body && event.type->write_body(event, options_.body, out)) {
-    if (out.size() != begin && out.view().back() == '\n') out.truncate(out.size() - 1);
-    if (options_.terminal) make_safe_for_terminal(out, begin);
-    return;
+// As FieldList::write.
+[[gnu::always_inline]] inline char* TextPrinter::put_body(const Event& event, TypeStyle& type,
+                                                          char* at, TextBuffer& out) {
+  if (type.has_body) {
+    out.commit(at);
+    const std::size_t begin = out.size();
+    if (event.type->write_body(event, options_.body, out)) {
+      if (out.size() != begin && out.view().back() == '\n') out.truncate(out.size() - 1);
+      if (options_.terminal) make_safe_for_terminal(out, begin);
+      return out.reserve(1);
+    }
+    at = out.reserve(kNumberRoom + type.fields.room());
   }
-  if (type.span_id != nullptr) {
-    out.append_unsigned(event.type->read(event, *type.span_id, scratch_).bits);
-  }
-  type.fields.write(event, out);
+  if (type.span_id != nullptr)
+    at = put_unsigned(at, event.type->read(event, *type.span_id, scratch_).bits);
+  return type.fields.write(event, at, out);
 }
 
 TextPrinter::Head TextPrinter::head_of(const Thread& author, const Stream& stream) const {
@@ -300,36 +318,78 @@ inline const TextPrinter::Head& TextPrinter::find_head(const Thread& author, con
                     [this, &author, &stream] { return head_of(author, stream); });
 }
 
+[[gnu::noinline]] void TextPrinter::print_any(const Event& event, const Thread& author,
+                                              bool is_late, Previous& previous, Printed& printed) {
+  const Stream& stream = event.stream();
+  if (event.type->kind == Kind::lost) {
+    print_loss(event, author, printed);
+    if (event.loss().reason != LossReason::tracing_off) previous.loss = &stream;
+    return;
+  }
+  TextBuffer& out = printed.lines;
+  TypeStyle& type = types_.get(event.type, [this, &event] { return style_of(event); });
+  const Head& head = find_head(author, stream);
+  char* const line =
+      out.reserve(head.text.room() + kMiddleRoom + type.name.room() + type.fields.room());
+  // trace-cmd prints one prefix for a loss and the event after it.
+  const bool follows_loss = std::exchange(previous.loss, nullptr) == &stream;
+  char* at = follows_loss ? put_text(line, head.text.view().substr(head.shared_prefix))
+                          : head.text.put(line);
+  if (options_.latency) at = put_flags(at, event, type);
+  at = put_time(at, event.ts, type);
+  const std::size_t fraction_at = at - line - (options_.nanoseconds ? 9 : 6);
+  *at++ = ':';
+  if (options_.differences)
+    at = put_difference(at, event.ts, std::exchange(previous.time, event.ts));
+  at = type.name.put(at);
+  if (type.shows_seconds && event.ts >= 0 && !follows_loss && !options_.latency &&
+      !options_.differences) {
+    starts_.keep(event, &author, {line, at}, second_, fraction_at, type);
+  }
+  out.commit(put_body(event, type, at, out));
+  if (is_late) out.append(kLateMark);
+  out.append('\n');
+}
+
+// Stops at the first event whose line does not start as an earlier one did.
+template <bool kNanoseconds>
+[[gnu::noinline, gnu::flatten]] const Event* TextPrinter::print_usual(const Event* event,
+                                                                      const Event* end,
+                                                                      const Thread* const* author,
+                                                                      TextBuffer& out) {
+  for (; event != end; ++event, ++author) {
+    const auto& start = starts_.place_for(*event, *author);
+    const std::uint64_t fraction =
+        static_cast<std::uint64_t>(event->ts) + (kNanoseconds ? 0 : 500) - start.second;
+    if (!start.is_for(*event, *author) || fraction >= kSecond || event->ts < 0) break;
+    TypeStyle& type = *start.style;
+    char* const line = out.reserve(kStartRoom + kNumberRoom + type.fields.room());
+    char* const digits = line + start.fraction_at;
+    char* at = line + start.size;
+    start.put(line);
+    *(kNanoseconds ? put_nine_digits(digits, fraction)
+                   : put_digits(digits, static_cast<std::uint32_t>(fraction) / 1000, 6)) = ':';
+    at = put_body(*event, type, at, out);
+    *at = '\n';
+    out.commit(at + 1);
+  }
+  return event;
+}
+
 void TextPrinter::print(const Chunk& chunk, Printed& printed) {
   if (heads_.values().size() > kMostHeads) heads_.clear();
-  TextBuffer& out = printed.lines;
-  std::optional<std::int64_t> previous_time = chunk.previous_time;
-  const Stream* previous_loss = chunk.previous_loss;
-  const Thread* const* authors = chunk.authors.data();
-  for (const Event& event : chunk.events) {
-    const Thread& author = **authors++;
-    const Stream& stream = event.stream();
-    if (event.type->kind == Kind::lost) [[unlikely]] {
-      print_loss(event, author, printed);
-      if (event.loss().reason != LossReason::tracing_off) previous_loss = &stream;
-      continue;
+  Previous previous{chunk.previous_time, chunk.previous_loss};
+  const bool has_usual = !chunk.late && !options_.latency && !options_.differences;
+  const Event* const end = chunk.events.data() + chunk.events.size();
+  const auto author_of = [&](const Event* it) { return &chunk.authors[it - chunk.events.data()]; };
+  for (const Event* event = chunk.events.data(); event != end; ++event) {
+    if (has_usual && previous.loss == nullptr) {
+      event = options_.nanoseconds
+                  ? print_usual<true>(event, end, author_of(event), printed.lines)
+                  : print_usual<false>(event, end, author_of(event), printed.lines);
+      if (event == end) break;
     }
-    TypeStyle& type = types_.get(event.type, [this, &event] { return style_of(event); });
-    const Head& head = find_head(author, stream);
-    char* at = out.reserve(head.text.room() + kMiddleRoom + type.name.room());
-    // trace-cmd prints one prefix for a loss and the event after it.
-    at = previous_loss == &stream ? put_text(at, head.text.view().substr(head.shared_prefix))
-                                  : head.text.put(at);
-    if (options_.latency) at = put_flags(at, event, type);
-    at = put_time(at, event.ts, type);
-    *at++ = ':';
-    if (options_.differences)
-      at = put_difference(at, event.ts, std::exchange(previous_time, event.ts));
-    out.commit(type.name.put(at));
-    print_body(event, type, out);
-    if (chunk.late) out.append(kLateMark);
-    out.append('\n');
-    previous_loss = nullptr;
+    print_any(*event, **author_of(event), chunk.late, previous, printed);
   }
 }
 
