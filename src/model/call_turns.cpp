@@ -6,6 +6,7 @@
 #include "model/scheduler.h"
 #include "timeline/helper_events.h"
 #include "timeline/input_waits.h"
+#include "timeline/merge_ahead.h"
 #include "timeline/placement.h"
 
 namespace weft {
@@ -308,12 +309,10 @@ std::uint64_t find_turns_in_calls(const Timeline& timeline, const Part& part, De
   constexpr std::size_t kEventsAtOnce = 2048;
   TurnFinder finder(timeline, part, spans);
   const std::array parts = {&part};
-  Merge merge = open_window(parts, INT64_MIN, progress);
-  for (MergedEvents merged; merge.read(merged, kEventsAtOnce);) {
-    for (const Event& event : merged.events) {
-      if (event.stream().domain == Domain::kernel) finder.add(event);
-    }
-  }
+  visit_each(open_window(parts, INT64_MIN, progress), kEventsAtOnce, [&](const Event& event) {
+    if (event.stream().domain == Domain::kernel) finder.add(event);
+    return true;
+  });
   return finder.finish();
 }
 

@@ -54,6 +54,16 @@ class GapsFirst final : public Source {
   const Progress* const progress_;
 };
 
+Merge merge_from(std::span<const Part* const> parts, std::int64_t from, const Progress& progress,
+                 std::vector<std::unique_ptr<Source>> (*open)(const Part&)) {
+  std::vector<std::unique_ptr<Source>> sources;
+  for (const Part* part : parts) {
+    for (std::unique_ptr<Source>& source : open(*part))
+      sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
+  }
+  return Merge(std::move(sources));
+}
+
 }  // namespace
 
 std::vector<std::unique_ptr<Source>> open_for_tracking(const Timeline& timeline) {
@@ -69,24 +79,14 @@ std::vector<std::unique_ptr<Source>> open_for_tracking(const Timeline& timeline)
 }
 
 Merge open_window(std::span<const Part* const> parts, std::int64_t from, const Progress& progress) {
-  std::vector<std::unique_ptr<Source>> sources;
-  for (const Part* part : parts) {
-    for (std::unique_ptr<Source>& source : open_part_sources(*part)) {
-      sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
-    }
-  }
-  return Merge(std::move(sources));
+  return merge_from(parts, from, progress, open_part_sources);
 }
 
 Merge open_whole_window(std::span<const Part* const> parts, std::int64_t from,
                         const Progress& progress) {
-  std::vector<std::unique_ptr<Source>> sources;
-  for (const Part* part : parts) {
-    for (std::unique_ptr<Source>& source : with_helper_events(*part).open_sources(part->time)) {
-      sources.push_back(std::make_unique<GapsFirst>(std::move(source), from, &progress));
-    }
-  }
-  return Merge(std::move(sources));
+  return merge_from(parts, from, progress, [](const Part& part) {
+    return with_helper_events(part).open_sources(part.time);
+  });
 }
 
 }  // namespace weft

@@ -58,9 +58,15 @@ class KernelDecoder {
   }
 
   std::uint64_t number(const Event& event, const Field& field) {
+    if (is_plain(event, field, 8)) return load<std::uint64_t>(event.data + field.offset);
+    if (is_plain(event, field, 1) && field.type == Value::Type::unsigned_integer)
+      return event.data[field.offset];
     return event.type->read(event, field, scratch_).bits;
   }
   std::int32_t id(const Event& event, const Field& field) {
+    if (is_plain(event, field, 4)) [[likely]] {
+      return load<std::int32_t>(event.data + field.offset);
+    }
     return static_cast<std::int32_t>(number(event, field));
   }
 
@@ -107,6 +113,10 @@ class KernelDecoder {
   // Calls that the trace names, and does not number, count from here.
   static constexpr std::uint32_t kFirstNamedCall = 1 << 13;
 
+  static bool is_plain(const Event& event, const Field& field, std::uint32_t width) {
+    return field.width == width && field.order == std::endian::native &&
+           std::uint64_t{field.offset} + width <= event.size;
+  }
   static std::string_view text(const Event& event, const Field* field, std::string& scratch) {
     return field != nullptr ? event.type->read(event, *field, scratch).text : "";
   }

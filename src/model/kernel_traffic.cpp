@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/workers.h"
+#include "event/held_problems.h"
 #include "model/scheduler.h"
 #include "model/transfer_readers.h"
 #include "timeline/input_waits.h"
@@ -197,6 +199,35 @@ bool has_kernel_traffic(const Part& part) {
   return has_switches(part) && std::ranges::any_of(part.trace->types(), [](const EventType* type) {
            return type->name == kReceiveLength;
          });
+}
+
+bool may_have_kernel_transfers(const Part& part, std::int64_t from, std::int64_t to,
+                               const Progress& progress) {
+  constexpr std::size_t kEventsAtOnce = 256;
+  std::vector<const EventType*> wanted;
+  for (const EventType* type : part.trace->types()) {
+    if (type->name == kSendLength || type->name == kReceiveLength) wanted.push_back(type);
+  }
+  std::vector<std::unique_ptr<Source>> sources = part.trace->open_sources(part.time);
+  std::vector<HeldProblems> untold(sources.size());
+  std::atomic<std::size_t> next = 0;
+  std::atomic<bool> may_have = false;
+  run_workers(usable_cpus(sources.size()), [&](std::size_t) {
+    for (std::size_t i = next++; i < sources.size() && !may_have; i = next++) {
+      const std::unique_ptr<Source> source = std::move(sources[i]);
+      const HeldProblems::Scope scope(untold[i]);
+      source->seek(from);
+      for (Batch batch; !may_have && !progress.cancelled && source->read(batch, kEventsAtOnce);) {
+        for (const EventType* type : wanted) {
+          if (std::ranges::find(batch.events, type, &Event::type) != batch.events.end())
+            may_have = true;
+        }
+        const Event& last = batch.events.back();
+        if (last.ts > to && last.type->kind != Kind::lost) break;
+      }
+    }
+  });
+  return may_have;
 }
 
 std::unique_ptr<TransferReader> read_kernel_traffic(const Timeline& timeline,

@@ -86,20 +86,6 @@ TEST_F(Tracking, ANumberThatIsUsedAgainIsAnotherThread) {
   EXPECT_EQ(model->threads[scheduler().holder_of(7)].earlier, first);
 }
 
-TEST_F(Tracking, TakesOneSideOfASwitchAndSamplesThatDoNotOverruleIt) {
-  scheduler().sample(1, 7, blocked, kNoNumber);
-  scheduler().switch_in(2, 0, 7);
-  EXPECT_EQ(scheduler().stints()[0].evidence, Evidence::sampled);
-  note_stints(2);
-  scheduler().sample(3, 7, blocked, kNoNumber);
-  note_stints(3);
-  scheduler().switch_out(4, 0, 7, {TaskState::runnable, 'R'});
-  note_stints(4);
-  scheduler().switch_in(5, 1, 7);
-  note_stints(5);
-  EXPECT_EQ(stints, (Stints{{7, 2, blocked}, {7, 4, running}, {7, 5, runnable}}));
-}
-
 TEST_F(Tracking, ASpanSaysHowMuchOfItIsKnown) {
   add(1, kProgram, opens, {}, 7);
   add(2, kProgram, opens_inner, {}, 7);

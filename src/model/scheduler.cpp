@@ -23,8 +23,7 @@ inline ThreadState in_hindsight(const Scheduler::Status& status, ThreadState imp
     return is_known(implied) && (implied != runnable || has_wakeups) ? implied : unseen;
   }
   // Where wake-ups are not recorded, a blocked thread goes straight to running.
-  const bool agrees = !is_known(believed) || status.evidence == Evidence::sampled ||
-                      (believed == blocked && implied == runnable);
+  const bool agrees = !is_known(believed) || (believed == blocked && implied == runnable);
   return agrees ? believed : missing;
 }
 
@@ -174,7 +173,6 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   stint.state = in_hindsight(own, implied, seen_.wakeups);
   stint.next = next;
   stint.end = end;
-  stint.evidence = own.evidence;
   if (has_waited_long(own)) [[unlikely]] {
     judge_wait(own, stint);
   }
@@ -187,7 +185,6 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   }
   own.since = now_;
   own.state = next;
-  own.evidence = Evidence::traced;
   if (!own.is_listed) [[unlikely]] {
     own.is_listed = true;
     placed_.push_back(thread);
@@ -220,7 +217,6 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   }
   std::erase_if(placed_, [this](ThreadId id) {
     Status& own = statuses_[id];
-    if (own.evidence == Evidence::sampled) return false;
     if (own.state == running && cpus_[own.cpu].current == id) return false;
     if (own.state != lost && own.state != ended) change(id, own.state, lost, Stint::End::gap);
     own.is_listed = false;
@@ -316,30 +312,20 @@ bool Scheduler::awaits_absent_cpu(const Status& status) {
   cpu.switched_in = stream;
 }
 
-void Scheduler::switch_in(std::int64_t ts, std::int32_t cpu, std::int32_t tid) {
-  begin_step(ts, cpu_for(cpu, nullptr));
+Scheduler::Cpu& Scheduler::begin_side(std::int32_t number) {
+  begin_step(now_, cpu_for(number, nullptr));
   seen_.switches = true;
-  Cpu& own = cpus_[cpu_];
-  if (own.current != kNoThreadId && own.tid != 0) contradict(own);
-  threads_.name(enter(own, tid), "");
-}
-
-void Scheduler::switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid,
-                           LeavingState leaving) {
-  begin_step(ts, cpu_for(cpu, nullptr));
-  seen_.switches = true;
-  Cpu& own = cpus_[cpu_];
-  leave(own, tid, leaving, "");
-  own.current = kNoThreadId;
-  own.tid = kNoThread;
+  return cpus_[cpu_];
 }
 
 // A sched_switch may have told of both sides already.
 [[gnu::noinline]] void Scheduler::switch_one_side(const Event& event, const Rule& rule, Cpu& cpu) {
   const bool is_current = cpu.current != kNoThreadId && cpu.tid == action_.tid;
   if (rule.meaning == Meaning::switch_in) {
-    if (!is_current && event.tid != kNoThread) switch_in(now_, cpu.number, action_.tid);
-    return;
+    if (is_current || event.tid == kNoThread) return;
+    Cpu& own = begin_side(cpu.number);
+    if (own.current != kNoThreadId && own.tid != 0) contradict(own);
+    return threads_.name(enter(own, action_.tid), "");
   }
   if (cpu.switched_in != nullptr && !is_current && cpu.previous == action_.tid) return;
   // A thread gives up its number before it leaves the CPU for the last time.
@@ -351,23 +337,10 @@ void Scheduler::switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid,
   } else {
     action_.leaving = {TaskState::blocked, 'S'};
   }
-  switch_out(now_, cpu.number, action_.tid, action_.leaving);
-}
-
-void Scheduler::sample(std::int64_t ts, std::int32_t tid, ThreadState state,
-                       std::uint32_t syscall) {
-  begin_step(ts, kNoCpuId);
-  const ThreadId thread = living_holder_of(tid);
-  Status& own = status(thread);
-  if (is_known(own.state) && own.evidence == Evidence::traced) return;
-  stints_.push_back({own.since, thread, own.cpu, Actor{}, own.state, own.state, state,
-                     Stint::End::event, own.evidence});
-  own = {.since = ts,
-         .syscall = syscall,
-         .state = state,
-         .evidence = Evidence::sampled,
-         .is_listed = own.is_listed};
-  if (state == ended) threads_.end(thread);
+  Cpu& own = begin_side(cpu.number);
+  leave(own, action_.tid, action_.leaving, "");
+  own.current = kNoThreadId;
+  own.tid = kNoThread;
 }
 
 Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
@@ -426,7 +399,7 @@ Actor Scheduler::waker_of(const Event& event, const Rule& rule) {
   if (!threads_[thread].is_scheduled) threads_.name(thread, decoder_.target_comm(event, rule));
   const Status& before = status(thread);
   const bool is_waking = rule.meaning == Meaning::waking;
-  if (before.state == running && before.evidence == Evidence::traced) {
+  if (before.state == running) {
     const Actor waker = is_waking ? waker_of(event, rule) : Actor{};
     status(thread).early_waker = waker;
     return;

@@ -7,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "model/evidence.h"
 #include "model/fault_gauge.h"
 #include "model/kernel_decoder.h"
 #include "model/stall.h"
@@ -59,7 +58,6 @@ struct Stint {
   ThreadState state;
   ThreadState next;
   End end;
-  Evidence evidence;
   Throttle throttle = Throttle::none;
 
   // Only the reason why the thread waits for a CPU may have changed.
@@ -151,7 +149,6 @@ class Scheduler {
     std::uint32_t syscall = kNoNumber;
     Actor early_waker;  // who began to wake it while it was on its way to sleep
     ThreadState state = ThreadState::unseen;
-    Evidence evidence = Evidence::traced;
     char letter = 0;      // that it last left a CPU with, as in ps
     bool is_new = false;  // it has not run yet
     bool has_left_guest = false;
@@ -200,13 +197,7 @@ class Scheduler {
     return add(event, decoder_.rule_of(*event.type));
   }
 
-  // For sources that follow single threads, and so see only one side of a switch.
-  void switch_in(std::int64_t ts, std::int32_t cpu, std::int32_t tid);
-  void switch_out(std::int64_t ts, std::int32_t cpu, std::int32_t tid, LeavingState leaving);
-  // A look at a thread from outside. It holds until the next, and never overrules what is traced.
-  void sample(std::int64_t ts, std::int32_t tid, ThreadState state, std::uint32_t syscall);
-
-  // Those that the last of the calls above has ended.
+  // Those that the last event has ended.
   std::span<const Stint> stints() const { return stints_; }
   std::span<const Stall> stalls() const { return stalls_; }
   Meaning meaning() const { return action_.meaning; }  // of the last event
@@ -281,6 +272,7 @@ class Scheduler {
   void leave(Cpu& cpu, std::int32_t tid, LeavingState leaving, std::string_view comm);
   ThreadId enter(Cpu& cpu, std::int32_t tid);
   void switch_threads(const Event& event, const Rule& rule, Cpu& cpu);
+  Cpu& begin_side(std::int32_t number);
   void switch_one_side(const Event& event, const Rule& rule, Cpu& cpu);
   void wake(const Event& event, const Rule& rule);
   ThreadId start_thread(ThreadId holder);

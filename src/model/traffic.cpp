@@ -121,6 +121,10 @@ void Traffic::read(ThreadDirectory& directory, std::int64_t to, std::optional<Fo
   if (is_kernels_) {
     focus.reset();
     until_ = to = later_by(to, kLatestSend);
+    const auto may_have_any = [&](const Part* part) {
+      return may_have_kernel_transfers(*part, from_, to, progress_);
+    };
+    if (std::ranges::none_of(parts, may_have_any)) return;
   }
   std::set<std::uint64_t> wanted;
   const auto take = [&](const Transfer& transfer) {

@@ -30,6 +30,9 @@ std::string endpoints_in(const Timeline& timeline, const Event& event, const Tra
 
 // Its offsets count from where reading began, so they differ between the two ends of a stream.
 bool has_kernel_traffic(const Part& part);
+// A trace may describe such events and hold none. Looking for one is much quicker than reading.
+bool may_have_kernel_transfers(const Part& part, std::int64_t from, std::int64_t to,
+                               const Progress& progress);
 std::unique_ptr<TransferReader> read_kernel_traffic(const Timeline& timeline,
                                                     ThreadDirectory& directory,
                                                     TransferReader::Take take);

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "model/gaps.h"
+#include "timeline/merge_ahead.h"
 
 // Reading the events of a stretch of time.
 namespace weft {
@@ -22,11 +23,8 @@ Merge open_whole_window(std::span<const Part* const> parts, std::int64_t from,
 template <class Visit>
 void for_each_between(Merge merge, std::int64_t to, Visit visit) {
   constexpr std::size_t kAtOnce = 256;
-  for (MergedEvents merged; merge.read(merged, kAtOnce);) {
-    for (const Event& event : merged.events) {
-      if (event.ts > to || !visit(event)) return;
-    }
-  }
+  visit_each(std::move(merge), kAtOnce,
+             [&](const Event& event) { return event.ts <= to && visit(event); });
 }
 
 }  // namespace weft

@@ -8,6 +8,7 @@
 #include "analysis/why/stopwatch.h"
 #include "event/time_range.h"
 #include "model/gaps.h"
+#include "timeline/merge_ahead.h"
 
 namespace weft::why {
 namespace {
@@ -63,6 +64,9 @@ class Inquirer::Sheet {
     return true;
   }
 
+  // The time from which approach() has something to do.
+  std::int64_t approach_from() const { return has_lead_ ? question_.ranges.end() : INT64_MIN; }
+
   // There are no earlier events to read.
   void waive_lead() { has_lead_ = true; }
 
@@ -79,6 +83,7 @@ class Inquirer::Sheet {
 
   void follow_kernels(std::int64_t now, bool is_own) {
     if (!stopwatch_ || (question_.is_open && now >= question_.ranges.end())) return;
+    if (stopwatch_->is_unaffected()) return;
     if (now >= kernels_.host_last) stopwatch_->end_host();
     stopwatch_->update(now, is_own);
   }
@@ -302,15 +307,10 @@ class Inquirer::Pass {
     if (from == INT64_MIN) {
       for (const Open& open : open_) open.sheet->waive_lead();
     }
-    Merge merge = open_window(parts_, from, inquirer_.progress_);
-    for (MergedEvents merged; !open_.empty() && merge.read(merged, kChunkSize);) {
-      inquirer_.events_read_ += merged.events.size();
-      for (const Event& event : merged.events) {
-        for (const Open& open : open_) {
-          if (!open.sheet->approach(event.ts)) return false;
-        }
-        add(event);
-      }
+    MergeAhead merge(open_window(parts_, from, inquirer_.progress_), kChunkSize);
+    for (std::span<const Event> events; !open_.empty() && !(events = merge.read()).empty();) {
+      inquirer_.events_read_ += events.size();
+      if (!add(events)) return false;
       close_done();
     }
     return inquirer_.progress_.cancelled ||
@@ -346,6 +346,22 @@ class Inquirer::Pass {
     for (const Part* part : parts) {
       if (std::find(parts_.begin(), parts_.end(), part) == parts_.end()) parts_.push_back(part);
     }
+  }
+
+  // Returns false if the pass must start earlier.
+  [[gnu::flatten]] bool add(std::span<const Event> events) {
+    std::int64_t approach_from = INT64_MAX;
+    for (const Open& open : open_)
+      approach_from = std::min(approach_from, open.sheet->approach_from());
+    return visit_each(events, [&](const Event& event) {
+      if (event.ts >= approach_from && !approach(event.ts)) return false;
+      add(event);
+      return true;
+    });
+  }
+
+  [[gnu::noinline]] bool approach(std::int64_t ts) {
+    return std::ranges::all_of(open_, [ts](const Open& open) { return open.sheet->approach(ts); });
   }
 
   void add(const Event& event) {

@@ -6,7 +6,7 @@
 
 namespace weft::why {
 
-// Stretches of time, in order and apart.
+// Stretches of time, in order and apart. For one thread at a time.
 class Ranges {
  public:
   Ranges() = default;
@@ -54,6 +54,11 @@ class Ranges {
   std::int64_t total() const { return total_; }
 
   std::int64_t total_between(std::int64_t begin, std::int64_t end) const {
+    if (size() == 1) {
+      begin = std::max(begin, ranges_[0].begin);
+      end = std::min(end, ranges_[0].end);
+      return begin < end ? end - begin : 0;
+    }
     return begin < end ? total_before(end) - total_before(begin) : 0;
   }
 
@@ -65,8 +70,16 @@ class Ranges {
   };
 
   std::vector<Range>::const_iterator first_after(std::int64_t ts) const {
-    return std::partition_point(ranges_.begin(), ranges_.end(),
-                                [ts](const Range& range) { return range.end <= ts; });
+    const auto is_over = [ts](const Range& range) { return range.end <= ts; };
+    // Questions mostly come in the order of time.
+    constexpr std::size_t kNear = 2;
+    auto low = ranges_.begin() + (std::clamp(last_found_, kNear, size() + kNear) - kNear);
+    auto high = ranges_.begin() + std::min(last_found_ + kNear, size());
+    if (low != ranges_.begin() && !is_over(low[-1])) low = ranges_.begin();
+    if (high != ranges_.end() && is_over(*high)) high = ranges_.end();
+    const auto found = std::partition_point(low, high, is_over);
+    last_found_ = found - ranges_.begin();
+    return found;
   }
 
   std::int64_t total_before(std::int64_t ts) const {
@@ -77,6 +90,7 @@ class Ranges {
 
   std::vector<Range> ranges_;
   std::int64_t total_ = 0;
+  mutable std::size_t last_found_ = 0;
 };
 
 }  // namespace weft::why

@@ -14,7 +14,7 @@
 #include "model/request_ids.h"
 #include "model/scheduler.h"
 #include "model/spans.h"
-#include "timeline/merge.h"
+#include "timeline/merge_ahead.h"
 #include "timeline/picking.h"
 
 namespace weft::why {
@@ -285,7 +285,7 @@ class Search final : SpanListener {
 std::optional<Subject> life_in(const Timeline& timeline, const Part& part, std::int32_t tid,
                                const Selection& times, Progress& progress) {
   const Selection all;
-  Merge merge = open_part(part, all, progress);
+  MergeAhead merge(open_part(part, all, progress), kSearchChunkSize);
   ThreadTable threads(timeline);
   Scheduler scheduler(part, part.trace->kernel, threads);
   ThreadDirectory directory(timeline);
@@ -301,8 +301,8 @@ std::optional<Subject> life_in(const Timeline& timeline, const Part& part, std::
   const bool needs_first_only = times.from != INT64_MIN && times.to != INT64_MAX;
   std::optional<Subject> life;
   ThreadId thread = kNoThreadId;
-  for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
-    for (const Event& event : merged.events) {
+  for (auto events = merge.read(); !events.empty(); events = merge.read()) {
+    for (const Event& event : events) {
       const ThreadId named = named_in(event);
       if (named == kNoThreadId) continue;
       if (life && event.ts >= times.to) return life;
@@ -310,7 +310,7 @@ std::optional<Subject> life_in(const Timeline& timeline, const Part& part, std::
         life = {part.trace->index, tid, event.ts, event.ts};
       life->end = std::max(life->end, event.ts);
     }
-    if (life && (needs_first_only || merged.events.back().ts > times.to)) break;
+    if (life && (needs_first_only || events.back().ts > times.to)) break;
   }
   return life;
 }
@@ -347,16 +347,14 @@ std::vector<std::int32_t> threads_named(const Timeline& timeline, const std::str
     ThreadTable threads(timeline);
     Scheduler scheduler(part, part.trace->kernel, threads);
     ThreadDirectory directory(timeline);
-    Merge merge = open_part(part, all, *progress);
-    for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
-      for (const Event& event : merged.events) {
-        if (event.stream().domain == Domain::kernel) {
-          scheduler.add(event);
-        } else if (const Thread& author = directory.author_of(event); author.comm == comm) {
-          tids.insert(author.shown_tid());
-        }
+    visit_each(open_part(part, all, *progress), kSearchChunkSize, [&](const Event& event) {
+      if (event.stream().domain == Domain::kernel) {
+        scheduler.add(event);
+      } else if (const Thread& author = directory.author_of(event); author.comm == comm) {
+        tids.insert(author.shown_tid());
       }
-    }
+      return true;
+    });
     for (const ThreadInfo& thread : threads.all()) {
       if (thread.comm == comm) tids.insert(thread.tid);
     }
@@ -371,10 +369,10 @@ Slowest explain_slowest(const Timeline& timeline, const Selection& selection,
   // No span reaches from one trace into another, so they need no merging.
   for (const Part& part : timeline.parts) {
     if (!has_spans(part) || !is_on(part, choice.thread)) continue;
-    Merge merge = open_part(part, times, progress);
-    for (MergedEvents merged; merge.read(merged, kSearchChunkSize);) {
-      for (const Event& event : merged.events) search.add(event);
-    }
+    visit_each(open_part(part, times, progress), kSearchChunkSize, [&](const Event& event) {
+      search.add(event);
+      return true;
+    });
   }
   return search.explain_all(progress);
 }

@@ -258,7 +258,6 @@ void Stopwatch::finish() {
              .state = own_.awaits_absent_cpu(status) ? ThreadState::missing : state_,
              .next = ThreadState::unseen,
              .end = Stint::End::gap,
-             .evidence = status.evidence,
              .throttle = own_.throttle_of(thread_)});
 }
 

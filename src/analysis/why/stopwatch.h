@@ -45,6 +45,18 @@ class Stopwatch {
 
   // Called after each event of either kernel, which is its own or the host's.
   void update(std::int64_t now, bool is_own);
+  // Whether update() is sure to do nothing, as after most events of other threads.
+  bool is_unaffected() const {
+    if (host_ != nullptr || doubted_ || own_.meaning() == Meaning::page_fault) return false;
+    for (const Stint& stint : own_.stints()) {
+      if (stint.thread == thread_) return false;
+    }
+    if (state_ != ThreadState::running)
+      return state_ != ThreadState::runnable && state_ != ThreadState::ended;
+    // What a running thread does is told by its own CPU, or one that still takes it for its own.
+    return own_.cpu() != own_.status_of(thread_).cpu &&
+           own_.cpus()[own_.cpu()].current != thread_ && own_.meaning() != Meaning::loss;
+  }
   // The host's events say nothing of the time after their last.
   void end_host() { host_has_ended_ = true; }
   void finish();
