@@ -4,12 +4,12 @@
 import argparse
 import importlib
 import json
-import shutil
+import statistics
 import struct
 import sys
 from pathlib import Path
 
-from harness import ROOT, WEFT, Table, Word, medians, run, scratch_directory
+from harness import ROOT, WEFT, Table, Word, run, scratch_directory
 from read_traces import EVENT, HEADER, METADATA, PACKET_NS
 
 sys.path.append(str(ROOT / "tests"))
@@ -135,37 +135,44 @@ QUESTIONS: dict[str, list[Word]] = {
 }
 
 
+def times(table: Table, path: Path, events: int) -> None:
+    write_recording(path, events)
+    check_answer(path)
+    size = f"{events_in(path) / 1e6:.0f} M events"
+    for name, words in QUESTIONS.items():
+        rounds = [(run(WEFT, "why", *words), run(WEFT, "stats")) for _ in range(ROUNDS)]
+        own, stats = (statistics.median(it.seconds for it in runs) for runs in zip(*rounds))
+        own_cpu, stats_cpu = (
+            statistics.median(it.cpu_seconds for it in runs) for runs in zip(*rounds)
+        )
+        result = f"{own / stats:.1f} × ({own:.2f} s against {stats:.2f} s; "
+        result += f"of CPU, {own_cpu:.2f} s against {stats_cpu:.2f} s)"
+        target = 2 if "bench:main" in words else 3
+        measure = f"{size}: `why` of {name}, against `stats`"
+        table.row(measure, result, f"{target} ×", own <= target * stats)
+
+
+def memory(table: Table, path: Path, events: int) -> None:
+    write_recording(path, 10 * events)
+    check_answer(path)
+    for name, words in QUESTIONS.items():
+        peak = run(WEFT, "why", *words).peak_bytes / MB
+        measure = f"{10 * events / 1e6:.0f} M events: peak resident memory for {name}"
+        table.row(measure, f"{peak:.1f} MB", "300 MB", peak < 300)
+
+
 def main() -> None:
+    parts = {"times": times, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument(
         "--events", type=int, default=10**7, help="memory is for ten times as many"
     )
-    events = parser.parse_args().events
+    options = parser.parse_args()
     table = Table("Why")
-    with scratch_directory():
-        path = Path("trace.weft")
-        write_recording(path, events)
-        check_answer(path)
-        size = f"{events_in(path) / 1e6:.0f} M events"
-        for name, words in QUESTIONS.items():
-            own, own_cpu, stats, stats_cpu = medians(
-                ROUNDS,
-                lambda: run(WEFT, "why", *words).seconds,
-                lambda: run(WEFT, "why", *words).cpu_seconds,
-                lambda: run(WEFT, "stats").seconds,
-                lambda: run(WEFT, "stats").cpu_seconds,
-            )
-            result = f"{own / stats:.1f} × ({own:.2f} s against {stats:.2f} s; "
-            result += f"of CPU, {own_cpu:.2f} s against {stats_cpu:.2f} s)"
-            table.row(f"{size}: `why` of {name}, against `stats`", result, "3 ×", own <= 3 * stats)
-
-        shutil.rmtree(path)
-        write_recording(path, 10 * events)
-        check_answer(path)
-        for name, words in QUESTIONS.items():
-            peak = run(WEFT, "why", *words).peak_bytes / MB
-            measure = f"Ten times that size: peak resident memory for {name}"
-            table.row(measure, f"{peak:.1f} MB", "300 MB", peak < 300)
+    for name in options.only:
+        with scratch_directory():
+            parts[name](table, Path("trace.weft"), options.events)
 
 
 if __name__ == "__main__":
