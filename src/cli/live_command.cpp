@@ -93,8 +93,10 @@ int LiveCommand::run(const std::vector<std::string>& arguments) {
                       format_count(unshown)));
     }
     if (unshown == 0 || stderr_is_ready()) print_summary(result);
-    return arguments_.exit_status(result.command_status,
-                                  result.totals.all_lost() + result.uncounted_gaps != 0);
+    if (result.failed) return kRecordFailure;
+    return arguments_.exit_status(
+        result.command_status,
+        result.lost_uncounted || result.totals.all_lost() + result.uncounted_gaps != 0);
   } catch (const LaunchError& error) {
     tell_user(error.what());
     return error.status;

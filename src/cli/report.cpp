@@ -9,8 +9,8 @@
 namespace weft::cli {
 namespace {
 
-// Reading is done by one at a time, so more would only wait.
-constexpr std::size_t kMostWorkers = 4;
+// Merging is done by one at a time, so more would only wait.
+constexpr std::size_t kMostWorkers = 8;
 
 class Report final : public ReadingCommand {
  public:

@@ -115,7 +115,7 @@ void Program::plan_lookup(const Substitution& substitution, const FormatField& f
   room_ += room;
 }
 
-void Program::run(Bytes record, TextBuffer& out) const {
+[[gnu::flatten]] void Program::run(Bytes record, TextBuffer& out) const {
   if (record.size() < least_size_) [[unlikely]]
     return run_slowly(record, out);
   char* at = out.reserve(room_);
@@ -154,14 +154,15 @@ void Program::run(Bytes record, TextBuffer& out) const {
   out.commit(at);
 }
 
-char* Program::evaluate(const Step& step, Bytes record, char* at, TextBuffer& out) const {
+[[gnu::noinline]] char* Program::evaluate(const Step& step, Bytes record, char* at,
+                                          TextBuffer& out) const {
   out.commit(at);
   if (const auto& substitution = pieces_[step.piece].substitution)
     Evaluator(record, *kernel_).write(*substitution, out);
   return out.reserve(room_);
 }
 
-void Program::run_slowly(Bytes record, TextBuffer& out) const {
+[[gnu::noinline]] void Program::run_slowly(Bytes record, TextBuffer& out) const {
   for (const Piece& piece : pieces_) {
     out.append(piece.literal);
     if (piece.substitution) Evaluator(record, *kernel_).write(*piece.substitution, out);

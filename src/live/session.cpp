@@ -152,7 +152,7 @@ void LiveSession::lose_consumer() {
   }
 }
 
-std::vector<std::string> LiveSession::remarks() {
+Outcome LiveSession::finish() {
   Outcome outcome;
   for (const auto& source : sources_) source->finish(outcome);
   try {
@@ -166,7 +166,7 @@ std::vector<std::string> LiveSession::remarks() {
     outcome.remarks.emplace_back(
         "tasks came and went faster than weft could follow, so some may lack their names");
   }
-  return outcome.remarks;
+  return outcome;
 }
 
 LiveSession::LiveSession(const RecordOptions& options, const PeerMaker& make_peer,
@@ -223,7 +223,10 @@ bool LiveSession::read(Chunk& chunk, std::int64_t until) {
 
 LiveResult LiveSession::result() {
   LiveResult result = tally_.counts();
-  result.remarks = remarks();
+  Outcome outcome = finish();
+  result.remarks = std::move(outcome.remarks);
+  result.lost_uncounted = outcome.lost_uncounted;
+  result.failed = outcome.failed;
   result.command_status = subjects_.status();
   return result;
 }

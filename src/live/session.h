@@ -82,7 +82,7 @@ class LiveSession {
   void stop();
   std::size_t write(LiveWriter& writer, std::string_view text);
   void lose_consumer();
-  std::vector<std::string> remarks();
+  Outcome finish();
 
   // In the order of need: the reader's events are views of what the feeds and the traces hold.
   const RecordOptions& options_;

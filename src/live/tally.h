@@ -15,6 +15,8 @@ struct LiveResult {
   Totals totals;  // of the events that were read, which are those that passed the filters
   std::uint64_t late = 0;
   std::uint64_t uncounted_gaps = 0;  // losses of unknown size
+  bool lost_uncounted = false;       // these two as in Outcome
+  bool failed = false;
   std::vector<std::string> remarks;
 };
 

@@ -149,11 +149,11 @@ void check_with_sites(const Filter& filter, const std::string& field,
 }  // namespace
 
 bool is_filter(std::string_view value) {
-  // Only the name of a function can hold an operator, and its spans have no fields.
+  // Only the name of a function can hold an operator.
   const auto names_function = [](std::string_view glob) { return trim(glob).starts_with("fn:"); };
-  return value.find_first_of("<>=~&|%+()\"'") != std::string_view::npos
-             ? std::ranges::none_of(split(value, ','), names_function)
-             : trim(value).find(": ") != std::string_view::npos;
+  return trim(value).find(": ") != std::string_view::npos ||
+         (value.find_first_of("<>=~&|%+()\"'") != std::string_view::npos &&
+          std::ranges::none_of(split(value, ','), names_function));
 }
 
 std::string compile_filters(std::span<const Filter> filters) {
