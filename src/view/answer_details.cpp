@@ -1,37 +1,10 @@
-#include <charconv>
+// The routes that find one item.
 
-#include "base/escape.h"
-#include "render/why.h"
+#include "render/profile.h"
 #include "view/answers.h"
-#include "view/inspect.h"
 
 namespace weft::view {
 namespace {
-
-void write_found(const Layout& layout, const std::optional<Found>& found, JsonWriter& out) {
-  out.key("item");
-  if (!found) {
-    out.raw("null");
-    return;
-  }
-  const Lane& lane = layout.lanes[found->lane];
-  const Track& track = layout.tracks[lane.track];
-  const Item& item = found->item;
-  const bool is_unlisted = lane.kind == LaneKind::losses && track.key.number == kNoCpu;
-  out.open('{').member("track", is_unlisted ? machine_of(layout, lane.track) : lane.track);
-  out.member("lane", name_of(lane.kind)).member("row", lane.row);
-  out.member("begin", item.begin).member("duration", item.duration());
-  out.member("unfinished", item.unfinished != 0);
-  if (lane.kind == LaneKind::running) {
-    out.member("name", title_of(layout.tracks[item.name])).member("thread", TrackId{item.name});
-  } else {
-    out.member("name", layout.names[lane.kind == LaneKind::counter ? track.key.name : item.name]);
-    if (track.key.kind == TrackKind::thread) out.member("thread", lane.track);
-  }
-  out.key("events").open('[');
-  for (const std::string& event : found->events) out.with_quoted_numbers(event);
-  out.close(']').close('}');
-}
 
 std::vector<LaneId> lanes_named_by(const Request& request, const Layout& layout) {
   const TrackId track = track_named_by(request, layout);
@@ -53,57 +26,144 @@ std::vector<LaneId> lanes_named_by(const Request& request, const Layout& layout)
   return lanes;
 }
 
-Cursor cursor_named_by(const Request& request, bool forwards) {
-  if (!request.query.contains("cursor")) {
-    return {request.number("time"), forwards ? -1 : INT64_MAX};
+// `gap` is a loss's place in the GapList, if the caller knows it.
+void write_item(const Survey& survey, const Found& found, std::optional<std::size_t> gap,
+                JsonWriter& out) {
+  const Layout& layout = survey.layout;
+  const Lane& lane = layout.lanes[found.lane];
+  const Track& track = layout.tracks[lane.track];
+  const Item& item = found.item;
+  const bool is_unlisted = lane.kind == LaneKind::losses && track.key.number == kNoCpu;
+  out.open('{').member("track", is_unlisted ? machine_of(layout, lane.track) : lane.track);
+  out.member("lane", name_of(lane.kind)).member("row", lane.row).member("begin", item.begin);
+  out.member("duration", found.span ? found.span->end - found.span->begin : item.duration());
+  out.member("unfinished", item.unfinished != 0);
+  if (found.span) out.member("span", found.span->is_open ? "open" : "whole");
+  if (lane.kind == LaneKind::running) {
+    out.member("name", title_of(layout.tracks[item.name])).member("thread", TrackId{item.name});
+  } else {
+    out.member("name", layout.names[lane.kind == LaneKind::counter ? track.key.name : item.name]);
+    const TrackId thread = track.key.kind == TrackKind::thread ? lane.track : found.thread;
+    if (thread != kNowhere && lane.kind != LaneKind::irq) out.member("thread", thread);
+    if (found.span && found.end_thread != thread) out.member("end_thread", found.end_thread);
   }
-  const std::string_view text = request.text("cursor");
-  Cursor cursor{-1, -1};
-  const char* dot = std::from_chars(text.begin(), text.end(), cursor.time).ptr;
-  if (dot == text.end() || *dot != '.' ||
-      std::from_chars(dot + 1, text.end(), cursor.rank).ptr != text.end() || cursor.time < 0 ||
-      cursor.rank < 0) {
-    fail_usage("the cursor is not one that a search gave");
+  if (lane.kind == LaneKind::losses) {
+    const std::vector<GapList::Gap>& all = survey.gap_list.all();
+    std::size_t place = gap.value_or(survey.gap_list.place_at(item.begin));
+    while (place < all.size() && all[place].lane != found.lane) ++place;
+    out.member("gap", place).member("gaps", all.size());
   }
-  return cursor;
+  out.key("events").open('[');
+  for (const std::string& event : found.events) out.with_quoted_numbers(event);
+  out.close(']').close('}');
 }
 
-// The page has names as JSON gave them, with bad UTF-8 replaced.
-const SpanTable::Row* span_named_by(const Request& request, const SpanTable& table) {
-  const std::string wanted = json_string(request.text("name"));
-  for (const SpanTable::Row& row : table.rows) {
-    if (json_string(row.name) == wanted) return &row;
-  }
-  return nullptr;
-}
-
-std::optional<Found> find_named_span(const Question& question, const Survey& survey) {
-  const Request& request = question.request;
-  const Time begin = request.number("begin");
-  const Time duration = request.number("duration");
-  const SpanTable::Row* row = span_named_by(request, survey.spans);
-  if (row == nullptr || begin < 0) return std::nullopt;
-  const TrackId track =
-      request.query.contains("track") ? track_named_by(request, survey.layout) : kNowhere;
-  return find_span(survey, row->name, begin, duration, track, question.progress);
-}
-
-// The table may list a span before the summary has it.
-Builder::Lease lease_with_span(const Question& question) {
-  const Request& request = question.request;
-  return question.builder.lease_past(request.number("begin") + request.number("duration"),
-                                     question.progress);
+// A stay of the request's track, if `stay` is one.
+void write_stay(const Question& question, const Survey& survey, const StackChart::Stay* stay) {
+  JsonWriter& out = question.out.key("item");
+  if (stay == nullptr) return void(out.raw("null"));
+  const TrackId track = track_named_by(question.request, survey.layout);
+  const StackChart::Place& place = survey.stacks.place_of(*stay);
+  const auto row = std::min<std::size_t>(question.request.number("row", 0, StackChart::kMostRows),
+                                         place.names.size() - 1);
+  out.open('{').member("track", track).member("lane", kStackLane).member("row", row);
+  out.member("begin", stay->begin).member("duration", stay->end - stay->begin);
+  out.member("unfinished", false).member("name", survey.layout.names[place.names[row]]);
+  out.member("thread", track).member("state", place.state.empty() ? "running" : place.state);
+  out.key("stack").open('[');
+  for (auto frame = place.frames.rbegin(); frame != place.frames.rend(); ++frame)
+    write_frame(out.open('{'), *frame).close('}');
+  out.close(']').key("events").raw("[]").close('}');
 }
 
 }  // namespace
 
+void write_found(const Survey& survey, const std::optional<Found>& found, JsonWriter& out) {
+  found ? write_item(survey, *found, std::nullopt, out.key("item"))
+        : void(out.key("item").raw("null"));
+}
+
+std::pair<Builder::Lease, std::optional<Found>> find_named_span(const Question& question) {
+  const Request& request = question.request;
+  const Time begin = request.number("begin");
+  const Time duration = request.number("duration", 0, kLatest);
+  // The table may list a span before the summary has it.
+  Builder::Lease survey = question.builder.lease_past(begin + duration, question.progress);
+  const SpanTable::Row* row = span_named_by(request, survey->spans);
+  const TrackId track =
+      request.query.contains("track") ? track_named_by(request, survey->layout) : kNowhere;
+  std::optional<Found> found;
+  if (row != nullptr && begin >= 0)
+    found = find_span(*survey, row->name, begin, duration, track, question.progress);
+  return {std::move(survey), std::move(found)};
+}
+
 void answer_item(const Question& question) {
   const Request& request = question.request;
   const Builder::Lease survey = question.builder.lease();
-  const std::vector<LaneId> lanes = lanes_named_by(request, survey->layout);
   const Time time = request.number("time");
   const Time tolerance = request.number("tolerance", 0, kLatest);
-  write_found(survey->layout, find_item(*survey, lanes, time, tolerance, question.progress),
+  if (request.text("lane") == kStackLane) {
+    const auto stays = survey->stacks.stays_of(track_named_by(request, survey->layout));
+    auto stay = std::ranges::upper_bound(stays, time, {}, &StackChart::Stay::end);
+    if (stay != stays.begin() && (stay == stays.end() || time - stay[-1].end < stay->begin - time))
+      --stay;
+    const bool is_near =
+        stay != stays.end() && std::max(stay->begin - time, time - stay->end) <= tolerance;
+    return write_stay(question, *survey, is_near ? &*stay : nullptr);
+  }
+  const std::vector<LaneId> lanes = lanes_named_by(request, survey->layout);
+  write_found(*survey, find_item(*survey, lanes, time, tolerance, question.progress), question.out);
+}
+
+void answer_neighbour(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease survey = question.builder.lease();
+  const Time time = request.number("time");
+  const bool forwards = request.goes_forwards();
+  if (request.text("lane") == kStackLane) {
+    const auto stays = survey->stacks.stays_of(track_named_by(request, survey->layout));
+    const auto next =
+        std::ranges::lower_bound(stays, forwards ? time + 1 : time, {}, &StackChart::Stay::begin);
+    const bool has_one = next != (forwards ? stays.end() : stays.begin());
+    return write_stay(question, *survey, has_one ? &next[forwards ? 0 : -1] : nullptr);
+  }
+  if (request.text("lane") == name_of(LaneKind::losses)) fail_usage("losses are found by api/loss");
+  const LaneId lane = lanes_named_by(request, survey->layout)[0];
+  write_found(*survey, find_neighbour(*survey, lane, time, forwards, question.progress),
+              question.out);
+}
+
+// The loss with the number `gap`, or else the first from `time` on. It goes round at both ends.
+void answer_loss(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease survey = question.builder.lease();
+  const std::vector<GapList::Gap>& all = survey->gap_list.all();
+  const auto count = static_cast<std::int64_t>(survey->gap_list.place_at(survey->summary.end()));
+  const std::int64_t wanted =
+      request.query.contains("gap")
+          ? request.number("gap")
+          : static_cast<std::int64_t>(survey->gap_list.place_at(request.number("time")));
+  if (count == 0) return write_found(*survey, std::nullopt, question.out);
+  const std::size_t place = wanted >= count ? 0 : wanted < 0 ? count - 1 : wanted;
+  const auto found =
+      find_item(*survey, {&all[place].lane, 1}, all[place].begin, 0, question.progress);
+  if (!found) return write_found(*survey, found, question.out);
+  write_item(*survey, *found, place, question.out.key("item"));
+}
+
+void answer_span(const Question& question) {
+  const auto [survey, found] = find_named_span(question);
+  write_found(*survey, found, question.out);
+}
+
+void answer_span_around(const Question& question) {
+  const Request& request = question.request;
+  const Builder::Lease survey = question.builder.lease();
+  const std::string& name = known_span_named_by(request, survey->spans).name;
+  write_found(*survey,
+              find_span_around(*survey, name, request.number("time"),
+                               track_named_by(request, survey->layout), question.progress),
               question.out);
 }
 
@@ -119,94 +179,6 @@ void answer_wakeups(const Question& question) {
     out.member("to", wakeup.woken).member("runs_at", wakeup.runs_at).close('}');
   }
   out.close(']').member("truncated", wakeups.is_truncated);
-}
-
-void answer_search(const Question& question) {
-  const Request& request = question.request;
-  const std::string& direction = request.text("direction");
-  const bool forwards = direction == "next";
-  if (!forwards && direction != "previous") fail_usage("the direction must be next or previous");
-  const Cursor start = cursor_named_by(request, forwards);
-  const Selection wanted{.filters = {parse_filter(request.text("filter"))}};
-
-  JsonWriter& out = question.out.key("warnings").open('[');
-  Problems problems([&](const std::string& warning) { out.value(warning); });
-  const Timeline& timeline = question.builder.lease()->timeline;
-  wanted.check(timeline, problems);
-  out.close(']').key("hit");
-
-  const auto hit = search(question.builder, wanted.filters[0], start, forwards, question.progress);
-  if (!hit) {
-    out.raw("null");
-    return;
-  }
-  out.open('{').member("time", hit->cursor.time);
-  out.member("cursor", fmt::format("{}.{}", hit->cursor.time, hit->cursor.rank));
-  out.key("event").with_quoted_numbers(hit->event);
-  write_found(question.builder.lease()->layout, hit->found, out);
-  out.close('}');
-}
-
-void answer_spans(const Question& question) {
-  const Builder::Lease survey = question.builder.lease();
-  JsonWriter& out = question.out.key("spans").open('[');
-  for (const SpanTable::Row& row : survey->spans.rows) {
-    if (row.stats.empty()) continue;
-    const Histogram& durations = row.stats.durations;
-    out.open('{').member("name", row.name).member("count", durations.count());
-    out.member("unmatched", row.stats.unmatched).member("total_ns", durations.total());
-    out.member("open", row.stats.open);
-    if (row.stats.open != 0) out.member("oldest_open_ns", row.stats.oldest_age);
-    if (durations.count() != 0) {
-      out.member("p50_ns", durations.percentile(50)).member("p90_ns", durations.percentile(90));
-      out.member("p99_ns", durations.percentile(99)).member("max_ns", durations.max());
-    }
-    out.close('}');
-  }
-  out.close(']');
-}
-
-void answer_histogram(const Question& question) {
-  const Builder::Lease survey = question.builder.lease();
-  const SpanTable::Row* row = span_named_by(question.request, survey->spans);
-  if (row == nullptr) throw Refusal(Status::not_found, "no span has that name");
-  const std::vector<SpanTable::Bucket>& buckets = row->buckets;
-  JsonWriter& out = question.out.key("buckets").open('[');
-  for (std::size_t index = 0; index < buckets.size(); ++index) {
-    const SpanTable::Bucket& bucket = buckets[index];
-    if (bucket.count == 0) continue;
-    out.open('{').member("from_ns", SpanTable::floor_of(index));
-    out.member("to_ns", SpanTable::floor_of(index + 1)).member("count", bucket.count);
-    out.key("slowest").open('{').member("begin", survey->time_of(bucket.begin));
-    out.member("duration", bucket.duration).close('}').close('}');
-  }
-  out.close(']');
-}
-
-void answer_span(const Question& question) {
-  const Builder::Lease survey = lease_with_span(question);
-  write_found(survey->layout, find_named_span(question, *survey), question.out);
-}
-
-void answer_why(const Question& question) {
-  Subject subject;
-  const Timeline* timeline = nullptr;
-  {
-    const Builder::Lease survey = lease_with_span(question);
-    const std::optional<Found> span = find_named_span(question, *survey);
-    if (!span || span->item.unfinished) {
-      question.out.key("why").raw("null");
-      return;
-    }
-    const Time begin = span->item.begin;
-    subject = {span->part, span->tid, survey->ts_of(begin),
-               survey->ts_of(begin + question.request.number("duration", 0, kLatest)),
-               survey->layout.names[span->item.name]};
-    timeline = &survey->timeline;
-  }
-  const Explanation explanation = explain(*timeline, subject, question.progress);
-  question.out.key("why").with_quoted_numbers(explanation_as_json(explanation), "ts");
-  question.out.member("text", explanation_as_text(explanation));
 }
 
 }  // namespace weft::view

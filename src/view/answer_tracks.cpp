@@ -17,9 +17,10 @@ class TrackList {
       : survey_(survey), layout_(survey.layout), out_(out), children_(layout_.tracks.size()) {
     for (TrackId id = 1; id < layout_.tracks.size(); ++id) {
       const Track& track = layout_.tracks[id];
-      if (shows_something(track)) adopt(id);
+      const bool has_stacks = survey.stacks.rows_of(id) != 0;
+      if (has_stacks || shows_something(track)) adopt(id);
       if (track.rows(LaneKind::losses) != 0) adopt(machine_of(layout_, id));
-      if (track.own_events != 0 || track.key.name != kNowhere) {
+      if (has_stacks || !track.writers.empty() || track.key.name != kNowhere) {
         is_program_[id] = true;
         is_program_[track.process] = true;
       }
@@ -82,15 +83,24 @@ class TrackList {
     }
   }
 
-  // A process goes by its main thread's name, or else by its first one's.
-  std::string process_name(TrackId process) const {
+  // A process goes by its main thread's name, which a table may have though that wrote nothing.
+  std::string process_name(TrackId process) {
     const TrackKey& key = layout_.tracks[process].key;
     const Track& main = layout_.tracks[layout_.find({TrackKind::thread, key.machine, key.number})];
-    std::string name = main.comm;
-    for (const TrackId child : children_[process]) {
-      if (name.empty()) name = layout_.tracks[child].comm;
+    if (!main.comm.empty()) return main.comm;
+    if (listed_names_.empty()) list_names();
+    const auto listed = listed_names_.find({key.machine, key.number});
+    return listed != listed_names_.end() ? std::string(listed->second) : "process";
+  }
+
+  void list_names() {
+    for (const Part& part : survey_.timeline.parts) {
+      for (const auto& [tid, comm] : part.trace->comms) listed_names_[{part.machine, tid}] = comm;
+      for (const ThreadRecord& record : part.threads) {
+        if (record.tid == record.pid && !record.comm.empty())
+          listed_names_[{part.machine, record.tid}] = record.comm;
+      }
     }
-    return name.empty() ? "process" : name;
   }
 
   void write_peer(const Machine& peer) {
@@ -159,6 +169,8 @@ class TrackList {
         out_.open('{').member("kind", name_of(lane.kind)).member("row", lane.row).close('}');
       }
     }
+    for (std::size_t row = 0; row < survey_.stacks.rows_of(id); ++row)
+      out_.open('{').member("kind", kStackLane).member("row", row).close('}');
     out_.close(']').close('}');
   }
 
@@ -168,6 +180,7 @@ class TrackList {
   std::vector<std::vector<TrackId>> children_;  // kNowhere's are the roots
   std::vector<bool> listed_ = std::vector<bool>(children_.size());
   std::vector<bool> is_program_ = listed_;
+  std::map<std::pair<std::size_t, std::int32_t>, std::string_view> listed_names_;
 };
 
 }  // namespace

@@ -44,11 +44,25 @@ std::vector<LaneId> lanes_of(const std::set<TrackId>& tracks, const Layout& layo
 
 class WindowWriter {
  public:
-  WindowWriter(const Layout& layout, JsonWriter& out)
-      : layout_(layout), out_(out), names_(layout.names.size()), threads_(layout.tracks.size()) {}
+  WindowWriter(const Survey& survey, JsonWriter& out)
+      : survey_(survey),
+        layout_(survey.layout),
+        out_(out),
+        names_(layout_.names.size()),
+        threads_(layout_.tracks.size()) {}
 
-  void write_lanes(const Window& window) {
+  // Of stacks, either the first row or all the others.
+  void write_lanes(const Window& window, const std::set<TrackId>& tracks, bool has_whole_stacks) {
     out_.key("lanes").open('[');
+    for (const TrackId track : tracks) {
+      const std::size_t rows =
+          std::min(survey_.stacks.rows_of(track), has_whole_stacks ? SIZE_MAX : 1);
+      for (std::size_t row = has_whole_stacks ? 1 : 0; row < rows; ++row) {
+        out_.open('{').member("track", track).member("kind", kStackLane).member("row", row);
+        write_stacks(survey_.stacks.draw(track, row, window.from, window.to, window.pixel));
+        out_.close('}');
+      }
+    }
     for (const Drawing& drawing : window.drawings) {
       const Lane& lane = layout_.lanes[drawing.lane];
       if (lane.kind == LaneKind::losses) continue;
@@ -61,27 +75,29 @@ class WindowWriter {
   }
 
   // A CPU may have many streams: one for each ftrace instance, or for each thread's ring.
-  void write_losses(const Window& window) {
-    std::map<std::pair<TrackId, Domain>, std::vector<Item>> places;
+  void write_losses(const Window& window, const std::set<TrackId>& tracks) {
+    struct Place {
+      std::vector<Item> items;
+      std::vector<LaneId> lanes;
+    };
+    std::map<std::pair<TrackId, Domain>, Place> places;
     for (const Drawing& drawing : window.drawings) {
       const Lane& lane = layout_.lanes[drawing.lane];
       if (lane.kind != LaneKind::losses || drawing.items.empty()) continue;
-      std::vector<Item>& items = places[{lane.track, lane.stream->domain}];
-      items.insert(items.end(), drawing.items.begin(), drawing.items.end());
+      Place& place = places[{lane.track, lane.stream->domain}];
+      place.items.insert(place.items.end(), drawing.items.begin(), drawing.items.end());
+      place.lanes.push_back(drawing.lane);
     }
     out_.key("losses").open('[');
-    for (auto& [place, items] : places) {
-      std::stable_sort(items.begin(), items.end(),
-                       [](const Item& a, const Item& b) { return a.begin < b.begin; });
-      Coalescer merged(LaneKind::losses, window.pixel);
-      for (const Item& item : items) merged.add(item);
-      out_.open('{').member("machine", machine_of(layout_, place.first));
-      const std::int32_t cpu = layout_.tracks[place.first].key.number;
+    for (auto& [key, place] : places) {
+      out_.open('{').member("machine", machine_of(layout_, key.first));
+      const std::int32_t cpu = layout_.tracks[key.first].key.number;
       if (cpu != kNoCpu) out_.member("cpu", cpu);
-      out_.member("source", name_of(place.second));
-      write_items(LaneKind::losses, merged.items);
+      out_.member("source", name_of(key.second));
+      write_items(LaneKind::losses, as_gaps(std::move(place.items), place.lanes, window.pixel));
       out_.close('}');
     }
+    write_silences(window, tracks);
     out_.close(']');
   }
 
@@ -101,6 +117,55 @@ class WindowWriter {
   }
 
  private:
+  // An item's count is then that of its gaps, and its `most` that of those whose size is unknown.
+  std::vector<Item> as_gaps(std::vector<Item> items, std::span<const LaneId> lanes,
+                            Time pixel) const {
+    std::ranges::stable_sort(items, {}, &Item::begin);
+    Coalescer merged(LaneKind::losses, pixel);
+    for (const Item& item : items) {
+      // A loss with no end is followed by an item for the time after it.
+      const bool goes_on = !merged.items.empty() && merged.items.back().begin == item.begin;
+      goes_on ? merged.items.back().absorb(LaneKind::losses, item) : merged.add(item);
+    }
+    for (Item& item : merged.items) {
+      const Time next = &item != &merged.items.back() ? (&item)[1].begin - 1 : kLatest;
+      const Time last = item.count == 1 ? item.begin : std::min(item.end, next);
+      GapList::Tally tally;
+      for (const LaneId lane : lanes) survey_.gap_list.count(lane, item.begin, last, tally);
+      item.count = std::max(tally.gaps, 1U);
+      item.most = tally.uncounted;
+    }
+    return std::move(merged.items);
+  }
+
+  // Nothing is known of a peer after it has ended early, whether or not a stream says so. Such an
+  // item stands for no gap.
+  void write_silences(const Window& window, const std::set<TrackId>& tracks) {
+    std::set<TrackId> machines;
+    for (const TrackId track : tracks) machines.insert(machine_of(layout_, track));
+    for (const TrackId machine : machines) {
+      const std::uint32_t index = layout_.tracks[machine].key.machine;
+      if (survey_.machine_ends.empty() || survey_.timeline.machines[index].ended_early.empty())
+        continue;
+      const Time begin = survey_.machine_ends[index];
+      if (begin > window.to || begin >= survey_.end) continue;
+      const Item silence{begin, survey_.end, 0};
+      out_.open('{').member("machine", machine).member("source", "all");
+      write_items(LaneKind::losses, {&silence, 1});
+      out_.close('}');
+    }
+  }
+
+  void write_stacks(std::span<const Item> items) {
+    out_.key("items").open('[');
+    for (const Item& item : items) {
+      names_[item.name] = true;
+      out_.value(item.begin).value(item.duration()).value(item.count).value(NameId{item.name});
+      out_.value(item.amount != 0 ? 1 : 0).value(0);
+    }
+    out_.close(']');
+  }
+
   void write_items(LaneKind kind, std::span<const Item> items) {
     out_.key("items").open('[');
     for (const Item& item : items) {
@@ -127,6 +192,7 @@ class WindowWriter {
     out_.value(std::min(percent, 100.0) / 100);
   }
 
+  const Survey& survey_;
   const Layout& layout_;
   JsonWriter& out_;
   std::vector<bool> names_;
@@ -138,8 +204,8 @@ class WindowWriter {
 void answer_window(const Question& question) {
   const Request& request = question.request;
   const Builder::Lease survey = question.builder.lease();
-  const std::vector<LaneId> lanes =
-      lanes_of(tracks_named_by(request, survey->layout), survey->layout);
+  const std::set<TrackId> tracks = tracks_named_by(request, survey->layout);
+  const std::vector<LaneId> lanes = lanes_of(tracks, survey->layout);
   Window window{request.number("from"), request.number("to")};
   if (window.from > window.to) fail_usage("from is later than to");
   const std::int64_t pixels = std::min(request.number("pixels", 1, kMostPixels),
@@ -154,9 +220,9 @@ void answer_window(const Question& question) {
   JsonWriter& out = question.out;
   out.member("from", window.from).member("to", window.to).member("built", survey->summary.end());
   out.member("coarse", window.is_coarse);
-  WindowWriter writer(survey->layout, out);
-  writer.write_lanes(window);
-  writer.write_losses(window);
+  WindowWriter writer(*survey, out);
+  writer.write_lanes(window, tracks, request.query.contains("stacks"));
+  writer.write_losses(window, tracks);
   writer.write_names();
 }
 

@@ -77,8 +77,10 @@ inline TrackId Arranger::cpu_track(std::int32_t cpu) {
   threads_.resize(model_.threads.all().size());
   const ThreadInfo& info = model_.threads[thread];
   const auto machine = static_cast<std::uint32_t>(timeline_.parts[info.part].machine);
+  const std::size_t tracks_before = layout_.tracks.size();
   threads_[thread] = track_for(
       {TrackKind::thread, machine, info.tid, info.inner_to.value_or(0), kNowhere, info.generation});
+  if (layout_.tracks.size() != tracks_before) growing_->tracks.back().since = step_.open.begin;
   if (growing_ != nullptr) describe(threads_[thread], thread);
   return threads_[thread];
 }
@@ -100,21 +102,24 @@ TrackId Arranger::shared_track(TrackKind kind) {
   });
 }
 
-inline void Arranger::mark(TrackId track) {
+[[gnu::always_inline]] inline void Arranger::mark(TrackId track) {
   if (!step_.open.hidden)
-    lanes_.add(lane_for(track, LaneKind::marks), step_.open, step_.open.begin);
+    lanes_.mark(lane_for(track, LaneKind::marks), step_.open.begin, step_.open.name);
 }
 
 // A span's tag is its lane. Two traces may have one thread, and then its spans need not nest.
 [[gnu::flatten]] void Arranger::begin(Span& span, const Event& event) {
   span.tag = kNowhere;
   if (table_ != nullptr) table_->name(span, event);
+  if (lanes_.effects != nullptr && !step_.open.hidden) [[unlikely]] {
+    lanes_.effects->begun = span;
+  }
   if (span.extent != Span::Extent::open) return;
   const TrackId track = span.has_id ? shared_track(TrackKind::async) : step_.thread;
   for (std::uint32_t row = span.has_id ? 0 : span.depth; row < kMostRows; ++row) {
     const LaneId lane = lane_for(track, LaneKind::spans, row);
     if (lanes_.open_on(lane)) continue;
-    lanes_.open(span.tag = lane, step_.open);
+    lanes_.open(span.tag = lane, step_.open.begin, step_.open.name, step_.open.hidden);
     step_.is_placed = true;
     return;
   }
@@ -122,6 +127,9 @@ inline void Arranger::mark(TrackId track) {
 
 [[gnu::flatten]] void Arranger::end(const Span& span, const Event& event) {
   if (table_ != nullptr) table_->add(span, event);
+  if (lanes_.effects != nullptr) [[unlikely]] {
+    lanes_.effects->ended.push_back(span);
+  }
   if (span.tag == kNowhere) return;
   step_.is_placed = span.extent == Span::Extent::whole;
   lanes_.close(span.tag, step_.open.begin, !step_.is_placed);
@@ -140,7 +148,7 @@ void Arranger::set_counter(const Event& event) {
   }
   const LaneId lane = lane_for(track, LaneKind::counter);
   lanes_.close(lane, step_.open.begin);
-  lanes_.open(lane, {step_.open.begin, std::bit_cast<std::uint64_t>(*value), kNowhere});
+  lanes_.open(lane, step_.open.begin, kNowhere, false, std::bit_cast<std::uint64_t>(*value));
   step_.is_placed = true;
 }
 
@@ -153,25 +161,32 @@ void Arranger::set_counter(const Event& event) {
     Track& track = growing_->tracks[step_.thread];
     track.own_events += kind != Kind::counter && !step_.rule->has_id;
     const std::uint64_t writer = writer_of(event.stream().trace->index, event.tid);
-    const bool is_first = !track.writers.empty() && track.writers[0] == writer;
-    if (!is_first && std::ranges::find(track.writers, writer) == track.writers.end()) [[unlikely]] {
+    if (std::exchange(track.last_writer, writer) != writer &&
+        std::ranges::find(track.writers, writer) == track.writers.end()) [[unlikely]] {
       track.writers.push_back(writer);
     }
   }
+  if (lanes_.effects != nullptr) [[unlikely]] {
+    lanes_.effects->thread = step_.thread;
+  }
+  // A thread may write nothing else, and must still be seen.
+  const bool is_on_another_track = step_.rule->has_id;
+  if (is_on_another_track) mark(step_.thread);
   if (kind == Kind::counter) {
     set_counter(event);
   } else if (kind != Kind::instant) {
     model_.spans.add(event, !step_.open.hidden);
   }
-  if (!step_.is_placed) mark(step_.thread);
+  if (!step_.is_placed && !is_on_another_track) mark(step_.thread);
 }
 
 // What the user's filter hides gets no lane.
-inline void Arranger::replace(TrackId track, LaneKind kind, std::uint32_t row, NameId name) {
+[[gnu::always_inline]] inline void Arranger::replace(TrackId track, LaneKind kind,
+                                                     std::uint32_t row, NameId name) {
   const LaneId lane =
       step_.open.hidden ? layout_.tracks[track].lane(kind, row) : lane_for(track, kind, row);
   lanes_.close(lane, step_.open.begin, true);
-  if (!step_.open.hidden) lanes_.open(lane, {step_.open.begin, 0, name});
+  if (!step_.open.hidden) lanes_.open(lane, step_.open.begin, name);
 }
 
 // `cpu` is where the event happened.
@@ -219,7 +234,7 @@ inline void Arranger::draw_stints(TrackId cpu) {
   if (step_.open.hidden || __builtin_sub_overflow(end, stall.begin, &length)) return;
   const LaneId lane =
       lane_for(track_of(stall.thread), LaneKind::stalls, static_cast<std::uint32_t>(stall.kind));
-  lanes_.open(lane, {now - std::clamp<Time>(length, 0, now), 0, name_for(name_of(stall.kind))});
+  lanes_.open(lane, now - std::clamp<Time>(length, 0, now), name_for(name_of(stall.kind)));
   lanes_.close(lane, now);
 }
 
@@ -231,6 +246,9 @@ inline void Arranger::add_kernel_event(const Event& event) {
                                            : kNoThreadId;
   const TrackId cpu = cpu_track(action.cpu);
   for (const Stall& stall : scheduler.stalls()) draw_stall(stall, event.ts);
+  if (lanes_.effects != nullptr && thread != kNoThreadId) [[unlikely]] {
+    lanes_.effects->thread = track_of(thread);
+  }
   draw_stints(cpu);
   const Meaning meaning = action.meaning;
   const bool is_soft = meaning == Meaning::softirq_entry || meaning == Meaning::softirq_exit;
@@ -301,7 +319,7 @@ LaneId Arranger::loss_lane(const Stream& stream) {
   });
 }
 
-void Arranger::add_loss(const Event& event, Time now, Time until) {
+LaneId Arranger::add_loss(const Event& event, Time now, Time until) {
   StreamState& stream = state_of(event.stream());
   step_ = {.stream = &stream, .open = {now}};
   const LaneId lane = loss_lane(event.stream());
@@ -317,7 +335,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
     model_.spans.add(event, true);
   }
   const NameId reason = name_for(name_of(loss.reason));
-  lanes_.add(lane, {now, loss.count.value_or(0), reason}, until);
+  lanes_.add_loss(lane, {now, loss.count.value_or(0), reason}, until);
   const bool stays_full = stream.scheduler != nullptr && loss.reason == LossReason::full;
   const bool has_no_end = is_final_damage(event) || loss.until <= recorded_time_of(event);
   if (growing_ != nullptr && has_no_end && (stays_full || loss.reason == LossReason::damaged)) {
@@ -325,6 +343,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
     stream.blind_reason = reason;
   }
   stream.last = now;
+  return lane;
 }
 
 }  // namespace weft::view

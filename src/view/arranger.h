@@ -6,8 +6,8 @@
 
 namespace weft::view {
 
-// Puts the model's spans and stints on lanes. An event that is not an edge of a span or a counter's
-// value becomes a mark.
+// Puts the model's spans and stints on lanes. An event that is not an edge of a span on its own
+// thread's track, or a counter's value, becomes a mark.
 //
 // From the same open items and checkpoint, the same events always give the same items. So any
 // segment can be read again, exactly as it was summarised.
@@ -20,9 +20,9 @@ class Arranger final : SpanListener {
   Arranger(const Timeline& timeline, ThreadDirectory& directory, const Layout& layout,
            Layout* growing, SpanTable* table, Lanes& lanes, const Model::Checkpoint& from);
 
-  // These take events in order.
+  // These take events in order. add_loss() returns the lane of the loss.
   void add(const Event& event, const Thread& author, Time now, bool wanted);
-  void add_loss(const Event& event, Time now, Time until);
+  LaneId add_loss(const Event& event, Time now, Time until);
 
   Model::Checkpoint checkpoint() { return model_.checkpoint(); }
   // After the last event of the first reading. Returns when each machine had its last event.
@@ -57,7 +57,7 @@ class Arranger final : SpanListener {
 
   TrackId track_for(TrackKey key);
   NameId name_for(std::string_view name);
-  LaneId lane_for(TrackId track, LaneKind kind, std::uint32_t row = 0) {
+  [[gnu::always_inline]] LaneId lane_for(TrackId track, LaneKind kind, std::uint32_t row = 0) {
     const LaneId lane = layout_.tracks[track].lane(kind, row);
     return lane != kNowhere || growing_ == nullptr ? lane : growing_->add(Lane{track, kind, row});
   }

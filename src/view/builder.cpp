@@ -1,9 +1,11 @@
 #include "view/builder.h"
 
 #include <chrono>
+#include <future>
 
 #include "timeline/helper_events.h"
 #include "view/arranger.h"
+#include "view/channel.h"
 
 namespace weft::view {
 namespace {
@@ -33,6 +35,93 @@ Time peek_end(const Survey& survey) {
   return survey.time_of(std::min(last, survey.selection.to));
 }
 
+// Reads a feed ahead of its user, on a thread of its own.
+class Forerunner {
+ public:
+  // Handing over may cost a wake-up, so several chunks go at once.
+  using Load = std::vector<Fed>;
+
+  Forerunner(const Survey& survey, Progress& progress)
+      : feed_(survey.timeline, survey.selection, progress),
+        reading_(std::async(std::launch::async, [this] { run(); })) {}
+  Forerunner(const Forerunner&) = delete;
+  Forerunner& operator=(const Forerunner&) = delete;
+  ~Forerunner() { empty_.close(); }
+
+  // Replaces `load` with the next one, if there is any.
+  bool read(Load& load) {
+    empty_.send(std::move(load));
+    std::optional<Load> next = full_.receive();
+    if (!next) reading_.get();
+    load = std::move(next).value_or(Load());
+    return !load.empty();
+  }
+
+ private:
+  static constexpr std::size_t kChunksInLoad = 4;
+  static constexpr std::size_t kLoads = 8;
+
+  void run() {
+    const Channel<Load>::Closer closer(full_);
+    while (std::optional<Load> load = empty_.receive()) {
+      load->resize(kChunksInLoad);
+      std::size_t count = 0;
+      while (count < kChunksInLoad && feed_.read((*load)[count])) ++count;
+      load->resize(count);
+      if (count != 0) full_.send(std::move(*load));
+      if (count < kChunksInLoad) return;
+    }
+  }
+
+  Feed feed_;
+  Channel<Load> empty_{kLoads};
+  Channel<Load> full_;
+  std::future<void> reading_;
+};
+
+// Makes the tiles of segments, on a thread of its own.
+class TileWorks {
+ public:
+  struct Job {
+    Segment segment;
+    Harvest harvest;
+  };
+
+  TileWorks() : working_(std::async(std::launch::async, [this] { run(); })) {}
+  TileWorks(const TileWorks&) = delete;
+  TileWorks& operator=(const TileWorks&) = delete;
+  ~TileWorks() { jobs_.close(); }
+
+  // Waits while the thread is far behind.
+  Harvest spare_harvest() { return spares_.receive().value_or(Harvest()); }
+  void add(Job job) { jobs_.send(std::move(job)); }
+  void finish() {
+    jobs_.close();
+    working_.get();
+  }
+  void deliver(Summary& summary) {
+    for (TiledSegment& segment : made_.take_all()) summary.add(std::move(segment));
+  }
+
+ private:
+  static constexpr std::size_t kHarvests = 3;
+
+  void run() {
+    const Channel<Harvest>::Closer closer(spares_);
+    Tiler tiler;
+    while (std::optional<Job> job = jobs_.receive()) {
+      auto tiles = tiler.add(job->harvest, job->segment.begin, job->segment.end);
+      made_.send({std::move(job->segment), job->harvest.bridges, std::move(tiles)});
+      spares_.send(std::move(job->harvest));
+    }
+  }
+
+  Channel<Harvest> spares_{kHarvests};
+  Channel<Job> jobs_;
+  Channel<TiledSegment> made_;
+  std::future<void> working_;
+};
+
 // Cuts the events into segments, and adds those to the survey.
 class Segmenter {
  public:
@@ -43,19 +132,25 @@ class Segmenter {
                   lanes_, {}),
         enough_(survey.limits.segment_events) {}
 
-  void add(const Feed& feed) {
-    const std::vector<Event>& events = feed.chunk.events;
+  void add(const Fed& chunk) {
+    constexpr std::size_t kLookAhead = 8;
+    const std::span<const Event> events = chunk.events;
     for (std::size_t index = 0; index < events.size(); ++index) {
       const Event& event = events[index];
+      // Another core has read these.
+      if (index + kLookAhead < events.size()) {
+        __builtin_prefetch(events[index + kLookAhead].data);
+        __builtin_prefetch(chunk.authors[index + kLookAhead]);
+      }
       const Time time = survey_.time_of(event.ts);
       if (time > now_ && segment_.events >= enough_) end_segment(time);
       now_ = std::max(now_, time);
       ++segment_.events;
-      const bool wanted = feed.is_wanted(index);
+      const bool wanted = chunk.is_wanted(index);
       if (event.type->kind == Kind::lost) [[unlikely]] {
         add_loss(event, wanted);
       } else {
-        arranger_.add(event, *feed.chunk.authors[index], now_, wanted);
+        arranger_.add(event, *chunk.authors[index], now_, wanted);
         if (wanted) {
           survey_.events += is_counted(*event.type) ? 1 : 0;
           survey_.density.add(now_);
@@ -66,13 +161,25 @@ class Segmenter {
     survey_.end = std::max(survey_.end, last_);
   }
 
+  void deliver() { works_.deliver(survey_.summary); }
   const SpanTracker& spans() const { return arranger_.spans(); }
 
-  void finish() {
+  // A hung span and the samples of its thread go on after the last event.
+  void finish(const std::vector<OpenSpan>& never_ended, StackChart stacks) {
+    survey_.spans.add_ages(never_ended);
+    survey_.stacks = std::move(stacks);
+    last_ = std::max(last_, survey_.stacks.settle_in(survey_.layout));
+    for (const OpenSpan& open : never_ended) last_ = std::max(last_, survey_.time_of(open.until));
     survey_.end = last_;
     survey_.machine_ends = arranger_.finish(last_);
+    for (const OpenSpan& open : never_ended) {
+      Time& end = survey_.machine_ends[survey_.timeline.parts[open.span->part].machine];
+      end = std::max(end, survey_.time_of(open.until));
+    }
     lanes_.cut_all(survey_.machine_ends);
     end_segment(last_ + 1);
+    works_.finish();
+    deliver();
   }
 
  private:
@@ -83,26 +190,29 @@ class Segmenter {
 
   void add_loss(const Event& event, bool wanted) {
     const Time until = std::max(now_, survey_.loss_end(event));
-    arranger_.add_loss(event, now_, until);
+    const bool has_size = event.loss().count.has_value();
+    survey_.gap_list.add({now_, arranger_.add_loss(event, now_, until)}, has_size);
     last_ = std::max(last_, until);
     if (!wanted) return;
     ++survey_.gaps;
+    survey_.uncounted_gaps += has_size ? 0 : 1;
     survey_.lost += std::min(event.loss().count.value_or(0), UINT64_MAX - survey_.lost);
   }
 
-  void end_segment(Time end) {
-    const std::size_t bridges_before = survey_.summary.bridge_count();
+  [[gnu::noinline]] void end_segment(Time end) {
+    Harvest harvest = works_.spare_harvest();
+    const std::uint64_t new_bridges = lanes_.end_segment(end, harvest);
+    bridges_ += new_bridges;
     segment_.end = end;
-    survey_.summary.add(std::move(segment_), lanes_);
+    works_.add({std::move(segment_), std::move(harvest)});
     segment_ = {.begin = end, .checkpoint = arranger_.checkpoint()};
     saved_spans_ += segment_.checkpoint.spans.spans.changed();
     // Bridges and checkpoints are never dropped. Segments grow so that those stay few.
     constexpr std::uint64_t kUsualBridges = 1 << 10;
     constexpr std::uint64_t kBridgesToDouble = 1 << 19;
-    const std::uint64_t bridges = survey_.summary.bridge_count();
-    const std::uint64_t share = std::max(bridges - bridges_before, kUsualBridges);
+    const std::uint64_t share = std::max(new_bridges, kUsualBridges);
     enough_ = survey_.limits.segment_events * share / kUsualBridges
-              << std::min<std::uint64_t>(std::max(bridges, saved_spans_) / kBridgesToDouble, 24);
+              << std::min<std::uint64_t>(std::max(bridges_, saved_spans_) / kBridgesToDouble, 24);
   }
 
   Survey& survey_;
@@ -113,7 +223,9 @@ class Segmenter {
   std::uint64_t enough_;   // events for a segment
   Time now_ = 0;           // never runs backwards, though a stream's times may
   Time last_ = 0;
+  std::uint64_t bridges_ = 0;
   std::uint64_t saved_spans_ = 0;
+  TileWorks works_;
 };
 
 }  // namespace
@@ -127,24 +239,25 @@ Builder::~Builder() {
 }
 
 void Builder::read_all() {
+  Forerunner ahead(survey_, progress_);
   const Time end = peek_end(survey_);
-  Feed feed(survey_.timeline, survey_.selection, progress_);
   std::unique_lock lock(mutex_);
   survey_.end = end;
   Segmenter segmenter(survey_);
   lock.unlock();
-  while (feed.read()) {
+  for (Forerunner::Load load; ahead.read(load);) {
     lock.lock();
-    segmenter.add(feed);
+    for (const Fed& chunk : load) segmenter.add(chunk);
+    segmenter.deliver();
     lock.unlock();
     grown_.notify_all();
   }
-  // This may read the kernel's events again, so the page goes on being served meanwhile.
+  // These read some more, so the page goes on being served meanwhile.
   const std::vector<OpenSpan> never_ended =
       find_open_spans(survey_.timeline, segmenter.spans(), survey_.selection.to, progress_);
+  StackChart stacks(survey_.timeline, survey_.selection, survey_.origin, progress_);
   lock.lock();
-  for (const OpenSpan& open : never_ended) survey_.spans.add_age(open);
-  segmenter.finish();
+  segmenter.finish(never_ended, std::move(stacks));
   survey_.done = true;
 }
 

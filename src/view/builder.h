@@ -9,7 +9,9 @@
 
 namespace weft::view {
 
-// Reads a timeline once, on a thread of its own, into a Survey that others may use meanwhile.
+// Reads a timeline once into a Survey that others may use meanwhile. One thread decodes and merges
+// the events, a second arranges them on lanes, and a third makes the tiles. Only the second changes
+// the survey.
 class Builder {
  public:
   // Keeps the survey from changing while it lives.

@@ -42,6 +42,13 @@ std::int64_t Request::number(std::string_view name, std::int64_t least, std::int
   return value;
 }
 
+bool Request::goes_forwards() const {
+  const std::string& direction = text("direction");
+  if (direction != "next" && direction != "previous")
+    refuse("the direction must be next or previous");
+  return direction == "next";
+}
+
 bool is_loopback_host(std::string_view host) {
   for (const std::string_view name : {"127.0.0.1", "localhost", "[::1]"}) {
     if (!host.starts_with(name)) continue;

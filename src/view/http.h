@@ -17,6 +17,7 @@ enum class Status : std::uint16_t {
   forbidden = 403,
   not_found = 404,
   method_not_allowed = 405,
+  conflict = 409,
   content_too_large = 413,
   server_error = 500,
 };
@@ -37,6 +38,8 @@ struct Request {
   // Rounds a fraction down, and clamps to what sums of a few times can hold.
   std::int64_t number(std::string_view name) const;
   std::int64_t number(std::string_view name, std::int64_t least, std::int64_t most) const;
+  // By its `direction`: next or previous.
+  bool goes_forwards() const;
 };
 
 struct Response {

@@ -1,15 +1,22 @@
 #include "view/item.h"
 
 #include <cstring>
+#include <utility>
 
 namespace weft::view {
 namespace {
 
 constexpr double kWhole = 255;  // a busy share is one byte
 
-void put_number(std::uint64_t value, std::vector<std::uint8_t>& bytes) {
-  for (; value >= 0x80; value >>= 7) bytes.push_back(value | 0x80);
-  bytes.push_back(value);
+// The low bits of an item's first number.
+constexpr unsigned kIsMerged = 1;
+constexpr unsigned kIsUnfinished = 2;
+constexpr unsigned kIsFirst = 4;  // so its begin is not counted from the end of the one before
+constexpr unsigned kFlagBits = 3;
+
+void put_number(std::uint64_t value, std::uint8_t*& at) {
+  for (; value >= 0x80; value >>= 7) *at++ = value | 0x80;
+  *at++ = value;
 }
 
 std::uint64_t take_number(const std::uint8_t*& at) {
@@ -20,9 +27,9 @@ std::uint64_t take_number(const std::uint8_t*& at) {
   }
 }
 
-void put_real(double value, std::vector<std::uint8_t>& bytes) {
-  bytes.resize(bytes.size() + sizeof value);
-  std::memcpy(&bytes[bytes.size() - sizeof value], &value, sizeof value);
+void put_real(double value, std::uint8_t*& at) {
+  std::memcpy(at, &value, sizeof value);
+  at += sizeof value;
 }
 
 double take_real(const std::uint8_t*& at) {
@@ -35,47 +42,54 @@ double take_real(const std::uint8_t*& at) {
 // What is busy at all is never rounded to idle.
 std::uint8_t share_of(const Item& item) {
   if (item.amount == 0 || item.duration() == 0) return 0;
+  if (item.count == 1) return static_cast<std::uint8_t>(kWhole);
   const double share = kWhole * item.amount / static_cast<double>(item.duration());
-  return static_cast<std::uint8_t>(std::clamp(std::round(share), 1.0, kWhole));
+  return static_cast<std::uint8_t>(std::clamp(share + 0.5, 1.0, kWhole));
 }
 
 }  // namespace
 
-void pack_items(LaneKind kind, std::span<const Item> items, std::vector<std::uint8_t>& bytes) {
+[[gnu::flatten]] std::uint8_t* pack_items(LaneKind kind, std::span<const Item> items,
+                                          std::uint8_t* at) {
   std::uint64_t previous = 0;
-  for (const Item& item : items) {
+  unsigned first = kIsFirst;
+  for (const Item item : items) {
     const bool is_merged = item.count != 1;
-    put_number(std::uint64_t{item.name} << 2 | item.unfinished << 1 | (is_merged ? 1 : 0), bytes);
-    put_number(item.begin - previous, bytes);
-    put_number(item.duration(), bytes);
+    put_number(std::uint64_t{item.name} << kFlagBits | std::exchange(first, 0) |
+                   (item.unfinished != 0 ? kIsUnfinished : 0) | (is_merged ? kIsMerged : 0),
+               at);
+    put_number(item.begin - previous, at);
+    put_number(item.duration(), at);
     previous = item.end;
-    if (is_merged) put_number(item.count, bytes);
+    if (is_merged) put_number(item.count, at);
     if (kind == LaneKind::counter || kind == LaneKind::losses) {
-      put_real(item.amount, bytes);
-      if (kind == LaneKind::counter && is_merged) put_real(item.most, bytes);
+      put_real(item.amount, at);
+      if (kind == LaneKind::counter && is_merged) put_real(item.most, at);
     } else if (kind != LaneKind::marks) {
-      bytes.push_back(share_of(item));
+      *at++ = share_of(item);
     }
   }
+  return at;
 }
 
-void unpack_items(LaneKind kind, Bytes bytes, std::vector<Item>& items) {
+[[gnu::flatten]] void unpack_items(LaneKind kind, Bytes bytes, std::vector<Item>& items) {
   std::uint64_t previous = 0;
   for (const std::uint8_t* at = bytes.data(); at != bytes.data() + bytes.size();) {
-    Item& item = items.emplace_back();
     const std::uint64_t head = take_number(at);
-    const bool is_merged = (head & 1) != 0;
-    item.name = head >> 2;
-    item.unfinished = head >> 1 & 1;
-    item.begin = static_cast<Time>(previous + take_number(at));
-    item.end = item.begin + static_cast<Time>(take_number(at));
+    const bool is_merged = (head & kIsMerged) != 0;
+    const auto begin = static_cast<Time>(((head & kIsFirst) != 0 ? 0 : previous) + take_number(at));
+    Item& item = items.emplace_back();
+    item.name = head >> kFlagBits;
+    item.unfinished = (head & kIsUnfinished) != 0;
+    item.begin = begin;
+    item.end = begin + static_cast<Time>(take_number(at));
     previous = item.end;
     if (is_merged) item.count = take_number(at);
     if (kind == LaneKind::counter || kind == LaneKind::losses) {
       item.amount = take_real(at);
       if (kind == LaneKind::counter) item.most = is_merged ? take_real(at) : item.amount;
     } else if (kind != LaneKind::marks) {
-      item.amount = *at++ / kWhole * static_cast<double>(item.duration());
+      item.amount = *at++ * (1 / kWhole) * static_cast<double>(item.duration());
     }
   }
 }

@@ -23,6 +23,12 @@ using NameId = std::uint32_t;
 // Track, lane and name 0 stand for any that is not known. They are never shown.
 inline constexpr std::uint32_t kNowhere = 0;
 
+// The names of a thread's states.
+inline constexpr NameId kRunning = 1;
+inline constexpr NameId kRunnable = 2;
+inline constexpr NameId kSleeping = 3;
+inline constexpr NameId kBlocked = 4;
+
 // In the order in which a track shows them.
 enum class LaneKind : std::uint8_t { running, irq, state, stalls, spans, counter, marks, losses };
 inline constexpr std::size_t kLaneKinds = 8;
@@ -76,6 +82,13 @@ class Coalescer {
     }
   }
 
+  // For another lane, in the same memory.
+  void restart(LaneKind kind) {
+    kind_ = kind;
+    limit_ = -1;
+    items.clear();
+  }
+
   std::vector<Item> items;
 
  private:
@@ -89,8 +102,10 @@ class Coalescer {
   double votes_ = 0;
 };
 
-// About eight bytes an item. Only the busy time of a merged item is rounded.
-void pack_items(LaneKind kind, std::span<const Item> items, std::vector<std::uint8_t>& bytes);
+// About eight bytes an item. Only the busy time of a merged item is rounded. The bytes of several
+// calls may be joined, and unpacked as one.
+inline constexpr std::size_t kMostPackedBytes = 48;  // of an item
+std::uint8_t* pack_items(LaneKind kind, std::span<const Item> items, std::uint8_t* at);
 void unpack_items(LaneKind kind, Bytes bytes, std::vector<Item>& items);
 
 }  // namespace weft::view

@@ -1,34 +1,13 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 #include <vector>
 
+#include "model/spans.h"
+#include "view/harvest.h"
 #include "view/layout.h"
 
 namespace weft::view {
-
-// An item that has begun.
-struct Open {
-  Time begin = -1;           // negative if the lane has none
-  std::uint64_t detail = 0;  // a counter's bits, or a loss's count
-  NameId name = kNowhere;
-  bool hidden = false;  // it takes its row, but is not shown
-
-  explicit operator bool() const { return begin >= 0; }
-};
-
-// An item that is not within one segment of the trace. Bridges are kept as they are: they let
-// reading start at any segment, and say how long a span is whose other end is far away.
-struct Bridge {
-  static constexpr Time kNotYet = INT64_MAX;
-
-  Open open;
-  Time end = kNotYet;
-  bool unfinished = true;
-};
-
-// `known_until` stands in for an end that has not come.
-Item item_of(LaneKind kind, const Bridge& bridge, Time known_until);
 
 // What one event did.
 struct Effects {
@@ -41,16 +20,23 @@ struct Effects {
   };
 
   std::vector<Touch> touches;  // the last is where the event is best shown
+  TrackId thread = kNowhere;   // that wrote it
   TrackId waker = kNowhere;
   TrackId woken = kNowhere;
+  std::optional<Span> begun;
+  std::vector<Span> ended;  // whole or not
+
+  void clear() {
+    touches.clear();
+    thread = woken = kNowhere;
+    begun.reset();
+    ended.clear();
+  }
 };
 
 // The open item of each lane, and the items that the current segment has completed.
 class Lanes {
  public:
-  using TakeItems = std::function<void(LaneId, std::span<const Item>)>;
-  using TakeBridge = std::function<void(LaneId, const Bridge&)>;
-
   Lanes(const Layout& layout, Time segment_begin)
       : layout_(layout), segment_begin_(segment_begin) {}
 
@@ -59,55 +45,101 @@ class Lanes {
 
   const Open& open_on(LaneId lane) { return state_of(lane).open; }
   // The lane must have no open item.
-  void open(LaneId lane, const Open& open);
+  [[gnu::always_inline]] void open(LaneId lane, Time begin, NameId name, bool hidden = false,
+                                   std::uint64_t detail = 0) {
+    if (lane == kNowhere) return;
+    State& state = state_of(lane);
+    state.open.begin = begin;
+    state.open.detail = detail;
+    state.open.name = name;
+    state.open.hidden = hidden;
+    tell(lane, Effects::Edge::opens, state.open);
+  }
   // Does nothing if it has none.
-  void close(LaneId lane, Time end, bool unfinished = false);
+  [[gnu::always_inline]] void close(LaneId lane, Time end, bool unfinished = false) {
+    State& state = state_of(lane);
+    if (!state.open) return;
+    if (!unfinished) tell(lane, Effects::Edge::closes, state.open);
+    complete(lane, state, state.open, std::max(end, state.open.begin), unfinished);
+    state.open.begin = -1;
+  }
   // For an open item that has proved wrong.
   void hide(LaneId lane) { state_of(lane).open.hidden = true; }
-  // A mark or a loss, whose end is known at once.
-  void add(LaneId lane, const Open& open, Time end);
+  [[gnu::always_inline]] void mark(LaneId lane, Time time, NameId name) {
+    const Open open{time, 0, name};
+    tell(lane, Effects::Edge::whole, open);
+    complete(lane, state_of(lane), open, time, false);
+  }
+  void add_loss(LaneId lane, const Open& open, Time end);
   // An item that reading its segment again would not make.
-  void add_bridge(LaneId lane, const Bridge& bridge) { ended_bridges_.emplace_back(lane, bridge); }
+  void add_bridge(LaneId lane, const Bridge& bridge) {
+    harvest_.bridges.emplace_back(lane, bridge);
+  }
 
   // Closes every item as unfinished, at the time that `ends` has for its machine.
   void cut_all(std::span<const Time> ends);
 
-  std::size_t lanes_with_items() const { return with_items_.size(); }
-  // Hands over what the segment made, lane by ascending lane. A bridge comes when it begins, and
-  // again when it ends.
-  void end_segment(Time end, const TakeItems& take_items, const TakeBridge& take_bridge);
+  // Hands over what the segment made, in exchange for the memory of an earlier harvest. Returns how
+  // many bridges began in it.
+  std::size_t end_segment(Time end, Harvest& harvest);
 
   Effects* effects = nullptr;  // if set, is told what is touched
 
  private:
   struct State {
     Open open;
-    std::vector<Item> items;
-    LaneKind kind;
+    Time last_begin = -1;  // of its last entry in this segment
+    std::uint32_t last_entry = 0;
+    std::uint16_t at_one_time = 0;  // how many of its entries have that begin
     bool kept = true;
-    bool listed = false;  // in maybe_open_
   };
 
-  State& state_of(LaneId lane) {
-    if (lane >= states_.size()) [[unlikely]]
+  [[gnu::always_inline]] State& state_of(LaneId lane) {
+    if (lane >= state_count_) [[unlikely]]
       add_states();
     return states_[lane];
   }
   void add_states();
-  void tell(LaneId lane, Effects::Edge edge, const Open& open) const {
-    if (effects != nullptr && !open.hidden && lane != kNowhere) [[unlikely]] {
-      effects->touches.push_back({lane, edge, open.name, open.begin});
+  [[gnu::always_inline]] void tell(LaneId lane, Effects::Edge edge, const Open& open) const {
+    if (effects != nullptr) [[unlikely]] {
+      add_touch({lane, edge, open.name, open.begin}, open.hidden);
     }
   }
-  void complete(LaneId lane, State& state, const Bridge& whole);
-  void limit_room();
+  void add_touch(const Effects::Touch& touch, bool hidden) const;
+
+  [[gnu::always_inline]] void complete(LaneId lane, State& state, const Open& open, Time end,
+                                       bool unfinished) {
+    // A segment cannot end while time stands still, so what piles up then is merged.
+    constexpr std::uint16_t kMostAtOneTime = 1 << 12;
+    if (!state.kept) return;
+    if (open.begin < segment_begin_) [[unlikely]] {
+      return add_bridge(lane, {open, end, unfinished});
+    }
+    if (open.hidden) return;
+    const bool stands_still = state.last_begin == end;
+    if (stands_still && state.at_one_time == kMostAtOneTime) [[unlikely]] {
+      return pile_up(lane, {open, end, unfinished});
+    }
+    state.at_one_time = stands_still ? state.at_one_time + 1 : 0;
+    state.last_begin = open.begin;
+    state.last_entry = harvest_.entries.size();
+    Harvest::Entry& entry = harvest_.entries.emplace_back();
+    entry.begin = open.begin;
+    entry.end = end;
+    entry.detail = open.detail;
+    entry.lane = lane;
+    entry.name_and_flags =
+        open.name << Harvest::kFlagBits | (unfinished ? Harvest::kIsUnfinished : 0);
+  }
+  void pile_up(LaneId lane, const Bridge& whole);
 
   const Layout& layout_;
   Time segment_begin_;
   std::vector<State> states_;
-  std::vector<LaneId> maybe_open_;
-  std::vector<LaneId> with_items_;
-  std::vector<std::pair<LaneId, Bridge>> ended_bridges_;
+  LaneId state_count_ = 0;
+  std::vector<LaneKind> kinds_;
+  Harvest harvest_;
+  std::vector<std::size_t> loss_entries_;
 };
 
 }  // namespace weft::view

@@ -17,6 +17,17 @@ NameId Layout::find(std::string_view name) const {
   return found != name_ids_.end() ? found->second : kNowhere;
 }
 
+TrackId Layout::find_thread(std::size_t machine, std::int32_t tid, Time time) const {
+  const TrackKey first{TrackKind::thread, static_cast<std::uint32_t>(machine), tid};
+  TrackId found = kNowhere;
+  for (auto place = track_ids_.lower_bound(first); place != track_ids_.end(); ++place) {
+    const auto& [key, id] = *place;
+    if (key.kind != first.kind || key.machine != first.machine || key.number != tid) break;
+    if (found == kNowhere || tracks[id].since <= time) found = id;
+  }
+  return found;
+}
+
 TrackId Layout::add(const TrackKey& key) {
   const auto [place, is_new] = track_ids_.try_emplace(key, tracks.size());
   if (is_new) tracks.push_back({.key = key});
@@ -33,6 +44,8 @@ NameId Layout::add(std::string_view name) {
   std::vector<LaneId>& rows = tracks[lane.track].lanes[static_cast<std::size_t>(lane.kind)];
   rows.resize(std::max<std::size_t>(rows.size(), lane.row + 1));
   rows[lane.row] = lanes.size();
+  if (const std::size_t place = Track::near_place(lane.kind, lane.row); place < Track::kNearLanes)
+    tracks[lane.track].near_lanes[place] = lanes.size();
   lanes.push_back(lane);
   ++version;
   return rows[lane.row];

@@ -27,7 +27,14 @@ struct TrackKey {
   auto operator<=>(const TrackKey&) const = default;
 };
 
-struct Track {
+// What nearly every event needs of it is in its first cache line.
+struct alignas(64) Track {
+  static constexpr std::size_t kNearLanes = 12;
+
+  std::array<LaneId, kNearLanes> near_lanes{};  // copies from `lanes`, at near_place()
+  std::uint64_t own_events = 0;                 // the program events that concern no other track
+  std::uint64_t last_writer = UINT64_MAX;       // among `writers`
+
   std::array<std::vector<LaneId>, kLaneKinds> lanes;  // by kind and row; a row may be kNowhere
   TrackKey key;
   TrackId process = kNowhere;
@@ -35,13 +42,26 @@ struct Track {
   // Of a thread.
   std::string comm;
   std::vector<std::uint64_t> writers;  // see writer_of()
-  std::uint64_t own_events = 0;        // the program events that concern no other track
+  Time since = 0;                      // when it was first met
 
   // Of a counter: its finite values.
   double least = HUGE_VAL;
   double most = -HUGE_VAL;
 
-  LaneId lane(LaneKind kind, std::size_t row = 0) const {
+  // kNearLanes or more for the others.
+  static std::size_t near_place(LaneKind kind, std::size_t row) {
+    if (kind == LaneKind::spans) return 6 + row;
+    if (kind == LaneKind::irq && row < 2) return 4 + row;
+    return row != 0                    ? kNearLanes
+           : kind == LaneKind::running ? 0
+           : kind == LaneKind::state   ? 1
+           : kind == LaneKind::counter ? 2
+           : kind == LaneKind::marks   ? 3
+                                       : kNearLanes;
+  }
+  [[gnu::always_inline]] LaneId lane(LaneKind kind, std::size_t row = 0) const {
+    if (const std::size_t place = near_place(kind, row); place < kNearLanes)
+      return near_lanes[place];
     const std::vector<LaneId>& rows = lanes[static_cast<std::size_t>(kind)];
     return row < rows.size() ? rows[row] : kNowhere;
   }
@@ -60,12 +80,6 @@ struct Lane {
   const Stream* stream = nullptr;  // of losses: each stream's have a row on its CPU's track
 };
 
-// The names of a thread's states.
-inline constexpr NameId kRunning = 1;
-inline constexpr NameId kRunnable = 2;
-inline constexpr NameId kSleeping = 3;
-inline constexpr NameId kBlocked = 4;
-
 // The tracks, lanes and names that the trace has shown so far. Their ids never change.
 class Layout {
  public:
@@ -74,6 +88,8 @@ class Layout {
   // These give kNowhere for what has not been added.
   TrackId find(const TrackKey& key) const;
   NameId find(std::string_view name) const;
+  // The thread that had this number then, or else the first to have it.
+  TrackId find_thread(std::size_t machine, std::int32_t tid, Time time) const;
 
   TrackId add(const TrackKey& key);
   NameId add(std::string_view name);

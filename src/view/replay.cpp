@@ -51,7 +51,8 @@ void reopen_bridges(const Survey& survey, Time begin, Lanes& lanes) {
   for (LaneId lane = 1; lane < survey.layout.lanes.size(); ++lane) {
     if (survey.layout.lanes[lane].kind == LaneKind::losses) continue;
     for (const Bridge& bridge : survey.summary.bridges(lane, begin, begin)) {
-      if (bridge.open.begin < begin) lanes.open(lane, bridge.open);
+      const Open& open = bridge.open;
+      if (open.begin < begin) lanes.open(lane, open.begin, open.name, open.hidden, open.detail);
     }
   }
 }
@@ -119,30 +120,31 @@ void Replay::run(const Survey& survey, Progress& progress) const {
                     segments[first].checkpoint);
 
   std::size_t current = first;
+  Harvest harvest;
   const auto end_segment = [&] {
     if (!survey.machine_ends.empty() && current + 1 == segments.size()) {
       state.cut_all(survey.machine_ends);
     }
-    state.end_segment(segments[current++].end, take_items, [](LaneId, const Bridge&) {});
+    state.end_segment(segments[current++].end, harvest);
+    if (take_items) harvest.for_each_lane(take_items);
   };
   Effects effects;
-  while (feed.read()) {
-    for (std::size_t index = 0; index < feed.chunk.events.size(); ++index) {
-      const Event& event = feed.chunk.events[index];
+  for (Fed chunk; feed.read(chunk);) {
+    for (std::size_t index = 0; index < chunk.events.size(); ++index) {
+      const Event& event = chunk.events[index];
       // A loss that reaches into the first segment has had its effect.
       if (first != 0 && event.ts < selection.from) continue;
       now = std::max(now, survey.time_of(event.ts));
       while (current + 1 < end && now >= segments[current].end) end_segment();
       if (watch && now >= watch_from) {
-        effects.touches.clear();
-        effects.woken = kNowhere;
+        effects.clear();
         state.effects = &effects;
       }
-      const Thread& author = *feed.chunk.authors[index];
+      const Thread& author = *chunk.authors[index];
       if (event.type->kind == Kind::lost) {
         arranger.add_loss(event, now, std::max(now, survey.loss_end(event)));
       } else {
-        arranger.add(event, author, now, feed.is_wanted(index));
+        arranger.add(event, author, now, chunk.is_wanted(index));
       }
       if (state.effects != nullptr && !watch({event, author, now, effects})) return;
     }

@@ -23,7 +23,7 @@ struct Replay {
   std::span<const LaneId> lanes;
 
   // If set, gets each segment's items, which leaves out the bridges.
-  Lanes::TakeItems take_items;
+  Harvest::TakeItems take_items;
   // If set, sees the events from `watch_from` on, until it returns false.
   std::function<bool(const Happening&)> watch;
   Time watch_from = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "output/table.h"
 #include "timeline/picking.h"
 #include "view/answers.h"
 #include "view/page_files.h"
@@ -27,6 +26,18 @@ constexpr std::array kRoutes = {
     Route{"api/why", answer_why},
     Route{"api/sync", answer_sync},
     Route{"api/density", answer_density},
+    Route{"api/neighbour", answer_neighbour},
+    Route{"api/loss", answer_loss},
+    Route{"api/span_around", answer_span_around},
+    Route{"api/matches", answer_matches},
+    Route{"api/worst", answer_worst},
+    Route{"api/fields", answer_fields},
+    Route{"api/groups", answer_groups},
+    Route{"api/group_slowest", answer_group_slowest},
+    Route{"api/region", answer_region},
+    Route{"api/changes", answer_changes},
+    Route{"api/flame", answer_flame},
+    Route{"api/region_flame", answer_region_flame},
 };
 
 std::string_view type_of(std::string_view name) {
@@ -43,36 +54,27 @@ Response serve_file(std::string_view path) {
   throw Refusal(Status::not_found, "there is nothing at this address");
 }
 
-}  // namespace
-
-void ProblemLog::add(const std::string& message) {
-  const std::lock_guard lock(mutex_);
-  messages_.push_back(message);
-}
-
-std::vector<std::string> ProblemLog::messages() const {
-  const std::lock_guard lock(mutex_);
-  return messages_;
-}
-
-void Routes::write_status(JsonWriter& out) const {
-  const Builder::Lease survey = builder_.lease();
-  const std::string title =
-      joined(survey->timeline.inputs, ", ", [](const Input& input) { return input.name; });
-  out.member("title", title).member("origin", std::to_string(survey->origin));
-  out.member("end", survey->end)
-      .member("built", survey->summary.end())
-      .member("done", survey->done);
-  out.member("progress", survey->done ? 1.0 : builder_.progress());
+void write_status(const Edition& edition, JsonWriter& out) {
+  constexpr std::array kStandings = {"same", "replaced", "overwritten"};
+  const Opened& opened = *edition.opened;
+  const Builder::Lease survey = edition.builder.lease();
+  out.member("title", opened.title()).member("origin", std::to_string(survey->origin));
+  out.member("edition", edition.number).member("draft", edition.is_draft);
+  out.member("files", kStandings.at(static_cast<std::size_t>(opened.snapshot().standing())));
+  if (edition.before.valid()) out.member("before", edition.before_title);
+  out.member("end", survey->end).member("built", survey->summary.end());
+  out.member("done", survey->done && !edition.is_draft);
+  out.member("progress", survey->done ? 1.0 : edition.builder.progress());
+  out.member("uncounted_gaps", survey->uncounted_gaps);
   out.member("events", survey->events).member("lost", survey->lost).member("gaps", survey->gaps);
   const Selection& selection = survey->selection;
   if (picks_events(selection) || selection.from != INT64_MIN || selection.to != INT64_MAX)
     out.member("has_selection", true);
   out.member("in_nanoseconds", in_nanoseconds(survey->timeline));
-  out.member("tracks_version", survey->layout.version).member("damaged", problems_.saw_damage());
-  if (!survey->error.empty()) out.member("error", survey->error);
+  out.member("tracks_version", survey->layout.version).member("damaged", opened.is_damaged());
+  if (!survey->error.empty()) out.member("error", opened.snapshot().as_given(survey->error));
   out.key("problems").open('[');
-  std::vector<std::string> messages = log_.messages();
+  std::vector<std::string> messages = opened.problems();
   if (survey->end > kLatestExact) {
     messages.emplace_back(
         "the events span more than 104 days, and later ones are not drawn at their exact "
@@ -82,18 +84,29 @@ void Routes::write_status(JsonWriter& out) const {
   out.close(']');
 }
 
-Response Routes::operator()(const Request& request, Progress& progress) const {
+void check_edition(const Edition& edition, const Request& request) {
+  if (request.query.contains("edition") && request.number("edition") != edition.number)
+    throw Refusal(Status::conflict, "the traces have been opened anew");
+  if (edition.opened->snapshot().standing() == Snapshot::Standing::overwritten)
+    throw Refusal(Status::conflict, edition.opened->title() + " was overwritten");
+}
+
+}  // namespace
+
+Response route(Editions& editions, const Request& request, Progress& progress) {
+  if (request.path == "api/reopen") editions.reopen();
+  const auto* const found = std::ranges::find(kRoutes, request.path, &Route::path);
+  if (found == kRoutes.end() && request.path != "api/status" && request.path != "api/reopen")
+    return serve_file(request.path);
+  const std::shared_ptr<Edition> edition = editions.current();
   JsonWriter out;
   out.open('{');
-  const auto* const route = std::find_if(
-      kRoutes.begin(), kRoutes.end(), [&](const Route& one) { return one.path == request.path; });
-  if (route != kRoutes.end()) {
-    const PageTrimmer::Reading reading(builder_.trimmer());
-    route->answer({builder_, request, progress, out});
-  } else if (request.path == "api/status") {
-    write_status(out);
+  if (found != kRoutes.end()) {
+    check_edition(*edition, request);
+    const PageTrimmer::Reading reading(edition->builder.trimmer());
+    found->answer({*edition, edition->builder, request, progress, out});
   } else {
-    return serve_file(request.path);
+    write_status(*edition, out);
   }
   return {.body = out.close('}').text()};
 }

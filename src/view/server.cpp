@@ -211,7 +211,12 @@ Response Server::respond(Request request, Connection& connection) {
     return {.status = Status::see_other, .location = prefix_ + "/"};
   }
   if (!has_token || request.path[prefix_.size()] != '/') {
-    return error_response(Status::forbidden, "open the whole address that `weft view` printed");
+    constexpr const char* kAdvice =
+        "This is not the address of the weft view that runs now: it has a new one each time it "
+        "starts. Open the whole address that it printed.";
+    if (request.path.find("/api/") != std::string::npos)
+      return error_response(Status::forbidden, kAdvice);
+    return {Status::forbidden, "text/plain; charset=utf-8", kAdvice};
   }
   request.path.erase(0, prefix_.size() + 1);
   connection.standing = Connection::Standing::served;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "model/model.h"
-#include "view/lanes.h"
+#include "view/tile.h"
 
 namespace weft::view {
 
@@ -17,29 +17,11 @@ struct Segment {
   Model::Checkpoint checkpoint;  // at its begin
 };
 
-// The items within some consecutive segments, merged to a few hundred a lane.
-class Tile {
- public:
-  // Lanes must come in ascending order.
-  void add(LaneId lane, LaneKind kind, std::span<const Item> items);
-  void shrink();
-
-  void unpack(LaneId lane, LaneKind kind, std::vector<Item>& items) const;
-  // Whether none of these lanes has a merged item that is wider than `width`.
-  bool is_sharp(std::span<const LaneId> lanes, Time width) const;
-  std::vector<LaneId> lanes() const;
-  std::size_t bytes() const { return packed_.size() + entries_.size() * sizeof(Entry); }
-
- private:
-  struct Entry {
-    LaneId lane;
-    std::uint32_t end;  // in packed_
-    Time widest;        // -1 if nothing is merged
-  };
-  const Entry* find(LaneId lane) const;
-
-  std::vector<Entry> entries_;
-  std::vector<std::uint8_t> packed_;
+// What is kept of one.
+struct TiledSegment {
+  Segment segment;
+  std::vector<std::pair<LaneId, Bridge>> bridges;
+  std::vector<std::shared_ptr<const Tile>> tiles;  // as Tiler::add() gives them
 };
 
 // The trace at several resolutions, in bounded memory.
@@ -58,11 +40,9 @@ class Summary {
     bool is_sharp;
   };
 
-  Summary(const Layout& layout, std::size_t most_bytes)
-      : layout_(layout), most_bytes_(most_bytes) {}
+  explicit Summary(std::size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  // Takes what `lanes` made of the next segment.
-  void add(Segment segment, Lanes& lanes);
+  void add(TiledSegment next);
 
   const std::vector<Segment>& segments() const { return segments_; }
   Time end() const { return segments_.empty() ? 0 : segments_.back().end; }
@@ -74,27 +54,21 @@ class Summary {
 
   // Those that meet the inclusive range.
   std::span<const Bridge> bridges(LaneId lane, Time from, Time to) const;
-  std::size_t bridge_count() const { return bridge_count_; }
   std::size_t tile_bytes() const { return tile_bytes_; }
 
  private:
-  static constexpr std::size_t kFanOut = 4;
   struct Level {
-    std::vector<Tile> tiles;
-    std::size_t dropped = 0;  // the first ones are empty
+    std::vector<std::shared_ptr<const Tile>> tiles;
+    std::size_t dropped = 0;  // the first ones are null
   };
 
   void add_bridge(LaneId lane, const Bridge& bridge);
-  void add_tile(std::size_t level, Tile tile);
-  Tile join_last_tiles(std::size_t level) const;
   void keep_to_budget();
 
-  const Layout& layout_;
   const std::size_t most_bytes_;
   std::vector<Segment> segments_;
   std::vector<Level> levels_;
   std::vector<std::vector<Bridge>> bridges_;  // by lane
-  std::size_t bridge_count_ = 0;
   std::size_t tile_bytes_ = 0;
 };
 

@@ -65,7 +65,8 @@ Survey::Survey(const Timeline& of, const Selection& selected, const Limits& with
       origin(std::max(of.first_time().value_or(0), selected.from)),
       directory(of),
       layout(of.machines.size()),
-      summary(layout, within.tile_bytes) {}
+      summary(within.tile_bytes),
+      spans(origin) {}
 
 std::int64_t Survey::ts_of(Time time) const {
   std::int64_t ts = 0;
@@ -99,13 +100,13 @@ Feed::Feed(const Timeline& timeline, const Selection& selection, Progress& progr
   reader_.resume(std::move(sources));
 }
 
-bool Feed::read() {
+bool Feed::read(Fed& chunk) {
   if (!reader_.read(chunk)) return false;
   if (!sieve_) return true;
-  wanted_.clear();
+  chunk.wanted.clear();
   for (const Event& event : chunk.events) {
-    wanted_.push_back(is_on(selection_.cpus, event) &&
-                      sieve_->passes(event, chunk.authors[wanted_.size()]));
+    chunk.wanted.push_back(is_on(selection_.cpus, event) &&
+                           sieve_->passes(event, chunk.authors[chunk.wanted.size()]));
   }
   return true;
 }

@@ -4,7 +4,10 @@
 
 #include "timeline/reader.h"
 #include "view/density.h"
+#include "view/gap_list.h"
+#include "view/lanes.h"
 #include "view/span_table.h"
+#include "view/stack_chart.h"
 #include "view/summary.h"
 
 namespace weft::view {
@@ -46,13 +49,23 @@ struct Survey {
   Summary summary;
   SpanTable spans;
   Density density;
-  Time end = 0;                    // of the last event or loss
-  std::vector<Time> machine_ends;  // of their last events; empty until all is read
+  GapList gap_list;
+  StackChart stacks;               // empty until all is read
+  Time end = 0;                    // of the last event, loss or sample
+  std::vector<Time> machine_ends;  // the last times known; empty until all is read
   std::uint64_t events = 0;
   std::uint64_t lost = 0;
   std::uint64_t gaps = 0;
+  std::uint64_t uncounted_gaps = 0;  // of those, the ones whose size is not known
   bool done = false;
   std::string error;  // why reading stopped early
+};
+
+// A chunk of a Feed.
+struct Fed : Chunk {
+  std::vector<bool> wanted;  // empty if all are
+
+  bool is_wanted(std::size_t index) const { return wanted.empty() || wanted[index]; }
 };
 
 // Reads the events within a selection's times, with their authors. Its filters only mark events as
@@ -63,18 +76,14 @@ class Feed {
   Feed(const Timeline& timeline, const Selection& selection, Progress& progress,
        std::optional<std::vector<std::uint64_t>> writers = std::nullopt);
 
-  bool read();
+  bool read(Fed& chunk);
   ThreadDirectory& directory() { return reader_.directory(); }
-  bool is_wanted(std::size_t index) const { return !sieve_ || wanted_[index]; }
-
-  Chunk chunk;
 
  private:
   const Selection selection_;
   Selection times_;
   Reader reader_;
   std::optional<Sieve> sieve_;
-  std::vector<bool> wanted_;
 };
 
 }  // namespace weft::view

@@ -4,10 +4,12 @@ import { ask } from "./api.js";
 import { choosing, select, setRange } from "./selection.js";
 import { announce, on, state } from "./state.js";
 
-/** @import {Interval} from "./state.js" */
+/** @import {Interval, Topic} from "./state.js" */
 
 /** A change of address is much work for a browser, so it waits until the view rests. */
 const REST_MS = 300;
+/** @type {Topic[]} */
+const KEPT_TOPICS = ["tracks", "view", "search", "span", "region", "groups", "tabs"];
 
 let writeTimer = 0;
 /** The address's selection, until the part of the trace that holds it has been read. */
@@ -27,11 +29,13 @@ function parseInterval(text) {
 function selectionText() {
   if (!state.selected) return awaitedSelection;
   const { track, lane, row, begin, duration } = state.selected;
-  return [lane, row, begin + Math.floor(duration / 2), state.tracks.get(track)?.key].join("_");
+  // Its ends may be its neighbours' too. A span that has no row is found by the mark of its begin.
+  const time = lane === "marks" || lane === "losses" ? begin : begin + Math.floor(duration / 2);
+  return [lane, row, time, state.tracks.get(track)?.key].join("_");
 }
 
 function fragment() {
-  const { zoom, anchor, range } = state;
+  const { zoom, anchor, range, region } = state;
   const entries = [
     ["view", zoom ? intervalText(zoom) : ""],
     ["top", anchor ? `${anchor.offset}_${anchor.key}` : ""],
@@ -39,14 +43,20 @@ function fragment() {
     ["range", range ? intervalText(range) : ""],
     ["search", state.filter],
     ["tracks", state.trackFilter],
+    ["stacks", state.wholeStacks ? "whole" : ""],
     ["span", state.spanName],
+    ["begins", region ? intervalText(region) : ""],
+    ["durations", region ? intervalText({ from: region.least, to: region.most }) : ""],
+    ["by", state.groupBy],
+    ["left", state.tabs.left],
+    ["right", state.tabs.right],
     ...[...state.pinned].map((key) => ["pin", key]),
     ...[...state.collapsed].map((key) => ["collapse", key]),
   ];
   return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
 }
 
-function write() {
+export function saveAddress() {
   clearTimeout(writeTimer);
   history.replaceState(null, "", fragment());
 }
@@ -74,11 +84,18 @@ function read() {
   state.filter = parameters.get("search") ?? "";
   state.trackFilter = parameters.get("tracks") ?? "";
   state.spanName = parameters.get("span") ?? "";
+  const [begins, durations] = ["begins", "durations"].map((one) =>
+    parseInterval(parameters.get(one)),
+  );
+  state.region = begins && durations && { ...begins, least: durations.from, most: durations.to };
+  state.wholeStacks = parameters.has("stacks");
+  state.groupBy = parameters.get("by") ?? "";
+  state.tabs = { left: parameters.get("left") ?? "", right: parameters.get("right") ?? "" };
   state.pinned = new Set(parameters.getAll("pin"));
   state.collapsed = new Set(parameters.getAll("collapse"));
   select(null);
   setRange(parseInterval(parameters.get("range")));
-  for (const topic of /** @type {const} */ (["tracks", "view", "search", "span"])) announce(topic);
+  for (const topic of KEPT_TOPICS) announce(topic);
   awaitedSelection = parameters.get("select") ?? "";
   restoreSelection();
 }
@@ -87,12 +104,12 @@ function read() {
 export function startAddress() {
   on(["selection"], () => (awaitedSelection = ""));
   on(["status"], restoreSelection);
-  on(["view", "tracks", "selection", "range", "search", "span"], () => {
+  on([...KEPT_TOPICS, "selection", "range"], () => {
     clearTimeout(writeTimer);
-    writeTimer = setTimeout(write, REST_MS);
+    writeTimer = setTimeout(saveAddress, REST_MS);
   });
   on(["jump"], () => {
-    write();
+    saveAddress();
     history.pushState(null, "", fragment());
   });
   window.addEventListener("hashchange", read);

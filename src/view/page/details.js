@@ -9,13 +9,15 @@ import {
   duration,
   exactDuration,
   fieldValue,
+  number,
   timestamp,
   trackName,
   visible,
 } from "./format.js";
-import { revealTrack } from "./layout.js";
 import { legendItems } from "./legend.js";
-import { on, state } from "./state.js";
+import { highlight, stackList } from "./links.js";
+import { machines, on, state } from "./state.js";
+import { intervalOf } from "./selection.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Interval} from "./state.js" */
@@ -37,7 +39,30 @@ function list(className, facts) {
 
 /** @param {number} id */
 function trackLink(id) {
-  return button("link", () => revealTrack(id), trackName(state.tracks.get(id)));
+  const show = () => {
+    if (state.selected) highlight({ track: id, ...intervalOf(state.selected) });
+  };
+  return button("link", show, trackName(state.tracks.get(id)));
+}
+
+/** @param {Item} item */
+function lengthOf({ span, unfinished, duration: length }) {
+  if (span === "open") return `Never ended: open for ${duration(length)}`;
+  return unfinished ? `At least ${duration(length)}: its end is not known` : exactDuration(length);
+}
+
+/** @param {Item} item */
+function titleOf({ lane, name, gap = 0, gaps = 0 }) {
+  if (lane !== "losses") return visible(name);
+  return gaps > 1
+    ? `Events were lost: gap ${number(gap + 1)} of ${number(gaps)}`
+    : "Events were lost";
+}
+
+/** @param {Item} item */
+function colourFor({ lane, name, state: activity }) {
+  if (lane === "stack") return `var(--${activity === "running" ? "on" : "off"}-cpu)`;
+  return lane === "losses" ? "var(--loss)" : lane === "state" ? stateColour(name) : colourOf(name);
 }
 
 /**
@@ -53,7 +78,7 @@ function fieldsOf(event, item) {
   if (event.kind === "begin") facts.unshift(["span_id", event.span_id]);
   const isNamed =
     item.lane === "losses" ||
-    (event.name === item.name && (item.lane !== "marks" || item.events.length === 1));
+    (event.name === item.name && (item.lane !== "marks" || item.span || item.events.length === 1));
   if (!isNamed) facts.unshift(["Event", visible(event.name)]);
   return list("fields", facts);
 }
@@ -88,26 +113,27 @@ function wakeupFacts(thread) {
 
 /** @param {Item} item */
 function describeItem(item) {
-  const { lane, name } = item;
+  const { lane, end_thread } = item;
   const event = item.events.at(0);
-  const hasLength = lane !== "marks" && lane !== "counter";
-  const length = item.unfinished
-    ? `At least ${duration(item.duration)}: its end is not known`
-    : exactDuration(item.duration);
+  const hasLength = lane === "marks" ? item.span || item.unfinished : lane !== "counter";
   const thread = item.thread ?? item.track;
-  const colour =
-    lane === "losses" ? "var(--loss)" : lane === "state" ? stateColour(name) : colourOf(name);
+  const track = state.tracks.get(item.track);
+  const machine = state.tracks.get(track?.machine ?? item.track);
   const host = event?.host === undefined ? "" : ` of ${visible(event.host)}`;
   return [
-    element("h3", "", swatch(colour), lane === "losses" ? "Events were lost" : visible(name)),
+    element("h3", "", swatch(colourFor(item)), titleOf(item)),
     list("facts", [
       [hasLength ? "Start" : "Time", timestamp(absolute(item.begin))],
       ["Clock error", event?.error_ns && `± ${duration(Number(event.error_ns))}`],
-      ["Duration", hasLength ? length : undefined],
+      ["Duration", hasLength ? lengthOf(item) : undefined],
+      ["State", item.state && `${item.state}, sampled`],
       [state.tracks.get(thread)?.kind === "thread" ? "Thread" : "Track", trackLink(thread)],
+      ["Ended by", end_thread ? trackLink(end_thread) : undefined],
+      ["Machine", machines().length > 1 ? trackName(machine) : undefined],
       ["CPU", event?.cpu && event.cpu + host],
       ...wakeupFacts(thread),
     ]),
+    item.stack ? stackList(item.stack) : "",
     ...item.events.map((one) => fieldsOf(one, item)),
   ];
 }
@@ -132,7 +158,7 @@ function showDetails() {
   if (parts.length === 0) {
     parts.push(
       hint(
-        "Click anything on the timeline for its fields. Shift+drag measures a range, W and S zoom, and ? lists the keys.",
+        "Click a span on the left for the answer of weft why, or anything on the timeline for its fields. Shift+drag measures a range, W and S zoom, and ? lists the keys.",
       ),
       element("ul", "legend", ...legendItems()),
     );

@@ -46,6 +46,61 @@ export function tableRow(...cells) {
   return element("tr", "", ...cells.map((cell) => element("td", "", cell)));
 }
 
+/**
+ * @param {string} className
+ * @param {Child[]} headings None for a table without a head.
+ * @param {Node[]} rows
+ */
+export function table(className, headings, rows) {
+  const head = element("tr", "", ...headings.map((text) => element("th", "", text)));
+  const body = element("tbody", "", ...rows);
+  return element("table", className, headings.length > 0 ? element("thead", "", head) : "", body);
+}
+
+/**
+ * Gives an element the text that it shows on hover, and a name by which it keeps the focus when it
+ * is made anew.
+ * @template {HTMLElement} Type
+ * @param {Type} made
+ * @param {string} title
+ * @param {string} [key]
+ */
+export function titled(made, title, key = title) {
+  made.title = title;
+  made.dataset.focus = key;
+  return made;
+}
+
+/**
+ * @param {HTMLElement} container
+ * @param {Child[]} children
+ */
+export function replaceKeepingFocus(container, children) {
+  const key = container.querySelector(":focus")?.getAttribute("data-focus");
+  container.replaceChildren(...children);
+  const successor = key && container.querySelector(`[data-focus="${CSS.escape(key)}"]`);
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+}
+
+/**
+ * Buttons of which one is pressed.
+ * @template Value
+ * @param {[Value, string][]} choices
+ * @param {Value} chosen
+ * @param {(value: Value) => void} choose
+ */
+export function choice(choices, chosen, choose) {
+  const buttons = choices.map(([value, text]) => {
+    const made = titled(
+      button("", () => choose(value), text),
+      text,
+    );
+    made.ariaPressed = String(value === chosen);
+    return made;
+  });
+  return element("span", "choice", ...buttons);
+}
+
 /** @param {string} id */
 export function byId(id) {
   return typedById(id, HTMLElement);

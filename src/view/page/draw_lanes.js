@@ -2,7 +2,18 @@
 
 import { colourOf, INK, theme } from "./colours.js";
 import { number, visible } from "./format.js";
-import { BEGIN, BUSY, COUNT, DURATION, MAX, MIN, NAME, STRIDE, UNFINISHED } from "./items.js";
+import {
+  BEGIN,
+  BUSY,
+  COUNT,
+  DURATION,
+  MAX,
+  MIN,
+  NAME,
+  ON_CPU,
+  STRIDE,
+  UNFINISHED,
+} from "./items.js";
 import { state } from "./state.js";
 import { clamp, timePerPixel, view } from "./viewport.js";
 import { nameOf } from "./windows.js";
@@ -109,7 +120,7 @@ export function label(context, text, left, right, y) {
 }
 
 /**
- * Spans, interrupts, and what ran on a CPU.
+ * Spans, stacks, interrupts, and what ran on a CPU.
  * @param {Context} context
  * @param {Lane} lane
  */
@@ -120,10 +131,15 @@ function drawSlices(context, { kind, items, y, height }) {
   const wide = [];
   eachVisible(items, (at, left, right) => {
     const isMerged = items[at + COUNT] > 1;
-    const alpha = isMerged ? 0.5 + Math.round(items[at + BUSY] * 4) / 8 : 1;
+    const alpha = isMerged && kind !== "stack" ? 0.5 + Math.round(items[at + BUSY] * 4) / 8 : 1;
     const gap = !isMerged && right - left > 3 ? 1 : 0;
-    boxes.add(colour(items[at + NAME]), alpha, left, right - gap, y, height);
-    if (!isMerged && right - left >= NARROWEST_LABEL) wide.push([at, left, right]);
+    const fill =
+      kind === "stack"
+        ? theme(items[at + ON_CPU] ? "on-cpu" : "off-cpu")
+        : colour(items[at + NAME]);
+    boxes.add(fill, alpha, left, right - gap, y, height);
+    if ((!isMerged || kind === "stack") && right - left >= NARROWEST_LABEL)
+      wide.push([at, left, right]);
   });
   boxes.flush();
   if (height < 12) return;

@@ -3,10 +3,10 @@
 import { theme } from "./colours.js";
 import { eachVisible, label } from "./draw_lanes.js";
 import { lostEvents } from "./format.js";
-import { LOST } from "./items.js";
+import { COUNT, LOST, UNCOUNTED } from "./items.js";
 
 /** @import {Losses} from "./types.js" */
-/** @typedef {{left: number, right: number, lost: number}} Gap */
+/** @typedef {{left: number, right: number, lost: number, gaps: number, uncounted: number}} Gap */
 
 const NARROWEST = 3;
 const HATCH_STEP = 7;
@@ -20,16 +20,22 @@ export function gapsOf(losses) {
   const all = [];
   for (const { items } of losses) {
     eachVisible(items, (at, left, right) => {
-      all.push({ left, right: Math.max(right, left + NARROWEST), lost: items[at + LOST] });
+      const [lost, gaps, uncounted] = [LOST, COUNT, UNCOUNTED].map((place) => items[at + place]);
+      all.push({ left, right: Math.max(right, left + NARROWEST), lost, gaps, uncounted });
     });
   }
   /** @type {Gap[]} */
   const joined = [];
   for (const gap of all.sort((a, b) => a.left - b.left)) {
     const last = joined.at(-1);
-    if (!last || gap.left > last.right) joined.push(gap);
-    else
-      Object.assign(last, { right: Math.max(last.right, gap.right), lost: last.lost + gap.lost });
+    if (!last || gap.left > last.right) {
+      joined.push(gap);
+      continue;
+    }
+    last.right = Math.max(last.right, gap.right);
+    last.lost += gap.lost;
+    last.gaps += gap.gaps;
+    last.uncounted += gap.uncounted;
   }
   return joined;
 }
@@ -82,8 +88,8 @@ export function drawGapHatch(context, gaps, y, height) {
  * @param {number} y The middle of the text.
  */
 export function drawGapLabels(context, gaps, y) {
-  for (const { left, right, lost } of gaps) {
-    const text = lostEvents(lost);
+  for (const { left, right, lost, gaps: count, uncounted } of gaps) {
+    const text = lostEvents(lost, count, uncounted);
     const width = context.measureText(text).width + 8;
     const x = Math.max(left, 0) + 3;
     if (x + width + 3 > right) continue;

@@ -4,12 +4,15 @@ import { theme } from "./colours.js";
 import { blankCanvas } from "./dom.js";
 import { trackName } from "./format.js";
 import { hitAt } from "./hit.js";
-import { BEGIN, DURATION } from "./items.js";
+import { BEGIN, DURATION, NAME, STRIDE } from "./items.js";
 import { layout, nearestRow, yOf } from "./layout.js";
 import { state } from "./state.js";
 import { clamp, xOf } from "./viewport.js";
+import { hopsOf } from "./waterfall.js";
+import { itemsOf, nameOf } from "./windows.js";
 
 /** @import {Row} from "./layout.js" */
+/** @import {Highlight} from "./state.js" */
 /** @import {LaneKind, Wakeup} from "./types.js" */
 
 /** Set while nothing is drawn. Without a GPU, even clearing a canvas costs a copy of it. */
@@ -23,7 +26,7 @@ function xNearScreen(time) {
 /**
  * @param {CanvasRenderingContext2D} context
  * @param {Row} row
- * @param {{kind: LaneKind, laneRow: number, begin: number, duration: number}} item
+ * @param {{kind?: LaneKind, laneRow?: number, begin: number, duration: number}} item
  */
 function outline(context, row, { kind, laneRow, begin, duration }) {
   const band = row.bands.find((one) => one.kind === kind && one.row === laneRow);
@@ -55,8 +58,9 @@ function arrowEnd(id) {
 /**
  * @param {CanvasRenderingContext2D} context
  * @param {Wakeup} wakeup
+ * @param {string} ink
  */
-function drawArrow(context, { time, from, to, runs_at }) {
+function drawArrow(context, { time, from, to, runs_at }, ink) {
   const [start, end] = [arrowEnd(from), arrowEnd(to)];
   const [x1, x2] = [xNearScreen(time), xNearScreen(runs_at ?? time)];
   // It leaves the waker at once, and follows the woken thread for as long as that waits for a CPU.
@@ -72,7 +76,7 @@ function drawArrow(context, { time, from, to, runs_at }) {
     tips.lineTo(x2 - 9 * Math.cos(angle + turn), end.y - 9 * Math.sin(angle + turn));
   for (const [colour, width] of /** @type {const} */ ([
     ["page", 3.5],
-    ["text", 1.5],
+    [ink, 1.5],
   ])) {
     context.fillStyle = context.strokeStyle = theme(colour);
     context.lineWidth = width;
@@ -84,13 +88,14 @@ function drawArrow(context, { time, from, to, runs_at }) {
 /**
  * Names the tracks that arrows come from or go to beyond the screen, as far as there is room.
  * @param {CanvasRenderingContext2D} context
+ * @param {Wakeup[]} arrows
  */
-function drawCaptions(context) {
+function drawCaptions(context, arrows) {
   /** @type {{x: number, y: number, width: number}[]} */
   const taken = [];
   const ends = [
-    ...state.wakeups.map(({ from, time }) => ({ id: from, time })),
-    ...state.wakeups.map(({ to, time, runs_at }) => ({ id: to, time: runs_at ?? time })),
+    ...arrows.map(({ from, time }) => ({ id: from, time })),
+    ...arrows.map(({ to, time, runs_at }) => ({ id: to, time: runs_at ?? time })),
   ];
   for (const { id, time } of ends) {
     const end = arrowEnd(id);
@@ -108,10 +113,35 @@ function drawCaptions(context) {
   }
 }
 
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Highlight} highlight
+ */
+function drawHighlight(context, { track, from, to, lane, row: laneRow, name }) {
+  const row = nearestRow(track);
+  if (!row) return;
+  context.strokeStyle = theme("highlight");
+  context.lineWidth = 3;
+  let hasFunction = false;
+  for (const band of row.bands.filter(({ kind }) => kind === "stack" && name !== undefined)) {
+    const items = itemsOf(row.track, band);
+    for (let at = 0; at < items.length; at += STRIDE) {
+      const [begin, duration] = [items[at + BEGIN], items[at + DURATION]];
+      if (nameOf("stack", items[at + NAME]) !== name || begin > to || begin + duration < from)
+        continue;
+      outline(context, row, { kind: "stack", laneRow: band.row, begin, duration });
+      hasFunction = true;
+    }
+  }
+  if (!hasFunction)
+    outline(context, row, { kind: lane, laneRow, begin: from, duration: to - from });
+}
+
 export function drawOverlay() {
   const hit = state.pointer && hitAt(state.pointer);
   const earlierBlank = blankSize;
-  blankSize = hit || state.range || state.selected ? "" : `${state.width} ${state.height}`;
+  blankSize =
+    hit || state.range || state.selected || state.highlight ? "" : `${state.width} ${state.height}`;
   if (blankSize && blankSize === earlierBlank) return;
 
   const context = blankCanvas("overlay", state.width, state.height);
@@ -136,6 +166,10 @@ export function drawOverlay() {
   context.lineWidth = 2;
   if (selected && row)
     outline(context, row, { ...selected, kind: selected.lane, laneRow: selected.row });
-  for (const wakeup of state.wakeups) drawArrow(context, wakeup);
-  drawCaptions(context);
+  if (state.highlight) drawHighlight(context, state.highlight);
+  // Where a request's way is known, the wake-ups along it would say the same less clearly.
+  const hops = state.answer && selected ? hopsOf(state.answer, selected) : [];
+  const arrows = hops.length > 0 ? hops : state.wakeups;
+  for (const arrow of arrows) drawArrow(context, arrow, hops.length > 0 ? "accent" : "text");
+  drawCaptions(context, arrows);
 }

@@ -2,7 +2,7 @@
 
 import { state } from "./state.js";
 
-/** @import {Track} from "./types.js" */
+/** @import {Frame, Track} from "./types.js" */
 
 export const UNITS = ["ns", "µs", "ms", "s"];
 
@@ -94,9 +94,27 @@ export function trackName(track) {
   return visible(track.tid === undefined ? track.name : `${track.name} ${track.tid}`);
 }
 
+/** @param {Frame} frame */
+export function sourceOf({ file, line, module }) {
+  return visible(line ? `${file.split("/").at(-1)}:${line}` : module);
+}
+
+/** @param {string} text */
+export function capitalised(text) {
+  // A thread's name, such as worker-12, must stay as it is.
+  return /^[a-z]+[ ,.]/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+}
+
 /**
- * @param {number} count 0 if the trace does not say.
+ * @param {number} count In the gaps whose size is known.
+ * @param {number} gaps
+ * @param {number} uncounted The gaps whose size is not.
  */
-export function lostEvents(count) {
-  return count > 0 ? `${counted(count, "event")} lost` : "Events lost";
+export function lostEvents(count, gaps, uncounted) {
+  if (gaps === 0) return "No data";
+  const unknown = `${counted(uncounted, "gap")} of unknown size`;
+  if (uncounted >= gaps) return unknown;
+  const sized = gaps - uncounted;
+  const known = `${counted(count, "event")} lost${sized > 1 ? ` in ${number(sized)} gaps` : ""}`;
+  return uncounted > 0 ? `${known}, and ${unknown}` : known;
 }

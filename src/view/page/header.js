@@ -5,21 +5,36 @@ import { byId, element, typedById } from "./dom.js";
 import { counted, duration, lostEvents, percent, visible } from "./format.js";
 import { layout } from "./layout.js";
 import { legendItems } from "./legend.js";
-import { goToNextLoss } from "./selection.js";
+import { goToLoss } from "./selection.js";
 import { on, state } from "./state.js";
 
 function showStatus() {
-  const { title, events, end, done, progress, lost, gaps, problems, damaged } = state.status;
+  const {
+    title,
+    events,
+    end,
+    done,
+    progress,
+    lost,
+    gaps,
+    uncounted_gaps,
+    problems,
+    damaged,
+    draft,
+  } = state.status;
   document.title = `${visible(title)} – weft`;
   byId("title").textContent = visible(title);
   const facts = [
     counted(events, "event"),
     duration(end),
-    ...(done ? [] : [`reading, ${percent(progress)}`]),
+    ...(done ? [] : [draft ? "looking for turns" : `reading, ${percent(progress)}`]),
   ];
   byId("facts").textContent = facts.join(" · ");
   Object.assign(typedById("progress", HTMLProgressElement), { hidden: done, value: progress });
-  Object.assign(byId("lost"), { hidden: gaps === 0, textContent: lostEvents(lost) });
+  Object.assign(byId("lost"), {
+    hidden: gaps === 0,
+    textContent: lostEvents(lost, gaps, uncounted_gaps),
+  });
   Object.assign(byId("problems"), {
     hidden: problems.length === 0,
     textContent: damaged ? "Damaged or unfinished" : counted(problems.length, "warning"),
@@ -42,9 +57,12 @@ function noticeText() {
 }
 
 function showNotice() {
-  const { done, events, gaps } = state.status;
+  const { done, events, gaps, has_selection } = state.status;
   const [title, text] = noticeText();
-  byId("notice").hidden = layout.rows.length > 0 && !(done && events + gaps === 0);
+  // Turns and samples are no events.
+  const isEmpty = done && events + gaps === 0 && state.spans.length === 0;
+  const hasStacks = layout.rows.some(({ bands }) => bands.some(({ kind }) => kind === "stack"));
+  byId("notice").hidden = layout.rows.length > 0 && (!isEmpty || (hasStacks && !has_selection));
   byId("notice-title").textContent = title;
   byId("notice-text").textContent = text;
 }
@@ -53,7 +71,7 @@ export function startHeader() {
   on(["status"], showStatus);
   on(["status", "layout"], showNotice);
   byId("theme").addEventListener("click", toggleTheme);
-  byId("lost").addEventListener("click", goToNextLoss);
+  byId("lost").addEventListener("click", () => goToLoss(1));
   byId("problems").addEventListener("click", () =>
     typedById("problem-list", HTMLDialogElement).showModal(),
   );

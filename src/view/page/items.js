@@ -13,8 +13,11 @@ export const UNFINISHED = 5;
 /** Of a counter. */
 export const MIN = 4;
 export const MAX = 5;
-/** Of a loss: how many events, or 0 if the trace does not say. */
+/** Of a stack: 1 on the CPU, and 0 off it. */
+export const ON_CPU = 4;
+/** Of losses, whose COUNT is that of their gaps: how many events, and how many gaps do not say. */
 export const LOST = 4;
+export const UNCOUNTED = 5;
 
 /**
  * The item at a time, or the nearest within a tolerance.

@@ -2,11 +2,12 @@
 
 import { toggleTheme } from "./colours.js";
 import { byId, element, typedById } from "./dom.js";
-import { scrollTo, scrollTop } from "./layout.js";
+import { scrollTo, scrollTop, toggleStacks } from "./layout.js";
 import { search } from "./search.js";
-import { goToNextLoss, intervalOf, select, setRange, zoomToSelection } from "./selection.js";
+import { goToLoss, intervalOf, select, setRange, zoomToSelection } from "./selection.js";
 import { announce, state } from "./state.js";
 import { panBy, show, zoomBy } from "./viewport.js";
+import { goToWaker, walkAcross, walkAlong } from "./walk.js";
 
 /** A tap moves as far as holding the key for this long. */
 const TAP_SECONDS = 0.05;
@@ -36,7 +37,14 @@ const COMMANDS = [
   ["0", showAll],
   ["f", zoomToSelection],
   ["m", () => setRange(state.selected && intervalOf(state.selected))],
-  ["l", goToNextLoss],
+  ["l", (event) => goToLoss(event.shiftKey ? -1 : 1)],
+  [",", () => walkAlong(-1)],
+  [".", () => walkAlong(1)],
+  ["k", () => walkAcross(-1)],
+  ["j", () => walkAcross(1)],
+  ["g", goToWaker],
+  ["c", toggleStacks],
+  ["p", togglePanelFocus],
   ["/", () => typedById("filter", HTMLInputElement).select()],
   ["n", (event) => search(event.shiftKey ? "previous" : "next")],
   ["escape", () => (state.range ? setRange(null) : select(null))],
@@ -53,7 +61,12 @@ const HELP = [
   ["0", "Show the whole trace"],
   ["F", "Zoom to the range or selection"],
   ["M", "Measure the selection"],
-  ["L", "Go to the next loss"],
+  ["J K", "Select on the lane below or above"],
+  [", .", "Select the previous or next item"],
+  ["G", "Go to who woke the selected thread"],
+  ["C", "Show whole call stacks"],
+  ["P", "Move to the panel and back"],
+  ["L Shift+L", "Next and previous loss"],
   ["/", "Search"],
   ["N Shift+N", "Next and previous match"],
   ["Esc", "Clear the range or selection"],
@@ -68,6 +81,14 @@ let motionFrame = 0;
 function showAll() {
   announce("jump");
   show(null);
+}
+
+/** While the panels have the focus, the arrow keys scroll those and not the tracks. */
+function togglePanelFocus() {
+  const panel = document.querySelector("#right .body:not([hidden])");
+  if (!byId("panels").contains(document.activeElement) && panel instanceof HTMLElement)
+    panel.focus();
+  else byId("scroller").focus({ preventScroll: true });
 }
 
 function showHelp() {
@@ -93,6 +114,9 @@ function press(event) {
     if (key === "escape") event.target.blur();
     return;
   }
+  if (event.target instanceof HTMLSelectElement) return;
+  const isInPanels = event.target instanceof Element && event.target.closest("#panels, #divider");
+  if (isInPanels && /^(arrow|page)/.test(key)) return;
   const [motion, command] = [MOTIONS.get(key), new Map(COMMANDS).get(key)];
   if (motion || command) event.preventDefault();
   command?.(event);

@@ -2,7 +2,7 @@
 
 import { button, byId, element } from "./dom.js";
 import { duration, trackName, visible } from "./format.js";
-import { isGroup, visibleRows, yOf } from "./layout.js";
+import { isGroup, togglePin, visibleRows, yOf } from "./layout.js";
 import { ancestors, announce, state } from "./state.js";
 
 /** @import {Row} from "./layout.js" */
@@ -29,22 +29,24 @@ function note(track) {
 /**
  * @param {string} className
  * @param {string} title
- * @param {Set<string>} keys
- * @param {string} key
+ * @param {() => void} action
  */
-function toggle(className, title, keys, key) {
-  const made = button(className, () => {
-    if (!keys.delete(key)) keys.add(key);
-    announce("tracks");
-  });
+function toggle(className, title, action) {
+  const made = button(className, action);
   made.title = made.ariaLabel = title;
   return made;
+}
+
+/** @param {string} key */
+function toggleFold(key) {
+  if (!state.collapsed.delete(key)) state.collapsed.add(key);
+  announce("tracks");
 }
 
 /** @param {Row} row */
 function makeLabel({ track, depth, height, collapsible, fixed }) {
   const collapsed = state.collapsed.has(track.key);
-  const fold = toggle("fold", collapsed ? "Expand" : "Collapse", state.collapsed, track.key);
+  const fold = toggle("fold", collapsed ? "Expand" : "Collapse", () => toggleFold(track.key));
   fold.disabled = !collapsible;
   const label = element(
     "div",
@@ -54,7 +56,7 @@ function makeLabel({ track, depth, height, collapsible, fixed }) {
     element("span", "note", note(track)),
   );
   if (!isGroup(track) || track.peer) {
-    const pin = toggle("pin", "Pin to the top", state.pinned, track.key);
+    const pin = toggle("pin", "Pin to the top", () => togglePin(track.key));
     pin.ariaPressed = String(state.pinned.has(track.key));
     label.append(pin);
   }
@@ -91,6 +93,7 @@ export function placeLabels() {
   for (const [row, label] of labels) {
     label.style.top = `${yOf(row)}px`;
     label.classList.toggle("selected", row.track.id === state.selected?.track);
+    label.classList.toggle("highlighted", row.track.id === state.highlight?.track);
   }
   if (labels.size === earlier.size && rows.every((row) => earlier.has(row))) return;
 

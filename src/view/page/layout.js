@@ -29,6 +29,7 @@ const BAND_HEIGHTS = new Map(
     ["state", 8],
     ["stalls", 18],
     ["spans", 18],
+    ["stack", 15],
     ["counter", 34],
     ["marks", 8],
   ]),
@@ -58,6 +59,8 @@ function bandsOf(track) {
   for (const [kind, usualHeight] of BAND_HEIGHTS) {
     const lanes = track.lanes.filter((lane) => lane.kind === kind).sort((a, b) => a.row - b.row);
     for (const { row } of lanes) {
+      // The first row of stacks stands for all the others.
+      if (kind === "stack" && row > 0 !== state.wholeStacks) continue;
       const isRoomy = !hasSpans && (kind === "state" || track.lanes.length === 1);
       const height = isRoomy ? Math.max(usualHeight, 17) : usualHeight;
       if (collapsed && bands.length > 0 && !(kind === "spans" && row === lanes[0].row)) continue;
@@ -68,14 +71,24 @@ function bandsOf(track) {
   return { bands, height: Math.max(top + 2, track.peer ? PEER_HEIGHT : ROW_HEIGHT) };
 }
 
+/**
+ * Whether the track filter names it, as the page or as `weft report` spells a thread.
+ * @param {Track} track
+ */
+export function isMatch(track) {
+  const wanted = state.trackFilter.trim().toLowerCase();
+  const spellings = [
+    trackName(track),
+    ...(track.tid === undefined ? [] : [`${track.name}-${track.tid}`]),
+  ];
+  return wanted !== "" && spellings.some((name) => name.toLowerCase().includes(wanted));
+}
+
 /** The tracks that match the track filter, with all that is above and below them. */
 function filtered() {
   const tracks = [...state.tracks.values()];
-  const wanted = state.trackFilter.trim().toLowerCase();
-  if (!wanted) return tracks;
-  const matches = new Set(
-    tracks.filter((track) => trackName(track).toLowerCase().includes(wanted)),
-  );
+  if (!state.trackFilter.trim()) return tracks;
+  const matches = new Set(tracks.filter(isMatch));
   const above = new Set([...matches].flatMap(ancestors));
   return tracks.filter(
     (track) => above.has(track) || [track, ...ancestors(track)].some((one) => matches.has(one)),
@@ -113,9 +126,12 @@ export function arrange() {
     if (track) add(track, 0, true);
   }
   const lone = loneProcesses();
+  const matches = state.trackFilter ? [...state.tracks.values()].filter(isMatch) : [];
+  const unfolded = new Set(matches.flatMap((track) => [track, ...ancestors(track)]));
   for (const track of filtered()) {
     const above = ancestors(track).filter((ancestor) => !lone.has(ancestor));
-    const isHidden = lone.has(track) || above.some(({ key }) => state.collapsed.has(key));
+    const isFolded = above.some(({ key }) => state.collapsed.has(key)) && !unfolded.has(track);
+    const isHidden = lone.has(track) || isFolded;
     if (!isHidden && (isGroup(track) || !state.pinned.has(track.key))) add(track, above.length);
   }
   announce("layout");
@@ -204,4 +220,22 @@ export function revealTrack(id) {
     const room = Math.max(0, state.height - layout.fixedHeight - row.height);
     scrollTo(row.top - layout.fixedHeight - room / 2);
   }
+}
+
+/**
+ * The rows that scroll stay where they are, though the one at their top may leave them.
+ * @param {string} key
+ */
+export function togglePin(key) {
+  if (state.anchor?.key === key) {
+    const next = layout.rows[layout.rows.findIndex(({ track }) => track.key === key) + 1];
+    state.anchor = next ? { key: next.track.key, offset: 0 } : null;
+  }
+  if (!state.pinned.delete(key)) state.pinned.add(key);
+  announce("tracks");
+}
+
+export function toggleStacks() {
+  state.wholeStacks = !state.wholeStacks;
+  announce("tracks");
 }

@@ -11,6 +11,8 @@ export function legendItems() {
     [stateColour("runnable"), "Waiting for a CPU"],
     [stateColour("sleeping"), "Sleeping"],
     [stateColour("blocked"), "Blocked, uninterruptibly"],
-    [HATCH, "Events were lost"],
+    ["var(--on-cpu)", "A sampled stack, on the CPU"],
+    ["var(--off-cpu)", "A sampled stack, off the CPU"],
+    [HATCH, "Data is missing"],
   ].map(([background, text]) => element("li", "", swatch(background), text));
 }

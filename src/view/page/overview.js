@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { theme } from "./colours.js";
 import { blankCanvas, byId, onDrag } from "./dom.js";
 import { BEGIN, DURATION, STRIDE } from "./items.js";
-import { announce, state } from "./state.js";
+import { announce, machines, state } from "./state.js";
 import { centreOn, clamp, show, view, wholeTrace } from "./viewport.js";
 
 const HEIGHT = 30;
@@ -12,14 +12,15 @@ const COLUMN = 3;
 const LOSS_PIXELS = 2000;
 
 let density = { step: 1, counts: /** @type {number[]} */ ([]) };
-/** @type {{machine: number, begin: number, duration: number}[]} In time order; close ones are merged. */
+/** @type {{begin: number, duration: number}[]} In time order; close ones are merged. */
 export let allLosses = [];
 
 export async function loadOverview() {
   density = await ask("density");
-  const machines = [...state.tracks.values()].filter(({ kind }) => kind === "machine");
-  if (state.status.gaps > 0 && machines.length > 0) {
-    const tracks = machines.map(({ id }) => id).join();
+  const tracks = machines()
+    .map(({ id }) => id)
+    .join();
+  if (tracks) {
     const { losses } = await ask("window", {
       tracks,
       from: 0,
@@ -27,9 +28,8 @@ export async function loadOverview() {
       pixels: LOSS_PIXELS,
     });
     allLosses = losses
-      .flatMap(({ machine, items }) =>
+      .flatMap(({ items }) =>
         Array.from({ length: items.length / STRIDE }, (_, index) => ({
-          machine,
           begin: items[index * STRIDE + BEGIN],
           duration: items[index * STRIDE + DURATION],
         })),

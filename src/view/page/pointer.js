@@ -1,4 +1,4 @@
-// What the mouse does on the timeline, and on the divider below it.
+// What the mouse does on the timeline.
 
 import { byId, onDrag } from "./dom.js";
 import { hitAt, REACH_PIXELS } from "./hit.js";
@@ -92,7 +92,7 @@ function hover(place) {
 }
 
 export function startPointer() {
-  const [overlay, ruler, panels] = [byId("overlay"), byId("ruler"), byId("panels")];
+  const [overlay, ruler] = [byId("overlay"), byId("ruler")];
   onDrag(overlay, (press) => (press.shiftKey ? measure(press) : panOrClick(press)));
   onDrag(ruler, measure);
   for (const target of [overlay, ruler])
@@ -100,9 +100,4 @@ export function startPointer() {
   overlay.addEventListener("dblclick", zoomToItem);
   overlay.addEventListener("pointermove", (event) => hover(event.buttons ? null : placeOf(event)));
   overlay.addEventListener("pointerleave", () => hover(null));
-  onDrag(byId("divider"), () => ({
-    move(event) {
-      panels.style.height = `${Math.max(0, window.innerHeight - event.clientY)}px`;
-    },
-  }));
 }

@@ -4,13 +4,12 @@ import { ask, Newest } from "./api.js";
 import { REACH_PIXELS } from "./hit.js";
 import { BEGIN, COUNT, DURATION } from "./items.js";
 import { revealTrack } from "./layout.js";
-import { allLosses } from "./overview.js";
-import { announce, state } from "./state.js";
+import { announce, chooseSpans, state } from "./state.js";
 import { centreOn, clamp, frame, timePerPixel, view } from "./viewport.js";
 
 /** @import {Hit} from "./hit.js" */
 /** @import {Interval} from "./state.js" */
-/** @import {Item} from "./types.js" */
+/** @import {Item, Place} from "./types.js" */
 
 /** Everything that ends in a new selection asks in this line. */
 export const choosing = new Newest();
@@ -18,11 +17,8 @@ export const choosing = new Newest();
 /** @param {Item | null} item */
 export function select(item) {
   const signal = choosing.restart();
-  Object.assign(state, { selected: item, wakeups: [], wakeupsTruncated: false });
-  if (item?.lane === "spans" && item.name !== state.spanName) {
-    state.spanName = item.name;
-    announce("span");
-  }
+  Object.assign(state, { selected: item, highlight: null, wakeups: [], wakeupsTruncated: false });
+  if (item?.span && item.name !== state.spanName) chooseSpans(item.name);
   announce("selection");
   if (item) loadWakeups(item, signal);
 }
@@ -44,8 +40,9 @@ export function intervalOf({ begin, duration }) {
  */
 async function loadWakeups(item, signal) {
   const track = item.thread ?? item.track;
-  if (state.tracks.get(track)?.kind !== "thread" || item.lane === "losses" || item.lane === "irq")
-    return;
+  // A span with an id is not the time of the thread that began it.
+  const isThreads = state.tracks.get(item.track)?.kind === "thread" || item.lane === "running";
+  if (!isThreads || item.lane === "losses" || item.end_thread !== undefined) return;
   const { wakeups, truncated } = await ask("wakeups", { track, ...intervalOf(item) }, signal);
   Object.assign(state, { wakeups, wakeupsTruncated: truncated });
   announce("wakeups");
@@ -56,7 +53,8 @@ async function loadWakeups(item, signal) {
  * @param {number} near The time under the pointer.
  */
 export async function selectHit({ row, kind, laneRow, item }, near) {
-  const isExact = item[COUNT] === 1;
+  // A box of stacks may stand for several, which differ in their lines.
+  const isExact = item[COUNT] === 1 && kind !== "stack";
   // Its ends may be its neighbours' too.
   const time = isExact
     ? item[BEGIN] + Math.floor(item[DURATION] / 2)
@@ -73,39 +71,34 @@ export async function selectHit({ row, kind, laneRow, item }, near) {
 /**
  * Selects an item and brings it on the screen.
  * @param {Item} item
- * @param {"zoom" | "pan"} how
+ * @param {"zoom" | "pan" | "stay"} how What becomes of the view's times.
+ * @param {boolean} [isStep] One of a series, which the back button undoes as a whole.
  */
-export function goTo(item, how) {
-  announce("jump");
+export function goTo(item, how, isStep = false) {
+  if (!isStep) announce("jump");
   revealTrack(item.track);
   if (how === "zoom") frame(intervalOf(item));
-  else if (item.begin < view().from || item.begin > view().to) centreOn(item.begin);
+  else if (how === "pan" && (item.begin < view().from || item.begin > view().to))
+    centreOn(item.begin);
   select(item);
 }
 
-/**
- * @param {string} name
- * @param {{begin: number, duration: number}} span
- */
-export async function goToSpan(name, span) {
-  const { item } = await ask("span", { name, ...span }, choosing.restart());
+/** @param {Place} place */
+export async function goToSpan(place) {
+  const { item } = await ask("span", place, choosing.restart());
   if (item) goTo(item, "zoom");
 }
 
-/** Goes round the losses, in time order. */
-export async function goToNextLoss() {
-  const after = state.selected?.lane === "losses" ? state.selected.begin : view().from - 1;
-  const loss = allLosses.find(({ begin }) => begin > after) ?? allLosses.at(0);
-  if (!loss) return;
-  const parameters = {
-    track: loss.machine,
-    lane: "losses",
-    row: 0,
-    time: loss.begin,
-    tolerance: 1,
-  };
-  const { item } = await ask("item", parameters, choosing.restart());
-  if (item) goTo(item, "zoom");
+/**
+ * Goes round the losses, in time order.
+ * @param {1 | -1} step
+ */
+export async function goToLoss(step) {
+  const gap = state.selected?.gap;
+  /** @type {Record<string, number>} */
+  const wanted = gap === undefined ? { time: Math.floor(view().from) } : { gap: gap + step };
+  const { item } = await ask("loss", wanted, choosing.restart());
+  if (item) goTo(item, "zoom", gap !== undefined);
 }
 
 export function zoomToSelection() {

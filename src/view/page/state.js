@@ -1,7 +1,12 @@
 // What the page shows. Whoever changes a part of it announces that part's topic.
 
-/** @import {Item, Status, SyncSample, Track, Wakeup} from "./types.js" */
+/** @import {Answer, Item, LaneKind, SpanStats, Status, SyncSample, Track, Wakeup} from "./types.js" */
 /** @typedef {{from: number, to: number}} Interval */
+/** @typedef {Interval & {least: number, most: number}} Region Spans, by begin and by duration. */
+/**
+ * What a link points at: a thread's time, one of its items, or the stacks with one function.
+ * @typedef {Interval & {track: number, lane?: LaneKind, row?: number, name?: string}} Highlight
+ */
 
 export const state = {
   // Topic "status".
@@ -16,6 +21,10 @@ export const state = {
     events: 0,
     lost: 0,
     gaps: 0,
+    uncounted_gaps: 0,
+    edition: 0,
+    draft: false,
+    files: "same",
     in_nanoseconds: true,
     tracks_version: -1,
     problems: [],
@@ -32,6 +41,7 @@ export const state = {
   /** @type {Set<string>} */
   pinned: new Set(),
   trackFilter: "",
+  wholeStacks: false,
 
   // Topic "view".
   /** @type {Interval | null} Null for the whole trace, however long that turns out to be. */
@@ -44,6 +54,14 @@ export const state = {
   // Topic "selection".
   /** @type {Item | null} */
   selected: null,
+
+  // Topic "answer": that of weft why for the selected span.
+  /** @type {Answer | null} */
+  answer: null,
+
+  // Topic "highlight".
+  /** @type {Highlight | null} */
+  highlight: null,
 
   // Topic "wakeups".
   /** @type {Wakeup[]} */
@@ -61,15 +79,31 @@ export const state = {
   // Topic "search".
   filter: "",
 
-  // Topic "span": whose histogram is shown.
+  // Topic "spans".
+  /** @type {SpanStats[]} */
+  spans: [],
+
+  // Topic "span": whose durations are shown. Empty for the one with the most time.
   spanName: "",
+
+  // Topic "region": which of those are set against the rest.
+  /** @type {Region | null} Null for the slowest. */
+  region: null,
+
+  // Topic "groups": the field by which the table is split.
+  groupBy: "",
+
+  // Topic "tabs": the one that is open on each side. Empty for the usual one.
+  tabs: { left: "", right: "" },
 };
 
 /**
  * Beside the topics above: "layout" when rows have moved, "data" when a window has come, "theme",
- * and "jump" before the view goes somewhere that the back button should return from.
- * @typedef {"status" | "tracks" | "view" | "selection" | "wakeups" | "range" | "pointer" | "search"
- *   | "span" | "layout" | "data" | "theme" | "jump"} Topic
+ * "retry" when what has failed may work now, "flame" when another flame graph is wanted, and "jump"
+ * before the view goes somewhere that the back button should return from.
+ * @typedef {"status" | "tracks" | "view" | "selection" | "answer" | "highlight" | "wakeups"
+ *   | "range" | "pointer" | "search" | "spans" | "span" | "region" | "groups" | "tabs" | "layout"
+ *   | "data" | "theme" | "retry" | "flame" | "jump"} Topic
  */
 
 const bus = new EventTarget();
@@ -95,4 +129,22 @@ export function announce(topic) {
 export function ancestors(track) {
   const parent = state.tracks.get(track.parent ?? -1);
   return parent ? [parent, ...ancestors(parent)] : [];
+}
+
+export function machines() {
+  return [...state.tracks.values()].filter(({ kind }) => kind === "machine");
+}
+
+/** The spans whose durations are shown. */
+export function chosenSpans() {
+  const named = state.spans.find(({ name }) => name === state.spanName);
+  return named ?? [...state.spans].sort((a, b) => b.total_ns - a.total_ns).at(0);
+}
+
+/** @param {string} name */
+export function chooseSpans(name) {
+  const isOther = name !== chosenSpans()?.name;
+  state.spanName = name;
+  if (isOther) state.region = null;
+  announce("span");
 }

@@ -1,13 +1,13 @@
 // Keeps the timeline's size, scroll bar and pictures in step with the state, a frame at a time.
 
-import { byId, typedById } from "./dom.js";
+import { byId } from "./dom.js";
 import { drawOverlay } from "./draw_overlay.js";
 import { drawTracks } from "./draw_tracks.js";
 import { placeLabels } from "./labels.js";
 import { arrange, layout, scrollTo, scrollTop } from "./layout.js";
 import { drawOverview } from "./overview.js";
 import { drawRuler } from "./ruler.js";
-import { announce, on, state } from "./state.js";
+import { on, state } from "./state.js";
 import { showTooltip } from "./tooltip.js";
 import { isCurrent } from "./windows.js";
 
@@ -47,22 +47,13 @@ function measure() {
 }
 
 export function startTimeline() {
-  const trackFilter = typedById("track-filter", HTMLInputElement);
-  trackFilter.addEventListener("input", () => {
-    state.trackFilter = trackFilter.value;
-    state.anchor = null;
-    announce("tracks");
-  });
-  on(["tracks"], () => {
-    if (trackFilter.value !== state.trackFilter) trackFilter.value = state.trackFilter;
-    arrange();
-  });
-  on(["status", "view", "layout", "data", "theme", "selection"], () => {
+  on(["tracks"], arrange);
+  on(["status", "view", "layout", "data", "theme", "selection", "highlight"], () => {
     areTracksStale = true;
     byId("timeline").ariaBusy = "true";
     requestFrame();
   });
-  on(["pointer", "range", "wakeups"], requestFrame);
+  on(["pointer", "range", "wakeups", "answer"], requestFrame);
 
   const scroller = byId("scroller");
   scroller.addEventListener("scroll", () => {

@@ -13,7 +13,19 @@ import {
   visible,
 } from "./format.js";
 import { hitAt, REACH_PIXELS } from "./hit.js";
-import { BEGIN, BUSY, COUNT, DURATION, LOST, MAX, MIN, NAME, UNFINISHED } from "./items.js";
+import {
+  BEGIN,
+  BUSY,
+  COUNT,
+  DURATION,
+  LOST,
+  MAX,
+  MIN,
+  NAME,
+  ON_CPU,
+  UNCOUNTED,
+  UNFINISHED,
+} from "./items.js";
 import { rowAt } from "./layout.js";
 import { state } from "./state.js";
 import { clamp, xOf } from "./viewport.js";
@@ -33,9 +45,15 @@ function describe({ row, kind, item }) {
   const length = duration(item[DURATION]);
   if (kind === "losses")
     return [
-      lostEvents(item[LOST]),
-      `Reason: ${name}`,
+      lostEvents(item[LOST], item[COUNT], item[UNCOUNTED]),
+      `Reason: ${name || "the peer ended early"}`,
       `What happened in these ${length} is not all known`,
+    ];
+  if (kind === "stack")
+    return [
+      name,
+      `${length} ${item[ON_CPU] ? "on" : "off"} the CPU, sampled`,
+      "Click for the whole stack",
     ];
   if (kind === "counter") {
     const [least, most] = [item[MIN], item[MAX]].map((value) =>

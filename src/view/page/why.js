@@ -1,11 +1,14 @@
 // The answer of `weft why` for the selected span.
 
 import { ask, Newest, Refusal } from "./api.js";
-import { button, byId, element, hint, swatch, tableRow, typedById } from "./dom.js";
-import { duration, percent, visible } from "./format.js";
-import { on, state } from "./state.js";
+import { button, byId, element, hint, swatch, table, tableRow, typedById } from "./dom.js";
+import { capitalised, duration, number, percent, visible } from "./format.js";
+import { linked, stackList } from "./links.js";
+import { goToSpan } from "./selection.js";
+import { announce, on, state } from "./state.js";
 
-/** @import {Cause, Why} from "./types.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {Answer, Frame, Place} from "./types.js" */
 
 const MOST_CAUSES = 4;
 const PARTS = /** @type {const} */ ([
@@ -16,107 +19,140 @@ const PARTS = /** @type {const} */ ([
   ["stolen", "Stolen by the host"],
   ["unknown", "Not known"],
 ]);
-const CAUSES = new Map([
-  ["preempted", "Preempted by"],
-  ["woken", "Waited for"],
-  ["irq", "Interrupted by"],
-  ["stolen", "Stolen by"],
-  ["throttled", "Throttling of"],
-  ["faults", "Page faults of"],
-  ["reclaim", "Memory reclaim by"],
-  ["compaction", "Memory compaction by"],
-  ["running", "The code of"],
-  ["queued", "Queued for"],
-  ["network", "The network, for"],
-  ["blocked", "A wait by"],
-]);
 
 const asking = new Newest();
 
-/** @param {Cause} cause */
-function causeText({ kind, host, comm, tid, span, evidence }) {
-  const where = host && host !== state.selected?.events.at(0)?.host ? `on ${host}` : "";
-  const who = visible([comm, tid, where].filter(Boolean).join(" "));
-  return element(
-    "span",
-    "",
-    kind === "preempted" && !tid ? "No free CPU" : `${CAUSES.get(kind) ?? kind} `,
-    element("strong", "", who),
-    span ? `, in ${visible(span)}` : "",
-    evidence === "traced" ? "" : ` (${evidence})`,
-  );
+/**
+ * @param {Place} place
+ * @param {AbortSignal} signal
+ * @param {number} [track] It tells the span from a twin.
+ * @returns {Promise<Answer | null>}
+ */
+export async function askWhy(place, signal, track = undefined) {
+  const words = await ask("why", { ...place, ...(track && { track }) }, signal);
+  return words.why && { ...words, place };
 }
 
-/** @param {Why} why */
-function describe(why) {
-  if (why.duration_ns > 0 && why.unknown_ns === why.duration_ns) {
-    return [
-      hint(
-        "The scheduler's events for this span are not in the trace. weft record --kernel records them.",
-      ),
-    ];
-  }
-  const parts = PARTS.map(([key, text]) => ({
-    text,
-    colour: `var(--${key})`,
-    ns: why[`${key}_ns`],
-  })).filter(({ ns }) => ns > 0);
-  const shares = parts.map(({ colour, ns }) => {
-    const share = element("span");
-    Object.assign(share.style, { background: colour, flex: `${ns} 0 2px` });
-    return share;
+/** @param {Answer} answer */
+function headline({ place, why, usual }) {
+  const took = why.open ? "never ended, and was open for" : "took";
+  const heading = element("h3", "", `${visible(place.name)} ${took} ${duration(why.duration_ns)}`);
+  if (!usual) return [heading];
+  const median = button("link", () => goToSpan(usual.median), "the median");
+  const times = ` took ${duration(usual.median.duration)} and the p99 ${duration(usual.p99_ns)}.`;
+  return [heading, element("p", "usual", `Of ${number(usual.count)}, `, median, times)];
+}
+
+/** @param {Answer} answer */
+function shares({ why }) {
+  if (why.unknown_ns === why.duration_ns) return [];
+  // A fast span is not watched, so it may have nothing to compare with.
+  const median = why.median && why.median.unknown_ns === 0 ? why.median : undefined;
+  const parts = PARTS.filter(([key]) => why[`${key}_ns`] > 0);
+  const bars = parts.map(([key]) => {
+    const bar = element("span");
+    Object.assign(bar.style, { background: `var(--${key})`, flex: `${why[`${key}_ns`]} 0 2px` });
+    return bar;
   });
-  const row = (/** @type {Node} */ what, /** @type {number} */ ns) =>
-    tableRow(what, duration(ns), percent(ns / why.duration_ns));
+  const rows = parts.map(([key, text]) =>
+    tableRow(
+      element("span", "", swatch(`var(--${key})`), text),
+      duration(why[`${key}_ns`]),
+      percent(why[`${key}_ns`] / why.duration_ns),
+      ...(median ? [median[`${key}_ns`] > 0 ? duration(median[`${key}_ns`]) : "–"] : []),
+    ),
+  );
+  const headings = ["State", "Time", "Share", ...(median ? ["Median one"] : [])];
+  return [element("div", "shares", ...bars), table("parts", headings, rows)];
+}
+
+/** @param {Answer} answer */
+function causes(answer) {
+  const rows = answer.why.causes.slice(0, MOST_CAUSES).map(({ ns, evidence }, index) => {
+    const { words, track } = answer.causes[index];
+    const what = element("span", "", ...linked(capitalised(words), answer, track));
+    return tableRow(what, duration(ns), percent(ns / answer.why.duration_ns), evidence);
+  });
+  return rows.length > 0 ? [table("causes", ["Cause", "Time", "Share", "Evidence"], rows)] : [];
+}
+
+/** @param {Answer} answer */
+function stacks(answer) {
+  const index = answer.why.causes.findIndex(({ stack, waited_at }) => stack ?? waited_at);
+  if (index < 0) return [];
+  const { stack, waited_at } = answer.why.causes[index];
+  const listed = (
+    /** @type {string} */ title,
+    /** @type {Frame[] | undefined} */ frames,
+    track = 0,
+  ) => {
+    // The innermost frame, and those of the program's own: the others lead nowhere.
+    const own = frames?.filter(
+      (one, at) =>
+        at === 0 ||
+        answer.mentions.some((it) => it.kind === "function" && it.name === one.function),
+    );
+    return own
+      ? [element("h4", "", title), stackList(own, (name) => linked(name, answer, track))]
+      : [];
+  };
   return [
-    element("div", "shares", ...shares),
-    element(
-      "table",
-      "parts",
-      ...parts.map(({ text, colour, ns }) => row(element("span", "", swatch(colour), text), ns)),
-    ),
-    element(
-      "table",
-      "causes",
-      ...why.causes.slice(0, MOST_CAUSES).map((cause) => row(causeText(cause), cause.ns)),
-    ),
-    ...(why.causes.some((cause) => cause.stack) ? [hint("The full answer has the stacks.")] : []),
+    ...listed("Where the cause was", stack, answer.causes[index].track),
+    ...listed("Where this span waited", waited_at, answer.mentions.at(0)?.track),
   ];
 }
 
-/** @param {string} text */
-function wholeAnswer(text) {
+/** @param {Answer} answer */
+function wholeAnswer(answer) {
   const open = () => {
-    byId("answer-text").textContent = text;
+    byId("answer-text").replaceChildren(...linked(answer.text, answer));
     typedById("answer", HTMLDialogElement).showModal();
   };
-  return button("link", open, "In full");
+  return button("link whole", open, "In full");
+}
+
+/** @param {Answer} answer */
+function describe(answer) {
+  const notes = answer.notes.split("\n\n").filter(Boolean);
+  return [
+    wholeAnswer(answer),
+    ...headline(answer),
+    element("p", "sentence", ...linked(capitalised(answer.answer), answer)),
+    ...shares(answer),
+    ...causes(answer),
+    ...stacks(answer),
+    ...notes.map((note) => hint(note.replaceAll("\n", " ").replaceAll("`", ""))),
+  ];
+}
+
+/**
+ * @param {Child[]} parts
+ * @param {Answer | null} [answer]
+ */
+function show(parts, answer = null) {
+  byId("why").replaceChildren(...parts);
+  byId("why").ariaBusy = "false";
+  state.answer = answer;
+  announce("answer");
 }
 
 async function showWhy() {
   const [signal, span] = [asking.restart(), state.selected];
-  const show = (/** @type {Node[]} */ parts) =>
-    byId("why").replaceChildren(element("h3", "", "Where the time went"), ...parts);
-  if (span?.lane !== "spans" || span.unfinished) {
-    byId("why").replaceChildren();
-    return;
-  }
-  show([hint("Asking the scheduler's events…")]);
+  if (!span?.span) return show([]);
+  show([hint("Asking why…")]);
+  byId("why").ariaBusy = "true";
   try {
-    const { why, text = "" } = await ask(
-      "why",
-      { name: span.name, begin: span.begin, duration: span.duration, track: span.track },
-      signal,
-    );
-    show(
-      why ? [wholeAnswer(text), ...describe(why)] : [hint("weft why has no answer for this span.")],
-    );
+    const place = { name: span.name, begin: span.begin, duration: span.duration };
+    const answer = await askWhy(place, signal, span.thread ?? span.track);
+    show(answer ? describe(answer) : [hint("weft why has no answer for this span.")], answer);
   } catch (error) {
+    if (!signal.aborted) show([hint(error instanceof Error ? error.message : String(error))]);
     if (!(error instanceof Refusal)) throw error;
-    if (!signal.aborted) show([hint(error.message)]);
   }
 }
 
 export function startWhy() {
-  on(["selection"], showWhy);
+  on(["selection", "retry"], showWhy);
+  // A link in the whole answer leads to the timeline behind it.
+  on(["highlight"], () => typedById("answer", HTMLDialogElement).close());
 }

@@ -52,7 +52,7 @@ function wantedStamp() {
   const { built, done, tracks_version } = state.status;
   const { from, to, pixels } = wanted();
   // Spans that were open at the edge of the summary change until it is done.
-  return [from, to, pixels, built, done, tracks_version].join();
+  return [from, to, pixels, built, done, tracks_version, state.wholeStacks].join();
 }
 
 export function isCurrent() {
@@ -68,7 +68,12 @@ async function load(patience) {
   const stamp = wantedStamp();
   const rows = [...visibleRows(), ...visibleRows(MARGIN_PIXELS)];
   const ids = [...new Set(rows.map(({ track }) => track.id))].slice(0, MOST_TRACKS);
-  const parameters = { ...wanted(), tracks: ids.join(), ...(patience && { patient: 1 }) };
+  const parameters = {
+    ...wanted(),
+    tracks: ids.join(),
+    ...(patience && { patient: 1 }),
+    ...(state.wholeStacks && { stacks: "whole" }),
+  };
   const answer = await ask("window", parameters, patience);
   shown.window = answer;
   shown.tracks = new Set(ids);
@@ -116,6 +121,7 @@ export function nameOf(kind, key) {
 export function lossesOf(track) {
   return shown.window.losses.filter(({ machine, cpu, source }) => {
     if (machine !== (track.machine ?? track.id)) return false;
+    if (source === "all") return true;
     if (track.kind === "counter" || track.kind === "async") return source === "user";
     if (track.kind !== "cpu") return true;
     const isScheduler = track.lanes.some(({ kind }) => kind === "running");
@@ -125,5 +131,5 @@ export function lossesOf(track) {
 
 export function startWindows() {
   // One gesture may change the view in several steps.
-  on(["view", "layout", "status"], () => Promise.resolve().then(catchUp));
+  on(["view", "layout", "status", "retry"], () => Promise.resolve().then(catchUp));
 }

@@ -1,0 +1,75 @@
+#include "view/editions.h"
+
+namespace weft::view {
+
+Editions::Editions(Recipe recipe, std::shared_ptr<const Opened> at_hand,
+                   const std::optional<Input>& before)
+    : recipe_(std::move(recipe)), has_chosen_before_(before.has_value()) {
+  if (before) {
+    Recipe other = recipe_;
+    other.inputs = {*before};
+    for (Filter& filter : other.selection.filters) filter.input.reset();
+    before_title_ = before->name;
+    before_ = finish_opening(std::make_shared<Opened>(other));
+  }
+  open(std::move(at_hand));
+}
+
+Editions::~Editions() {
+  progress_.cancelled = true;
+}
+
+Coming Editions::finish_opening(std::shared_ptr<Opened> opened) {
+  return std::async(std::launch::async, [this, opened = std::move(opened)] {
+    opened->choose_spans(true, progress_);
+    return std::shared_ptr<const Opened>(opened);
+  });
+}
+
+// Finding the turns of a large trace takes seconds, so a draft without them is shown meanwhile.
+void Editions::open(std::shared_ptr<const Opened> at_hand) {
+  constexpr std::chrono::milliseconds kPatience(300);
+  if (at_hand && !at_hand->may_have_turns()) return publish(std::move(at_hand), false);
+  auto opened = std::make_shared<Opened>(recipe_);
+  const bool may_be_slow = recipe_.hooks.empty() && opened->may_have_turns();
+  Coming whole = finish_opening(std::move(opened));
+  if (!may_be_slow || whole.wait_for(kPatience) == std::future_status::ready)
+    return publish(whole.get(), false);
+  if (!at_hand) {
+    auto draft = std::make_shared<Opened>(recipe_);
+    draft->choose_spans(false, progress_);
+    at_hand = std::move(draft);
+  }
+  publish(std::move(at_hand), true);
+  next_ = std::move(whole);
+}
+
+void Editions::publish(std::shared_ptr<const Opened> opened, bool is_draft) {
+  const unsigned number = current_ ? current_->number + 1 : 1;
+  current_.reset(new Edition{number, is_draft, std::move(opened), before_, before_title_});
+  next_ = {};
+}
+
+std::shared_ptr<Edition> Editions::current() {
+  const std::lock_guard lock(mutex_);
+  if (next_.valid() && next_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    publish(next_.get(), false);
+  return current_;
+}
+
+void Editions::reopen() {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<const Opened> earlier = current_->opened;
+  const Snapshot::Standing standing = earlier->snapshot().standing();
+  if (standing == Snapshot::Standing::same) return;
+  if (!has_chosen_before_) {
+    std::promise<std::shared_ptr<const Opened>> kept;
+    kept.set_value(earlier);
+    const bool is_whole = standing == Snapshot::Standing::replaced;
+    before_ = !is_whole ? Coming() : next_.valid() ? next_ : kept.get_future().share();
+    before_title_ = "the earlier " + earlier->title();
+  }
+  open(nullptr);
+}
+
+}  // namespace weft::view
