@@ -1,6 +1,9 @@
-"""`weft view` on 100 million events: the first picture, zooming and panning, and memory.
+"""`weft view` on 100 million events: the first picture, the whole summary, zooming, and memory.
 
-Usage: view.py [MILLIONS_OF_EVENTS [SHAPE...]]
+Usage: view.py [--server] [MILLIONS_OF_EVENTS [SHAPE...]]
+
+Each trace is read once, with the page open in Chromium. --server reads it once more with no
+browser, for the server's own times.
 """
 
 import contextlib
@@ -19,7 +22,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, WEFT, Table, scratch_directory
+from harness import ROOT, WEFT, Table, cpu_seconds_of, scratch_directory
 from view_traces import write_kernel_trace, write_program_trace
 
 PIXELS = 1600
@@ -64,10 +67,6 @@ class Viewer:
         range_ = {"from": begin, "to": end}
         return self.ask("window", tracks=",".join(shown), pixels=PIXELS, **range_, **more)
 
-    def peak_bytes(self) -> int:
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
-
 
 @contextlib.contextmanager
 def viewing(trace: Path) -> Iterator[Viewer]:
@@ -84,19 +83,11 @@ def spread(seconds: list[float]) -> str:
 
 
 def measure_start(table: Table, title: str, viewer: Viewer) -> None:
-    first = None
-    while True:
-        status = viewer.ask("status")
-        picture = viewer.window(viewer.ask("tracks")["tracks"], 0, status["end"])
-        now = time.perf_counter() - viewer.started
-        if first is None and any(lane["items"] for lane in picture["lanes"]):
-            first = now
-        if status["done"]:
-            break
-        time.sleep(0.25 if first else 0.01)
-    assert first is not None
-    result = f"{first:.2f} s; all {status['events'] / 1e6:.0f} M events after {now:.1f} s"
-    table.row(f"{title}: first picture", result, "2 s", first < 2)
+    while not viewer.ask("status")["done"]:
+        time.sleep(0.05)
+    seconds = time.perf_counter() - viewer.started
+    result = f"{seconds:.1f} s, with {cpu_seconds_of(viewer.process.pid):.1f} s of CPU time"
+    table.row(f"{title}: the whole summary at the server", result)
 
 
 def measure_moves(table: Table, title: str, viewer: Viewer) -> None:
@@ -119,7 +110,7 @@ def measure_moves(table: Table, title: str, viewer: Viewer) -> None:
             place = {"track": lane["track"], "lane": lane["kind"], "row": lane["row"]}
             viewer.ask("item", **place, time=lane["items"][0], tolerance=3 * width / PIXELS)
             clicks.append(viewer.seconds)
-    table.row(f"{title}: a zoom or pan", spread(moves), "100 ms", max(moves) < 0.1)
+    table.row(f"{title}: a zoom or pan at the server", spread(moves))
     if refinements:
         result = f"{len(refinements)} of {MOVES}; sharp after a further {spread(refinements)}"
         table.row(f"{title}: answers that were coarse at first", result)
@@ -127,34 +118,36 @@ def measure_moves(table: Table, title: str, viewer: Viewer) -> None:
 
 
 def measure_page(table: Table, title: str, trace: Path) -> None:
-    """The same in Chromium, which draws without a GPU, from starting the server to the paint."""
-    if not shutil.which("chromium") or not (ROOT / "node_modules/playwright-core").is_dir():
-        table.row(f"{title}: in Chromium", "skipped: needs chromium, and npm ci")
-        return
+    """In Chromium, which draws without a GPU, from starting the server to the paint."""
     command = ["node", str(ROOT / "bench/view_page.js"), str(trace)]
     page = json.loads(subprocess.check_output(command, env={**os.environ, "WEFT": str(WEFT)}))
-    first, moves, peak = page["first_picture"], page["moves"], page["peak_bytes"] / 1e6
-    table.row(f"{title}: first picture in Chromium", f"{first:.2f} s", "2 s", first < 2)
-    table.row(f"{title}: a zoom or pan in Chromium", spread(moves), "100 ms", max(moves) < 0.1)
-    result = f"{peak:.0f} MB, of which {page['file_bytes'] / 1e6:.0f} MB are Chromium's shared code"
-    table.row(f"{title}: the tab's peak memory", result, "300 MB", peak < 300)
+    first, whole, moves = page["first_picture"], page["whole_picture"], page["moves"]
+    table.row(f"{title}: first picture", f"{first:.2f} s", "1.5 s", first < 1.5)
+    table.row(f"{title}: the whole summary", f"{whole:.1f} s", "6 s", whole < 6)
+    table.row(f"{title}: a zoom or pan, painted", spread(moves), "100 ms", max(moves) < 0.1)
+    tab, shared, server = (page[f"{key}_bytes"] / 1e6 for key in ("peak", "file", "server"))
+    result = f"{tab:.0f} MB, of which {shared:.0f} MB are Chromium's shared code"
+    table.row(f"{title}: the tab's peak memory", result, "300 MB", tab < 300)
+    table.row(f"{title}: the server's peak memory", f"{server:.0f} MB", "500 MB", server < 500)
 
 
-def main(millions: str = "100", *shapes: str) -> None:
+def main(*arguments: str) -> None:
+    millions, *shapes = [word for word in arguments if word != "--server"] or ["100"]
+    has_browser = shutil.which("chromium") and (ROOT / "node_modules/playwright-core").is_dir()
     table = Table("Viewing")
+    if not has_browser:
+        table.row("in Chromium", "skipped: needs chromium, and npm ci")
     with scratch_directory():
         for shape in shapes or SHAPES:
             title, write = SHAPES[shape]
             trace = Path(shape)
             write(trace, int(float(millions) * 1e6))
-            with viewing(trace) as viewer:
-                measure_start(table, title, viewer)
-                measure_moves(table, title, viewer)
-                peak = viewer.peak_bytes() / 1e6
-                table.row(
-                    f"{title}: the server's peak memory", f"{peak:.0f} MB", "500 MB", peak < 500
-                )
-            measure_page(table, title, trace)
+            if has_browser:
+                measure_page(table, title, trace)
+            if "--server" in arguments or not has_browser:
+                with viewing(trace) as viewer:
+                    measure_start(table, title, viewer)
+                    measure_moves(table, title, viewer)
             shutil.rmtree(trace)
 
 

@@ -22,6 +22,15 @@ async function wholePicture() {
     await new Promise((resolve) => setTimeout(resolve, 50));
 }
 
+/** Runs in the page, and ends once the slowest spans have their causes. */
+async function allCauses() {
+  while (
+    document.querySelector('[aria-busy="true"]') ||
+    document.body.textContent.includes("Asking why")
+  )
+    await new Promise((resolve) => setTimeout(resolve, 50));
+}
+
 /**
  * Runs in the page. Each move goes to another width, time and scroll position, and takes until the
  * frame with the server's answer has been painted.
@@ -53,16 +62,17 @@ async function timeMoves(count) {
   return seconds;
 }
 
+function bytesOf(pid, key) {
+  const status = readFileSync(`/proc/${pid}/status`, "utf8");
+  return Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)[1]) * 1024;
+}
+
 /** Of the largest renderer: its peak resident bytes, and how many are the browser's mapped files. */
 async function memory(session) {
   const { processInfo } = await session.send("SystemInfo.getProcessInfo");
   const renderers = processInfo
     .filter(({ type }) => type === "renderer")
-    .map(({ id }) => {
-      const status = readFileSync(`/proc/${id}/status`, "utf8");
-      const bytes = (key) => Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)[1]) * 1024;
-      return { peak_bytes: bytes("VmHWM"), file_bytes: bytes("RssFile") };
-    });
+    .map(({ id }) => ({ peak_bytes: bytesOf(id, "VmHWM"), file_bytes: bytesOf(id, "RssFile") }));
   return renderers.sort((a, b) => b.peak_bytes - a.peak_bytes)[0];
 }
 
@@ -104,6 +114,9 @@ const inPage = await openTab(session, server.url);
 await inPage(firstPicture);
 const first_picture = (performance.now() - start) / 1000;
 await inPage(wholePicture);
+const whole_picture = (performance.now() - start) / 1000;
+await inPage(allCauses);
 const moves = await inPage(timeMoves, MOVES);
-console.log(JSON.stringify({ first_picture, moves, ...(await memory(session)) }));
+const sizes = { server_bytes: bytesOf(server.pid, "VmHWM"), ...(await memory(session)) };
+console.log(JSON.stringify({ first_picture, whole_picture, moves, ...sizes }));
 await Promise.all([browser.close(), server.stop()]);

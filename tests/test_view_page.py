@@ -8,6 +8,7 @@ from peer_builder import add_peer, measured, unmeasured
 from recordings import record, wait_until
 from support import BIN, ROOT, SAMPLES, WEFT, events, needs, needs_samples, run
 from timelines import SWITCH, Event, Loss, begin, end, event, thread, write_recording
+from viewing_traces import write_crowd, write_dead_peer, write_robbed_guest, write_shop
 
 pytestmark = [
     pytest.mark.slow,
@@ -104,6 +105,20 @@ def test_a_host_and_its_guest():
     add_peer(host, "vm", {0: query}, threads=[thread(40, "sql")], sync=sync, vcpu_threads=[900])
     add_peer(host, "adrift", {0: [event(5 * MS, "db:tick")]}, sync=unmeasured())
     in_browser("pair")
+
+
+def test_answers_and_missing_data():
+    write_shop("shop.weft")
+    write_shop("slower.weft", lookup_ms=8)
+    write_crowd("crowd.weft")
+    write_dead_peer("dead.weft")
+    write_robbed_guest()
+    os.rename("trace.weft", "robbed.weft")
+    streams = {0: [event(n * MS // 10, "a:b", n=n) for n in range(120)]}
+    streams[1] = [Loss(2 * MS, 3 * MS, 5), Loss(3 * MS + 1, 4 * MS, 7), event(100 * MS, "a:b")]
+    cut = write_recording("cut.weft", streams, [thread(7, "web")]) / "user/cpu0_0"
+    os.truncate(cut, cut.stat().st_size - 200)
+    in_browser("answers")
 
 
 @needs_samples

@@ -32,7 +32,8 @@ def small_recording():
     second = [counter(20, "pool:busy", 3, tid=8), end(50, "io:read", 8, span_id=1)]
     second += [counter(60, "pool:busy", -4, tid=8), end(70, "io:read", 8, span_id=2)]
     second += [end(120, "db:query", 8)]
-    return write_recording("trace.weft", {0: first, 1: second}, [thread(7, "web"), thread(8, "io")])
+    threads = [thread(5, "main"), thread(7, "web"), thread(8, "io")]
+    return write_recording("trace.weft", {0: first, 1: second}, threads)
 
 
 def test_a_recording_is_drawn_and_clicked_as_report_has_it():
@@ -46,18 +47,22 @@ def test_a_recording_is_drawn_and_clicked_as_report_has_it():
         names = {track["id"]: track["name"] for track in viewer.tracks}
         assert [(one["kind"], one["name"], names.get(one["parent"])) for one in viewer.tracks] == [
             ("machine", "db1", None),
-            ("process", "web", "db1"),
-            ("counter", "pool:busy", "web"),
-            ("async", "io:read", "web"),
-            ("thread", "web", "web"),
-            ("thread", "io", "web"),
+            ("process", "main", "db1"),
+            ("counter", "pool:busy", "main"),
+            ("async", "io:read", "main"),
+            ("thread", "web", "main"),
+            ("thread", "io", "main"),
         ]
         web, reads, pool = viewer.track(tid=7), viewer.track(kind="async"), viewer.track(min=-4)
         assert viewer.lane(web, "spans") == [(0, 100, "http:request"), (110, 120, "http:request")]
         assert viewer.lane(web, "spans", 1) == [(10, 30, "db:query")]
         assert viewer.lane(reads, "spans") == [(40, 50, "io:read")]
         assert viewer.lane(reads, "spans", 1) == [(45, 70, "io:read")]
-        assert viewer.lane(viewer.track(tid=8), "marks") == [(120, 120, "db:query")]
+        assert viewer.lane(viewer.track(tid=8), "marks") == [
+            (50, 50, "io:read"),
+            (70, 70, "io:read"),
+            (120, 120, "db:query"),
+        ]
         values = viewer.window([pool])["items"][pool, "counter", 0]
         assert [(item.begin, item.duration, item.a) for item in values] == [
             (20, 40, 3),
@@ -79,7 +84,7 @@ def test_search_steps_through_what_the_filter_selects():
     small_recording()
     with viewing() as viewer:
         for text in ["cache:miss", "cache:miss: key == 2", "db:query,pool:busy", "io:read"]:
-            selected = as_text(events("-F", text))
+            selected = as_text([line for line in events("-F", text) if line["kind"] != "end"])
             assert selected and [hit["event"] for hit in viewer.hits(text)] == selected
             assert [hit["event"] for hit in viewer.hits(text, "previous")] == selected[::-1]
             assert all(hit["event"] in hit["item"]["events"] for hit in viewer.hits(text))
@@ -234,7 +239,10 @@ def test_a_long_trace_with_many_threads_is_exact_at_every_zoom():
             now = first + chance.randrange(1, 1000)
             stream += [begin(first, "a:span", tid, n=first), end(now, "a:span", tid)]
             spans[tid].append((first, now, "a:span"))
-    streams[0].append(end(streams[0][-1].ts + 1, "a:all", 1))
+    streams[0] += [
+        end(streams[0][-1].ts + 1, "a:all", 1),
+        event(streams[0][-1].ts + 2, "a:last", 1),
+    ]
     write_ctf("ctf", streams, wall=0, tracer="weft", per_packet=1000)
 
     with viewing("ctf", wait=False) as viewer:
@@ -242,7 +250,7 @@ def test_a_long_trace_with_many_threads_is_exact_at_every_zoom():
         def last_hit(_):
             own = Viewer(viewer.address)
             own.window([track["id"] for track in own.ask("tracks")["tracks"][:50]], 0, 10**9)
-            return own.ask("search", filter="a:all", direction="next", time=1)["hit"]["time"]
+            return own.ask("search", filter="a:last", direction="next", time=1)["hit"]["time"]
 
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             assert list(pool.map(last_hit, range(3))) == [streams[0][-1].ts] * 3

@@ -153,6 +153,7 @@ def test_a_huge_or_malformed_request_is_refused(viewer, name):
 def test_bad_parameters_are_refused_and_extreme_ones_are_answered(viewer):
     thread = viewer.track(kind="thread")
     span = {"name": "a:span", "begin": 0, "duration": 10}
+    region = {"name": "a:span", "from": 0, "to": 10, "least": 0, "most": 20}
     questions = [
         ("window", {"tracks": thread, "from": 0, "to": 10, "pixels": 100, "patient": 1}),
         ("item", {"track": thread, "lane": "spans", "row": 0, "time": 1, "tolerance": 1}),
@@ -163,6 +164,16 @@ def test_bad_parameters_are_refused_and_extreme_ones_are_answered(viewer):
         ("span", span),
         ("why", span),
         ("sync", {"track": thread}),
+        ("neighbour", {"track": thread, "lane": "spans", "row": 0, "time": 1, "direction": "next"}),
+        ("item", {"track": thread, "lane": "stack", "time": 1, "tolerance": 1}),
+        ("loss", {"time": 0}),
+        ("span_around", {"name": "a:span", "track": thread, "time": 1}),
+        ("matches", {"filter": "a:secret", "cursor": "9.0"}),
+        ("groups", {"by": "tid"}),
+        ("group_slowest", {"name": "a:span", "by": "tid", "label": "tid=7", "duration": 10}),
+        ("region", region),
+        ("region_flame", region),
+        ("flame", {"scopes": f"{thread}:0:10"}),
     ]
     for route, good in questions:
         viewer.ask(route, **good)

@@ -145,9 +145,9 @@ class WindowWriter {
     for (const TrackId track : tracks) machines.insert(machine_of(layout_, track));
     for (const TrackId machine : machines) {
       const std::uint32_t index = layout_.tracks[machine].key.machine;
-      if (survey_.machine_ends.empty() || survey_.timeline.machines[index].ended_early.empty())
+      if (survey_.ends.of_machines.empty() || survey_.timeline.machines[index].ended_early.empty())
         continue;
-      const Time begin = survey_.machine_ends[index];
+      const Time begin = survey_.ends.of_machines[index];
       if (begin > window.to || begin >= survey_.end) continue;
       const Item silence{begin, survey_.end, 0};
       out_.open('{').member("machine", machine).member("source", "all");

@@ -38,6 +38,9 @@ Arranger::Arranger(const Timeline& timeline, ThreadDirectory& directory, const L
       table_(table),
       lanes_(lanes),
       model_(timeline, directory, *this, from) {
+  model_.spans.for_each_open([&](const Span& span) {
+    if (span.has_id && layout.lanes[span.tag].row == kMostRows) ++rowless_[span.tag];
+  });
   if (growing == nullptr) return;
   model_.threads.on_change = [this](ThreadId thread) { describe(track_of(thread), thread); };
 }
@@ -58,11 +61,16 @@ inline Arranger::StreamState& Arranger::state_of(const Stream& stream) {
   });
 }
 
-inline TrackId Arranger::cpu_track(std::int32_t cpu) {
-  const auto machine = static_cast<std::uint32_t>(step_.stream->part->machine);
-  return cpus_.get(writer_of(machine, cpu), [=, this] {
-    return track_for({TrackKind::cpu, machine, cpu});
-  });
+[[gnu::always_inline]] inline TrackId Arranger::cpu_track(std::int32_t cpu) {
+  StreamState& stream = *step_.stream;
+  if (stream.cpu != cpu || stream.cpu_track == kNowhere) [[unlikely]] {
+    const auto machine = static_cast<std::uint32_t>(stream.part->machine);
+    stream.cpu = cpu;
+    stream.cpu_track = cpus_.get(writer_of(machine, cpu), [=, this] {
+      return track_for({TrackKind::cpu, machine, cpu});
+    });
+  }
+  return stream.cpu_track;
 }
 
 // A ThreadId depends on which events a reading skips, and so is no part of the key.
@@ -83,6 +91,20 @@ inline TrackId Arranger::cpu_track(std::int32_t cpu) {
   if (layout_.tracks.size() != tracks_before) growing_->tracks.back().since = step_.open.begin;
   if (growing_ != nullptr) describe(threads_[thread], thread);
   return threads_[thread];
+}
+
+[[gnu::always_inline]] inline TrackId Arranger::track_of_author(const Stream& stream) {
+  const Thread& author = *step_.author;
+  if (author.index >= authors_.size()) [[unlikely]] {
+    authors_.resize(author.index + 1);
+  }
+  KnownAuthor& known = authors_[author.index];
+  if (known.thread_count != model_.threads.all().size() || known.part != stream.trace->index)
+      [[unlikely]] {
+    const TrackId track = track_of(model_.threads.id_of(stream, author));
+    known = {track, stream.trace->index, model_.threads.all().size()};
+  }
+  return known.track;
 }
 
 void Arranger::describe(TrackId track, ThreadId thread) {
@@ -123,6 +145,18 @@ TrackId Arranger::shared_track(TrackKind kind) {
     step_.is_placed = true;
     return;
   }
+  if (span.has_id && !step_.open.hidden)
+    count_rowless(span.tag = lane_for(track, LaneKind::spans, kMostRows), 1);
+}
+
+// The extra row's item is no event's own, so it is kept out of the effects.
+[[gnu::noinline]] void Arranger::count_rowless(LaneId lane, int change) {
+  Effects* const effects = std::exchange(lanes_.effects, nullptr);
+  const std::size_t count = rowless_[lane] += change;
+  if (count == 0) lanes_.close(lane, step_.open.begin);
+  if (count == 1 && change > 0)
+    lanes_.open(lane, step_.open.begin, name_for("more spans, with no row"));
+  lanes_.effects = effects;
 }
 
 [[gnu::flatten]] void Arranger::end(const Span& span, const Event& event) {
@@ -131,6 +165,7 @@ TrackId Arranger::shared_track(TrackKind kind) {
     lanes_.effects->ended.push_back(span);
   }
   if (span.tag == kNowhere) return;
+  if (span.has_id && layout_.lanes[span.tag].row == kMostRows) return count_rowless(span.tag, -1);
   step_.is_placed = span.extent == Span::Extent::whole;
   lanes_.close(span.tag, step_.open.begin, !step_.is_placed);
 }
@@ -155,7 +190,7 @@ void Arranger::set_counter(const Event& event) {
 [[gnu::always_inline]] inline void Arranger::add_program_event(const Event& event) {
   const Kind kind = event.type->kind;
   if (kind == Kind::instant && event.tid == kNoThread) return mark(cpu_track(event.stream().cpu));
-  step_.thread = track_of(model_.threads.id_of(event.stream(), *step_.author));
+  step_.thread = track_of_author(event.stream());
   step_.is_placed = false;
   if (growing_ != nullptr) {
     Track& track = growing_->tracks[step_.thread];
@@ -200,7 +235,7 @@ inline void Arranger::draw_stints(TrackId cpu) {
   for (const Stint& stint : scheduler.stints()) {
     if ((!is_known(stint.believed) && !is_known(stint.next)) || stint.goes_on()) continue;
     const TrackId thread = track_of(stint.thread);
-    const auto close = [&](LaneId lane) {
+    const auto close = [&](LaneId lane) __attribute__((always_inline)) {
       if (stint.state != stint.believed) lanes_.hide(lane);
       lanes_.close(lane, step_.open.begin, stint.end == Stint::End::gap);
     };
@@ -241,13 +276,13 @@ inline void Arranger::draw_stints(TrackId cpu) {
 inline void Arranger::add_kernel_event(const Event& event) {
   Scheduler& scheduler = *step_.stream->scheduler;
   const KernelAction& action = scheduler.add(event, *step_.rule->meaning);
-  const ThreadId thread = event.tid > 0    ? model_.threads.id_of(event.stream(), *step_.author)
-                          : action.tid > 0 ? scheduler.thread()
-                                           : kNoThreadId;
+  const bool has_thread = event.tid > 0 || (action.tid > 0 && scheduler.thread() != kNoThreadId);
+  const TrackId author = event.tid > 0 ? track_of_author(event.stream()) : kNowhere;
+  const auto thread = [&] { return event.tid > 0 ? author : track_of(scheduler.thread()); };
   const TrackId cpu = cpu_track(action.cpu);
   for (const Stall& stall : scheduler.stalls()) draw_stall(stall, event.ts);
-  if (lanes_.effects != nullptr && thread != kNoThreadId) [[unlikely]] {
-    lanes_.effects->thread = track_of(thread);
+  if (lanes_.effects != nullptr && has_thread) [[unlikely]] {
+    lanes_.effects->thread = thread();
   }
   draw_stints(cpu);
   const Meaning meaning = action.meaning;
@@ -263,8 +298,8 @@ inline void Arranger::add_kernel_event(const Event& event) {
                               : "irq " + scheduler.decoder().irq_name(action.number));
     });
     if (action.cpu != kNoCpu) replace(cpu, LaneKind::irq, row, name);
-  } else if (meaning != Meaning::task_switch && !action.is_wakeup() && thread != kNoThreadId) {
-    return mark(track_of(thread));
+  } else if (meaning != Meaning::task_switch && !action.is_wakeup() && has_thread) {
+    return mark(thread());
   }
   mark(cpu);
 }

@@ -13,7 +13,8 @@ namespace weft::view {
 // segment can be read again, exactly as it was summarised.
 class Arranger final : SpanListener {
  public:
-  static constexpr std::size_t kMostRows = 64;
+  // Of spans. One row more shows when any span with an id is open that has found no other.
+  static constexpr std::uint32_t kMostRows = 64;
 
   // In the first reading `growing` is `layout`, and `table` gets the spans. Later both are null,
   // and the open items must be in `lanes` already.
@@ -23,6 +24,14 @@ class Arranger final : SpanListener {
   // These take events in order. add_loss() returns the lane of the loss.
   void add(const Event& event, const Thread& author, Time now, bool wanted);
   LaneId add_loss(const Event& event, Time now, Time until);
+
+  // For an event of this author that is soon to come; the track must be asked for earlier.
+  void prefetch_track(const Thread& author) const { __builtin_prefetch(&likely_track(author)); }
+  void prefetch_lanes(const Thread& author) const {
+    const Track& track = likely_track(author);
+    for (const std::uint32_t row : {0, 1}) lanes_.prefetch(track.lane(LaneKind::spans, row));
+    lanes_.prefetch(track.lane(LaneKind::marks));
+  }
 
   Model::Checkpoint checkpoint() { return model_.checkpoint(); }
   // After the last event of the first reading. Returns when each machine had its last event.
@@ -34,6 +43,8 @@ class Arranger final : SpanListener {
     const Part* part;
     Scheduler* scheduler;  // null for program events
     Time last = 0;
+    std::int32_t cpu = kNoCpu;  // the last that was asked for, and its track
+    TrackId cpu_track = kNowhere;
     // Its last event, if that was a loss that does not say how long it lasts.
     LaneId blind_lane = kNowhere;
     NameId blind_reason = kNowhere;
@@ -45,6 +56,12 @@ class Arranger final : SpanListener {
     const Field* value;              // of a counter
     const Scheduler::Rule* meaning;  // of a kernel event
   };
+  // It holds until the model has another thread, since only that can take over a number.
+  struct KnownAuthor {
+    TrackId track = kNowhere;
+    std::uint32_t part = 0;
+    std::size_t thread_count = SIZE_MAX;
+  };
   // One event, and what is known of it. A loss has only its stream and `open`.
   struct Step {
     StreamState* stream = nullptr;
@@ -55,6 +72,11 @@ class Arranger final : SpanListener {
     bool is_placed = false;  // so it needs no mark
   };
 
+  const Track& likely_track(const Thread& author) const {
+    return layout_.tracks[author.index < authors_.size() ? authors_[author.index].track : kNowhere];
+  }
+  TrackId track_of_author(const Stream& stream);
+  void count_rowless(LaneId lane, int change);
   TrackId track_for(TrackKey key);
   NameId name_for(std::string_view name);
   [[gnu::always_inline]] LaneId lane_for(TrackId track, LaneKind kind, std::uint32_t row = 0) {
@@ -90,9 +112,11 @@ class Arranger final : SpanListener {
   Step step_;
   FlatMap<StreamState> streams_;
   FlatMap<TypeRule> rules_;
-  std::vector<TrackId> threads_;  // by ThreadId
-  FlatMap<TrackId> cpus_;         // by machine and number
-  FlatMap<TrackId> shared_;       // by Thread::index and TypeRule::number
+  std::vector<TrackId> threads_;           // by ThreadId
+  std::vector<KnownAuthor> authors_;       // by Thread::index
+  std::map<LaneId, std::size_t> rowless_;  // how many spans each extra row stands for
+  FlatMap<TrackId> cpus_;                  // by machine and number
+  FlatMap<TrackId> shared_;                // by Thread::index and TypeRule::number
   FlatMap<NameId> irq_names_;
   FlatMap<LaneId> loss_lanes_;
   std::string scratch_;

@@ -42,7 +42,7 @@ class Forerunner {
   using Load = std::vector<Fed>;
 
   Forerunner(const Survey& survey, Progress& progress)
-      : feed_(survey.timeline, survey.selection, progress),
+      : feed_(survey.timeline, survey.selection, Feed::Use::arranging, progress),
         reading_(std::async(std::launch::async, [this] { run(); })) {}
   Forerunner(const Forerunner&) = delete;
   Forerunner& operator=(const Forerunner&) = delete;
@@ -59,7 +59,7 @@ class Forerunner {
 
  private:
   static constexpr std::size_t kChunksInLoad = 4;
-  static constexpr std::size_t kLoads = 8;
+  static constexpr std::size_t kLoads = 4;
 
   void run() {
     const Channel<Load>::Closer closer(full_);
@@ -134,13 +134,20 @@ class Segmenter {
 
   void add(const Fed& chunk) {
     constexpr std::size_t kLookAhead = 8;
+    constexpr std::size_t kFewTracks = 512;
+    const bool is_crowded = survey_.layout.tracks.size() > kFewTracks;
     const std::span<const Event> events = chunk.events;
     for (std::size_t index = 0; index < events.size(); ++index) {
       const Event& event = events[index];
-      // Another core has read these.
-      if (index + kLookAhead < events.size()) {
-        __builtin_prefetch(events[index + kLookAhead].data);
-        __builtin_prefetch(chunk.authors[index + kLookAhead]);
+      // Another core has read these, and with thousands of threads no track is in this one's cache.
+      if (index + 3 * kLookAhead < events.size()) {
+        __builtin_prefetch(&events[index + 3 * kLookAhead], 0, 0);
+        __builtin_prefetch(events[index + 2 * kLookAhead].data, 0, 0);
+        if (is_crowded) {
+          __builtin_prefetch(&chunk.authors[index + 3 * kLookAhead]->index);
+          arranger_.prefetch_track(*chunk.authors[index + 2 * kLookAhead]);
+          arranger_.prefetch_lanes(*chunk.authors[index + kLookAhead]);
+        }
       }
       const Time time = survey_.time_of(event.ts);
       if (time > now_ && segment_.events >= enough_) end_segment(time);
@@ -171,12 +178,13 @@ class Segmenter {
     last_ = std::max(last_, survey_.stacks.settle_in(survey_.layout));
     for (const OpenSpan& open : never_ended) last_ = std::max(last_, survey_.time_of(open.until));
     survey_.end = last_;
-    survey_.machine_ends = arranger_.finish(last_);
+    survey_.ends.of_machines = arranger_.finish(last_);
     for (const OpenSpan& open : never_ended) {
-      Time& end = survey_.machine_ends[survey_.timeline.parts[open.span->part].machine];
-      end = std::max(end, survey_.time_of(open.until));
+      const LaneId lane = open.span->tag;
+      if (lane != kNowhere && survey_.layout.lanes[lane].row != Arranger::kMostRows)
+        survey_.ends.of_spans.emplace_back(lane, survey_.time_of(open.until));
     }
-    lanes_.cut_all(survey_.machine_ends);
+    lanes_.cut_all(survey_.ends);
     end_segment(last_ + 1);
     works_.finish();
     deliver();

@@ -39,6 +39,7 @@ Item item_of(LaneKind kind, const Bridge& bridge, Time known_until) {
 
 void Harvest::for_each_lane(const TakeItems& take) const {
   constexpr std::size_t kLookAhead = 16;
+  const std::span<const Entry> entries = this->entries();
   // A counting sort, after which a lane's places end at `edges[lane]`.
   std::vector<std::uint32_t> edges(kinds.size() + 1);
   for (const Entry& entry : entries) ++edges[entry.lane + 1];
@@ -64,7 +65,7 @@ void Harvest::for_each_lane(const TakeItems& take) const {
 }
 
 void Harvest::clear() {
-  entries.clear();
+  count = 0;
   piles.clear();
   bridges.clear();
 }

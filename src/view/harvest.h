@@ -51,7 +51,10 @@ struct Harvest {
   void for_each_lane(const TakeItems& take) const;
   void clear();
 
-  std::vector<Entry> entries;
+  std::span<const Entry> entries() const { return {room.data(), count}; }
+
+  std::vector<Entry> room;  // grown by hand, since emplace_back() is a call for every item
+  std::size_t count = 0;
   std::vector<Item> piles;  // each stands for very many items at one time
   // A bridge comes when it begins, and again when it ends.
   std::vector<std::pair<LaneId, Bridge>> bridges;

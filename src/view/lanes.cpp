@@ -11,6 +11,11 @@ namespace weft::view {
   }
 }
 
+[[gnu::noinline]] void Lanes::add_room() {
+  constexpr std::size_t kStep = 1 << 12;
+  harvest_.room.resize(harvest_.count + kStep);
+}
+
 void Lanes::keep_only(std::span<const LaneId> lanes) {
   add_states();
   for (State& state : states_) state.kept = false;
@@ -22,7 +27,7 @@ void Lanes::keep_only(std::span<const LaneId> lanes) {
 }
 
 [[gnu::noinline]] void Lanes::pile_up(LaneId lane, const Bridge& whole) {
-  Harvest::Entry& last = harvest_.entries[states_[lane].last_entry];
+  Harvest::Entry& last = harvest_.room[states_[lane].last_entry];
   if ((last.name_and_flags & Harvest::kIsPile) == 0) {
     const Open first{last.begin, last.detail, last.name_and_flags >> Harvest::kFlagBits};
     last.detail = harvest_.piles.size();
@@ -33,22 +38,23 @@ void Lanes::keep_only(std::span<const LaneId> lanes) {
 }
 
 void Lanes::add_loss(LaneId lane, const Open& open, Time end) {
-  const std::size_t place = harvest_.entries.size();
+  const std::size_t place = harvest_.count;
   tell(lane, Effects::Edge::whole, open);
   complete(lane, state_of(lane), open, end, false);
-  if (harvest_.entries.size() != place) loss_entries_.push_back(place);
+  if (harvest_.count != place) loss_entries_.push_back(place);
 }
 
-void Lanes::cut_all(std::span<const Time> ends) {
+void Lanes::cut_all(const Ends& ends) {
+  for (const auto& [lane, end] : ends.of_spans) close(lane, end, true);
   for (LaneId lane = 1; lane < state_count_; ++lane) {
-    close(lane, ends[layout_.tracks[layout_.lanes[lane].track].key.machine], true);
+    close(lane, ends.of_machines[layout_.tracks[layout_.lanes[lane].track].key.machine], true);
   }
 }
 
 std::size_t Lanes::end_segment(Time end, Harvest& harvest) {
   const std::size_t ended = harvest_.bridges.size();
   for (const std::size_t place : std::exchange(loss_entries_, {})) {
-    Harvest::Entry& loss = harvest_.entries[place];
+    Harvest::Entry& loss = harvest_.room[place];
     if (loss.end < end || (loss.name_and_flags & Harvest::kIsPile) != 0) continue;
     const Open open{loss.begin, loss.detail, loss.name_and_flags >> Harvest::kFlagBits};
     add_bridge(std::exchange(loss.lane, kNowhere), {open, loss.end, false});

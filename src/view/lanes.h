@@ -34,6 +34,12 @@ struct Effects {
   }
 };
 
+// The last times that are known.
+struct Ends {
+  std::vector<Time> of_machines;
+  std::vector<std::pair<LaneId, Time>> of_spans;  // that never ended; those are as `why` has them
+};
+
 // The open item of each lane, and the items that the current segment has completed.
 class Lanes {
  public:
@@ -63,6 +69,9 @@ class Lanes {
     complete(lane, state, state.open, std::max(end, state.open.begin), unfinished);
     state.open.begin = -1;
   }
+  void prefetch(LaneId lane) const {
+    __builtin_prefetch(states_.data() + std::min(lane, state_count_));
+  }
   // For an open item that has proved wrong.
   void hide(LaneId lane) { state_of(lane).open.hidden = true; }
   [[gnu::always_inline]] void mark(LaneId lane, Time time, NameId name) {
@@ -76,8 +85,8 @@ class Lanes {
     harvest_.bridges.emplace_back(lane, bridge);
   }
 
-  // Closes every item as unfinished, at the time that `ends` has for its machine.
-  void cut_all(std::span<const Time> ends);
+  // Closes every item as unfinished.
+  void cut_all(const Ends& ends);
 
   // Hands over what the segment made, in exchange for the memory of an earlier harvest. Returns how
   // many bridges began in it.
@@ -100,6 +109,7 @@ class Lanes {
     return states_[lane];
   }
   void add_states();
+  void add_room();
   [[gnu::always_inline]] void tell(LaneId lane, Effects::Edge edge, const Open& open) const {
     if (effects != nullptr) [[unlikely]] {
       add_touch({lane, edge, open.name, open.begin}, open.hidden);
@@ -122,8 +132,11 @@ class Lanes {
     }
     state.at_one_time = stands_still ? state.at_one_time + 1 : 0;
     state.last_begin = open.begin;
-    state.last_entry = harvest_.entries.size();
-    Harvest::Entry& entry = harvest_.entries.emplace_back();
+    if (harvest_.count == harvest_.room.size()) [[unlikely]] {
+      add_room();
+    }
+    state.last_entry = harvest_.count;
+    Harvest::Entry& entry = harvest_.room[harvest_.count++];
     entry.begin = open.begin;
     entry.end = end;
     entry.detail = open.detail;

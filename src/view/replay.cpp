@@ -112,7 +112,8 @@ void Replay::run(const Survey& survey, Progress& progress) const {
   const std::vector<Segment>& segments = survey.summary.segments();
   Time now = segments[first].begin;
   const Selection selection = survey.selection_of(first, end);
-  Feed feed(survey.timeline, selection, progress, writers_of(survey, lanes));
+  Feed feed(survey.timeline, selection, watch ? Feed::Use::printing : Feed::Use::arranging,
+            progress, writers_of(survey, lanes));
   Lanes state(survey.layout, now);
   state.keep_only(take_items ? lanes : std::span<const LaneId>());
   reopen_bridges(survey, now, state);
@@ -122,8 +123,8 @@ void Replay::run(const Survey& survey, Progress& progress) const {
   std::size_t current = first;
   Harvest harvest;
   const auto end_segment = [&] {
-    if (!survey.machine_ends.empty() && current + 1 == segments.size()) {
-      state.cut_all(survey.machine_ends);
+    if (!survey.ends.of_machines.empty() && current + 1 == segments.size()) {
+      state.cut_all(survey.ends);
     }
     state.end_segment(segments[current++].end, harvest);
     if (take_items) harvest.for_each_lane(take_items);

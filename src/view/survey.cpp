@@ -80,10 +80,12 @@ Selection Survey::selection_of(std::size_t first, std::size_t last) const {
   return narrowed;
 }
 
-Feed::Feed(const Timeline& timeline, const Selection& selection, Progress& progress,
+Feed::Feed(const Timeline& timeline, const Selection& selection, Use use, Progress& progress,
            std::optional<std::vector<std::uint64_t>> writers)
     : selection_(selection),
-      reader_(timeline, times_, authors_for(timeline, {.format = OutputFormat::json}), progress) {
+      authors_(authors_for(timeline, {.format = OutputFormat::json})),
+      names_all_(use == Use::printing || picks_events(selection)),
+      reader_(timeline, times_, names_all_ ? authors_ : Authors::none, progress) {
   if (picks_events(selection)) sieve_.emplace(timeline, selection_);
   // The reader's own sources were opened with no times, so that they need not seek.
   times_.from = selection.from;
@@ -100,8 +102,20 @@ Feed::Feed(const Timeline& timeline, const Selection& selection, Progress& progr
   reader_.resume(std::move(sources));
 }
 
+[[gnu::flatten]] void Feed::name_authors(Fed& chunk) {
+  ThreadDirectory& directory = reader_.directory();
+  chunk.authors.resize(chunk.events.size());
+  const Thread** author = chunk.authors.data();
+  for (const Event& event : chunk.events) {
+    const bool is_kernels = event.stream().domain == Domain::kernel;
+    *author++ = is_kernels && event.tid <= 0 ? &nobody_ : &directory.author_of(event);
+    if (is_kernels && authors_ == Authors::learned) directory.learn_from(event);
+  }
+}
+
 bool Feed::read(Fed& chunk) {
   if (!reader_.read(chunk)) return false;
+  if (!names_all_) name_authors(chunk);
   if (!sieve_) return true;
   chunk.wanted.clear();
   for (const Event& event : chunk.events) {

@@ -50,9 +50,9 @@ struct Survey {
   SpanTable spans;
   Density density;
   GapList gap_list;
-  StackChart stacks;               // empty until all is read
-  Time end = 0;                    // of the last event, loss or sample
-  std::vector<Time> machine_ends;  // the last times known; empty until all is read
+  StackChart stacks;  // empty until all is read
+  Time end = 0;       // of the last event, loss or sample
+  Ends ends;          // empty until all is read
   std::uint64_t events = 0;
   std::uint64_t lost = 0;
   std::uint64_t gaps = 0;
@@ -72,15 +72,24 @@ struct Fed : Chunk {
 // unwanted, since a hidden event would do to the model what a lost one does.
 class Feed {
  public:
+  // Where a kernel's event does not say its thread, an Arranger has that from the scheduler. Only
+  // printing needs it as an author too, and following that takes a quarter of the time.
+  enum class Use : std::uint8_t { arranging, printing };
+
   // With `writers`, it may leave out the program events that concern only other threads.
-  Feed(const Timeline& timeline, const Selection& selection, Progress& progress,
+  Feed(const Timeline& timeline, const Selection& selection, Use use, Progress& progress,
        std::optional<std::vector<std::uint64_t>> writers = std::nullopt);
 
   bool read(Fed& chunk);
   ThreadDirectory& directory() { return reader_.directory(); }
 
  private:
+  void name_authors(Fed& chunk);
+
   const Selection selection_;
+  const Authors authors_;
+  const bool names_all_;
+  const Thread nobody_;
   Selection times_;
   Reader reader_;
   std::optional<Sieve> sieve_;

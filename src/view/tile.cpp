@@ -95,7 +95,7 @@ void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
 }
 
 std::vector<std::shared_ptr<const Tile>> Tiler::add(const Harvest& harvest, Time begin, Time end) {
-  const std::size_t steps = steps_for(std::min(harvest.kinds.size(), harvest.entries.size()));
+  const std::size_t steps = steps_for(std::min(harvest.kinds.size(), harvest.count));
   Coalescer merged({}, (end - begin) / static_cast<Time>(steps) + 1);
   harvest.for_each_lane([&](LaneId lane, std::span<const Item> items) {
     const LaneKind kind = harvest.kinds[lane];

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { exactNs, seconds, Viewer } from "./viewer.js";
-import { report, spansOf } from "./weft.js";
+import { report, serve, spansOf } from "./weft.js";
 
 const MS = 1_000_000n;
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -239,6 +239,60 @@ describe("the page", () => {
     assert.ok(Math.max(...asked) > 10 && Math.max(...asked) < 50);
   });
 
+  it("keeps its place among them when one is pinned, or a filter is cleared", async () => {
+    await viewer.open({ collapse: "0.process5" });
+    await viewer.page.fill("#track-filter", "t2000-2000");
+    await viewer.label("t2000", 2000).waitFor();
+
+    await viewer.open({ tracks: "t2000" });
+    await viewer.page.press("#track-filter", "Escape");
+    await viewer.label("t2005", 2005).waitFor();
+    assert.equal(await viewer.page.inputValue("#track-filter"), "");
+    await viewer.label("t2000", 2000).getByRole("button", { name: "Pin to the top" }).click();
+    await viewer.page.locator(".label.fixed").waitFor();
+    await viewer.label("t2005", 2005).waitFor();
+  });
+
+  it("steps through matches with N, counts them, and goes on from what is on the screen", async () => {
+    const isAt = async (n, ordinal) => {
+      await viewer.selected(BigInt(n) * MS);
+      await viewer.page.locator("#search-count").getByText(`${ordinal} of 10`).waitFor();
+    };
+    const steps = () => viewer.page.evaluate(() => history.length);
+    await viewer.open({ from: 1995n * MS, to: 2020n * MS });
+    await viewer.search("app:work: n >= 2000 && n < 2010");
+    await isAt(2000, 1);
+    const before = await steps();
+    await press("n");
+    await isAt(2001, 2);
+    assert.equal(await steps(), before);
+
+    await viewer.eventually(() => assert.match(viewer.address().get("select"), /thread2001$/));
+    await viewer.page.reload();
+    await viewer.selected(2001n * MS);
+    await press("n");
+    await isAt(2002, 3);
+
+    await viewer.page.evaluate(async () =>
+      (await import("./viewport.js")).show({ from: 1996.5e6, to: 2020e6 }),
+    );
+    await press("n");
+    await isAt(2007, 8);
+  });
+
+  it("moves the divider and scrolls a panel by keys", async () => {
+    const height = async () => (await viewer.page.locator("#panels").boundingBox()).height;
+    const before = await height();
+    for (let step = 0; step < 8; ++step) await viewer.page.press("#divider", "ArrowDown");
+    assert.equal(await height(), before - 240);
+    await viewer.settle();
+    await press("p");
+    await press("PageDown");
+    await viewer.eventually(async () =>
+      assert.ok(await viewer.page.locator("#selection").evaluate((body) => body.scrollTop > 0)),
+    );
+  });
+
   it("does not show time that is still unread as idle", async () => {
     await viewer.serve("chosen.weft");
     await viewer.open(start);
@@ -258,11 +312,23 @@ describe("the page", () => {
     assert.equal(await viewer.pixel(unread), await viewer.theme("page"));
   });
 
-  it("says so when the server has gone", async () => {
-    await viewer.server.stop();
+  it("keeps the page while the server is away, and says when another has taken its place", async () => {
+    const alert = viewer.page.getByRole("alert");
+    await viewer.page.route(/api/, (route) => route.abort());
     await press("w");
-    await viewer.page.getByRole("alert").getByText("weft view does not answer").waitFor();
-    await viewer.page.goto("about:blank");
+    await alert.getByText("weft view does not answer").waitFor();
+    await viewer.page.getByRole("button", { name: "Try again" }).click();
+    await worker().waitFor();
+    await viewer.page.unrouteAll({ behavior: "wait" });
+    await alert.waitFor({ state: "hidden" });
+    await viewer.settle();
+
+    await viewer.server.stop();
+    const restarted = await serve("--port", new URL(viewer.server.url).port, "chosen.weft");
+    await alert.getByText("a new one each time it starts").waitFor();
+    await viewer.page.reload();
+    assert.match(await viewer.page.textContent("body"), /^This is not the address/);
+    await restarted.stop();
   });
 
   it("says so when a trace is empty, and when it is damaged", async () => {
@@ -271,7 +337,10 @@ describe("the page", () => {
     await viewer.page.getByText("This trace has no events").waitFor();
     await viewer.page.getByText("This trace has no spans").waitFor();
 
-    await viewer.serve("--from", "5s", "empty.weft");
+    await viewer.serve("--from", "5s", "chosen.weft");
+    await viewer.open();
+    await viewer.page.getByText("No event matches the selection").waitFor();
+    await viewer.serve("-F", "app:outer: id == 5", "chosen.weft");
     await viewer.open();
     await viewer.page.getByText("No event matches the selection").waitFor();
 

@@ -42,9 +42,22 @@ describe("a host and its guest", () => {
   it("draws what ran, the thread's states, and who woke it", () =>
     checkStay(viewer, longest(wokenStays(events))));
 
+  it("selects a state and reaches its waker by keys alone", async () => {
+    await viewer.open({ from: 1_000_000n, to: 45_000_000n, tracks: "server-7" });
+    for (const [key, title, ms] of [
+      ["j", "running", 23],
+      [",", "runnable", 20],
+      ["g", "running", 12],
+    ]) {
+      await viewer.page.keyboard.press(key);
+      assert.equal((await viewer.selected(BigInt(ms * 1e6))).title, title);
+    }
+    assert.equal((await viewer.details("facts")).Thread, "holder 8");
+  });
+
   it("shows why's answer beside the slowest span", async () => {
     const [expected] = why("--span", "app:request", "--top", "1", "pair.weft");
-    await viewer.open({ span: "app:request" });
+    await viewer.open({ span: "app:request", left: "histogram" });
     await viewer.page.locator(".bar").last().click();
     await viewer.selected(expected.ts);
     const parts = Object.fromEntries(await viewer.table("#why .parts"));
@@ -53,8 +66,8 @@ describe("a host and its guest", () => {
     assertShows(parts["Waiting for a CPU"], expected.runnable_ns);
     const causes = await viewer.table("#why .causes");
     assert.equal(causes.length, expected.causes.length);
-    expected.causes.forEach(({ comm, tid, ns }, index) => {
-      assert.ok(causes[index][0].includes(`${comm} ${tid}`));
+    expected.causes.forEach(({ kind, comm, tid, ns }, index) => {
+      assert.ok(kind === "running" || causes[index][0].includes(`${comm}-${tid}`));
       assertShows(causes[index][1], ns);
     });
     await viewer.page.getByRole("button", { name: "In full" }).click();

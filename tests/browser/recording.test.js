@@ -12,7 +12,7 @@ describe("a recording", () => {
   const viewer = Viewer.of("trace.weft");
 
   it("has the counts and percentiles of stats", async () => {
-    await viewer.open();
+    await viewer.open({ left: "spans" });
     assert.ok(
       (await viewer.page.textContent("#facts")).startsWith(
         `${counts.events.toLocaleString("en-US")} events`,
@@ -29,8 +29,10 @@ describe("a recording", () => {
     }
   });
 
-  it("has a track for every thread with spans", async () => {
-    const tids = new Set(spansOf(events).map(({ tid }) => String(tid)));
+  it("has a track for every thread, also those that write only spans with ids", async () => {
+    const tids = new Set(
+      events.filter(({ kind }) => kind === "begin").map(({ tid }) => String(tid)),
+    );
     for (const tid of tids) {
       await viewer.page.fill("#track-filter", tid);
       await viewer.page.locator(".label .note").getByText(tid, { exact: true }).waitFor();
@@ -38,9 +40,10 @@ describe("a recording", () => {
   });
 
   it("goes from the histogram's tail to the slowest span", async () => {
-    await viewer.open();
-    await viewer.page.click('#spans tr[data-name="kv:request"] td');
-    await viewer.page.locator("#histogram-name").getByText("kv:request").waitFor();
+    await viewer.open({ left: "spans" });
+    await viewer.page.click('#spans tr[data-name="kv:request"] .name');
+    await viewer.page.locator(".bar").first().waitFor();
+    await viewer.settle();
     const titles = await viewer.page
       .locator(".bar")
       .evaluateAll((bars) => bars.map((bar) => bar.title));
@@ -58,7 +61,7 @@ describe("a recording", () => {
       "spans",
       slowest.depth,
     );
-    await viewer.page.locator("#why .shares").waitFor();
+    await viewer.page.locator("#why .sentence").waitFor();
   });
 
   it("draws each request where it was, and a click gives its fields", async () => {

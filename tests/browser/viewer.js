@@ -244,6 +244,22 @@ export class Viewer {
     });
   }
 
+  tab(name) {
+    return this.page.getByRole("tab", { name }).click();
+  }
+
+  /** Checks that nothing has to be scrolled for all of an element to be seen. */
+  assertInSight(selector) {
+    return this.eventually(async () => {
+      const [box, body] = await this.page
+        .locator(selector)
+        .evaluate((element) =>
+          [element, element.closest(".body")].map((one) => one.getBoundingClientRect().toJSON()),
+        );
+      assert.ok(box.width > 0 && box.right <= body.right && box.bottom <= body.bottom, selector);
+    });
+  }
+
   async search(filter) {
     await this.page.fill("#filter", filter);
     await this.page.press("#filter", "Enter");

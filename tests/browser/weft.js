@@ -18,6 +18,7 @@ function jsonLines(text) {
 
 export const report = (...words) => jsonLines(output("report", "--format", "json", ...words));
 export const why = (...words) => jsonLines(output("why", "--format", "json", ...words));
+export const whyText = (...words) => output("why", ...words);
 export const stats = (...words) => JSON.parse(output("stats", "--format", "json", ...words));
 
 /** The scoped spans of a report that has no losses, each with its begin's keys. */
@@ -54,6 +55,7 @@ export async function serve(...traces) {
     server.kill();
     await exited;
   };
-  for await (const url of createInterface({ input: server.stdout })) return { url, stop };
+  for await (const url of createInterface({ input: server.stdout }))
+    return { url, stop, pid: server.pid };
   throw new Error("weft view printed no address");
 }

@@ -55,13 +55,16 @@ function partName({ name }, part) {
  * @param {string[]} sides
  */
 function fieldTable({ fields, grows = [] }, sides) {
+  const share = (/** @type {string} */ part, /** @type {string} */ ns) =>
+    percent(Number(part)) + (Number(part) > 0 ? ` at ${duration(Number(ns))}` : "");
   const rows = [
-    ...fields.map(({ values, before_share, after_share }) =>
+    ...fields.map(({ values, before_share, after_share, before_ns, after_ns }) =>
       tableRow(
         Object.entries(values)
           .map(([name, value]) => `${visible(name)}=${fieldValue(value)}`)
           .join(" "),
-        ...[before_share, after_share].map((share) => percent(Number(share))),
+        share(before_share, before_ns),
+        share(after_share, after_ns),
       ),
     ),
     ...grows.map(({ field, before_p50, after_p50 }) =>
@@ -172,6 +175,19 @@ function makeComparison(signal) {
   return spans?.count ? ofRegion(spans.name, signal) : [noSpans()];
 }
 
+/**
+ * @param {Findings["before"]} side
+ * @param {string} [measure]
+ */
+function measureOf({ count, total_ns, p50_ns, p90_ns }, measure) {
+  if (count === "0") return "–";
+  return duration(
+    measure === "mean"
+      ? Number(total_ns) / Number(count)
+      : Number(measure === "p90" ? p90_ns : p50_ns),
+  );
+}
+
 /** @param {Comparison} change */
 function changeRow({ found }) {
   const choose = () => {
@@ -184,9 +200,7 @@ function changeRow({ found }) {
     titled(button("link name", choose, swatch(colourOf(found.name)), name), name),
     element("span", `verdict ${verdict.replace(" ", "-")}`, capitalised(`${verdict} `).trim()),
     changeTexts(found).at(0)?.replace(/ \(.*/, "") ?? "–",
-    ...[found.before, found.after].map(({ p50_ns }) =>
-      p50_ns === null ? "–" : duration(Number(p50_ns)),
-    ),
+    ...[found.before, found.after].map((side) => measureOf(side, found.changes?.at(0)?.of)),
   );
   row.ariaCurrent = String(found.name === state.spanName);
   return row;
@@ -197,11 +211,7 @@ async function makeChanges(signal) {
   if (!state.status.done) return [hint("The comparison follows when all is read.")];
   const { changes } = await ask("changes", {}, signal);
   if (changes.length === 0) return [noSpans()];
-  const made = table(
-    "",
-    ["Name", "Verdict", "Change", "p50 before", "p50 now"],
-    changes.map(changeRow),
-  );
+  const made = table("", ["Name", "Verdict", "Change", "Before", "Now"], changes.map(changeRow));
   made.createCaption().append(`Against ${visible(state.status.before ?? "")}`);
   return [made];
 }

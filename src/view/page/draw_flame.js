@@ -8,6 +8,7 @@ import { duration, percent, visible } from "./format.js";
 
 const ROW_HEIGHT = 18;
 const LEAST_SHARE = 0.002;
+const LEAST_NAMED_SHARE = 0.03;
 
 /**
  * @param {FlameFrame} frame
@@ -54,7 +55,12 @@ export function flameGraph(frames, { side, mode, marked, note }) {
       const name = visible(frame.name);
       const onCpu = mode === "all" ? frame.on_cpu[side] / ns : Number(mode === "on_cpu");
       const facts = `${duration(ns)}, ${percent(ns / timeIn(frames[0], side, mode))} of all; ${percent(onCpu)} on the CPU`;
-      const box = button(frame.name === marked ? "marked" : "", () => zoomTo(frame), name);
+      const box = button(
+        frame.name === marked ? "marked" : "",
+        () => zoomTo(frame),
+        share < LEAST_NAMED_SHARE ? "" : name,
+      );
+      box.ariaLabel = name;
       Object.assign(box.style, {
         left: `${left * 100}%`,
         width: `${share * 100}%`,

@@ -1,7 +1,8 @@
 // Draws what lies above the tracks and changes more often: selection, arrows, range and hover.
 
-import { theme } from "./colours.js";
+import { colourOf, INK, theme } from "./colours.js";
 import { blankCanvas } from "./dom.js";
+import { label } from "./draw_lanes.js";
 import { trackName } from "./format.js";
 import { hitAt } from "./hit.js";
 import { BEGIN, DURATION, NAME, STRIDE } from "./items.js";
@@ -13,7 +14,7 @@ import { itemsOf, nameOf } from "./windows.js";
 
 /** @import {Row} from "./layout.js" */
 /** @import {Highlight} from "./state.js" */
-/** @import {LaneKind, Wakeup} from "./types.js" */
+/** @import {Item, LaneKind, Wakeup} from "./types.js" */
 
 /** Set while nothing is drawn. Without a GPU, even clearing a canvas costs a copy of it. */
 let blankSize = "";
@@ -137,6 +138,22 @@ function drawHighlight(context, { track, from, to, lane, row: laneRow, name }) {
     outline(context, row, { kind: lane, laneRow, begin: from, duration: to - from });
 }
 
+/**
+ * A span that found no row is drawn while it is selected, over the marks of its thread.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Row} row
+ * @param {Item} span
+ */
+function drawRowless(context, row, { name, begin, duration }) {
+  const band = row.bands.find(({ kind }) => kind === "marks");
+  if (!band || (!row.fixed && yOf(row) + band.top < layout.fixedHeight)) return;
+  const [left, right, y] = [xNearScreen(begin), xNearScreen(begin + duration), yOf(row) + band.top];
+  context.fillStyle = colourOf(name);
+  context.fillRect(left, y, right - left, band.height);
+  context.fillStyle = INK;
+  if (band.height > 12) label(context, name, left, right, y + band.height / 2);
+}
+
 export function drawOverlay() {
   const hit = state.pointer && hitAt(state.pointer);
   const earlierBlank = blankSize;
@@ -164,6 +181,7 @@ export function drawOverlay() {
   const { selected } = state;
   const row = selected && nearestRow(selected.track);
   context.lineWidth = 2;
+  if (selected?.span && selected.lane === "marks" && row) drawRowless(context, row, selected);
   if (selected && row)
     outline(context, row, { ...selected, kind: selected.lane, laneRow: selected.row });
   if (state.highlight) drawHighlight(context, state.highlight);

@@ -58,6 +58,16 @@ export function timestamp(ts) {
   return `${ts < 0n ? "-" : ""}${digits.slice(0, -9)}.${digits.slice(-9)} s`;
 }
 
+/**
+ * A time as `timestamp` writes it, with only the digits that `grain` can change.
+ * @param {number} time
+ * @param {number} grain
+ */
+export function roughTime(time, grain) {
+  const dropped = Math.min(8, Math.floor(Math.log10(Math.max(grain, 1))));
+  return timestamp(absolute(time)).replace(new RegExp(`\\d{${dropped}} s$`), " s");
+}
+
 /** @param {number} fraction */
 export function percent(fraction) {
   return fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(fraction * 100)}%`;

@@ -34,6 +34,7 @@ function showStatus() {
   Object.assign(byId("lost"), {
     hidden: gaps === 0,
     textContent: lostEvents(lost, gaps, uncounted_gaps),
+    title: `${lostEvents(lost, gaps, uncounted_gaps)}. Go to the next (L)`,
   });
   Object.assign(byId("problems"), {
     hidden: problems.length === 0,
@@ -60,7 +61,7 @@ function showNotice() {
   const { done, events, gaps, has_selection } = state.status;
   const [title, text] = noticeText();
   // Turns and samples are no events.
-  const isEmpty = done && events + gaps === 0 && state.spans.length === 0;
+  const isEmpty = done && events === 0 && (gaps === 0 || has_selection) && state.spans.length === 0;
   const hasStacks = layout.rows.some(({ bands }) => bands.some(({ kind }) => kind === "stack"));
   byId("notice").hidden = layout.rows.length > 0 && (!isEmpty || (hasStacks && !has_selection));
   byId("notice-title").textContent = title;

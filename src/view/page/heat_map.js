@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { theme } from "./colours.js";
 import { blankCanvas, byId, hint, onDrag } from "./dom.js";
-import { counted, duration } from "./format.js";
+import { counted, roughTime } from "./format.js";
 import { allLosses } from "./overview.js";
 import { keepFilled, openTab, showTab } from "./panels.js";
 import { axisOf, regionText, setRegion } from "./region.js";
@@ -68,13 +68,13 @@ function draw() {
     context.fillStyle = theme("muted");
     context.fillText(text, MARGIN.left - 6, yAt(place));
   }
-  for (const part of [0, 0.25, 0.5, 0.75, 1]) {
-    context.textAlign = part === 1 ? "right" : "center";
-    context.fillText(
-      part ? duration(part * step * count) : "0",
-      xOf(part * step * count),
-      height - 8,
-    );
+  for (const [part, align] of /** @type {const} */ ([
+    [0, "left"],
+    [0.5, "center"],
+    [1, "right"],
+  ])) {
+    context.textAlign = align;
+    context.fillText(roughTime(part * step * count, step), xOf(part * step * count), height - 8);
   }
   // Counts are logarithmic, and a lone span is never faint.
   const fullest = Math.max(2, ...rows.map(({ cells }) => Math.max(...cells)));
@@ -88,8 +88,8 @@ function draw() {
   }
   context.globalAlpha = 1;
   context.fillStyle = theme("loss");
-  for (const { begin, duration: length } of allLosses)
-    context.fillRect(xOf(begin), 2, Math.max(2, xOf(begin + length) - xOf(begin)), 4);
+  for (const { begin, duration } of allLosses)
+    context.fillRect(xOf(begin), 2, Math.max(2, xOf(begin + duration) - xOf(begin)), 4);
   const region = dragged ?? state.region;
   context.strokeStyle = theme("highlight");
   context.lineWidth = 2;

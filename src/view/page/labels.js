@@ -2,11 +2,13 @@
 
 import { button, byId, element } from "./dom.js";
 import { duration, trackName, visible } from "./format.js";
-import { isGroup, togglePin, visibleRows, yOf } from "./layout.js";
+import { isGroup, layout, togglePin, visibleRows, yOf } from "./layout.js";
 import { ancestors, announce, state } from "./state.js";
 
 /** @import {Row} from "./layout.js" */
 /** @import {Peer, Track} from "./types.js" */
+
+const NAME_HEIGHT = 22;
 
 /** @type {Map<Row, HTMLElement>} */
 let labels = new Map();
@@ -22,7 +24,7 @@ function clockNote({ synchronised, error_ns, method }) {
 function note(track) {
   if (track.peer)
     return `${track.peer.guest ? "guest" : "peer"}${track.peer.ended_early ? ", ended early" : ""}`;
-  if (track.kind === "process") return `process ${track.pid}`;
+  if (track.kind === "process") return `${track.name === "process" ? "" : "process "}${track.pid}`;
   return String(track.tid ?? (track.kind === "cpu" || track.kind === track.name ? "" : track.kind));
 }
 
@@ -92,6 +94,11 @@ export function placeLabels() {
   labels = new Map(rows.map((row) => [row, earlier.get(row) ?? makeLabel(row)]));
   for (const [row, label] of labels) {
     label.style.top = `${yOf(row)}px`;
+    // The name of a tall track stays in sight while any of it is.
+    const hidden = row.fixed
+      ? 0
+      : Math.min(layout.fixedHeight - yOf(row), row.height - NAME_HEIGHT);
+    label.style.paddingTop = `${row.track.peer ? 0 : Math.max(0, hidden)}px`;
     label.classList.toggle("selected", row.track.id === state.selected?.track);
     label.classList.toggle("highlighted", row.track.id === state.highlight?.track);
   }

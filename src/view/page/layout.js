@@ -19,6 +19,11 @@ import { clamp } from "./viewport.js";
 
 const ROW_HEIGHT = 22;
 const PEER_HEIGHT = 46;
+/** One burst of requests must not push the threads off the screen, so later rows are thin. */
+const FULL_ASYNC_ROWS = 4;
+const THIN_HEIGHT = 4;
+/** It stands for all the spans that found no row. */
+const ROW_OF_THE_REST = 64;
 /** Pinned rows beyond this share of the screen scroll, so that the others can still be reached. */
 const MOST_FIXED = 0.6;
 /** The lanes of a row, from its top, and their heights. */
@@ -62,7 +67,8 @@ function bandsOf(track) {
       // The first row of stacks stands for all the others.
       if (kind === "stack" && row > 0 !== state.wholeStacks) continue;
       const isRoomy = !hasSpans && (kind === "state" || track.lanes.length === 1);
-      const height = isRoomy ? Math.max(usualHeight, 17) : usualHeight;
+      const isThin = track.kind === "async" && row >= FULL_ASYNC_ROWS && row < ROW_OF_THE_REST;
+      const height = isThin ? THIN_HEIGHT : isRoomy ? Math.max(usualHeight, 17) : usualHeight;
       if (collapsed && bands.length > 0 && !(kind === "spans" && row === lanes[0].row)) continue;
       bands.push({ kind, row, top, height: height - 1 });
       top += height;
@@ -207,8 +213,9 @@ export function nearestRow(id) {
 /**
  * Opens what hides a track, and scrolls to it.
  * @param {number} id
+ * @param {{lane?: LaneKind, row?: number}} [within] The lane that matters, if not all may fit.
  */
-export function revealTrack(id) {
+export function revealTrack(id, within = {}) {
   const track = state.tracks.get(id);
   if (!track) return;
   for (const { key } of [track, ...ancestors(track)]) state.collapsed.delete(key);
@@ -216,10 +223,11 @@ export function revealTrack(id) {
   announce("tracks");
   const row = layout.byKey.get(track.key);
   if (!row || row.fixed) return;
-  if (yOf(row) < layout.fixedHeight || yOf(row) + row.height > state.height) {
-    const room = Math.max(0, state.height - layout.fixedHeight - row.height);
-    scrollTo(row.top - layout.fixedHeight - room / 2);
-  }
+  const room = state.height - layout.fixedHeight;
+  const band = row.bands.find((one) => one.kind === within.lane && one.row === within.row);
+  const { top, height } = row.height > room && band ? band : { top: 0, height: row.height };
+  if (yOf(row) + top < layout.fixedHeight || yOf(row) + top + height > state.height)
+    scrollTo(row.top + top - layout.fixedHeight - Math.max(0, room - height) / 2);
 }
 
 /**

@@ -28,7 +28,7 @@ export function highlight(wanted) {
   if (!isSeen) frame(wanted);
   if (wanted.name !== undefined) state.wholeStacks = true;
   state.highlight = wanted;
-  revealTrack(wanted.track);
+  revealTrack(wanted.track, wanted);
   announce("highlight");
 }
 

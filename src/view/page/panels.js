@@ -86,6 +86,10 @@ export function keepFilled(id, topics, make) {
 }
 
 function showTabs() {
+  byId("panels").classList.toggle(
+    "spanless",
+    state.status.done && state.spans.length === 0 && !state.status.before,
+  );
   byId("changes-tab").hidden = !state.status.before;
   for (const side of SIDES) {
     for (const tab of tabsOf(side)) {

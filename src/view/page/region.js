@@ -1,7 +1,7 @@
 // Which spans of the chosen name are set against the rest, and the scale of their durations.
 
 import { ask } from "./api.js";
-import { duration } from "./format.js";
+import { duration, roughTime } from "./format.js";
 import { announce, state } from "./state.js";
 
 /** @import {Region} from "./state.js" */
@@ -33,7 +33,7 @@ export async function regionOf(name, signal) {
 export function regionText({ from, to, least, most }) {
   const length =
     most >= ENDLESS ? `${duration(least)} or more` : `${duration(least)} to ${duration(most)}`;
-  return `of ${length}${to < ENDLESS ? `, between ${duration(from)} and ${duration(to)} into the trace` : ""}`;
+  return `of ${length}${to < ENDLESS ? `, from ${roughTime(from, (to - from) / 10)} to ${roughTime(to, (to - from) / 10)}` : ""}`;
 }
 
 /**

@@ -76,7 +76,7 @@ export async function selectHit({ row, kind, laneRow, item }, near) {
  */
 export function goTo(item, how, isStep = false) {
   if (!isStep) announce("jump");
-  revealTrack(item.track);
+  revealTrack(item.track, item);
   if (how === "zoom") frame(intervalOf(item));
   else if (how === "pan" && (item.begin < view().from || item.begin > view().to))
     centreOn(item.begin);
@@ -105,6 +105,6 @@ export function zoomToSelection() {
   const interval = state.range ?? (state.selected && intervalOf(state.selected));
   if (!interval) return;
   announce("jump");
-  if (!state.range && state.selected) revealTrack(state.selected.track);
+  if (!state.range && state.selected) revealTrack(state.selected.track, state.selected);
   frame(interval);
 }

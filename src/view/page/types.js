@@ -204,7 +204,7 @@
  * @property {{of: string, change: string, low: string, high: string}[]} [changes]
  * @property {(BothTimes & {span?: string, state?: string, function?: string, on_cpu?: boolean})[]} parts
  * @property {BothTimes[]} causes
- * @property {{values: Record<string, unknown>, before_share: string, after_share: string}[]} fields
+ * @property {(BothTimes & {values: Record<string, unknown>, before_share: string, after_share: string})[]} fields
  * @property {{field: string, before_p50: string, after_p50: string}[]} [grows]
  */
 

@@ -47,7 +47,8 @@ function headline({ place, why, usual }) {
 function shares({ why }) {
   if (why.unknown_ns === why.duration_ns) return [];
   // A fast span is not watched, so it may have nothing to compare with.
-  const median = why.median && why.median.unknown_ns === 0 ? why.median : undefined;
+  const isSampled = why.causes.some(({ evidence }) => evidence === "sampled");
+  const median = !isSampled && why.median?.unknown_ns === 0 ? why.median : undefined;
   const parts = PARTS.filter(([key]) => why[`${key}_ns`] > 0);
   const bars = parts.map(([key]) => {
     const bar = element("span");
@@ -111,6 +112,16 @@ function wholeAnswer(answer) {
   return button("link whole", open, "In full");
 }
 
+/** @param {string} text In lines for a terminal, with commands in backquotes. */
+function noteOf(text) {
+  const parts = text.replaceAll("\n", " ").split("`");
+  return element(
+    "p",
+    "hint",
+    ...parts.map((part, at) => (at % 2 ? element("code", "", part) : part)),
+  );
+}
+
 /** @param {Answer} answer */
 function describe(answer) {
   const notes = answer.notes.split("\n\n").filter(Boolean);
@@ -121,7 +132,7 @@ function describe(answer) {
     ...shares(answer),
     ...causes(answer),
     ...stacks(answer),
-    ...notes.map((note) => hint(note.replaceAll("\n", " ").replaceAll("`", ""))),
+    ...notes.map(noteOf),
   ];
 }
 

@@ -20,7 +20,7 @@ let entries = [];
  * @param {string} text
  */
 function firstSentence(text) {
-  return text.split(/(?<=\.) (?!There: |The largest part: )(?=[A-Z\d])/)[0];
+  return text.split(/(?<=\.) (?!There: |The largest part: )(?<!^unknown[^.]*\. )(?=[A-Z\d])/)[0];
 }
 
 /** @param {Suspect} suspect */
@@ -52,14 +52,17 @@ function makeEntry({ place, open, count, median_ns }) {
  * @param {AbortSignal} signal
  */
 async function addCauses(signal) {
+  /** @type {Map<string, Place>} An outer span often has its inner one's very sentence. */
+  const told = new Map();
   for (const { place, cause } of entries) {
     const answer = await askWhy(place, signal);
-    cause.className = "cause";
-    cause.replaceChildren(
-      ...(answer
-        ? linked(capitalised(firstSentence(answer.answer)), answer)
-        : ["weft why has no answer."]),
-    );
+    const sentence = answer ? firstSentence(answer.answer) : "";
+    const twin = sentence.startsWith("unknown") ? undefined : told.get(sentence);
+    if (!twin) told.set(sentence, place);
+    cause.className = answer && !twin ? "cause" : "cause hint";
+    if (!answer) cause.textContent = "weft why has no answer.";
+    else if (twin) cause.textContent = `The same cause as ${visible(twin.name)}, above.`;
+    else cause.replaceChildren(...linked(capitalised(sentence), answer));
   }
 }
 
