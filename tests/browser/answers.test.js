@@ -66,6 +66,7 @@ describe("answers", () => {
     await viewer.page.setViewportSize({ width: 1400, height: 900 });
     await viewer.tab("Slowest");
     await entry("shop:request").locator(".name").click();
+    await viewer.selected(5501n * MS);
     await link("shop:handle").click();
     await isHighlighted(viewer.label("worker", 8));
     await link("render_pdf").click();
@@ -182,6 +183,7 @@ describe("answers", () => {
     await viewer.open({ from: 0n, to: 10n * MS });
     rmSync("again.weft", { recursive: true });
     cpSync("slower.weft", "again.weft", { recursive: true });
+    await find("#offer").waitFor();
     await viewer.click(await viewer.point(viewer.label("worker", 8), 3n * MS, "spans", 1));
     assert.equal(exactNs((await viewer.selected(2n * MS)).facts.Duration), 2e6);
 

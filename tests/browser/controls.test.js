@@ -255,21 +255,21 @@ describe("the page", () => {
 
   it("steps through matches with N, counts them, and goes on from what is on the screen", async () => {
     const isAt = async (n, ordinal) => {
-      await viewer.selected(BigInt(n) * MS);
+      await viewer.selected(BigInt(n - 10) * MS); // the first, with n = 10, is at 0
       await viewer.page.locator("#search-count").getByText(`${ordinal} of 10`).waitFor();
     };
-    const steps = () => viewer.page.evaluate(() => history.length);
-    await viewer.open({ from: 1995n * MS, to: 2020n * MS });
+    const entry = () => viewer.page.evaluate(() => window.navigation.currentEntry.key);
+    await viewer.open({ from: 1985n * MS, to: 2010n * MS });
     await viewer.search("app:work: n >= 2000 && n < 2010");
     await isAt(2000, 1);
-    const before = await steps();
+    const before = await entry();
     await press("n");
     await isAt(2001, 2);
-    assert.equal(await steps(), before);
+    assert.equal(await entry(), before);
 
     await viewer.eventually(() => assert.match(viewer.address().get("select"), /thread2001$/));
     await viewer.page.reload();
-    await viewer.selected(2001n * MS);
+    await viewer.selected(1991n * MS);
     await press("n");
     await isAt(2002, 3);
 

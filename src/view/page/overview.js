@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { theme } from "./colours.js";
 import { blankCanvas, byId, onDrag } from "./dom.js";
 import { BEGIN, DURATION, STRIDE } from "./items.js";
-import { announce, machines, state } from "./state.js";
+import { announce, machines, on, state } from "./state.js";
 import { centreOn, clamp, show, view, wholeTrace } from "./viewport.js";
 
 const HEIGHT = 30;
@@ -84,6 +84,7 @@ export function drawOverview() {
 
 /** A drag moves the view if it starts in it, and else chooses a new one. A click goes there. */
 export function startOverview() {
+  on(["retry"], loadOverview);
   onDrag(byId("overview"), (press) => {
     const [start, { from, to }] = [timeOf(press.offsetX), view()];
     const isInView = state.zoom !== null && start >= from && start <= to;
