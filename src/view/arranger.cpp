@@ -113,15 +113,18 @@ void Arranger::describe(TrackId track, ThreadId thread) {
 }
 
 TrackId Arranger::shared_track(TrackKind kind) {
+  KnownAuthor& known = authors_[step_.author->index];
+  if (std::exchange(known.shared_rule, step_.rule) == step_.rule) return known.shared;
   // Types stay in one trace, and only a counter's or a span's have such a track.
-  return shared_.get(std::uint64_t{step_.author->index} << 32 | step_.rule->number, [&] {
-    const Part& part = *step_.stream->part;
-    const TrackId track = track_for({kind, static_cast<std::uint32_t>(part.machine),
-                                     static_cast<std::int32_t>(part.trace->index),
-                                     step_.author->process, step_.rule->name});
-    if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(*step_.author));
-    return track;
-  });
+  return known.shared =
+             shared_.get(std::uint64_t{step_.author->index} << 32 | step_.rule->number, [&] {
+               const Part& part = *step_.stream->part;
+               const TrackId track = track_for({kind, static_cast<std::uint32_t>(part.machine),
+                                                static_cast<std::int32_t>(part.trace->index),
+                                                step_.author->process, step_.rule->name});
+               if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(*step_.author));
+               return track;
+             });
 }
 
 [[gnu::always_inline]] inline void Arranger::mark(TrackId track) {

@@ -61,6 +61,8 @@ class Arranger final : SpanListener {
     TrackId track = kNowhere;
     std::uint32_t part = 0;
     std::size_t thread_count = SIZE_MAX;
+    const TypeRule* shared_rule = nullptr;  // the last that needed a shared track, and that track
+    TrackId shared = kNowhere;
   };
   // One event, and what is known of it. A loss has only its stream and `open`.
   struct Step {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <vector>
 
@@ -42,11 +43,26 @@ struct Harvest {
     std::uint64_t detail;  // as in Open, or the place in `piles`
     LaneId lane;           // kNowhere if it has become a bridge
     std::uint32_t name_and_flags;
+
+    [[gnu::always_inline]] Item item(LaneKind kind) const {
+      const NameId name = name_and_flags >> kFlagBits;
+      if (kind == LaneKind::counter) {
+        const auto value = std::bit_cast<double>(detail);
+        return {begin, end, 1, name, 0, value, value};
+      }
+      const bool is_busy = kind != LaneKind::state || name == kRunning;
+      const double amount = kind == LaneKind::losses ? static_cast<double>(detail)
+                                                     : static_cast<double>((end - begin) * is_busy);
+      return {begin, end, 1, name, name_and_flags & kIsUnfinished, amount};
+    }
   };
   static constexpr std::uint32_t kIsUnfinished = 1;
   static constexpr std::uint32_t kIsPile = 2;
   static constexpr unsigned kFlagBits = 2;
 
+  [[gnu::always_inline]] Item item_at(const Entry& entry, LaneKind kind) const {
+    return (entry.name_and_flags & kIsPile) != 0 ? piles[entry.detail] : entry.item(kind);
+  }
   // Lane by ascending lane.
   void for_each_lane(const TakeItems& take) const;
   void clear();

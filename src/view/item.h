@@ -65,9 +65,9 @@ class Coalescer {
  public:
   Coalescer(LaneKind kind, Time grain) : kind_(kind), grain_(grain) {}
 
-  void add(const Item& item) {
+  [[gnu::always_inline]] void add(const Item& item) {
     if (item.end >= limit_) {
-      items.push_back(item);
+      items.emplace_back() = item;  // push_back() would keep it out of the registers
       limit_ = item.begin + grain_;
       votes_ = weight_of(item);
       return;
@@ -82,9 +82,11 @@ class Coalescer {
     }
   }
 
+  LaneKind kind() const { return kind_; }
   // For another lane, in the same memory.
-  void restart(LaneKind kind) {
+  void restart(LaneKind kind, Time grain) {
     kind_ = kind;
+    grain_ = grain;
     limit_ = -1;
     items.clear();
   }

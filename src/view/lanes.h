@@ -121,6 +121,7 @@ class Lanes {
                                        bool unfinished) {
     // A segment cannot end while time stands still, so what piles up then is merged.
     constexpr std::uint16_t kMostAtOneTime = 1 << 12;
+    constexpr std::size_t kLookAhead = 16;
     if (!state.kept) return;
     if (open.begin < segment_begin_) [[unlikely]] {
       return add_bridge(lane, {open, end, unfinished});
@@ -137,6 +138,7 @@ class Lanes {
     }
     state.last_entry = harvest_.count;
     Harvest::Entry& entry = harvest_.room[harvest_.count++];
+    __builtin_prefetch(&entry + kLookAhead, 1);  // another core has read it
     entry.begin = open.begin;
     entry.end = end;
     entry.detail = open.detail;

@@ -64,7 +64,8 @@ void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
     for (const Tile::Entry& entry : tile->entries_) has_items[entry.lane] = true;
   }
   const std::size_t steps = steps_for(std::count(has_items.begin(), has_items.end(), true));
-  Coalescer merged({}, (end - tiles[0]->begin_) / static_cast<Time>(steps) + 1);
+  const Time grain = (end - tiles[0]->begin_) / static_cast<Time>(steps) + 1;
+  Coalescer merged({}, grain);
   std::array<std::size_t, kFanOut> next{};
   std::vector<Item> items;
   for (LaneId lane = 1; lane < kinds.size(); ++lane) {
@@ -88,22 +89,41 @@ void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
     }
     items.clear();
     for (const Bytes part : parts) unpack_items(kinds[lane], part, items);
-    merged.restart(kinds[lane]);
+    merged.restart(kinds[lane], grain);
     for (const Item& item : items) merged.add(item);
     add_lane(lane, kinds[lane], merged.items);
   }
 }
 
+void Tiler::add_segment(const Harvest& harvest, Time duration) {
+  constexpr std::size_t kFewLanes = 1024;
+  const std::size_t lanes = harvest.kinds.size();
+  const std::size_t steps = steps_for(std::min(lanes, harvest.count));
+  const Time grain = duration / static_cast<Time>(steps) + 1;
+  if (lanes > kFewLanes) {
+    Coalescer merged({}, grain);
+    return harvest.for_each_lane([&](LaneId lane, std::span<const Item> items) {
+      const LaneKind kind = harvest.kinds[lane];
+      if (items.size() <= steps / 2) return add_lane(lane, kind, items);
+      merged.restart(kind, grain);
+      for (const Item& item : items) merged.add(item);
+      add_lane(lane, kind, merged.items);
+    });
+  }
+  // The ends of a few lanes all fit in the cache, so their items need no sorting.
+  by_lane_.resize(lanes, {{}, grain});
+  for (LaneId lane = 0; lane < lanes; ++lane) by_lane_[lane].restart(harvest.kinds[lane], grain);
+  for (const Harvest::Entry& entry : harvest.entries()) {
+    Coalescer& merged = by_lane_[entry.lane];
+    merged.add(harvest.item_at(entry, merged.kind()));
+  }
+  for (LaneId lane = 1; lane < lanes; ++lane) {
+    if (!by_lane_[lane].items.empty()) add_lane(lane, harvest.kinds[lane], by_lane_[lane].items);
+  }
+}
+
 std::vector<std::shared_ptr<const Tile>> Tiler::add(const Harvest& harvest, Time begin, Time end) {
-  const std::size_t steps = steps_for(std::min(harvest.kinds.size(), harvest.count));
-  Coalescer merged({}, (end - begin) / static_cast<Time>(steps) + 1);
-  harvest.for_each_lane([&](LaneId lane, std::span<const Item> items) {
-    const LaneKind kind = harvest.kinds[lane];
-    if (items.size() <= steps / 2) return add_lane(lane, kind, items);
-    merged.restart(kind);
-    for (const Item& item : items) merged.add(item);
-    add_lane(lane, kind, merged.items);
-  });
+  add_segment(harvest, end - begin);
   Row made = {take_tile(begin)};
   for (std::size_t level = 0; level < made.size(); ++level) {
     if (level == unjoined_.size()) unjoined_.emplace_back();

@@ -44,11 +44,13 @@ class Tiler {
 
   std::uint8_t* room_for(std::size_t bytes);
   void add_lane(LaneId lane, LaneKind kind, std::span<const Item> items);
+  void add_segment(const Harvest& harvest, Time duration);
   void join(const Row& tiles, std::span<const LaneKind> kinds, Time end);
   std::shared_ptr<const Tile> take_tile(Time begin);
 
   std::vector<Row> unjoined_;  // by level
   // The tile that is being made.
+  std::vector<Coalescer> by_lane_;
   std::vector<Tile::Entry> entries_;
   std::vector<std::uint8_t> packed_;
   std::size_t packed_size_ = 0;
