@@ -37,10 +37,10 @@ void write_item(const Survey& survey, const Found& found, std::optional<std::siz
   out.open('{').member("track", is_unlisted ? machine_of(layout, lane.track) : lane.track);
   out.member("lane", name_of(lane.kind)).member("row", lane.row).member("begin", item.begin);
   out.member("duration", found.span ? found.span->end - found.span->begin : item.duration());
-  out.member("unfinished", item.unfinished != 0);
+  out.member("unfinished", item.unfinished);
   if (found.span) out.member("span", found.span->is_open ? "open" : "whole");
   if (lane.kind == LaneKind::running) {
-    out.member("name", title_of(layout.tracks[item.name])).member("thread", TrackId{item.name});
+    out.member("name", title_of(layout.tracks[item.name])).member("thread", item.name);
   } else {
     out.member("name", layout.names[lane.kind == LaneKind::counter ? track.key.name : item.name]);
     const TrackId thread = track.key.kind == TrackKind::thread ? lane.track : found.thread;

@@ -160,7 +160,7 @@ class WindowWriter {
     out_.key("items").open('[');
     for (const Item& item : items) {
       names_[item.name] = true;
-      out_.value(item.begin).value(item.duration()).value(item.count).value(NameId{item.name});
+      out_.value(item.begin).value(item.duration()).value(item.count).value(item.name);
       out_.value(item.amount != 0 ? 1 : 0).value(0);
     }
     out_.close(']');
@@ -170,14 +170,14 @@ class WindowWriter {
     out_.key("items").open('[');
     for (const Item& item : items) {
       (kind == LaneKind::running ? threads_ : names_)[item.name] = true;
-      out_.value(item.begin).value(item.duration()).value(item.count).value(NameId{item.name});
+      out_.value(item.begin).value(item.duration()).value(item.count).value(item.name);
       if (kind == LaneKind::counter || kind == LaneKind::losses) {
         out_.value(item.amount).value(item.most);
       } else if (kind == LaneKind::marks) {
         out_.raw("0,0");
       } else {
         write_share(kind, item);
-        out_.value(unsigned{item.unfinished});
+        out_.value(item.unfinished ? 1 : 0);
       }
     }
     out_.close(']');

@@ -184,6 +184,7 @@ void Arranger::set_counter(const Event& event) {
     counter.least = std::min(counter.least, *value);
     counter.most = std::max(counter.most, *value);
   }
+  lane_for(step_.thread, LaneKind::marks);  // so that its thread has a track to be named by
   const LaneId lane = lane_for(track, LaneKind::counter);
   lanes_.close(lane, step_.open.begin);
   lanes_.open(lane, step_.open.begin, kNowhere, false, std::bit_cast<std::uint64_t>(*value));

@@ -12,7 +12,7 @@ Item item_of(LaneKind kind, const Bridge& bridge, Time known_until) {
   return entry.item(kind);
 }
 
-void Harvest::for_each_lane(const TakeItems& take) const {
+[[gnu::flatten]] void Harvest::for_each_lane(const TakeItems& take) const {
   constexpr std::size_t kLookAhead = 16;
   const std::span<const Entry> entries = this->entries();
   // A counting sort, after which a lane's places end at `edges[lane]`.
@@ -28,7 +28,7 @@ void Harvest::for_each_lane(const TakeItems& take) const {
     Item* item = items.data();
     for (std::size_t at = edges[lane - 1]; at != edges[lane]; ++at, ++item) {
       __builtin_prefetch(&entries[places[at + kLookAhead]]);
-      *item = item_at(entries[places[at]], kind);
+      with_item(entries[places[at]], kind, [item](const Item& made) { item->copy(made); });
     }
     if (item != items.data()) take(lane, {items.data(), item});
   }

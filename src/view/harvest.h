@@ -48,20 +48,22 @@ struct Harvest {
       const NameId name = name_and_flags >> kFlagBits;
       if (kind == LaneKind::counter) {
         const auto value = std::bit_cast<double>(detail);
-        return {begin, end, 1, name, 0, value, value};
+        return {begin, end, 1, name, false, value, value};
       }
       const bool is_busy = kind != LaneKind::state || name == kRunning;
-      const double amount = kind == LaneKind::losses ? static_cast<double>(detail)
-                                                     : static_cast<double>((end - begin) * is_busy);
-      return {begin, end, 1, name, name_and_flags & kIsUnfinished, amount};
+      const double amount = kind == LaneKind::losses
+                                ? static_cast<double>(detail)
+                                : static_cast<double>(is_busy ? end - begin : 0);
+      return {begin, end, 1, name, (name_and_flags & kIsUnfinished) != 0, amount};
     }
   };
   static constexpr std::uint32_t kIsUnfinished = 1;
   static constexpr std::uint32_t kIsPile = 2;
   static constexpr unsigned kFlagBits = 2;
 
-  [[gnu::always_inline]] Item item_at(const Entry& entry, LaneKind kind) const {
-    return (entry.name_and_flags & kIsPile) != 0 ? piles[entry.detail] : entry.item(kind);
+  template <class Take>
+  [[gnu::always_inline]] void with_item(const Entry& entry, LaneKind kind, Take take) const {
+    (entry.name_and_flags & kIsPile) != 0 ? take(piles[entry.detail]) : take(entry.item(kind));
   }
   // Lane by ascending lane.
   void for_each_lane(const TakeItems& take) const;

@@ -129,7 +129,7 @@ Found follow_rowless(const Survey& survey, const Begun& begun, std::optional<Tim
                      Progress& progress) {
   Found found = begun.found;
   found.lane = begun.touch.lane;
-  found.item = {begun.touch.begin, begun.touch.begin, 1, begun.touch.name, 1};
+  found.item = {begun.touch.begin, begun.touch.begin, 1, begun.touch.name, true};
   add_place(survey, begun.span, found);
   if (found.span) {
     found.item.end = survey.time_of(found.span->end);
@@ -151,7 +151,7 @@ Found follow_rowless(const Survey& survey, const Begun& begun, std::optional<Tim
         now.effects.ended, [&](const Span& span) { return is_same_span(span, begun.span); });
     if (ended == now.effects.ended.end()) return true;
     if (ended->extent != Span::Extent::whole) return false;
-    found.item.unfinished = 0;
+    found.item.unfinished = false;
     add_event(survey, now, found);
     add_place(survey, begun.span, found);
     return false;

@@ -53,10 +53,10 @@ std::uint8_t share_of(const Item& item) {
                                           std::uint8_t* at) {
   std::uint64_t previous = 0;
   unsigned first = kIsFirst;
-  for (const Item item : items) {
+  for (const Item& item : items) {
     const bool is_merged = item.count != 1;
     put_number(std::uint64_t{item.name} << kFlagBits | std::exchange(first, 0) |
-                   (item.unfinished != 0 ? kIsUnfinished : 0) | (is_merged ? kIsMerged : 0),
+                   (item.unfinished ? kIsUnfinished : 0) | (is_merged ? kIsMerged : 0),
                at);
     put_number(item.begin - previous, at);
     put_number(item.duration(), at);

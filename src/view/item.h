@@ -38,19 +38,30 @@ struct Item {
   Time begin = 0;
   Time end = 0;
   std::uint32_t count = 1;
-  NameId name : 31 = kNowhere;  // the dominant one; on a `running` lane, a thread's track
-  std::uint32_t unfinished : 1 = 0;
+  NameId name = kNowhere;  // the dominant one; on a `running` lane, a thread's track
+  bool unfinished = false;
   // The time that was busy, the events that were lost, or a counter's least value.
   double amount = 0;
   double most = 0;  // of a counter
 
   Time duration() const { return end - begin; }
 
+  // Not as a whole: a wide load would wait for the parts that were just stored.
+  void copy(const Item& other) {
+    begin = other.begin;
+    end = other.end;
+    count = other.count;
+    name = other.name;
+    unfinished = other.unfinished;
+    amount = other.amount;
+    most = other.most;
+  }
+
   // Takes in one that begins no earlier. The name stays.
   void absorb(LaneKind kind, const Item& other) {
     end = std::max(end, other.end);
     count += other.count;
-    unfinished = 0;
+    unfinished = false;
     if (kind == LaneKind::counter) {
       amount = std::fmin(amount, other.amount);
       most = std::fmax(most, other.most);
@@ -67,7 +78,7 @@ class Coalescer {
 
   [[gnu::always_inline]] void add(const Item& item) {
     if (item.end >= limit_) {
-      items.emplace_back() = item;  // push_back() would keep it out of the registers
+      items.emplace_back().copy(item);
       limit_ = item.begin + grain_;
       votes_ = weight_of(item);
       return;

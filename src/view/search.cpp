@@ -76,7 +76,7 @@ Hit locate(const Survey& survey, const Candidate& candidate, Progress& progress)
 }  // namespace
 
 std::optional<std::uint64_t> Matches::ordinal_of(Cursor cursor) const {
-  const auto [first, last] = std::ranges::equal_range(times, cursor.time);
+  const auto [first, last] = std::equal_range(times.begin(), times.end(), cursor.time);
   if (cursor.rank >= last - first) return std::nullopt;
   return first - times.begin() + cursor.rank + 1;
 }

@@ -136,8 +136,7 @@ auto exact_items(const Drawing& drawing) {
   std::vector<std::tuple<Time, Time, NameId, std::uint32_t, bool, double>> items;
   items.reserve(drawing.items.size());
   for (const Item& item : drawing.items) {
-    items.emplace_back(item.begin, item.end, NameId{item.name}, item.count, item.unfinished != 0,
-                       item.amount);
+    items.emplace_back(item.begin, item.end, item.name, item.count, item.unfinished, item.amount);
   }
   std::sort(items.begin(), items.end());
   return items;

@@ -40,7 +40,7 @@ std::uint8_t* Tiler::room_for(std::size_t bytes) {
   return packed_.data() + packed_size_;
 }
 
-void Tiler::add_lane(LaneId lane, LaneKind kind, std::span<const Item> items) {
+[[gnu::noinline]] void Tiler::add_lane(LaneId lane, LaneKind kind, std::span<const Item> items) {
   Time widest = -1;
   for (const Item& item : items) widest = std::max(widest, item.count != 1 ? item.duration() : -1);
   const std::uint8_t* end = pack_items(kind, items, room_for(items.size() * kMostPackedBytes));
@@ -57,7 +57,7 @@ std::shared_ptr<const Tile> Tiler::take_tile(Time begin) {
   return tile;
 }
 
-void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
+[[gnu::flatten]] void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
   constexpr std::size_t kUsualItemBytes = 6;
   std::vector<bool> has_items(kinds.size());
   for (const auto& tile : tiles) {
@@ -95,7 +95,7 @@ void Tiler::join(const Row& tiles, std::span<const LaneKind> kinds, Time end) {
   }
 }
 
-void Tiler::add_segment(const Harvest& harvest, Time duration) {
+[[gnu::flatten]] void Tiler::add_segment(const Harvest& harvest, Time duration) {
   constexpr std::size_t kFewLanes = 1024;
   const std::size_t lanes = harvest.kinds.size();
   const std::size_t steps = steps_for(std::min(lanes, harvest.count));
@@ -115,7 +115,7 @@ void Tiler::add_segment(const Harvest& harvest, Time duration) {
   for (LaneId lane = 0; lane < lanes; ++lane) by_lane_[lane].restart(harvest.kinds[lane], grain);
   for (const Harvest::Entry& entry : harvest.entries()) {
     Coalescer& merged = by_lane_[entry.lane];
-    merged.add(harvest.item_at(entry, merged.kind()));
+    harvest.with_item(entry, merged.kind(), [&](const Item& item) { merged.add(item); });
   }
   for (LaneId lane = 1; lane < lanes; ++lane) {
     if (!by_lane_[lane].items.empty()) add_lane(lane, harvest.kinds[lane], by_lane_[lane].items);

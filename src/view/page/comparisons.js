@@ -198,7 +198,7 @@ function changeRow({ found }) {
   const verdict = verdictOf(found);
   const row = tableRow(
     titled(button("link name", choose, swatch(colourOf(found.name)), name), name),
-    element("span", `verdict ${verdict.replace(" ", "-")}`, capitalised(`${verdict} `).trim()),
+    element("span", `verdict ${verdict.replace(" ", "-")}`, capitalised(verdict)),
     changeTexts(found).at(0)?.replace(/ \(.*/, "") ?? "–",
     ...[found.before, found.after].map((side) => measureOf(side, found.changes?.at(0)?.of)),
   );

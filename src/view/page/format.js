@@ -112,7 +112,7 @@ export function sourceOf({ file, line, module }) {
 /** @param {string} text */
 export function capitalised(text) {
   // A thread's name, such as worker-12, must stay as it is.
-  return /^[a-z]+[ ,.]/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+  return /^[a-z]+([ ,.]|$)/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 }
 
 /**
