@@ -1,5 +1,8 @@
 #include "view/builder.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <future>
 
@@ -35,6 +38,14 @@ Time peek_end(const Survey& survey) {
   return survey.time_of(std::min(last, survey.selection.to));
 }
 
+// Reading can use two cores fully, and the browser needs them too for its first picture. This is
+// for threads that hold no lock that a request waits for. On Linux, each thread has its own value.
+void give_way() {
+  constexpr int kNiceness = 6;
+  const auto thread = static_cast<id_t>(::gettid());
+  ::setpriority(PRIO_PROCESS, thread, ::getpriority(PRIO_PROCESS, thread) + kNiceness);
+}
+
 // Reads a feed ahead of its user, on a thread of its own.
 class Forerunner {
  public:
@@ -63,6 +74,7 @@ class Forerunner {
 
   void run() {
     const Channel<Load>::Closer closer(full_);
+    give_way();
     while (std::optional<Load> load = empty_.receive()) {
       load->resize(kChunksInLoad);
       std::size_t count = 0;
@@ -92,8 +104,14 @@ class TileWorks {
   TileWorks& operator=(const TileWorks&) = delete;
   ~TileWorks() { jobs_.close(); }
 
-  // Waits while the thread is far behind.
-  Harvest spare_harvest() { return spares_.receive().value_or(Harvest()); }
+  // Waits while the thread is far behind, so that the next spare_harvest() need not.
+  void catch_up() {
+    if (!spare_) spare_ = spares_.receive();
+  }
+  Harvest spare_harvest() {
+    catch_up();
+    return std::exchange(spare_, std::nullopt).value_or(Harvest());
+  }
   void add(Job job) { jobs_.send(std::move(job)); }
   void finish() {
     jobs_.close();
@@ -108,6 +126,7 @@ class TileWorks {
 
   void run() {
     const Channel<Harvest>::Closer closer(spares_);
+    give_way();
     Tiler tiler;
     while (std::optional<Job> job = jobs_.receive()) {
       auto tiles = tiler.add(job->harvest, job->segment.begin, job->segment.end);
@@ -117,6 +136,7 @@ class TileWorks {
   }
 
   Channel<Harvest> spares_{kHarvests};
+  std::optional<Harvest> spare_;
   Channel<Job> jobs_;
   Channel<TiledSegment> made_;
   std::future<void> working_;
@@ -168,6 +188,7 @@ class Segmenter {
     survey_.end = std::max(survey_.end, last_);
   }
 
+  void catch_up() { works_.catch_up(); }
   void deliver() { works_.deliver(survey_.summary); }
   const SpanTracker& spans() const { return arranger_.spans(); }
 
@@ -254,6 +275,7 @@ void Builder::read_all() {
   Segmenter segmenter(survey_);
   lock.unlock();
   for (Forerunner::Load load; ahead.read(load);) {
+    segmenter.catch_up();
     lock.lock();
     for (const Fed& chunk : load) segmenter.add(chunk);
     segmenter.deliver();

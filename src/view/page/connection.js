@@ -73,8 +73,8 @@ async function refresh() {
   }
   const hasNewTracks = status.tracks_version !== earlier.tracks_version;
   const hasGrown = !earlier.done;
-  if (hasNewTracks) await loadTracks();
-  if (hasGrown) ({ spans: state.spans } = await ask("spans"));
+  const [spans] = await Promise.all([hasGrown && ask("spans"), hasNewTracks && loadTracks()]);
+  if (spans) state.spans = spans.spans;
   state.status = status;
   if (hasNewTracks) announce("tracks");
   announce("status");

@@ -77,7 +77,13 @@ class Boxes {
     }
     this.flush();
     if (colour !== last.colour) this.#context.fillStyle = colour;
-    this.#box = { colour, alpha, left, right, y, height };
+    // In place: a new object for each of 50,000 boxes a frame would swell the tab's heap.
+    last.colour = colour;
+    last.alpha = alpha;
+    last.left = left;
+    last.right = right;
+    last.y = y;
+    last.height = height;
   }
 
   flush() {
