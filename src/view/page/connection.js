@@ -8,7 +8,7 @@ import { loadOverview } from "./overview.js";
 import { announce, state } from "./state.js";
 
 const FIRST_POLL_MS = 50;
-const READING_POLL_MS = 700;
+const READING_POLL_MS = 1000;
 const RESTING_POLL_MS = 2000;
 
 let isUnreachable = false;

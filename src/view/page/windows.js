@@ -15,7 +15,7 @@ const MOST_TRACKS = 256;
 const MOST_PIXELS = 8192;
 /** Items closer than this are merged. It halves the data of a crowded screen. */
 const GRAIN_PIXELS = 2;
-const MARGIN_PIXELS = 100;
+const MARGIN_PIXELS = 44;
 const REST_MS = 150;
 
 export const shown = {
