@@ -38,6 +38,9 @@ Arranger::Arranger(const Timeline& timeline, ThreadDirectory& directory, const L
       table_(table),
       lanes_(lanes),
       model_(timeline, directory, *this, from) {
+  model_.spans.for_each_open([&](const Span& span) {
+    if (span.has_id && layout.lanes[span.tag].row == kMostRows) ++rowless_[span.tag];
+  });
   if (growing == nullptr) return;
   model_.threads.on_change = [this](ThreadId thread) { describe(track_of(thread), thread); };
 }
@@ -58,11 +61,16 @@ inline Arranger::StreamState& Arranger::state_of(const Stream& stream) {
   });
 }
 
-inline TrackId Arranger::cpu_track(std::int32_t cpu) {
-  const auto machine = static_cast<std::uint32_t>(step_.stream->part->machine);
-  return cpus_.get(writer_of(machine, cpu), [=, this] {
-    return track_for({TrackKind::cpu, machine, cpu});
-  });
+[[gnu::always_inline]] inline TrackId Arranger::cpu_track(std::int32_t cpu) {
+  StreamState& stream = *step_.stream;
+  if (stream.cpu != cpu || stream.cpu_track == kNowhere) [[unlikely]] {
+    const auto machine = static_cast<std::uint32_t>(stream.part->machine);
+    stream.cpu = cpu;
+    stream.cpu_track = cpus_.get(writer_of(machine, cpu), [=, this] {
+      return track_for({TrackKind::cpu, machine, cpu});
+    });
+  }
+  return stream.cpu_track;
 }
 
 // A ThreadId depends on which events a reading skips, and so is no part of the key.
@@ -77,10 +85,26 @@ inline TrackId Arranger::cpu_track(std::int32_t cpu) {
   threads_.resize(model_.threads.all().size());
   const ThreadInfo& info = model_.threads[thread];
   const auto machine = static_cast<std::uint32_t>(timeline_.parts[info.part].machine);
+  const std::size_t tracks_before = layout_.tracks.size();
   threads_[thread] = track_for(
       {TrackKind::thread, machine, info.tid, info.inner_to.value_or(0), kNowhere, info.generation});
+  if (layout_.tracks.size() != tracks_before) growing_->tracks.back().since = step_.open.begin;
   if (growing_ != nullptr) describe(threads_[thread], thread);
   return threads_[thread];
+}
+
+[[gnu::always_inline]] inline TrackId Arranger::track_of_author(const Stream& stream) {
+  const Thread& author = *step_.author;
+  if (author.index >= authors_.size()) [[unlikely]] {
+    authors_.resize(author.index + 1);
+  }
+  KnownAuthor& known = authors_[author.index];
+  if (known.thread_count != model_.threads.all().size() || known.part != stream.trace->index)
+      [[unlikely]] {
+    const TrackId track = track_of(model_.threads.id_of(stream, author));
+    known = {track, stream.trace->index, model_.threads.all().size()};
+  }
+  return known.track;
 }
 
 void Arranger::describe(TrackId track, ThreadId thread) {
@@ -89,40 +113,62 @@ void Arranger::describe(TrackId track, ThreadId thread) {
 }
 
 TrackId Arranger::shared_track(TrackKind kind) {
+  KnownAuthor& known = authors_[step_.author->index];
+  if (std::exchange(known.shared_rule, step_.rule) == step_.rule) return known.shared;
   // Types stay in one trace, and only a counter's or a span's have such a track.
-  return shared_.get(std::uint64_t{step_.author->index} << 32 | step_.rule->number, [&] {
-    const Part& part = *step_.stream->part;
-    const TrackId track = track_for({kind, static_cast<std::uint32_t>(part.machine),
-                                     static_cast<std::int32_t>(part.trace->index),
-                                     step_.author->process, step_.rule->name});
-    if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(*step_.author));
-    return track;
-  });
+  return known.shared =
+             shared_.get(std::uint64_t{step_.author->index} << 32 | step_.rule->number, [&] {
+               const Part& part = *step_.stream->part;
+               const TrackId track = track_for({kind, static_cast<std::uint32_t>(part.machine),
+                                                static_cast<std::int32_t>(part.trace->index),
+                                                step_.author->process, step_.rule->name});
+               if (growing_ != nullptr) growing_->put_in_process(track, shown_pid(*step_.author));
+               return track;
+             });
 }
 
-inline void Arranger::mark(TrackId track) {
+[[gnu::always_inline]] inline void Arranger::mark(TrackId track) {
   if (!step_.open.hidden)
-    lanes_.add(lane_for(track, LaneKind::marks), step_.open, step_.open.begin);
+    lanes_.mark(lane_for(track, LaneKind::marks), step_.open.begin, step_.open.name);
 }
 
 // A span's tag is its lane. Two traces may have one thread, and then its spans need not nest.
 [[gnu::flatten]] void Arranger::begin(Span& span, const Event& event) {
   span.tag = kNowhere;
   if (table_ != nullptr) table_->name(span, event);
+  if (lanes_.effects != nullptr && !step_.open.hidden) [[unlikely]] {
+    lanes_.effects->begun = span;
+  }
   if (span.extent != Span::Extent::open) return;
   const TrackId track = span.has_id ? shared_track(TrackKind::async) : step_.thread;
   for (std::uint32_t row = span.has_id ? 0 : span.depth; row < kMostRows; ++row) {
     const LaneId lane = lane_for(track, LaneKind::spans, row);
     if (lanes_.open_on(lane)) continue;
-    lanes_.open(span.tag = lane, step_.open);
+    lanes_.open(span.tag = lane, step_.open.begin, step_.open.name, step_.open.hidden);
     step_.is_placed = true;
     return;
   }
+  if (span.has_id && !step_.open.hidden)
+    count_rowless(span.tag = lane_for(track, LaneKind::spans, kMostRows), 1);
+}
+
+// The extra row's item is no event's own, so it is kept out of the effects.
+[[gnu::noinline]] void Arranger::count_rowless(LaneId lane, int change) {
+  Effects* const effects = std::exchange(lanes_.effects, nullptr);
+  const std::size_t count = rowless_[lane] += change;
+  if (count == 0) lanes_.close(lane, step_.open.begin);
+  if (count == 1 && change > 0)
+    lanes_.open(lane, step_.open.begin, name_for("more spans, with no row"));
+  lanes_.effects = effects;
 }
 
 [[gnu::flatten]] void Arranger::end(const Span& span, const Event& event) {
   if (table_ != nullptr) table_->add(span, event);
+  if (lanes_.effects != nullptr) [[unlikely]] {
+    lanes_.effects->ended.push_back(span);
+  }
   if (span.tag == kNowhere) return;
+  if (span.has_id && layout_.lanes[span.tag].row == kMostRows) return count_rowless(span.tag, -1);
   step_.is_placed = span.extent == Span::Extent::whole;
   lanes_.close(span.tag, step_.open.begin, !step_.is_placed);
 }
@@ -138,40 +184,48 @@ void Arranger::set_counter(const Event& event) {
     counter.least = std::min(counter.least, *value);
     counter.most = std::max(counter.most, *value);
   }
+  lane_for(step_.thread, LaneKind::marks);  // so that its thread has a track to be named by
   const LaneId lane = lane_for(track, LaneKind::counter);
   lanes_.close(lane, step_.open.begin);
-  lanes_.open(lane, {step_.open.begin, std::bit_cast<std::uint64_t>(*value), kNowhere});
+  lanes_.open(lane, step_.open.begin, kNowhere, false, std::bit_cast<std::uint64_t>(*value));
   step_.is_placed = true;
 }
 
 [[gnu::always_inline]] inline void Arranger::add_program_event(const Event& event) {
   const Kind kind = event.type->kind;
   if (kind == Kind::instant && event.tid == kNoThread) return mark(cpu_track(event.stream().cpu));
-  step_.thread = track_of(model_.threads.id_of(event.stream(), *step_.author));
+  step_.thread = track_of_author(event.stream());
   step_.is_placed = false;
   if (growing_ != nullptr) {
     Track& track = growing_->tracks[step_.thread];
     track.own_events += kind != Kind::counter && !step_.rule->has_id;
     const std::uint64_t writer = writer_of(event.stream().trace->index, event.tid);
-    const bool is_first = !track.writers.empty() && track.writers[0] == writer;
-    if (!is_first && std::ranges::find(track.writers, writer) == track.writers.end()) [[unlikely]] {
+    if (std::exchange(track.last_writer, writer) != writer &&
+        std::ranges::find(track.writers, writer) == track.writers.end()) [[unlikely]] {
       track.writers.push_back(writer);
     }
   }
+  if (lanes_.effects != nullptr) [[unlikely]] {
+    lanes_.effects->thread = step_.thread;
+  }
+  // A thread may write nothing else, and must still be seen.
+  const bool is_on_another_track = step_.rule->has_id;
+  if (is_on_another_track) mark(step_.thread);
   if (kind == Kind::counter) {
     set_counter(event);
   } else if (kind != Kind::instant) {
     model_.spans.add(event, !step_.open.hidden);
   }
-  if (!step_.is_placed) mark(step_.thread);
+  if (!step_.is_placed && !is_on_another_track) mark(step_.thread);
 }
 
 // What the user's filter hides gets no lane.
-inline void Arranger::replace(TrackId track, LaneKind kind, std::uint32_t row, NameId name) {
+[[gnu::always_inline]] inline void Arranger::replace(TrackId track, LaneKind kind,
+                                                     std::uint32_t row, NameId name) {
   const LaneId lane =
       step_.open.hidden ? layout_.tracks[track].lane(kind, row) : lane_for(track, kind, row);
   lanes_.close(lane, step_.open.begin, true);
-  if (!step_.open.hidden) lanes_.open(lane, {step_.open.begin, 0, name});
+  if (!step_.open.hidden) lanes_.open(lane, step_.open.begin, name);
 }
 
 // `cpu` is where the event happened.
@@ -185,7 +239,7 @@ inline void Arranger::draw_stints(TrackId cpu) {
   for (const Stint& stint : scheduler.stints()) {
     if ((!is_known(stint.believed) && !is_known(stint.next)) || stint.goes_on()) continue;
     const TrackId thread = track_of(stint.thread);
-    const auto close = [&](LaneId lane) {
+    const auto close = [&](LaneId lane) __attribute__((always_inline)) {
       if (stint.state != stint.believed) lanes_.hide(lane);
       lanes_.close(lane, step_.open.begin, stint.end == Stint::End::gap);
     };
@@ -219,18 +273,21 @@ inline void Arranger::draw_stints(TrackId cpu) {
   if (step_.open.hidden || __builtin_sub_overflow(end, stall.begin, &length)) return;
   const LaneId lane =
       lane_for(track_of(stall.thread), LaneKind::stalls, static_cast<std::uint32_t>(stall.kind));
-  lanes_.open(lane, {now - std::clamp<Time>(length, 0, now), 0, name_for(name_of(stall.kind))});
+  lanes_.open(lane, now - std::clamp<Time>(length, 0, now), name_for(name_of(stall.kind)));
   lanes_.close(lane, now);
 }
 
 inline void Arranger::add_kernel_event(const Event& event) {
   Scheduler& scheduler = *step_.stream->scheduler;
   const KernelAction& action = scheduler.add(event, *step_.rule->meaning);
-  const ThreadId thread = event.tid > 0    ? model_.threads.id_of(event.stream(), *step_.author)
-                          : action.tid > 0 ? scheduler.thread()
-                                           : kNoThreadId;
+  const bool has_thread = event.tid > 0 || (action.tid > 0 && scheduler.thread() != kNoThreadId);
+  const TrackId author = event.tid > 0 ? track_of_author(event.stream()) : kNowhere;
+  const auto thread = [&] { return event.tid > 0 ? author : track_of(scheduler.thread()); };
   const TrackId cpu = cpu_track(action.cpu);
   for (const Stall& stall : scheduler.stalls()) draw_stall(stall, event.ts);
+  if (lanes_.effects != nullptr && has_thread) [[unlikely]] {
+    lanes_.effects->thread = thread();
+  }
   draw_stints(cpu);
   const Meaning meaning = action.meaning;
   const bool is_soft = meaning == Meaning::softirq_entry || meaning == Meaning::softirq_exit;
@@ -245,8 +302,8 @@ inline void Arranger::add_kernel_event(const Event& event) {
                               : "irq " + scheduler.decoder().irq_name(action.number));
     });
     if (action.cpu != kNoCpu) replace(cpu, LaneKind::irq, row, name);
-  } else if (meaning != Meaning::task_switch && !action.is_wakeup() && thread != kNoThreadId) {
-    return mark(track_of(thread));
+  } else if (meaning != Meaning::task_switch && !action.is_wakeup() && has_thread) {
+    return mark(thread());
   }
   mark(cpu);
 }
@@ -301,7 +358,7 @@ LaneId Arranger::loss_lane(const Stream& stream) {
   });
 }
 
-void Arranger::add_loss(const Event& event, Time now, Time until) {
+LaneId Arranger::add_loss(const Event& event, Time now, Time until) {
   StreamState& stream = state_of(event.stream());
   step_ = {.stream = &stream, .open = {now}};
   const LaneId lane = loss_lane(event.stream());
@@ -317,7 +374,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
     model_.spans.add(event, true);
   }
   const NameId reason = name_for(name_of(loss.reason));
-  lanes_.add(lane, {now, loss.count.value_or(0), reason}, until);
+  lanes_.add_loss(lane, {now, loss.count.value_or(0), reason}, until);
   const bool stays_full = stream.scheduler != nullptr && loss.reason == LossReason::full;
   const bool has_no_end = is_final_damage(event) || loss.until <= recorded_time_of(event);
   if (growing_ != nullptr && has_no_end && (stays_full || loss.reason == LossReason::damaged)) {
@@ -325,6 +382,7 @@ void Arranger::add_loss(const Event& event, Time now, Time until) {
     stream.blind_reason = reason;
   }
   stream.last = now;
+  return lane;
 }
 
 }  // namespace weft::view

@@ -23,6 +23,12 @@ using NameId = std::uint32_t;
 // Track, lane and name 0 stand for any that is not known. They are never shown.
 inline constexpr std::uint32_t kNowhere = 0;
 
+// The names of a thread's states.
+inline constexpr NameId kRunning = 1;
+inline constexpr NameId kRunnable = 2;
+inline constexpr NameId kSleeping = 3;
+inline constexpr NameId kBlocked = 4;
+
 // In the order in which a track shows them.
 enum class LaneKind : std::uint8_t { running, irq, state, stalls, spans, counter, marks, losses };
 inline constexpr std::size_t kLaneKinds = 8;
@@ -32,19 +38,30 @@ struct Item {
   Time begin = 0;
   Time end = 0;
   std::uint32_t count = 1;
-  NameId name : 31 = kNowhere;  // the dominant one; on a `running` lane, a thread's track
-  std::uint32_t unfinished : 1 = 0;
+  NameId name = kNowhere;  // the dominant one; on a `running` lane, a thread's track
+  bool unfinished = false;
   // The time that was busy, the events that were lost, or a counter's least value.
   double amount = 0;
   double most = 0;  // of a counter
 
   Time duration() const { return end - begin; }
 
+  // Not as a whole: a wide load would wait for the parts that were just stored.
+  void copy(const Item& other) {
+    begin = other.begin;
+    end = other.end;
+    count = other.count;
+    name = other.name;
+    unfinished = other.unfinished;
+    amount = other.amount;
+    most = other.most;
+  }
+
   // Takes in one that begins no earlier. The name stays.
   void absorb(LaneKind kind, const Item& other) {
     end = std::max(end, other.end);
     count += other.count;
-    unfinished = 0;
+    unfinished = false;
     if (kind == LaneKind::counter) {
       amount = std::fmin(amount, other.amount);
       most = std::fmax(most, other.most);
@@ -59,9 +76,9 @@ class Coalescer {
  public:
   Coalescer(LaneKind kind, Time grain) : kind_(kind), grain_(grain) {}
 
-  void add(const Item& item) {
+  [[gnu::always_inline]] void add(const Item& item) {
     if (item.end >= limit_) {
-      items.push_back(item);
+      items.emplace_back().copy(item);
       limit_ = item.begin + grain_;
       votes_ = weight_of(item);
       return;
@@ -74,6 +91,15 @@ class Coalescer {
       into.name = item.name;
       votes_ = -votes_;
     }
+  }
+
+  LaneKind kind() const { return kind_; }
+  // For another lane, in the same memory.
+  void restart(LaneKind kind, Time grain) {
+    kind_ = kind;
+    grain_ = grain;
+    limit_ = -1;
+    items.clear();
   }
 
   std::vector<Item> items;
@@ -89,8 +115,10 @@ class Coalescer {
   double votes_ = 0;
 };
 
-// About eight bytes an item. Only the busy time of a merged item is rounded.
-void pack_items(LaneKind kind, std::span<const Item> items, std::vector<std::uint8_t>& bytes);
+// About eight bytes an item. Only the busy time of a merged item is rounded. The bytes of several
+// calls may be joined, and unpacked as one.
+inline constexpr std::size_t kMostPackedBytes = 48;  // of an item
+std::uint8_t* pack_items(LaneKind kind, std::span<const Item> items, std::uint8_t* at);
 void unpack_items(LaneKind kind, Bytes bytes, std::vector<Item>& items);
 
 }  // namespace weft::view

@@ -289,8 +289,9 @@ bool WatchedThread::look(std::int64_t since) {
   const Call call = files_.call();
   const bool has_run = looks_.empty() || look.times != looks_.back().times;
   const bool knows_more = process_->python() != nullptr && !std::exchange(python_.is_found, true);
+  // The watcher may have lost its CPU since it read the counters.
   if (!has_run && !knows_more && was_asleep() && !looks_.back().wait->stack.empty() &&
-      !is_refused_ && call.kind >= Call::Kind::outside) {
+      !is_refused_ && call.kind >= Call::Kind::outside && files_.times() == look.times) {
     look.minor_faults = looks_.back().minor_faults;
     look.major_faults = looks_.back().major_faults;
     look.wait = looks_.back().wait;

@@ -2,7 +2,7 @@
 
 import { state } from "./state.js";
 
-/** @import {Track} from "./types.js" */
+/** @import {Frame, Track} from "./types.js" */
 
 export const UNITS = ["ns", "µs", "ms", "s"];
 
@@ -58,6 +58,16 @@ export function timestamp(ts) {
   return `${ts < 0n ? "-" : ""}${digits.slice(0, -9)}.${digits.slice(-9)} s`;
 }
 
+/**
+ * A time as `timestamp` writes it, with only the digits that `grain` can change.
+ * @param {number} time
+ * @param {number} grain
+ */
+export function roughTime(time, grain) {
+  const dropped = Math.min(8, Math.floor(Math.log10(Math.max(grain, 1))));
+  return timestamp(absolute(time)).replace(new RegExp(`\\d{${dropped}} s$`), " s");
+}
+
 /** @param {number} fraction */
 export function percent(fraction) {
   return fraction > 0 && fraction < 0.005 ? "<1%" : `${Math.round(fraction * 100)}%`;
@@ -94,9 +104,27 @@ export function trackName(track) {
   return visible(track.tid === undefined ? track.name : `${track.name} ${track.tid}`);
 }
 
+/** @param {Frame} frame */
+export function sourceOf({ file, line, module }) {
+  return visible(line ? `${file.split("/").at(-1)}:${line}` : module);
+}
+
+/** @param {string} text */
+export function capitalised(text) {
+  // A thread's name, such as worker-12, must stay as it is.
+  return /^[a-z]+([ ,.]|$)/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+}
+
 /**
- * @param {number} count 0 if the trace does not say.
+ * @param {number} count In the gaps whose size is known.
+ * @param {number} gaps
+ * @param {number} uncounted The gaps whose size is not.
  */
-export function lostEvents(count) {
-  return count > 0 ? `${counted(count, "event")} lost` : "Events lost";
+export function lostEvents(count, gaps, uncounted) {
+  if (gaps === 0) return "No data";
+  const unknown = `${counted(uncounted, "gap")} of unknown size`;
+  if (uncounted >= gaps) return unknown;
+  const sized = gaps - uncounted;
+  const known = `${counted(count, "event")} lost${sized > 1 ? ` in ${number(sized)} gaps` : ""}`;
+  return uncounted > 0 ? `${known}, and ${unknown}` : known;
 }

@@ -2,11 +2,13 @@
 
 import { button, byId, element } from "./dom.js";
 import { duration, trackName, visible } from "./format.js";
-import { isGroup, visibleRows, yOf } from "./layout.js";
+import { isGroup, layout, togglePin, visibleRows, yOf } from "./layout.js";
 import { ancestors, announce, state } from "./state.js";
 
 /** @import {Row} from "./layout.js" */
 /** @import {Peer, Track} from "./types.js" */
+
+const NAME_HEIGHT = 22;
 
 /** @type {Map<Row, HTMLElement>} */
 let labels = new Map();
@@ -22,29 +24,31 @@ function clockNote({ synchronised, error_ns, method }) {
 function note(track) {
   if (track.peer)
     return `${track.peer.guest ? "guest" : "peer"}${track.peer.ended_early ? ", ended early" : ""}`;
-  if (track.kind === "process") return `process ${track.pid}`;
+  if (track.kind === "process") return `${track.name === "process" ? "" : "process "}${track.pid}`;
   return String(track.tid ?? (track.kind === "cpu" || track.kind === track.name ? "" : track.kind));
 }
 
 /**
  * @param {string} className
  * @param {string} title
- * @param {Set<string>} keys
- * @param {string} key
+ * @param {() => void} action
  */
-function toggle(className, title, keys, key) {
-  const made = button(className, () => {
-    if (!keys.delete(key)) keys.add(key);
-    announce("tracks");
-  });
+function toggle(className, title, action) {
+  const made = button(className, action);
   made.title = made.ariaLabel = title;
   return made;
+}
+
+/** @param {string} key */
+function toggleFold(key) {
+  if (!state.collapsed.delete(key)) state.collapsed.add(key);
+  announce("tracks");
 }
 
 /** @param {Row} row */
 function makeLabel({ track, depth, height, collapsible, fixed }) {
   const collapsed = state.collapsed.has(track.key);
-  const fold = toggle("fold", collapsed ? "Expand" : "Collapse", state.collapsed, track.key);
+  const fold = toggle("fold", collapsed ? "Expand" : "Collapse", () => toggleFold(track.key));
   fold.disabled = !collapsible;
   const label = element(
     "div",
@@ -54,7 +58,7 @@ function makeLabel({ track, depth, height, collapsible, fixed }) {
     element("span", "note", note(track)),
   );
   if (!isGroup(track) || track.peer) {
-    const pin = toggle("pin", "Pin to the top", state.pinned, track.key);
+    const pin = toggle("pin", "Pin to the top", () => togglePin(track.key));
     pin.ariaPressed = String(state.pinned.has(track.key));
     label.append(pin);
   }
@@ -90,7 +94,13 @@ export function placeLabels() {
   labels = new Map(rows.map((row) => [row, earlier.get(row) ?? makeLabel(row)]));
   for (const [row, label] of labels) {
     label.style.top = `${yOf(row)}px`;
+    // The name of a tall track stays in sight while any of it is.
+    const hidden = row.fixed
+      ? 0
+      : Math.min(layout.fixedHeight - yOf(row), row.height - NAME_HEIGHT);
+    label.style.paddingTop = `${row.track.peer ? 0 : Math.max(0, hidden)}px`;
     label.classList.toggle("selected", row.track.id === state.selected?.track);
+    label.classList.toggle("highlighted", row.track.id === state.highlight?.track);
   }
   if (labels.size === earlier.size && rows.every((row) => earlier.has(row))) return;
 
