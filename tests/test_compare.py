@@ -62,6 +62,14 @@ def test_a_burst_in_the_tail_is_not_the_same():
     assert compare("before", "after")["verdict"] != "same"
 
 
+def test_one_slow_request_does_not_explain_a_slower_median():
+    for seed in range(3):
+        serve(f"old{seed}", seed, pace=0.01, extra=lambda it: 19 * MS * (it["id"] == seed))
+        serve(f"new{seed}", seed, pace=0.02, extra=lambda it: 19 * MS * (it["id"] == 84))
+    answer = compare("old0", "old1", "old2", "vs", "new0", "new1", "new2")
+    assert (answer["verdict"], answer["fields"]) == ("slower", [])
+
+
 def test_the_pair_that_the_slowest_share_comes_first():
     requests = serve("r", extra=lambda request: 9 * MS * is_pair(request))
     requests.sort(key=lambda request: request["ns"])

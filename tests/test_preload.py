@@ -78,6 +78,11 @@ def test_a_lock_has_the_waiters_and_the_holders_stacks():
     assert [line["tid"] for line in events("-F", "weft:unlock")] == [cause["tid"]]
 
 
+def test_a_deadlock_behind_a_join():
+    record("--preload", "--duration", "1s", UNMODIFIED, "deadlock", status=None)
+    assert len(why()[0]["deadlock"]) == 2
+
+
 def test_waits_too_short_to_sample_are_all_timed():
     answer = slowest(UNMODIFIED, "doze")
     waits = [line["fields"] for line in events("-F", "weft:wait") if line["tid"] == answer["tid"]]
@@ -216,6 +221,19 @@ def test_attaching_to_a_process_without_libweft():
     assert (answer["name"], answer["tid"]) == ("weft:turn", server.pid)
     assert "nap" in functions_of(first_cause(answer)["stack"])
     assert "weft:turn took" in said()
+
+
+@needs_attached_stacks
+def test_attaching_to_a_process_that_only_waits_shows_where():
+    pipe = subprocess.PIPE
+    with subprocess.Popen([UNMODIFIED, "lines"], stdin=pipe, stdout=pipe, text=True) as server:
+        ask(server, "fast")
+        wait_until(lambda: status_of(server.pid, "State") == "S", "its wait for the next line")
+        record("--attach", server.pid, "--duration", "300ms")
+        server.stdin.close()
+    assert "weft report -F weft:sample" in run(WEFT, "why", status=1).stderr
+    (wait,) = [line["fields"] for line in events("-F", "weft:sample")]
+    assert (wait["syscall"], wait["target"][:5]) == ("read", "pipe:") and "main" in wait["stack"]
 
 
 @needs_attached_stacks

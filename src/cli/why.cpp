@@ -123,12 +123,18 @@ class WhyCommand final : public ReadingCommand {
   // Settles how many spans to explain. That, or a summary, may take a study of all.
   std::unique_ptr<compare::TailStudy> choose_spans(const Reading& reading) {
     if (why::span_names(reading.timeline).empty()) {
+      if (std::ranges::any_of(reading.timeline.parts,
+                              [](const Part& part) { return !part.samples.empty(); })) {
+        fail(
+            "the trace has no spans, and no turn of 2 ms or more\n`weft report -F weft:sample` "
+            "shows where its threads waited.\nFor every turn, start the program with `weft record "
+            "--preload`.");
+      }
       fail(
-          "the trace has no spans\nMark some with WEFT_SPAN, record with --preload, pair two "
-          "events with -H START/END, or "
-          "explain a thread: --tid TID, with --from and --to.\nOf a process without libweft, "
-          "--attach keeps only the turns of 2 ms or more.\n`weft report --profile` lists the "
-          "threads.");
+          "the trace has no spans\nPair two events with -H START/END, or explain a thread with "
+          "--tid TID. `weft stats` lists the events.\nIn a new recording, mark spans with "
+          "WEFT_SPAN, or use --preload. Of a process without libweft, --attach keeps only the "
+          "turns of 2 ms or more.");
     }
     check_span_globs(choice_.globs, why::span_names(reading.timeline));
     if (!top_) return nullptr;

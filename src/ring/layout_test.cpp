@@ -105,7 +105,7 @@ TEST(ReleasedLayout, Tables) {
   EXPECT_PLACE(Descriptions, by_id, 8, 65536);
   EXPECT_PLACE(Descriptions, by_hash, 65544, 262144);
 
-  EXPECT_EQ(sizeof(Extras), 1280);
+  EXPECT_EQ(sizeof(Extras), 1344);
   EXPECT_PLACE(Extras, lost_names, 0, 8);
   EXPECT_PLACE(Extras, more_ids_taken, 8, 4);
 

@@ -324,6 +324,18 @@ void by_handing_on() {
   serve(wait, [&] { send(client, "", 1, 0), sem_post(&queued); });
 }
 
+void join_deadlock() {
+  std::mutex mutexes[2];
+  std::atomic<int> held = 0;
+  const auto take_both = [&](int first) {
+    mutexes[first].lock();
+    for (++held; held < 2;) sched_yield();
+    mutexes[1 - first].lock();
+  };
+  const std::thread one(take_both, 0);
+  std::thread(take_both, 1).join();
+}
+
 void in_forked_child() {
   serve_pipe(&Pipe::take, [] {
     if (fork() == 0) nap(), _exit(0);
@@ -434,6 +446,7 @@ int main(int argc, char** argv) {
       {"handing-on", by_handing_on},
       {"await_future", [] { serve_socket(true, await_future); }},
       {"await_condition", [] { serve_socket(false, await_condition); }},
+      {"deadlock", join_deadlock},
       {"fork", in_forked_child},
       {"edges", [&] { test_edges(argv[0]); }},
       {"filter", with_filter},

@@ -69,6 +69,15 @@ Example example_of(const Comparison& comparison, const Cohort& after) {
   return {one.subject(comparison.name), one.run};
 }
 
+// A few outliers move only the mean, so they explain nothing unless that has clearly changed.
+void drop_traits_of_outliers(Comparison& comparison) {
+  const auto mean = std::ranges::find(comparison.changes, Measure::mean, &Change::measure);
+  if (mean == comparison.changes.end() || mean->low > 0 || mean->high < 0) return;
+  std::erase_if(comparison.traits, [](const Trait& trait) {
+    return std::max(trait.share[kBefore], trait.share[kAfter]) < 0.01;
+  });
+}
+
 // The median is as it was, much of the difference is in waiting for a CPU, and little in using one.
 bool is_from_contention(const Comparison& comparison) {
   for (const Change& change : comparison.changes) {
@@ -316,6 +325,7 @@ Comparison RunStudy::State::compare(const std::string& name) const {
   if (differs) {
     const double direction = made.verdict == Verdict::slower ? 1 : -1;
     made.traits = find_traits(sides, Contrast::runs, direction);
+    drop_traits_of_outliers(made);
     find_pieces(sides, has_probes ? probed : Both<Cohort>(), direction, made);
     if (is_from_contention(made)) doubt(made, Doubt::contention);
   }

@@ -68,7 +68,12 @@ std::vector<Waiter> cycle_of_locks(const Breakdown& subjects) {
   std::vector<Waiter> path;
   for (const Breakdown* next = &subjects; next != nullptr && !next->items.empty();) {
     const Item& wait = next->items[0];
-    if (!wait.is_on_lock() || wait.target == kGil || wait.ns <= next->ns / 2) break;
+    if (wait.target == kGil || wait.ns <= next->ns / 2) break;
+    if (path.empty() && wait.reason == Activity::Reason::join) {
+      next = wait.agents_breakdown.get();
+      continue;
+    }
+    if (!wait.is_on_lock()) break;
     path.push_back({.who = next->who, .stack = wait.stack});
     const auto again = std::ranges::find_if(
         path, [&](const Waiter& waiter) { return waiter.who.tid == wait.who.tid; });

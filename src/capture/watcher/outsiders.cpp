@@ -30,12 +30,23 @@ std::vector<pid_t> threads_of(pid_t pid) {
 Outsiders::Outsiders(const std::vector<pid_t>& attached, std::string segment,
                      std::size_t most_threads)
     : segment_(std::move(segment)), most_threads_(most_threads) {
-  for (const pid_t pid : attached) (has_libweft(pid) ? insiders_ : processes_).insert(pid);
-  for (const pid_t pid : insiders_) {
+  for (const pid_t pid : attached) {
+    const bool is_insider = has_libweft(pid);
+    (is_insider ? insiders_ : processes_).insert(pid);
     for (const pid_t tid : threads_of(pid)) {
-      if (threads_.size() < most_threads_ / 2) threads_.try_emplace(tid, pid, tid);
+      if (first_times_.size() >= most_threads_ / 2) break;
+      first_times_[tid] = ThreadFiles(tid).times();
+      if (is_insider) threads_.try_emplace(tid, pid, tid);
     }
   }
+}
+
+std::vector<pid_t> Outsiders::sleepers() const {
+  std::vector<pid_t> tids;
+  for (const auto& [tid, times] : first_times_) {
+    if (times && ThreadFiles(tid).times() == times) tids.push_back(tid);
+  }
+  return tids;
 }
 
 // One that runs on after its process has joined is more likely at work than in an endless loop.

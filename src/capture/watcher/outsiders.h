@@ -38,6 +38,8 @@ class Outsiders {
   std::vector<Turn> look(std::int64_t now);
   void make_due() { due_ = 0, next_search_ = 1; }
   std::vector<Turn> open_turns(bool with_doubtful) const;
+  // The threads that have not run at all since weft attached.
+  std::vector<pid_t> sleepers() const;
   bool has_left_some_out() const { return has_left_some_out_; }
 
  private:
@@ -72,6 +74,7 @@ class Outsiders {
   std::set<pid_t> processes_;
   std::set<pid_t> insiders_;  // they have libweft
   std::map<pid_t, Thread> threads_;
+  std::map<pid_t, std::optional<ThreadFiles::Times>> first_times_;
   std::int64_t due_ = 0;
   std::int64_t next_search_ = 0;
   bool has_left_some_out_ = false;

@@ -50,6 +50,7 @@ SlowThreads::SlowThreads(const SegmentFile& segment, const RecordingClock& clock
     : shared_{segment, clock, abilities, options.program.preloads},
       most_threads_(most_watched_threads()),
       outsiders_(options.attach, segment_name(segment.layout().token), most_threads_),
+      attached_at_(shared_.now()),
       allowance_(kBurstOfLooks) {}
 
 std::unique_ptr<WatchedThread> SlowThreads::open(pid_t tid) {
@@ -90,6 +91,7 @@ SlowThreads::Entry* SlowThreads::entry_of_key(std::uint32_t key, std::int64_t al
 }
 
 void SlowThreads::activate(Entry& entry, std::int64_t since) {
+  has_seen_work_ = true;
   entry.used_at = shared_.turn_began;
   entry.since = entry.is_active ? std::min(entry.since, since) : since;
   if (!std::exchange(entry.is_active, true)) active_.push_back(&entry);
@@ -224,6 +226,14 @@ void SlowThreads::write_turn(const Outsiders::Turn& turn) {
   shared_.book.add(sight, shared_.ticks_at(turn.begin), shared_.ticks_at(turn.end));
 }
 
+// A process that hangs in a read or on a condition variable looks just like an idle one. So its
+// waits are no turns, but they are all that there is to show.
+void SlowThreads::write_sleepers() {
+  for (const pid_t tid : outsiders_.sleepers()) {
+    if (const auto thread = open(tid)) thread->write_sleep(attached_at_);
+  }
+}
+
 std::int64_t SlowThreads::due_time(const Entry& entry) const {
   const WatchedThread& thread = *entry.thread;
   // When there is no time for all, a first look must not always come last.
@@ -255,6 +265,7 @@ std::int64_t SlowThreads::attend(SpanScanner& scanner, const std::vector<SpanSca
       std::min(kBurstOfLooks, std::max(allowance_, -kDeepestDebt) +
                                   (now - std::exchange(shared_.turn_began, now)) / kPartOfACore);
   ++turn_;
+  has_seen_work_ |= scanner.last_activity() != 0;
   for (const SpanScanner::Ended& one : ended) {
     const std::int64_t begin = shared_.ns_at(one.span.begin);
     const std::int64_t end = shared_.ns_at(one.end);
@@ -308,6 +319,7 @@ void SlowThreads::write_down(bool all) {
   drop_concluded();
   if (all) {
     for (const Outsiders::Turn& turn : outsiders_.open_turns(false)) write_turn(turn);
+    if (!has_seen_work_) write_sleepers();
   }
   shared_.book.close_chunk();
   const bool is_crowded = entries_.size() > most_threads_ / 2;

@@ -55,6 +55,7 @@ class SlowThreads {
   void want_awaited(const Entry& waiter);
   void want_outsiders();
   void write_turn(const Outsiders::Turn& turn);
+  void write_sleepers();
   void pass_on(pid_t tid, std::vector<SpanScanner::Wait>& waits);
   void pass_on_waits(const SpanScanner& scanner);
   std::int64_t due_time(const Entry& entry) const;
@@ -67,6 +68,8 @@ class SlowThreads {
   std::unordered_map<pid_t, Entry> entries_;
   std::map<pid_t, std::weak_ptr<WatchedProcess>> processes_;
   Outsiders outsiders_;
+  const std::int64_t attached_at_;
+  bool has_seen_work_ = false;  // an event or a turn
   // The helper library's, until their threads turn out slow or they are too old for that.
   std::unordered_map<pid_t, std::vector<SpanScanner::Wait>> waits_;
   std::uint64_t turn_ = 0;

@@ -394,6 +394,14 @@ void WatchedThread::conclude(std::int64_t since, std::int64_t until, std::int64_
   close_perf();
 }
 
+void WatchedThread::write_sleep(std::int64_t since) {
+  if (!look(since) || looks_.empty()) return;
+  looks_.push_back(looks_.back());
+  looks_.front().ns = since;
+  if (was_asleep()) write_down(true);
+  looks_.clear();
+}
+
 void WatchedThread::write_slice(const Slice& slice) {
   using enum Activity::Reason;
   const auto write = [this](const Sight& sight, std::int64_t begin, std::int64_t end) {

@@ -54,6 +54,8 @@ class WatchedThread {
   // Ends a series of looks with one more, and keeps what came before `until`. If the thread has
   // ended, its last state is taken to have lasted for `ns` more.
   void conclude(std::int64_t since, std::int64_t until, std::int64_t ns);
+  // For one that is not watched, and has not run since then.
+  void write_sleep(std::int64_t since);
   // Writes down what the looks so far show. Unless it must write `all`, a wait for the CPU that has
   // not ended stays back, since only its end tells whether a quota caused it. So does a sleep that
   // the helper library may be timing.
