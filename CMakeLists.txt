@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 0.1.0 DESCRIPTION "A Linux tracer" LANGUAGES C CXX)
+project(weft VERSION 0.2.0 DESCRIPTION "A Linux tracer" LANGUAGES C CXX)
 
 option(WEFT_TOOL "Build the weft command, and not only libweft" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)

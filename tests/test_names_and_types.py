@@ -223,7 +223,7 @@ static uint64_t write_one(struct weft_site_* site, char kind, int n) {
   sprintf(text, "%cstorage.engine:compact_%s_level_%d table_name row_count", kind,
           kind == 'b' ? "scoped" : "request", n);
   struct weft_piece_ pieces[3];
-  struct weft_draft_ draft = {pieces, 0, 0, 0, 1, 0, 0, 0};
+  struct weft_draft_ draft = {.pieces = pieces, .is_small = 1};
   if (!weft_is_on_(site, text)) abort();
   if (kind != 'b') weft_add_scalar_(&draft, WEFT_U64_, n);
   weft_add_cstring_(&draft, WEFT_CSTRING_, "orders");

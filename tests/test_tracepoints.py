@@ -1,6 +1,7 @@
 """<weft/trace.h>: what compiles, and what each field type records."""
 
 import json
+import platform
 import random
 import re
 from pathlib import Path
@@ -327,7 +328,7 @@ def test_the_library_exports_what_was_released_and_no_more():
         "T weft_resolve_",
         "T weft_resolve_function_",
         "T weft_save",
-        "T weft_try_sequence_",
+        *(["T weft_try_sequence_"] if platform.machine() == "x86_64" else []),
         "T weft_write",
         "T weft_write_",
         "T weft_write_small_",

@@ -86,6 +86,13 @@ def test_a_sleep():
     assert answer["running_ns"] < 20 * MS
 
 
+def test_a_sleep_is_not_put_in_the_short_spans_around_it():
+    watch("between-sleeps", 300)
+    answers = why("--span", "test:quick", "--top", 150)
+    # One that ends just where a sleep is guessed to begin or end is not wholly inside it.
+    assert sum(answer["blocked_ns"] > 0 for answer in answers) < len(answers) / 5
+
+
 def test_a_pipe_and_a_socket():
     cause = first_cause(watch("pipe"))
     assert cause["syscall"] == "read" and re.fullmatch(r"pipe:\[\d+\]", cause["target"])

@@ -79,7 +79,7 @@ struct AroundSequence {
 
 #define WEFT_CYCLES_INPUTS                                                    \
   [rseq] "m"(rseq_offset), [epoch] "m"(current_epoch), [size] "r"(size),      \
-  [thread] "m"(this_thread.word), [thread_epoch] "m"(this_thread.epoch),      \
+  [thread] "m"(this_thread.word), [thread_epoch] "r"(thread_epoch),           \
   [header] "i"(kHeaderSize),                                                  \
   [time_bits] "i"(ring::kTimeBits), [room] "i"(kHeaderSize + ring::kSlack),   \
   [owner] "i"(offsetof(ring::Ring, owner)),                                   \
@@ -93,6 +93,7 @@ struct AroundSequence {
 // `id` is the header_start() for time 0. Returns the event's time, or 0 with nothing changed.
 template <std::size_t kHeaderSize, class Fields>
 [[gnu::always_inline]] inline std::uint64_t write_by_cycles(const Lane* lane, std::uint64_t id,
+                                                            std::uint64_t thread_epoch,
                                                             [[maybe_unused]] Fields fields,
                                                             std::size_t size) {
   std::uint64_t time, control;
@@ -143,16 +144,19 @@ template <std::size_t kHeaderSize, class Fields>
 template <class Fields>
 [[gnu::always_inline]] inline std::uint64_t try_by_cycles(std::uint64_t site_id, Fields fields,
                                                           std::size_t size) {
+  // First, since a signal handler may move the thread to another recording, whose ids differ.
+  const std::uint64_t epoch = this_thread.epoch;
+  std::atomic_signal_fence(std::memory_order_acquire);
   const Lane* lane = this_thread.cycles_lane;
   const std::uint64_t id = site_id - lane->first_id;
   if (size > ring::kLargestPayload) [[unlikely]]
     return 0;
   if (id < ring::kCompactIds) [[likely]]
-    return write_by_cycles<ring::kCompactHeaderSize>(lane, id, fields, size);
+    return write_by_cycles<ring::kCompactHeaderSize>(lane, id, epoch, fields, size);
   if (id >= ring::Descriptions::kIdLimit) [[unlikely]]
     return 0;
   return write_by_cycles<ring::kWideHeaderSize>(lane, ring::header_start(ring::kWideIdForm, 0, id),
-                                                fields, size);
+                                                epoch, fields, size);
 }
 
 }  // namespace weft::probe

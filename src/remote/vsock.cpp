@@ -7,9 +7,9 @@
 // clang-format on
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -44,20 +44,21 @@ bool has_host() {
   return cid > VMADDR_CID_HOST && cid != VMADDR_CID_ANY;
 }
 
-bool has_port(pid_t pid, std::uint32_t port) {
+bool has_connection(pid_t pid, std::uint32_t from, std::uint32_t to) {
   const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   for (const std::string& name : list_directory(fmt::format("/proc/{}/fd", pid))) {
-    // To copy any other file and close it would flush it.
-    struct stat status {};
-    if (::stat(fmt::format("/proc/{}/fd/{}", pid, name).c_str(), &status) != 0 ||
-        !S_ISSOCK(status.st_mode)) {
-      continue;
-    }
+    // To copy any other file would flush it, or change its class of traffic.
+    char protocol[16] = {};
+    ::getxattr(fmt::format("/proc/{}/fd/{}", pid, name).c_str(), "system.sockprotoname", protocol,
+               sizeof protocol - 1);
+    if (std::string_view(protocol) != "AF_VSOCK") continue;
     const Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), std::stoi(name), 0)));
-    sockaddr_vm address{};
-    socklen_t size = sizeof address;
-    if (::getsockname(copy.get(), generic(address), &size) == 0 && address.svm_family == AF_VSOCK &&
-        address.svm_port == port) {
+    sockaddr_vm own{};
+    sockaddr_vm other{};
+    socklen_t size = sizeof own;
+    if (::getsockname(copy.get(), generic(own), &size) == 0 &&
+        ::getpeername(copy.get(), generic(other), &size) == 0 && own.svm_port == from &&
+        other.svm_port == to && other.svm_cid == VMADDR_CID_LOCAL) {
       return true;
     }
   }
@@ -65,13 +66,13 @@ bool has_port(pid_t pid, std::uint32_t port) {
 }
 
 // A vsock has no SO_PEERCRED, so root's agent looks for the process that has the other end.
-bool is_trusted_locally(std::uint32_t port) {
+bool is_trusted_locally(std::uint32_t from, std::uint32_t to) {
   if (::geteuid() != 0) return true;
   const long invoker = Account::find("").uid;
   const std::set<pid_t> pids = list_pids();
   return std::any_of(pids.rbegin(), pids.rend(), [&](pid_t pid) {
     const long user = status_number(read_proc(pid, "status"), "Uid", 0);
-    return (user == 0 || user == invoker) && has_port(pid, port);
+    return (user == 0 || user == invoker) && has_connection(pid, from, to);
   });
 }
 
@@ -111,7 +112,8 @@ Fd accept_from_host(const Fd& listener) {
   socklen_t size = sizeof from;
   Fd socket(::accept4(listener.get(), generic(from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket || from.svm_cid == VMADDR_CID_HOST ||
-      (from.svm_cid == VMADDR_CID_LOCAL && !has_host() && is_trusted_locally(from.svm_port)))
+      (from.svm_cid == VMADDR_CID_LOCAL && !has_host() &&
+       is_trusted_locally(from.svm_port, vsock_port_of(listener))))
     return socket;
   tell_user(
       fmt::format("refused a connection from CID {}: this agent serves only its host, "

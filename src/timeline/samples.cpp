@@ -41,6 +41,13 @@ SampleFile::SampleFile(std::string its_path, Problems& its_problems)
                   mapping.bytes().size() - rest.size()));
 }
 
+bool Sample::sleeps_through(std::int64_t span_begin, std::int64_t span_end) const {
+  constexpr std::int64_t kRounding = 100;
+  return activity.state == Activity::State::blocked &&
+         wrapping_difference(span_begin, begin) > kRounding &&
+         wrapping_difference(end, span_end) > kRounding;
+}
+
 std::int64_t Sample::ns_between(std::int64_t from, std::int64_t to) const {
   if (activity.state == Activity::State::on_cpu) return end > from && end <= to ? end - begin : 0;
   return end > from && begin < to ? std::min(end, to) - std::max(begin, from) : 0;

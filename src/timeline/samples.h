@@ -36,6 +36,9 @@ struct Sample {
 
   // The part of it that lies between two times. A stack on the CPU counts whole or not at all.
   std::int64_t ns_between(std::int64_t from, std::int64_t to) const;
+  // Between two looks, the order of a thread's sleeps and runs is a guess. It is a wrong one if a
+  // sleep reaches past both ends of a span that the thread wrote.
+  bool sleeps_through(std::int64_t span_begin, std::int64_t span_end) const;
   std::vector<Frame> stack() const;
 };
 

@@ -225,6 +225,14 @@ void among_fast_spans() {
   }
 }
 
+// It is watched for the outer span, too seldom to place the short ones between its sleeps.
+void between_sleeps() {
+  for (long ms = 0; ms < milliseconds; ms += 2) {
+    { WEFT_SPAN("test:quick"); }
+    usleep(2000);
+  }
+}
+
 void with_id(void (*work)()) {
   WEFT_BEGIN("test:slow", 7);
   work();
@@ -291,6 +299,7 @@ int main(int argc, char** argv) {
       {"id", [] { with_id(burn); }},
       {"id-nap", [] { with_id(nap); }},
       {"guest", [] { in_span(run_guest); }},
+      {"between-sleeps", [] { in_span(between_sleeps); }},
       {"plugins", in_plugins},
       {"serve", serve},
       {"hang", [] { in_span([] { nap(), _exit(0); }); }},

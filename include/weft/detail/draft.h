@@ -42,7 +42,13 @@ WEFT_INLINE_ uint64_t weft_state_of_(const struct weft_site_* site) {
 WEFT_INLINE_ int weft_is_on_(struct weft_site_* site, const char* text) {
   const uint64_t state = weft_state_of_(site);
   if (__builtin_expect(state == 0, 1)) return 0;
-  return __builtin_expect(state == 1, 1) || weft_resolve_(site, text);
+  if (__builtin_expect(state == 1, 1)) return 1;
+#if defined(__clang__)
+  /* clang binds calls lazily. An older libweft must stop the program as it loads, and not when a
+   * recorder attaches. */
+  __asm__ volatile("" : : "r"(&weft_resolve_function_));
+#endif
+  return weft_resolve_(site, text);
 }
 
 WEFT_INLINE_ int weft_is_function_on_(struct weft_site_* site, char* text, const char* function,

@@ -227,7 +227,7 @@ void add_functions(const Timeline& timeline, Run& run, PieceTable& pieces) {
         auto stretch = std::ranges::lower_bound(list, sample.end, {}, &Stretch::since);
         while (stretch != list.begin() && (--stretch)->latest_end > sample.begin) {
           const std::int64_t ns = sample.ns_between(stretch->since, stretch->end);
-          if (ns == 0) continue;
+          if (ns == 0 || sample.sleeps_through(stretch->since, stretch->end)) continue;
           if (piece == nullptr) {
             auto [function, inlined] = function_of(sample.stack());
             piece = piece_in(pieces, {waits ? Piece::Kind::wait : Piece::Kind::function,

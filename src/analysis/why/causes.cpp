@@ -99,14 +99,18 @@ void add_roots(const Item& item, Cause::Kind kind, const Cause& chain, std::vect
   const Breakdown* breakdown = item.agents_breakdown.get();
   // What a pool's thread did for others is no place of this request's.
   if (breakdown != nullptr && (is_another_threads(kind) || item.passage.is_in_socket)) {
-    if (const Item* place = breakdown->main_place()) {
+    const Item* place = breakdown->main_place();
+    if (place != nullptr) {
       place_at(own, *place);
     } else if (item.is_on_lock()) {
       own.stack = breakdown->unlocked_at;
       own.stack_ns = item.ns;
     }
     const SpanTime* span = main_span(breakdown->spans);
-    if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait) own.span = span->name;
+    // A place that had twice the span's time was mostly outside it.
+    if (span != nullptr && span->ns >= breakdown->ns / kPartOfWait &&
+        (place == nullptr || span->ns >= place->ns / 2))
+      own.span = span->name;
   }
   if (breakdown != nullptr && (kind == Cause::Kind::woken || kind == Cause::Kind::queued)) {
     Cause longer = chain;

@@ -222,7 +222,7 @@ class Inquirer::Sheet {
   void add_samples(std::vector<Entry>& entries, Answer& answer) const {
     if (!question_.has_kernel_tid) return;
     const SampledTime sampled(inquirer_.timeline_, question_.machine, question_.tid,
-                              question_.ranges);
+                              question_.ranges, question_.parent != nullptr && !question_.is_open);
     for (Entry& entry : entries) {
       sampled.complete(entry.item, entry.follow_up.ranges);
       entry.follow_up.tid = entry.item.who.tid;

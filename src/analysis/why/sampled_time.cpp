@@ -78,7 +78,7 @@ bool is_fault(Reason reason) {
 }  // namespace
 
 SampledTime::SampledTime(const Timeline& timeline, std::size_t machine, std::int32_t tid,
-                         const Ranges& ranges)
+                         const Ranges& ranges, bool are_own_span)
     : ranges_(ranges), host_(timeline.machines[machine].name) {
   if (ranges.empty()) return;
   std::map<std::pair<Activity, Stack>, Sight*> known;
@@ -88,6 +88,7 @@ SampledTime::SampledTime(const Timeline& timeline, std::size_t machine, std::int
     if (sample.activity.state == State::holding && sample.activity.target.empty())
       unlocks_.add(sample.stack(), ranges.total_between(sample.begin, sample.end));
     if (sample.activity.is_mark()) return;
+    if (are_own_span && sample.sleeps_through(ranges.begin(), ranges.end())) return;
     const bool is_state = sample.activity.state != State::on_cpu;
     // Two recordings of one time must not count it twice.
     const std::int64_t begin = is_state ? std::max(sample.begin, states_until) : sample.begin;

@@ -17,8 +17,8 @@ class SampledTime {
     Ranges ranges;  // where the agent is a thread
   };
 
-  SampledTime(const Timeline& timeline, std::size_t machine, std::int32_t tid,
-              const Ranges& ranges);
+  SampledTime(const Timeline& timeline, std::size_t machine, std::int32_t tid, const Ranges& ranges,
+              bool are_own_span = false);
 
   // In place of the scheduler's events. They add up to no more than the ranges.
   std::vector<Entry> entries() const;
