@@ -1,6 +1,7 @@
 """The answers of `weft view`, against `why`, `stats` and `compare`, and traces that change."""
 
 import json
+import os
 import random
 import shutil
 
@@ -9,7 +10,7 @@ from scripted_kernel import MS, Kernel
 from support import events, stats, weft
 from timelines import Loss, begin, end, event, write_recording
 from viewing import as_text, viewing
-from viewing_traces import write_crowd, write_dead_peer, write_shop
+from viewing_traces import write_crowd, write_dead_peer, write_held_lock, write_shop
 from why_support import NAMES, why
 
 ENDLESS = 2**60
@@ -69,6 +70,32 @@ def test_a_sleep_and_a_loss_are_told_in_the_words_of_why():
         assert (lost["answer"], lost["notes"]) == ("unknown, since events were lost.", "")
 
 
+def test_a_lock_s_holder_is_named_and_is_not_said_to_have_woken_anyone():
+    with viewing(write_held_lock()) as viewer:
+        answer = viewer.ask("why", **viewer.ask("worst")["worst"][0]["place"])
+        words = answer["causes"][0]["words"]
+        assert words.startswith("blocked on a mutex in send (shop.cpp:4), held by worker-8")
+        assert "held by worker-8" in answer["answer"]
+        assert not any("woken" in one["words"] for one in answer["causes"] + answer["path"])
+
+
+def test_the_slowest_are_those_that_compare_takes():
+    durations = random.Random(1).sample(range(1000, 2000), 450)
+    spans = [
+        (begin(n * MS, "a:b", slow=int(ns > 1990)), end(n * MS + ns, "a:b"))
+        for n, ns in enumerate(durations)
+    ]
+    with viewing(write_recording("trace.weft", {0: sum(spans, ())})) as viewer:
+        least = viewer.ask("tail", name="a:b")["least"]
+        assert least == sorted(durations)[-5]
+        region = viewer.ask("region", **EXPORTS | {"name": "a:b", "least": least})
+        expected = compared("--slowest", "1%")
+        assert region["exact"] and region["found"]["fields"] == expected["fields"]
+        for side in ("before", "after"):
+            for key in ("count", "total_ns"):
+                assert region["found"][side][key] == expected[side][key]
+
+
 def test_stacks_are_on_their_threads_tracks_and_in_flame_graphs():
     with viewing(write_shop()) as viewer:
         worker, export = viewer.track(tid=8), {"begin": 500 * MS, "end": 550 * MS}
@@ -106,7 +133,6 @@ def test_stacks_are_on_their_threads_tracks_and_in_flame_graphs():
 def test_a_region_and_groups_are_as_compare_and_stats_have_them():
     with viewing(write_shop()) as viewer:
         histogram = viewer.ask("histogram", name="shop:handle")
-        assert 3 * MS < histogram["tail_ns"] <= 40 * MS
         slow = histogram["buckets"][-1]["columns"]
         begins = [(number * 100 + 2) * MS // histogram["column_ns"] for number in range(5, 60, 10)]
         assert [column for column, count in enumerate(slow) for _ in range(count)] == begins
@@ -140,6 +166,28 @@ def test_two_recordings_are_compared_as_compare_does():
             assert changes["shop:handle"]["found"][key] == expected[key]
         assert viewer.ask("span", **changes["shop:handle"]["example"])["item"]
     assert "none.weft" in weft("view", "--before", "none.weft", status=1).stderr
+
+
+def test_a_loss_that_cost_a_hook_s_pair_puts_a_change_in_doubt():
+    for path, ms in ("old.dat", 1), ("trace.dat", 3):
+        kernel = Kernel(NAMES)
+        kernel.run(1, 0, 7)
+        for number in range(1, 41):
+            kernel.enter(10 * number, 0, "read")
+            if number % 4 == 0:
+                kernel.lose(0)
+            kernel.leave(10 * number + ms, 0)
+        kernel.write(path)
+    hook = "-H", "sys_enter/sys_exit"
+    expected = compared(*hook, "old.dat", "trace.dat")
+    assert expected["reason"] == "losses"
+    with viewing(*hook, "--before", "old.dat", "trace.dat") as viewer:
+        (change,) = viewer.ask("changes")["changes"]
+        assert change["found"]["reason"] == "losses"
+        name = {"name": expected["name"], "least": 0}
+        assert (
+            viewer.ask("region", **EXPORTS | name | {"to": 150 * MS})["found"]["reason"] == "losses"
+        )
 
 
 def test_a_span_without_a_row_has_its_duration_its_thread_and_its_answer():
@@ -182,6 +230,7 @@ def test_every_loss_and_every_item_is_reached_by_steps(seed):
     with viewing() as viewer:
         assert [viewer.ask("loss", gap=gap)["item"]["events"][0] for gap in range(40)] == lost
         assert [viewer.ask("loss", gap=gap)["item"]["gap"] for gap in (-1, 40)] == [39, 0]
+        assert viewer.ask("loss", time=10**7, direction="previous")["item"]["gap"] == 39
         track = viewer.track(tid=7)
         bands = sum(viewer.window([track], pixels=3)["gaps"].values(), [])
         assert sum(band.count for band in bands) == 40
@@ -233,6 +282,23 @@ def test_a_file_that_is_overwritten_in_place_is_not_read_again():
         viewer.ask("reopen")
         viewer.wait()
         assert viewer.lane(viewer.track(tid=7), "state") == [(MS, 1000 * MS, "running")]
+
+
+def test_a_recording_that_is_copied_over_is_not_read_again():
+    write_shop("new.weft", lookup_ms=8, hangs=False)
+    with viewing(write_shop()) as viewer:
+        shutil.copytree("new.weft", "trace.weft", dirs_exist_ok=True)
+        assert viewer.ask("status")["files"] == "overwritten"
+        assert "overwritten" in viewer.ask("tracks", 409)["error"]
+        viewer.ask("reopen")
+        viewer.wait()
+        assert viewer.click(viewer.track(tid=8), "spans", 3 * MS)["duration"] == 8 * MS
+
+
+def test_the_temporary_directory_may_lie_within_the_trace(monkeypatch):
+    monkeypatch.setenv("TMPDIR", os.path.abspath(write_shop()))
+    with viewing() as viewer:
+        assert viewer.status["events"] == stats()["events"]
 
 
 def test_turns_are_those_of_stats():

@@ -2,10 +2,11 @@
 
 import os
 import random
+import tarfile
 
 from dat_builder import CPUSTAT
 from scripted_kernel import MS, Kernel
-from support import events, stats
+from support import events, stats, weft
 from timelines import NO_SUSPECT, Loss, begin, end, event, write_recording
 from viewing import as_text, viewing
 
@@ -51,6 +52,30 @@ def test_damage_is_told_and_the_rest_is_shown():
         assert 100 <= viewer.status["events"] == stats(status=3)["events"] < 120
 
 
+def test_damage_in_an_archive_is_told_though_what_it_held_is_whole():
+    write_recording("trace.weft", {0: [event(ts, "a:b") for ts in range(9)]})
+    with tarfile.open("trace.tar", "w") as archive:
+        archive.add("trace.weft")
+        with open("trace.weft/filler", "wb") as filler:
+            filler.write(bytes(100_000))
+        archive.add("trace.weft/filler")
+    os.truncate("trace.tar", os.path.getsize("trace.tar") - 50_000)
+    told = weft("stats", "trace.tar", status=3).stderr
+    with viewing("trace.tar", status=3) as viewer:
+        shown = [one["text"].splitlines()[0] for one in viewer.status["problems"]]
+        assert viewer.status["damaged"] and shown and all(line in told for line in shown)
+        assert viewer.status["events"] == 9
+
+
+def test_damage_in_the_earlier_trace_is_none_in_the_one_shown():
+    write_recording("old.weft", {0: [event(0, "a:b")]}, finished=False)
+    kernel = Kernel({7: "web"})
+    kernel.run(1, 0, 7)
+    with viewing("--before", "old.weft", kernel.finish(), status=3) as viewer:
+        assert not viewer.status["damaged"]
+        assert "old.weft" in viewer.status["problems"][0]["text"]
+
+
 def test_a_file_that_is_cut_short_does_not_look_idle_afterwards():
     write_recording(
         "trace.weft", {0: [event(ts, "a:b", n=ts) for ts in range(120)], 1: [event(9000, "a:b")]}
@@ -74,6 +99,8 @@ def test_a_kernel_buffer_that_stayed_full_does_not_look_idle_afterwards():
         gaps = viewer.window([viewer.track(cpu=0)])["gaps"][0]
         assert (gaps[0].begin, gaps[-1].begin + gaps[-1].duration) == (1 * MS, 50 * MS)
         assert sum(gap.a for gap in gaps) == viewer.status["lost"] == 12
+        (gap,) = viewer.window([viewer.track(cpu=0)], 10 * MS, 20 * MS)["gaps"][0]
+        assert (gap.count, gap.a, gap.b) == (1, 12, 0)
 
 
 def test_a_loss_within_another_cpu_s_can_be_found():

@@ -8,11 +8,15 @@ from scripted_kernel import MS, Kernel
 from timelines import begin, end, event, thread, write_recording
 
 RUNNING, BLOCKED, ON_CPU = 0, 2, 3
+MUTEX, JOIN = 5, 7
 NAMES = {7: "front", 8: "worker", 9: "cleaner", 10: "client"}
 
 
 def write_samples(recording, samples):
-    """Each is (begin, end, tid, state, functions from the outermost on, system call)."""
+    """Each is (begin, end, tid, state, functions from the outermost on, system call).
+
+    A reason for the wait and the thread that it waited for may follow.
+    """
     functions = sorted({name for sample in samples for name in sample[4]})
     content = b""
     for line, name in enumerate(functions, 1):
@@ -20,9 +24,11 @@ def write_samples(recording, samples):
         content += encode(1, b"".join(encode(*field) for field in frame))
     samples = sorted(samples)
     numbers, before = [], samples[0][0]
-    for place, (first, last, tid, state, stack, call) in enumerate(samples):
+    for place, (first, last, tid, state, stack, call, *wait) in enumerate(samples):
         frames = b"".join(varint(functions.index(name)) for name in reversed(stack))
         activity = [(1, 5), (2, tid), (3, NAMES[tid].encode()), (4, state), (9, call.encode())]
+        if wait:
+            activity += [(5, wait[0]), (11, wait[1]), (12, NAMES[wait[1]].encode())]
         content += encode(2, b"".join(encode(*field) for field in [*activity, (13, frames)]))
         numbers += [first - before, last - first, place]
         before = first
@@ -68,6 +74,19 @@ def write_shop(path="trace.weft", lookup_ms=2, hangs=True):
     threads = [thread(5, "shop"), *(thread(tid, name) for tid, name in NAMES.items())]
     path = write_recording(path, {0: sorted(events, key=lambda one: one.ts)}, threads)
     write_samples(path, samples)
+    return path
+
+
+def write_held_lock(path="trace.weft"):
+    """`front` waits for a mutex, whose holder `worker` joins the sleeping `cleaner`."""
+    threads = [thread(5, "shop"), *(thread(tid, name) for tid, name in NAMES.items())]
+    path = write_recording(path, {0: [begin(MS, "a:send"), end(101 * MS, "a:send")]}, threads)
+    waits = [
+        (7, BLOCKED, ["main", "send"], "futex", MUTEX, 8),
+        (8, BLOCKED, ["main", "finish"], "futex", JOIN, 9),
+        (9, BLOCKED, ["main", "nap"], "clock_nanosleep"),
+    ]
+    write_samples(path, [(MS, 101 * MS, *wait) for wait in waits])
     return path
 
 

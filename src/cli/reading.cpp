@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "analysis/hook_spans.h"
+#include "analysis/span_choice.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/profile_options.h"
-#include "model/span_reader.h"
-#include "model/turns.h"
 #include "timeline/helper_events.h"
 #include "timeline/picking.h"
 #include "timeline/saves.h"
@@ -18,13 +16,6 @@ namespace {
 
 constexpr int kDamagedStatus = 3;
 constexpr int kLostStatus = 4;
-
-// Finding them takes a pass over the whole trace.
-bool may_select_turns(const Selection& selection) {
-  const auto& filters = selection.filters;
-  return std::ranges::all_of(filters, &Filter::excludes) ||
-         std::ranges::any_of(filters, [](const Filter& it) { return it.selects(kTurnSpan); });
-}
 
 }  // namespace
 
@@ -80,19 +71,14 @@ void ReadingCommand::select_times(const Timeline& timeline) {
 
 // Returns whether a loss cost any of the spans that were derived.
 bool ReadingCommand::choose_spans(Timeline& timeline, Problems& problems, Progress& progress) {
-  const bool reads_spans = reads() == Reads::spans || reads() == Reads::pairs;
-  const HelperWishes wishes{selection_, reads_spans, !hooks_.empty(), span_globs_};
-  bool has_lost = false;
-  if (reads() == Reads::spans && !hooks_.empty())
-    has_lost = derive_hook_spans(timeline, hooks_, problems, progress);
-  if (reads() != Reads::as_stored && wishes.uses_turns(timeline) && may_select_turns(selection_))
-    has_lost |= derive_turns(timeline, problems, progress);
-  const bool judges_spans = selection_.find_span_filters(timeline, reads_spans);
-  selection_.check(timeline, problems);
-  if (reads() != Reads::as_stored) hide_helper_events(timeline, wishes);
-  if (judges_spans && !judges_spans_itself())
-    selection_.verdicts = judge_spans(timeline, selection_, progress);
-  return has_lost;
+  const SpanChoice choice{.hooks = hooks_,
+                          .globs = span_globs_,
+                          .reads_spans = reads() == Reads::spans || reads() == Reads::pairs,
+                          .pairs_hooks = reads() == Reads::spans,
+                          .finds_turns = reads() != Reads::as_stored,
+                          .hides_helpers = reads() != Reads::as_stored,
+                          .judges_spans = !judges_spans_itself()};
+  return choice.apply(timeline, selection_, problems, progress);
 }
 
 bool ReadingCommand::selects_a_part() const {
@@ -142,7 +128,7 @@ int ReadingCommand::open_and_read() {
   if (shows_samples() && names_event(selection_, kSampleEvent)) add_sample_events(timeline);
   select_times(timeline);
   console.show_progress(progress);
-  lost_spans_ = choose_spans(timeline, problems, progress);
+  lost_spans_ = !chooses_spans_itself(timeline) && choose_spans(timeline, problems, progress);
   const bool saw_loss = read({console, problems, timeline, selection_, progress}) || lost_spans_;
   if (strict_ && saw_loss) {
     console.tell("events were lost, which --strict makes an error\n`weft stats` shows where.");

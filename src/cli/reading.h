@@ -51,6 +51,8 @@ class ReadingCommand : public Command {
   virtual bool shows_samples() const { return false; }
   // Whether it reads only with a SpanReader, which needs no verdicts from an earlier reading.
   virtual bool judges_spans_itself() const { return false; }
+  // Whether it opens these inputs anew, and derives their spans and checks the filters there.
+  virtual bool chooses_spans_itself(const Timeline& /*timeline*/) const { return false; }
   bool selects_a_part() const;
   // For a command that has found no event.
   void tell_of_empty_selection(const Reading& reading) const;

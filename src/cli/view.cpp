@@ -54,49 +54,68 @@ class ViewCommand final : public ReadingCommand {
     return selection_.filters.empty() && hooks_.empty() ? Reads::as_stored : Reads::spans;
   }
 
-  // A directory must be opened anew to be safe from a later recording, and so must traces that
-  // have something to hide.
-  bool can_be_read_as_opened(const Timeline& timeline) const {
-    const auto has_helper_events = [](const Part& part) {
-      return std::ranges::any_of(part.trace->types(),
-                                 [](const EventType* type) { return is_helpers(*type); });
-    };
-    return std::ranges::none_of(timeline.inputs, is_directory, &Input::path) &&
-           (reads() == Reads::spans || std::ranges::none_of(timeline.parts, has_helper_events));
+  // A directory must be opened anew to be safe from a later recording.
+  static bool has_directory(const Timeline& timeline) {
+    return std::ranges::any_of(timeline.inputs, is_directory, &Input::path);
   }
 
-  std::unique_ptr<view::Editions> open_editions(const Reading& reading) {
-    std::optional<Input> before;
-    if (before_) {
-      before = {.path = unpacker_.locate(*before_, reading.problems),
-                .name = std::string(last_component(without_final_slashes(*before_)))};
-    }
+  bool chooses_spans_itself(const Timeline& timeline) const override {
+    return reads() == Reads::spans && has_directory(timeline);
+  }
+
+  view::Recipe make_recipe(const Reading& reading, std::vector<Input> inputs, Problems& problems) {
     try {
-      if (std::ranges::any_of(reading.timeline.inputs, is_directory, &Input::path) ||
-          (before && is_directory(before->path)))
-        scratch_.emplace();
+      if (!scratch_ && std::ranges::any_of(inputs, is_directory, &Input::path)) scratch_.emplace();
     } catch (const Error& error) {
       reading.console.tell(
           fmt::format("{}\nSo do not replace the trace while you view it.", error.what()));
     }
-    const view::Recipe recipe{
-        reading.timeline.inputs,
-        reading.selection,
-        hooks_,
-        scratch_ ? scratch_->path() : "",
-        &reading.problems,
-        [this](std::string text) { return unpacker_.as_typed(std::move(text)); }};
-    std::shared_ptr<const view::Opened> at_hand;
-    if (can_be_read_as_opened(reading.timeline))
-      at_hand = std::make_shared<view::Opened>(recipe, reading.timeline, log_);
-    return std::make_unique<view::Editions>(recipe, std::move(at_hand), before);
+    return {std::move(inputs),
+            reading.selection,
+            hooks_,
+            scratch_ ? scratch_->path() : "",
+            &problems,
+            [this](std::string text) { return unpacker_.as_typed(std::move(text)); }};
+  }
+
+  // Null if the traces can be opened while the page is served.
+  std::shared_ptr<const view::Opened> open_at_once(const Reading& reading,
+                                                   const view::Recipe& recipe) {
+    const Timeline& timeline = reading.timeline;
+    if (chooses_spans_itself(timeline)) {
+      auto opened = std::make_shared<view::Opened>(recipe);
+      opened->choose_spans(view::Opened::Spans::all_checked, reading.progress);
+      return opened;
+    }
+    const bool is_chosen = reads() == Reads::spans;
+    const auto has_helper_events = [](const Part& part) {
+      return std::ranges::any_of(part.trace->types(),
+                                 [](const EventType* type) { return is_helpers(*type); });
+    };
+    if (has_directory(timeline) ||
+        (!is_chosen && std::ranges::any_of(timeline.parts, has_helper_events)))
+      return nullptr;
+    return std::make_shared<view::Opened>(recipe, timeline, log_, is_chosen, lost_spans_);
   }
 
   bool read(const Reading& reading) override {
+    view::Recipe recipe = make_recipe(reading, reading.timeline.inputs, reading.problems);
+    recipe.known = {log_.messages(), reading.problems.saw_damage()};
+    std::shared_ptr<const view::Opened> at_hand = open_at_once(reading, recipe);
+
+    // Damage in the earlier trace is none in the one that is shown.
+    Problems earlier_problems([&](const std::string& found) { reading.problems.warn(found); });
+    std::optional<view::Recipe> earlier;
+    if (before_) {
+      const Input input{.path = unpacker_.locate(*before_, earlier_problems),
+                        .name = std::string(last_component(without_final_slashes(*before_)))};
+      earlier = make_recipe(reading, {input}, earlier_problems);
+    }
+
     // Its thread would take the signals.
     reading.console.hide_progress();
     const Signals signals;
-    const std::unique_ptr<view::Editions> editions = open_editions(reading);
+    view::Editions editions(std::move(recipe), std::move(at_hand), std::move(earlier));
     view::Server server(port_);
     reading.console.write(server.address() + "\n");
 
@@ -107,12 +126,16 @@ class ViewCommand final : public ReadingCommand {
       }
       reading.console.tell(advice(server.port(), browser != nullptr));
     }
-    server.run(std::bind_front(view::route, std::ref(*editions)), signals.fd(), [&] {
+    server.run(std::bind_front(view::route, std::ref(editions)), signals.fd(), [&] {
       const std::optional<Signals::Received> signal = signals.next();
       if (browser) browser->wait_for({});
-      return signal && signal->number != SIGCHLD && signal->number != SIGUSR1;
+      if (!signal || signal->number == SIGCHLD || signal->number == SIGUSR1) return false;
+      editions.cancel();
+      return true;
     });
-    const std::shared_ptr<view::Edition> last = editions->current();
+    if (earlier_problems.saw_damage())
+      reading.problems.damaged("the trace given with --before is damaged or unfinished");
+    const std::shared_ptr<view::Edition> last = editions.current();
     const view::Builder::Lease survey = last->builder.lease();
     if (!survey->error.empty()) fail("{}", last->opened->snapshot().as_given(survey->error));
     return survey->gaps != 0 || last->opened->has_lost_spans();

@@ -13,22 +13,26 @@ namespace {
 
 using compare::Comparison;
 
-std::pair<std::shared_ptr<SpanStudy>, Region> region_named_by(const Question& question) {
-  const Request& request = question.request;
-  std::string name;
-  Region region{};
-  {
-    const Builder::Lease survey = question.builder.lease();
-    name = known_span_named_by(request, survey->spans).name;
-    region = {survey->ts_of(request.number("from")), survey->ts_of(request.number("to")),
-              request.number("least"), request.number("most")};
-  }
+std::shared_ptr<SpanStudy> study_named_by(const Question& question) {
+  const std::string name =
+      known_span_named_by(question.request, question.builder.lease()->spans).name;
   const Opened& opened = *question.edition.opened;
   const auto make = [&] {
     return SpanStudy(opened.timeline(), opened.selection(), name, opened.has_lost_spans(),
                      question.progress);
   };
-  return {question.edition.studies.get(name, question.progress, make), region};
+  return question.edition.studies.get(name, question.progress, make);
+}
+
+std::pair<std::shared_ptr<SpanStudy>, Region> region_named_by(const Question& question) {
+  const Request& request = question.request;
+  Region region{};
+  {
+    const Builder::Lease survey = question.builder.lease();
+    region = {survey->ts_of(request.number("from")), survey->ts_of(request.number("to")),
+              request.number("least"), request.number("most")};
+  }
+  return {study_named_by(question), region};
 }
 
 // As members: the JSON of `weft compare`, the words for its causes, and the place of its example.
@@ -78,15 +82,25 @@ void write_flame(const Question& question, std::vector<FlameGraph::Scope> scopes
 
 }  // namespace
 
+void answer_tail(const Question& question) {
+  question.out.member("least", study_named_by(question)->tail_floor());
+}
+
 void answer_region(const Question& question) {
   const auto [study, region] = region_named_by(question);
   write_comparison(question, study->compare(region, question.progress), false);
+  question.out.member("exact", study->is_complete());
 }
 
 void answer_changes(const Question& question) {
   constexpr std::size_t kMostNames = 200;
   Edition& edition = question.edition;
   if (!edition.before.valid()) throw Refusal(Status::not_found, "there is no earlier trace");
+  constexpr std::chrono::milliseconds kCancelCheck(50);
+  while (edition.before.wait_for(kCancelCheck) != std::future_status::ready) {
+    if (question.progress.cancelled)
+      throw Refusal(Status::bad_request, "the request was abandoned");
+  }
   const auto all = edition.changes.get("", question.progress, [&] {
     compare::RunStudy study(compare::kSides.size());
     for (const compare::Side side : compare::kSides) {

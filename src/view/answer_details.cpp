@@ -134,16 +134,18 @@ void answer_neighbour(const Question& question) {
               question.out);
 }
 
-// The loss with the number `gap`, or else the first from `time` on. It goes round at both ends.
+// The loss with the number `gap`, or else the nearest to `time` in `direction`. It goes round at
+// both ends.
 void answer_loss(const Question& question) {
   const Request& request = question.request;
   const Builder::Lease survey = question.builder.lease();
   const std::vector<GapList::Gap>& all = survey->gap_list.all();
   const auto count = static_cast<std::int64_t>(survey->gap_list.place_at(survey->summary.end()));
+  const int back = request.query.contains("direction") && !request.goes_forwards() ? 1 : 0;
   const std::int64_t wanted =
       request.query.contains("gap")
           ? request.number("gap")
-          : static_cast<std::int64_t>(survey->gap_list.place_at(request.number("time")));
+          : static_cast<std::int64_t>(survey->gap_list.place_at(request.number("time"))) - back;
   if (count == 0) return write_found(*survey, std::nullopt, question.out);
   const std::size_t place = wanted >= count ? 0 : wanted < 0 ? count - 1 : wanted;
   const auto found =

@@ -112,7 +112,7 @@ void answer_histogram(const Question& question) {
   const Builder::Lease survey = question.builder.lease();
   const SpanTable::Row& row = known_span_named_by(question.request, survey->spans);
   const Time width = survey->spans.column_width();
-  JsonWriter& out = question.out.member("column_ns", width).member("tail_ns", row.tail_floor());
+  JsonWriter& out = question.out.member("column_ns", width);
   out.key("buckets").open('[');
   for (std::size_t index = 0; index < row.buckets.size(); ++index) {
     const SpanTable::Bucket* bucket = row.buckets[index].get();

@@ -67,6 +67,29 @@ Explanation explain_among(const Question& question, const Subject& subject, Comp
   return explanation;
 }
 
+// The kind "woken" also stands for a lock's holder and for a thread that is joined, which need not
+// have woken anyone. A chain with such a link is told link by link, as the answer's sentence does.
+std::string words_for(const Cause& cause, const Explanation& explanation) {
+  const why::Wording say(explanation);
+  if (cause.kind != Cause::Kind::woken) return say.cause(cause);
+  std::vector<Who> chain = cause.through;
+  chain.push_back(cause.who);
+  std::string text;
+  bool has_only_wakeups = true;
+  const Breakdown* breakdown = &explanation.breakdown;
+  for (const Who& who : chain) {
+    if (breakdown == nullptr) return say.cause(cause);
+    const auto link = std::ranges::find_if(breakdown->items, [&](const weft::Item& item) {
+      return item.share == Share::blocked && item.who == who;
+    });
+    if (link == breakdown->items.end()) return say.cause(cause);
+    has_only_wakeups &= !link->is_on_lock() && link->reason != Activity::Reason::join;
+    text += (text.empty() ? "" : ", which was ") + say.activity(*link);
+    breakdown = link->agents_breakdown.get();
+  }
+  return has_only_wakeups ? say.cause(cause) : text;
+}
+
 void write_track(TrackId track, JsonWriter& out) {
   if (track != kNowhere) out.member("track", track);
 }
@@ -105,7 +128,8 @@ void answer_why(const Question& question) {
     out.close('}').close('}');
   }
   out.key("causes").array(explanation.causes, [&](const Cause& cause) {
-    write_track(mentions.track_of(cause.who), out.open('{').member("words", say.cause(cause)));
+    write_track(mentions.track_of(cause.who),
+                out.open('{').member("words", words_for(cause, explanation)));
     out.close('}');
   });
   out.key("path").array(why::path_of(explanation), [&](const why::PathRow& row) {
@@ -113,7 +137,7 @@ void answer_why(const Question& question) {
         .member("from", survey->time_of(row.step.begin))
         .member("to", survey->time_of(row.step.end));
     write_track(mentions.track_of(row.step.who),
-                out.member("words", row.cause ? say.cause(*row.cause) : ""));
+                out.member("words", row.cause ? words_for(*row.cause, explanation) : ""));
     out.close('}');
   });
   out.key("mentions");

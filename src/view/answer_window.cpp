@@ -134,6 +134,8 @@ class WindowWriter {
       for (const LaneId lane : lanes) survey_.gap_list.count(lane, item.begin, last, tally);
       item.count = std::max(tally.gaps, 1U);
       item.most = tally.uncounted;
+      // The item with the count may lie before the window.
+      item.amount = std::max(item.amount, static_cast<double>(tally.lost));
     }
     return std::move(merged.items);
   }

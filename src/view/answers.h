@@ -40,6 +40,7 @@ void answer_group_slowest(const Question& question);
 
 void answer_why(const Question& question);
 
+void answer_tail(const Question& question);
 void answer_region(const Question& question);
 void answer_changes(const Question& question);
 void answer_flame(const Question& question);

@@ -31,6 +31,24 @@ SpanStudy::SpanStudy(const Timeline& timeline, const Selection& selection, std::
   series_ = std::move(run.series[name_]);
 }
 
+std::int64_t SpanStudy::tail_floor() const {
+  std::vector<std::pair<std::int64_t, double>> all;
+  all.reserve(series_.specimens.size());
+  for (const compare::Specimen& one : series_.specimens) all.emplace_back(one.duration, one.weight);
+  std::ranges::sort(all, std::greater());
+  const std::uint64_t count = std::max<std::uint64_t>((series_.durations.count() + 99) / 100, 2);
+  auto wanted = static_cast<double>(count);
+  for (const auto& [duration, weight] : all) {
+    wanted -= weight;
+    if (wanted < 1e-6) return duration;
+  }
+  return all.empty() ? 0 : all.back().first;
+}
+
+bool SpanStudy::is_complete() const {
+  return series_.specimens.size() == series_.durations.count();
+}
+
 compare::Both<compare::Cohort> SpanStudy::split(const Region& region) const {
   compare::Both<compare::Cohort> sides;
   for (const compare::Specimen& one : series_.specimens) {

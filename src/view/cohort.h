@@ -21,6 +21,11 @@ class SpanStudy {
   SpanStudy(const Timeline& timeline, const Selection& selection, std::string name,
             bool lacks_spans, Progress& progress);
 
+  // The shortest duration among the slowest 1%, as `weft compare --slowest 1%` takes them, or among
+  // the slowest two if those are more.
+  std::int64_t tail_floor() const;
+  // Whether the sample has every span.
+  bool is_complete() const;
   compare::Both<compare::Cohort> split(const Region& region) const;
   // Its example is the slowest in the region.
   compare::Comparison compare(const Region& region, Progress& progress);

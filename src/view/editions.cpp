@@ -3,25 +3,25 @@
 namespace weft::view {
 
 Editions::Editions(Recipe recipe, std::shared_ptr<const Opened> at_hand,
-                   const std::optional<Input>& before)
+                   std::optional<Recipe> before)
     : recipe_(std::move(recipe)), has_chosen_before_(before.has_value()) {
   if (before) {
-    Recipe other = recipe_;
-    other.inputs = {*before};
-    for (Filter& filter : other.selection.filters) filter.input.reset();
-    before_title_ = before->name;
-    before_ = finish_opening(std::make_shared<Opened>(other));
+    for (Filter& filter : before->selection.filters) filter.input.reset();
+    before_title_ = before->inputs[0].name;
+    before_ = finish_opening(std::make_shared<Opened>(*before));
   }
   open(std::move(at_hand));
+  recipe_.known = {};
 }
 
 Editions::~Editions() {
-  progress_.cancelled = true;
+  cancel();
 }
 
 Coming Editions::finish_opening(std::shared_ptr<Opened> opened) {
   return std::async(std::launch::async, [this, opened = std::move(opened)] {
-    opened->choose_spans(true, progress_);
+    opened->choose_spans(Opened::Spans::all, progress_);
+    if (progress_.cancelled) throw Refusal(Status::bad_request, "weft view is ending");
     return std::shared_ptr<const Opened>(opened);
   });
 }
@@ -37,23 +37,32 @@ void Editions::open(std::shared_ptr<const Opened> at_hand) {
     return publish(whole.get(), false);
   if (!at_hand) {
     auto draft = std::make_shared<Opened>(recipe_);
-    draft->choose_spans(false, progress_);
+    draft->choose_spans(Opened::Spans::without_turns, progress_);
     at_hand = std::move(draft);
   }
   publish(std::move(at_hand), true);
   next_ = std::move(whole);
 }
 
-void Editions::publish(std::shared_ptr<const Opened> opened, bool is_draft) {
+void Editions::publish(std::shared_ptr<const Opened> opened, bool is_draft, std::string failure) {
   const unsigned number = current_ ? current_->number + 1 : 1;
-  current_.reset(new Edition{number, is_draft, std::move(opened), before_, before_title_});
+  current_.reset(
+      new Edition{number, is_draft, std::move(opened), before_, before_title_, std::move(failure)});
   next_ = {};
 }
 
 std::shared_ptr<Edition> Editions::current() {
   const std::lock_guard lock(mutex_);
-  if (next_.valid() && next_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+  if (progress_.cancelled || !next_.valid() ||
+      next_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    return current_;
+  try {
     publish(next_.get(), false);
+  } catch (const std::exception& error) {
+    const std::string failure = fmt::format("the threads' turns are not shown: {}", error.what());
+    recipe_.problems->warn(failure);
+    publish(current_->opened, false, failure);
+  }
   return current_;
 }
 
@@ -62,6 +71,7 @@ void Editions::reopen() {
   const std::shared_ptr<const Opened> earlier = current_->opened;
   const Snapshot::Standing standing = earlier->snapshot().standing();
   if (standing == Snapshot::Standing::same) return;
+  const auto unchanged = std::pair(before_, before_title_);
   if (!has_chosen_before_) {
     std::promise<std::shared_ptr<const Opened>> kept;
     kept.set_value(earlier);
@@ -69,7 +79,12 @@ void Editions::reopen() {
     before_ = !is_whole ? Coming() : next_.valid() ? next_ : kept.get_future().share();
     before_title_ = "the earlier " + earlier->title();
   }
-  open(nullptr);
+  try {
+    open(nullptr);
+  } catch (...) {
+    std::tie(before_, before_title_) = unchanged;
+    throw;
+  }
 }
 
 }  // namespace weft::view

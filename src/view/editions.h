@@ -27,6 +27,7 @@ struct Edition {
   const std::shared_ptr<const Opened> opened;
   const Coming before;  // to compare it with; may be invalid
   const std::string before_title;
+  const std::string failure;  // why it lacks the turns for good
   const Builder builder{opened->timeline(), opened->selection()};
 
   Memo<Search> searches{4};
@@ -42,8 +43,7 @@ class Editions {
  public:
   // `at_hand` is the recipe's inputs as the command has opened them, if they can be read just so.
   // `before` is a trace to compare them with.
-  Editions(Recipe recipe, std::shared_ptr<const Opened> at_hand,
-           const std::optional<Input>& before);
+  Editions(Recipe recipe, std::shared_ptr<const Opened> at_hand, std::optional<Recipe> before);
   ~Editions();
 
   // A request keeps its edition alive.
@@ -51,13 +51,15 @@ class Editions {
   // Opens what is at the inputs' paths now, and compares it with what was there unless the user
   // chose something else. If it throws, nothing has changed.
   void reopen();
+  // Ends all opening, for good. It does not wait.
+  void cancel() { progress_.cancelled = true; }
 
  private:
   Coming finish_opening(std::shared_ptr<Opened> opened);
   void open(std::shared_ptr<const Opened> at_hand);
-  void publish(std::shared_ptr<const Opened> opened, bool is_draft);
+  void publish(std::shared_ptr<const Opened> opened, bool is_draft, std::string failure = "");
 
-  const Recipe recipe_;
+  Recipe recipe_;
   const bool has_chosen_before_;
   std::mutex mutex_;
   Progress progress_;  // of all opening

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "view/item.h"
@@ -17,14 +18,16 @@ class GapList {
   struct Tally {
     std::uint32_t gaps = 0;
     std::uint32_t uncounted = 0;  // of those, the ones whose size is not known
+    std::uint64_t lost = 0;       // events, in the others
   };
 
   // In time order.
-  void add(const Gap& gap, bool is_counted) {
+  void add(const Gap& gap, std::optional<std::uint64_t> lost) {
     all_.push_back(gap);
     OfLane& own = by_lane_[gap.lane];
     own.begins.push_back(gap.begin);
-    if (!is_counted) own.uncounted.push_back(gap.begin);
+    own.lost_before.push_back(own.lost_before.back() + lost.value_or(0));
+    if (!lost) own.uncounted.push_back(gap.begin);
   }
 
   const std::vector<Gap>& all() const { return all_; }
@@ -42,12 +45,17 @@ class GapList {
     };
     tally.gaps += within(own->second.begins);
     tally.uncounted += within(own->second.uncounted);
+    const std::vector<Time>& begins = own->second.begins;
+    const std::vector<std::uint64_t>& sums = own->second.lost_before;
+    tally.lost += sums[std::ranges::upper_bound(begins, to) - begins.begin()] -
+                  sums[std::ranges::lower_bound(begins, from) - begins.begin()];
   }
 
  private:
   struct OfLane {
     std::vector<Time> begins;
     std::vector<Time> uncounted;
+    std::vector<std::uint64_t> lost_before{0};  // each gap, and then in all; it may wrap around
   };
 
   std::vector<Gap> all_;

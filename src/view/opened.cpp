@@ -1,9 +1,7 @@
 #include "view/opened.h"
 
-#include "analysis/hook_spans.h"
+#include "analysis/span_choice.h"
 #include "model/call_turns.h"
-#include "model/span_reader.h"
-#include "model/turns.h"
 #include "output/table.h"
 #include "timeline/helper_events.h"
 #include "timeline/saves.h"
@@ -14,7 +12,9 @@ Opened::Opened(const Recipe& recipe)
     : snapshot_(recipe.inputs, recipe.scratch),
       selection_(recipe.selection),
       hooks_(recipe.hooks),
-      own_problems_([this, recipe](const std::string& found) { tell(recipe, found); }) {
+      own_problems_([this, recipe](const std::string& found) { tell(recipe, found); }),
+      was_damaged_(recipe.known.is_damaged) {
+  for (const std::string& message : recipe.known.messages) own_log_.add(message);
   try {
     own_timeline_ = open_timeline(snapshot_.inputs(), {}, own_problems_);
   } catch (const Error& error) {
@@ -22,16 +22,20 @@ Opened::Opened(const Recipe& recipe)
   }
   for (std::size_t i = 0; i < recipe.inputs.size(); ++i)
     own_timeline_.inputs[i].name = recipe.inputs[i].name;
+  snapshot_.note_manifests(own_timeline_.inputs);
   join_saves(own_timeline_, own_problems_);
 }
 
-Opened::Opened(const Recipe& recipe, const Timeline& timeline, const ProblemLog& log)
+Opened::Opened(const Recipe& recipe, const Timeline& timeline, const ProblemLog& log,
+               bool has_all_spans, bool has_lost_spans)
     : snapshot_(recipe.inputs, ""),
       selection_(recipe.selection),
       own_problems_(nullptr),
       log_(&log),
       problems_(recipe.problems),
-      timeline_(&timeline) {}
+      timeline_(&timeline),
+      has_all_spans_(has_all_spans),
+      has_lost_spans_(has_lost_spans) {}
 
 void Opened::tell(const Recipe& recipe, const std::string& found) {
   const std::string message = snapshot_.as_given(found);
@@ -40,12 +44,10 @@ void Opened::tell(const Recipe& recipe, const std::string& found) {
 }
 
 bool Opened::may_have_turns() const {
-  const auto& filters = selection_.filters;
   const std::vector<Part>& parts = timeline().parts;
-  const auto selects_turns = [](const Filter& it) { return it.selects(kTurnSpan); };
-  return HelperWishes{selection_, true, !hooks_.empty()}.uses_turns(timeline()) &&
-         (std::ranges::all_of(filters, &Filter::excludes) ||
-          std::ranges::any_of(filters, selects_turns)) &&
+  return !has_all_spans_ &&
+         HelperWishes{selection_, true, !hooks_.empty()}.uses_turns(timeline()) &&
+         may_select_turns(selection_) &&
          std::ranges::none_of(parts,
                               [](const Part& part) {
                                 return is_derived(*part.trace) && has_event_type(part, kTurnSpan);
@@ -55,16 +57,12 @@ bool Opened::may_have_turns() const {
          });
 }
 
-void Opened::choose_spans(bool with_turns, Progress& progress) {
-  Timeline& timeline = own_timeline_;
-  if (!hooks_.empty())
-    has_lost_spans_ = derive_hook_spans(timeline, hooks_, own_problems_, progress);
-  if (with_turns && may_have_turns())
-    has_lost_spans_ |= derive_turns(timeline, own_problems_, progress);
-  const bool judges_spans = selection_.find_span_filters(timeline, true);
-  hide_helper_events(timeline, {selection_, true, !hooks_.empty()});
-  selection_.verdicts = nullptr;
-  if (judges_spans) selection_.verdicts = judge_spans(timeline, selection_, progress);
+void Opened::choose_spans(Spans which, Progress& progress) {
+  const SpanChoice choice{.hooks = hooks_,
+                          .finds_turns = which != Spans::without_turns,
+                          .checks_filters = which == Spans::all_checked};
+  has_lost_spans_ = choice.apply(own_timeline_, selection_, own_problems_, progress);
+  has_all_spans_ = choice.finds_turns;
 }
 
 std::string Opened::title() const {

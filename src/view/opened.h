@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "analysis/profile_hook.h"
 #include "timeline/selected_source.h"
@@ -14,7 +15,7 @@ class ProblemLog {
  public:
   void add(const std::string& message) {
     const std::lock_guard lock(mutex_);
-    messages_.push_back(message);
+    if (seen_.insert(message).second) messages_.push_back(message);
   }
   std::vector<std::string> messages() const {
     const std::lock_guard lock(mutex_);
@@ -24,37 +25,51 @@ class ProblemLog {
  private:
   mutable std::mutex mutex_;
   std::vector<std::string> messages_;
+  std::set<std::string> seen_;
 };
 
 // How to open what the user asked for, as often as that is needed.
 struct Recipe {
+  // What an opening cannot find again, such as damage in the archive that the inputs came from.
+  struct Known {
+    std::vector<std::string> messages;
+    bool is_damaged = false;
+  };
+
   std::vector<Input> inputs;
   Selection selection;
   std::vector<Hook> hooks;
   std::string scratch;                               // a private directory for snapshots
   Problems* problems;                                // is told of those of every opening
   std::function<std::string(std::string)> as_typed;  // spells the inputs' paths in a message
+  Known known{};
 };
 
 // Traces that are ready to be read, and stay so whatever happens to their paths.
 class Opened {
  public:
+  enum class Spans : std::uint8_t {
+    all,          // those that `why` and `stats` have
+    all_checked,  // likewise, and a filter that can match nothing is refused
+    without_turns,
+  };
+
   // Throws if they cannot be read. choose_spans() must follow.
   explicit Opened(const Recipe& recipe);
   // For files that the command has opened already. The arguments must outlive it.
-  Opened(const Recipe& recipe, const Timeline& timeline, const ProblemLog& log);
+  Opened(const Recipe& recipe, const Timeline& timeline, const ProblemLog& log, bool has_all_spans,
+         bool has_lost_spans);
 
   // Whether choose_spans() has turns to find, which takes a reading of the whole trace.
   bool may_have_turns() const;
-  // Leaves the timeline with the spans that `why` and `stats` have, or with all but the turns.
-  void choose_spans(bool with_turns, Progress& progress);
+  void choose_spans(Spans which, Progress& progress);
 
   const Timeline& timeline() const { return *timeline_; }
   const Selection& selection() const { return selection_; }
   const Snapshot& snapshot() const { return snapshot_; }
   std::string title() const;
   std::vector<std::string> problems() const { return log_->messages(); }
-  bool is_damaged() const { return problems_->saw_damage(); }
+  bool is_damaged() const { return was_damaged_ || problems_->saw_damage(); }
   bool has_lost_spans() const { return has_lost_spans_; }
 
  private:
@@ -69,6 +84,8 @@ class Opened {
   const ProblemLog* log_ = &own_log_;
   const Problems* problems_ = &own_problems_;
   const Timeline* timeline_ = &own_timeline_;
+  bool was_damaged_ = false;
+  bool has_all_spans_ = false;
   bool has_lost_spans_ = false;
 };
 

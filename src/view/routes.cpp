@@ -34,6 +34,7 @@ constexpr std::array kRoutes = {
     Route{"api/fields", answer_fields},
     Route{"api/groups", answer_groups},
     Route{"api/group_slowest", answer_group_slowest},
+    Route{"api/tail", answer_tail},
     Route{"api/region", answer_region},
     Route{"api/changes", answer_changes},
     Route{"api/flame", answer_flame},
@@ -75,6 +76,8 @@ void write_status(const Edition& edition, JsonWriter& out) {
   if (!survey->error.empty()) out.member("error", opened.snapshot().as_given(survey->error));
   out.key("problems").open('[');
   std::vector<std::string> messages = opened.problems();
+  if (!edition.failure.empty() && std::ranges::count(messages, edition.failure) == 0)
+    messages.push_back(edition.failure);
   if (survey->end > kLatestExact) {
     messages.emplace_back(
         "the events span more than 104 days, and later ones are not drawn at their exact "

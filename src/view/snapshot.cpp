@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "base/random.h"
@@ -55,18 +57,19 @@ void Snapshot::link_tree(const std::string& directory, const std::string& held_a
     };
     struct stat status {};
     if (::lstat(below(directory).c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
-      link_tree(below(directory), below(held_as), below(to));
+      // $TMPDIR may lie within the input.
+      if (!is_same_file(status, scratch_)) link_tree(below(directory), below(held_as), below(to));
       continue;
     }
     Fd file = files_.size() < most_files_ ? hold(below(directory)) : Fd();
-    const std::string target =
-        file ? path_of(files_.emplace_back(std::move(file))) : below(held_as);
+    const std::string target = file ? path_of(file) : below(held_as);
+    if (file) files_.push_back({std::move(file), held_.size() - 1, status_of(target)});
     if (::symlink(target.c_str(), below(to).c_str()) != 0) fail_errno("cannot make {}", below(to));
   }
 }
 
 Snapshot::Snapshot(const std::vector<Input>& inputs, const std::string& scratch)
-    : most_files_(descriptors_to_spare()) {
+    : scratch_(status_of(scratch)), most_files_(descriptors_to_spare()) {
   for (const Input& input : inputs) {
     Held& held =
         held_.emplace_back(Held{{input.path, input.offset, input.name}, "", hold(input.path)});
@@ -93,6 +96,24 @@ Snapshot::~Snapshot() {
   }
 }
 
+void Snapshot::note_manifests(const std::vector<Input>& opened) {
+  for (std::size_t i = 0; i < held_.size(); ++i) {
+    if (const auto& manifest = opened[i].manifest)
+      held_[i].writer = manifest->finished ? Writer::finished : Writer::at_work;
+  }
+}
+
+// `cp -r` onto a directory writes into the very files that are held.
+bool Snapshot::is_overwritten(const File& file) const {
+  struct stat now {};
+  if (!S_ISREG(file.status.st_mode) || ::fstat(file.fd.get(), &now) != 0 ||
+      is_unchanged(now, file.status))
+    return false;
+  const Writer writer = held_[file.input].writer;
+  return writer == Writer::finished || now.st_size < file.status.st_size ||
+         (writer == Writer::unknown && now.st_size == file.status.st_size);
+}
+
 std::vector<Input> Snapshot::inputs() const {
   std::vector<Input> inputs;
   for (const Held& held : held_) {
@@ -114,6 +135,8 @@ std::string Snapshot::as_given(std::string text) const {
 }
 
 Snapshot::Standing Snapshot::standing() const {
+  if (std::ranges::any_of(files_, [&](const File& file) { return is_overwritten(file); }))
+    return Standing::overwritten;
   Standing standing = Standing::same;
   for (const Held& held : held_) {
     const struct stat now = status_of(held.input.path);

@@ -29,6 +29,9 @@ class Snapshot {
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot();
 
+  // `opened` is inputs(), with their manifests. These tell which files may still change.
+  void note_manifests(const std::vector<Input>& opened);
+
   // With the paths to read.
   std::vector<Input> inputs() const;
   // `text`, with the inputs' own paths in place of those.
@@ -36,18 +39,31 @@ class Snapshot {
   Standing standing() const;
 
  private:
+  enum class Writer : std::uint8_t {
+    unknown,  // another tool, which may still be appending
+    at_work,
+    finished,
+  };
+  struct File {
+    Fd fd;
+    std::size_t input;
+    struct stat status {};
+  };
   struct Held {
     Input input;
     std::string link_path;  // empty unless it is a directory
     Fd fd;                  // so that its inode's number is not used again
     struct stat status {};
     struct stat manifest {};  // of a recording, which changes when that is finished
+    Writer writer = Writer::unknown;
   };
 
   void link_tree(const std::string& directory, const std::string& held_as, const std::string& to);
+  bool is_overwritten(const File& file) const;
 
   std::vector<Held> held_;
-  std::vector<Fd> files_;
+  std::vector<File> files_;
+  struct stat scratch_ {};
   std::size_t most_files_;
   std::string root_;
 };

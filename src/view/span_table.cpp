@@ -32,21 +32,6 @@ std::uint64_t SpanTable::Row::count_from(std::int64_t duration) const {
   return count;
 }
 
-std::int64_t SpanTable::Row::tail_floor() const {
-  const std::uint64_t all = stats.durations.count();
-  const std::uint64_t wanted = std::max<std::uint64_t>((all + 99) / 100, 2);
-  std::uint64_t taken = 0;
-  std::size_t first = buckets.size();
-  for (std::size_t place = buckets.size(); place-- != 0 && taken < wanted;) {
-    if (!buckets[place]) continue;
-    // Where the next bucket holds the usual spans, the tail is smaller.
-    if (taken != 0 && taken + buckets[place]->count > std::max(all / 5, wanted)) break;
-    taken += buckets[place]->count;
-    first = place;
-  }
-  return static_cast<std::int64_t>(floor_of(first));
-}
-
 [[gnu::noinline]] void SpanTable::add_row(const std::string& name) {
   rows.push_back({name});
   ++row_count_;

@@ -45,8 +45,6 @@ class SpanTable {
     const Instance* find_open(const Span& span) const;
     // No fewer than are as slow or as old as this.
     std::uint64_t count_from(std::int64_t duration) const;
-    // The least duration of the slow tail: the buckets that hold the slowest 1%.
-    std::int64_t tail_floor() const;
   };
 
   // The least duration in a bucket.

@@ -97,14 +97,16 @@ describe("answers", () => {
       viewer.eventually(async () =>
         assert.deepEqual((await frames(figure)).slice(-expected.length), expected),
       );
-    const choose = (name) => find("#flame").getByRole("button", { name, exact: true }).click();
+    const choose = (name) =>
+      viewer.clickSettled(find("#flame").getByRole("button", { name, exact: true }));
     await viewer.tab("Flame graph");
     await choose("This span");
     await shows(["handle", "render_pdf", "send_all", "[blocked in write]"]);
     await choose("On CPU");
     await shows(["handle", "render_pdf"]);
     await choose("Slow against typical");
-    await shows(["handle", "look_up"], 1);
+    // The slowest two are set against the rest, which has the other exports.
+    await shows(["handle", "look_up", "render_pdf"], 1);
     await shows(["handle", "render_pdf"], 0);
 
     await viewer.tab("Histogram");
@@ -143,15 +145,30 @@ describe("answers", () => {
     await viewer.open({ span: "shop:handle", left: "heat" });
     const { x, y, width, height } = await find("#heat-canvas").boundingBox();
     await viewer.drag({ x: x + 20, y: y + 2 }, { x: x + width - 2, y: y + height / 2 });
-    await find("#compare").getByText("About 6 spans, against the other 54.").waitFor();
+    await find("#compare").getByText("6 spans, against the other 54.").waitFor();
     assert.deepEqual((await viewer.table("#compare .fields"))[0], [
       "path=/export",
       "0%",
-      "100% at 40.0 ms",
+      "100%, mean 40.0 ms",
     ]);
     assert.ok(
       (await viewer.table("#compare .times")).some(([name]) => name === "Running in render_pdf"),
     );
+    await viewer.eventually(() => assert.ok(viewer.address().has("durations")));
+    await viewer.page.keyboard.press("Escape");
+    await viewer.eventually(() => assert.ok(!viewer.address().has("durations")));
+  });
+
+  it("restores a selection without changing what the panels show", async () => {
+    await viewer.open({ span: "shop:handle", left: "histogram", right: "compare" });
+    await viewer.clickSettled(find(".bar").first());
+    await find("#compare").getByText("54 spans, against the other 6.").waitFor();
+    await viewer.eventually(() => assert.ok(viewer.address().has("durations")));
+    await viewer.load(viewer.page.url());
+    await viewer.selected(5902n * MS);
+    await find("#compare").getByText("54 spans, against the other 6.").waitFor();
+    await viewer.tab("Flame graph");
+    await find('#flame [aria-pressed="true"]').getByText("Chosen spans").waitFor();
   });
 
   it("groups the table by a field, and keeps the focus when it sorts", async () => {
@@ -169,11 +186,9 @@ describe("answers", () => {
     }
     await find("#spans").getByRole("button", { name: "Name" }).press("Enter");
     await find('#spans th[aria-sort="ascending"] :focus').waitFor();
-    await find("#spans .group")
-      .filter({ hasText: "path=/item" })
-      .first()
-      .getByRole("button")
-      .click();
+    await viewer.clickSettled(
+      find("#spans .group").filter({ hasText: "path=/item" }).first().getByRole("button"),
+    );
     await viewer.selected(5902n * MS);
   });
 
@@ -188,7 +203,7 @@ describe("answers", () => {
     assert.equal(exactNs((await viewer.selected(2n * MS)).facts.Duration), 2e6);
 
     await viewer.page.getByRole("button", { name: "Open the new one" }).click();
-    await find("#changes").getByRole("button", { name: "shop:handle" }).click();
+    await viewer.clickSettled(find("#changes").getByRole("button", { name: "shop:handle" }));
     await find("#compare h3").getByText("shop:handle: slower").waitFor();
     assert.ok(
       (await viewer.table("#compare .times")).some(([name]) => name === "Running in look_up"),
@@ -243,5 +258,9 @@ describe("answers", () => {
       await viewer.page.keyboard.press("l");
       await find("#details h3").getByText(`gap ${gap} of 3`).waitFor();
     }
+    await viewer.open({ from: 50n * MS, to: 100n * MS });
+    await viewer.page.keyboard.press("Shift+L");
+    await find("#details h3").getByText("gap 3 of 3").waitFor();
+    assert.deepEqual(await viewer.details("fields"), { count: "unknown", reason: "damaged" });
   });
 });

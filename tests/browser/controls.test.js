@@ -150,12 +150,11 @@ describe("the page", () => {
     await viewer.open(start);
     await viewer.click(await viewer.point(worker(), 17n * MS, "spans", 1));
     await viewer.selected(inner.ts);
-    await worker().getByRole("button", { name: "Pin to the top" }).click();
-    await viewer.page
-      .locator(".label.group")
-      .last()
-      .getByRole("button", { name: "Collapse" })
-      .click();
+    await viewer.clickSettled(worker().getByRole("button", { name: "Pin to the top" }));
+    await viewer.page.locator(".label.fixed").first().waitFor();
+    await viewer.clickSettled(
+      viewer.page.locator(".label.group").last().getByRole("button", { name: "Collapse" }),
+    );
     await viewer.label("app:depth").waitFor({ state: "detached" });
     await viewer.page.mouse.move(0, 0);
     await viewer.eventually(() => assert.ok(viewer.address().has("collapse")));
@@ -165,6 +164,7 @@ describe("the page", () => {
 
     await viewer.load(viewer.page.url());
     await viewer.assertSelected(inner);
+    await viewer.settle();
     assert.equal(await viewer.page.locator(".label .name").first().textContent(), "worker");
     await viewer.eventually(async () => assert.ok((await picture()) === before));
   });
@@ -248,7 +248,9 @@ describe("the page", () => {
     await viewer.page.press("#track-filter", "Escape");
     await viewer.label("t2005", 2005).waitFor();
     assert.equal(await viewer.page.inputValue("#track-filter"), "");
-    await viewer.label("t2000", 2000).getByRole("button", { name: "Pin to the top" }).click();
+    await viewer.clickSettled(
+      viewer.label("t2000", 2000).getByRole("button", { name: "Pin to the top" }),
+    );
     await viewer.page.locator(".label.fixed").waitFor();
     await viewer.label("t2005", 2005).waitFor();
   });
@@ -308,8 +310,9 @@ describe("the page", () => {
       assert.equal(await viewer.pixel(unread), await viewer.theme("group"));
     });
     await viewer.page.unrouteAll({ behavior: "wait" });
-    await viewer.settle();
-    assert.equal(await viewer.pixel(unread), await viewer.theme("page"));
+    await viewer.eventually(async () =>
+      assert.equal(await viewer.pixel(unread), await viewer.theme("page")),
+    );
   });
 
   it("keeps the page while the server is away, and says when another has taken its place", async () => {
@@ -325,10 +328,13 @@ describe("the page", () => {
 
     await viewer.server.stop();
     const restarted = await serve("--port", new URL(viewer.server.url).port, "chosen.weft");
-    await alert.getByText("a new one each time it starts").waitFor();
-    await viewer.page.reload();
-    assert.match(await viewer.page.textContent("body"), /^This is not the address/);
-    await restarted.stop();
+    try {
+      await alert.getByText("a new one each time it starts").waitFor();
+      await viewer.page.reload();
+      assert.match(await viewer.page.textContent("body"), /^This is not the address/);
+    } finally {
+      await restarted.stop();
+    }
   });
 
   it("says so when a trace is empty, and when it is damaged", async () => {

@@ -36,6 +36,8 @@ export async function checkStay(viewer, stay) {
   assert.equal(exactNs(facts.Duration), stay.duration);
   assert.equal(fields.next_comm, stay.name);
 
+  // The details are made anew when the wake-ups come.
+  await viewer.eventually(async () => assert.ok((await viewer.details("facts"))["Woken by"]));
   await viewer.page
     .locator("#details .facts")
     .getByRole("button", { name: String(stay.tid) })

@@ -63,7 +63,12 @@ export class Viewer {
     await this.page.goto("about:blank");
     await this.server?.stop();
     this.server = await serve(...traces);
-    this.origin = BigInt((await (await fetch(`${this.server.url}api/status`)).json()).origin);
+    // A page that opens on a draft reloads itself, and only a slow machine has one.
+    await this.eventually(async () => {
+      const { done, origin } = await (await fetch(`${this.server.url}api/status`)).json();
+      assert.ok(done);
+      this.origin = BigInt(origin);
+    });
   }
 
   /** Loads the page anew, showing `from` to `to` if they are given. */
@@ -244,8 +249,17 @@ export class Viewer {
     });
   }
 
-  tab(name) {
-    return this.page.getByRole("tab", { name }).click();
+  /** A tab shows its old content until the new has come. */
+  async tab(name) {
+    await this.page.getByRole("tab", { name }).click();
+    await this.settle();
+  }
+
+  /** A click is lost if its target is made anew between the press and the release. */
+  async clickSettled(target) {
+    await target.waitFor();
+    await this.settle();
+    await target.click();
   }
 
   /** Checks that nothing has to be scrolled for all of an element to be seen. */
@@ -266,10 +280,14 @@ export class Viewer {
   }
 
   /** The cells of a table's rows. */
-  async table(selector) {
-    await this.page.waitForSelector(`${selector} td`);
-    return this.page
-      .locator(`${selector} tr:has(td)`)
-      .evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
+  table(selector) {
+    return this.eventually(async () => {
+      await this.settle();
+      const rows = await this.page
+        .locator(`${selector} tr:has(td)`)
+        .evaluateAll((all) => all.map((row) => [...row.cells].map((cell) => cell.textContent)));
+      assert.ok(rows.length > 0, selector);
+      return rows;
+    });
   }
 }

@@ -9,9 +9,10 @@ import { announce, on, state } from "./state.js";
 /** A change of address is much work for a browser, so it waits until the view rests. */
 const REST_MS = 300;
 /** @type {Topic[]} */
-const KEPT_TOPICS = ["tracks", "view", "search", "span", "region", "groups", "tabs"];
+const KEPT_TOPICS = ["tracks", "view", "search", "span", "region", "groups", "flame", "tabs"];
 
 let writeTimer = 0;
+let isFrozen = false;
 /** The address's selection, until the part of the trace that holds it has been read. */
 let awaitedSelection = "";
 
@@ -34,6 +35,10 @@ function selectionText() {
   return [lane, row, time, state.tracks.get(track)?.key].join("_");
 }
 
+function usualFlame() {
+  return state.range ? "range" : "region";
+}
+
 function fragment() {
   const { zoom, anchor, range, region } = state;
   const entries = [
@@ -47,6 +52,7 @@ function fragment() {
     ["span", state.spanName],
     ["begins", region ? intervalText(region) : ""],
     ["durations", region ? intervalText({ from: region.least, to: region.most }) : ""],
+    ["flame", state.flameOf === usualFlame() ? "" : String(state.flameOf)],
     ["by", state.groupBy],
     ["left", state.tabs.left],
     ["right", state.tabs.right],
@@ -58,7 +64,15 @@ function fragment() {
 
 export function saveAddress() {
   clearTimeout(writeTimer);
-  history.replaceState(null, "", fragment());
+  if (!isFrozen) history.replaceState(null, "", fragment());
+}
+
+/**
+ * While it is frozen, nothing of the view is written to the address.
+ * @param {boolean} frozen
+ */
+export function freezeAddress(frozen) {
+  isFrozen = frozen;
 }
 
 async function restoreSelection() {
@@ -73,7 +87,7 @@ async function restoreSelection() {
     { track: track.id, lane, row, time, tolerance: 0 },
     choosing.restart(),
   );
-  if (state.status.done || item?.unfinished === false) select(item);
+  if (state.status.done || item?.unfinished === false) select(item, true);
 }
 
 function read() {
@@ -96,6 +110,10 @@ function read() {
   select(null);
   setRange(parseInterval(parameters.get("range")));
   for (const topic of KEPT_TOPICS) announce(topic);
+  // Those topics have each made a choice of their own.
+  const flameOf = parameters.get("flame") ?? usualFlame();
+  state.flameOf = /^\d+$/.test(flameOf) ? Number(flameOf) : flameOf;
+  announce("flame");
   awaitedSelection = parameters.get("select") ?? "";
   restoreSelection();
 }

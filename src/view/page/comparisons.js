@@ -44,7 +44,7 @@ function changeTexts({ changes = [] }) {
  * @param {Findings["parts"][0]} part
  */
 function partName({ name }, part) {
-  if (part.state) return `State ${part.state}`;
+  if (part.state) return capitalised(part.state);
   if (part.span !== undefined)
     return part.span === name ? "In no inner span" : `Span ${visible(part.span)}`;
   return `${part.on_cpu ? "Running in" : "Waiting in"} ${visible(part.function ?? "")}`;
@@ -56,7 +56,7 @@ function partName({ name }, part) {
  */
 function fieldTable({ fields, grows = [] }, sides) {
   const share = (/** @type {string} */ part, /** @type {string} */ ns) =>
-    percent(Number(part)) + (Number(part) > 0 ? ` at ${duration(Number(ns))}` : "");
+    percent(Number(part)) + (Number(part) > 0 ? `, mean ${duration(Number(ns))}` : "");
   const rows = [
     ...fields.map(({ values, before_share, after_share, before_ns, after_ns }) =>
       tableRow(
@@ -95,15 +95,26 @@ function timeTable({ found, causes }, sides) {
     String(Number(side.total_ns) / Number(side.count)),
   );
   if (before_ns === "NaN" || after_ns === "NaN") return "";
+  // Each group divides the same time in its own way.
+  const group = (/** @type {string} */ title, /** @type {Node[]} */ rows) =>
+    rows.length > 0 ? [tableRow(element("strong", "", title), "", "", ""), ...rows] : [];
+  const parts = (/** @type {"function" | "span" | "state"} */ key) =>
+    found.parts
+      .slice(0, MOST_ROWS)
+      .filter((part) => part[key] !== undefined)
+      .map((part) => row(partName(found, part), part));
+  const causeRows = found.causes
+    .slice(0, MOST_ROWS / 2)
+    .map((cause, index) => row(capitalised(causes[index]), cause));
   return table(
     "times",
     ["Mean time of a span", ...sides, "Difference"],
     [
       row("All", { before_ns, after_ns }),
-      ...found.parts.slice(0, MOST_ROWS).map((part) => row(partName(found, part), part)),
-      ...found.causes
-        .slice(0, MOST_ROWS / 2)
-        .map((cause, index) => row(`Cause: ${causes[index]}`, cause)),
+      ...group("By function", parts("function")),
+      ...group("By inner span", parts("span")),
+      ...group("By state", parts("state")),
+      ...group("By cause", causeRows),
     ],
   );
 }
@@ -136,7 +147,7 @@ async function ofRegion(name, signal) {
   const comparison = await ask("region", { name, ...region }, signal);
   const { before, after, fields, grows = [], reason } = comparison.found;
   const sentences = [
-    `About ${counted(Number(after.count), "span")}, against the other ${number(Number(before.count))}.`,
+    `${comparison.exact ? "" : "About "}${counted(Number(after.count), "span")}, against the other ${number(Number(before.count))}.`,
   ];
   if (!reason && fields.length + grows.length === 0) sentences.push("No field sets them apart.");
   return describe(comparison, `${visible(name)} ${regionText(region)}`, sentences, [

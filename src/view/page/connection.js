@@ -1,6 +1,6 @@
 // Follows the server as it reads the trace, and says when it has gone or has a newer trace.
 
-import { saveAddress, startAddress } from "./address.js";
+import { freezeAddress, saveAddress, startAddress } from "./address.js";
 import { ask, Failure, Outdated, Unreachable, wasCancelled } from "./api.js";
 import { byId } from "./dom.js";
 import { visible } from "./format.js";
@@ -13,6 +13,7 @@ const RESTING_POLL_MS = 2000;
 
 let isUnreachable = false;
 let hasStarted = false;
+let isLeaving = false;
 /** Ends the pause between two polls. */
 let wake = () => {};
 
@@ -41,7 +42,11 @@ function showOffer() {
 }
 
 async function openNewer() {
-  await ask("reopen");
+  freezeAddress((isLeaving = true));
+  await ask("reopen").catch((error) => {
+    freezeAddress((isLeaving = false));
+    throw error;
+  });
   // Times and threads of the old trace mean nothing in the new one.
   history.replaceState(null, "", location.pathname);
   location.reload();
@@ -58,8 +63,11 @@ async function loadTracks() {
 
 async function refresh() {
   const [earlier, status] = [state.status, await ask("status")];
+  if (isLeaving) return;
   if (earlier.edition && status.edition !== earlier.edition) {
-    saveAddress();
+    // Before the start, the address still has a bookmark's view and the state does not.
+    if (hasStarted) saveAddress();
+    isLeaving = true;
     location.reload();
     return;
   }

@@ -1,7 +1,7 @@
 // The panel that tells all about the selected item and the measured range.
 
 import { colourOf } from "./colours.js";
-import { button, byId, element, hint, swatch } from "./dom.js";
+import { button, byId, element, hint, replaceKeepingFocus, swatch, titled } from "./dom.js";
 import { stateColour } from "./draw_lanes.js";
 import {
   absolute,
@@ -37,12 +37,16 @@ function list(className, facts) {
   return entries.length > 0 ? element("dl", className, ...entries) : "";
 }
 
-/** @param {number} id */
-function trackLink(id) {
+/**
+ * @param {number} id
+ * @param {string} [role] It tells links to one track apart.
+ */
+function trackLink(id, role = "") {
   const show = () => {
     if (state.selected) highlight({ track: id, ...intervalOf(state.selected) });
   };
-  return button("link", show, trackName(state.tracks.get(id)));
+  const link = button("link", show, trackName(state.tracks.get(id)));
+  return titled(link, "Show this track", `${role} ${id}`);
 }
 
 /** @param {Item} item */
@@ -73,7 +77,7 @@ function fieldsOf(event, item) {
   /** @type {Fact[]} */
   const facts = Object.entries(event.fields).map(([name, value]) => [
     visible(name),
-    fieldValue(value),
+    value === null && item.lane === "losses" ? "unknown" : fieldValue(value),
   ]);
   if (event.kind === "begin") facts.unshift(["span_id", event.span_id]);
   const isNamed =
@@ -94,7 +98,7 @@ function wakeupFacts(thread) {
     if (distinct.length === 0) return undefined;
     const listed = distinct
       .slice(0, MOST_WAKERS)
-      .flatMap((id) => [", ", trackLink(id)])
+      .flatMap((id) => [", ", trackLink(id, "wake-up")])
       .slice(1);
     const others = distinct.length - MOST_WAKERS;
     return element("span", "", ...listed, others > 0 ? ` and ${others} more` : "");
@@ -119,6 +123,7 @@ function describeItem(item) {
   const thread = item.thread ?? item.track;
   const track = state.tracks.get(item.track);
   const machine = state.tracks.get(track?.machine ?? item.track);
+  const endedEarly = lane === "losses" && item.name === "damaged" && machine?.peer?.ended_early;
   const host = event?.host === undefined ? "" : ` of ${visible(event.host)}`;
   return [
     element("h3", "", swatch(colourFor(item)), titleOf(item)),
@@ -130,6 +135,7 @@ function describeItem(item) {
       [state.tracks.get(thread)?.kind === "thread" ? "Thread" : "Track", trackLink(thread)],
       ["Ended by", end_thread ? trackLink(end_thread) : undefined],
       ["Machine", machines().length > 1 ? trackName(machine) : undefined],
+      ["Ended early", endedEarly ? visible(endedEarly) : undefined],
       ["CPU", event?.cpu && event.cpu + host],
       ...wakeupFacts(thread),
     ]),
@@ -163,7 +169,7 @@ function showDetails() {
       element("ul", "legend", ...legendItems()),
     );
   }
-  byId("details").replaceChildren(...parts);
+  replaceKeepingFocus(byId("details"), parts);
 }
 
 export function startDetails() {

@@ -15,8 +15,6 @@ import { announce, chosenSpans, machines, on, state } from "./state.js";
 /** An address has only so much room. */
 const MOST_SCOPES = 200;
 
-/** "span", "range", "region", or the track of a thread that the selected span waited for. */
-let subject = /** @type {string | number} */ ("region");
 /** @type {Mode} */
 let mode = "all";
 
@@ -25,7 +23,7 @@ function ownScopes({ why, path }) {
   return path.filter(({ track }, index) => track !== undefined && why.path[index].kind === "work");
 }
 
-/** @returns {[typeof subject, string][]} */
+/** @returns {[typeof state.flameOf, string][]} */
 function subjects() {
   const { answer, range } = state;
   const own = new Set(answer ? ownScopes(answer).map(({ track }) => track) : []);
@@ -34,7 +32,7 @@ function subjects() {
       .filter(({ kind, track }) => kind === "function" && !own.has(track))
       .map(({ track }) => track),
   );
-  /** @type {[typeof subject, string][]} */
+  /** @type {[typeof state.flameOf, string][]} */
   const all = answer ? [["span", "This span"]] : [];
   for (const track of [...others].slice(0, 3))
     all.push([track, trackName(state.tracks.get(track))]);
@@ -73,11 +71,14 @@ function figure({ frames, has_samples }, side, title, ns, note) {
  */
 async function ofScopes(scopes, title, isOneAtATime, signal) {
   if (scopes.length === 0) return [hint("It is not known which thread had this span.")];
-  const some = scopes
-    .slice(0, MOST_SCOPES)
-    .map(({ track, from, to }) => [track, Math.floor(from), Math.ceil(to)].join(":"));
-  const flame = await ask("flame", { scopes: some.join() }, signal);
-  const ns = scopes.reduce((sum, { from, to }) => sum + to - from, 0);
+  const some = scopes.slice(0, MOST_SCOPES);
+  const texts = some.map(({ track, from, to }) =>
+    [track, Math.floor(from), Math.ceil(to)].join(":"),
+  );
+  const flame = await ask("flame", { scopes: texts.join() }, signal);
+  const ns = some.reduce((sum, { from, to }) => sum + to - from, 0);
+  if (some.length < scopes.length)
+    title += `, the first ${some.length} of ${counted(scopes.length, "part")}`;
   return [
     isOneAtATime ? figure(flame, 0, `${title}: ${duration(ns)}`, ns) : figure(flame, 0, title),
   ];
@@ -101,7 +102,7 @@ async function ofRegion(name, signal) {
 }
 
 /**
- * @param {typeof subject} shown
+ * @param {typeof state.flameOf} shown
  * @param {AbortSignal} signal
  * @returns {Promise<Child[]>}
  */
@@ -130,9 +131,9 @@ function figuresOf(shown, signal) {
 /** @param {AbortSignal} signal */
 async function makeFlame(signal) {
   if (!state.status.done) return [hint("Flame graphs follow when all is read.")];
-  if (subject === "span" && state.selected?.span && !state.answer) return [hint("Asking why…")];
+  if (state.flameOf === "span" && state.isAskingWhy) return [hint("Asking why…")];
   const all = subjects();
-  const [shown] = all.find(([value]) => value === subject) ?? all[0];
+  const [shown] = all.find(([value]) => value === state.flameOf) ?? all[0];
   /** @type {[Mode, string][]} */
   const modes = [
     ["all", "All"],
@@ -142,7 +143,7 @@ async function makeFlame(signal) {
   const tools = element(
     "div",
     "tools",
-    choice(all, shown, (value) => ((subject = value), announce("flame"))),
+    choice(all, shown, (value) => ((state.flameOf = value), announce("flame"))),
     choice(modes, mode, (value) => ((mode = value), announce("flame"))),
   );
   return [tools, ...(await figuresOf(shown, signal))];
@@ -150,10 +151,13 @@ async function makeFlame(signal) {
 
 export function startFlame() {
   // It is of what the user has chosen last.
-  on(["selection"], () => state.selected?.span && (subject = "span"));
-  on(["range"], () => state.range && (subject = "range"));
-  on(["region"], () => state.region && (subject = "region"));
-  on(["highlight"], () => state.highlight?.name !== undefined && (subject = state.highlight.track));
+  on(["selection"], () => state.selected?.span && !state.keepsPanels && (state.flameOf = "span"));
+  on(["range"], () => state.range && (state.flameOf = "range"));
+  on(["region"], () => state.region && (state.flameOf = "region"));
+  on(
+    ["highlight"],
+    () => state.highlight?.name !== undefined && (state.flameOf = state.highlight.track),
+  );
   keepFilled(
     "flame",
     ["flame", "spans", "span", "answer", "range", "region", "highlight"],

@@ -81,7 +81,7 @@ function draw() {
   context.fillStyle = theme("accent");
   for (const { cells, from_ns: least, to_ns: most } of rows) {
     cells.forEach((spans, index) => {
-      context.globalAlpha = 0.35 + (0.65 * Math.log(spans)) / Math.log(fullest);
+      context.globalAlpha = 0.55 + (0.45 * Math.log(spans)) / Math.log(fullest);
       if (spans > 0)
         context.fillRect(...box({ from: index * step, to: (index + 1) * step, least, most }));
     });
@@ -148,7 +148,11 @@ async function load(signal) {
   byId("heat-plot").hidden = !counts;
   draw();
   if (!counts) return [span ? hint("No span of this name has both its ends.") : noSpans()];
-  return [hint("Duration against time. Drag around some spans to see what sets them apart.")];
+  return [
+    hint(
+      "Duration against time. Drag around some spans to see what sets them apart. Esc clears the box.",
+    ),
+  ];
 }
 
 export function startHeatMap() {

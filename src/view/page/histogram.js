@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { colourOf } from "./colours.js";
 import { button, element, hint, titled } from "./dom.js";
 import { counted, duration } from "./format.js";
-import { keepFilled } from "./panels.js";
+import { keepFilled, openTab, showTab } from "./panels.js";
 import { axisOf, ENDLESS, setRegion } from "./region.js";
 import { goToSpan } from "./selection.js";
 import { chosenSpans, on, state } from "./state.js";
@@ -39,7 +39,9 @@ function makeBars(name, buckets, scale) {
     fill.style.height = `${4 + (96 * Math.log1p(count)) / Math.log1p(most)}%`;
     fill.style.color = colourOf(name);
     const choose = async () => {
+      const wasComparing = openTab("right") === "compare";
       await goToSpan({ name, ...slowest });
+      if (wasComparing) showTab("right", "compare");
       setRegion({ from: 0, to: ENDLESS, least: from_ns, most: to_ns });
     };
     const title = `${counted(count, "span")} of ${duration(from_ns)} to ${duration(to_ns)}`;

@@ -3,6 +3,7 @@
 import { toggleTheme } from "./colours.js";
 import { byId, element, typedById } from "./dom.js";
 import { scrollTo, scrollTop, toggleStacks } from "./layout.js";
+import { setRegion } from "./region.js";
 import { search } from "./search.js";
 import { goToLoss, intervalOf, select, setRange, zoomToSelection } from "./selection.js";
 import { announce, state } from "./state.js";
@@ -47,7 +48,7 @@ const COMMANDS = [
   ["p", togglePanelFocus],
   ["/", () => typedById("filter", HTMLInputElement).select()],
   ["n", (event) => search(event.shiftKey ? "previous" : "next")],
-  ["escape", () => (state.range ? setRange(null) : select(null))],
+  ["escape", clearOne],
   ["pageup", () => scrollTo(scrollTop() - state.height * 0.8)],
   ["pagedown", () => scrollTo(scrollTop() + state.height * 0.8)],
   ["t", toggleTheme],
@@ -65,11 +66,11 @@ const HELP = [
   [", .", "Select the previous or next item"],
   ["G", "Go to who woke the selected thread"],
   ["C", "Show whole call stacks"],
-  ["P", "Move to the panel and back"],
+  ["P Shift+P", "Move to the right or left panel, and back"],
   ["L Shift+L", "Next and previous loss"],
   ["/", "Search"],
   ["N Shift+N", "Next and previous match"],
-  ["Esc", "Clear the range or selection"],
+  ["Esc", "Clear the range, the selection or the chosen spans"],
   ["T", "Light or dark"],
   ["?", "This help"],
 ];
@@ -83,11 +84,20 @@ function showAll() {
   show(null);
 }
 
-/** While the panels have the focus, the arrow keys scroll those and not the tracks. */
-function togglePanelFocus() {
-  const panel = document.querySelector("#right .body:not([hidden])");
-  if (!byId("panels").contains(document.activeElement) && panel instanceof HTMLElement)
-    panel.focus();
+function clearOne() {
+  if (state.range) setRange(null);
+  else if (state.selected || !state.region) select(null);
+  else setRegion(null);
+}
+
+/**
+ * While the panels have the focus, the arrow keys scroll those and not the tracks.
+ * @param {KeyboardEvent} event
+ */
+function togglePanelFocus({ shiftKey }) {
+  const side = byId(shiftKey ? "left" : "right");
+  const panel = side.querySelector(shiftKey ? '[aria-selected="true"]' : ".body:not([hidden])");
+  if (!side.contains(document.activeElement) && panel instanceof HTMLElement) panel.focus();
   else byId("scroller").focus({ preventScroll: true });
 }
 

@@ -81,7 +81,7 @@ function bandsOf(track) {
  * Whether the track filter names it, as the page or as `weft report` spells a thread.
  * @param {Track} track
  */
-export function isMatch(track) {
+function isMatch(track) {
   const wanted = state.trackFilter.trim().toLowerCase();
   const spellings = [
     trackName(track),

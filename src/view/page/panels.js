@@ -56,10 +56,11 @@ export function keepFilled(id, topics, make) {
     if (!isStale || body.closest("[hidden]") || !state.status.edition) return;
     isStale = false;
     const signal = asking.restart();
-    const timer = setTimeout(
-      () => signal.aborted || body.replaceChildren(hint("Reading the trace…")),
-      PATIENCE_MS,
-    );
+    // The placeholder would take the keyboard's focus away with the old content.
+    const timer = setTimeout(() => {
+      if (!signal.aborted && !body.querySelector(":focus"))
+        body.replaceChildren(hint("Reading the trace…"));
+    }, PATIENCE_MS);
     try {
       const children = await make(signal);
       if (!signal.aborted) replaceKeepingFocus(body, children);
@@ -153,6 +154,7 @@ export function startPanels() {
   // The other tabs on the right are about spans.
   on(["selection"], () => {
     const [{ selected }, tab] = [state, openTab("right")];
+    if (state.keepsPanels) return;
     if (selected && tab !== "selection" && (!selected.span || tab === "compare"))
       showTab("right", "selection");
   });

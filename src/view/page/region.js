@@ -18,15 +18,15 @@ export function setRegion(region) {
 }
 
 /**
- * The user's choice, or else the slowest.
+ * The user's choice, or else the slowest 1%.
  * @param {string} name
  * @param {AbortSignal} signal
  * @returns {Promise<Region>}
  */
 export async function regionOf(name, signal) {
   if (state.region) return state.region;
-  const { tail_ns } = await ask("histogram", { name }, signal);
-  return { from: 0, to: ENDLESS, least: tail_ns, most: ENDLESS };
+  const { least } = await ask("tail", { name }, signal);
+  return { from: 0, to: ENDLESS, least, most: ENDLESS };
 }
 
 /** @param {Region} region */

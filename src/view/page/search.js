@@ -10,6 +10,11 @@ import { centreOn, view } from "./viewport.js";
 /** @import {Item, Match} from "./types.js" */
 /** @typedef {"next" | "previous"} Direction */
 
+/** For a bare word, which may be a field's value, a thread or a function. */
+const ADVICE = `
+Search takes an event's name, or a filter such as http:request: path == "/".
+Threads are found with the box above the tracks, and functions in Flame graph.`;
+
 const searching = new Newest();
 const counting = new Newest();
 /** @type {Match | null} Where the next search goes on from, until something else is selected. */
@@ -82,6 +87,11 @@ export async function search(direction) {
   const signal = searching.restart();
   if (!filter.trim()) return;
   tell("Searching…");
+  // So that N goes on, also during a slow search. After a mistake, the user will rather type.
+  const wasTyping = document.activeElement === byId("filter");
+  const goBackToBox = () =>
+    wasTyping && document.activeElement === byId("scroller") && byId("filter").focus();
+  if (wasTyping) byId("scroller").focus({ preventScroll: true });
   try {
     const { warnings: notes, hit: near } = await findNext(direction, signal);
     const [time, end] = direction === "next" ? [0, "first"] : [state.status.end, "last"];
@@ -94,12 +104,13 @@ export async function search(direction) {
       );
     if (hit) showMatch(hit);
     tell(notes.join("\n"));
-    // So that N goes on. After a mistake, the user will rather type.
-    if (hit && document.activeElement === byId("filter"))
-      byId("scroller").focus({ preventScroll: true });
+    if (!hit) goBackToBox();
   } catch (error) {
-    if (!signal.aborted)
-      tell(error instanceof Refusal ? error.message : "", error instanceof Refusal);
+    if (!signal.aborted) {
+      const advice = /^[\w -]+$/.test(filter) ? ADVICE : "";
+      tell(error instanceof Refusal ? error.message + advice : "", error instanceof Refusal);
+      goBackToBox();
+    }
     if (!(error instanceof Refusal)) throw error;
   }
 }

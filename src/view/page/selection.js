@@ -14,11 +14,16 @@ import { centreOn, clamp, frame, timePerPixel, view } from "./viewport.js";
 /** Everything that ends in a new selection asks in this line. */
 export const choosing = new Newest();
 
-/** @param {Item | null} item */
-export function select(item) {
+/**
+ * @param {Item | null} item
+ * @param {boolean} [keepsPanels]
+ */
+export function select(item, keepsPanels = false) {
   const signal = choosing.restart();
   Object.assign(state, { selected: item, highlight: null, wakeups: [], wakeupsTruncated: false });
-  if (item?.span && item.name !== state.spanName) chooseSpans(item.name);
+  state.keepsPanels = keepsPanels;
+  if (item?.span && item.name !== state.spanName && !(keepsPanels && state.spanName))
+    chooseSpans(item.name);
   announce("selection");
   if (item) loadWakeups(item, signal);
 }
@@ -44,6 +49,7 @@ async function loadWakeups(item, signal) {
   const isThreads = state.tracks.get(item.track)?.kind === "thread" || item.lane === "running";
   if (!isThreads || item.lane === "losses" || item.end_thread !== undefined) return;
   const { wakeups, truncated } = await ask("wakeups", { track, ...intervalOf(item) }, signal);
+  if (wakeups.length === 0 && !truncated) return;
   Object.assign(state, { wakeups, wakeupsTruncated: truncated });
   announce("wakeups");
 }
@@ -95,8 +101,11 @@ export async function goToSpan(place) {
  */
 export async function goToLoss(step) {
   const gap = state.selected?.gap;
-  /** @type {Record<string, number>} */
-  const wanted = gap === undefined ? { time: Math.floor(view().from) } : { gap: gap + step };
+  /** @type {Record<string, string | number>} */
+  const wanted =
+    gap === undefined
+      ? { time: Math.floor(view().from), direction: step > 0 ? "next" : "previous" }
+      : { gap: gap + step };
   const { item } = await ask("loss", wanted, choosing.restart());
   if (item) goTo(item, "zoom", gap !== undefined);
 }

@@ -54,10 +54,13 @@ export const state = {
   // Topic "selection".
   /** @type {Item | null} */
   selected: null,
+  /** The address has restored it, and says itself what the panels show. */
+  keepsPanels: false,
 
   // Topic "answer": that of weft why for the selected span.
   /** @type {Answer | null} */
   answer: null,
+  isAskingWhy: false,
 
   // Topic "highlight".
   /** @type {Highlight | null} */
@@ -90,6 +93,10 @@ export const state = {
   /** @type {Region | null} Null for the slowest. */
   region: null,
 
+  // Topic "flame": what the flame graph is of.
+  /** @type {string | number} "span", "range", "region", or a thread that the span waited for. */
+  flameOf: "region",
+
   // Topic "groups": the field by which the table is split.
   groupBy: "",
 
@@ -99,8 +106,8 @@ export const state = {
 
 /**
  * Beside the topics above: "layout" when rows have moved, "data" when a window has come, "theme",
- * "retry" when what has failed may work now, "flame" when another flame graph is wanted, and "jump"
- * before the view goes somewhere that the back button should return from.
+ * "retry" when what has failed may work now, and "jump" before the view goes somewhere that the back
+ * button should return from.
  * @typedef {"status" | "tracks" | "view" | "selection" | "answer" | "highlight" | "wakeups"
  *   | "range" | "pointer" | "search" | "spans" | "span" | "region" | "groups" | "tabs" | "layout"
  *   | "data" | "theme" | "retry" | "flame" | "jump"} Topic

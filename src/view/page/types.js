@@ -146,7 +146,7 @@
  * @property {{begin: number, duration: number}} slowest
  */
 
-/** @typedef {{buckets: Bucket[], column_ns: number, tail_ns: number}} Histogram */
+/** @typedef {{buckets: Bucket[], column_ns: number}} Histogram */
 
 /**
  * A line of `weft why --format json`, as far as the page needs it.
@@ -235,7 +235,8 @@
  * @property {{grouped: Grouped[]}} groups
  * @property {Place} group_slowest
  * @property {Words | {why: null}} why
- * @property {Comparison} region
+ * @property {{least: number}} tail
+ * @property {Comparison & {exact: boolean}} region
  * @property {{changes: Comparison[]}} changes
  * @property {Flame} flame
  * @property {Flame & {sides: {count: number, mean_ns: number}[]}} region_flame

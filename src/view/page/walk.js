@@ -41,6 +41,8 @@ export async function walkAcross(step) {
     const { item } = await ask("item", { ...lanes[at], time, tolerance }, signal);
     // The mark of a span with an id leads back to that span's own lane.
     if (item?.track !== lanes[at].track || item.lane !== lanes[at].lane) continue;
+    // A stack that is not so deep answers with its last row.
+    if (item.row !== lanes[at].row) continue;
     if (item.begin <= to && item.begin + item.duration >= from) return goTo(item, "stay", true);
   }
 }

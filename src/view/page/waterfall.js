@@ -148,14 +148,9 @@ function spanRows(answer) {
 
 function makeWaterfall() {
   const { answer, selected } = state;
-  if (!answer)
-    return [
-      hint(
-        selected?.span
-          ? "Asking why…"
-          : "Select a span to see its way through threads and machines.",
-      ),
-    ];
+  if (state.isAskingWhy) return [hint("Asking why…")];
+  if (!selected?.span) return [hint("Select a span to see its way through threads and machines.")];
+  if (!answer) return [hint("weft why has no answer for this span.")];
   const spans = spanRows(answer);
   return [
     table(

@@ -139,19 +139,19 @@ function describe(answer) {
 /**
  * @param {Child[]} parts
  * @param {Answer | null} [answer]
+ * @param {boolean} [isAsking]
  */
-function show(parts, answer = null) {
+function show(parts, answer = null, isAsking = false) {
   byId("why").replaceChildren(...parts);
-  byId("why").ariaBusy = "false";
-  state.answer = answer;
+  byId("why").ariaBusy = String(isAsking);
+  Object.assign(state, { answer, isAskingWhy: isAsking });
   announce("answer");
 }
 
 async function showWhy() {
   const [signal, span] = [asking.restart(), state.selected];
   if (!span?.span) return show([]);
-  show([hint("Asking why…")]);
-  byId("why").ariaBusy = "true";
+  show([hint("Asking why…")], null, true);
   try {
     const place = { name: span.name, begin: span.begin, duration: span.duration };
     const answer = await askWhy(place, signal, span.thread ?? span.track);

@@ -77,8 +77,12 @@ async function makeList(signal) {
   entries = (await ask("worst", {}, signal)).worst.map(makeEntry);
   if (entries.length === 0) return [noSpans()];
   markSelected();
-  if (state.status.done) addCauses(signal);
   const list = element("ol", "worst", ...entries.map(({ entry }) => entry));
+  if (state.status.done) {
+    // Each cause that comes moves the entries below it.
+    list.ariaBusy = "true";
+    addCauses(signal).finally(() => (list.ariaBusy = "false"));
+  }
   return state.status.done
     ? [list]
     : [hint("The slowest so far. Their causes follow when all is read."), list];
