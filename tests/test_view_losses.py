@@ -111,6 +111,14 @@ def test_a_loss_within_another_cpu_s_can_be_found():
             assert viewer.click(machine, "losses", time, tolerance=1)["begin"] == time
 
 
+def test_the_losses_that_are_visited_are_those_that_are_counted():
+    streams = {0: [Loss(0, 5, 1), Loss(40, 50, 2)], 1: [Loss(10, 90, 3)]}
+    with viewing("--cpu", 0, write_recording("trace.weft", streams)) as viewer:
+        visited = [viewer.ask("loss", gap=gap)["item"] for gap in range(3)]
+        assert [item["begin"] for item in visited] == [0, 40, 0]
+        assert visited[0]["gaps"] == viewer.status["gaps"] == 2
+
+
 def test_a_trace_of_nothing_but_a_loss_on_no_cpu_shows_it():
     write_recording("trace.weft", {-1: [Loss(0, 40, 9, "no_ring")]})
     with viewing() as viewer:

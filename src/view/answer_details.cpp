@@ -51,7 +51,7 @@ void write_item(const Survey& survey, const Found& found, std::optional<std::siz
     const std::vector<GapList::Gap>& all = survey.gap_list.all();
     std::size_t place = gap.value_or(survey.gap_list.place_at(item.begin));
     while (place < all.size() && all[place].lane != found.lane) ++place;
-    out.member("gap", place).member("gaps", all.size());
+    if (place < all.size()) out.member("gap", place).member("gaps", all.size());
   }
   out.key("events").open('[');
   for (const std::string& event : found.events) out.with_quoted_numbers(event);

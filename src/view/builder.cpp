@@ -220,7 +220,8 @@ class Segmenter {
   void add_loss(const Event& event, bool wanted) {
     const Time until = std::max(now_, survey_.loss_end(event));
     const bool has_size = event.loss().count.has_value();
-    survey_.gap_list.add({now_, arranger_.add_loss(event, now_, until)}, event.loss().count);
+    survey_.gap_list.add({now_, arranger_.add_loss(event, now_, until)}, event.loss().count,
+                         wanted);
     last_ = std::max(last_, until);
     if (!wanted) return;
     ++survey_.gaps;

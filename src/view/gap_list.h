@@ -21,9 +21,9 @@ class GapList {
     std::uint64_t lost = 0;       // events, in the others
   };
 
-  // In time order.
-  void add(const Gap& gap, std::optional<std::uint64_t> lost) {
-    all_.push_back(gap);
+  // In time order. One that the selection leaves out is drawn, but is not among all().
+  void add(const Gap& gap, std::optional<std::uint64_t> lost, bool is_selected) {
+    if (is_selected) all_.push_back(gap);
     OfLane& own = by_lane_[gap.lane];
     own.begins.push_back(gap.begin);
     own.lost_before.push_back(own.lost_before.back() + lost.value_or(0));

@@ -82,11 +82,12 @@ async function makeHistogram(signal) {
   const { scale, marks } = axisOf(buckets);
   bars = makeBars(span.name, buckets, scale);
   markSelected();
+  const most = Math.max(...buckets.map(({ count }) => count));
   return [
     element("div", "plot", ...bars.map(({ bar }) => bar), ...percentiles(span, scale)),
     element("div", "axis", ...marks.map(({ place, text }) => at(element("span", "", text), place))),
     hint(
-      "Click a bar to go to its slowest span. Flame graph and Compare then have all of its spans.",
+      `Heights are logarithmic, up to ${counted(most, "span")}. Click a bar to go to its slowest span. Flame graph and Compare then have all of its spans.`,
     ),
   ];
 }
