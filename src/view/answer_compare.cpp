@@ -166,7 +166,7 @@ void answer_region_flame(const Question& question) {
       if (one.worker.tid <= 0) continue;
       scopes.push_back({timeline.parts[one.part].machine, one.worker.tid, one.worker.since,
                         wrapping_sum(one.begin, one.duration), side == compare::kAfter ? 0U : 1U,
-                        member.weight / count});
+                        member.weight / count, true});
     }
   }
   out.close(']');

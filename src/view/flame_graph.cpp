@@ -36,6 +36,7 @@ void FlameGraph::add(const SampleChunk& chunk, const Timeline& timeline, const P
                                        [](const Indexed& one) { return one.scope.from; });
     while (it != list.begin() && (--it)->latest_end > sample.begin) {
       const Scope& scope = it->scope;
+      if (scope.is_span && sample.sleeps_through(scope.from, scope.to)) continue;
       times[&activity - chunk.activities.data()].at(scope.side) +=
           scope.weight * static_cast<double>(sample.ns_between(scope.from, scope.to));
     }

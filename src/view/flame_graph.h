@@ -21,6 +21,7 @@ class FlameGraph {
     std::int64_t to;
     std::size_t side = 0;
     double weight = 1;
+    bool is_span = false;
   };
   // Its times include its children's.
   struct Node {
