@@ -176,7 +176,10 @@ void mark_others_work(Breakdown& breakdown, const Suspensions& seen, const Range
     const bool is_work = item.share == Share::running ||
                          (item.share == Share::blocked && item.agent == Agent::none &&
                           !item.is_on_lock() && !item.syscall.starts_with("epoll_"));
-    if (!is_work || item.ns / 2 <= own_ns) continue;
+    if (!is_work) continue;
+    // Even where the kernel's events give the time, only samples tell whose it was.
+    item.evidence = std::max(item.evidence, Evidence::sampled);
+    if (item.ns / 2 <= own_ns) continue;
     item.evidence = Evidence::inferred;
     if (item.share == Share::running) item.target = "other tasks";
   }
