@@ -88,7 +88,8 @@ def test_roots_agent_refuses_another_local_user(machine):
     machine.sh(
         f"""{AGENT}
         start_agent weft agent; chmod 777 .
-        setpriv --reuid 65534 --regid 65534 --clear-groups weft record -A 1 {SEEKS} -- true && exit 1
+        nobody='setpriv --reuid 65534 --regid 65534 --clear-groups'
+        $nobody weft record -A 1 {SEEKS} -- true && exit 1
         grep -q 'refused a connection from CID 1' agent.log
         """
     )
