@@ -362,7 +362,12 @@ def test_why_names_the_task_that_kept_the_loop():
 @needs_stacks
 @needs_perf
 def test_with_perf_why_goes_on_into_c():
-    library_of("void spin(void) { for (volatile int i = 0; i < 200000000; ++i) {} }\n")
+    # The first perf event on an idle machine takes tens of milliseconds to open.
+    library_of(
+        "#include <time.h>\nvoid spin(void) {\n"
+        "  for (clock_t end = clock() + CLOCKS_PER_SEC * 3 / 4; clock() < end;)\n"
+        "    for (volatile int i = 0; i < 1000000; ++i) {}\n}\n"
+    )
     text = "import ctypes\nwith weft.span('a:b'):\n  ctypes.CDLL('./inner.so').spin()"
     record("--", *program(text))
     stack = first_cause(why()[0])["stack"]
