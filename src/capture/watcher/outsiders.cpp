@@ -17,6 +17,8 @@ namespace {
 // These keep the looks and the searches for new threads to a few percent of a core each.
 constexpr std::int64_t kPeriodForAThread = 50'000;
 constexpr std::int64_t kPeriodsBetweenSearches = 50;
+// On its way from one sleep to the next, a timer thread may wait for a lock, such as Python's.
+constexpr std::int64_t kBetweenPeriodicSleeps = 50 * kMillisecond;
 
 std::vector<pid_t> threads_of(pid_t pid) {
   std::vector<pid_t> tids;
@@ -120,6 +122,7 @@ Outsiders::Seen Outsiders::see(Thread& thread) {
     thread.first_sleep.reset();
     thread.looks_in_turn = 0;
   }
+  if (kind == WaitKind::sleep && !thread.has_loop) thread.first_turn.reset();
   return kind == WaitKind::reading || kind == WaitKind::idle ||
                  (kind == WaitKind::sleep && !thread.has_loop)
              ? Seen::idle
@@ -152,8 +155,18 @@ void Outsiders::follow(Thread& thread, std::int64_t now, std::vector<Turn>& ende
   if (thread.looks_in_turn != 0 && (!thread.is_busy() || has_slept_unseen)) {
     thread.turn.end = halfway;
     thread.turn.has_ended = true;
-    if (std::exchange(thread.first_sleep, std::nullopt)) thread.is_newborn = false;
-    if (std::exchange(thread.looks_in_turn, 0) > 1) ended.push_back(thread.turn);
+    const bool is_first = std::exchange(thread.first_sleep, std::nullopt).has_value();
+    thread.is_newborn &= !is_first;
+    if (std::exchange(thread.looks_in_turn, 0) > 1) {
+      if (thread.first_turn) ended.push_back(*thread.first_turn);
+      thread.first_turn = is_first ? std::optional(thread.turn) : std::nullopt;
+      if (!is_first) ended.push_back(thread.turn);
+    }
+  }
+  if (thread.first_turn &&
+      (thread.seen == Seen::gone || now - thread.first_turn->end > kBetweenPeriodicSleeps)) {
+    ended.push_back(*thread.first_turn);
+    thread.first_turn.reset();
   }
   if (!thread.is_busy()) return;
   if (thread.looks_in_turn == 0) thread.turn = {.begin = is_new ? now : halfway};
@@ -188,6 +201,7 @@ std::vector<Outsiders::Turn> Outsiders::look(std::int64_t now) {
 std::vector<Outsiders::Turn> Outsiders::open_turns(bool with_doubtful) const {
   std::vector<Turn> turns;
   for (const auto& [tid, thread] : threads_) {
+    if (thread.first_turn && !with_doubtful) turns.push_back(*thread.first_turn);
     if (thread.looks_in_turn > 1 && (with_doubtful || !thread.first_sleep))
       turns.push_back(thread.turn);
   }

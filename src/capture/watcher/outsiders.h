@@ -57,6 +57,7 @@ class Outsiders {
     // a turn, once it has gone on to anything but another.
     bool is_newborn = false;
     std::optional<std::int64_t> first_sleep;  // the count of its sleeps then
+    std::optional<Turn> first_turn;  // that had that sleep, while another may be about to follow
     std::int64_t looked_at = 0;
     std::int64_t sleeps = 0;
     std::uint64_t switches_in = 0;  // when those were counted
