@@ -104,6 +104,39 @@ def test_mistakes_do_not_compile(compiler, statement, message):
 COMPILERS = [pytest.param(name, marks=needs(name)) for name in ("gcc", "clang", "g++", "clang++")]
 
 
+@not_sanitized
+@pytest.mark.parametrize("compiler", COMPILERS[:2])
+def test_a_character_array_in_c_is_not_read_past_its_end(compiler):
+    source = """
+    #include <string.h>
+    #include <sys/mman.h>
+    struct Tag { int n; char name[4]; };
+    struct Old { int n; char name[1]; };
+    struct Open { int n; char name[]; };
+    static void note(const struct Tag* tag, const char parameter[2], void* longer) {
+      int calls = 0;
+      WEFT_EVENT("a:b", (full, tag[calls++].name), (parameter, parameter),
+                 (old, ((struct Old*)longer)->name), (open, ((struct Open*)longer)->name));
+      WEFT_EVENT("a:c", (calls, calls));
+    }
+    int main(void) {
+      char* pages = mmap(0, 1 << 17, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      struct Tag* last = (struct Tag*)(void*)(pages + (1 << 16)) - 1;
+      mprotect(pages + (1 << 16), 1 << 16, PROT_NONE);
+      memcpy(last->name, "full", 4);
+      strcpy(pages + sizeof(int), "goes on");
+      note(last, "a pointer", pages);
+      return 0;
+    }
+    """
+    compile_program(compiler, source, "-std=gnu11", *SHARED)
+    record("./program")
+    assert [line["fields"] for line in events()] == [
+        {"full": "full", "parameter": "a pointer", "old": "goes on", "open": "goes on"},
+        {"calls": 1},
+    ]
+
+
 def standard_for(compiler):
     return "-std=c++17" if "++" in compiler else "-std=c11"
 

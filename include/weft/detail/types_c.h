@@ -13,6 +13,15 @@ WEFT_INLINE_ void weft_add_signed_(struct weft_draft_* draft, int type, int64_t 
   weft_add_scalar_(draft, type, (uint64_t)value);
 }
 
+/* A `capacity` of 0 is unknown. */
+WEFT_INLINE_ void weft_add_string_(struct weft_draft_* draft, size_t capacity, const char* text) {
+  if (capacity != 0) {
+    weft_add_chars_(draft, text, capacity);
+  } else {
+    weft_add_cstring_(draft, WEFT_CSTRING_, text);
+  }
+}
+
 /* Never called: it takes the value that an assertion has refused, so that one error is enough. */
 void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 
@@ -39,10 +48,22 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
       char (*)[1 + WEFT_F32_]: weft_add_float_,                                                  \
       char (*)[1 + WEFT_F64_]: weft_add_double_,                                                 \
       char (*)[1 + WEFT_POINTER_]: weft_add_pointer_,                                            \
-      char (*)[1 + WEFT_CSTRING_]: weft_add_cstring_,                                            \
+      char (*)[1 + WEFT_CSTRING_]: weft_add_string_,                                             \
       char (*)[1 + WEFT_RAW_BYTES_]: weft_add_bytes_,                                            \
       char (*)[1 + WEFT_STYLED_]: weft_add_styled_,                                              \
       default: weft_add_signed_)
+
+/* What an adder takes before the value: its type, or a string's capacity. An array of 0 or 1
+ * characters, or of no stated size, stands for text that goes on past the end of its struct. */
+#define WEFT_AS_TEXT_(value) \
+  __extension__ _Generic(value, char*: value, const char*: value, default: "")
+#define WEFT_IS_ARRAY_(text, size) __builtin_types_compatible_p(__typeof__(text), char[size])
+#define WEFT_IS_BOUNDED_(text) (WEFT_IS_ARRAY_(text, ) && !WEFT_IS_ARRAY_(text, 1))
+#define WEFT_CAPACITY_OF_(text)                                                                  \
+  (WEFT_IS_BOUNDED_(text) * sizeof(__builtin_choose_expr(WEFT_IS_BOUNDED_(text), text, "")))
+#define WEFT_DETAIL_OF_(value)                                                                   \
+  __builtin_choose_expr(WEFT_TYPE_OF_(value) == WEFT_CSTRING_,                                   \
+                        WEFT_CAPACITY_OF_(WEFT_AS_TEXT_(value)), WEFT_TYPE_OF_(value))
 
 #define WEFT_ADD_COUNT_(value)                                                                   \
   _Generic(value, float: weft_add_double_, double: weft_add_double_, default: weft_add_signed_)  \
@@ -50,7 +71,7 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 /* clang-format on */
 
 #define WEFT_ADD_FIELD_(if_pair, name, value) \
-  if_pair(WEFT_ADDER_OF_(value)(&weft_draft, WEFT_TYPE_OF_(value), value), )
+  if_pair(WEFT_ADDER_OF_(value)(&weft_draft, WEFT_DETAIL_OF_(value), value), )
 #define WEFT_STYLE_(style, value)                                                                  \
   weft_styled_of_((uint64_t)(value),                                                               \
                   WEFT_TYPE_OF_(value) +                                                           \
