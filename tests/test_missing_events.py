@@ -1,8 +1,10 @@
 """Where events that might be expected are absent, the reading commands say why."""
 
 import json
+import os
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from agents import peer
 from peer_builder import add_peer, measured
 from recordings import SCRIPTED, Session, record_script, recorded_session, segment_of, wait_until
 from released.transcript import unpack
-from support import ROOT, events, stats, weft
+from support import ROOT, WEFT, events, stats, weft
 from timelines import event, note, write_ctf, write_dat, write_recording
 
 
@@ -46,6 +48,17 @@ def test_a_recording_without_indexes_is_checked_against_its_count():
     with open(Path("trace.weft/user", index.stem), "r+b") as stream:
         stream.truncate(second_packet)
     assert "holds only 0 of the 1,000 events" in weft("report", status=3).stderr
+
+
+def test_a_file_that_is_cut_while_it_is_read_is_named():
+    record_script("tick 2000000\n", "--buffers", "per-thread")
+    pipe = subprocess.PIPE
+    with subprocess.Popen([WEFT, "report"], stdout=pipe, stderr=pipe) as reader:
+        reader.stdout.readline()
+        for stream in Path("trace.weft/user").glob("pool*"):
+            os.truncate(stream, 0)
+        errors = reader.communicate()[1].decode()
+    assert reader.returncode == 1 and "/user/pool" in errors and "was cut short" in errors
 
 
 def test_each_machine_has_its_own_count_which_includes_the_kernels_events():

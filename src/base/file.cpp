@@ -19,10 +19,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The size of each MappedFile, by its address.
+// Each MappedFile, by its address.
 struct Mappings {
+  struct Mapping {
+    std::size_t size;
+    std::string path;
+  };
   std::mutex mutex;
-  std::map<void*, std::size_t> sizes;
+  std::map<void*, Mapping> files;
 };
 
 Mappings& mappings() {
@@ -90,7 +94,7 @@ MappedFile::MappedFile(const std::string& path) {
   if (address == MAP_FAILED) fail_errno("cannot map {}", path);
   bytes_ = {static_cast<const std::uint8_t*>(address), size};
   const std::lock_guard lock(mappings().mutex);
-  mappings().sizes.emplace(address, size);
+  mappings().files.emplace(address, Mappings::Mapping{size, path});
 }
 
 MappedFile::~MappedFile() {
@@ -98,7 +102,7 @@ MappedFile::~MappedFile() {
   void* address = const_cast<std::uint8_t*>(bytes_.data());
   {
     const std::lock_guard lock(mappings().mutex);
-    mappings().sizes.erase(address);
+    mappings().files.erase(address);
   }
   ::munmap(address, bytes_.size());
 }
@@ -106,7 +110,16 @@ MappedFile::~MappedFile() {
 void release_mapped_pages() {
   // Under the lock, no address here can have come to mean other memory.
   const std::lock_guard lock(mappings().mutex);
-  for (const auto& [address, size] : mappings().sizes) ::madvise(address, size, MADV_DONTNEED);
+  for (const auto& [address, file] : mappings().files) ::madvise(address, file.size, MADV_DONTNEED);
+}
+
+std::optional<std::string> file_mapped_at(void* address) {
+  const std::lock_guard lock(mappings().mutex);
+  auto file = mappings().files.upper_bound(address);
+  if (file == mappings().files.begin()) return std::nullopt;
+  --file;
+  if (address >= static_cast<char*>(file->first) + file->second.size) return std::nullopt;
+  return file->second.path;
 }
 
 std::string read_file(const std::string& path) {

@@ -70,6 +70,9 @@ class MappedFile {
   Bytes bytes_;
 };
 
+// The path of the MappedFile that has this address, if one has.
+std::optional<std::string> file_mapped_at(void* address);
+
 // Reads to the end, so it works on /proc and /sys too.
 std::string read_file(const std::string& path);
 std::optional<std::string> try_read_file(const std::string& path);

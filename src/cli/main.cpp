@@ -1,9 +1,15 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <new>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "capture/command/child.h"
+#include "capture/command/signals.h"
 #include "cli/command.h"
 #include "cli/parser.h"
 
@@ -18,10 +24,31 @@ void print_overview(std::FILE* to) {
   fmt::print(to, "\n`weft COMMAND --help` lists a command's options.\n");
 }
 
+// Reading a mapped file past its new end is a SIGBUS. That comes in the middle of decoding, or of
+// a plain copy, so the handler may allocate.
+void fail_if_a_file_shrinks(int failure_status) {
+  static int status;
+  status = failure_status;
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int, siginfo_t* info, void*) {
+    const auto path = info->si_code > 0 ? file_mapped_at(info->si_addr) : std::nullopt;
+    if (!path) return raise_by_default(SIGBUS);
+    for (static std::atomic_flag is_told; is_told.test_and_set();) ::pause();
+    tell_user(fmt::format(
+        "{} was cut short, or became unreadable, while weft was reading it\nTry again when nothing "
+        "is writing to it.",
+        *path));
+    ::_exit(status);
+  };
+  ::sigaction(SIGBUS, &action, nullptr);
+}
+
 int run(std::vector<std::string> words);
 
 int run_command(const CommandEntry& entry, const std::vector<std::string>& words) {
   const std::unique_ptr<Command> command = entry.make();
+  fail_if_a_file_shrinks(command->failure_status);
   try {
     const auto operands = parse_arguments(entry.name, *command, words);
     if (!operands) return 0;
