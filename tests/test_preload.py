@@ -237,6 +237,26 @@ def test_attaching_to_a_process_that_only_waits_shows_where():
 
 
 @needs_attached_stacks
+@needs("x86_64-linux-gnu-gcc")
+def test_a_32_bit_programs_calls_have_their_own_names():
+    # Its read has the number of a 64-bit program's close.
+    Path("read.s").write_text(
+        ".globl _start\n_start: mov $3, %eax; mov $0, %ebx; mov %esp, %ecx; mov $1, %edx\n"
+        "int $0x80; mov $1, %eax; int $0x80\n"
+    )
+    run("gcc", "-m32", "-nostdlib", "-static", "read.s", "-o", "reader")
+    try:
+        reader = subprocess.Popen(["./reader"], stdin=subprocess.PIPE)
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+    with reader:
+        wait_until(lambda: status_of(reader.pid, "State") == "S", "its read")
+        record("--attach", reader.pid, "--duration", "300ms")
+    (wait,) = [line["fields"] for line in events("-F", "weft:sample")]
+    assert (wait["syscall"], wait["target"][:5]) == ("read", "pipe:")
+
+
+@needs_attached_stacks
 def test_attaching_finds_a_new_threads_one_sleep_and_not_a_periodic_ones():
     script = """import sys, threading, time
 def periodic():

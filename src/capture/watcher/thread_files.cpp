@@ -1,5 +1,6 @@
 #include "capture/watcher/thread_files.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/uio.h>
@@ -85,6 +86,10 @@ ThreadFiles::Call ThreadFiles::call() {
   }
   call.sp = take_number<std::uint64_t>(text);
   call.pc = take_number<std::uint64_t>(text);
+  if (call.sp <= UINT32_MAX) {
+    const std::string header = text_of("exe", EI_NIDENT);
+    call.is_32_bit = header.size() > EI_CLASS && header[EI_CLASS] == ELFCLASS32;
+  }
   return call;
 }
 

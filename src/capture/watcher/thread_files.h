@@ -42,6 +42,7 @@ class ThreadFiles {
     std::array<std::uint64_t, 6> arguments{};
     std::uint64_t sp = 0;
     std::uint64_t pc = 0;
+    bool is_32_bit = false;  // such a program numbers its calls differently
   };
 
   explicit ThreadFiles(pid_t tid);

@@ -112,10 +112,16 @@ LockWait rwlock_at(pid_t tid, std::uint64_t address) {
 }  // namespace
 
 std::string name_of_call(const ThreadFiles::Call& call) {
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      ::seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, static_cast<int>(call.number)),
+  const std::uint32_t own = ::seccomp_arch_native();
+  const std::uint32_t narrow = own == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM;
+  const std::unique_ptr<char, decltype(&std::free)> found(
+      ::seccomp_syscall_resolve_num_arch(call.is_32_bit ? narrow : own,
+                                         static_cast<int>(call.number)),
       std::free);
-  return name ? name.get() : fmt::format("syscall {}", call.number);
+  if (!found) return fmt::format("syscall {}", call.number);
+  // A 32-bit program's calls go by their usual names.
+  const std::string name = found.get();
+  return name == "_newselect" ? "select" : name.substr(0, name.find("_time64"));
 }
 
 int descriptor_of(const ThreadFiles& thread, const ThreadFiles::Call& call,
