@@ -213,8 +213,8 @@ SampleChunk decode_samples(const StoredChunk& stored) try {
   fail("{}", error.what());
 }
 
-void append_samples(const std::string& directory, Bytes chunks, std::uint64_t limit) {
-  if (chunks.empty()) return;
+bool append_samples(const std::string& directory, Bytes chunks, std::uint64_t limit) {
+  if (chunks.empty()) return true;
   const File file(directory + kSamplesFile, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
   const std::uint64_t size = file.size();
   try {
@@ -223,12 +223,13 @@ void append_samples(const std::string& directory, Bytes chunks, std::uint64_t li
     file.resize(size);
     throw;
   }
-  if (limit == 0 || size + chunks.size() <= limit) return;
+  if (limit == 0 || size + chunks.size() <= limit) return true;
   const MappedFile whole(file.path());
   Bytes kept = whole.bytes();
   while (kept.size() > limit / 2 && take_chunk(kept)) {
   }
   replace_file(file.path(), as_text(kept));
+  return false;
 }
 
 void mend_samples(const std::string& directory) {

@@ -106,8 +106,11 @@ std::optional<StoredChunk> take_chunk(Bytes& file);
 SampleChunk decode_samples(const StoredChunk& stored);
 
 // Adds whole chunks to a recording's file, or nothing. If that grows past `limit`, which is 0 for
-// none, its older half goes.
-void append_samples(const std::string& directory, Bytes chunks, std::uint64_t limit);
+// none, its older half goes, and the result is false.
+bool append_samples(const std::string& directory, Bytes chunks, std::uint64_t limit);
+inline constexpr const char* kSamplesDropped =
+    "the oldest samples of slow spans were deleted to stay within --max-size\nEarly spans may "
+    "therefore have no cause.";
 // Removes what a killed recorder had written of its last chunk.
 void mend_samples(const std::string& directory);
 

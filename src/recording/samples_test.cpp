@@ -61,8 +61,13 @@ TEST(Samples, DamageNeverGivesOtherStacks) {
 TEST(Samples, AFileStaysWithinItsLimitAndWhole) {
   std::string directory = testing::TempDir() + "samples-XXXXXX";
   ASSERT_NE(::mkdtemp(directory.data()), nullptr);
-  for (std::uint64_t time = 1000; time <= 100'000; time += 1000)
-    append_samples(directory, bytes_of(encode_samples(chunk_at(time))), 2000);
+  std::string all;
+  for (std::uint64_t time = 1000; time <= 100'000; time += 1000) {
+    const std::string chunk = encode_samples(chunk_at(time));
+    const bool has_all = append_samples(directory, bytes_of(chunk), 2000);
+    const std::string before = std::exchange(all, read_file(directory + kSamplesFile));
+    EXPECT_EQ(has_all, all == before + chunk);
+  }
   const std::string kept = read_file(directory + kSamplesFile);
   EXPECT_LE(kept.size(), 2000U);
   EXPECT_TRUE(kept.ends_with(encode_samples(chunk_at(100'000))));

@@ -138,7 +138,10 @@ void PeerStore::threads(std::span<const ThreadRecord> records) {
 void PeerStore::samples(Bytes chunk) {
   const auto lock = admit(chunk.size());
   try {
-    append_samples(target_, chunk, samples_share(share_));
+    if (!append_samples(target_, chunk, samples_share(share_)) &&
+        std::ranges::count(remarks(), kSamplesDropped) == 0) {
+      remark(kSamplesDropped);
+    }
   } catch (const SystemError& error) {
     trace().note_failure(error.what());
   }

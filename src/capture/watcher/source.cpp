@@ -52,6 +52,7 @@ class Watching : public ActiveSource {
   void finish(Outcome& outcome) final {
     write_last(history_since(outcome.totals.lowest));
     outcome.add(watcher_.remarks());
+    if (!has_all_) outcome.remarks.emplace_back(kSamplesDropped);
     if (failure_)
       outcome.remarks.push_back(*failure_ + "\nSome samples of slow spans are missing.");
   }
@@ -68,6 +69,8 @@ class Watching : public ActiveSource {
   virtual void write(const std::string& directory, std::string_view chunks) = 0;
   // Sees each chunk of the history as it comes.
   virtual void keep_for_recovery(Bytes /*chunks*/) {}
+
+  bool has_all_ = true;  // of what was written
 
  private:
   // A full disk is the other sources' to report, and ends no recording here.
@@ -110,7 +113,7 @@ class RecordedSamples final : public Watching {
 
  private:
   void write(const std::string& directory, std::string_view chunks) override {
-    append_samples(directory, bytes_of(chunks), limit_);
+    has_all_ &= append_samples(directory, bytes_of(chunks), limit_);
   }
 
   // When the segment's tail is full, its older half goes.
