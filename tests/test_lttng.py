@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from recordings import Session, named, needs_babeltrace, record, wait_until
+from recordings import Session, named, needs_babeltrace, record, segment_of, wait_until
 from support import BIN, BUILD, ROOT, WEFT, events, needs, needs_root, run, stats, weft
 
 SHOP = BIN / "lttng_shop"
@@ -165,6 +165,18 @@ def test_a_program_that_insists_on_the_real_library_runs_on():
     real = re.search(r"=> (\S+/liblttng-ust\.so\.1)", run("ldd", SHOP).stdout)[1]
     result = record("--lttng", "--", "env", f"LD_PRELOAD={real}", SHOP, "ask")
     assert result.stdout == "0 0\n" and "did not load weft's stand-in" in result.stderr
+
+
+def test_a_child_with_the_real_library_is_a_loss():
+    Path("keeper").symlink_to(SHOP)
+    script = f"{SHOP} kinds > /dev/null; env -u LD_LIBRARY_PATH ./keeper serve"
+    with Session(WEFT, "record", "--lttng", "--", "sh", "-c", script) as session:
+        session.do("tick 1")
+        wait_until(lambda: b"keeper" in segment_of().read_bytes(), "weft to notice it")
+        summary = session.finish()
+    assert f"keeper (pid {session.pid}) uses LTTng's own library" in summary
+    (loss,) = [line for line in events() if line["kind"] == "lost"]
+    assert (loss["count"], stats()["events"]) == (None, KINDS)
 
 
 def test_an_environment_with_its_own_library_is_recorded():

@@ -30,6 +30,7 @@ enum class Absence : std::uint32_t {
   no_answer,
   outlives,
   ignores_end,
+  real_lttng,
 };
 
 // The latest of them, for `recover`.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -66,8 +67,9 @@ void mark_as_launched() {
   ::prctl(PR_MCE_KILL, PR_MCE_KILL_SET, is_early ? PR_MCE_KILL_EARLY : PR_MCE_KILL_LATE, 0, 0);
 }
 
-Family::Family(pid_t command, std::string segment)
+Family::Family(pid_t command, std::string segment, bool takes_lttng)
     : segment_(std::move(segment)),
+      takes_lttng_(takes_lttng),
       command_(command != 0 && proc_is_ours() ? find_process(command) : std::nullopt),
       inherits_mark_(has_mark()),
       listed_(command_ ? list_pids() : std::set<pid_t>()),
@@ -168,6 +170,25 @@ std::vector<Process> Family::newly_cut_off() {
     const auto has = [&](std::string_view text) { return maps.find(text) != std::string::npos; };
     return !(has("/libweft.so") || has("/weft-")) || has(ring::kSegmentPrefix) ||
            kinship_of(pid) != Kinship::member || !cut_off_.insert(pid).second;
+  });
+  return found;
+}
+
+// Every version of the library, static or not, maps a page on which it waits for a daemon. Mappings
+// are costly to list, so an older process is asked less often.
+std::vector<Process> Family::newly_with_real_lttng() {
+  if (!takes_lttng_) return {};
+  std::vector<Process> found = candidates();
+  const std::map<pid_t, unsigned> earlier = std::exchange(looks_for_lttng_, {});
+  std::erase_if(found, [&](const Process& process) {
+    const auto known = earlier.find(process.pid);
+    unsigned& looks = looks_for_lttng_[process.pid] = known != earlier.end() ? known->second : 1;
+    const bool has_it =
+        looks != 0 && std::has_single_bit(looks++) &&
+        read_proc(process.pid, "maps").find("/lttng-ust-wait-") != std::string::npos &&
+        kinship_of(process.pid) == Kinship::member;
+    if (has_it) looks = 0;
+    return !has_it;
   });
   return found;
 }

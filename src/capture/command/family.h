@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -24,7 +25,7 @@ void mark_as_launched();
 // Any thread may ask.
 class Family {
  public:
-  // How often newly_cut_off() should be called.
+  // How often to ask for those that are newly missing.
   static constexpr std::int64_t kLookInterval = 250 * kMillisecond;
 
   enum class Kinship : std::uint8_t { stranger, unknown, member };
@@ -40,7 +41,7 @@ class Family {
   };
 
   // `command` is 0 if there is none, and has yet to run. `segment` is the path in its environment.
-  Family(pid_t command, std::string segment);
+  Family(pid_t command, std::string segment, bool takes_lttng);
 
   Kinship kinship_of(pid_t pid) const;
   // The members that are alive, and the orphans that may be.
@@ -48,6 +49,8 @@ class Family {
   // Those that have libweft, but neither /dev/shm nor a network in common with weft, and so cannot
   // even say that they are missing. Each is given once.
   std::vector<Process> newly_cut_off();
+  // Likewise those that have the real LTTng-UST, though the stand-in was offered.
+  std::vector<Process> newly_with_real_lttng();
 
  private:
   std::vector<Process> candidates();
@@ -55,6 +58,7 @@ class Family {
   bool is_only_recorder() const;
 
   const std::string segment_;
+  const bool takes_lttng_;
   const std::optional<Process> command_;
   const bool inherits_mark_;  // weft has the mark itself, so it tells nothing
 
@@ -66,6 +70,7 @@ class Family {
   std::set<pid_t> listed_;      // then
   std::set<pid_t> candidates_;  // of those, the ones that may be members
   std::set<pid_t> cut_off_;
+  std::map<pid_t, unsigned> looks_for_lttng_;  // 0 once it was found
 };
 
 }  // namespace weft

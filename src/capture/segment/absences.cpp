@@ -43,6 +43,9 @@ std::string_view explanation_of(Absence cause) {
              "what the command leaves behind. Or keep it in the foreground, or use --attach.";
     case Absence::ignores_end:
       return "did not end when told to, and runs on unrecorded";
+    case Absence::real_lttng:
+      return "uses LTTng's own library, so its tracepoints are missing\n--lttng needs a program "
+             "that loads LTTng-UST 2.13 as a shared library, and that keeps LD_LIBRARY_PATH.";
     default:
       return "could not join the recording, so events are missing";
   }

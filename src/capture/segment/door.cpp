@@ -104,6 +104,8 @@ void Door::serve() {
     collect_absences(*segment_);
     for (const Family::Process& process : family_.newly_cut_off())
       note_absence(*segment_, Absence::other_shared_directory, process.pid, process.comm);
+    for (const Family::Process& process : family_.newly_with_real_lttng())
+      note_absence(*segment_, Absence::real_lttng, process.pid, process.comm);
   }
   take_calls(0);
   listeners_.clear();

@@ -66,7 +66,7 @@ Subjects::Subjects(const RecordOptions& options, std::int64_t hasty_grace)
       child_(fork_command()),
       relay_(child_ ? std::make_unique<SignalRelay>(*child_, options.command) : nullptr),
       doorbell_(segment_->header()),
-      family_(command_joins() ? command_pid() : 0, segment_->path()) {
+      family_(command_joins() ? command_pid() : 0, segment_->path(), options.program.takes_lttng) {
   if (options.records_programs()) door_.emplace(segment_, family_, options.program.functions.get());
 }
 
