@@ -6,7 +6,9 @@ namespace weft::symbols {
 namespace {
 
 constexpr std::size_t kMostFrames = 1024;
-constexpr int kMostCandidates = 64;
+// For a whole walk. Lazy binding leaves a stale frame of unknown size behind, and ruling that out
+// takes a search of its own over the rest of the stack.
+constexpr int kMostCandidates = 512;
 constexpr std::uint64_t kWord = 8;
 
 class StackWalk {
