@@ -58,7 +58,8 @@ void weft_add_unsupported_(struct weft_draft_* draft, int type, ...);
 #define WEFT_AS_TEXT_(value) \
   __extension__ _Generic(value, char*: value, const char*: value, default: "")
 #define WEFT_IS_ARRAY_(text, size) __builtin_types_compatible_p(__typeof__(text), char[size])
-#define WEFT_IS_BOUNDED_(text) (WEFT_IS_ARRAY_(text, ) && !WEFT_IS_ARRAY_(text, 1))
+#define WEFT_IS_BOUNDED_(text) \
+  __extension__(WEFT_IS_ARRAY_(text, ) && !WEFT_IS_ARRAY_(text, 0) && !WEFT_IS_ARRAY_(text, 1))
 #define WEFT_CAPACITY_OF_(text)                                                                  \
   (WEFT_IS_BOUNDED_(text) * sizeof(__builtin_choose_expr(WEFT_IS_BOUNDED_(text), text, "")))
 #define WEFT_DETAIL_OF_(value)                                                                   \
