@@ -176,7 +176,7 @@ def test_a_child_with_the_real_library_is_a_loss():
         summary = session.finish()
     assert f"keeper (pid {session.pid}) uses LTTng's own library" in summary
     (loss,) = [line for line in events() if line["kind"] == "lost"]
-    assert (loss["count"], stats()["events"]) == (None, KINDS)
+    assert (loss["fields"]["count"], stats()["events"]) == (None, KINDS)
 
 
 def test_an_environment_with_its_own_library_is_recorded():
