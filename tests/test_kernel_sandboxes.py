@@ -77,8 +77,8 @@ def test_a_tracefs_that_is_open_to_a_group(booted):
     machine = Machine(booted.version)
     try:
         machine.sh("mount -o remount,gid=65534,mode=770 $T; chmod g+w $T/* $T/instances")
-        check_names("remount,uid=65534", machine, prefix=NOBODY)
-        machine.sh("mount -o remount,uid=65534 $T")
+        check_names("chown -R 65534 /sys/kernel/tracing", machine, prefix=NOBODY)
+        machine.sh("chown -R 65534 $T")
         check_works(machine, prefix=NOBODY)
     finally:
         machine.close()

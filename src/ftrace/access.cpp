@@ -78,6 +78,7 @@ std::optional<std::string> obstacle_to_writing(const std::string& directory, con
 }
 
 // A new instance's files get their directory's owner, and modes that let only the owner write.
+// The mount option uid= would not do as advice: on Linux 6.1 it changes the top directory alone.
 std::optional<std::string> obstacle_to_instances(const std::string& directory) {
   if (auto obstacle = obstacle_to_writing(directory, "instances")) return obstacle;
   struct stat status {};
@@ -87,7 +88,7 @@ std::optional<std::string> obstacle_to_instances(const std::string& directory) {
   }
   return fmt::format(
       "tracefs is open to your group, but only its owner can write to a new ftrace instance, which "
-      "a recording needs\nRun weft with sudo, or become its owner: sudo mount -o remount,uid={} {}",
+      "a recording needs\nRun weft with sudo, or become its owner: sudo chown -R {} {}",
       ::geteuid(), directory);
 }
 
