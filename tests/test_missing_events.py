@@ -51,14 +51,15 @@ def test_a_recording_without_indexes_is_checked_against_its_count():
 
 
 def test_a_file_that_is_cut_while_it_is_read_is_named():
-    record_script("tick 2000000\n", "--buffers", "per-thread")
+    record_script("tick 2000000\n", "--buffers", "per-thread", "--when-full", "block")
     pipe = subprocess.PIPE
     with subprocess.Popen([WEFT, "report"], stdout=pipe, stderr=pipe) as reader:
         reader.stdout.readline()
         for stream in Path("trace.weft/user").glob("pool*"):
             os.truncate(stream, 0)
         errors = reader.communicate()[1].decode()
-    assert reader.returncode == 1 and "/user/pool" in errors and "was cut short" in errors
+    # A file that is mapped by then ends the reading. One that is not yet is only damaged.
+    assert reader.returncode in (1, 3) and "/user/pool" in errors and "was cut short" in errors
 
 
 def test_each_machine_has_its_own_count_which_includes_the_kernels_events():

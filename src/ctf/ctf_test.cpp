@@ -245,6 +245,9 @@ class Mutation : public testing::Test {
     return use_fully(directory_, true);
   }
 
+  std::string directory_ = fmt::format("{}weft-ctf-{}", testing::TempDir(), ::getpid());
+  Problems problems_{[](const std::string&) {}};
+
  private:
   static void use(const Event& event) {
     TextBuffer text;
@@ -257,10 +260,27 @@ class Mutation : public testing::Test {
     }
     EXPECT_EQ(counter.depth, 0);
   }
-
-  std::string directory_ = fmt::format("{}weft-ctf-{}", testing::TempDir(), ::getpid());
-  Problems problems_{[](const std::string&) {}};
 };
+
+TEST_F(Mutation, AFileThatIsCutAfterTheTraceIsOpenedEndsInALoss) {
+  const std::string stream = valid_stream();
+  for (const std::size_t packets : {0, 1}) {
+    ASSERT_EQ(read(kMetadata, stream), 60U);
+    Problems problems{[](const std::string&) {}};
+    const auto traces = open_traces(directory_, problems);
+    replace_file(directory_ + "/stream", stream.substr(0, packets * stream.size() / 2));
+    std::vector<bool> is_loss;
+    for (const auto& source : traces.at(0)->open_sources({})) {
+      for (Batch batch; source->read(batch, 7);) {
+        for (const Event& event : batch.events) is_loss.push_back(event.type->kind == Kind::lost);
+      }
+    }
+    std::vector<bool> expected(30 * packets, false);
+    expected.push_back(true);
+    EXPECT_EQ(is_loss, expected);
+    EXPECT_TRUE(problems.saw_damage());
+  }
+}
 
 TEST_F(Mutation, WhateverIsReadCanBeUsedAndExported) {
   const std::string stream = valid_stream();

@@ -72,12 +72,14 @@ void CtfTrace::find_streams(const std::vector<std::string>& directories) {
   std::map<std::pair<const StreamPlan*, std::uint64_t>, std::size_t> by_id;
   std::uint64_t unnamed = 0;
   for (const std::string& directory : directories) {
+    // Listed first, so that either the index or the listed size shows a file that is cut meanwhile.
+    std::vector<StreamFile> files = list_stream_files(directory);
     const std::vector<ShortFile> short_files =
         report_missing_packets(directory, metadata().from_recorder(), problems_);
     for (const ShortFile& file : short_files) {
       if (file.is_empty) add_absent_stream(file);
     }
-    for (StreamFile& file : list_stream_files(directory)) {
+    for (StreamFile& file : files) {
       const auto cut = std::ranges::find(short_files, file.path, &ShortFile::path);
       if (cut != short_files.end()) file.missing = cut->missing;
       StreamFiles stream;

@@ -126,11 +126,19 @@ class StreamReader final : public Source {
         open_packet();
         continue;
       }
-      if (file_ && !ends_in_damage_) add_missing(stream_.files[next_file_ - 1]);
+      if (file_ && !ends_in_damage_) end_file(stream_.files[next_file_ - 1]);
       if (!next_file()) break;
     }
     bytes_done_.store(file_ ? bytes_before_ + offset_ : bytes_total_, std::memory_order_relaxed);
     return !pending_.empty() || events_;
+  }
+
+  // A file is mapped only when its turn comes, which may be long after its size was taken.
+  void end_file(const StreamFile& file) {
+    if (file_->bytes().size() >= file.size) return add_missing(file);
+    skip_damage(fmt::format("it was cut short, from {} to {} bytes, while weft was reading it",
+                            file.size, file_->bytes().size()),
+                offset_);
   }
 
   void open_packet() {
