@@ -182,10 +182,10 @@ struct alignas(64) Extras {
   std::atomic<std::uint64_t> lost_names;
   std::atomic<std::uint32_t> more_ids_taken;
   std::atomic<std::uint32_t> alarm;  // a futex; whoever wakes the watcher resets it
-  // These two are set before any program joins. The recorder has found that its own seccomp
-  // filters, of which it has so many, allow sampling.
-  std::uint32_t wants_samples;
-  std::uint32_t tried_filters;
+  // These two are set before any program joins, but after the door's thread has started. The
+  // recorder has found that its own seccomp filters, of which it has so many, allow sampling.
+  std::atomic<std::uint32_t> wants_samples;
+  std::atomic<std::uint32_t> tried_filters;
   // For the helper library. The first is set before any program joins.
   std::uint64_t ticks_per_ms;
   UnservedPrograms unserved;

@@ -166,8 +166,8 @@ const SegmentFile& SegmentFile::add_annex(const ring::Layout& layout, const std:
   // A process without /proc keeps the index that it has.
   for (std::uint32_t i = 0; i < ring::kMostNamespaces; ++i)
     annex->header().namespaces[i] = header().namespaces[i].load();
-  annex->extras().wants_samples = extras().wants_samples;
-  annex->extras().tried_filters = extras().tried_filters;
+  annex->extras().wants_samples = extras().wants_samples.load();
+  annex->extras().tried_filters = extras().tried_filters.load();
   annex->extras().ticks_per_ms = extras().ticks_per_ms;
   annex->extras().functions.are_wanted = extras().functions.are_wanted;
   // With none of the compact ids, every header has room for the id that replaces its own.
