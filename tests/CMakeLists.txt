@@ -8,6 +8,8 @@ foreach(source IN LISTS programs)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE weft::weft Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+# Tests name its lines, also in a build that has none for the rest.
+target_compile_options(slow PRIVATE -g1)
 
 # The helper library goes only into programs without a sanitizer.
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,7 +16,8 @@ WEFT = BIN / "weft"
 SAMPLES = Path(os.environ.get("WEFT_SAMPLES", ROOT.parent / "shared/traces"))
 # Where scripts/test puts the tools that Debian lacks.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
-SANITIZED = "WEFT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+SANITIZERS = re.search("WEFT_SANITIZE:STRING=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+SANITIZED = bool(SANITIZERS)
 
 needs_samples = pytest.mark.skipif(
     not SAMPLES.is_dir(), reason="no sample traces: set WEFT_SAMPLES to their directory"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from recordings import EMIT, SCRIPTED, is_running, record, status_of, total, wait_until
-from support import BIN, SANITIZED, WEFT, needs, run, weft
+from support import BIN, SANITIZED, SANITIZERS, WEFT, needs, run, weft
 
 COUNTER = BIN / "signal_counter"
 RECORD = [WEFT, "record", "-q"]
@@ -85,6 +85,7 @@ def test_each_signal_arrives_once_and_the_recording_goes_on(command, send):
     assert command != "record" or total() == 2
 
 
+@pytest.mark.skipif("thread" in SANITIZERS, reason="ThreadSanitizer merges equal signals")
 def test_real_time_signals_keep_their_count_and_value():
     with Counter(*RECORD) as counter:
         for send in (os.kill, os.killpg, os.kill, os.killpg, os.killpg):

@@ -14,7 +14,7 @@ import pytest
 from perfetto_import import load
 from perfetto_rpc import needs_perfetto
 from recordings import SHARED, STATIC, compile_program, record, wait_until
-from support import WEFT, events, needs, needs_root, not_sanitized, run, stats, weft
+from support import SANITIZERS, WEFT, events, needs, needs_root, not_sanitized, run, stats, weft
 from watching import (
     SLOW,
     WITHOUT_PERF,
@@ -116,7 +116,9 @@ def test_the_holder_of_a_lock_that_has_no_span(what, place, words):
     assert_is_at(cause["stack"], place)
     if what != "join":
         assert_is_at(cause["waited_at"], "get")
-    assert words in said()
+    # ThreadSanitizer's wrapper of the lock is then the innermost function outside libc.
+    if "thread" not in SANITIZERS:
+        assert words in said()
 
 
 @samples_itself

@@ -1,16 +1,19 @@
 // Prints its pid, and then the number and value of each signal that it gets. It writes an event for
 // each byte of its input, and exits with 7 at the end of that.
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <weft/trace.h>
 
-// It runs only inside read(), where printing is safe.
+// It runs only inside poll() and read(), where printing is safe.
 static void print(int number, siginfo_t* info, void* context) {
   (void)context;
-  dprintf(STDOUT_FILENO, "%d %d\n", number,
-          info->si_code == SI_QUEUE ? info->si_value.sival_int : 0);
+  char line[32];
+  const int value = info->si_code == SI_QUEUE ? info->si_value.sival_int : 0;
+  const int size = snprintf(line, sizeof line, "%d %d\n", number, value);
+  if (write(STDOUT_FILENO, line, size) != size) _exit(1);
 }
 
 int main(void) {
@@ -25,6 +28,8 @@ int main(void) {
   dprintf(STDOUT_FILENO, "%d\n", getpid());
   for (char byte = 0;;) {
     sigprocmask(SIG_SETMASK, &none, NULL);
+    // ThreadSanitizer holds a signal back while read() waits, but not while poll() does.
+    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1) < 0) continue;
     const ssize_t size = read(STDIN_FILENO, &byte, 1);
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (size != 1) return 7;
