@@ -45,8 +45,8 @@ def check_trace_cmd_agrees(inputs):
         text = re.sub(r"(\[\d+\]) *(\d+)(\d{9}):", r"\1 \2.\3:", result.stdout)
         # trace-cmd may have two names for a task: see vm.traces.early_names.
         text = re.sub(r".{16}(-\d+ +\[\d+\])", r"\1", text)
-        timed = [without_time(line) for line in text.split("\n")]
-        return sorted((text, time) for time, text in timed if time)
+        timed = [without_time(line) for line in text.split("\n") if re.search(r"\[\d+\]", line)]
+        return sorted((text, time) for time, text in timed)
 
     theirs = lines(run("trace-cmd", "report", "-t", *inputs))
     ours = lines(weft("report", "-t", *inputs))
