@@ -157,6 +157,8 @@ class Guest:
         if line.endswith(b"\n"):
             return line
         console = self._console.read_text(errors="replace") if self._console.exists() else ""
+        # A kernel that resets makes QEMU exit with 0, and a signal is QEMU's own crash.
+        status = self._qemu.wait() if answered else None
         self.close()
-        what = "ended" if answered else f"gave no answer in {timeout} s"
+        what = f"ended with QEMU's status {status}" if answered else f"was silent for {timeout} s"
         raise GuestFailed(f"Linux {self.version} {what}", console)
