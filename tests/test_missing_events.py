@@ -59,7 +59,8 @@ def test_a_file_that_is_cut_while_it_is_read_is_named():
             os.truncate(stream, 0)
         errors = reader.communicate()[1].decode()
     # A file that is mapped by then ends the reading. One that is not yet is only damaged.
-    assert reader.returncode in (1, 3) and "/user/pool" in errors and "was cut short" in errors
+    assert reader.returncode == (1 if "Try again" in errors else 3)
+    assert "/user/pool" in errors and "was cut short" in errors
 
 
 def test_each_machine_has_its_own_count_which_includes_the_kernels_events():

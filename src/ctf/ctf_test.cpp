@@ -246,7 +246,6 @@ class Mutation : public testing::Test {
   }
 
   std::string directory_ = fmt::format("{}weft-ctf-{}", testing::TempDir(), ::getpid());
-  Problems problems_{[](const std::string&) {}};
 
  private:
   static void use(const Event& event) {
@@ -260,6 +259,8 @@ class Mutation : public testing::Test {
     }
     EXPECT_EQ(counter.depth, 0);
   }
+
+  Problems problems_{[](const std::string&) {}};
 };
 
 TEST_F(Mutation, AFileThatIsCutAfterTheTraceIsOpenedEndsInALoss) {
