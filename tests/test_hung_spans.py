@@ -1,11 +1,14 @@
 """Spans that never end, in `stats` and `why`."""
 
+from pathlib import Path
+
 import pytest
 from recordings import STATIC, compile_program, record
 from scripted_kernel import ASLEEP, EXITED, MS
 from support import not_sanitized, stats, weft
 from timelines import Loss, begin, end, event, thread, write_recording
 from viewing import viewing
+from viewing_traces import BLOCKED, MUTEX, write_samples
 from why_support import causes, kernel_fixture, said, shares, why  # noqa: F401
 
 THREADS = [thread(7, "worker"), thread(8, "compactor"), thread(9, "other")]
@@ -73,6 +76,30 @@ def test_the_wake_up_that_kills_a_thread_is_no_cause(kernel):
     assert shares(answer, MS) == {"running": 2, "blocked": 488}
     assert causes(answer, MS) == [("blocked", "worker", 488)]
     assert answer["causes"][0]["syscall"] == "read"
+    assert open_spans() == {"http:request": (1, 490 * MS)}
+
+
+def test_the_wake_up_that_kills_a_lock_s_holder_is_no_cause(kernel):
+    kernel.run(1, 1, 9)
+    kernel.block(5, 1, "read", then=8)
+    kernel.block(12, 0, "futex")
+    kernel.wake(500, 1, 9, on=0)
+    kernel.wake(500.5, 1, 7, on=0)
+    kernel.resume(501, 0, 7)
+    kernel.run(502, 0, 0, EXITED)
+    kernel.with_program(begin(10, "http:request"))
+    write_samples(Path("trace.weft"), [(13 * MS, 499 * MS, 7, BLOCKED, ["get"], "futex", MUTEX, 9)])
+    first = why()[0]["causes"][0]
+    assert (first["kind"], first["tid"]) == ("woken", 9)
+
+
+def test_a_killed_process_ends_with_the_first_wake_up_of_its_threads(kernel):
+    kernel.block(12, 0, "read")
+    kernel.wake(500, 1, 9, on=0)
+    kernel.wake(500.5, 1, 7, on=0)
+    kernel.resume(501, 0, 7)
+    kernel.run(502, 0, 0, EXITED)
+    kernel.with_program(begin(10, "http:request"))
     assert open_spans() == {"http:request": (1, 490 * MS)}
 
 

@@ -27,6 +27,28 @@ std::int64_t end_of_trace(const Timeline& timeline, const Part& part) {
   return end;
 }
 
+// One signal wakes all the threads of a process, one after another, and it dies with the first.
+class WakeupRuns {
+ public:
+  // When the unbroken run of wake-ups on the action's CPU began, or `now` if it is no wake-up.
+  std::int64_t add(const KernelAction& action, std::int64_t now, bool breaks) {
+    constexpr std::uint64_t kLongestPause = 1'000'000;
+    if (breaks) runs_.erase(action.cpu);
+    if (!action.is_wakeup()) return now;
+    Run& run = runs_.try_emplace(action.cpu, Run{now, now}).first->second;
+    if (static_cast<std::uint64_t>(now) - run.last >= kLongestPause) run.first = now;
+    run.last = now;
+    return run.first;
+  }
+
+ private:
+  struct Run {
+    std::int64_t first;
+    std::int64_t last;
+  };
+  std::unordered_map<std::int32_t, Run> runs_;
+};
+
 // Finds when the threads with one number ended. A thread that is killed in its sleep is woken
 // first, by its process's exit or a signal, and that wake-up answers nothing that it waited for.
 class Deathwatch {
@@ -40,7 +62,7 @@ class Deathwatch {
     }
   }
 
-  void add(const Stint& stint, std::int64_t now, bool is_uninterruptible) {
+  void add(const Stint& stint, std::int64_t now, std::int64_t run_began, bool is_uninterruptible) {
     constexpr std::uint64_t kLongestQuietExit = 10'000'000;  // on a CPU
     constexpr std::uint64_t kLongestExit = 1'000'000'000;
     const auto since = [now](std::int64_t ts) { return static_cast<std::uint64_t>(now) - ts; };
@@ -50,7 +72,7 @@ class Deathwatch {
     const bool may_be_exiting =
         woken_ != kNever && is_uninterruptible && since(stint.begin) < kLongestQuietExit;
     if (stint.end == Stint::End::wakeup && stint.state == ThreadState::blocked && !may_be_exiting) {
-      woken_ = now;
+      woken_ = std::max(run_began, stint.begin);
       ran_ = 0;
     }
     if (stint.next != ThreadState::ended) return;
@@ -88,20 +110,23 @@ void watch_deaths(const Timeline& timeline, std::span<const Part* const> kernels
     return found != watches.end() ? &found->second : nullptr;
   };
   std::string scratch;
+  WakeupRuns runs;
   Merge merge = open_window(kernels, from, progress);
   for (MergedEvents merged; merge.read(merged, kEventsAtOnce);) {
     for (const Event& event : merged.events) {
       if (event.stream().domain != Domain::kernel) continue;
       const KernelAction& action = scheduler.add(event);
-      for (const Stint& stint : scheduler.stints()) {
-        if (Deathwatch* watch = watch_of(threads[stint.thread].tid)) {
-          watch->add(stint, event.ts, scheduler.status_of(stint.thread).letter == 'D');
-        }
-      }
       const Meaning meaning = action.meaning;
       const bool enters =
           meaning == Meaning::syscall_entry || meaning == Meaning::raw_syscall_entry;
       const bool exits = meaning == Meaning::syscall_exit || meaning == Meaning::raw_syscall_exit;
+      const std::int64_t run_began =
+          runs.add(action, event.ts, enters || exits || meaning == Meaning::task_switch);
+      for (const Stint& stint : scheduler.stints()) {
+        if (Deathwatch* watch = watch_of(threads[stint.thread].tid)) {
+          watch->add(stint, event.ts, run_began, scheduler.status_of(stint.thread).letter == 'D');
+        }
+      }
       Deathwatch* watch = enters || exits ? watch_of(action.tid) : nullptr;
       if (watch == nullptr) continue;
       if (enters) {

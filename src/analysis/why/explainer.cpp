@@ -126,8 +126,9 @@ std::vector<Explainer::Leads> Explainer::choose_leads(Answer& answer, std::int64
       continue;
     }
     --breakdowns_left_;
-    // What wakes a hung server in the end, such as its exit, is no cause.
-    question.is_open = is_open_ && item.is_reply;
+    // What wakes a hung server or a lock's holder in the end, such as its exit, is no cause.
+    question.is_open = open_until_ && item.is_reply;
+    question.horizon = open_until_.value_or(INT64_MAX);
     auto group = std::find_if(groups.begin(), groups.end(), [&](const Leads& leads) {
       return leads.questions[0].machine == question.machine &&
              leads.questions[0].has_kernel_tid == question.has_kernel_tid &&
@@ -206,7 +207,7 @@ Explanation Explainer::explain(const Subject& subject, Depth depth) {
   if (depth == Depth::full) {
     const std::uint64_t read = inquirer_.events_read();
     breakdowns_left_ = kMostBreakdowns;
-    is_open_ = subject.is_open;
+    open_until_ = subject.is_open ? std::optional(subject.end) : std::nullopt;
     event_limit_ = read + std::max(kLeastEventLimit, 3 * (read - read_before));
     follow(answer, std::max<std::int64_t>(explanation.duration() / kPartOfSubject, 1), 0);
     read_main_fields(answer.breakdown.spans);

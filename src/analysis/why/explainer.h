@@ -31,7 +31,7 @@ class Explainer {
   std::vector<Who> followed_;  // the threads from the subject to the one being followed
   // What following may still cost in this explanation.
   unsigned breakdowns_left_ = 0;
-  bool is_open_ = false;  // the subject never ended
+  std::optional<std::int64_t> open_until_;  // of a subject that never ended
   std::uint64_t event_limit_ = 0;
 };
 

@@ -82,7 +82,8 @@ class Inquirer::Sheet {
   void add_program_event(const Event& event) { ledger_.add(event); }
 
   void follow_kernels(std::int64_t now, bool is_own) {
-    if (!stopwatch_ || (question_.is_open && now >= question_.ranges.end())) return;
+    if (!stopwatch_ || now >= (question_.is_open ? question_.ranges.end() : question_.horizon))
+      return;
     if (stopwatch_->is_unaffected()) return;
     if (now >= kernels_.host_last) stopwatch_->end_host();
     stopwatch_->update(now, is_own);

@@ -21,6 +21,7 @@ struct Question {
   // Reads as far around the ranges as it takes to learn the thread's state.
   bool is_patient = false;
   bool is_open = false;  // the ranges are a span that never ended, so no later wake-up concerns it
+  std::int64_t horizon = INT64_MAX;  // wake-ups from then on only end a hung span's process
   // If the ranges end with replies: when each request was taken up, in order. That may be before
   // its client began to wait.
   std::vector<std::int64_t> taken_up;
